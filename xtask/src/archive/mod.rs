@@ -1,0 +1,72 @@
+//! Archives: deterministic writers, one reader for every format, and SHA256SUMS.
+
+mod format;
+mod gzip;
+pub mod read;
+pub mod sums;
+mod tar;
+mod tree;
+mod unpack;
+mod xz;
+mod zip;
+
+use std::io::{BufWriter, Write};
+
+use camino::Utf8Path;
+use fs_err as fs;
+use jiff::Timestamp;
+
+pub use self::format::Format;
+pub use self::tree::{Node, Tree};
+pub use self::unpack::unpack;
+use crate::error::Result;
+use crate::types::{HashingWriter, Sha256};
+
+/// The time of files that have none of their own: 2000-01-01. Zip cannot hold, and lintian
+/// rejects, times near zero.
+pub const EARLIEST: Timestamp = Timestamp::constant(946_684_800, 0);
+
+/// A finished file.
+#[derive(Debug, Clone, Copy)]
+pub struct Written {
+    pub sha256: Sha256,
+    pub size: u64,
+}
+
+impl Written {
+    pub fn of_file(path: &Utf8Path) -> Result<Self> {
+        Ok(Self { sha256: Sha256::of_file(path)?, size: fs::metadata(path)?.len() })
+    }
+}
+
+/// Writes `tree` to `path`. The bytes depend on the tree and on `time`, and on nothing else.
+pub fn write(tree: &Tree, format: Format, time: Timestamp, path: &Utf8Path) -> Result<Written> {
+    let mut file = BufWriter::with_capacity(1 << 18, fs::File::create(path)?);
+    let written = match format {
+        Format::Zip => {
+            zip::write(tree, time, &mut file)?;
+            file.flush()?;
+            Written::of_file(path)?
+        }
+        Format::TarGz | Format::TarXz => {
+            let mut hashed = HashingWriter::new(&mut file);
+            match format {
+                Format::TarGz => {
+                    tar::write(tree, "", time, gzip::Encoder::new(&mut hashed)?)?.finish()?
+                }
+                _ => write_tar_xz(tree, "", time, &mut hashed)?,
+            }
+            let (sha256, size) = hashed.finish();
+            file.flush()?;
+            Written { sha256, size }
+        }
+    };
+    file.get_ref().sync_all()?;
+    Ok(written)
+}
+
+/// Streams `tree` as a tar.xz whose member names start with `prefix`.
+pub fn write_tar_xz(tree: &Tree, prefix: &str, time: Timestamp, out: impl Write) -> Result<()> {
+    tar::write(tree, prefix, time, xz::encoder(out)?)?.finish()?;
+    Ok(())
+}

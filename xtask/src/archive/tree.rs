@@ -1,0 +1,168 @@
+//! What goes into an archive: sorted names, and nothing of the machine that they came from.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+
+use crate::error::{Error, Result};
+use crate::{files, platform};
+
+#[derive(Debug, Clone, Default)]
+pub struct Tree {
+    /// Paths compare by component, so each folder is followed at once by all that it holds.
+    nodes: BTreeMap<Utf8PathBuf, Node>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Node {
+    Folder,
+    File { content: Content, executable: bool },
+    Symlink { target: String },
+}
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    OnDisk { path: Utf8PathBuf, size: u64 },
+    InMemory(Vec<u8>),
+}
+
+impl Tree {
+    /// Everything under `folder`. Symlinks stay symlinks.
+    pub fn scan(folder: &Utf8Path) -> Result<Self> {
+        let mut tree = Self::default();
+        for entry in walkdir::WalkDir::new(folder).min_depth(1) {
+            let path = files::utf8(entry?.into_path())?;
+            let name = path.strip_prefix(folder).expect("found under the folder");
+            tree.insert(name, Node::on_disk(&path)?);
+        }
+        Ok(tree)
+    }
+
+    /// Adds a node and the folders above it.
+    pub fn insert(&mut self, name: impl AsRef<Utf8Path>, node: Node) {
+        let name = name.as_ref();
+        for folder in name.ancestors().skip(1).take_while(|folder| *folder != "") {
+            if self.nodes.contains_key(folder) {
+                break;
+            }
+            self.nodes.insert(folder.to_owned(), Node::Folder);
+        }
+        self.nodes.insert(name.to_owned(), node);
+    }
+
+    /// The same tree, moved into the folder `top`.
+    pub fn under(&self, top: &str) -> Self {
+        let mut moved = Self::default();
+        moved.insert(top, Node::Folder);
+        moved
+            .nodes
+            .extend(self.iter().map(|(name, node)| (Utf8Path::new(top).join(name), node.clone())));
+        moved
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Utf8Path, &Node)> {
+        self.nodes.iter().map(|(name, node)| (name.as_path(), node))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&Utf8Path, &Content)> {
+        self.iter().filter_map(|(name, node)| match node {
+            Node::File { content, .. } => Some((name, content)),
+            _ => None,
+        })
+    }
+
+    /// The bytes of all files together.
+    pub fn size(&self) -> u64 {
+        self.files().map(|(_, content)| content.size()).sum()
+    }
+}
+
+impl Node {
+    pub fn on_disk(path: &Utf8Path) -> Result<Self> {
+        let metadata = fs::symlink_metadata(path)?;
+        if metadata.is_dir() {
+            Ok(Self::Folder)
+        } else if metadata.is_symlink() {
+            Ok(Self::Symlink { target: files::utf8(fs::read_link(path)?)?.into_string() })
+        } else if metadata.is_file() {
+            let content = Content::OnDisk { path: path.to_owned(), size: metadata.len() };
+            Ok(Self::File { content, executable: platform::mode(&metadata) & 0o100 != 0 })
+        } else {
+            Err(Error::cannot_run(format!("{path} is a device, socket or pipe"))
+                .help("remove it; archives hold files, folders and symlinks"))
+        }
+    }
+
+    pub fn data(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::File { content: Content::InMemory(bytes.into()), executable: false }
+    }
+
+    /// Of the mode on disk, only whether the owner may execute survives.
+    pub fn mode(&self) -> u32 {
+        match self {
+            Self::Folder | Self::File { executable: true, .. } => 0o755,
+            Self::File { .. } => 0o644,
+            Self::Symlink { .. } => 0o777,
+        }
+    }
+}
+
+impl Content {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::OnDisk { size, .. } => *size,
+            Self::InMemory(bytes) => bytes.len() as u64,
+        }
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Ok(match self {
+            Self::OnDisk { path, size } => {
+                Box::new(Unchanged { file: fs::File::open(path)?, left: *size })
+            }
+            Self::InMemory(bytes) => Box::new(bytes.as_slice()),
+        })
+    }
+}
+
+/// Fails when a file is not the size that its header already states, which would corrupt a tar.
+struct Unchanged {
+    file: fs::File,
+    left: u64,
+}
+
+impl Read for Unchanged {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        let ended_early = count == 0 && self.left > 0 && !buffer.is_empty();
+        match self.left.checked_sub(count as u64) {
+            Some(left) if !ended_early => self.left = left,
+            _ => {
+                return Err(io::Error::other(format!(
+                    "{} changed while it was packed",
+                    self.file.path().display()
+                )));
+            }
+        }
+        Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_changes_size_is_an_error() {
+        let scratch = files::Scratch::in_temp().unwrap();
+        let path = scratch.path().join("log");
+        fs::write(&path, "four").unwrap();
+        let read = |size| {
+            io::copy(&mut Content::OnDisk { path: path.clone(), size }.open()?, &mut io::sink())
+        };
+        assert_eq!(read(4).unwrap(), 4);
+        assert!(read(3).is_err() && read(5).is_err());
+    }
+}

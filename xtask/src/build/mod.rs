@@ -1,0 +1,121 @@
+//! Configures and compiles a job, in a build tree that later runs resume.
+//!
+//! A tree holds `source/`, `build/` and a link to the sysroot. Those names are the same in every
+//! tree, so ccache's entries serve other pins and other machines too.
+
+pub mod child;
+mod environment;
+mod output;
+mod settings;
+
+use std::io::Write;
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+use jiff::Timestamp;
+
+use self::output::{Event, Transcript};
+use crate::cache::{Cache, Entry, Shelf};
+use crate::error::{Error, Result};
+use crate::exec::{self, Command};
+use crate::plan::{Job, Release};
+use crate::source::Source;
+use crate::toolchain::Toolchain;
+use crate::types::Sha256;
+use crate::ui::{self, Progress};
+use crate::{files, platform};
+
+/// A finished build. No other run touches its tree until this is dropped.
+pub struct Built {
+    pub source: Utf8PathBuf,
+    /// Holds every program and shared library.
+    pub binaries: Utf8PathBuf,
+    /// The date of the source, which every packed file gets.
+    pub date: Timestamp,
+    _tree: Entry,
+}
+
+pub fn build(
+    release: &Release,
+    job: &Job,
+    source: &Source,
+    toolchain: &Toolchain,
+    cache: &Cache,
+    parallel: usize,
+) -> Result<Built> {
+    let pinned = &release.source;
+    let key = Sha256::key(&(
+        pinned.commit,
+        &pinned.from,
+        &pinned.patches,
+        &job.cmake,
+        &toolchain.versions,
+    ));
+    let entry =
+        cache.lock(Shelf::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
+    let tree = entry.path();
+
+    let date_file = tree.join("source-date");
+    let source = entry
+        .once("source", |folder| files::write(&date_file, source.extract(folder)?.to_string()))?;
+    let date = files::read_text(&date_file)?
+        .parse()
+        .map_err(|error| Error::cannot_run(error).within(&date_file))?;
+    if let Some(sysroot) = &toolchain.sysroot {
+        files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
+    }
+
+    ui::step("Building", format!("{} {}", job.id, release.tag));
+    let request = settings::request(job, toolchain, tree)?;
+    let environment = environment::clean(toolchain, tree, cache, parallel)?;
+    let command = Command::new(exec::own_executable()?)
+        .arg(child::COMMAND)
+        .only_env(environment)
+        .folder(tree);
+    run(command, request, job, tree)?;
+    Ok(Built { source, binaries: tree.join(settings::BINARIES), date, _tree: entry })
+}
+
+fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path) -> Result<()> {
+    // CMake reports an unused option only the first time that it sees it. So its cache is trusted
+    // only with this stamp, which says that those very settings were configured and all were used.
+    let stamp = tree.join("configured");
+    let settings = files::to_json(&request.defines);
+    request.configure = !(tree.join("build/build.ninja").exists()
+        && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
+    if request.configure {
+        files::remove(&stamp)?;
+        files::remove(&tree.join("build/CMakeCache.txt"))?;
+    }
+    let request_file = tree.join("request.json");
+    files::write(&request_file, files::to_json(&request))?;
+
+    let log_path = tree.join("build.log");
+    let mut log = fs::File::create(&log_path)?;
+    let mut transcript = Transcript::default();
+    let mut progress = Progress::new("Compiling");
+    let running = command.arg(request_file).start()?;
+    for line in running.lines() {
+        writeln!(log, "{line}")?;
+        match transcript.read(&line) {
+            Some(Event::Step { done, total, what }) => progress.set(done, total, what),
+            Some(Event::Configured { mut unused }) => {
+                unused.retain(|name| job.cmake.keys().any(|option| **option == *name));
+                if !unused.is_empty() {
+                    return Err(Error::cannot_run(format!("{}: CMake did not use these options: {}", job.id, unused.join(", ")))
+                        .help("they are misspelt, or this version of the source lacks them; one that only some versions have belongs in the pin"));
+                }
+                files::write(&stamp, &settings)?;
+            }
+            None => {}
+        }
+    }
+    match running.finish(Duration::MAX)?.failure() {
+        None => Ok(()),
+        Some(_) => {
+            Err(Error::fault(format!("the build of {} failed{}", job.id, transcript.first_error()))
+                .help(format!("the whole log is {log_path}")))
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What CMake is told: the tool's own settings, then the recipe's options.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8Path;
+
+use super::child::Request;
+use crate::error::Result;
+use crate::files;
+use crate::plan::Job;
+use crate::toolchain::Toolchain;
+
+/// Where in a build tree the programs and shared libraries land.
+pub const BINARIES: &str = "build/bin";
+
+pub fn request(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> Result<Request> {
+    let toolchain_file = tree.join("toolchain.cmake");
+    let text = toolchain_text(toolchain, tree);
+    // A newer file would make ninja configure again.
+    if fs_err::read_to_string(&toolchain_file).ok().as_ref() != Some(&text) {
+        files::write(&toolchain_file, text)?;
+    }
+
+    let binaries = tree.join(BINARIES);
+    let launcher = toolchain.ccache.as_ref().map_or("", |path| path.as_str());
+    let own = [
+        ("CMAKE_TOOLCHAIN_FILE", toolchain_file.as_str()),
+        ("CMAKE_MAKE_PROGRAM", toolchain.programs["ninja"].as_str()),
+        ("CMAKE_C_COMPILER_LAUNCHER", launcher),
+        ("CMAKE_CXX_COMPILER_LAUNCHER", launcher),
+        // Else the cmake crate fills these with flags that suit Rust.
+        ("CMAKE_C_FLAGS", ""),
+        ("CMAKE_CXX_FLAGS", ""),
+        ("CMAKE_ASM_FLAGS", ""),
+        // Else it names the build tree, and some projects compile it in.
+        ("CMAKE_INSTALL_PREFIX", "/usr/local"),
+        ("CMAKE_RUNTIME_OUTPUT_DIRECTORY", binaries.as_str()),
+        ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", binaries.as_str()),
+        // Linked with their final search path, the files need no editing afterwards.
+        ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
+        ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
+        ("FETCHCONTENT_FULLY_DISCONNECTED", "ON"),
+    ];
+    let mut defines: BTreeMap<String, String> =
+        own.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    defines.extend(job.cmake.iter().map(|(name, value)| (name.to_string(), value.clone())));
+    Ok(Request {
+        tree: tree.to_owned(),
+        arch: toolchain.arch,
+        defines,
+        targets: job.bundle.programs.clone(),
+        configure: true,
+    })
+}
+
+fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
+    let mut lines = Vec::new();
+    if !toolchain.arch.is_host() {
+        lines.push("set(CMAKE_SYSTEM_NAME Linux)".to_owned());
+        lines.push(format!("set(CMAKE_SYSTEM_PROCESSOR {})", toolchain.arch.cpu()));
+    }
+    if toolchain.sysroot.is_some() {
+        lines.push(format!("set(CMAKE_SYSROOT {})", quoted(tree.join("sysroot").as_str())));
+        lines.push("set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)".to_owned());
+        lines.extend(
+            ["LIBRARY", "INCLUDE", "PACKAGE"]
+                .map(|kind| format!("set(CMAKE_FIND_ROOT_PATH_MODE_{kind} ONLY)")),
+        );
+    }
+    // Keeps the tree's place out of `__FILE__`. ccache hands the compiler relative paths, so both
+    // forms must give the same name.
+    let prefixes = [format!("{tree}/source/"), "../source/".to_owned(), format!("{tree}/build/")];
+    let maps = prefixes.map(|prefix| quoted(&format!("-ffile-prefix-map={prefix}=")));
+    lines.push(format!("add_compile_options({})\n", maps.join(" ")));
+    lines.join("\n")
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$"))
+}

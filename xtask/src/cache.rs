@@ -1,0 +1,97 @@
+//! The cache: downloads, sysroots, build trees and finished jobs, each entry under its own lock.
+
+use std::env;
+use std::fs::TryLockError;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+
+use crate::error::{Error, Result};
+use crate::{files, ui};
+
+/// A folder of the cache.
+#[derive(Debug, Clone, Copy)]
+pub enum Shelf {
+    Downloads,
+    Git,
+    Roots,
+    Builds,
+    Jobs,
+}
+
+pub struct Cache {
+    root: Utf8PathBuf,
+}
+
+impl Cache {
+    pub fn from_env() -> Result<Self> {
+        let set = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let root = match (set("CROSSDOCK_CACHE"), set("XDG_CACHE_HOME"), env::home_dir()) {
+            (Some(named), ..) => files::absolute(named)?,
+            (_, Some(caches), _) => files::absolute(caches)?.join("crossdock"),
+            (.., Some(home)) => files::absolute(home)?.join(".cache/crossdock"),
+            _ => {
+                return Err(Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE"));
+            }
+        };
+        Ok(Self::at(root))
+    }
+
+    pub fn at(root: Utf8PathBuf) -> Self {
+        // Versioned, so that a later layout never misreads this one.
+        Self { root: root.join("v1") }
+    }
+
+    pub fn root(&self) -> &Utf8Path {
+        &self.root
+    }
+
+    /// Takes an entry for this process alone, waiting for whoever has it.
+    pub fn lock(&self, shelf: Shelf, name: &str) -> Result<Entry> {
+        let shelf = self.root.join(format!("{shelf:?}").to_lowercase());
+        fs::create_dir_all(&shelf)?;
+        let lock = fs::File::create(shelf.join(format!("{name}.lock")))?.into_parts().0;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                ui::step("Waiting", format!("for another run to finish with {name}"));
+                lock.lock()?;
+            }
+            Err(TryLockError::Error(error)) => return Err(Error::from(error).within(shelf)),
+        }
+        let folder = shelf.join(name);
+        fs::create_dir_all(&folder)?;
+        // Only the holder of the lock works here, so any scratch folder is a killed run's.
+        for name in files::list(&folder)? {
+            if name.starts_with(files::Scratch::PREFIX) {
+                files::remove(&folder.join(name))?;
+            }
+        }
+        Ok(Entry { folder, _lock: lock })
+    }
+}
+
+/// A locked folder. The system releases the lock when the process ends, however it ends.
+pub struct Entry {
+    folder: Utf8PathBuf,
+    _lock: std::fs::File,
+}
+
+impl Entry {
+    pub fn path(&self) -> &Utf8Path {
+        &self.folder
+    }
+
+    /// The path of `name` in this entry, which `make` creates unless an earlier run has.
+    pub fn once(
+        &self,
+        name: &str,
+        make: impl FnOnce(&Utf8Path) -> Result<()>,
+    ) -> Result<Utf8PathBuf> {
+        let path = self.folder.join(name);
+        if !path.exists() {
+            files::replace(&path, make)?;
+        }
+        Ok(path)
+    }
+}

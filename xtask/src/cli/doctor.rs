@@ -1,0 +1,66 @@
+use serde_json::json;
+
+use super::options::{Planned, Selection};
+use crate::cache::Cache;
+use crate::error::Result;
+use crate::pipeline::needs;
+use crate::toolchain::host;
+use crate::types::Size;
+use crate::{exec, platform, ui};
+
+/// Show which tools and how much disk are missing
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock doctor llama-adreno --pins mirror")]
+pub struct Args {
+    /// [default: all]
+    #[arg(value_name = "RECIPE")]
+    names: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Install missing tools with apt, through sudo unless you are root
+    #[arg(long)]
+    install_tools: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let Planned { policy, plan, .. } = self.selection.plan(self.names)?;
+        let cache = Cache::from_env()?;
+        let required = needs::tools(&plan);
+        let verdict = host::require(&required, &policy.packages, self.install_tools);
+
+        let tools = required.iter().map(|name| (name.as_str(), true)).chain([("ccache", false)]);
+        let tools = tools.map(|(name, required)| {
+            (name, required, exec::find(name), host::package_of(name, &policy.packages))
+        });
+        let largest =
+            plan.releases.iter().flat_map(|release| &release.jobs).max_by_key(|job| job.disk);
+        let (needed, free) =
+            (largest.map_or(Size(0), |job| job.disk), Size(platform::free_space(cache.root())?));
+        if self.json {
+            let rows = tools.map(|(name, required, path, package)| json!({ "name": name, "required": required, "path": path, "package": package }));
+            ui::json(
+                &json!({ "tools": rows.collect::<Vec<_>>(), "disk": { "path": cache.root(), "needed": needed, "free": free } }),
+            );
+        } else {
+            for (name, required, path, package) in tools {
+                ui::out(match (path, required) {
+                    (Some(path), _) => format!("ok        {name:<26}{path}"),
+                    (None, true) => format!("missing   {name:<26}package {package}"),
+                    (None, false) => format!("optional  {name:<26}package {package}"),
+                });
+            }
+            let state = if free >= needed { "ok" } else { "missing" };
+            ui::out(format!(
+                "{state:<10}{:<26}{needed} for the largest job, {free} free in {}",
+                "disk",
+                cache.root()
+            ));
+        }
+        verdict?;
+        largest.map_or(Ok(()), |job| needs::require_disk(job, &cache))
+    }
+}

@@ -1,0 +1,62 @@
+use super::options::Pins;
+use crate::cache::Cache;
+use crate::error::{Error, Result};
+use crate::lock::{self, Expected};
+use crate::toolchain::host;
+use crate::types::UpstreamTag;
+use crate::ui;
+
+/// Keep pins, gitlinks and derived files in step
+///
+/// With no option, brings the gitlinks and derived files into line with the pins.
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock lock --update whisper=v1.8.4")]
+pub struct Args {
+    #[command(flatten)]
+    pins: Pins,
+    /// Change nothing, and fail if anything disagrees
+    #[arg(long, conflicts_with_all = ["update", "resolve"])]
+    check: bool,
+    /// Move a git pin to a tag; may be repeated
+    #[arg(long, value_name = "PIN=TAG", value_parser = pin_and_tag)]
+    update: Vec<(String, UpstreamTag)>,
+    /// Download what has no digest yet, and record its digest
+    #[arg(long, conflicts_with = "update")]
+    resolve: bool,
+}
+
+fn pin_and_tag(text: &str) -> Result<(String, UpstreamTag), String> {
+    let (pin, tag) = text.split_once('=').ok_or("write it as PIN=TAG, such as whisper=v1.8.4")?;
+    Ok((pin.to_owned(), tag.parse()?))
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let recipes = self.pins.recipes.folder()?;
+        if self.resolve {
+            return lock::resolve(
+                &recipes,
+                &recipes.pin_set(&self.pins.name)?,
+                &Cache::from_env()?,
+            );
+        }
+        host::require(&["git".to_owned()].into(), &recipes.policy()?.packages, false)?;
+        for (pin, tag) in &self.update {
+            lock::update(&recipes, &recipes.pin_set(&self.pins.name)?, pin, tag)?;
+            // After each, so that a later failure leaves nothing out of step.
+            Expected::from_pins(&recipes)?.write()?;
+        }
+        let expected = Expected::from_pins(&recipes)?;
+        if !self.check {
+            expected.write()?;
+        }
+        let disagreements = expected.disagreements()?;
+        if disagreements.is_empty() {
+            ui::out("pins, gitlinks and derived files agree");
+            return Ok(());
+        }
+        disagreements.iter().for_each(ui::out);
+        Err(Error::fault("the lock is out of step")
+            .help("run `lock` to make the rest follow the pins"))
+    }
+}

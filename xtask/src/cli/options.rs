@@ -1,0 +1,58 @@
+//! Options that several commands share.
+
+use camino::Utf8PathBuf;
+
+use crate::error::Result;
+use crate::plan::{self, Plan, Request};
+use crate::recipe::{Folder, Policy};
+
+#[derive(clap::Args)]
+pub struct Recipes {
+    /// The folder of recipes [default: ./recipes, else the built-in copy]
+    #[arg(long = "recipes", value_name = "DIR")]
+    folder: Option<Utf8PathBuf>,
+}
+
+impl Recipes {
+    pub fn folder(&self) -> Result<Folder> {
+        Folder::locate(self.folder.as_deref())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Pins {
+    #[command(flatten)]
+    pub recipes: Recipes,
+    /// The pin set: `release` is the upstream tags, `mirror` needs only package registries
+    #[arg(long = "pins", value_name = "NAME", default_value = "release")]
+    pub name: String,
+}
+
+/// Which jobs to plan.
+#[derive(clap::Args)]
+pub struct Selection {
+    #[command(flatten)]
+    pins: Pins,
+    /// Only what serves this GPU or board; may be repeated
+    #[arg(long = "gpu", value_name = "G")]
+    gpus: Vec<String>,
+    /// Only the job with this ID
+    #[arg(long, value_name = "JOB")]
+    only: Option<String>,
+}
+
+pub struct Planned {
+    pub recipes: Folder,
+    pub policy: Policy,
+    pub plan: Plan,
+}
+
+impl Selection {
+    pub fn plan(self, names: Vec<String>) -> Result<Planned> {
+        let recipes = self.pins.recipes.folder()?;
+        let policy = recipes.policy()?;
+        let request =
+            Request { recipes: names, pins: self.pins.name, gpus: self.gpus, only: self.only };
+        Ok(Planned { plan: plan::plan(&recipes, &policy, &request)?, recipes, policy })
+    }
+}

@@ -1,0 +1,62 @@
+use serde_json::json;
+
+use super::options::Selection;
+use crate::error::Result;
+use crate::plan::{Plan, Release};
+use crate::ui;
+
+/// Show what would be built, without the network
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock plan llama-adreno --json")]
+pub struct Args {
+    /// [default: all]
+    #[arg(value_name = "RECIPE")]
+    names: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Print the whole plan as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the jobs as a GitHub Actions matrix, on one line
+    #[arg(long, conflicts_with = "json")]
+    matrix: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let plan = self.selection.plan(self.names)?.plan;
+        if self.json {
+            ui::json(&plan);
+        } else if self.matrix {
+            ui::out(matrix(&plan));
+        } else {
+            plan.releases.iter().for_each(describe);
+        }
+        Ok(())
+    }
+}
+
+fn matrix(plan: &Plan) -> serde_json::Value {
+    let rows = plan.releases.iter().flat_map(|release| {
+        release.jobs.iter().map(|job| json!({ "job": job.id, "recipe": release.recipe, "tag": release.tag, "target": job.target }))
+    });
+    json!({ "include": rows.collect::<Vec<_>>() })
+}
+
+fn describe(release: &Release) {
+    let source = &release.source;
+    let partial = if release.partial { ", partial" } else { "" };
+    ui::out(format!(
+        "{} {} ({} channel{partial}) -> {}",
+        release.recipe, release.tag, release.channel, release.destination
+    ));
+    let row = |label: &str, text: &dyn std::fmt::Display| ui::out(format!("  {label:<13}{text}"));
+    row("source", &format!("{} {} from {}", source.tag, source.commit.short(), source.from));
+    source.patches.iter().for_each(|patch| row("patch", &patch.name));
+    release.unresolved.iter().for_each(|pin| row("unresolved", pin));
+    release.known_defects.iter().for_each(|defect| row("known defect", defect));
+    for job in &release.jobs {
+        row("job", &job.id);
+        job.assets().for_each(|asset| row("  asset", &asset.name));
+    }
+}

@@ -1,0 +1,81 @@
+use std::time::Instant;
+
+use camino::Utf8PathBuf;
+use serde_json::json;
+
+use super::options::{Planned, Selection};
+use crate::cache::Cache;
+use crate::error::Result;
+use crate::pipeline::{Pipeline, needs};
+use crate::plan::Release;
+use crate::toolchain::host;
+use crate::types::Size;
+use crate::{release, ui};
+
+/// Build, check and seal releases
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock release whisper-adreno --pins mirror --install-tools")]
+pub struct Args {
+    #[arg(required = true, value_name = "RECIPE")]
+    names: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Releases go to DIR/<recipe>/<tag>/
+    #[arg(long, value_name = "DIR", default_value = "dist")]
+    out: Utf8PathBuf,
+    /// Install missing tools with apt, through sudo unless you are root
+    #[arg(long)]
+    install_tools: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let Planned { recipes, policy, plan } = self.selection.plan(self.names)?;
+        let folder_of = |release: &Release| self.out.join(&*release.recipe).join(&*release.tag);
+        needs::require_resolved(&plan)?;
+        for planned in &plan.releases {
+            release::check_replaceable(&folder_of(planned))?;
+        }
+        host::require(&needs::tools(&plan), &policy.packages, self.install_tools)?;
+        // An output folder that cannot be written must not wait for the end of a long build.
+        drop(crate::files::Scratch::new_in(&self.out)?);
+
+        let pipeline = Pipeline {
+            recipes: &recipes,
+            policy: &policy,
+            cache: &Cache::from_env()?,
+            parallel: rayon::current_num_threads(),
+        };
+        let mut sealed = Vec::new();
+        for planned in &plan.releases {
+            let (started, folder) = (Instant::now(), folder_of(planned));
+            let manifest = pipeline.release(planned, &folder)?;
+            for asset in &manifest.assets {
+                ui::step("Sealed", format!("{} ({})", asset.file.name, Size(asset.file.size)));
+            }
+            for defect in &planned.known_defects {
+                ui::warn(format!("known defect: {defect}"));
+            }
+            ui::step(
+                "Finished",
+                format!(
+                    "{} {} in {:.1} s; no GPU was tested",
+                    planned.recipe,
+                    planned.tag,
+                    started.elapsed().as_secs_f32()
+                ),
+            );
+            if !self.json {
+                ui::out(&folder);
+            }
+            sealed.push(json!({ "recipe": manifest.recipe, "tag": manifest.tag, "path": folder, "assets": manifest.assets }));
+        }
+        if self.json {
+            ui::json(&json!({ "releases": sealed }));
+        }
+        Ok(())
+    }
+}

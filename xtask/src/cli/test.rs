@@ -1,0 +1,63 @@
+use xshell::{Shell, cmd};
+
+use crate::error::{Error, Result};
+use crate::recipe::Folder;
+use crate::toolchain::host;
+
+/// Programs that the tests marked `#[ignore]` run.
+const TOOLS: [&str; 19] = [
+    "aarch64-linux-gnu-g++",
+    "aarch64-linux-gnu-gcc",
+    "aarch64-linux-gnu-strip",
+    "bsdtar",
+    "ccache",
+    "cmake",
+    "dpkg",
+    "git",
+    "lintian",
+    "mmdebstrap",
+    "ninja",
+    "patch",
+    "pip3",
+    "python3",
+    "qemu-aarch64",
+    "qemu-x86_64",
+    "shellcheck",
+    "unzip",
+    "x86_64-linux-gnu-g++",
+];
+
+/// Tests with this in their path are long real builds.
+const HEAVY: &str = "heavy::";
+
+/// In a checkout: install the tools that the tests need, then run them all
+#[derive(clap::Args)]
+#[command(after_help = "Example: cargo xtask test --heavy")]
+pub struct Args {
+    /// Also build the real engines, which takes long
+    #[arg(long)]
+    heavy: bool,
+    /// Only the tests whose names hold this
+    filter: Option<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let shell = Shell::new()?;
+        let here = shell.current_dir();
+        let checkout = here.ancestors().find(|folder| folder.join("xtask/Cargo.toml").exists());
+        shell.change_dir(checkout.ok_or_else(|| {
+            Error::cannot_run("this is not a checkout of Crossdock")
+                .help("run `cargo xtask test` in one")
+        })?);
+        host::require(&TOOLS.map(str::to_owned).into(), &Folder::BuiltIn.policy()?.packages, true)?;
+
+        let cargo = shell.var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
+        let (filter, skip) = (self.filter, if self.heavy { &[][..] } else { &["--skip", HEAVY] });
+        let tests = cmd!(
+            shell,
+            "{cargo} test --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filter...}"
+        );
+        tests.run().map_err(|_| Error::fault("tests failed"))
+    }
+}

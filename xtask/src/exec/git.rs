@@ -1,0 +1,73 @@
+//! Git, for sources and for the lock.
+
+use std::time::Duration;
+
+use camino::Utf8Path;
+use xshell::{Shell, cmd};
+
+use super::Command;
+use crate::error::{Error, Result};
+use crate::types::{Commit, UpstreamTag};
+
+/// How long a host may stay silent before it counts as unreachable.
+const REACH_LIMIT: Duration = Duration::from_secs(15);
+const FETCH_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Set inside a git hook, where they would point every command at the caller's repository.
+const REPOSITORY_VARIABLES: [&str; 4] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
+
+/// Runs a short command in `folder` and returns its output.
+pub fn run(folder: &Utf8Path, arguments: &[&str]) -> Result<String> {
+    let shell = Shell::new()?;
+    let mut command = cmd!(shell, "git -C {folder} {arguments...}").quiet().ignore_status();
+    for name in REPOSITORY_VARIABLES {
+        command = command.env_remove(name);
+    }
+    let output = command.output()?;
+    if !output.status.success() {
+        let said = super::tail(&String::from_utf8_lossy(&output.stderr));
+        return Err(Error::cannot_run(format!(
+            "`git {}` failed in {folder}{said}",
+            arguments.join(" ")
+        )));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+}
+
+/// The commit that `tag` names in the repository at `url`, if it has that tag.
+pub fn remote_tag(url: &str, tag: &UpstreamTag) -> Result<Option<Commit>> {
+    let plain = format!("refs/tags/{tag}");
+    let peeled = format!("{plain}^{{}}");
+    let listing = networked().args(["ls-remote", "--", url, &plain, &peeled]).run(REACH_LIMIT)?;
+    let target = |name: &str| {
+        let mut rows = listing.lines().filter_map(|line| line.split_once('\t'));
+        rows.find(|row| row.1 == name).and_then(|row| row.0.parse().ok())
+    };
+    // An annotated tag is an object of its own; the peeled row has its commit.
+    Ok(target(&peeled).or_else(|| target(&plain)))
+}
+
+/// Fetches one commit, without its history, into the bare `repository`.
+pub fn fetch(repository: &Utf8Path, url: &str, commit: &Commit) -> Result<()> {
+    let options = [
+        "-c",
+        "http.lowSpeedLimit=1",
+        "-c",
+        "http.lowSpeedTime=60",
+        "fetch",
+        "--depth=1",
+        "--no-tags",
+    ];
+    let command = networked().arg(format!("--git-dir={repository}")).args(options);
+    command.args(["--", url, &format!("{commit}:refs/heads/pinned")]).run(FETCH_LIMIT).map(drop)
+}
+
+fn networked() -> Command {
+    Command::new("git").env("GIT_TERMINAL_PROMPT", 0)
+}
+
+/// Where a checkout keeps the gitlink of a pin.
+pub fn submodule_path(pin: &str) -> String {
+    format!("submodules/{pin}")
+}

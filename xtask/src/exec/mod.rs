@@ -1,0 +1,236 @@
+//! Runs long commands. Each gets a process tree of its own, which never outlives its handle.
+
+pub mod git;
+pub mod interrupt;
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader};
+use std::process::ExitStatus;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::platform::ProcessTree;
+
+pub type Environment = BTreeMap<String, String>;
+
+/// A command line. Arguments go to the program as they are; no shell sees them.
+#[derive(Debug, Clone)]
+pub struct Command {
+    words: Vec<String>,
+    folder: Option<Utf8PathBuf>,
+    inherits: bool,
+    environment: Environment,
+}
+
+impl Command {
+    pub fn new(program: impl ToString) -> Self {
+        Self {
+            words: vec![program.to_string()],
+            folder: None,
+            inherits: true,
+            environment: Environment::new(),
+        }
+    }
+
+    pub fn arg(self, argument: impl ToString) -> Self {
+        self.args([argument])
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.words.extend(arguments.into_iter().map(|each| each.to_string()));
+        self
+    }
+
+    pub fn folder(self, folder: &Utf8Path) -> Self {
+        Self { folder: Some(folder.to_owned()), ..self }
+    }
+
+    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
+        self.environment.insert(name.to_owned(), value.to_string());
+        self
+    }
+
+    /// The command sees `environment` and nothing of the caller's.
+    pub fn only_env(self, environment: Environment) -> Self {
+        Self { inherits: false, environment, ..self }
+    }
+
+    pub fn start(&self) -> Result<Running> {
+        let (output, output_end) = io::pipe()?;
+        let (input_end, lifeline) = io::pipe()?;
+        let mut expression = duct::cmd(&self.words[0], &self.words[1..])
+            .unchecked()
+            .stdin_file(input_end)
+            .stderr_to_stdout()
+            .stdout_file(output_end)
+            .before_spawn(|command| {
+                ProcessTree::detach(command);
+                Ok(())
+            });
+        for (name, value) in &self.environment {
+            expression = expression.env(name, value);
+        }
+        if !self.inherits {
+            expression = expression.full_env(Environment::new());
+        }
+        if let Some(folder) = &self.folder {
+            expression = expression.dir(folder);
+        }
+        let (handle, tree, cleanup) = interrupt::stop_on_interrupt(|| {
+            let handle = expression.start()?;
+            let tree = handle.pids().first().copied().and_then(ProcessTree::of);
+            io::Result::Ok((handle, tree.ok_or_else(|| io::Error::other("it has no process ID"))?))
+        })
+        .map_err(|error| Error::cannot_run(format!("cannot start {}: {error}", self.words[0])))?;
+
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            for line in BufReader::new(output).split(b'\n').map_while(io::Result::ok) {
+                let _ = sender.send(String::from_utf8_lossy(&line).into_owned());
+            }
+        });
+        Ok(Running { handle, tree, lines, lifeline: Some(lifeline), _cleanup: cleanup })
+    }
+
+    /// Runs to the end, or for `limit` at most.
+    pub fn output(&self, limit: Duration) -> Result<Output> {
+        let mut running = self.start()?;
+        running.lifeline = None;
+        running.finish(limit)
+    }
+
+    /// Runs to the end; a failure is an error that quotes the last of the output.
+    pub fn run(&self, limit: Duration) -> Result<String> {
+        let output = self.output(limit)?;
+        match output.failure() {
+            None => Ok(output.text),
+            Some(failure) => Err(Error::cannot_run(format!("`{self}` {failure}"))),
+        }
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = self.words.iter().map(String::as_str);
+        f.write_str(&shlex::try_join(words).unwrap_or_else(|_| format!("{:?}", self.words)))
+    }
+}
+
+pub struct Running {
+    handle: duct::Handle,
+    tree: ProcessTree,
+    lines: Receiver<String>,
+    /// The child's standard input. It closes even when we are killed, so a child can watch it.
+    lifeline: Option<io::PipeWriter>,
+    _cleanup: interrupt::Cleanup,
+}
+
+impl Running {
+    /// Standard output and error, line by line, until the command closes them.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.lines.iter()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !matches!(self.handle.try_wait(), Ok(None))
+    }
+
+    /// Stops the command, and collects the output that is left.
+    pub fn stop(self) -> Result<Output> {
+        self.tree.terminate();
+        self.finish(Duration::from_secs(5))
+    }
+
+    /// Collects the output that is left, and stops the command if it takes longer than `limit`.
+    pub fn finish(self, limit: Duration) -> Result<Output> {
+        let started = Instant::now();
+        // A deadline of `Duration::MAX` would overflow the clock.
+        let limit = limit.min(Duration::from_secs(u32::MAX.into()));
+        let left = || limit.saturating_sub(started.elapsed());
+        let mut text = String::new();
+        let status = loop {
+            match self.lines.recv_timeout(left()) {
+                Ok(line) => text.extend([&line, "\n"]),
+                Err(RecvTimeoutError::Disconnected) => {
+                    break self.handle.wait_timeout(left())?.map(|output| output.status);
+                }
+                Err(RecvTimeoutError::Timeout) => break None,
+            }
+            if left().is_zero() {
+                break None;
+            }
+        };
+        Ok(Output { status, text })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        interrupt::stop(self.tree, || drop(self.handle.try_wait()));
+    }
+}
+
+pub struct Output {
+    /// `None` when it was stopped for taking too long.
+    status: Option<ExitStatus>,
+    pub text: String,
+}
+
+impl Output {
+    /// How it failed, with the last of its output.
+    pub fn failure(&self) -> Option<String> {
+        let how = match self.status {
+            Some(status) if status.success() => return None,
+            Some(status) => format!("failed ({status})"),
+            None => "did not finish in time".to_owned(),
+        };
+        Some(format!("{how}{}", tail(&self.text)))
+    }
+}
+
+/// The last lines of some output, indented, to end a message with.
+pub fn tail(text: &str) -> String {
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let last = &lines[lines.len().saturating_sub(12)..];
+    last.iter().flat_map(|line| ["\n    ", line]).collect()
+}
+
+/// Where the caller's PATH finds `program`.
+pub fn find(program: &str) -> Option<Utf8PathBuf> {
+    files::absolute(which::which(program).ok()?).ok()
+}
+
+pub fn own_executable() -> Result<Utf8PathBuf> {
+    files::utf8(std::env::current_exe()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AMPLE: Duration = Duration::from_secs(60);
+
+    #[test]
+    fn a_clean_environment_holds_only_what_was_given() {
+        let given = Environment::from([("ONLY".to_owned(), "this".to_owned())]);
+        let seen = Command::new("/usr/bin/env").only_env(given).run(AMPLE).unwrap();
+        assert_eq!(seen, "ONLY=this\n");
+    }
+
+    #[test]
+    fn a_failure_quotes_the_output() {
+        let error = Command::new("sh").args(["-c", "echo why >&2; exit 3"]).run(AMPLE).unwrap_err();
+        assert!(error.to_string().ends_with("failed (exit status: 3)\n    why"), "{error}");
+    }
+
+    #[test]
+    fn a_command_that_overruns_is_stopped() {
+        let output = Command::new("sleep").arg(600).output(Duration::from_millis(20)).unwrap();
+        assert_eq!(output.failure().as_deref(), Some("did not finish in time"));
+    }
+}

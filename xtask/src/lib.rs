@@ -1,0 +1,42 @@
+//! Crossdock builds inference engines for GPUs that the build machine does not have, proves the
+//! result sound, and seals it as a release. `docs/architecture.md` has the map of these modules.
+//!
+//! The command line is the supported interface, so nothing else is public.
+
+pub mod cli;
+
+// Stages, in the order in which data moves through them.
+mod recipe;
+
+mod plan;
+
+mod source;
+mod toolchain;
+
+mod build;
+
+mod bundle;
+
+mod package;
+
+mod smoke;
+
+mod release;
+
+// What drives the stages.
+mod lock;
+mod pipeline;
+
+// Foundations, which import no stage.
+mod archive;
+mod binary;
+mod cache;
+mod download;
+mod error;
+mod exec;
+mod files;
+mod manifest;
+mod net;
+mod platform;
+mod types;
+mod ui;

@@ -1,0 +1,99 @@
+//! Keeps the pins, the gitlinks and the files derived from them in step.
+
+mod edit;
+mod gitlinks;
+
+use std::collections::BTreeMap;
+
+use camino::Utf8PathBuf;
+
+pub use self::edit::{resolve, update};
+use crate::error::{Error, Result};
+use crate::exec::git;
+use crate::plan::{self, Request};
+use crate::recipe::{Folder, Origin};
+use crate::types::Commit;
+use crate::{files, ui};
+
+#[derive(PartialEq)]
+struct Submodule {
+    url: String,
+    commit: Commit,
+}
+
+/// What a checkout must hold, given its pins.
+pub struct Expected {
+    checkout: Utf8PathBuf,
+    /// By path.
+    submodules: BTreeMap<String, Submodule>,
+}
+
+impl Expected {
+    /// Also proves that every pin set can be planned.
+    pub fn from_pins(recipes: &Folder) -> Result<Self> {
+        let checkout = checkout(recipes)?;
+        let policy = recipes.policy()?;
+        let mut submodules = BTreeMap::new();
+        for set in recipes.pin_set_names()? {
+            plan::plan(recipes, &policy, &Request { pins: set.to_string(), ..Request::default() })?;
+            let pins = recipes.pin_set(&set)?;
+            for (name, pin) in &pins.sources {
+                let Origin::Git(url) = &pin.from else { continue };
+                let submodule = Submodule { url: url.to_string(), commit: pin.commit };
+                let path = git::submodule_path(name);
+                if submodules.get(&path).is_some_and(|other| *other != submodule) {
+                    return Err(pins
+                        .places
+                        .error(
+                            &format!("sources.{name}"),
+                            format!("another pin set has another git source for {path}"),
+                        )
+                        .help("make them agree"));
+                }
+                submodules.insert(path, submodule);
+            }
+        }
+        Ok(Self { checkout, submodules })
+    }
+
+    /// By path in the checkout.
+    fn derived_files(&self) -> [(&'static str, String); 1] {
+        [(".gitmodules", gitlinks::gitmodules(&self.submodules))]
+    }
+
+    pub fn disagreements(&self) -> Result<Vec<String>> {
+        let mut found: Vec<String> =
+            gitlinks::differences(self)?.iter().map(ToString::to_string).collect();
+        for (path, text) in self.derived_files() {
+            // git may have checked it out with CRLF.
+            if files::read_text(&self.checkout.join(path)).unwrap_or_default().replace("\r\n", "\n")
+                != text
+            {
+                found.push(format!("{path} is not what the pins give"));
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn write(&self) -> Result<()> {
+        for (path, text) in self.derived_files() {
+            files::write(&self.checkout.join(path), text)?;
+            git::run(&self.checkout, &["add", "--", path])?;
+        }
+        for difference in gitlinks::differences(self)? {
+            ui::step("Mending", &difference);
+            difference.mend(&self.checkout)?;
+        }
+        Ok(())
+    }
+}
+
+/// The git checkout that holds the recipes.
+fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
+    let found =
+        recipes.checkout().filter(|folder| git::run(folder, &["rev-parse", "--git-dir"]).is_ok());
+    found.ok_or_else(|| {
+        Error::cannot_run("the recipes are not in a git checkout")
+            .help("run `lock` in one, or name its recipes with --recipes")
+    })
+}

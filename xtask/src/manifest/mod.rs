@@ -1,0 +1,115 @@
+//! What a release folder says of itself. These files outlive the tool that wrote them, so fields
+//! are only ever added, with a default, and unknown ones are ignored.
+
+mod qualification;
+
+use std::collections::BTreeMap;
+
+use camino::Utf8Path;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::qualification::{AssetReport, Check, Qualification, Status};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::types::{Commit, Name, Revision, Sha256, UpstreamTag};
+
+pub const FILE: &str = "manifest.json";
+pub const SCHEMA: u64 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub schema: u64,
+    pub recipe: Name,
+    pub tag: Name,
+    pub channel: Name,
+    /// Whether some of the recipe's jobs were left out.
+    pub partial: bool,
+    pub source: Source,
+    pub assets: Vec<Asset>,
+    /// The other files of the folder, but for this one and SHA256SUMS.
+    pub reports: Vec<File>,
+    /// For each job, the versions of what built it.
+    pub tools: BTreeMap<Name, Tools>,
+    /// As `plan --json` shows it. Kept untyped here, so that reading a manifest never depends on it.
+    pub plan: serde_json::Value,
+}
+
+pub type Tools = BTreeMap<String, String>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Source {
+    pub project: Name,
+    pub tag: UpstreamTag,
+    pub commit: Commit,
+    pub revision: Revision,
+    /// Where the tree came from, in words.
+    pub origin: String,
+    pub patches: Vec<Patch>,
+    pub known_defects: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Patch {
+    pub name: Name,
+    pub sha256: Sha256,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct File {
+    pub name: Name,
+    pub size: u64,
+    pub sha256: Sha256,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Asset {
+    #[serde(flatten)]
+    pub file: File,
+    pub kind: AssetKind,
+    pub target: Name,
+    pub job: Name,
+    pub unpacked_size: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AssetKind {
+    Archive,
+    Deb,
+}
+
+impl Manifest {
+    pub fn read(folder: &Utf8Path) -> Result<Self> {
+        if !folder.is_dir() {
+            return Err(Error::cannot_run(format!("{folder} is not a folder"))
+                .help("name a release folder, such as dist/<recipe>/<tag>"));
+        }
+        if !folder.join(FILE).exists() {
+            return Err(Error::fault(format!("{folder} has no {FILE}")).help(
+                "name a release folder, such as dist/<recipe>/<tag>; one that failed a check has no manifest, and its qualification.json says why",
+            ));
+        }
+        read_versioned(&folder.join(FILE))
+    }
+
+    /// Every file that the manifest vouches for.
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.assets.iter().map(|asset| &asset.file).chain(&self.reports)
+    }
+}
+
+/// Looks at `schema` first, so that a newer file is not reported as a damaged one.
+fn read_versioned<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        schema: u64,
+    }
+    match files::read_json::<Versioned>(path)?.schema {
+        SCHEMA => files::read_json(path),
+        other => Err(Error::cannot_run(format!(
+            "{path} has schema {other}, and this crossdock reads schema {SCHEMA}"
+        ))
+        .help("upgrade crossdock")),
+    }
+}

@@ -1,0 +1,77 @@
+//! Finished jobs in the cache, so that a rerun with nothing changed does nothing.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{Cache, Entry, Shelf};
+use crate::error::Result;
+use crate::plan::{Job, Release};
+use crate::recipe::Policy;
+use crate::release::JobResult;
+use crate::toolchain::Toolchain;
+use crate::types::Sha256;
+use crate::{exec, files};
+
+const RECORD: &str = "result.json";
+
+/// Holds the last result of one job of one release.
+pub struct Slot {
+    folder: Utf8PathBuf,
+    /// Stands for everything that the result depends on, this very tool included.
+    key: String,
+    _entry: Entry,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    key: String,
+    result: JobResult,
+}
+
+impl Slot {
+    pub fn lock(
+        cache: &Cache,
+        release: &Release,
+        job: &Job,
+        toolchain: &Toolchain,
+        policy: &Policy,
+    ) -> Result<Self> {
+        let tool = Sha256::of_file(&exec::own_executable()?)?;
+        let key = Sha256::key(&(
+            &release.project,
+            &release.source,
+            job,
+            &toolchain.versions,
+            policy,
+            tool,
+        ));
+        let entry =
+            cache.lock(Shelf::Jobs, &format!("{}-{}-{}", job.id, release.channel, release.tag))?;
+        Ok(Self { folder: entry.path().join("assets"), key, _entry: entry })
+    }
+
+    /// A failure is never reused, since it may have been the machine's. Nor is an asset trusted
+    /// because it exists: release folders share its bytes, and someone may have edited one.
+    pub fn earlier_result(&self) -> Option<JobResult> {
+        let Record { key, result } = files::read_json(&self.folder.join(RECORD)).ok()?;
+        let passed = result.reports.iter().all(|report| report.failures().next().is_none());
+        let mut files = result.assets.iter().map(|asset| &asset.file);
+        let reusable = key == self.key
+            && passed
+            && files.all(|file| {
+                Sha256::of_file(&self.folder.join(&*file.name))
+                    .is_ok_and(|found| found == file.sha256)
+            });
+        reusable.then(|| JobResult { folder: self.folder.clone(), ..result })
+    }
+
+    /// Lets `run` write the assets into a new folder, which then replaces the old.
+    pub fn fill(&self, run: impl FnOnce(&Utf8Path) -> Result<JobResult>) -> Result<JobResult> {
+        files::replace(&self.folder, |new| {
+            fs_err::create_dir(new)?;
+            let record = Record { key: self.key.clone(), result: run(new)? };
+            files::write(&new.join(RECORD), files::to_json(&record))?;
+            Ok(JobResult { folder: self.folder.clone(), ..record.result })
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! What a plan needs from the machine, known before any work starts.
+
+use std::collections::BTreeSet;
+
+use crate::cache::Cache;
+use crate::error::{Error, Result};
+use crate::plan::{Job, Plan};
+use crate::types::Size;
+use crate::{platform, smoke, source, toolchain};
+
+pub fn tools(plan: &Plan) -> BTreeSet<String> {
+    let mut tools = BTreeSet::new();
+    for release in &plan.releases {
+        tools.extend(source::tools(&release.source).map(str::to_owned));
+        tools.extend(
+            release.jobs.iter().flat_map(|job| toolchain::tools(job).chain(smoke::tools(job))),
+        );
+    }
+    tools
+}
+
+pub fn require_resolved(plan: &Plan) -> Result<()> {
+    match plan.releases.iter().find(|release| !release.unresolved.is_empty()) {
+        None => Ok(()),
+        Some(release) => Err(Error::cannot_run(format!(
+            "{}: these pins are unresolved, as they have no digest: {}",
+            release.recipe,
+            release.unresolved.join(", ")
+        ))
+        .help(format!(
+            "run `lock --resolve --pins {}` on a machine that reaches them",
+            release.pins
+        ))),
+    }
+}
+
+pub fn require_disk(job: &Job, cache: &Cache) -> Result<()> {
+    let free = Size(platform::free_space(cache.root())?);
+    if free >= job.disk {
+        return Ok(());
+    }
+    Err(Error::cannot_run(format!(
+        "{} needs {} of disk, and {} has {free} free",
+        job.id,
+        job.disk,
+        cache.root()
+    ))
+    .help("free some space, or set CROSSDOCK_CACHE to a larger disk"))
+}

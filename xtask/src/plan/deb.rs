@@ -1,0 +1,64 @@
+//! Plans a Debian package.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use super::Package;
+use super::release::Planner;
+use crate::error::Result;
+use crate::recipe::{Deb, PackageName, Relation};
+use crate::types::{InnerPath, Values};
+
+impl Planner<'_> {
+    pub fn package(&self, deb: &Deb, values: &Values) -> Result<Package> {
+        let name: PackageName =
+            self.checked(self.fill::<String>("deb.package", &deb.package, values)?.to_lowercase())?;
+        let version = self.pin.tag.debian_version(self.pin.revision);
+        let arch = self.recipe.toolchain.arch;
+        let mut links = BTreeMap::<InnerPath, String>::new();
+        for program in &self.recipe.bundle.programs {
+            links.insert(
+                self.checked(format!("usr/bin/{program}"))?,
+                format!("../lib/{name}/{program}"),
+            );
+        }
+
+        // All our builds of a project own the same commands. Each provides and conflicts with one
+        // virtual package, so it excludes the others, even those that do not exist yet.
+        let commands: Relation =
+            self.checked(format!("{}-commands", self.recipe.project.name.to_lowercase()))?;
+        let mut conflicts = vec![commands.clone()];
+        for (other, paths) in &self.policy.packages.foreign {
+            if paths.iter().any(|path| links.keys().any(|link| path.matches(link))) {
+                conflicts.push(self.checked(other)?);
+            }
+        }
+        conflicts.extend(deb.conflicts.iter().cloned());
+
+        Ok(Package {
+            // GitHub would rewrite `~` in the name of an asset.
+            file: self.checked(format!("{name}_{}_{arch}.deb", version.replace('~', ".")))?,
+            folder: self.checked(format!("usr/lib/{name}"))?,
+            name,
+            version,
+            arch,
+            maintainer: deb.maintainer.clone(),
+            section: deb.section.clone(),
+            summary: self.fill("deb.summary", &deb.summary, values)?,
+            description: deb
+                .description
+                .iter()
+                .map(|text| self.fill("deb.description", text, values))
+                .collect::<Result<_>>()?,
+            depends: deb.depends.clone(),
+            provides: vec![commands],
+            conflicts,
+            links,
+        })
+    }
+
+    fn checked<T: FromStr<Err: Display>>(&self, text: impl AsRef<str>) -> Result<T> {
+        text.as_ref().parse().map_err(|cause| self.places.error("deb.package", cause))
+    }
+}

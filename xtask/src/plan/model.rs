@@ -1,0 +1,106 @@
+//! The plan. Manifests embed it and `smoke` reads it back, so new fields need a default.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::manifest::{AssetKind, Patch};
+use crate::recipe::{
+    Bundle, Destination, Origin, PackageName, Project, Relation, Smoke, Toolchain,
+};
+use crate::types::{Arch, Commit, InnerPath, Line, Name, Revision, Size, UpstreamTag};
+
+pub const SCHEMA: u64 = 1;
+
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    pub schema: u64,
+    pub releases: Vec<Release>,
+}
+
+/// One recipe's jobs under one tag.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Release {
+    pub recipe: Name,
+    pub tag: Name,
+    pub pins: Name,
+    pub channel: Name,
+    pub destination: Destination,
+    pub partial: bool,
+    /// Pins that have no digest yet. `release` refuses to build with any.
+    pub unresolved: Vec<String>,
+    pub known_defects: Vec<String>,
+    pub project: Project,
+    pub source: Source,
+    pub assets: Vec<Asset>,
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub pin: Name,
+    pub tag: UpstreamTag,
+    pub commit: Commit,
+    pub revision: Revision,
+    pub from: Origin,
+    pub patches: Vec<Patch>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Asset {
+    pub name: Name,
+    pub kind: AssetKind,
+    pub target: Name,
+    pub job: Name,
+}
+
+/// One recipe, system and target: the unit of caching and of a CI matrix.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub id: Name,
+    pub target: Name,
+    pub boards: Vec<Name>,
+    pub disk: Size,
+    pub tools: Vec<Name>,
+    pub toolchain: Toolchain,
+    pub cmake: BTreeMap<Name, String>,
+    pub bundle: Bundle,
+    pub archive: Archive,
+    pub deb: Option<Package>,
+    pub smoke: Smoke,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Archive {
+    pub name: Name,
+    pub top: Name,
+}
+
+/// A Debian package: all of it that does not depend on what the compiler wrote.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Package {
+    pub file: Name,
+    pub name: PackageName,
+    pub version: String,
+    pub arch: Arch,
+    pub maintainer: Line,
+    pub section: Name,
+    pub summary: Line,
+    pub description: Vec<String>,
+    pub depends: Vec<Relation>,
+    pub provides: Vec<Relation>,
+    pub conflicts: Vec<Relation>,
+    /// Where the bundle goes.
+    pub folder: InnerPath,
+    /// Symlinks, and what they point to.
+    pub links: BTreeMap<InnerPath, String>,
+}
+
+impl Job {
+    pub fn assets(&self) -> impl Iterator<Item = Asset> {
+        let deb = self.deb.as_ref().map(|package| (&package.file, AssetKind::Deb));
+        [(&self.archive.name, AssetKind::Archive)].into_iter().chain(deb).map(|(name, kind)| {
+            Asset { name: name.clone(), kind, target: self.target.clone(), job: self.id.clone() }
+        })
+    }
+}

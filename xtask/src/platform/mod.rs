@@ -1,0 +1,5 @@
+//! All code that depends on the operating system.
+
+mod unix;
+
+pub use unix::*;

@@ -1,0 +1,158 @@
+//! A recipe: what to build, and what to call it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Destination, Smoke};
+use crate::types::{Arch, Glob, InnerPath, Line, Name, Size, Template, Version, checked_text};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Recipe {
+    /// The source, in whichever pin set is chosen.
+    pub pin: Name,
+    pub tag: Template,
+    pub destination: Destination,
+    /// The free space that one job needs.
+    pub disk: Size,
+    /// Programs that the build runs, besides CMake, Ninja and the compilers.
+    #[serde(default)]
+    pub tools: Vec<Name>,
+    /// The boards that the build serves, by the names that `--gpu` takes.
+    #[serde(default)]
+    pub boards: Vec<Name>,
+    pub project: Project,
+    pub toolchain: Toolchain,
+    #[serde(default)]
+    pub cmake: Options,
+    pub bundle: Bundle,
+    pub archive: Archive,
+    pub deb: Option<Deb>,
+    pub smoke: Smoke,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Project {
+    pub name: Name,
+    pub homepage: Line,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Toolchain {
+    pub arch: Arch,
+    /// The oldest glibc that the result must run on.
+    pub glibc: Version,
+    pub sysroot: Option<DebianRoot>,
+}
+
+/// Some Debian packages and all that they depend on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct DebianRoot {
+    pub suite: Name,
+    pub packages: Vec<Name>,
+}
+
+pub type Options = BTreeMap<Name, OptionValue>;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, expecting = "a CMake option is true, false, a whole number or a string")]
+pub enum OptionValue {
+    Switch(bool),
+    Number(i64),
+    Text(Template),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Bundle {
+    /// CMake targets. The libraries that they link follow from the files themselves.
+    pub programs: Vec<Name>,
+    /// Libraries that are loaded by name at run time. Each pattern must match.
+    #[serde(default)]
+    pub plugins: Vec<Glob>,
+    /// Sonames that the user's system provides, besides those that every system has.
+    #[serde(default)]
+    pub host_libraries: Vec<Name>,
+    pub licenses: Vec<License>,
+}
+
+/// The licence of some code in the bundle, and where the source tree has its text.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct License {
+    pub component: Name,
+    pub spdx: Line,
+    pub file: InnerPath,
+    /// For a notice inside a source file: text on its first line, and on its last.
+    pub between: Option<(Line, Line)>,
+    /// The component is in some versions of the source only.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Archive {
+    pub name: Template,
+    /// The one folder at the top.
+    pub top: Template,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Deb {
+    pub package: Template,
+    pub maintainer: Line,
+    pub section: Name,
+    pub summary: Template,
+    /// Paragraphs.
+    pub description: Vec<Template>,
+    /// Besides what the ELF files need.
+    #[serde(default)]
+    pub depends: Vec<Relation>,
+    #[serde(default)]
+    pub conflicts: Vec<Relation>,
+}
+
+checked_text!(
+    PackageName,
+    "a Debian package name: use lower-case letters, digits and `.+-`",
+    |text| text.len() >= 2
+        && text.parse::<Name>().is_ok()
+        && !text.contains(|c: char| c == '_' || c.is_ascii_uppercase())
+);
+
+checked_text!(
+    /// One item of a Depends or Conflicts field.
+    Relation,
+    "a package relation such as `a`, `a (>= 1.0)` or `a | b`",
+    |text| text.split(" | ").all(|alternative| {
+        let (package, bound) = alternative.split_once(' ').unwrap_or((alternative, "(= 0)"));
+        let bound = bound.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')?.split_once(' '));
+        package.parse::<PackageName>().is_ok()
+            && bound.is_some_and(|(operator, version)| {
+                matches!(operator, "<<" | "<=" | "=" | ">=" | ">>")
+                    && version.starts_with(|c: char| c.is_ascii_digit())
+                    && version.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~:".contains(c))
+            })
+    })
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relations_follow_debian_policy() {
+        for good in ["libc6", "libstdc++6 (>= 12)", "a1 (<< 1:2~b) | b1"] {
+            assert!(good.parse::<Relation>().is_ok(), "{good}");
+        }
+        for bad in ["", "Libc", "a1, b1", "a1 (> 1)", "a1 (>= )", "a1\nEssential: yes"] {
+            assert!(bad.parse::<Relation>().is_err(), "{bad}");
+        }
+    }
+}

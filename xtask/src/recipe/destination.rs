@@ -1,0 +1,56 @@
+use std::fmt;
+use std::str::FromStr;
+
+use crate::types::{Name, stored_as_text};
+
+/// Where a recipe's releases are published.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Destination {
+    /// `owner` is `None` for `{owner}`: whoever publishes.
+    GitHub {
+        owner: Option<Name>,
+        repository: Name,
+    },
+    S3(String),
+    Folder(String),
+}
+
+impl Destination {
+    /// A GitHub repository has one list of tags; the other stores keep each recipe apart.
+    pub fn shares_tags_with(&self, other: &Self) -> bool {
+        matches!(self, Self::GitHub { .. })
+            && self.to_string().eq_ignore_ascii_case(&other.to_string())
+    }
+}
+
+impl FromStr for Destination {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let after = |scheme| text.strip_prefix(scheme).filter(|rest: &&str| !rest.is_empty());
+        if let Some((owner, repository)) = after("github:").and_then(|rest| rest.split_once('/')) {
+            let owner = (owner != "{owner}").then(|| owner.parse()).transpose()?;
+            Ok(Self::GitHub { owner, repository: repository.parse()? })
+        } else if let Some(location) = after("s3://") {
+            Ok(Self::S3(location.to_owned()))
+        } else if let Some(path) = after("dir:") {
+            Ok(Self::Folder(path.to_owned()))
+        } else {
+            Err(format!("{text:?} is not github:OWNER/REPO, s3://BUCKET/PREFIX or dir:PATH"))
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::GitHub { owner, repository } => {
+                write!(f, "github:{}/{repository}", owner.as_deref().unwrap_or("{owner}"))
+            }
+            Self::S3(location) => write!(f, "s3://{location}"),
+            Self::Folder(path) => write!(f, "dir:{path}"),
+        }
+    }
+}
+
+stored_as_text!(Destination);

@@ -1,0 +1,83 @@
+//! Where the recipes are: a folder, or the copy inside the binary.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::types::Name;
+
+const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
+
+#[derive(Debug, Clone)]
+pub enum Folder {
+    OnDisk(Utf8PathBuf),
+    BuiltIn,
+}
+
+impl Folder {
+    /// The named folder, else `./recipes`, else the built-in copy.
+    pub fn locate(named: Option<&Utf8Path>) -> Result<Self> {
+        match named {
+            Some(folder) if folder.is_dir() => Ok(Self::OnDisk(folder.to_owned())),
+            Some(folder) => Err(Error::cannot_run(format!("there is no folder {folder}"))
+                .help("give --recipes the folder that holds the recipes and pins/")),
+            None if Utf8Path::new("recipes").is_dir() => Ok(Self::OnDisk("recipes".into())),
+            None => Ok(Self::BuiltIn),
+        }
+    }
+
+    /// The folder that holds `recipes/`, and `submodules/` beside it.
+    pub fn checkout(&self) -> Option<Utf8PathBuf> {
+        let Self::OnDisk(folder) = self else { return None };
+        folder.canonicalize_utf8().ok()?.parent().map(Utf8Path::to_owned)
+    }
+
+    /// The path of a file, or for a built-in one its name in messages.
+    pub fn path(&self, file: &str) -> Utf8PathBuf {
+        match self {
+            Self::OnDisk(folder) => folder.join(file),
+            Self::BuiltIn => Utf8Path::new("<built-in>").join(file),
+        }
+    }
+
+    pub(super) fn has(&self, file: &str) -> bool {
+        match self {
+            Self::OnDisk(_) => self.path(file).is_file(),
+            Self::BuiltIn => BUILT_IN.iter().any(|(name, _)| *name == file),
+        }
+    }
+
+    pub(super) fn read(&self, file: &str) -> Result<Vec<u8>> {
+        match self {
+            Self::OnDisk(_) => Ok(fs_err::read(self.path(file))?),
+            Self::BuiltIn => {
+                let found = BUILT_IN.iter().find(|(name, _)| *name == file);
+                found
+                    .map(|(_, bytes)| bytes.to_vec())
+                    .ok_or_else(|| Error::cannot_run(format!("there is no {}", self.path(file))))
+            }
+        }
+    }
+
+    /// The TOML files directly in `subfolder`, less their extension. Hidden files are editors'.
+    pub(super) fn toml_stems(&self, subfolder: &str) -> Result<Vec<Name>> {
+        let names = match self {
+            Self::OnDisk(_) if !self.path(subfolder).is_dir() => Vec::new(),
+            Self::OnDisk(_) => files::list(&self.path(subfolder))?,
+            Self::BuiltIn => BUILT_IN
+                .iter()
+                .filter_map(|(name, _)| name.strip_prefix(subfolder))
+                .map(str::to_owned)
+                .collect(),
+        };
+        let visible = names.iter().filter(|name| !name.contains('/') && !name.starts_with('.'));
+        let stems = visible.filter_map(|name| name.strip_suffix(".toml"));
+        stems
+            .map(|stem| {
+                stem.parse().map_err(|cause| {
+                    Error::cannot_run(cause).within(self.path(subfolder)).help("rename the file")
+                })
+            })
+            .collect()
+    }
+}

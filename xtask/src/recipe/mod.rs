@@ -1,0 +1,68 @@
+//! Recipes, pins and policy, as they are written. `docs/recipes.md` describes the files.
+
+mod definition;
+mod destination;
+mod document;
+mod folder;
+mod pins;
+mod policy;
+mod smoke;
+
+pub use self::definition::*;
+pub use self::destination::Destination;
+use self::document::Document;
+pub use self::document::Places;
+pub use self::folder::Folder;
+pub use self::pins::{Origin, Pin, PinSet};
+pub use self::policy::*;
+pub use self::smoke::*;
+use crate::error::{Error, Result};
+use crate::types::Name;
+
+/// The `schema` of every TOML file in `recipes/`.
+const SCHEMA: i64 = 1;
+
+impl Folder {
+    pub fn recipe_names(&self) -> Result<Vec<Name>> {
+        self.toml_stems("")
+    }
+
+    pub fn pin_set_names(&self) -> Result<Vec<Name>> {
+        self.toml_stems("pins/")
+    }
+
+    /// A recipe, laid over the shared files that it uses.
+    pub fn recipe(&self, name: &str) -> Result<(Recipe, Places)> {
+        let known = self.recipe_names()?;
+        if !known.iter().any(|each| **each == *name) {
+            return Err(Error::unknown("recipe", name, known));
+        }
+        Document::load(self, &format!("{name}.toml"))?.parse()
+    }
+
+    pub fn pin_set(&self, name: &str) -> Result<PinSet> {
+        let known = self.pin_set_names()?;
+        let found = known.iter().find(|each| ***each == *name);
+        let name = found.ok_or_else(|| Error::unknown("pin set", name, &known))?;
+        let (written, places) = Document::load(self, &format!("pins/{name}.toml"))?.parse()?;
+        Ok(PinSet { name: name.clone(), places, ..written })
+    }
+
+    pub fn patch(&self, name: &Name) -> Result<Vec<u8>> {
+        self.read(&format!("patches/{name}"))
+    }
+
+    pub fn policy(&self) -> Result<Policy> {
+        Ok(Policy {
+            libraries: self.policy_file("libraries")?,
+            packages: self.policy_file("packages")?,
+        })
+    }
+
+    /// Policy is knowledge of the world, so a folder that has none uses the built-in files.
+    fn policy_file<T: serde::de::DeserializeOwned>(&self, stem: &str) -> Result<T> {
+        let file = format!("policy/{stem}.toml");
+        let folder = if self.has(&file) { self } else { &Self::BuiltIn };
+        Ok(Document::load(folder, &file)?.parse()?.0)
+    }
+}

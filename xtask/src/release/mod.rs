@@ -1,0 +1,24 @@
+//! Seals finished jobs into a release folder, and checks such a folder.
+
+mod seal;
+mod verify;
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
+
+pub use self::seal::{check_replaceable, seal};
+pub use self::verify::verify;
+use crate::manifest::{Asset, AssetReport, Tools};
+use crate::types::Name;
+
+/// What one job made, and what its checks found.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobResult {
+    pub id: Name,
+    /// Holds the assets.
+    #[serde(skip)]
+    pub folder: Utf8PathBuf,
+    pub assets: Vec<Asset>,
+    pub reports: Vec<AssetReport>,
+    pub tools: Tools,
+}

@@ -1,0 +1,111 @@
+//! Writes a release folder. It appears whole, and has a manifest only if every check passed.
+
+use camino::Utf8Path;
+
+use super::JobResult;
+use crate::archive::{Written, sums};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::manifest::{self, AssetReport, Manifest, Qualification, Status};
+use crate::plan::Release;
+
+const NO_GPU: &str =
+    "No GPU was tested: every program ran on a CPU, so no GPU driver or kernel has run.";
+
+/// Refuses a folder with files that no release put there, since replacing it would lose them.
+pub fn check_replaceable(folder: &Utf8Path) -> Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    let mut foreign = files::list(folder)?;
+    if let Ok(earlier) = Qualification::read(folder) {
+        let own = [manifest::FILE, Qualification::FILE, sums::FILE];
+        foreign.retain(|name| {
+            !own.contains(&name.as_str())
+                && earlier.assets.iter().all(|asset| *asset.name != **name)
+        });
+    }
+    if foreign.is_empty() {
+        return Ok(());
+    }
+    Err(Error::cannot_run(format!(
+        "{folder} holds files that are not part of a release: {}",
+        foreign.join(", ")
+    ))
+    .help("move them, or choose another --out"))
+}
+
+pub fn seal(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<Manifest> {
+    check_replaceable(folder)?;
+    let reports: Vec<AssetReport> = jobs.iter().flat_map(|job| job.reports.clone()).collect();
+    let failures: Vec<String> = reports.iter().flat_map(AssetReport::failures).collect();
+    let qualification = Qualification {
+        schema: manifest::SCHEMA,
+        recipe: release.recipe.clone(),
+        tag: release.tag.clone(),
+        status: if failures.is_empty() { Status::Passed } else { Status::Failed },
+        gpu_tested: false,
+        not_tested: vec![NO_GPU.to_owned()],
+        known_defects: release.known_defects.clone(),
+        assets: reports,
+    };
+    let sealed = files::replace(folder, |new| {
+        files::write(&new.join(Qualification::FILE), files::to_json(&qualification))?;
+        for job in jobs {
+            for name in job.assets.iter().map(|asset| &*asset.file.name) {
+                files::link_or_copy(&job.folder.join(name), &new.join(name))?;
+            }
+        }
+        failures.is_empty().then(|| write_manifest(release, jobs, new)).transpose()
+    })?;
+    sealed.ok_or_else(|| {
+        Error::fault(format!(
+            "{} {} failed its checks\n{}",
+            release.recipe,
+            release.tag,
+            failures.join("\n")
+        ))
+        .help(format!(
+            "{folder} has the assets and the report, but no manifest, so it cannot be published"
+        ))
+    })
+}
+
+fn write_manifest(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<Manifest> {
+    let describe = |name: &str| -> Result<manifest::File> {
+        let Written { size, sha256 } = Written::of_file(&folder.join(name))?;
+        Ok(manifest::File { name: name.parse().map_err(Error::cannot_run)?, size, sha256 })
+    };
+    let source = &release.source;
+    let manifest = Manifest {
+        schema: manifest::SCHEMA,
+        recipe: release.recipe.clone(),
+        tag: release.tag.clone(),
+        channel: release.channel.clone(),
+        partial: release.partial,
+        source: manifest::Source {
+            project: release.project.name.clone(),
+            tag: source.tag.clone(),
+            commit: source.commit,
+            revision: source.revision,
+            origin: source.from.to_string(),
+            patches: source.patches.clone(),
+            known_defects: release.known_defects.clone(),
+        },
+        assets: jobs.iter().flat_map(|job| job.assets.clone()).collect(),
+        reports: vec![describe(Qualification::FILE)?],
+        tools: jobs.iter().map(|job| (job.id.clone(), job.tools.clone())).collect(),
+        plan: serde_json::to_value(release).map_err(Error::cannot_run)?,
+    };
+    files::write(&folder.join(manifest::FILE), files::to_json(&manifest))?;
+    let itself = describe(manifest::FILE)?;
+    sums::write(
+        folder,
+        &manifest
+            .files()
+            .chain([&itself])
+            .map(|file| (file.name.to_string(), file.sha256))
+            .collect(),
+    )?;
+    Ok(manifest)
+}

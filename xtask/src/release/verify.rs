@@ -1,0 +1,106 @@
+//! Checks a release folder against its manifest.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8Path;
+use rayon::prelude::*;
+
+use crate::archive::sums::{self, Sums};
+use crate::error::Result;
+use crate::files;
+use crate::manifest::{self, File, Manifest, Qualification, Status};
+use crate::types::Sha256;
+
+/// Returns the manifest and every way in which the folder departs from it.
+pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
+    let manifest = Manifest::read(folder)?;
+    let listed: Vec<&File> = manifest.files().collect();
+    let mut problems: Vec<String> =
+        listed.par_iter().filter_map(|file| file_problem(folder, file)).collect();
+
+    let mut expected: Sums =
+        listed.iter().map(|file| (file.name.to_string(), file.sha256)).collect();
+    if expected.len() < listed.len() {
+        problems.push(format!("{} lists a file twice", manifest::FILE));
+    }
+    if manifest.assets.is_empty() {
+        problems.push(format!("{} lists no asset", manifest::FILE));
+    }
+    expected.insert(manifest::FILE.to_owned(), Sha256::of_file(&folder.join(manifest::FILE))?);
+    match sums::read(folder) {
+        Ok(found) => problems.extend(sums_problems(&expected, &found)),
+        Err(error) => problems.push(error.cause().to_owned()),
+    }
+    let strays = files::list(folder)?
+        .into_iter()
+        .filter(|name| name != sums::FILE && !expected.contains_key(name));
+    problems
+        .extend(strays.map(|name| format!("{name:?} is in the folder, but not in the manifest")));
+    problems.extend(plan_problems(&manifest));
+    match Qualification::read(folder) {
+        Ok(qualification) => problems.extend(qualification_problems(&manifest, &qualification)),
+        Err(error) => problems.push(error.cause().to_owned()),
+    }
+    Ok((manifest, problems))
+}
+
+fn file_problem(folder: &Utf8Path, file: &File) -> Option<String> {
+    let (name, path) = (&file.name, folder.join(&*file.name));
+    let Some(size) = path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len())
+    else {
+        return Some(format!("{name} is missing"));
+    };
+    if size != file.size {
+        return Some(format!("{name} has {size} bytes, but the manifest says {}", file.size));
+    }
+    match Sha256::of_file(&path) {
+        Ok(found) if found == file.sha256 => None,
+        Ok(found) => {
+            Some(format!("{name} has the digest {found}, but the manifest says {}", file.sha256))
+        }
+        Err(error) => Some(error.to_string()),
+    }
+}
+
+fn sums_problems(expected: &Sums, found: &Sums) -> Vec<String> {
+    let wrong = expected.iter().filter_map(|(name, digest)| match found.get(name) {
+        None => Some(format!("{} does not list {name}", sums::FILE)),
+        Some(other) => {
+            (other != digest).then(|| format!("{} has another digest for {name}", sums::FILE))
+        }
+    });
+    let extra = found.keys().filter(|name| !expected.contains_key(*name));
+    wrong
+        .chain(
+            extra.map(|name| format!("{} lists {name:?}, which the manifest does not", sums::FILE)),
+        )
+        .collect()
+}
+
+fn plan_problems(manifest: &Manifest) -> impl Iterator<Item = String> {
+    let planned = manifest.plan["assets"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|asset| asset["name"].as_str());
+    let absent =
+        planned.filter(|name| manifest.assets.iter().all(|asset| *asset.file.name != **name));
+    absent.map(|name| format!("{name:?} was planned, but is not in the manifest"))
+}
+
+/// The checks must have passed, and on these very bytes.
+fn qualification_problems(manifest: &Manifest, qualification: &Qualification) -> Vec<String> {
+    let checked: BTreeMap<_, _> =
+        qualification.assets.iter().map(|asset| (&asset.name, asset.sha256)).collect();
+    let unchecked = manifest
+        .assets
+        .iter()
+        .map(|asset| &asset.file)
+        .filter(|file| checked.get(&file.name) != Some(&file.sha256));
+    let failed = (qualification.status != Status::Passed)
+        .then(|| format!("{} does not say passed", Qualification::FILE));
+    unchecked
+        .map(|file| format!("{} does not cover these bytes of {}", Qualification::FILE, file.name))
+        .chain(failed)
+        .collect()
+}

@@ -1,0 +1,41 @@
+//! Runs one command of a smoke test, and judges its output.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::time::Duration;
+
+use super::runner::Runner;
+use super::{Outcome, server};
+use crate::error::{Error, Result};
+use crate::exec;
+use crate::recipe::SmokeCommand;
+use crate::types::{Template, Values};
+
+/// The work takes seconds, even emulated on a busy machine.
+pub const LIMIT: Duration = Duration::from_secs(300);
+
+pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Outcome> {
+    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+    let values = inputs.clone().with("port", port);
+    let args =
+        step.args.iter().map(|arg| arg.fill::<String>(&values)).collect::<Result<Vec<_>, _>>();
+    let command = runner.command(&step.program)?.args(args.map_err(Error::cannot_run)?);
+    let written: Vec<String> = step.args.iter().map(Template::to_string).collect();
+    let outcome = if step.requests.is_empty() {
+        match command.output(LIMIT) {
+            Ok(output) => output.failure().map_or_else(|| expect(&output.text, &step.expect), Err),
+            Err(error) => Err(error.to_string()),
+        }
+    } else {
+        server::exercise(&command, step, port, &values)
+    };
+    let ran = |what| format!("`{} {}` {what}", step.program, written.join(" "));
+    Ok(outcome.map(ran).map_err(ran))
+}
+
+pub fn expect(output: &str, expected: &[Template]) -> Outcome {
+    let expected: Vec<String> = expected.iter().map(Template::to_string).collect();
+    match expected.iter().find(|text| !output.contains(*text)) {
+        Some(absent) => Err(format!("did not give {absent:?}{}", exec::tail(output))),
+        None => Ok(format!("gave {expected:?}")),
+    }
+}

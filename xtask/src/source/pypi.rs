@@ -1,0 +1,84 @@
+//! Finds an sdist on the index that pip is set up to use. `pip download` is no substitute: it
+//! installs the package's build tools, unpinned, and runs them.
+
+use std::time::Duration;
+
+use regex::Regex;
+use url::Url;
+
+use crate::error::{Error, Result};
+use crate::exec::Command;
+use crate::net;
+
+pub const PIP: &str = "pip3";
+const PIP_LIMIT: Duration = Duration::from_secs(60);
+
+pub fn sdist(package: &str, version: &str) -> Result<Url> {
+    let project = normalise(package);
+    let page = net::address(&format!("{}/{project}/", index()?.trim_end_matches('/')))?;
+    let (base, html) = net::page(&page)?;
+    let link = sdist_link(&base, &html, &project, version);
+    let mut link = link.ok_or_else(|| {
+        Error::cannot_run(format!("{} lists no sdist of version {version}", net::shown(&page)))
+            .help("correct the pin, or point pip at an index that has it")
+    })?;
+    if link.origin() == page.origin() {
+        let _ = (link.set_username(page.username()), link.set_password(page.password()));
+    }
+    Ok(link)
+}
+
+/// pip's setting from the environment or its files, else the default that its help shows.
+fn index() -> Result<String> {
+    let settings = Command::new(PIP).args(["config", "list"]).run(PIP_LIMIT)?;
+    let setting = |section| {
+        let mut lines = settings.lines();
+        lines.find_map(|line| {
+            line.strip_prefix(section)?.strip_prefix(".index-url='")?.strip_suffix('\'')
+        })
+    };
+    if let Some(set) = [":env:", "download", "global"].into_iter().find_map(setting) {
+        return Ok(set.to_owned());
+    }
+    let help =
+        Command::new(PIP).args(["download", "--help"]).env("COLUMNS", 1000).run(PIP_LIMIT)?;
+    let default =
+        Regex::new(r"(?s)--index-url .*?\(default\s+(https://[^)\s]+)\)").expect("a valid pattern");
+    let found = default.captures(&help).map(|found| found[1].to_owned());
+    found.ok_or_else(|| {
+        Error::cannot_run("pip does not say which index it uses").help("set PIP_INDEX_URL")
+    })
+}
+
+fn sdist_link(base: &Url, html: &str, project: &str, version: &str) -> Option<Url> {
+    let href = Regex::new(r#"(?i)href\s*=\s*["']([^"']+)["']"#).expect("a valid pattern");
+    let ending = format!("-{version}.tar.gz");
+    let mut links = href
+        .captures_iter(html)
+        .filter_map(|found| base.join(&found[1].replace("&amp;", "&")).ok());
+    links.find(|link| {
+        let file = link.path().rsplit('/').next().unwrap_or_default();
+        file.strip_suffix(&ending).is_some_and(|name| normalise(name) == project)
+    })
+}
+
+/// As PEP 503 has it.
+fn normalise(name: &str) -> String {
+    let words: Vec<&str> = name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
+    words.join("-").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn picks_the_sdist_of_exactly_that_version() {
+        let base = Url::parse("http://127.0.0.1/simple/a-b/").unwrap();
+        let html = r#"<a href="../../f/a_b-1.2-py3-none-any.whl"></a> <a href="/f/a_b-0.1.2.tar.gz"></a>
+            <a href="../../f/A_b-1.2.tar.gz#sha256=00"></a>"#;
+        let link = sdist_link(&base, html, &normalise("a.B"), "1.2").unwrap();
+        assert_eq!(link.path(), "/f/A_b-1.2.tar.gz");
+        assert_eq!(sdist_link(&base, html, "a-b", "2"), None);
+    }
+}

@@ -1,0 +1,69 @@
+//! A sysroot: Debian packages that are only extracted, which takes neither root nor namespaces.
+
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+
+use crate::cache::{Cache, Shelf};
+use crate::error::{Error, Result};
+use crate::exec::Command;
+use crate::manifest::Tools;
+use crate::recipe::DebianRoot;
+use crate::types::{Arch, Sha256};
+use crate::{files, platform, ui};
+
+pub const TOOL: &str = "mmdebstrap";
+/// The names of the package files that a sysroot was made from.
+const LISTING: &str = "crossdock-packages";
+
+pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathBuf> {
+    let entry =
+        cache.lock(Shelf::Roots, &format!("{}-{arch}-{}", root.suite, Sha256::key(root)))?;
+    entry.once("root", |folder| {
+        let packages: Vec<&str> = root.packages.iter().map(|name| &**name).collect();
+        ui::step(
+            "Extracting",
+            format!("a Debian {} sysroot for {arch}: {}", root.suite, packages.join(", ")),
+        );
+        let output = Command::new(TOOL)
+            .args(["--mode=chrootless", "--variant=extract", "--format=directory"])
+            .arg(format!("--architectures={arch}"))
+            .arg(format!("--include={}", packages.join(",")))
+            .arg(format!(r#"--extract-hook=ls "$1/var/cache/apt/archives" >"$1/{LISTING}""#))
+            .args([root.suite.as_ref(), folder.as_str()])
+            .output(Duration::from_secs(3600))?;
+        if let Some(failure) = output.failure() {
+            return Err(Error::cannot_run(format!("{TOOL} {failure}")).help(
+                "check that apt reaches a Debian mirror, and the recipe's `toolchain.sysroot`",
+            ));
+        }
+        confine_symlinks(folder)
+    })
+}
+
+/// An absolute link would lead the linker and qemu to the build machine's own libraries.
+fn confine_symlinks(root: &Utf8Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(root) {
+        let entry = entry?;
+        if !entry.path_is_symlink() {
+            continue;
+        }
+        if let Ok(inside) = files::utf8(fs::read_link(entry.path())?)?.strip_prefix("/") {
+            let climb = "../".repeat(entry.depth() - 1);
+            fs::remove_file(entry.path())?;
+            platform::symlink(format!("{climb}{inside}"), &files::utf8(entry.into_path())?)?;
+        }
+    }
+    Ok(())
+}
+
+/// The version of each package, from file names such as `libc6_2.36-9_arm64.deb`.
+pub fn packages(root: &Utf8Path) -> Result<Tools> {
+    let listing = files::read_text(&root.join(LISTING))?;
+    let versions = listing.lines().filter_map(|file| {
+        let mut parts = file.strip_suffix(".deb")?.split('_');
+        Some((format!("sysroot/{}", parts.next()?), parts.next()?.replace("%3a", ":")))
+    });
+    Ok(versions.collect())
+}

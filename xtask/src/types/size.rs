@@ -1,0 +1,60 @@
+use std::fmt;
+use std::str::FromStr;
+
+/// A number of bytes. As in GNU tools, `M` and `MiB` are 1024², and `MB` is 1000².
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_ascii_lowercase();
+        let (number, unit) =
+            lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+        let unit = unit.trim_start();
+        let factor = match unit.get(..1).and_then(|letter| "kmgt".find(letter)) {
+            Some(power) if matches!(&unit[1..], "" | "ib") => Some(1024u64.pow(power as u32 + 1)),
+            Some(power) if &unit[1..] == "b" => Some(1000u64.pow(power as u32 + 1)),
+            _ => matches!(unit, "" | "b").then_some(1),
+        };
+        let bytes =
+            number.parse::<u64>().ok().zip(factor).and_then(|(n, factor)| n.checked_mul(factor));
+        bytes.map(Self).ok_or_else(|| {
+            format!("{text:?} is not a size: write a whole number and a unit, such as 1900MiB")
+        })
+    }
+}
+
+/// Reads a number, as it is written, or text with a unit, as people write it.
+impl<'de> serde::Deserialize<'de> for Size {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text.parse(),
+            other => other.to_string().parse(),
+        }
+        .map_err(serde::de::Error::custom)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&indicatif::HumanBytes(self.0).to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_read_as_gnu_split_reads_them() {
+        for text in ["1900MiB", "1900M", "1900 mib", "1992294400"] {
+            assert_eq!(text.parse(), Ok(Size(1_992_294_400)), "{text}");
+        }
+        assert_eq!("2GB".parse(), Ok(Size(2_000_000_000)));
+        for text in ["", "M", "1.5G", "-1", "9é", "99999999999T"] {
+            assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
+}
