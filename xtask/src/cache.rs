@@ -31,7 +31,9 @@ impl Cache {
             (_, Some(caches), _) => files::absolute(caches)?.join("crossdock"),
             (.., Some(home)) => files::absolute(home)?.join(".cache/crossdock"),
             _ => {
-                return Err(Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE"));
+                return Err(
+                    Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE")
+                );
             }
         };
         Ok(Self::at(root))

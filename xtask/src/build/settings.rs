@@ -61,6 +61,8 @@ fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
     }
     if toolchain.sysroot.is_some() {
         lines.push(format!("set(CMAKE_SYSROOT {})", quoted(tree.join("sysroot").as_str())));
+        // CMake works this out from the linker's output, but not if the path has a space.
+        lines.push(format!("set(CMAKE_LIBRARY_ARCHITECTURE {})", toolchain.arch.gnu_triple()));
         lines.push("set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)".to_owned());
         lines.extend(
             ["LIBRARY", "INCLUDE", "PACKAGE"]

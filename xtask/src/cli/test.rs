@@ -5,14 +5,14 @@ use crate::recipe::Folder;
 use crate::toolchain::host;
 
 /// Programs that the tests marked `#[ignore]` run.
-const TOOLS: [&str; 19] = [
+const TOOLS: &[&str] = &[
     "aarch64-linux-gnu-g++",
     "aarch64-linux-gnu-gcc",
     "aarch64-linux-gnu-strip",
     "bsdtar",
     "ccache",
     "cmake",
-    "dpkg",
+    "dpkg-shlibdeps",
     "git",
     "lintian",
     "mmdebstrap",
@@ -22,7 +22,6 @@ const TOOLS: [&str; 19] = [
     "python3",
     "qemu-aarch64",
     "qemu-x86_64",
-    "shellcheck",
     "unzip",
     "x86_64-linux-gnu-g++",
 ];
@@ -50,7 +49,11 @@ impl Args {
             Error::cannot_run("this is not a checkout of Crossdock")
                 .help("run `cargo xtask test` in one")
         })?);
-        host::require(&TOOLS.map(str::to_owned).into(), &Folder::BuiltIn.policy()?.packages, true)?;
+        host::require(
+            &TOOLS.iter().map(ToString::to_string).collect(),
+            &Folder::BuiltIn.policy()?.packages,
+            true,
+        )?;
 
         let cargo = shell.var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
         let (filter, skip) = (self.filter, if self.heavy { &[][..] } else { &["--skip", HEAVY] });

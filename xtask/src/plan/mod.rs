@@ -34,18 +34,27 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
                 .push(release::Planner::new(folder, policy, &pins, name)?.release(&request.gpus)?);
         }
     }
-    reject_collisions(&releases)?;
+    // A tag is just as taken by a recipe that was not asked for. One that cannot be planned with
+    // these pins takes none.
+    let others =
+        folder.recipe_names()?.into_iter().filter(|name| !names.contains(&name.to_string()));
+    let others: Vec<Release> = others
+        .filter_map(|name| {
+            release::Planner::new(folder, policy, &pins, &name).ok()?.release(&[]).ok()
+        })
+        .collect();
+    reject_collisions(&releases, &others)?;
     if let Some(id) = &request.only {
         keep_only(&mut releases, id)?;
     }
     Ok(Plan { schema: SCHEMA, releases })
 }
 
-fn reject_collisions(releases: &[Release]) -> Result<()> {
+fn reject_collisions(releases: &[Release], others: &[Release]) -> Result<()> {
     for (index, a) in releases.iter().enumerate() {
         let collides =
             |b: &&Release| a.tag == b.tag && a.destination.shares_tags_with(&b.destination);
-        if let Some(b) = releases[index + 1..].iter().find(collides) {
+        if let Some(b) = releases[index + 1..].iter().chain(others).find(collides) {
             return Err(Error::cannot_run(format!(
                 "{} and {} would both publish the tag {} to {}",
                 a.recipe, b.recipe, a.tag, a.destination

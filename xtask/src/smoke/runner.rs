@@ -38,8 +38,11 @@ impl Runner<'_> {
             let qemu = exec::find(&name).ok_or_else(|| {
                 Error::cannot_run(format!("{name} is not on PATH")).help("run `doctor`")
             })?;
-            let libraries = self.sysroot.into_iter().flat_map(|root| ["-L", root.as_str()]);
-            Command::new(qemu).args(["-cpu", self.cpu]).args(libraries).arg(program)
+            // Without a sysroot, the libraries are those of Debian's cross compiler.
+            let libraries = self
+                .sysroot
+                .map_or_else(|| format!("/usr/{}", self.arch.gnu_triple()), Utf8Path::to_string);
+            Command::new(qemu).args(["-cpu", self.cpu, "-L", &libraries]).arg(program)
         };
         // Binding every symbol at the start finds one that this work would never call.
         Ok(command

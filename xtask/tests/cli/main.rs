@@ -1,0 +1,14 @@
+//! Tests of the command line. Those that need more than Rust and a C compiler are ignored with
+//! the reason; `cargo xtask test` installs their tools and runs them.
+
+mod build;
+mod deb;
+mod doctor;
+mod heavy;
+mod lock;
+mod pack;
+mod packaging;
+mod plan;
+mod release;
+mod source;
+mod support;
