@@ -19,6 +19,7 @@ mod bundle;
 
 mod package;
 
+mod audit;
 mod smoke;
 
 mod release;

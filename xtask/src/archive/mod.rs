@@ -1,7 +1,9 @@
 //! Archives: deterministic writers, one reader for every format, and SHA256SUMS.
 
+pub mod deb;
 mod format;
 mod gzip;
+pub mod parts;
 pub mod read;
 pub mod sums;
 mod tar;

@@ -45,6 +45,20 @@ impl<'a> Bytes<'a> {
         Ok(Self { file, start: 0, len: file.metadata()?.len() })
     }
 
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// All from `offset` on.
+    pub fn from(&self, offset: u64) -> Self {
+        let skipped = offset.min(self.len);
+        Self { start: self.start + skipped, len: self.len - skipped, ..*self }
+    }
+
+    pub fn reader(self) -> Reader<'a> {
+        Reader(self)
+    }
+
     /// `what` names the range in the error.
     pub fn range(&self, offset: u64, len: u64, what: &str) -> Result<Self, Malformed> {
         match offset.checked_add(len) {
@@ -71,5 +85,27 @@ impl<'a> Bytes<'a> {
 
     pub fn value<T: Pod>(&self, offset: u64, what: &str) -> Result<T, Malformed> {
         Ok(self.array(offset, 1, what)?[0])
+    }
+}
+
+/// Reads a range from its start to its end.
+pub struct Reader<'a>(Bytes<'a>);
+
+impl Reader<'_> {
+    pub fn skip(&mut self, count: u64) {
+        self.0 = self.0.from(count);
+    }
+
+    pub fn left(&self) -> u64 {
+        self.0.len
+    }
+}
+
+impl io::Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.len.min(buffer.len() as u64);
+        platform::read_exact_at(self.0.file, &mut buffer[..count as usize], self.0.start)?;
+        self.skip(count);
+        Ok(count as usize)
     }
 }

@@ -2,5 +2,8 @@
 
 mod bytes;
 pub mod elf;
+pub mod gpu;
+pub mod loader;
+pub mod tensile;
 
 pub use bytes::{Bytes, Malformed};

@@ -54,14 +54,6 @@ impl Closure {
                 continue;
             }
             let dynamic = Elf::open(&built.join(&name))?.dynamic;
-            if let Some(path) = [dynamic.rpath, dynamic.runpath]
-                .into_iter()
-                .flatten()
-                .find(|path| path != "$ORIGIN")
-            {
-                return Err(Error::fault(format!("{name} has the search path {path:?}"))
-                    .help("a bundle may only use $ORIGIN; see where the project sets its RPATH"));
-            }
             for soname in dynamic.needed {
                 if names.contains(&soname) {
                     wanted.push(soname);
@@ -75,7 +67,7 @@ impl Closure {
                 }
             }
             closure.host_needs.versions.extend(
-                dynamic.version_needs.into_iter().filter(|need| !names.contains(&need.library)),
+                dynamic.version_needs.into_values().filter(|need| !names.contains(&need.library)),
             );
         }
 

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
+mod audit;
 mod doctor;
 mod lock;
 mod options;
@@ -41,6 +42,7 @@ enum Command {
     Plan(plan::Args),
     Doctor(doctor::Args),
     Lock(lock::Args),
+    Audit(audit::Args),
     Smoke(smoke::Args),
     Pack(pack::Args),
     Verify(verify::Args),
@@ -77,6 +79,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Plan(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Lock(args) => args.run(),
+        Command::Audit(args) => args.run(),
         Command::Smoke(args) => args.run(),
         Command::Pack(args) => args.run(),
         Command::Verify(args) => args.run(),

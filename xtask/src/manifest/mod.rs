@@ -1,6 +1,7 @@
 //! What a release folder says of itself. These files outlive the tool that wrote them, so fields
 //! are only ever added, with a default, and unknown ones are ignored.
 
+mod audit;
 mod qualification;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use camino::Utf8Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Waived};
 pub use self::qualification::{AssetReport, Check, Qualification, Status};
 use crate::error::{Error, Result};
 use crate::files;
@@ -16,6 +18,8 @@ use crate::types::{Commit, Name, Revision, Sha256, UpstreamTag};
 
 pub const FILE: &str = "manifest.json";
 pub const SCHEMA: u64 = 1;
+/// GitHub takes only files that are smaller.
+pub const ASSET_LIMIT: u64 = 2 << 30;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {

@@ -5,6 +5,7 @@ use std::fmt;
 use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
+use super::AuditReport;
 use crate::error::Result;
 use crate::types::{Name, Sha256};
 
@@ -24,6 +25,8 @@ pub struct Qualification {
 pub struct AssetReport {
     pub name: Name,
     pub sha256: Sha256,
+    #[serde(default)]
+    pub audit: AuditReport,
     pub smoke: Vec<Check>,
 }
 
@@ -57,7 +60,8 @@ impl AssetReport {
     /// One line or paragraph for each reason why this asset must not be published.
     pub fn failures(&self) -> impl Iterator<Item = String> {
         let failed = self.smoke.iter().filter(|check| check.status == Status::Failed);
-        failed.map(|check| format!("{}: {check}", self.name))
+        let found = self.audit.errors().map(|finding| format!("{}: {finding}", self.name));
+        found.chain(failed.map(|check| format!("{}: {check}", self.name)))
     }
 }
 

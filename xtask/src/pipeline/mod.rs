@@ -2,6 +2,7 @@
 
 mod finished;
 pub mod needs;
+mod qualify;
 
 use camino::Utf8Path;
 
@@ -9,11 +10,11 @@ use self::finished::Slot;
 use crate::cache::Cache;
 use crate::error::Result;
 use crate::files::Scratch;
-use crate::manifest::{self, AssetKind, AssetReport, Manifest};
+use crate::manifest::Manifest;
 use crate::plan::{Job, Release};
 use crate::recipe::{Folder, Policy};
 use crate::release::{self, JobResult};
-use crate::smoke::{self, Surroundings};
+use crate::smoke::Surroundings;
 use crate::source::{self, Source};
 use crate::toolchain::Toolchain;
 use crate::{build, bundle, package, ui};
@@ -64,26 +65,13 @@ impl Pipeline<'_> {
             source: Some(&built.source),
             scratch: staging.path(),
         };
-        let reports =
-            assets.iter().map(|asset| qualify(job, asset, out, &around)).collect::<Result<_>>()?;
+        let reports = assets
+            .iter()
+            .map(|asset| qualify::qualify(job, asset, out, self.policy, &around))
+            .collect::<Result<_>>()?;
 
         let mut tools = toolchain.versions.clone();
         tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         Ok(JobResult { id: job.id.clone(), folder: out.to_owned(), assets, reports, tools })
     }
-}
-
-/// Judges the final bytes of an asset. The package holds the archive's programs, so only the
-/// archive is run.
-fn qualify(
-    job: &Job,
-    asset: &manifest::Asset,
-    folder: &Utf8Path,
-    around: &Surroundings,
-) -> Result<AssetReport> {
-    let manifest::File { name, sha256, .. } = asset.file.clone();
-    let path = folder.join(&*name);
-    let smoke =
-        if asset.kind == AssetKind::Archive { smoke::run(job, &path, around)? } else { Vec::new() };
-    Ok(AssetReport { name, sha256, smoke })
 }

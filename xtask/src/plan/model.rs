@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::manifest::{AssetKind, Patch};
 use crate::recipe::{
-    Bundle, Destination, Origin, PackageName, Project, Relation, Smoke, Toolchain,
+    Audit, Bundle, Destination, Origin, PackageName, Project, Relation, Smoke, Toolchain,
 };
 use crate::types::{Arch, Commit, InnerPath, Line, Name, Revision, Size, UpstreamTag};
 
@@ -67,6 +67,8 @@ pub struct Job {
     pub bundle: Bundle,
     pub archive: Archive,
     pub deb: Option<Package>,
+    #[serde(default)]
+    pub audit: Audit,
     pub smoke: Smoke,
 }
 

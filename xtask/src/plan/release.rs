@@ -8,7 +8,9 @@ use super::{Archive, Job, Release, Source};
 use crate::archive::Format;
 use crate::error::{Error, Result};
 use crate::manifest::Patch;
-use crate::recipe::{Folder, OptionValue, Options, Pin, PinSet, Places, Policy, Recipe, Smoke};
+use crate::recipe::{
+    Audit, Folder, OptionValue, Options, Pin, PinSet, Places, Policy, Recipe, Smoke,
+};
 use crate::types::{Name, Sha256, Template, Values};
 
 pub struct Planner<'a> {
@@ -137,9 +139,22 @@ impl<'a> Planner<'a> {
             bundle: recipe.bundle.clone(),
             archive,
             deb: recipe.deb.as_ref().map(|deb| self.package(deb, &values)).transpose()?,
+            audit: self.audit(&target)?,
             smoke: self.smoke(&values)?,
             target,
         })
+    }
+
+    fn audit(&self, target: &Name) -> Result<Audit> {
+        let mut audit = self.recipe.audit.clone();
+        if let Some(blanket) = audit.waivers.iter().find(|waiver| waiver.subjects.is_empty()) {
+            return Err(self
+                .places
+                .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
+                .help("list the libraries, symbols or ISAs that it accepts"));
+        }
+        audit.waivers.retain(|waiver| waiver.targets.is_empty() || waiver.targets.contains(target));
+        Ok(audit)
     }
 
     /// Rejects a test that could not fail.

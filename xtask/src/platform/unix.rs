@@ -1,6 +1,6 @@
 use std::fs::{File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -10,6 +10,11 @@ use rustix::process::{Pid, Signal};
 
 pub fn mode(metadata: &Metadata) -> u32 {
     metadata.permissions().mode() & 0o7777
+}
+
+/// Equal for two names of one file.
+pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
 }
 
 pub fn set_mode(path: &Utf8Path, mode: u32) -> io::Result<()> {

@@ -29,7 +29,31 @@ pub struct Recipe {
     pub bundle: Bundle,
     pub archive: Archive,
     pub deb: Option<Deb>,
+    #[serde(default)]
+    pub audit: Audit,
     pub smoke: Smoke,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Audit {
+    /// The newest version of OpenCL whose functions may be called.
+    pub opencl: Option<Version>,
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
+}
+
+/// Accepts what one check finds in some files, about these libraries, symbols or ISAs only.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Waiver {
+    pub check: Name,
+    pub path: Glob,
+    pub subjects: Vec<Line>,
+    pub reason: Line,
+    /// The targets whose jobs it applies to; all, if empty.
+    #[serde(default)]
+    pub targets: Vec<Name>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -4,8 +4,10 @@ mod definition;
 mod destination;
 mod document;
 mod folder;
+mod gpus;
 mod pins;
 mod policy;
+mod runtime;
 mod smoke;
 
 pub use self::definition::*;
@@ -13,8 +15,10 @@ pub use self::destination::Destination;
 use self::document::Document;
 pub use self::document::Places;
 pub use self::folder::Folder;
+pub use self::gpus::*;
 pub use self::pins::{Origin, Pin, PinSet};
 pub use self::policy::*;
+pub use self::runtime::*;
 pub use self::smoke::*;
 use crate::error::{Error, Result};
 use crate::types::Name;
@@ -53,9 +57,20 @@ impl Folder {
     }
 
     pub fn policy(&self) -> Result<Policy> {
+        let mut libraries: Libraries = self.policy_file("libraries")?;
+        for soname in libraries.host.iter().flat_map(|library| &library.sonames) {
+            let file = format!("policy/symbols/{soname}.txt");
+            if let Some(folder) = [self, &Self::BuiltIn].into_iter().find(|each| each.has(&file)) {
+                let text = String::from_utf8_lossy(&folder.read(&file)?).into_owned();
+                let names = text.split_whitespace().map(str::to_owned).collect();
+                libraries.symbol_lists.insert(soname.to_string(), names);
+            }
+        }
         Ok(Policy {
-            libraries: self.policy_file("libraries")?,
+            libraries,
             packages: self.policy_file("packages")?,
+            gpus: self.policy_file("gpus")?,
+            runtime: self.policy_file("runtime")?,
         })
     }
 

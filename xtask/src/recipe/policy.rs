@@ -1,22 +1,37 @@
 //! What is known of the systems that releases are built on and land on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::PackageName;
-use crate::types::{Glob, Name, Version};
+use super::{Gpus, PackageName, Runtime};
+use crate::types::{Glob, Name, Regex, Version};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Policy {
     pub libraries: Libraries,
     pub packages: Packages,
+    pub gpus: Gpus,
+    pub runtime: Runtime,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Libraries {
+    pub drivers: Vec<Glob>,
+    pub gcc_with_glibc: BTreeMap<Version, Version>,
     pub host: Vec<HostLibrary>,
+    /// By soname, from `policy/symbols/`.
+    #[serde(skip_deserializing)]
+    pub symbol_lists: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// Whose version a library's symbol versions are held to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Baseline {
+    Glibc,
+    Gcc,
 }
 
 /// Libraries that a user's system may provide, all from one project.
@@ -27,6 +42,12 @@ pub struct HostLibrary {
     /// Every system has it, so no recipe needs to declare it.
     #[serde(default)]
     pub always: bool,
+    pub baseline: Option<Baseline>,
+    /// Host libraries that it loads, besides the C library.
+    #[serde(default)]
+    pub needs: Vec<Name>,
+    /// The names that it defines, where `policy/symbols/` has no list.
+    pub symbols: Option<Regex>,
     /// Debian packages, any of which provides it.
     pub packages: Vec<PackageName>,
     /// Virtual packages that will do too; they have no version.
@@ -40,6 +61,23 @@ pub struct HostLibrary {
 }
 
 impl Libraries {
+    /// Whether a host library defines a symbol; `None` if that is not known.
+    pub fn defines(&self, soname: &str, symbol: &str) -> Option<bool> {
+        if let Some(list) = self.symbol_lists.get(soname) {
+            return Some(list.contains(symbol));
+        }
+        let library = self.find(soname)?;
+        // The rest of glibc's libraries have been part of libc.so.6 since 2.34, or are versioned.
+        let matched = library.symbols.as_ref().map(|pattern| pattern.0.is_match(symbol));
+        matched.or(library.always.then_some(false))
+    }
+
+    /// The GCC whose run-time libraries a system with this glibc has.
+    pub fn gcc_with(&self, glibc: &Version) -> Option<&Version> {
+        let mut older = self.gcc_with_glibc.range(..=glibc);
+        older.next_back().or(self.gcc_with_glibc.first_key_value()).map(|(_, gcc)| gcc)
+    }
+
     pub fn find(&self, soname: &str) -> Option<&HostLibrary> {
         self.host.iter().find(|library| library.has(soname))
     }

@@ -2,6 +2,7 @@
 
 mod arch;
 mod digest;
+mod isa;
 mod names;
 mod pattern;
 mod size;
@@ -11,8 +12,9 @@ mod version;
 
 pub use arch::Arch;
 pub use digest::{Commit, HashingWriter, Sha256};
+pub use isa::Isa;
 pub use names::{InnerPath, Line, Name};
-pub use pattern::Glob;
+pub use pattern::{Glob, Regex};
 pub use size::Size;
 pub use tag::{Revision, UpstreamTag};
 pub use template::{Template, Values};

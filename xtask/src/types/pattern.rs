@@ -9,6 +9,10 @@ impl Glob {
     pub fn matches(&self, path: &str) -> bool {
         self.0.is_match(path)
     }
+
+    pub fn any(patterns: &[Self], path: &str) -> bool {
+        patterns.iter().any(|pattern| pattern.matches(path))
+    }
 }
 
 impl FromStr for Glob {
@@ -25,4 +29,22 @@ impl fmt::Display for Glob {
     }
 }
 
-super::stored_as_text!(Glob);
+/// A regular expression.
+#[derive(Debug, Clone)]
+pub struct Regex(pub regex::Regex);
+
+impl FromStr for Regex {
+    type Err = regex::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+impl fmt::Display for Regex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+super::stored_as_text!(Glob, Regex);

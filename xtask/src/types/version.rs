@@ -7,6 +7,10 @@ use std::str::FromStr;
 pub struct Version(Vec<u32>);
 
 impl Version {
+    pub fn major(&self) -> u32 {
+        self.0[0]
+    }
+
     fn significant(&self) -> &[u32] {
         &self.0[..self.0.iter().rposition(|part| *part != 0).map_or(0, |last| last + 1)]
     }

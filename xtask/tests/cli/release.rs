@@ -127,3 +127,24 @@ fn verify_names_every_departure_from_the_manifest() {
     verify_after("sed -i '2s/1/2/' manifest.json").exits(2).says("upgrade crossdock");
     sandbox.run("verify nowhere").exits(2);
 }
+
+#[test]
+#[ignore = "needs the cross toolchain"]
+fn a_finding_withholds_the_manifest_unless_it_is_waived_exactly() {
+    let sandbox = Sandbox::tiny_with("target_link_options(tiny-plugin PRIVATE -Wl,-z,execstack)");
+    sandbox.release().exits(1).says("error[segments] libtiny-plugin.so");
+    let report = || sandbox.json(&format!("{FOLDER}/qualification.json"));
+    for asset in report()["assets"].as_array().unwrap() {
+        assert_eq!(each(&asset["audit"]["findings"], "check"), ["segments"]);
+    }
+    sandbox.run(&format!("verify {FOLDER}")).exits(1).says("no manifest.json");
+
+    let waiver = "[[audit.waivers]]\ncheck = 'segments'\npath = '*.so'\nreason = 'It is old.'";
+    sandbox.append(RECIPE, &format!("{waiver}\nsubjects = []"));
+    sandbox.release().exits(2).says("has no subject");
+    sandbox.edit(RECIPE, "subjects = []", "subjects = ['libtiny-plugin.so', 'libgone.so']");
+    sandbox.release().exits(1).says("for libgone.so matches nothing").never_says("error[segments]");
+    sandbox.edit(RECIPE, ", 'libgone.so'", "");
+    sandbox.release().exits(0);
+    assert_eq!(each(&report()["assets"][1]["audit"]["waived"], "reason"), ["It is old."]);
+}

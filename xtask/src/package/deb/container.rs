@@ -15,7 +15,7 @@ const LARGEST_MEMBER: u64 = 9_999_999_999;
 
 pub fn write(control: &Tree, data: &Tree, date: Timestamp, path: &Utf8Path) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
-    file.write_all(b"!<arch>\n")?;
+    file.write_all(archive::deb::MAGIC)?;
     member(&mut file, "debian-binary", date, |out| Ok(out.write_all(b"2.0\n")?))?;
     member(&mut file, "control.tar.xz", date, |out| {
         archive::write_tar_xz(control, "./", date, out)

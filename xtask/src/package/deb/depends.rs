@@ -49,6 +49,7 @@ mod tests {
         let need = |(library, name): &(&str, &str)| VersionNeed {
             library: library.to_string(),
             name: name.to_string(),
+            weak: false,
         };
         let needs = HostNeeds {
             libraries: needs.iter().map(|need| need.0.to_owned()).collect(),

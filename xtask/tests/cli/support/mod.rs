@@ -1,5 +1,7 @@
 //! A folder to run the tool in, and ways to look at what it did.
 
+pub mod bundle;
+pub mod gpu;
 pub mod project;
 pub mod server;
 

@@ -1,0 +1,114 @@
+//! Split archives, as Lemonade names them: `<base>.partcount` holds the count, and
+//! `<base>.partNN-of-MM.tar.gz` are slices of one gzip stream.
+
+use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+use regex::Regex;
+
+use crate::error::Result;
+use crate::files;
+
+const MOST_PARTS: usize = 99;
+
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?<base>.+)\.(partcount|part[0-9]+(-of-[0-9]+)?\.tar\.gz)$")
+        .expect("a valid pattern")
+});
+
+pub struct Parts {
+    pub paths: Vec<Utf8PathBuf>,
+}
+
+/// A file of the set, and what is wrong with it.
+pub struct Flaw {
+    pub name: String,
+    pub cause: String,
+}
+
+/// The name that the files of a split archive share, if `name` is one of them.
+pub fn base_of(name: &str) -> Option<&str> {
+    Some(NAME.captures(name)?.name("base")?.as_str())
+}
+
+impl Parts {
+    /// Finds the whole set in `folder`, or all that keeps it from being whole.
+    pub fn find(folder: &Utf8Path, base: &str) -> Result<Result<Self, Vec<Flaw>>> {
+        let counter = format!("{base}.partcount");
+        let flaw = |name: &str, cause: &str| Flaw {
+            name: name.to_owned(),
+            cause: format!("{name} {cause}"),
+        };
+        let mut text = Vec::new();
+        match fs::File::open(folder.join(&counter)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Err(vec![flaw(&counter, "is missing")]));
+            }
+            other => other?.take(64).read_to_end(&mut text)?,
+        };
+        let digits = text.trim_ascii_end();
+        let count = str::from_utf8(digits)
+            .ok()
+            .filter(|_| digits.iter().all(u8::is_ascii_digit))
+            .and_then(|text| text.parse().ok());
+        let Some(count) = count.filter(|count| (1..=MOST_PARTS).contains(count)) else {
+            return Ok(Err(vec![flaw(
+                &counter,
+                &format!("does not hold a number from 1 to {MOST_PARTS}"),
+            )]));
+        };
+
+        let names: Vec<String> = (1..=count)
+            .map(|number| format!("{base}.part{number:02}-of-{count:02}.tar.gz"))
+            .collect();
+        let mut strays = files::list(folder)?;
+        strays.retain(|name| {
+            base_of(name) == Some(base) && *name != counter && !names.contains(name)
+        });
+        let absent: Vec<&String> =
+            names.iter().filter(|name| !folder.join(name).is_file()).collect();
+        if !strays.is_empty() {
+            let cause = format!("says {count}, which does not fit {}", strays.join(", "));
+            return Ok(Err(vec![flaw(&counter, &cause)]));
+        }
+        if !absent.is_empty() {
+            return Ok(Err(absent.iter().map(|name| flaw(name, "is missing")).collect()));
+        }
+        Ok(Ok(Self { paths: names.iter().map(|name| folder.join(name)).collect() }))
+    }
+
+    /// The parts, one after another.
+    pub fn joined(&self) -> io::Result<impl Read> {
+        let start: Box<dyn Read> = Box::new(io::empty());
+        self.paths.iter().try_fold(start, |joined, path| {
+            Ok(Box::new(joined.chain(fs::File::open(path)?)) as Box<dyn Read>)
+        })
+    }
+
+    /// The parts that are likely to blame for a damaged stream: those that SHA256SUMS disowns,
+    /// else those that are shorter than a slice. Empty if there is no telling.
+    pub fn suspects(&self) -> Vec<&Utf8Path> {
+        let paths = || self.paths.iter().map(Utf8PathBuf::as_path);
+        let sums = super::sums::read(files::parent(&self.paths[0])).unwrap_or_default();
+        let differs = |path: &&Utf8Path| {
+            let listed = sums.get(path.file_name().unwrap_or_default());
+            listed.is_some_and(|listed| {
+                crate::types::Sha256::of_file(path).is_ok_and(|found| found != *listed)
+            })
+        };
+        let disowned: Vec<_> = paths().filter(differs).collect();
+        if !disowned.is_empty() {
+            return disowned;
+        }
+        let size = |path: &Utf8Path| path.metadata().map_or(0, |found| found.len());
+        let slice = paths().map(size).max().unwrap_or(0);
+        let last = self.paths.len() - 1;
+        paths()
+            .enumerate()
+            .filter(|(index, path)| size(path) < if *index == last { 1 } else { slice })
+            .map(|(_, path)| path)
+            .collect()
+    }
+}

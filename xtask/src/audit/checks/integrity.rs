@@ -1,0 +1,39 @@
+//! The artifact can be read to its end, holds something, and its compiled files are whole.
+
+use super::{Outcome, Subject};
+use crate::audit::finding::{Causes, error};
+use crate::audit::view::Content;
+
+pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+    if !view.damage.is_empty() {
+        let causes: Vec<&str> = view.damage.iter().map(|(_, cause)| cause.as_str()).collect();
+        let concerns = view.damage.iter().map(|(name, _)| (name, name));
+        return Ok(vec![error(
+            concerns,
+            causes.join("; "),
+            "download or pack it again, with all its parts and no others",
+        )]);
+    }
+    let mut causes = Causes::default();
+    if view.files().next().is_none() {
+        causes.error(view.root, "there is no file in it", "check what was packed");
+    }
+    let remedy = "build or copy it again; strip and patchelf are known to damage some files";
+    for (path, file) in view.files() {
+        match &file.content {
+            Content::Malformed(cause) => {
+                causes.error(path, format!("a damaged ELF file ({cause})"), remedy)
+            }
+            Content::Binary(binary) => {
+                if let Err(cause) = &binary.gpu {
+                    causes.error(path, format!("damaged GPU code ({cause})"), remedy);
+                }
+            }
+            _ if file.size == 0 && path.ends_with(".so") => {
+                causes.error(path, "an empty library", remedy)
+            }
+            _ => {}
+        }
+    }
+    Ok(causes.findings())
+}

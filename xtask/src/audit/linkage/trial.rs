@@ -1,0 +1,229 @@
+//! Judges one load: a program with its libraries, or a plug-in in some process.
+
+use super::python::Python;
+use super::world::{Bundle, SDK};
+use crate::audit::finding::demangled;
+use crate::audit::view::{file_name, folder_of, shown};
+use crate::binary::elf::Import;
+use crate::binary::loader::{Binder, Object, Process, Provider};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// `chain` runs from the program or plug-in to the file that needs it.
+    MissingLibrary {
+        name: String,
+        chain: Vec<String>,
+        ended_on: Option<String>,
+    },
+    /// A library of the run-time table that dlopen would not find.
+    Unopened {
+        name: String,
+        why: String,
+    },
+    AbsentVersion {
+        library: String,
+        version: String,
+    },
+    /// `name` is demangled, and has its version if it asks for one.
+    UndefinedSymbol {
+        name: String,
+    },
+}
+
+#[derive(Default)]
+pub struct Trial<'a> {
+    pub reached: Vec<&'a str>,
+    pub faults: Vec<(&'a str, Fault)>,
+    /// A file, and a library that the system gives it.
+    pub from_host: Vec<(&'a str, &'a str)>,
+}
+
+impl Trial<'_> {
+    /// A missing library hides the symbols that it would leave undefined, so it weighs more.
+    pub fn badness(&self) -> (usize, usize) {
+        let missing =
+            self.faults.iter().filter(|(_, fault)| matches!(fault, Fault::MissingLibrary { .. }));
+        (missing.count(), self.faults.len())
+    }
+}
+
+pub struct Judge<'a> {
+    world: &'a Bundle<'a>,
+    python: &'a Python<'a>,
+    binder: Binder<'a>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(world: &'a Bundle<'a>, python: &'a Python<'a>) -> Self {
+        Self { world, python, binder: Binder::default() }
+    }
+
+    pub fn plug_in(&mut self, library: Object<'a>, mut process: Process<'a>) -> Trial<'a> {
+        let loaded = process.open_file(library);
+        self.run(process, loaded)
+    }
+
+    /// `loaded` has just entered the process. What it opens at run time is loaded and judged too.
+    pub fn run(&mut self, mut process: Process<'a>, loaded: Vec<usize>) -> Trial<'a> {
+        let mut trial = Trial::default();
+        let is_python = process.object(loaded[0]).is_some_and(|root| self.python.loads(root));
+        let mut judged = std::collections::BTreeSet::new();
+        if loaded[0] != 0 {
+            judged.extend(process.global.iter().copied());
+        }
+        let mut pending = vec![loaded];
+        while let Some(local) = pending.pop() {
+            let scope = [&process.global[..], &local].concat();
+            let is_whole = scope
+                .iter()
+                .all(|index| !matches!(process.loaded[*index].provider, Provider::Missing(_)));
+            for index in local.into_iter().filter(|index| judged.insert(*index)) {
+                let Some(object) =
+                    process.object(index).filter(|object| !object.path.starts_with(SDK))
+                else {
+                    continue;
+                };
+                trial.reached.push(object.path);
+                note_needs(&process, index, &mut trial);
+                let absent = process.absent_versions(index);
+                for (need, library) in &absent {
+                    trial.faults.push((
+                        object.path,
+                        Fault::AbsentVersion {
+                            library: file_name(library.path).to_owned(),
+                            version: need.name.clone(),
+                        },
+                    ));
+                }
+                for import in
+                    if is_whole { self.binder.unbound(&process, index, &scope) } else { Vec::new() }
+                {
+                    let is_explained = import.version.is_some_and(|version| {
+                        absent.iter().any(|(need, _)| need.name == version.name)
+                    });
+                    if !(is_explained
+                        || self.host_defines(&process, &scope, &import)
+                        || (is_python && self.python.defines(object.path, &import)))
+                    {
+                        let version = import
+                            .version
+                            .map(|need| format!("@{}", need.name))
+                            .unwrap_or_default();
+                        trial.faults.push((
+                            object.path,
+                            Fault::UndefinedSymbol { name: demangled(import.name) + &version },
+                        ));
+                    }
+                }
+                pending.extend(self.open_run_time_libraries(&mut process, index, &mut trial));
+            }
+        }
+        trial
+    }
+
+    /// Of a host library whose symbols are unknown, anything is believed, but for names that
+    /// plainly belong to one of the bundle's own libraries.
+    fn host_defines(&self, process: &Process<'a>, scope: &[usize], import: &Import) -> bool {
+        let name = String::from_utf8_lossy(import.name);
+        let hosts = scope
+            .iter()
+            .map(|index| &process.loaded[*index])
+            .filter(|each| matches!(each.provider, Provider::Host));
+        let answers: Vec<_> = hosts
+            .map(|host| (&host.name, self.world.policy.libraries.defines(&host.name, &name)))
+            .collect();
+        if answers.iter().any(|(_, answer)| *answer == Some(true)) {
+            // glibc moved functions between its own libraries, but no other library's version is there.
+            return import.version.is_none_or(|need| need.name.starts_with("GLIBC"));
+        }
+        let unknown = answers.iter().filter(|(_, answer)| answer.is_none());
+        let is_bundles = |(prefix, word): (&str, &str)| {
+            let mut own = scope.iter().filter_map(|index| process.object(*index));
+            own.any(|object| object.elf.dynamic.defines_any_with(prefix.as_bytes()))
+                && !unknown.clone().any(|(soname, _)| soname.contains(word))
+        };
+        import.version.is_none()
+            && unknown.clone().next().is_some()
+            && !namespace(&name).is_some_and(is_bundles)
+    }
+
+    fn open_run_time_libraries(
+        &self,
+        process: &mut Process<'a>,
+        index: usize,
+        trial: &mut Trial<'a>,
+    ) -> Vec<Vec<usize>> {
+        let (view, mut opened) = (self.world.view, Vec::new());
+        let Some(caller) = process.object(index) else { return opened };
+        let strings =
+            view.file_at(caller.path).and_then(|file| file.binary()).map(|binary| &binary.strings);
+        let rules = self.world.policy.runtime.opens.iter();
+        for rule in rules.filter(|rule| rule.caller.matches(file_name(caller.path))) {
+            let named: Vec<&String> =
+                strings.into_iter().flatten().filter(|name| rule.library.matches(name)).collect();
+            let is_linked = caller.elf.dynamic.needed.iter().any(|name| rule.library.matches(name));
+            if is_linked || (named.is_empty() && !rule.always) {
+                continue;
+            }
+            let mut attempts =
+                named.iter().map(|name| process.open(index, name)).collect::<Vec<_>>().into_iter();
+            let found = attempts
+                .find(|scope| !matches!(process.loaded[scope[0]].provider, Provider::Missing(_)));
+            // When the caller builds the name at run time, any version within its reach will do.
+            let is_near = || {
+                let folders =
+                    process.folders(index).into_iter().chain([folder_of(caller.path).to_owned()]);
+                let mut paths = folders.flat_map(|folder| view.children(&folder));
+                paths.any(|path| {
+                    rule.library.matches(file_name(path))
+                        && view.file_at(path).is_some_and(|file| file.size > 0)
+                }) || self.world.declares(&rule.library)
+            };
+            if found.is_none() && !(named.is_empty() && is_near()) {
+                let name =
+                    named.last().map_or_else(|| rule.library.to_string(), ToString::to_string);
+                trial
+                    .faults
+                    .push((caller.path, Fault::Unopened { name, why: rule.why.to_string() }));
+            }
+            opened.extend(found);
+        }
+        opened
+    }
+}
+
+fn note_needs<'a>(process: &Process<'a>, index: usize, trial: &mut Trial<'a>) {
+    let Some(object) = process.object(index) else { return };
+    for (name, need) in object.elf.dynamic.needed.iter().zip(&process.loaded[index].needs) {
+        match process.loaded[*need].provider {
+            Provider::Missing(ended_on) => {
+                let mut chain: Vec<String> = process
+                    .ancestry(index)
+                    .filter_map(|each| Some(shown(process.object(each)?.path).to_owned()))
+                    .collect();
+                chain.reverse();
+                trial.faults.push((
+                    object.path,
+                    Fault::MissingLibrary {
+                        name: name.clone(),
+                        chain,
+                        ended_on: ended_on.map(str::to_owned),
+                    },
+                ));
+            }
+            Provider::File(library) if !library.path.starts_with(SDK) => {}
+            _ => trial.from_host.push((object.path, name)),
+        }
+    }
+}
+
+/// How a library's symbols start, and the word in that: `_ZN3c10` and `c10`, or `ggml_` and `ggml`.
+fn namespace(symbol: &str) -> Option<(&str, &str)> {
+    let Some(nested) = symbol.strip_prefix("_ZNK").or(symbol.strip_prefix("_ZN")) else {
+        let (word, _) = symbol.split_once('_').filter(|(word, _)| word.len() > 2)?;
+        return Some((&symbol[..=word.len()], word));
+    };
+    let digits = nested.find(|c: char| !c.is_ascii_digit())?;
+    let word = nested[digits..].get(..nested[..digits].parse().ok()?)?;
+    Some((&symbol[..symbol.len() - nested.len() + digits + word.len()], word))
+}

@@ -1,0 +1,87 @@
+//! Reads a folder, on all cores.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use camino::Utf8Path;
+use rayon::prelude::*;
+
+use super::content::HEAD;
+use super::{Container, Content, Entry, File, Kind, Tally, View};
+use crate::error::Result;
+use crate::platform;
+
+/// One file, under each of its names.
+struct Inode {
+    on_disk: PathBuf,
+    size: u64,
+    mode: u32,
+    names: Vec<String>,
+}
+
+pub fn read(folder: &Utf8Path) -> Result<View> {
+    let mut view = View::new(Container::Folder);
+    // The folder's own mode is not the bundle's: it may be anyone's temporary folder.
+    view.entries.insert(view.root.to_owned(), Entry::IMPLIED_FOLDER);
+    let (mut tally, mut inodes) = (Tally::default(), HashMap::new());
+    for found in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
+        let found = found?;
+        let metadata = fs_err::symlink_metadata(found.path())?;
+        let name = found.path().strip_prefix(folder).expect("found under the folder");
+        let parts: Vec<_> = name.iter().map(|part| part.to_string_lossy()).collect();
+        let path = format!("{}/{}", view.root, parts.join("/"));
+        if let Err(cause) = tally.add(path.len(), metadata.len()) {
+            view.damage.push((folder.to_string(), cause));
+            return Ok(view);
+        }
+        let mode = platform::mode(&metadata);
+        let kind = if metadata.is_file() {
+            let inode =
+                Inode { on_disk: found.into_path(), size: metadata.len(), mode, names: Vec::new() };
+            inodes.entry(platform::file_identity(&metadata)).or_insert(inode).names.push(path);
+            continue;
+        } else if metadata.is_symlink() {
+            Kind::Symlink(fs_err::read_link(found.path())?.to_string_lossy().into_owned())
+        } else if metadata.is_dir() {
+            Kind::Folder
+        } else {
+            Kind::Special
+        };
+        view.entries.insert(path, Entry { kind, mode: Some(mode), owner: None });
+    }
+
+    let mut with_size = HashMap::<u64, usize>::new();
+    inodes.values().for_each(|inode| *with_size.entry(inode.size).or_default() += 1);
+    let read = |inode: Inode| Ok((examine(&inode, with_size[&inode.size] > 1)?, inode));
+    let files: Vec<_> = Vec::from_iter(inodes.into_values())
+        .into_par_iter()
+        .with_max_len(16)
+        .map(read)
+        .collect::<io::Result<_>>()?;
+    for (file, inode) in files {
+        let entry = Entry { kind: Kind::File(Arc::new(file)), mode: Some(inode.mode), owner: None };
+        view.entries.extend(inode.names.into_iter().map(|name| (name, entry.clone())));
+    }
+    Ok(view)
+}
+
+fn examine(inode: &Inode, may_have_twin: bool) -> io::Result<File> {
+    let (path, mut file) = (&inode.names[0], fs_err::File::open(&inode.on_disk)?);
+    let mut head = Vec::with_capacity(HEAD as usize);
+    file.by_ref().take(HEAD).read_to_end(&mut head)?;
+    let is_binary = Content::is_binary(path, &head);
+    let content = if is_binary {
+        Content::of_binary(file.file())
+    } else {
+        Content::of_stream(path, head, &mut file)?
+    };
+    let mut crc = None;
+    if may_have_twin && (is_binary || inode.size >= File::WORTH_SHARING) {
+        let mut reader = flate2::CrcReader::new(fs_err::File::open(&inode.on_disk)?);
+        io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
+        crc = Some(reader.crc().sum());
+    }
+    Ok(File { size: inode.size, crc, content })
+}

@@ -1,0 +1,211 @@
+//! A read-only picture of a folder, archive or package: names, modes, and what each file turned
+//! out to be. No member is ever written under its own name.
+
+mod archive;
+mod content;
+mod folder;
+mod paths;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use camino::Utf8Path;
+
+pub use self::content::{Binary, Content};
+pub use self::paths::{file_name, folder_of, shown, unmounted};
+use crate::archive::{deb, parts};
+use crate::error::{Error, Result};
+
+pub const MOST_ENTRIES: usize = 1_000_000;
+pub const MOST_BYTES: u64 = 128 << 30;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Container {
+    Folder,
+    Tar,
+    Zip,
+    Deb,
+}
+
+pub struct View {
+    pub container: Container,
+    /// By absolute path. A package's files are where they get installed; anything else lies under
+    /// `root`, a place that no path in a file can name.
+    pub entries: BTreeMap<String, Entry>,
+    pub root: &'static str,
+    /// Names as the archive states them, and what is wrong with each.
+    pub odd_members: Vec<(String, Oddity)>,
+    /// Files that keep it from being read to the end, and why.
+    pub damage: Vec<(String, String)>,
+    /// The files that it was read from, and their sizes.
+    pub stored_as: Vec<(String, u64)>,
+    control: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Oddity {
+    Escapes,
+    Repeated,
+    BelowNonFolder,
+    LinksToNothing,
+    Dotted,
+    SeveralTops,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub kind: Kind,
+    /// `None` where the container has not recorded it.
+    pub mode: Option<u32>,
+    pub owner: Option<(u64, u64)>,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    Folder,
+    /// Hard links share one.
+    File(Arc<File>),
+    Symlink(String),
+    Special,
+}
+
+pub struct File {
+    pub size: u64,
+    /// Known at least where another file has the same size.
+    pub crc: Option<u32>,
+    pub content: Content,
+}
+
+impl View {
+    pub fn open(path: &Utf8Path) -> Result<Self> {
+        let name = path.file_name().unwrap_or_default();
+        if fs_err::metadata(path)?.is_dir() {
+            return folder::read(path);
+        }
+        if !path.is_file() {
+            return Err(Error::cannot_run(format!("{path} is a device or a pipe"))
+                .help("save it to a file first"));
+        }
+        if let Some(base) = parts::base_of(name) {
+            return archive::read_parts(crate::files::parent(path), base);
+        }
+        let mut head = Vec::new();
+        fs_err::File::open(path)?.take(512).read_to_end(&mut head)?;
+        let named_so =
+            |endings: &[&str]| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
+        let container = match head[..] {
+            _ if head.starts_with(deb::MAGIC) => Container::Deb,
+            [b'P', b'K', ..] => Container::Zip,
+            [0x1f, 0x8b, ..] | [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+                Container::Tar
+            }
+            // One that only has the name is a damaged archive, such as a saved error page.
+            _ if head.get(257..262) == Some(b"ustar")
+                || named_so(&[".tar", "gz", "xz", ".zst", ".zip", ".whl", ".deb"]) =>
+            {
+                Container::Tar
+            }
+            _ => {
+                return Err(Error::cannot_run(format!("{path} is not an archive"))
+                    .help("name a folder, a .tar.gz, .tar.xz, .zip, .partcount or .deb"));
+            }
+        };
+        archive::read(path, container)
+    }
+
+    fn new(container: Container) -> Self {
+        Self {
+            container,
+            entries: BTreeMap::new(),
+            root: if container == Container::Deb { "" } else { paths::MOUNT },
+            odd_members: Vec::new(),
+            damage: Vec::new(),
+            stored_as: Vec::new(),
+            control: String::new(),
+        }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&str, &File)> {
+        self.entries.iter().filter_map(|(path, entry)| Some((path.as_str(), entry.file()?)))
+    }
+
+    /// The programs and libraries that parsed, for whichever CPU.
+    pub fn binaries(&self) -> impl Iterator<Item = (&str, &Binary)> {
+        self.files().filter_map(|(path, file)| Some((path, file.binary()?)))
+    }
+
+    /// A field of a package's control file, on one line.
+    pub fn control_field(&self, name: &str) -> Option<String> {
+        let starts = |line: &str| {
+            line.split_once(':').is_some_and(|field| field.0.eq_ignore_ascii_case(name))
+        };
+        let mut lines = self.control.lines().skip_while(|line| !starts(line));
+        let first = lines.next()?[name.len() + 1..].trim().to_owned();
+        Some(
+            lines
+                .take_while(|line| line.starts_with([' ', '\t']))
+                .fold(first, |all, line| all + line),
+        )
+    }
+}
+
+impl Entry {
+    const IMPLIED_FOLDER: Self = Self { kind: Kind::Folder, mode: None, owner: None };
+
+    pub fn file(&self) -> Option<&File> {
+        match &self.kind {
+            Kind::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// Unless its mode is known to forbid it.
+    pub fn may_run(&self) -> bool {
+        self.mode.is_none_or(|mode| mode & 0o111 != 0)
+    }
+}
+
+impl File {
+    /// Smaller files are not compared with each other.
+    pub const WORTH_SHARING: u64 = 256 << 10;
+
+    pub fn binary(&self) -> Option<&Binary> {
+        match &self.content {
+            Content::Binary(binary) => Some(binary),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.content {
+            Content::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+/// Counts what has been seen against the limits.
+#[derive(Default)]
+struct Tally {
+    entries: usize,
+    bytes: u64,
+    name_bytes: usize,
+}
+
+impl Tally {
+    fn add(&mut self, name_bytes: usize, size: u64) -> Result<(), String> {
+        self.entries += 1;
+        self.bytes = self.bytes.saturating_add(size);
+        self.name_bytes += name_bytes;
+        if self.entries > MOST_ENTRIES || self.name_bytes > MOST_ENTRIES * 256 {
+            Err(format!(
+                "it passes the limit of {MOST_ENTRIES} entries, or of 256 bytes of name for each"
+            ))
+        } else if self.bytes > MOST_BYTES {
+            Err(format!("it passes the limit of {} GiB unpacked", MOST_BYTES >> 30))
+        } else {
+            Ok(())
+        }
+    }
+}

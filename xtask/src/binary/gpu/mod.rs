@@ -1,0 +1,47 @@
+//! AMD GPU code inside a host file: fat binaries, and references to kernel packs.
+
+mod fatbin;
+mod kpack;
+mod target;
+
+use std::collections::BTreeMap;
+
+pub use self::fatbin::CodeObject;
+pub use self::kpack::ISA_PLACEHOLDER;
+pub use self::target::{Device, TargetId};
+use super::elf::{Elf, Sections};
+use super::{Bytes, Malformed};
+
+#[derive(Debug, Default)]
+pub struct GpuCode {
+    /// Each source file has a fat binary of its own. This counts those with the same code objects.
+    pub fat_binaries: BTreeMap<Vec<CodeObject>, usize>,
+    /// For each reference to a kernel pack, the paths that it tries, from the file's folder.
+    pub kernel_packs: Vec<Vec<String>>,
+}
+
+impl GpuCode {
+    pub fn read(bytes: Bytes, elf: &Elf, sections: Option<&Sections>) -> Result<Self, Malformed> {
+        let mut code = Self::default();
+        let mut count = |objects| *code.fat_binaries.entry(objects).or_default() += 1;
+        match sections {
+            Some(sections) => {
+                if let Some(section) = sections.get(".hip_fatbin")? {
+                    fatbin::in_section(section, &mut count)?;
+                }
+                if let Some(section) = sections.get(".rocm_kpack_ref")? {
+                    code.kernel_packs = kpack::references(section)?;
+                }
+            }
+            None if elf.dynamic.imports_any(&["__hipRegisterFatBinary"]) => {
+                fatbin::in_file(bytes, &mut count)?
+            }
+            None => {}
+        }
+        Ok(code)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fat_binaries.is_empty() && self.kernel_packs.is_empty()
+    }
+}

@@ -1,0 +1,6 @@
+mod bad_input;
+mod files;
+mod gpu;
+mod linking;
+mod loader;
+mod python;
