@@ -32,6 +32,7 @@ impl Scratch {
         Self::new_in(parent(destination))
     }
 
+    #[cfg(test)]
     pub fn in_temp() -> Result<Self> {
         Self::new_in(&utf8(std::env::temp_dir())?)
     }

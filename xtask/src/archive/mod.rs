@@ -1,10 +1,13 @@
 //! Archives: deterministic writers, one reader for every format, and SHA256SUMS.
 
+mod content;
 pub mod deb;
 mod format;
 mod gzip;
 pub mod parts;
 pub mod read;
+mod space;
+mod split;
 pub mod sums;
 mod tar;
 mod tree;
@@ -18,11 +21,12 @@ use camino::Utf8Path;
 use fs_err as fs;
 use jiff::Timestamp;
 
+pub use self::content::Content;
 pub use self::format::Format;
 pub use self::tree::{Node, Tree};
 pub use self::unpack::unpack;
 use crate::error::Result;
-use crate::types::{HashingWriter, Sha256};
+use crate::types::{HashingWriter, Sha256, Size};
 
 /// The time of files that have none of their own: 2000-01-01. Zip cannot hold, and lintian
 /// rejects, times near zero.
@@ -41,30 +45,50 @@ impl Written {
     }
 }
 
-/// Writes `tree` to `path`. The bytes depend on the tree and on `time`, and on nothing else.
-pub fn write(tree: &Tree, format: Format, time: Timestamp, path: &Utf8Path) -> Result<Written> {
+/// An archive, and if it was split, its parts and then their count, by name.
+pub struct Packed {
+    pub whole: Written,
+    pub pieces: Vec<(String, Written)>,
+}
+
+/// Writes `tree` into `folder` as `name`, in parts if it passes `split`. The bytes depend on the
+/// tree and on `time`, and on nothing else.
+pub fn pack(
+    tree: &Tree,
+    time: Timestamp,
+    folder: &Utf8Path,
+    name: &str,
+    split: Option<Size>,
+) -> Result<Packed> {
+    space::require(tree, folder, name)?;
+    match split {
+        Some(limit) => split::write(tree, time, folder, name, limit),
+        None => Ok(Packed {
+            whole: write(tree, Format::of(name)?, time, &folder.join(name))?,
+            pieces: Vec::new(),
+        }),
+    }
+}
+
+fn write(tree: &Tree, format: Format, time: Timestamp, path: &Utf8Path) -> Result<Written> {
     let mut file = BufWriter::with_capacity(1 << 18, fs::File::create(path)?);
     let written = match format {
-        Format::Zip => {
-            zip::write(tree, time, &mut file)?;
-            file.flush()?;
-            Written::of_file(path)?
-        }
-        Format::TarGz | Format::TarXz => {
-            let mut hashed = HashingWriter::new(&mut file);
-            match format {
-                Format::TarGz => {
-                    tar::write(tree, "", time, gzip::Encoder::new(&mut hashed)?)?.finish()?
-                }
-                _ => write_tar_xz(tree, "", time, &mut hashed)?,
-            }
-            let (sha256, size) = hashed.finish();
-            file.flush()?;
-            Written { sha256, size }
-        }
+        Format::Zip => zip::write(tree, time, &mut file).map(|()| None)?,
+        _ => Some(write_tar(tree, format, time, &mut file)?),
     };
+    file.flush()?;
     file.get_ref().sync_all()?;
-    Ok(written)
+    written.map_or_else(|| Written::of_file(path), Ok)
+}
+
+fn write_tar(tree: &Tree, format: Format, time: Timestamp, out: impl Write) -> Result<Written> {
+    let mut hashed = HashingWriter::new(out);
+    match format {
+        Format::TarGz => tar::write(tree, "", time, gzip::Encoder::new(&mut hashed)?)?.finish()?,
+        _ => write_tar_xz(tree, "", time, &mut hashed)?,
+    }
+    let (sha256, size) = hashed.finish();
+    Ok(Written { sha256, size })
 }
 
 /// Streams `tree` as a tar.xz whose member names start with `prefix`.

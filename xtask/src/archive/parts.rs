@@ -8,10 +8,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 use regex::Regex;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
+use crate::types::Size;
 
-const MOST_PARTS: usize = 99;
+pub const MOST_PARTS: usize = 99;
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?<base>.+)\.(partcount|part[0-9]+(-of-[0-9]+)?\.tar\.gz)$")
@@ -33,10 +34,37 @@ pub fn base_of(name: &str) -> Option<&str> {
     Some(NAME.captures(name)?.name("base")?.as_str())
 }
 
+/// Refuses a split that Lemonade could not join.
+pub fn check(name: &str, size: Size) -> Result<()> {
+    if super::Format::of(name)? != super::Format::TarGz {
+        return Err(Error::cannot_run(format!("{name} cannot be split")).help("only a .tar.gz can"));
+    }
+    if size.0 == 0 {
+        return Err(
+            Error::cannot_run("a part cannot have size 0").help("give a size such as 1900MiB")
+        );
+    }
+    Ok(())
+}
+
+/// An archive's name without its extension.
+pub fn base_for(name: &str) -> &str {
+    let lower = name.to_ascii_lowercase();
+    &name[..lower.strip_suffix(".tar.gz").or(lower.strip_suffix(".tgz")).unwrap_or(&lower).len()]
+}
+
+pub fn counter_name(base: &str) -> String {
+    format!("{base}.partcount")
+}
+
+pub fn part_name(base: &str, number: usize, count: usize) -> String {
+    format!("{base}.part{number:02}-of-{count:02}.tar.gz")
+}
+
 impl Parts {
     /// Finds the whole set in `folder`, or all that keeps it from being whole.
     pub fn find(folder: &Utf8Path, base: &str) -> Result<Result<Self, Vec<Flaw>>> {
-        let counter = format!("{base}.partcount");
+        let counter = counter_name(base);
         let flaw = |name: &str, cause: &str| Flaw {
             name: name.to_owned(),
             cause: format!("{name} {cause}"),
@@ -60,9 +88,7 @@ impl Parts {
             )]));
         };
 
-        let names: Vec<String> = (1..=count)
-            .map(|number| format!("{base}.part{number:02}-of-{count:02}.tar.gz"))
-            .collect();
+        let names: Vec<String> = (1..=count).map(|number| part_name(base, number, count)).collect();
         let mut strays = files::list(folder)?;
         strays.retain(|name| {
             base_of(name) == Some(base) && *name != counter && !names.contains(name)

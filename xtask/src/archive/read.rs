@@ -43,7 +43,14 @@ pub enum Kind {
 
 pub type Visitor<'a> = &'a mut dyn FnMut(Member, &mut dyn Read) -> io::Result<()>;
 
+/// `path` may be the .partcount of a split archive.
 pub fn members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
+    if let Some(base) = path.file_name().and_then(|name| name.strip_suffix(".partcount")) {
+        let found = super::parts::Parts::find(crate::files::parent(path), base)
+            .map_err(|error| io::Error::other(error.to_string()))?;
+        let parts = found.map_err(|flaws| io::Error::other(flaws[0].cause.clone()))?;
+        return tar_members(parts.joined()?, visit);
+    }
     let mut file = BufReader::with_capacity(BUFFER, fs::File::open(path)?);
     if file.fill_buf()?.starts_with(b"PK") {
         zip_members(file, visit)

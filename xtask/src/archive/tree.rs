@@ -1,11 +1,11 @@
 //! What goes into an archive: sorted names, and nothing of the machine that they came from.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 
+use super::Content;
 use crate::error::{Error, Result};
 use crate::{files, platform};
 
@@ -20,12 +20,6 @@ pub enum Node {
     Folder,
     File { content: Content, executable: bool },
     Symlink { target: String },
-}
-
-#[derive(Debug, Clone)]
-pub enum Content {
-    OnDisk { path: Utf8PathBuf, size: u64 },
-    InMemory(Vec<u8>),
 }
 
 impl Tree {
@@ -54,6 +48,9 @@ impl Tree {
 
     /// The same tree, moved into the folder `top`.
     pub fn under(&self, top: &str) -> Self {
+        if top.is_empty() {
+            return self.clone();
+        }
         let mut moved = Self::default();
         moved.insert(top, Node::Folder);
         moved
@@ -87,7 +84,8 @@ impl Node {
         } else if metadata.is_symlink() {
             Ok(Self::Symlink { target: files::utf8(fs::read_link(path)?)?.into_string() })
         } else if metadata.is_file() {
-            let content = Content::OnDisk { path: path.to_owned(), size: metadata.len() };
+            let content =
+                Content::OnDisk { path: path.to_owned(), size: metadata.len(), edits: Vec::new() };
             Ok(Self::File { content, executable: platform::mode(&metadata) & 0o100 != 0 })
         } else {
             Err(Error::cannot_run(format!("{path} is a device, socket or pipe"))
@@ -99,6 +97,21 @@ impl Node {
         Self::File { content: Content::InMemory(bytes.into()), executable: false }
     }
 
+    pub fn not_executable(self) -> Self {
+        match self {
+            Self::File { content, .. } => Self::File { content, executable: false },
+            other => other,
+        }
+    }
+
+    /// A file on disk, with these bytes written over it as it is packed.
+    pub fn edited(mut self, new: Vec<(u64, Vec<u8>)>) -> Self {
+        if let Self::File { content: Content::OnDisk { edits, .. }, .. } = &mut self {
+            edits.extend(new);
+        }
+        self
+    }
+
     /// Of the mode on disk, only whether the owner may execute survives.
     pub fn mode(&self) -> u32 {
         match self {
@@ -106,63 +119,5 @@ impl Node {
             Self::File { .. } => 0o644,
             Self::Symlink { .. } => 0o777,
         }
-    }
-}
-
-impl Content {
-    pub fn size(&self) -> u64 {
-        match self {
-            Self::OnDisk { size, .. } => *size,
-            Self::InMemory(bytes) => bytes.len() as u64,
-        }
-    }
-
-    pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
-        Ok(match self {
-            Self::OnDisk { path, size } => {
-                Box::new(Unchanged { file: fs::File::open(path)?, left: *size })
-            }
-            Self::InMemory(bytes) => Box::new(bytes.as_slice()),
-        })
-    }
-}
-
-/// Fails when a file is not the size that its header already states, which would corrupt a tar.
-struct Unchanged {
-    file: fs::File,
-    left: u64,
-}
-
-impl Read for Unchanged {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
-        let ended_early = count == 0 && self.left > 0 && !buffer.is_empty();
-        match self.left.checked_sub(count as u64) {
-            Some(left) if !ended_early => self.left = left,
-            _ => {
-                return Err(io::Error::other(format!(
-                    "{} changed while it was packed",
-                    self.file.path().display()
-                )));
-            }
-        }
-        Ok(count)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_that_changes_size_is_an_error() {
-        let scratch = files::Scratch::in_temp().unwrap();
-        let path = scratch.path().join("log");
-        fs::write(&path, "four").unwrap();
-        let read = |size| {
-            io::copy(&mut Content::OnDisk { path: path.clone(), size }.open()?, &mut io::sink())
-        };
-        assert_eq!(read(4).unwrap(), 4);
-        assert!(read(3).is_err() && read(5).is_err());
     }
 }

@@ -49,6 +49,11 @@ impl<'a> Bytes<'a> {
         self.len
     }
 
+    /// Where it starts in the file.
+    pub fn position(&self) -> u64 {
+        self.start
+    }
+
     /// All from `offset` on.
     pub fn from(&self, offset: u64) -> Self {
         let skipped = offset.min(self.len);

@@ -34,6 +34,14 @@ pub fn clean(
     set("LC_ALL", &LOCALE);
     set("TZ", &"UTC");
     set("CMAKE", &toolchain.programs["cmake"]);
+    if let Some(sdk) = &toolchain.sdk {
+        set("HIP_PLATFORM", &"amd");
+        // In a root of its own there is no other ROCm to be confused with.
+        if sdk.jail.is_none() {
+            set("ROCM_PATH", &sdk.root);
+            set("HIP_PATH", &sdk.root);
+        }
+    }
     set("NUM_JOBS", &parallel);
     // Else git would describe whichever repository the cache happens to lie in.
     set("GIT_CEILING_DIRECTORIES", &tree);

@@ -45,6 +45,7 @@ pub fn build(
     parallel: usize,
 ) -> Result<Built> {
     let pinned = &release.source;
+    // The ISAs are not in it, so that all families share one tree and its host code.
     let key = Sha256::key(&(
         pinned.commit,
         &pinned.from,
@@ -69,10 +70,13 @@ pub fn build(
     ui::step("Building", format!("{} {}", job.id, release.tag));
     let request = settings::request(job, toolchain, tree)?;
     let environment = environment::clean(toolchain, tree, cache, parallel)?;
-    let command = Command::new(exec::own_executable()?)
-        .arg(child::COMMAND)
-        .only_env(environment)
-        .folder(tree);
+    let compiler_cache = Utf8PathBuf::from(&environment["CCACHE_DIR"]);
+    fs::create_dir_all(&compiler_cache)?;
+    let tool = exec::own_executable()?;
+    let seen = if toolchain.is_in_root() { Utf8Path::new("/run/crossdock") } else { &tool };
+    let command = Command::new(seen).arg(child::COMMAND).only_env(environment).folder(tree);
+    let command = toolchain
+        .enter(command, &[(tree, tree), (&compiler_cache, &compiler_cache), (&tool, seen)])?;
     run(command, request, job, tree)?;
     Ok(Built { source, binaries: tree.join(settings::BINARIES), date, _tree: entry })
 }

@@ -43,6 +43,24 @@ pub fn request(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> Result<Requ
     ];
     let mut defines: BTreeMap<String, String> =
         own.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    if let Some(sdk) = &toolchain.sdk {
+        let isas = Vec::from_iter(job.isas.iter().map(|isa| &**isa)).join(";");
+        let flags = shlex::try_join(sdk.compiler_flags().iter().map(String::as_str))
+            .map_err(crate::error::Error::cannot_run)?;
+        let root = sdk.seen(&sdk.root).into_string();
+        let for_hip = [
+            ("CMAKE_HIP_COMPILER", sdk.llvm_tool("clang++").into_string()),
+            ("CMAKE_HIP_COMPILER_LAUNCHER", launcher.to_owned()),
+            // Else CMake asks whichever hipconfig and rocm_agent_enumerator are on PATH.
+            ("CMAKE_HIP_COMPILER_ROCM_ROOT", root.clone()),
+            ("CMAKE_HIP_PLATFORM", "amd".to_owned()),
+            ("CMAKE_HIP_ARCHITECTURES", isas.clone()),
+            ("GPU_TARGETS", isas),
+            ("CMAKE_HIP_FLAGS", flags),
+            ("CMAKE_PREFIX_PATH", root),
+        ];
+        defines.extend(for_hip.map(|(name, value)| (name.to_owned(), value)));
+    }
     defines.extend(job.cmake.iter().map(|(name, value)| (name.to_string(), value.clone())));
     Ok(Request {
         tree: tree.to_owned(),

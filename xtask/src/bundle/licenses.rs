@@ -3,13 +3,33 @@
 use camino::Utf8Path;
 
 use crate::error::{Error, Result};
+use crate::manifest::Component;
 use crate::recipe::License;
+use crate::toolchain::rocm::VendorLicense;
 
 #[derive(Debug, Clone)]
 pub struct Notice {
     pub component: String,
-    pub spdx: String,
+    pub version: Option<String>,
+    pub spdx: Option<String>,
     pub text: String,
+}
+
+impl Notice {
+    pub fn component(&self) -> Component {
+        Component {
+            name: self.component.clone(),
+            version: self.version.clone(),
+            license: self.spdx.clone(),
+            purl: None,
+        }
+    }
+}
+
+impl From<VendorLicense> for Notice {
+    fn from(VendorLicense { component, version, text }: VendorLicense) -> Self {
+        Self { component, version: Some(version), spdx: None, text }
+    }
 }
 
 pub fn collect(licenses: &[License], source: &Utf8Path) -> Result<Vec<Notice>> {
@@ -32,7 +52,8 @@ pub fn collect(licenses: &[License], source: &Utf8Path) -> Result<Vec<Notice>> {
         }
         notices.push(Notice {
             component: license.component.to_string(),
-            spdx: license.spdx.to_string(),
+            version: None,
+            spdx: Some(license.spdx.to_string()),
             text,
         });
     }

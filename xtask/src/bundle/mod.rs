@@ -1,19 +1,22 @@
-//! Chooses what to ship: the programs, their plug-ins, every library that those link, and licences.
+//! Chooses what to ship: the programs, their plug-ins, every library and kernel that those need,
+//! and licences.
 
 mod closure;
+mod gpu_data;
 mod licenses;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
 use self::closure::Closure;
 pub use self::licenses::Notice;
 use crate::archive::{Node, Tree};
-use crate::binary::elf::VersionNeed;
+use crate::binary::elf::{Elf, VersionNeed};
 use crate::build::Built;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::Command;
 use crate::plan::Job;
 use crate::recipe::Policy;
@@ -21,7 +24,7 @@ use crate::toolchain::Toolchain;
 use crate::{platform, ui};
 
 pub struct Bundle {
-    /// Programs and libraries. Each package format has its own place for the licences.
+    /// All but the licences, for which each package format has its own place.
     pub files: Tree,
     pub notices: Vec<Notice>,
     pub host_needs: HostNeeds,
@@ -31,8 +34,10 @@ pub struct Bundle {
 /// What the bundle takes from the system that it lands on.
 #[derive(Debug, Default)]
 pub struct HostNeeds {
-    pub libraries: std::collections::BTreeSet<String>,
+    pub libraries: BTreeSet<String>,
     pub versions: Vec<VersionNeed>,
+    /// From the system's ROCm: each soname, and that library in the SDK.
+    pub from_sdk: BTreeMap<String, Utf8PathBuf>,
 }
 
 /// Stripped copies are written to `staging`, which must outlive the bundle.
@@ -44,22 +49,55 @@ pub fn assemble(
     staging: &Utf8Path,
 ) -> Result<Bundle> {
     ui::step("Bundling", &job.id);
-    let closure = Closure::of(&job.bundle, &built.binaries, &policy.libraries)?;
+    let sdk = toolchain.sdk.as_ref();
+    let mut closure = Closure::of(&job.bundle, &built.binaries, sdk, policy)?;
+    let mut notices = licenses::collect(&job.bundle.licenses, &built.source)?;
+    let folder = Utf8Path::new(job.bundle.folder.as_deref().unwrap_or_default());
     let mut files = Tree::default();
-    for name in &closure.files {
+
+    for (name, path) in &closure.built {
         let stripped = staging.join(name);
-        Command::new(toolchain.gnu("strip"))
+        let strip = Command::new(toolchain.gnu("strip"))
             .args(["--strip-unneeded", "--remove-section=.comment", "-o", stripped.as_str()])
-            .arg(built.binaries.join(name))
+            .arg(built.binaries.join(name));
+        toolchain
+            .enter(strip, &[(staging, staging), (crate::files::parent(path), &built.binaries)])?
             .run(Duration::MAX)?;
         // Debian policy: shared libraries are not executable.
         let is_program = job.bundle.programs.iter().any(|program| **program == **name);
         platform::set_mode(&stripped, if is_program { 0o755 } else { 0o644 })?;
-        files.insert(name, Node::on_disk(&stripped)?);
+        files.insert(
+            folder.join(name),
+            if sdk.is_some() { relocated(&stripped)? } else { Node::on_disk(&stripped)? },
+        );
+    }
+    if let Some(sdk) = sdk.filter(|_| job.carries_rocm()) {
+        for (name, path) in &closure.vendor {
+            files.insert(folder.join(name), relocated(path)?.not_executable());
+            gpu_data::add(&mut files, folder, path, &job.isas, policy)?;
+        }
+        let licenses = sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()))?;
+        notices.extend(licenses.into_iter().map(Notice::from));
+    } else {
+        closure.host_needs.from_sdk = closure.vendor_by_name();
+        closure.links.retain(|_, real| !closure.vendor.contains_key(real));
     }
     for (name, target) in closure.links {
-        files.insert(name, Node::Symlink { target });
+        files.insert(folder.join(name), Node::Symlink { target });
     }
-    let notices = licenses::collect(&job.bundle.licenses, &built.source)?;
     Ok(Bundle { files, notices, host_needs: closure.host_needs, date: built.date })
+}
+
+/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which
+/// have no search path, and wins over the LD_LIBRARY_PATH that Lemonade sets.
+fn relocated(path: &Utf8Path) -> Result<Node> {
+    let dynamic = Elf::open(path)?.dynamic;
+    if dynamic.search_path().next().is_none() {
+        return Node::on_disk(path);
+    }
+    let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
+        Error::fault(format!("the search path of {path} is too short to be replaced"))
+            .help("use an SDK whose libraries have none, or one from $ORIGIN")
+    })?;
+    Ok(Node::on_disk(path)?.edited(edits))
 }

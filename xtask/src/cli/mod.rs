@@ -7,6 +7,7 @@ mod options;
 mod pack;
 mod plan;
 mod release;
+mod resolve;
 mod smoke;
 mod test;
 mod verify;
@@ -46,6 +47,7 @@ enum Command {
     Smoke(smoke::Args),
     Pack(pack::Args),
     Verify(verify::Args),
+    Resolve(resolve::Args),
     Test(test::Args),
     #[command(name = build::child::COMMAND, hide = true)]
     RunCmake {
@@ -83,6 +85,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Smoke(args) => args.run(),
         Command::Pack(args) => args.run(),
         Command::Verify(args) => args.run(),
+        Command::Resolve(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::RunCmake { request } => build::child::run(&request),
     }

@@ -5,6 +5,7 @@ use camino::Utf8PathBuf;
 use crate::error::Result;
 use crate::plan::{self, Plan, Request};
 use crate::recipe::{Folder, Policy};
+use crate::types::{Name, Os, Version};
 
 #[derive(clap::Args)]
 pub struct Recipes {
@@ -39,6 +40,15 @@ pub struct Selection {
     /// Only the job with this ID
     #[arg(long, value_name = "JOB")]
     only: Option<String>,
+    /// Only the jobs for this system
+    #[arg(long, ignore_case = true)]
+    os: Option<Os>,
+    /// Only the jobs for this pinned ROCm version
+    #[arg(long, value_name = "X.Y")]
+    rocm: Option<Version>,
+    /// An installed ROCm of the pinned version, to use in place of the pin's download
+    #[arg(long, value_name = "DIR")]
+    pub rocm_path: Option<Utf8PathBuf>,
 }
 
 pub struct Planned {
@@ -48,11 +58,23 @@ pub struct Planned {
 }
 
 impl Selection {
-    pub fn plan(self, names: Vec<String>) -> Result<Planned> {
+    pub fn plan(&self, names: Vec<String>) -> Result<Planned> {
+        self.plan_as(names, None)
+    }
+
+    pub fn plan_as(&self, names: Vec<String>, tag: Option<Name>) -> Result<Planned> {
         let recipes = self.pins.recipes.folder()?;
         let policy = recipes.policy()?;
-        let request =
-            Request { recipes: names, pins: self.pins.name, gpus: self.gpus, only: self.only };
+        let request = Request {
+            recipes: names,
+            pins: self.pins.name.clone(),
+            gpus: self.gpus.clone(),
+            os: self.os,
+            rocm: self.rocm.clone(),
+            uses_installed_sdk: self.rocm_path.is_some(),
+            tag,
+            only: self.only.clone(),
+        };
         Ok(Planned { plan: plan::plan(&recipes, &policy, &request)?, recipes, policy })
     }
 }

@@ -4,8 +4,9 @@ use camino::Utf8PathBuf;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::archive::{self, Format, Tree, sums};
+use crate::archive::{self, Format, Tree, parts, sums};
 use crate::error::{Error, Result};
+use crate::types::Size;
 use crate::{files, ui};
 
 /// Write a folder as a deterministic archive, with SHA256SUMS beside it
@@ -20,6 +21,9 @@ pub struct Args {
     /// The archive to write: .tar.gz, .tar.xz or .zip
     #[arg(long, value_name = "FILE")]
     out: Utf8PathBuf,
+    /// Cut a larger .tar.gz into parts of this size, as Lemonade joins them
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "1900MiB")]
+    split: Option<Size>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -28,7 +32,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let name = self.out.file_name().unwrap_or_default();
-        let format = Format::of(name)?;
+        Format::of(name)?;
+        self.split.map(|size| parts::check(name, size)).transpose()?;
         if name.contains(|c: char| c.is_control() || c == '\\') {
             return Err(Error::cannot_run(format!("{name:?} cannot be listed in {}", sums::FILE))
                 .help("choose a plainer name"));
@@ -56,15 +61,41 @@ impl Args {
         let mut listed =
             if beside.join(sums::FILE).exists() { sums::read(&beside)? } else { sums::Sums::new() };
         let (tree, date) = (Tree::scan(&folder)?.under(top), date()?);
-        let written = files::replace(&self.out, |new| archive::write(&tree, format, date, new))?;
-        listed.insert(name.to_owned(), written.sha256);
+        let scratch = files::Scratch::new_in(&beside)?;
+        let packed = archive::pack(&tree, date, scratch.path(), name, self.split)?;
+        let written = if packed.pieces.is_empty() {
+            vec![(name.to_owned(), packed.whole)]
+        } else {
+            packed.pieces
+        };
+
+        // A stale count would hide a single file from Lemonade, and a stale part would spoil a join.
+        let base = (Format::of(name)? == Format::TarGz).then(|| parts::base_for(name));
+        let is_earlier =
+            |other: &str| other == name || (base.is_some() && parts::base_of(other) == base);
+        listed.retain(|other, _| !is_earlier(other));
+        for stale in files::list(&beside)?
+            .iter()
+            .filter(|other| is_earlier(other) && !(*other == name && written.len() == 1))
+        {
+            fs_err::remove_file(beside.join(stale))?;
+        }
+        for (name, file) in &written {
+            fs_err::rename(scratch.path().join(name), beside.join(name))?;
+            listed.insert(name.clone(), file.sha256);
+        }
         sums::write(&beside, &listed)?;
         if self.json {
+            let files = written.iter().map(
+                |(name, file)| json!({ "name": name, "size": file.size, "sha256": file.sha256 }),
+            );
             ui::json(
-                &json!({ "files": [{ "name": name, "size": written.size, "sha256": written.sha256 }] }),
+                &json!({ "files": Vec::from_iter(files), "size": packed.whole.size, "sha256": packed.whole.sha256 }),
             );
         } else {
-            ui::out(format!("{}  {}", written.sha256, self.out));
+            written.iter().for_each(|(name, file)| {
+                ui::out(format!("{}  {}", file.sha256, self.out.with_file_name(name)))
+            });
         }
         Ok(())
     }

@@ -14,6 +14,9 @@ pub struct Args {
     names: Vec<String>,
     #[command(flatten)]
     selection: Selection,
+    /// Name everything after this tag, and not after the pin's
+    #[arg(long)]
+    tag: Option<crate::types::Name>,
     /// Print the whole plan as JSON
     #[arg(long)]
     json: bool,
@@ -24,7 +27,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let plan = self.selection.plan(self.names)?.plan;
+        let plan = self.selection.plan_as(self.names, self.tag)?.plan;
         if self.json {
             ui::json(&plan);
         } else if self.matrix {

@@ -47,6 +47,7 @@ impl Args {
             recipes: &recipes,
             policy: &policy,
             cache: &Cache::from_env()?,
+            rocm_path: self.selection.rocm_path.as_deref(),
             parallel: rayon::current_num_threads(),
         };
         let mut sealed = Vec::new();

@@ -1,14 +1,15 @@
 use camino::Utf8PathBuf;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::options::Recipes;
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::manifest::Status;
-use crate::plan::Release;
+use crate::plan::{Job, Release, Rocm, SdkSource};
+use crate::recipe::Policy;
 use crate::smoke::{self, Surroundings};
-use crate::toolchain::{self, host};
+use crate::toolchain::host;
+use crate::toolchain::rocm::{self, Sdk};
 use crate::ui;
 
 /// Run the archives of a release folder on real work
@@ -16,6 +17,15 @@ use crate::ui;
 #[command(after_help = "Example: crossdock smoke dist/whisper-adreno/v1.8.5")]
 pub struct Args {
     path: Utf8PathBuf,
+    /// Run on this machine's GPU, and fail if the work falls back to the CPU
+    #[arg(long)]
+    on_device: bool,
+    /// Only the archive of this job
+    #[arg(long, value_name = "JOB")]
+    only: Option<String>,
+    /// The ROCm for an archive that has none inside [default: on a device, ROCM_PATH or the usual places]
+    #[arg(long, value_name = "DIR")]
+    rocm_path: Option<Utf8PathBuf>,
     #[command(flatten)]
     recipes: Recipes,
     /// Install missing tools with apt, through sudo unless you are root
@@ -29,42 +39,74 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let manifest = super::verify::sound_manifest(&self.path)?;
-        let release = Release::deserialize(&manifest.plan).map_err(|error| {
-            Error::cannot_run(format!("the manifest's plan: {error}")).help("upgrade crossdock")
-        })?;
-        let tools = release
-            .jobs
-            .iter()
-            .flat_map(|job| smoke::tools(job).chain(toolchain::sysroot_tool(job)))
-            .collect();
-        host::require(&tools, &self.recipes.folder()?.policy()?.packages, self.install_tools)?;
-
-        let cache = Cache::from_env()?;
+        let (policy, cache) = (self.recipes.folder()?.policy()?, Cache::from_env()?);
         let mut results = Vec::new();
-        for job in &release.jobs {
-            let sysroot = toolchain::sysroot(job, &cache)?;
-            let around =
-                Surroundings { sysroot: sysroot.as_deref(), source: None, scratch: cache.root() };
+        for job in self.jobs(Release::of(&manifest)?.jobs)? {
+            let asset = manifest.assets.iter().find(|asset| asset.file.name == job.archive.name);
+            let archive =
+                self.path.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point()));
+            let around = self.surroundings(&job, &policy, &cache)?;
             results.push((
-                &job.archive.name,
-                smoke::run(job, &self.path.join(&*job.archive.name), &around)?,
+                job.archive.name.clone(),
+                smoke::run(&job, &archive, &around, cache.root())?,
             ));
         }
+
         let checks = || {
             results.iter().flat_map(|(name, checks)| checks.iter().map(move |check| (name, check)))
         };
+        let failed = checks().filter(|(_, check)| check.status == Status::Failed).count();
         if self.json {
             let assets: Vec<_> = results
                 .iter()
                 .map(|(name, checks)| json!({ "name": name, "smoke": checks }))
                 .collect();
-            ui::json(&json!({ "gpu_tested": false, "assets": assets }));
+            ui::json(&json!({ "gpu_tested": self.on_device && failed == 0, "assets": assets }));
         } else {
             checks().for_each(|(name, check)| ui::out(format!("{name}: {check}")));
         }
-        match checks().filter(|(_, check)| check.status == Status::Failed).count() {
-            0 => Ok(()),
-            failed => Err(Error::fault(format!("{failed} of {} checks failed", checks().count()))),
+        if failed == 0 {
+            Ok(())
+        } else {
+            Err(Error::fault(format!("{failed} of {} checks failed", checks().count())))
+        }
+    }
+
+    fn jobs(&self, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
+        if let Some(id) = &self.only {
+            let known: Vec<_> = jobs.iter().map(|job| job.id.clone()).collect();
+            jobs.retain(|job| *job.id == **id);
+            if jobs.is_empty() {
+                return Err(Error::unknown("job", id, known));
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn surroundings(&self, job: &Job, policy: &Policy, cache: &Cache) -> Result<Surroundings> {
+        let mut pinned = job.toolchain.rocm.clone().filter(|rocm| !rocm.bundled);
+        if self.on_device || self.rocm_path.is_some() {
+            pinned = pinned.map(|rocm| Rocm {
+                from: SdkSource::Installed,
+                version: rocm.version.major_minor(),
+                ..rocm
+            });
+        }
+        if !self.on_device {
+            let for_sdk = pinned.iter().flat_map(rocm::tools).map(|tool| tool.to_string());
+            host::require(
+                &smoke::tools(job).chain(for_sdk).collect(),
+                &policy.packages,
+                self.install_tools,
+            )?;
+        }
+        let sdk = pinned
+            .map(|rocm| Sdk::prepare(&rocm, self.rocm_path.as_deref(), &policy.rocm, cache))
+            .transpose()?;
+        if self.on_device {
+            Ok(Surroundings::device(sdk.as_ref()))
+        } else {
+            Surroundings::prepare(job, sdk.as_ref(), cache)
         }
     }
 }

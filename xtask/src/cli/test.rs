@@ -10,6 +10,7 @@ const TOOLS: &[&str] = &[
     "aarch64-linux-gnu-gcc",
     "aarch64-linux-gnu-strip",
     "bsdtar",
+    "bwrap",
     "ccache",
     "cmake",
     "dpkg-shlibdeps",
@@ -24,6 +25,8 @@ const TOOLS: &[&str] = &[
     "qemu-x86_64",
     "unzip",
     "x86_64-linux-gnu-g++",
+    "xz",
+    "zip",
 ];
 
 /// Tests with this in their path are long real builds.

@@ -2,6 +2,7 @@
 
 pub mod git;
 pub mod interrupt;
+pub mod root;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};

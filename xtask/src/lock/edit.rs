@@ -5,9 +5,10 @@ use toml_edit::{DocumentMut, Item, Value};
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::exec::git;
+use crate::plan::{self, Request, SdkSource};
 use crate::recipe::{Folder, Origin, PinSet};
 use crate::types::UpstreamTag;
-use crate::{files, source, ui};
+use crate::{download, files, net, source, ui};
 
 /// Moves a git pin to another tag.
 pub fn update(recipes: &Folder, pins: &PinSet, name: &str, tag: &UpstreamTag) -> Result<()> {
@@ -55,6 +56,29 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, cache: &Cache) -> Result<()> {
             set(&mut document["sources"][&**name]["from"][kind]["sha256"], digest.to_string())
         })?;
         ui::step("Resolved", format!("{name}: {digest}"));
+    }
+    let plan = plan::plan(
+        recipes,
+        &recipes.policy()?,
+        &Request { pins: pins.name.to_string(), ..Request::default() },
+    )?;
+    let mut done = std::collections::BTreeSet::new();
+    for rocm in plan
+        .releases
+        .iter()
+        .flat_map(|release| &release.jobs)
+        .filter_map(|job| job.toolchain.rocm.as_ref())
+    {
+        let SdkSource::Therock { url, key, sha256: None } = &rocm.from else { continue };
+        if done.insert((&rocm.pin, key)) {
+            let digest = download::unverified(cache, &net::address(url)?)
+                .map_err(|error| error.or_help("check the network"))?;
+            edit(recipes, pins, |document| {
+                let digests = &mut document["sdks"][&*rocm.pin]["from"]["therock"];
+                set(&mut digests[&**key], digest.to_string());
+            })?;
+            ui::step("Resolved", format!("{} {key}: {digest}", rocm.pin));
+        }
     }
     Ok(())
 }

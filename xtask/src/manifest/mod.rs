@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Waived};
 pub use self::qualification::{AssetReport, Check, Qualification, Status};
+use crate::archive::Written;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::types::{Commit, Name, Revision, Sha256, UpstreamTag};
+use crate::types::{Arch, Commit, Isa, Name, Os, Revision, Sha256, UpstreamTag, Version};
 
 pub const FILE: &str = "manifest.json";
 pub const SCHEMA: u64 = 1;
@@ -29,12 +30,18 @@ pub struct Manifest {
     pub channel: Name,
     /// Whether some of the recipe's jobs were left out.
     pub partial: bool,
+    /// The assets that a partial release lacks.
+    #[serde(default)]
+    pub missing: Vec<Name>,
     pub source: Source,
     pub assets: Vec<Asset>,
     /// The other files of the folder, but for this one and SHA256SUMS.
     pub reports: Vec<File>,
     /// For each job, the versions of what built it.
     pub tools: BTreeMap<Name, Tools>,
+    /// For each job, what its bundle contains.
+    #[serde(default)]
+    pub components: BTreeMap<Name, Vec<Component>>,
     /// As `plan --json` shows it. Kept untyped here, so that reading a manifest never depends on it.
     pub plan: serde_json::Value,
 }
@@ -74,6 +81,50 @@ pub struct Asset {
     pub target: Name,
     pub job: Name,
     pub unpacked_size: u64,
+    /// If it is published in parts: those, in order. The whole is then not a file of the release.
+    #[serde(default)]
+    pub parts: Vec<File>,
+    pub partcount: Option<File>,
+    #[serde(default)]
+    pub os: Os,
+    pub arch: Arch,
+    /// The ISAs and boards that it serves.
+    pub isas: Vec<Isa>,
+    pub boards: Vec<Name>,
+    /// The ROCm that it was built with.
+    pub rocm: Option<Version>,
+    /// It has no ROCm inside, and needs that major and minor version on the system.
+    pub needs_rocm: bool,
+    /// The oldest glibc that it is held to.
+    pub glibc: Version,
+}
+
+/// Something that a job's bundle contains.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Component {
+    pub name: String,
+    pub version: Option<String>,
+    /// An SPDX expression.
+    pub license: Option<String>,
+    pub purl: Option<String>,
+}
+
+impl File {
+    pub fn new(name: &str, Written { size, sha256 }: Written) -> Result<Self> {
+        Ok(Self { name: name.parse().map_err(Error::cannot_run)?, size, sha256 })
+    }
+}
+
+impl Asset {
+    /// The files that it is published as.
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.parts.iter().chain([self.partcount.as_ref().unwrap_or(&self.file)])
+    }
+
+    /// The file to open it by.
+    pub fn entry_point(&self) -> &Name {
+        &self.partcount.as_ref().unwrap_or(&self.file).name
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,7 +150,7 @@ impl Manifest {
 
     /// Every file that the manifest vouches for.
     pub fn files(&self) -> impl Iterator<Item = &File> {
-        self.assets.iter().map(|asset| &asset.file).chain(&self.reports)
+        self.assets.iter().flat_map(Asset::files).chain(&self.reports)
     }
 }
 

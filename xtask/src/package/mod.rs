@@ -4,7 +4,7 @@ mod deb;
 
 use camino::Utf8Path;
 
-use crate::archive::{self, Format, Node, Tree, Written};
+use crate::archive::{self, Node, Packed, Tree};
 use crate::bundle::Bundle;
 use crate::error::Result;
 use crate::manifest::{self, AssetKind};
@@ -23,23 +23,46 @@ pub fn write(
     let mut assets = Vec::new();
     for asset in job.assets() {
         ui::step("Packing", &asset.name);
-        let path = folder.join(&*asset.name);
-        let (Written { size, sha256 }, unpacked_size) = match (asset.kind, &job.deb) {
+        let (packed, unpacked_size) = match (asset.kind, &job.deb) {
             (AssetKind::Deb, Some(package)) => {
-                deb::write(release, package, bundle, &policy.libraries, &path)?
+                let (whole, size) = deb::write(
+                    release,
+                    package,
+                    bundle,
+                    &policy.libraries,
+                    &folder.join(&*asset.name),
+                )?;
+                (Packed { whole, pieces: Vec::new() }, size)
             }
             _ => {
-                let tree = with_licenses(bundle).under(&job.archive.top);
-                (archive::write(&tree, Format::of(&asset.name)?, bundle.date, &path)?, tree.size())
+                let tree =
+                    with_licenses(bundle).under(job.archive.top.as_deref().unwrap_or_default());
+                (
+                    archive::pack(&tree, bundle.date, folder, &asset.name, job.archive.split)?,
+                    tree.size(),
+                )
             }
         };
-        let file = manifest::File { name: asset.name, size, sha256 };
+        let mut parts = packed
+            .pieces
+            .iter()
+            .map(|(name, written)| manifest::File::new(name, *written))
+            .collect::<Result<Vec<_>>>()?;
         assets.push(manifest::Asset {
-            file,
+            file: manifest::File::new(&asset.name, packed.whole)?,
             kind: asset.kind,
             target: asset.target,
             job: asset.job,
             unpacked_size,
+            partcount: parts.pop(),
+            parts,
+            os: job.os,
+            arch: job.toolchain.arch,
+            isas: job.isas.clone(),
+            boards: job.boards.clone(),
+            rocm: job.toolchain.rocm.as_ref().map(|rocm| rocm.version.clone()),
+            needs_rocm: job.toolchain.rocm.is_some() && !job.carries_rocm(),
+            glibc: job.toolchain.glibc.clone(),
         });
     }
     Ok(assets)

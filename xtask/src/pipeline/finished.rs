@@ -1,10 +1,12 @@
 //! Finished jobs in the cache, so that a rerun with nothing changed does nothing.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{Cache, Entry, Shelf};
 use crate::error::Result;
+use crate::manifest::Asset;
 use crate::plan::{Job, Release};
 use crate::recipe::Policy;
 use crate::release::JobResult;
@@ -41,7 +43,7 @@ impl Slot {
             &release.project,
             &release.source,
             job,
-            &toolchain.versions,
+            toolchain.all_versions(),
             policy,
             tool,
         ));
@@ -55,13 +57,11 @@ impl Slot {
     pub fn earlier_result(&self) -> Option<JobResult> {
         let Record { key, result } = files::read_json(&self.folder.join(RECORD)).ok()?;
         let passed = result.reports.iter().all(|report| report.failures().next().is_none());
-        let mut files = result.assets.iter().map(|asset| &asset.file);
-        let reusable = key == self.key
-            && passed
-            && files.all(|file| {
-                Sha256::of_file(&self.folder.join(&*file.name))
-                    .is_ok_and(|found| found == file.sha256)
-            });
+        let is_intact = |file: &crate::manifest::File| {
+            Sha256::of_file(&self.folder.join(&*file.name)).is_ok_and(|found| found == file.sha256)
+        };
+        let files: Vec<_> = result.assets.iter().flat_map(Asset::files).collect();
+        let reusable = key == self.key && passed && files.into_par_iter().all(is_intact);
         reusable.then(|| JobResult { folder: self.folder.clone(), ..result })
     }
 

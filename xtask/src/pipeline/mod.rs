@@ -23,26 +23,42 @@ pub struct Pipeline<'a> {
     pub recipes: &'a Folder,
     pub policy: &'a Policy,
     pub cache: &'a Cache,
+    pub rocm_path: Option<&'a Utf8Path>,
     /// How many compilers run at once.
     pub parallel: usize,
 }
 
 impl Pipeline<'_> {
     pub fn release(&self, release: &Release, folder: &Utf8Path) -> Result<Manifest> {
-        let source = source::fetch(release, self.recipes, self.cache)?;
-        // The slots stay locked until their assets are in the folder.
-        let (mut slots, mut results) = (Vec::new(), Vec::new());
+        // All that can fail in seconds does so before the first long build. The slots stay locked
+        // until their assets are in the folder.
+        let mut prepared = Vec::new();
         for job in &release.jobs {
-            let toolchain = Toolchain::prepare(job, self.cache)?;
+            let toolchain = Toolchain::prepare(job, self.rocm_path, self.policy, self.cache)?;
             let slot = Slot::lock(self.cache, release, job, &toolchain, self.policy)?;
-            results.push(match slot.earlier_result() {
-                Some(result) => {
-                    ui::step("Fresh", format!("{} {}", job.id, release.tag));
-                    result
-                }
-                None => slot.fill(|out| self.job(release, job, &source, &toolchain, out))?,
-            });
-            slots.push(slot);
+            let earlier = slot.earlier_result();
+            if let Some(sdk) = toolchain.sdk.as_ref().filter(|_| earlier.is_none()) {
+                ui::step(
+                    "Probing",
+                    format!("ROCm {} (LLVM {}) for {}", sdk.version, sdk.llvm_major, job.target),
+                );
+                sdk.probe(&job.isas, self.policy, self.cache.root())?;
+            }
+            prepared.push((job, toolchain, slot, earlier));
+        }
+
+        let (mut source, mut results) = (None, Vec::new());
+        for (job, toolchain, slot, earlier) in &mut prepared {
+            if let Some(result) = earlier.take() {
+                ui::step("Fresh", format!("{} {}", job.id, release.tag));
+                results.push(result);
+                continue;
+            }
+            let source = match &mut source {
+                Some(fetched) => fetched,
+                None => source.insert(source::fetch(release, self.recipes, self.cache)?),
+            };
+            results.push(slot.fill(|out| self.job(release, job, source, toolchain, out))?);
         }
         release::seal(release, &results, folder)
     }
@@ -57,21 +73,31 @@ impl Pipeline<'_> {
     ) -> Result<JobResult> {
         needs::require_disk(job, self.cache)?;
         let staging = Scratch::beside(out)?;
+        let mut around = Surroundings::prepare(job, toolchain.sdk.as_ref(), self.cache)?;
         let built = build::build(release, job, source, toolchain, self.cache, self.parallel)?;
         let bundle = bundle::assemble(job, &built, toolchain, self.policy, staging.path())?;
         let assets = package::write(release, job, &bundle, self.policy, out)?;
-        let around = Surroundings {
-            sysroot: toolchain.sysroot.as_deref(),
-            source: Some(&built.source),
+        around.source = Some(built.source.clone());
+        let judge = qualify::Judge {
+            job,
+            needs: &bundle.host_needs,
+            policy: self.policy,
+            around: &around,
             scratch: staging.path(),
         };
-        let reports = assets
-            .iter()
-            .map(|asset| qualify::qualify(job, asset, out, self.policy, &around))
-            .collect::<Result<_>>()?;
+        let reports =
+            assets.iter().map(|asset| judge.qualify(asset, out)).collect::<Result<_>>()?;
 
-        let mut tools = toolchain.versions.clone();
+        let mut tools = toolchain.all_versions();
         tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-        Ok(JobResult { id: job.id.clone(), folder: out.to_owned(), assets, reports, tools })
+        let components = bundle.notices.iter().map(|notice| notice.component()).collect();
+        Ok(JobResult {
+            id: job.id.clone(),
+            folder: out.to_owned(),
+            assets,
+            reports,
+            tools,
+            components,
+        })
     }
 }

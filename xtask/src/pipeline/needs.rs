@@ -13,7 +13,10 @@ pub fn tools(plan: &Plan) -> BTreeSet<String> {
     for release in &plan.releases {
         tools.extend(source::tools(&release.source).map(str::to_owned));
         tools.extend(
-            release.jobs.iter().flat_map(|job| toolchain::tools(job).chain(smoke::tools(job))),
+            release
+                .jobs
+                .iter()
+                .flat_map(|job| toolchain::tools(job).into_iter().chain(smoke::tools(job))),
         );
     }
     tools

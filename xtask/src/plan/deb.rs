@@ -5,22 +5,31 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use super::Package;
-use super::release::Planner;
+use super::planner::Planner;
 use crate::error::Result;
 use crate::recipe::{Deb, PackageName, Relation};
-use crate::types::{InnerPath, Values};
+use crate::types::{InnerPath, Template, Values};
 
 impl Planner<'_> {
-    pub fn package(&self, deb: &Deb, values: &Values) -> Result<Package> {
+    pub fn package(&self, deb: &Deb, name: &Template, values: &Values) -> Result<Package> {
         let name: PackageName =
-            self.checked(self.fill::<String>("deb.package", &deb.package, values)?.to_lowercase())?;
+            self.checked(self.fill::<String>("deb.package", name, values)?.to_lowercase())?;
         let version = self.pin.tag.debian_version(self.pin.revision);
         let arch = self.recipe.toolchain.arch;
+        let inner = self
+            .recipe
+            .bundle
+            .folder
+            .as_ref()
+            .map(|folder| format!("{folder}/"))
+            .unwrap_or_default();
+        let summary =
+            deb.summary.as_ref().ok_or_else(|| self.places.error("deb", "it has no `summary`"))?;
         let mut links = BTreeMap::<InnerPath, String>::new();
         for program in &self.recipe.bundle.programs {
             links.insert(
                 self.checked(format!("usr/bin/{program}"))?,
-                format!("../lib/{name}/{program}"),
+                format!("../lib/{name}/{inner}{program}"),
             );
         }
 
@@ -45,7 +54,7 @@ impl Planner<'_> {
             arch,
             maintainer: deb.maintainer.clone(),
             section: deb.section.clone(),
-            summary: self.fill("deb.summary", &deb.summary, values)?,
+            summary: self.fill("deb.summary", summary, values)?,
             description: deb
                 .description
                 .iter()

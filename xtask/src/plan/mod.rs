@@ -2,74 +2,122 @@
 //! recipes and nothing else.
 
 mod deb;
+mod job;
 mod model;
+mod planner;
 mod release;
+mod resolve;
+mod sdk;
+mod smoke;
+mod targets;
 
 pub use self::model::*;
+use self::planner::Planner;
+pub use self::resolve::resolve;
 use crate::error::{Error, Result};
-use crate::recipe::{Folder, Policy};
-use crate::types::Name;
+use crate::recipe::{Folder, PinSet, Policy};
+use crate::types::{Name, Os, Version};
 
 /// What was asked for.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Request {
     /// All, if empty.
     pub recipes: Vec<String>,
     pub pins: String,
     pub gpus: Vec<String>,
+    /// Every system that a recipe has, if `None`.
+    pub os: Option<Os>,
+    pub rocm: Option<Version>,
+    /// `--rocm-path` stands in for the pinned SDK.
+    pub uses_installed_sdk: bool,
+    /// Names things after this tag, and not after the pin's.
+    pub tag: Option<Name>,
     /// One job's ID.
     pub only: Option<String>,
 }
 
+impl Request {
+    fn os(&self) -> Os {
+        self.os.unwrap_or_default()
+    }
+}
+
 pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan> {
     let pins = folder.pin_set(&request.pins)?;
-    let mut names: Vec<String> = request.recipes.clone();
-    if names.is_empty() {
-        names = folder.recipe_names()?.iter().map(Name::to_string).collect();
-    }
+    let available =
+        folder.recipe_names()?.into_iter().filter(|name| !pins.unavailable.contains_key(name));
+    let available: Vec<String> = available.map(|name| name.to_string()).collect();
+    let names = if request.recipes.is_empty() { &available } else { &request.recipes };
+    let unnarrowed = Request { pins: request.pins.clone(), ..Request::default() };
+
     let mut releases: Vec<Release> = Vec::new();
-    for name in &names {
+    for name in names {
         if releases.iter().all(|planned| *planned.recipe != **name) {
-            releases
-                .push(release::Planner::new(folder, policy, &pins, name)?.release(&request.gpus)?);
+            releases.extend(releases_of(folder, policy, &pins, request, name)?);
         }
+    }
+    if let Some(id) = &request.only {
+        keep_only(&mut releases, id)?;
     }
     // A tag is just as taken by a recipe that was not asked for. One that cannot be planned with
     // these pins takes none.
-    let others =
-        folder.recipe_names()?.into_iter().filter(|name| !names.contains(&name.to_string()));
-    let others: Vec<Release> = others
-        .filter_map(|name| {
-            release::Planner::new(folder, policy, &pins, &name).ok()?.release(&[]).ok()
-        })
-        .collect();
-    reject_collisions(&releases, &others)?;
-    if let Some(id) = &request.only {
-        keep_only(&mut releases, id)?;
+    let wholes = available
+        .iter()
+        .filter_map(|name| releases_of(folder, policy, &pins, &unnarrowed, name).ok());
+    let wholes: Vec<Release> = wholes.flatten().collect();
+    for release in &mut releases {
+        reject_collisions(release, &wholes)?;
+        let whole =
+            wholes.iter().find(|whole| whole.recipe == release.recipe && whole.tag == release.tag);
+        let mut missing = whole.map(|whole| whole.assets.clone()).unwrap_or_default();
+        missing.retain(|asset| release.jobs.iter().all(|job| job.id != asset.job));
+        release.partial = !missing.is_empty();
+        release.missing = missing;
+        let source = (!release.source.from.is_resolved()).then(|| release.source.from.to_string());
+        let unresolved = source.into_iter().chain(release.jobs.iter().flat_map(Job::unresolved));
+        release.unresolved = Vec::from_iter(unresolved.collect::<std::collections::BTreeSet<_>>());
     }
     Ok(Plan { schema: SCHEMA, releases })
 }
 
-fn reject_collisions(releases: &[Release], others: &[Release]) -> Result<()> {
-    for (index, a) in releases.iter().enumerate() {
-        let collides =
-            |b: &&Release| a.tag == b.tag && a.destination.shares_tags_with(&b.destination);
-        if let Some(b) = releases[index + 1..].iter().chain(others).find(collides) {
-            return Err(Error::cannot_run(format!(
-                "{} and {} would both publish the tag {} to {}",
-                a.recipe, b.recipe, a.tag, a.destination
-            ))
-            .help("give one of them another `tag` or `destination`"));
-        }
+fn releases_of(
+    folder: &Folder,
+    policy: &Policy,
+    pins: &PinSet,
+    request: &Request,
+    name: &str,
+) -> Result<Vec<Release>> {
+    Planner::new(folder, policy, pins, request, name)?.releases()
+}
+
+fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
+    let collides = |other: &&Release| {
+        other.recipe != release.recipe
+            && other.tag == release.tag
+            && other.destination.shares_tags_with(&release.destination)
+    };
+    if let Some(other) = all.iter().find(collides) {
+        return Err(Error::cannot_run(format!(
+            "{} and {} would both publish the tag {} to {}",
+            release.recipe, other.recipe, release.tag, release.destination
+        ))
+        .help("give one of them another `tag` or `destination`"));
     }
-    Ok(())
+    let mut names = std::collections::BTreeSet::new();
+    match release.assets.iter().find(|asset| !names.insert(asset.name.to_lowercase())) {
+        Some(twice) => Err(Error::cannot_run(format!(
+            "two jobs of {} would both make {}",
+            release.recipe, twice.name
+        ))
+        .help("put `{target}` or `{rocm}` in the name")),
+        None => Ok(()),
+    }
 }
 
 fn keep_only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
     let known: Vec<Name> =
         releases.iter().flat_map(|release| &release.jobs).map(|job| job.id.clone()).collect();
     for release in releases.iter_mut() {
-        release.partial |= release.jobs.len() > 1;
         release.jobs.retain(|job| *job.id == *id);
         release.assets.retain(|asset| *asset.job == *id);
     }

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::{AssetKind, Patch};
+use crate::error::{Error, Result};
+use crate::manifest::{AssetKind, Manifest, Patch};
 use crate::recipe::{
-    Audit, Bundle, Destination, Origin, PackageName, Project, Relation, Smoke, Toolchain,
+    Audit, Bundle, DebianRoot, Destination, Origin, PackageName, Project, Relation, Smoke,
 };
-use crate::types::{Arch, Commit, InnerPath, Line, Name, Revision, Size, UpstreamTag};
+use crate::types::{
+    Arch, Commit, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size, UpstreamTag, Version,
+};
 
 pub const SCHEMA: u64 = 1;
 
@@ -27,6 +30,9 @@ pub struct Release {
     pub channel: Name,
     pub destination: Destination,
     pub partial: bool,
+    /// The assets of the whole release that this one lacks.
+    #[serde(default)]
+    pub missing: Vec<Asset>,
     /// Pins that have no digest yet. `release` refuses to build with any.
     pub unresolved: Vec<String>,
     pub known_defects: Vec<String>,
@@ -58,7 +64,11 @@ pub struct Asset {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub id: Name,
+    #[serde(default)]
+    pub os: Os,
     pub target: Name,
+    #[serde(default)]
+    pub isas: Vec<Isa>,
     pub boards: Vec<Name>,
     pub disk: Size,
     pub tools: Vec<Name>,
@@ -73,9 +83,39 @@ pub struct Job {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Toolchain {
+    pub arch: Arch,
+    pub glibc: Version,
+    pub sysroot: Option<DebianRoot>,
+    pub rocm: Option<Rocm>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rocm {
+    pub pin: Name,
+    pub version: Version,
+    pub bundled: bool,
+    pub from: SdkSource,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SdkSource {
+    /// `key` is what the pin files its digest under.
+    Therock {
+        url: Line,
+        key: Name,
+        sha256: Option<Sha256>,
+    },
+    Debian(DebianRoot),
+    Installed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Archive {
     pub name: Name,
-    pub top: Name,
+    pub top: Option<Name>,
+    pub split: Option<Size>,
 }
 
 /// A Debian package: all of it that does not depend on what the compiler wrote.
@@ -98,7 +138,28 @@ pub struct Package {
     pub links: BTreeMap<InnerPath, String>,
 }
 
+impl Release {
+    /// The plan that a manifest embeds.
+    pub fn of(manifest: &Manifest) -> Result<Self> {
+        Self::deserialize(&manifest.plan).map_err(|error| {
+            Error::cannot_run(format!("the manifest's plan: {error}")).help("upgrade crossdock")
+        })
+    }
+}
+
 impl Job {
+    pub fn carries_rocm(&self) -> bool {
+        self.toolchain.rocm.as_ref().is_some_and(|rocm| rocm.bundled)
+    }
+
+    /// What it would download that has no digest yet.
+    pub fn unresolved(&self) -> Vec<String> {
+        match self.toolchain.rocm.as_ref().map(|rocm| &rocm.from) {
+            Some(SdkSource::Therock { url, sha256: None, .. }) => vec![url.to_string()],
+            _ => Vec::new(),
+        }
+    }
+
     pub fn assets(&self) -> impl Iterator<Item = Asset> {
         let deb = self.deb.as_ref().map(|package| (&package.file, AssetKind::Deb));
         [(&self.archive.name, AssetKind::Archive)].into_iter().chain(deb).map(|(name, kind)| {

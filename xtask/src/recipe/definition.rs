@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Smoke};
+use super::{Destination, Rocm, Smoke};
 use crate::types::{Arch, Glob, InnerPath, Line, Name, Size, Template, Version, checked_text};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -24,6 +24,7 @@ pub struct Recipe {
     pub boards: Vec<Name>,
     pub project: Project,
     pub toolchain: Toolchain,
+    pub rocm: Option<Rocm>,
     #[serde(default)]
     pub cmake: Options,
     pub bundle: Bundle,
@@ -67,8 +68,8 @@ pub struct Project {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Toolchain {
     pub arch: Arch,
-    /// The oldest glibc that the result must run on.
-    pub glibc: Version,
+    /// The oldest glibc that the result must run on. An SDK's pin states its own.
+    pub glibc: Option<Version>,
     pub sysroot: Option<DebianRoot>,
 }
 
@@ -78,6 +79,9 @@ pub struct Toolchain {
 pub struct DebianRoot {
     pub suite: Name,
     pub packages: Vec<Name>,
+    /// Accepts an index that is past its Valid-Until date.
+    #[serde(default)]
+    pub allow_expired: bool,
 }
 
 pub type Options = BTreeMap<Name, OptionValue>;
@@ -102,6 +106,8 @@ pub struct Bundle {
     #[serde(default)]
     pub host_libraries: Vec<Name>,
     pub licenses: Vec<License>,
+    /// Holds the programs and libraries, if they are not at the top.
+    pub folder: Option<Name>,
 }
 
 /// The licence of some code in the bundle, and where the source tree has its text.
@@ -123,17 +129,21 @@ pub struct License {
 pub struct Archive {
     pub name: Template,
     /// The one folder at the top.
-    pub top: Template,
+    pub top: Option<Template>,
+    /// The size of its parts, if its consumer can join them.
+    pub split: Option<Size>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Deb {
-    pub package: Template,
+    /// Without it, no package is made.
+    pub package: Option<Template>,
     pub maintainer: Line,
     pub section: Name,
-    pub summary: Template,
+    pub summary: Option<Template>,
     /// Paragraphs.
+    #[serde(default)]
     pub description: Vec<Template>,
     /// Besides what the ELF files need.
     #[serde(default)]

@@ -7,6 +7,7 @@ mod folder;
 mod gpus;
 mod pins;
 mod policy;
+mod rocm;
 mod runtime;
 mod smoke;
 
@@ -18,10 +19,11 @@ pub use self::folder::Folder;
 pub use self::gpus::*;
 pub use self::pins::{Origin, Pin, PinSet};
 pub use self::policy::*;
+pub use self::rocm::*;
 pub use self::runtime::*;
 pub use self::smoke::*;
 use crate::error::{Error, Result};
-use crate::types::Name;
+use crate::types::{Name, Os};
 
 /// The `schema` of every TOML file in `recipes/`.
 const SCHEMA: i64 = 1;
@@ -36,10 +38,15 @@ impl Folder {
     }
 
     /// A recipe, laid over the shared files that it uses.
-    pub fn recipe(&self, name: &str) -> Result<(Recipe, Places)> {
+    pub fn recipe(&self, name: &str, os: Os) -> Result<(Recipe, Places)> {
         let known = self.recipe_names()?;
         if !known.iter().any(|each| **each == *name) {
             return Err(Error::unknown("recipe", name, known));
+        }
+        if os != Os::Linux {
+            return Err(
+                Error::cannot_run(format!("{name} has no build for {os}")).help("leave out --os")
+            );
         }
         Document::load(self, &format!("{name}.toml"))?.parse()
     }
@@ -71,6 +78,7 @@ impl Folder {
             packages: self.policy_file("packages")?,
             gpus: self.policy_file("gpus")?,
             runtime: self.policy_file("runtime")?,
+            rocm: self.policy_file("rocm")?,
         })
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Options, Places};
+use super::{Options, Places, SdkPin};
 use crate::types::{Commit, InnerPath, Line, Name, Revision, Sha256, UpstreamTag};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -18,6 +18,11 @@ pub struct PinSet {
     /// Builds of different channels never meet in a store or an apt suite.
     pub channel: Name,
     pub sources: BTreeMap<Name, Pin>,
+    #[serde(default)]
+    pub sdks: BTreeMap<Name, SdkPin>,
+    /// Recipes that these pins cannot build, and why.
+    #[serde(default)]
+    pub unavailable: BTreeMap<Name, Line>,
 }
 
 fn unnamed() -> Name {

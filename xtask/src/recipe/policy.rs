@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gpus, PackageName, Runtime};
+use super::{Gpus, PackageName, RocmLocations, Runtime};
 use crate::types::{Glob, Name, Regex, Version};
 
 #[derive(Debug, Clone, Serialize)]
@@ -13,6 +13,7 @@ pub struct Policy {
     pub packages: Packages,
     pub gpus: Gpus,
     pub runtime: Runtime,
+    pub rocm: RocmLocations,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::{Glob, InnerPath, Line, Name, Template, Values};
+use super::DebianRoot;
+use crate::types::{Glob, InnerPath, Line, Name, Regex, Template, Values};
 
 /// Placeholders that are filled when the test runs.
 pub const RUN_TIME_VALUES: [&str; 4] = ["llama-model", "whisper-model", "audio", "port"];
@@ -16,6 +17,20 @@ pub struct Smoke {
     pub commands: Vec<SmokeCommand>,
     #[serde(default)]
     pub contents: Vec<SmokeContent>,
+    /// Native commands run in a root with only these packages.
+    pub root: Option<DebianRoot>,
+    pub on_device: Option<DeviceTest>,
+}
+
+/// Work for `smoke --on-device`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct DeviceTest {
+    pub command: SmokeCommand,
+    /// Finds the GPU's name in the output, as its first group that matches.
+    pub device: Regex,
+    /// What else the output holds only if the work ran there.
+    pub proof: Vec<Regex>,
 }
 
 /// A program of the bundle, run on real work.
@@ -72,13 +87,17 @@ impl Smoke {
     pub fn filled(&self, values: &Values) -> Result<Self, String> {
         let values = values.clone().deferring(RUN_TIME_VALUES);
         let mut smoke = self.clone();
-        let in_commands = smoke.commands.iter_mut().flat_map(|command| {
-            let in_requests = command
-                .requests
-                .iter_mut()
-                .flat_map(|request| request.expect.iter_mut().chain(&mut request.upload));
-            command.args.iter_mut().chain(&mut command.expect).chain(in_requests)
-        });
+        let in_commands = smoke
+            .commands
+            .iter_mut()
+            .chain(smoke.on_device.iter_mut().map(|test| &mut test.command))
+            .flat_map(|command| {
+                let in_requests = command
+                    .requests
+                    .iter_mut()
+                    .flat_map(|request| request.expect.iter_mut().chain(&mut request.upload));
+                command.args.iter_mut().chain(&mut command.expect).chain(in_requests)
+            });
         for template in
             in_commands.chain(smoke.contents.iter_mut().flat_map(|content| &mut content.text))
         {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::seal::{check_replaceable, seal};
 pub use self::verify::verify;
-use crate::manifest::{Asset, AssetReport, Tools};
+use crate::manifest::{Asset, AssetReport, Component, Tools};
 use crate::types::Name;
 
 /// What one job made, and what its checks found.
@@ -21,4 +21,5 @@ pub struct JobResult {
     pub assets: Vec<Asset>,
     pub reports: Vec<AssetReport>,
     pub tools: Tools,
+    pub components: Vec<Component>,
 }

@@ -3,7 +3,7 @@
 use camino::Utf8Path;
 
 use super::JobResult;
-use crate::archive::{Written, sums};
+use crate::archive::{Written, parts, sums};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::manifest::{self, AssetReport, Manifest, Qualification, Status};
@@ -22,7 +22,10 @@ pub fn check_replaceable(folder: &Utf8Path) -> Result<()> {
         let own = [manifest::FILE, Qualification::FILE, sums::FILE];
         foreign.retain(|name| {
             !own.contains(&name.as_str())
-                && earlier.assets.iter().all(|asset| *asset.name != **name)
+                && earlier.assets.iter().all(|asset| {
+                    *asset.name != **name
+                        && parts::base_of(name) != Some(parts::base_for(&asset.name))
+                })
         });
     }
     if foreign.is_empty() {
@@ -52,7 +55,7 @@ pub fn seal(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<
     let sealed = files::replace(folder, |new| {
         files::write(&new.join(Qualification::FILE), files::to_json(&qualification))?;
         for job in jobs {
-            for name in job.assets.iter().map(|asset| &*asset.file.name) {
+            for name in job.assets.iter().flat_map(manifest::Asset::files).map(|file| &*file.name) {
                 files::link_or_copy(&job.folder.join(name), &new.join(name))?;
             }
         }
@@ -72,10 +75,7 @@ pub fn seal(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<
 }
 
 fn write_manifest(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<Manifest> {
-    let describe = |name: &str| -> Result<manifest::File> {
-        let Written { size, sha256 } = Written::of_file(&folder.join(name))?;
-        Ok(manifest::File { name: name.parse().map_err(Error::cannot_run)?, size, sha256 })
-    };
+    let describe = |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
     let source = &release.source;
     let manifest = Manifest {
         schema: manifest::SCHEMA,
@@ -83,6 +83,7 @@ fn write_manifest(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> R
         tag: release.tag.clone(),
         channel: release.channel.clone(),
         partial: release.partial,
+        missing: release.missing.iter().map(|asset| asset.name.clone()).collect(),
         source: manifest::Source {
             project: release.project.name.clone(),
             tag: source.tag.clone(),
@@ -95,6 +96,7 @@ fn write_manifest(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> R
         assets: jobs.iter().flat_map(|job| job.assets.clone()).collect(),
         reports: vec![describe(Qualification::FILE)?],
         tools: jobs.iter().map(|job| (job.id.clone(), job.tools.clone())).collect(),
+        components: jobs.iter().map(|job| (job.id.clone(), job.components.clone())).collect(),
         plan: serde_json::to_value(release).map_err(Error::cannot_run)?,
     };
     files::write(&folder.join(manifest::FILE), files::to_json(&manifest))?;

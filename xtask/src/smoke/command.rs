@@ -13,23 +13,28 @@ use crate::types::{Template, Values};
 /// The work takes seconds, even emulated on a busy machine.
 pub const LIMIT: Duration = Duration::from_secs(300);
 
-pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Outcome> {
+/// Also returns all that it printed, unless it is a server.
+pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<(Outcome, String)> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
     let values = inputs.clone().with("port", port);
     let args =
         step.args.iter().map(|arg| arg.fill::<String>(&values)).collect::<Result<Vec<_>, _>>();
     let command = runner.command(&step.program)?.args(args.map_err(Error::cannot_run)?);
     let written: Vec<String> = step.args.iter().map(Template::to_string).collect();
+    let mut printed = String::new();
     let outcome = if step.requests.is_empty() {
         match command.output(LIMIT) {
-            Ok(output) => output.failure().map_or_else(|| expect(&output.text, &step.expect), Err),
+            Ok(output) => {
+                printed.clone_from(&output.text);
+                output.failure().map_or_else(|| expect(&printed, &step.expect), Err)
+            }
             Err(error) => Err(error.to_string()),
         }
     } else {
         server::exercise(&command, step, port, &values)
     };
     let ran = |what| format!("`{} {}` {what}", step.program, written.join(" "));
-    Ok(outcome.map(ran).map_err(ran))
+    Ok((outcome.map(ran).map_err(ran), printed))
 }
 
 pub fn expect(output: &str, expected: &[Template]) -> Outcome {

@@ -1,37 +1,44 @@
-//! The tools and the sysroot that a job is built with.
+//! The tools, the sysroot and the SDK that a job is built with.
 
 pub mod host;
-mod sysroot;
+pub mod rocm;
+pub mod sysroot;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use self::rocm::Sdk;
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::exec::{self, Command};
 use crate::manifest::Tools;
-use crate::plan::Job;
+use crate::plan::{Job, SdkSource};
+use crate::recipe::Policy;
 use crate::types::Arch;
 
 pub struct Toolchain {
     pub arch: Arch,
-    /// Where each program was found.
+    /// Where each program is, as the build sees it.
     pub programs: BTreeMap<String, Utf8PathBuf>,
     pub sysroot: Option<Utf8PathBuf>,
+    pub sdk: Option<Sdk>,
     pub ccache: Option<Utf8PathBuf>,
-    /// Of everything that shapes the compiled bytes.
+    /// Of everything that shapes the host code.
     pub versions: Tools,
 }
 
-/// The programs that building this job takes.
-pub fn tools(job: &Job) -> impl Iterator<Item = String> {
-    build_programs(job).chain(sysroot_tool(job))
+/// The programs of this machine that building this job takes.
+pub fn tools(job: &Job) -> Vec<String> {
+    let rocm = job.toolchain.rocm.as_ref();
+    let has_own_tools = rocm.is_some_and(|rocm| matches!(rocm.from, SdkSource::Debian(_)));
+    let for_sdk = rocm.map(rocm::tools).unwrap_or_default().iter().map(|tool| tool.to_string());
+    build_programs(job).filter(|_| !has_own_tools).chain(for_sdk).chain(sysroot_tool(job)).collect()
 }
 
 pub fn sysroot_tool(job: &Job) -> Option<String> {
-    job.toolchain.sysroot.as_ref().map(|_| sysroot::TOOL.to_owned())
+    (job.toolchain.sysroot.is_some() || job.smoke.root.is_some()).then(|| sysroot::TOOL.to_owned())
 }
 
 fn build_programs(job: &Job) -> impl Iterator<Item = String> {
@@ -45,35 +52,93 @@ fn gnu_name(arch: Arch, tool: &str) -> String {
 }
 
 impl Toolchain {
-    pub fn prepare(job: &Job, cache: &Cache) -> Result<Self> {
+    /// `rocm_path` is `--rocm-path`.
+    pub fn prepare(
+        job: &Job,
+        rocm_path: Option<&Utf8Path>,
+        policy: &Policy,
+        cache: &Cache,
+    ) -> Result<Self> {
         let arch = job.toolchain.arch;
+        let sdk = job
+            .toolchain
+            .rocm
+            .as_ref()
+            .map(|rocm| Sdk::prepare(rocm, rocm_path, &policy.rocm, cache))
+            .transpose()?;
+        let jail = sdk.as_ref().and_then(|sdk| sdk.jail.clone());
+        let find = |name: &str| match &jail {
+            Some(jail) => jail
+                .join("usr/bin")
+                .join(name)
+                .exists()
+                .then(|| Utf8Path::new("/usr/bin").join(name)),
+            None => exec::find(name),
+        };
         let mut programs = BTreeMap::new();
         for name in build_programs(job) {
-            let path = exec::find(&name).ok_or_else(|| {
-                Error::cannot_run(format!("{name} is not on PATH")).help("run `doctor`")
+            let path = find(&name).ok_or_else(|| match jail {
+                Some(_) => Error::cannot_run(format!("{name} is not in the SDK's Debian root"))
+                    .help("add its package to the pin"),
+                None => Error::cannot_run(format!("{name} is not on PATH")).help("run `doctor`"),
             })?;
             programs.insert(name, path);
         }
-        let mut versions = Tools::new();
+        let mut toolchain = Self {
+            arch,
+            programs,
+            sysroot: sysroot(job, cache)?,
+            sdk,
+            ccache: find("ccache"),
+            versions: Tools::new(),
+        };
+
         for name in
             [gnu_name(arch, "g++"), gnu_name(arch, "strip"), "cmake".to_owned(), "ninja".to_owned()]
         {
-            let said = Command::new(&programs[&name])
-                .arg("--version")
-                .env("LC_ALL", "C")
-                .run(Duration::from_secs(60))?;
-            versions.insert(name, said.lines().next().unwrap_or_default().to_owned());
+            let command =
+                Command::new(&toolchain.programs[&name]).arg("--version").env("LC_ALL", "C");
+            let said = toolchain.enter(command, &[])?.run(Duration::from_secs(60))?;
+            toolchain.versions.insert(name, said.lines().next().unwrap_or_default().to_owned());
         }
-        let sysroot = sysroot(job, cache)?;
-        if let Some(root) = &sysroot {
-            versions.extend(sysroot::packages(root)?);
+        if let Some(root) = &toolchain.sysroot {
+            toolchain.versions.extend(sysroot::packages(root, "sysroot")?);
         }
-        Ok(Self { arch, programs, sysroot, ccache: exec::find("ccache"), versions })
+        if let Some(sdk) = &toolchain.sdk {
+            toolchain.versions.extend([
+                ("rocm".to_owned(), sdk.version.to_string()),
+                ("rocm/llvm".to_owned(), sdk.llvm_major.to_string()),
+            ]);
+            // Such a root holds the host's compilers and headers too.
+            toolchain.versions.extend(sdk.identity.clone().into_iter().filter(|_| jail.is_some()));
+        }
+        Ok(toolchain)
+    }
+
+    /// Of everything that shapes the result.
+    pub fn all_versions(&self) -> Tools {
+        self.versions
+            .clone()
+            .into_iter()
+            .chain(self.sdk.iter().flat_map(|sdk| sdk.identity.clone()))
+            .collect()
     }
 
     /// A program of the GNU toolchain, such as `strip`.
     pub fn gnu(&self, tool: &str) -> &Utf8Path {
         &self.programs[&gnu_name(self.arch, tool)]
+    }
+
+    pub fn is_in_root(&self) -> bool {
+        self.sdk.as_ref().is_some_and(|sdk| sdk.jail.is_some())
+    }
+
+    /// Runs `command` where the toolchain's programs are, with each `(outside, inside)` in reach.
+    pub fn enter(&self, command: Command, shared: &[(&Utf8Path, &Utf8Path)]) -> Result<Command> {
+        match &self.sdk {
+            Some(sdk) => sdk.enter(command, shared),
+            None => Ok(command),
+        }
     }
 }
 

@@ -17,28 +17,40 @@ pub const TOOL: &str = "mmdebstrap";
 /// The names of the package files that a sysroot was made from.
 const LISTING: &str = "crossdock-packages";
 
+/// The paths that each package holds.
+const CONTENTS: &str = "crossdock-contents";
+/// What a program that runs in the root takes for granted.
+const BASE: [&str; 2] = ["coreutils", "dash"];
+
 pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathBuf> {
     let entry =
         cache.lock(Shelf::Roots, &format!("{}-{arch}-{}", root.suite, Sha256::key(root)))?;
     entry.once("root", |folder| {
-        let packages: Vec<&str> = root.packages.iter().map(|name| &**name).collect();
+        let packages: Vec<&str> = root.packages.iter().map(|name| &**name).chain(BASE.into_iter().filter(|_| arch.is_host())).collect();
         ui::step(
             "Extracting",
-            format!("a Debian {} sysroot for {arch}: {}", root.suite, packages.join(", ")),
+            format!("a Debian {} root for {arch}: {}", root.suite, packages.join(", ")),
         );
         let output = Command::new(TOOL)
             .args(["--mode=chrootless", "--variant=extract", "--format=directory"])
             .arg(format!("--architectures={arch}"))
             .arg(format!("--include={}", packages.join(",")))
             .arg(format!(r#"--extract-hook=ls "$1/var/cache/apt/archives" >"$1/{LISTING}""#))
+            .arg(format!(r#"--extract-hook=cd "$1"; mkdir {CONTENTS}; for deb in var/cache/apt/archives/*.deb; do dpkg-deb --info "$deb" md5sums >"{CONTENTS}/${{deb##*/}}" 2>/dev/null || :; done"#))
+            .args(root.allow_expired.then_some(r#"--aptopt=Acquire::Check-Valid-Until "false""#))
             .args([root.suite.as_ref(), folder.as_str()])
             .output(Duration::from_secs(3600))?;
         if let Some(failure) = output.failure() {
             return Err(Error::cannot_run(format!("{TOOL} {failure}")).help(
-                "check that apt reaches a Debian mirror, and the recipe's `toolchain.sysroot`",
+                "check that apt reaches a Debian mirror, and the names of the suite and packages",
             ));
         }
-        confine_symlinks(folder)
+        confine_symlinks(folder)?;
+        // qemu finds the loader only at the path that programs name.
+        for name in ["bin", "lib", "lib64"].into_iter().filter(|name| !folder.join(name).exists() && folder.join("usr").join(name).exists()) {
+            platform::symlink(format!("usr/{name}"), &folder.join(name))?;
+        }
+        Ok(())
     })
 }
 
@@ -59,11 +71,35 @@ fn confine_symlinks(root: &Utf8Path) -> Result<()> {
 }
 
 /// The version of each package, from file names such as `libc6_2.36-9_arm64.deb`.
-pub fn packages(root: &Utf8Path) -> Result<Tools> {
+pub fn packages(root: &Utf8Path, label: &str) -> Result<Tools> {
     let listing = files::read_text(&root.join(LISTING))?;
     let versions = listing.lines().filter_map(|file| {
         let mut parts = file.strip_suffix(".deb")?.split('_');
-        Some((format!("sysroot/{}", parts.next()?), parts.next()?.replace("%3a", ":")))
+        Some((format!("{label}/{}", parts.next()?), parts.next()?.replace("%3a", ":")))
     });
     Ok(versions.collect())
+}
+
+/// The packages that hold these files of the root.
+pub fn owners(
+    root: &Utf8Path,
+    paths: &[Utf8PathBuf],
+) -> Result<std::collections::BTreeSet<String>> {
+    let real = root.canonicalize_utf8()?;
+    let mut lists = Vec::new();
+    for name in files::list(&root.join(CONTENTS))? {
+        lists.push((
+            name.split('_').next().unwrap_or_default().to_owned(),
+            fs::read_to_string(root.join(CONTENTS).join(name))?,
+        ));
+    }
+    let owner = |path: &Utf8PathBuf| {
+        let row_end = format!("  {}\n", path.strip_prefix(&real).unwrap_or(path));
+        let found = lists.iter().find(|(_, list)| list.contains(&row_end));
+        found.map(|(package, _)| package.clone()).ok_or_else(|| {
+            Error::fault(format!("no package holds {path}, so its licence is unknown"))
+                .help("prune the cache")
+        })
+    };
+    paths.iter().map(owner).collect()
 }

@@ -60,6 +60,10 @@ impl<W: Write> HashingWriter<W> {
         Self { inner, hasher: sha2::Sha256::new(), size: 0 }
     }
 
+    pub fn get_ref(&self) -> &W {
+        &self.inner
+    }
+
     pub fn finish(self) -> (Sha256, u64) {
         (Sha256(self.hasher.finalize().into()), self.size)
     }

@@ -27,6 +27,10 @@ impl Values {
         self
     }
 
+    pub fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
     /// Leaves these placeholders for a later stage to fill.
     pub fn deferring(self, names: impl IntoIterator<Item = &'static str>) -> Self {
         names.into_iter().fold(self, |values, name| values.with(name, format!("{{{name}}}")))

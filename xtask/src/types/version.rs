@@ -7,6 +7,15 @@ use std::str::FromStr;
 pub struct Version(Vec<u32>);
 
 impl Version {
+    pub fn major_minor(&self) -> Self {
+        Self(vec![self.0[0], self.0.get(1).copied().unwrap_or(0)])
+    }
+
+    /// Whether it agrees with each part of `start`: 7.14.2 starts with 7.14.
+    pub fn starts_with(&self, start: &Self) -> bool {
+        start.0.iter().enumerate().all(|(index, part)| self.0.get(index).unwrap_or(&0) == part)
+    }
+
     pub fn major(&self) -> u32 {
         self.0[0]
     }

@@ -1,14 +1,20 @@
 //! Real engines, from the mirror pins. `cargo xtask test --heavy` runs these.
 
+use std::process::Command;
+
+use crate::support::project::PINS;
 use crate::support::{Ran, Sandbox, each};
 
-/// Uses the caller's cache, so that a second run takes seconds.
+/// So that a second run takes seconds.
+fn with_callers_cache(command: &mut Command) -> &mut Command {
+    command.env("CROSSDOCK_CACHE", std::env::var_os("CROSSDOCK_CACHE").unwrap_or_default())
+}
+
 fn release(arguments: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let mut command =
         sandbox.command(&format!("release {arguments} --pins mirror --install-tools"));
-    command.env("CROSSDOCK_CACHE", std::env::var_os("CROSSDOCK_CACHE").unwrap_or_default());
-    let folder = Ran::of(&mut command).exits(0).stdout.trim().to_owned();
+    let folder = Ran::of(with_callers_cache(&mut command)).exits(0).stdout.trim().to_owned();
     sandbox.run(&format!("verify {folder}")).exits(0);
     let report = sandbox.json(&format!("{folder}/qualification.json"));
     assert!(
@@ -41,4 +47,37 @@ fn cpu() {
     for recipe in ["whisper-cpu", "llama-cpu"] {
         release(recipe).sh("lintian --fail-on error dist/*/*/*.deb");
     }
+}
+
+/// Real HIP code, compiled in Debian's ROCm, and run in a root that has none.
+#[test]
+#[ignore = "a real build"]
+fn a_small_hip_project() {
+    let sandbox = Sandbox::tiny_rocm_with(
+        "enable_language(HIP)
+         find_package(rocblas REQUIRED)
+         add_library(tiny-hip MODULE kernel.hip)
+         target_link_libraries(tiny-hip PRIVATE roc::rocblas)
+         add_dependencies(tiny-cli tiny-hip)",
+    );
+    sandbox.write(
+        "upstream/kernel.hip",
+        "#include <hip/hip_runtime.h>\n#include <rocblas/rocblas.h>
+         __global__ void twice(float *x) { x[threadIdx.x] *= 2; }
+         void run(float *x, rocblas_handle *blas) { rocblas_create_handle(blas); twice<<<1, 1>>>(x); }",
+    );
+    sandbox.pin_archive();
+    let mirror = include_str!("../../../recipes/pins/mirror.toml");
+    sandbox.append(
+        PINS,
+        &mirror
+            [mirror.find("[sdks.engines]").unwrap()..mirror.find("# vLLM").unwrap_or(mirror.len())],
+    );
+    let run = |line: &str| Ran::of(with_callers_cache(&mut sandbox.command(line)));
+    run("release tiny --gpu gfx110X --install-tools").exits(1).says("kernels for gfx1103");
+    run("release tiny --gpu gfx1100").exits(0).says("native, in a bare Debian root");
+    let archive = "dist/tiny/v1.0/tiny-v1.0-gfx1100.tar.gz";
+    run(&format!("audit {archive} --gpu gfx1101"))
+        .exits(1)
+        .says("error[gpu-code] bin/libtiny-hip.so");
 }

@@ -11,5 +11,7 @@ mod pack;
 mod packaging;
 mod plan;
 mod release;
+mod rocm;
 mod source;
+mod split;
 mod support;

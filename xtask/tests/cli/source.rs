@@ -93,6 +93,7 @@ fn a_download_resumes_and_must_match_its_digest() {
     assert_eq!(starts, [0, 100, 200, 300, 400, 500, 600]);
 
     sandbox.write(&format!("cache/v1/downloads/{}/file", sandbox.source_digest()), "rotten");
+    sandbox.sh("rm -r cache/v1/jobs");
     sandbox.release().exits(0).says("damaged");
 }
 

@@ -71,10 +71,11 @@ fn unversioned_names(view: &View, causes: &mut Causes) {
                 .iter()
                 .chain(&binary.elf.dynamic.needed)
                 .chain(&binary.elf.dynamic.soname);
+            let is_number = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
             let has_sibling = names
                 .range(versioned.as_str()..)
                 .next()
-                .is_some_and(|next| next.starts_with(&versioned));
+                .is_some_and(|next| next.strip_prefix(&versioned).is_some_and(is_number));
             if has_sibling && !known.any(|other| other.starts_with(&versioned)) {
                 let cause =
                     format!("only a versioned {name} is in the bundle, but that name is in");

@@ -17,7 +17,7 @@ pub fn check(subject: &Subject) -> Outcome {
     for (path, fault) in &subject.linkage.faults {
         match fault {
             Fault::UndefinedSymbol { name } => {
-                drop(undefined.entry(path).or_default().insert(name))
+                undefined.entry(path).or_default().insert(name);
             }
             Fault::AbsentVersion { library, version } => causes.add(
                 Severity::Error,

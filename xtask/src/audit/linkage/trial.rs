@@ -1,11 +1,13 @@
 //! Judges one load: a program with its libraries, or a plug-in in some process.
 
+use std::collections::HashMap;
+
 use super::python::Python;
 use super::world::{Bundle, SDK};
 use crate::audit::finding::demangled;
 use crate::audit::view::{file_name, folder_of, shown};
 use crate::binary::elf::Import;
-use crate::binary::loader::{Binder, Object, Process, Provider};
+use crate::binary::loader::{Binder, Found, Object, Process, Provider, World};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -51,11 +53,36 @@ pub struct Judge<'a> {
     world: &'a Bundle<'a>,
     python: &'a Python<'a>,
     binder: Binder<'a>,
+    /// For a library that some file opens by name: all that this file opens.
+    companions: HashMap<&'a str, Vec<Vec<Object<'a>>>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(world: &'a Bundle<'a>, python: &'a Python<'a>) -> Self {
-        Self { world, python, binder: Binder::default() }
+        let mut companions: HashMap<&str, Vec<Vec<Object>>> = HashMap::new();
+        for (opener, binary) in world.view.binaries() {
+            let beside = binary.strings.iter().filter_map(|name| {
+                match world.open(&format!("{}/{name}", folder_of(opener))) {
+                    Found::File(library)
+                        if !binary.elf.dynamic.needed.contains(name) && library.path != opener =>
+                    {
+                        Some(library)
+                    }
+                    _ => None,
+                }
+            });
+            let opened: Vec<Object> = beside.collect();
+            opened.iter().for_each(|library| {
+                companions.entry(library.path).or_default().push(opened.clone())
+            });
+        }
+        Self { world, python, binder: Binder::default(), companions }
+    }
+
+    /// A dispatcher such as MKL's opens its parts with RTLD_GLOBAL, and they lean on each other.
+    fn companion_defines(&self, path: &str, import: &Import) -> bool {
+        let mut others = self.companions.get(path).into_iter().flatten().flatten();
+        others.any(|other| other.elf.dynamic.satisfies(import))
     }
 
     pub fn plug_in(&mut self, library: Object<'a>, mut process: Process<'a>) -> Trial<'a> {
@@ -103,7 +130,8 @@ impl<'a> Judge<'a> {
                     });
                     if !(is_explained
                         || self.host_defines(&process, &scope, &import)
-                        || (is_python && self.python.defines(object.path, &import)))
+                        || (is_python && self.python.defines(object.path, &import))
+                        || self.companion_defines(object.path, &import))
                     {
                         let version = import
                             .version

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, DynamicTag, Verdaux, Verdef, Vernaux, Verneed};
 
+use super::edit::Place;
 use super::symbols::Symbols;
 use super::{Bytes, Image, Malformed};
 
@@ -21,6 +22,7 @@ pub struct Dynamic {
     /// `None` if there is a RUNPATH, since the loader then ignores it.
     pub rpath: Option<String>,
     pub runpath: Option<String>,
+    pub(super) search_path_place: Option<Place>,
     pub is_pie: bool,
     /// Linked with `-z nodefaultlib`: the system's folders are not searched for its needs.
     pub skips_system: bool,
@@ -41,6 +43,8 @@ pub struct VersionNeed {
 
 pub(super) struct Table<'a> {
     image: Image<'a>,
+    /// Where the entries start in the file.
+    start: u64,
     entries: Vec<(DynamicTag, u64)>,
     pub strings: Vec<u8>,
     text_left: Cell<usize>,
@@ -60,6 +64,7 @@ impl Dynamic {
             needed: needed.map(|entry| table.text(entry.1)).collect::<Result<_, _>>()?,
             rpath: text(elf::DT_RPATH)?.filter(|_| runpath.is_none()),
             runpath,
+            search_path_place: table.place(elf::DT_RUNPATH).or(table.place(elf::DT_RPATH)),
             is_pie: flag(elf::DF_1_PIE),
             skips_system: flag(elf::DF_1_NODEFLIB),
             version_needs: table.version_needs()?,
@@ -88,8 +93,13 @@ impl<'a> Table<'a> {
             image.at(segment.address, what)?.array(0, segment.file_size / 16, what)?;
         let entries = raw.iter().map(|entry| (entry.d_tag.get(LE), entry.d_val.get(LE)));
         let entries = entries.take_while(|entry| entry.0 != elf::DT_NULL).collect();
-        let mut table =
-            Self { image, entries, strings: Vec::new(), text_left: Cell::new(MOST_TEXT) };
+        let mut table = Self {
+            image,
+            start: image.at(segment.address, what)?.position(),
+            entries,
+            strings: Vec::new(),
+            text_left: Cell::new(MOST_TEXT),
+        };
         let what = "string table";
         let (Some(strings), Some(size)) =
             (table.at(elf::DT_STRTAB, what)?, table.get(elf::DT_STRSZ))
@@ -103,6 +113,13 @@ impl<'a> Table<'a> {
     /// The last entry with this tag, which is the one that the loader keeps.
     pub fn get(&self, tag: DynamicTag) -> Option<u64> {
         self.entries.iter().rfind(|entry| entry.0 == tag).map(|entry| entry.1)
+    }
+
+    fn place(&self, tag: DynamicTag) -> Option<Place> {
+        let index = self.entries.iter().rposition(|entry| entry.0 == tag)?;
+        let text =
+            self.at(elf::DT_STRTAB, "").ok()??.position().checked_add(self.entries[index].1)?;
+        Some(Place { tag: self.start + 16 * index as u64, text })
     }
 
     /// The bytes that an entry points to.

@@ -1,6 +1,7 @@
 //! ELF as the loader sees it: through program headers, since section headers may be gone or wrong.
 
 mod dynamic;
+mod edit;
 mod sections;
 mod symbols;
 

@@ -1,7 +1,7 @@
 //! AMD GPU code inside a host file: fat binaries, and references to kernel packs.
 
 mod fatbin;
-mod kpack;
+pub mod kpack;
 mod target;
 
 use std::collections::BTreeMap;
@@ -29,7 +29,7 @@ impl GpuCode {
                 if let Some(section) = sections.get(".hip_fatbin")? {
                     fatbin::in_section(section, &mut count)?;
                 }
-                if let Some(section) = sections.get(".rocm_kpack_ref")? {
+                if let Some(section) = sections.get(kpack::SECTION)? {
                     code.kernel_packs = kpack::references(section)?;
                 }
             }

@@ -54,6 +54,7 @@ mod tests {
         let needs = HostNeeds {
             libraries: needs.iter().map(|need| need.0.to_owned()).collect(),
             versions: needs.iter().map(need).collect(),
+            ..HostNeeds::default()
         };
         for_libraries(&needs, &Folder::BuiltIn.policy()?.libraries)
     }

@@ -23,7 +23,7 @@ pub fn copyright(release: &Release, notices: &[Notice]) -> String {
         text += &format!(
             "\nComponent: {}\nLicense: {}{}\n",
             notice.component,
-            notice.spdx,
+            notice.spdx.as_deref().unwrap_or("as its own notice states"),
             continuation(&notice.text)
         );
     }

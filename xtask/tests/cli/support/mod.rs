@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod gpu;
 pub mod project;
+pub mod rocm;
 pub mod server;
 
 use std::fs;

@@ -1,0 +1,52 @@
+use super::options::Pins;
+use crate::error::Result;
+use crate::plan::{self, Request};
+use crate::types::{Name, Os, Version};
+use crate::ui;
+
+/// Show which tag and asset serve a GPU
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock resolve llama-rocm --gpu gfx1201")]
+pub struct Args {
+    recipe: String,
+    /// A family, an ISA, a board, or `auto` for this machine's
+    #[arg(long, value_name = "G")]
+    gpu: String,
+    /// The release's tag [default: the pin's]
+    #[arg(long)]
+    tag: Option<Name>,
+    #[arg(long, ignore_case = true, default_value_t)]
+    os: Os,
+    /// The ROCm version, where the name has one [default: the newest pinned]
+    #[arg(long, value_name = "X.Y")]
+    rocm: Option<Version>,
+    #[command(flatten)]
+    pins: Pins,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let recipes = self.pins.recipes.folder()?;
+        let request = Request {
+            pins: self.pins.name,
+            os: Some(self.os),
+            rocm: self.rocm,
+            tag: self.tag,
+            ..Request::default()
+        };
+        let resolved =
+            plan::resolve(&recipes, &recipes.policy()?, &request, &self.recipe, &self.gpu)?;
+        if self.json {
+            ui::json(&resolved);
+        } else {
+            ui::out(format!(
+                "target  {}\ntag     {}\nasset   {}",
+                resolved.target, resolved.tag, resolved.asset
+            ));
+        }
+        Ok(())
+    }
+}

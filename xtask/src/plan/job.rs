@@ -1,0 +1,117 @@
+//! Plans one job.
+
+use std::collections::BTreeMap;
+
+use super::planner::Planner;
+use super::sdk::PinnedSdk;
+use super::targets::Target;
+use super::{Archive, Job, Toolchain};
+use crate::archive::Format;
+use crate::error::{Error, Result};
+use crate::recipe::{Audit, OptionValue, Options, Places};
+use crate::types::{Name, Values};
+
+impl Planner<'_> {
+    pub fn job(&self, target: &Target, sdk: Option<PinnedSdk>, values: &Values) -> Result<Job> {
+        let (recipe, os) = (&self.recipe, self.request.os());
+        if recipe.bundle.licenses.is_empty() {
+            return Err(self
+                .places
+                .error("bundle.licenses", "it is empty")
+                .help("name the file of the source that holds its licence"));
+        }
+        let mut cmake = options(&recipe.cmake, values, &self.places, "cmake")?;
+        cmake.extend(options(
+            &self.pin.cmake,
+            values,
+            &self.pins.places,
+            &format!("sources.{}.cmake", recipe.pin),
+        )?);
+        let glibc = sdk.map(|(_, pin)| &pin.glibc).or(recipe.toolchain.glibc.as_ref());
+        let glibc = glibc.ok_or_else(|| {
+            self.places
+                .error("toolchain", "it has no `glibc`")
+                .help("state the oldest glibc that the result must run on")
+        })?;
+        let rocm = sdk.map(|sdk| self.rocm(sdk, target)).transpose()?;
+
+        let mut id = format!("{}-{os}-{}", self.name, target.name);
+        if let Some(rocm) = rocm.as_ref().filter(|rocm| !rocm.bundled) {
+            id += &format!("-rocm{}", rocm.version.major_minor());
+        }
+        let mut smoke = self.smoke(values)?;
+        smoke.root = smoke.root.or_else(|| sdk?.1.runtime.clone());
+        // Shared files describe a package; only a recipe that names one makes it.
+        let deb = recipe
+            .deb
+            .as_ref()
+            .and_then(|deb| Some((deb, deb.package.as_ref()?)))
+            .filter(|_| os.has_packages());
+        Ok(Job {
+            id: id.parse().map_err(Error::cannot_run)?,
+            os,
+            target: target.name.clone(),
+            isas: target.isas.clone(),
+            boards: recipe.boards.clone(),
+            disk: recipe.disk,
+            tools: recipe.tools.clone(),
+            toolchain: Toolchain {
+                arch: recipe.toolchain.arch,
+                glibc: glibc.clone(),
+                sysroot: recipe.toolchain.sysroot.clone(),
+                rocm,
+            },
+            cmake,
+            bundle: recipe.bundle.clone(),
+            archive: self.archive(values)?,
+            deb: deb.map(|(deb, name)| self.package(deb, name, values)).transpose()?,
+            audit: self.audit(&target.name)?,
+            smoke,
+        })
+    }
+
+    pub fn archive(&self, values: &Values) -> Result<Archive> {
+        let written = &self.recipe.archive;
+        let name: Name = self.fill("archive.name", &written.name, values)?;
+        Format::of(&name).map_err(|error| self.places.locate("archive.name", error))?;
+        if let Some(size) = written.split {
+            crate::archive::parts::check(&name, size)
+                .map_err(|error| self.places.locate("archive.split", error))?;
+        }
+        let top =
+            written.top.as_ref().map(|top| self.fill("archive.top", top, values)).transpose()?;
+        Ok(Archive { name, top, split: written.split })
+    }
+
+    fn audit(&self, target: &Name) -> Result<Audit> {
+        let mut audit = self.recipe.audit.clone();
+        if let Some(blanket) = audit.waivers.iter().find(|waiver| waiver.subjects.is_empty()) {
+            return Err(self
+                .places
+                .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
+                .help("list the libraries, symbols or ISAs that it accepts"));
+        }
+        audit.waivers.retain(|waiver| waiver.targets.is_empty() || waiver.targets.contains(target));
+        Ok(audit)
+    }
+}
+
+fn options(
+    written: &Options,
+    values: &Values,
+    places: &Places,
+    table: &str,
+) -> Result<BTreeMap<Name, String>> {
+    let resolve = |(name, value): (&Name, &OptionValue)| {
+        let value = match value {
+            OptionValue::Switch(true) => "ON".to_owned(),
+            OptionValue::Switch(false) => "OFF".to_owned(),
+            OptionValue::Number(number) => number.to_string(),
+            OptionValue::Text(text) => text
+                .fill(values)
+                .map_err(|cause| places.error(&format!("{table}.{name}"), cause))?,
+        };
+        Ok((name.clone(), value))
+    };
+    written.iter().map(resolve).collect()
+}

@@ -1,0 +1,116 @@
+//! Which targets a recipe is built for, given what `--gpu` named.
+
+use super::planner::Planner;
+use crate::error::{Error, Result};
+use crate::recipe::{Family, Gpu};
+use crate::types::{Isa, Name};
+
+/// What one archive serves.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Target {
+    pub name: Name,
+    pub isas: Vec<Isa>,
+    /// The family of the SDK tarball; `None` if it takes the one with every ISA.
+    pub sdk_family: Option<Name>,
+}
+
+const EVERY_ISA: &str = "all";
+
+impl Planner<'_> {
+    /// All of the recipe's, if `gpus` is empty.
+    pub fn targets(&self, gpus: &[String]) -> Result<Vec<Target>> {
+        let Some(rocm) = &self.recipe.rocm else {
+            let boards = &self.recipe.boards;
+            if let Some(gpu) =
+                gpus.iter().find(|gpu| !boards.iter().any(|board| board.eq_ignore_ascii_case(gpu)))
+            {
+                return Err(Error::unknown("GPU", gpu, boards).within(&self.name));
+            }
+            return Ok(vec![Target {
+                name: name(self.recipe.toolchain.arch),
+                isas: Vec::new(),
+                sdk_family: None,
+            }]);
+        };
+        let listed = rocm.targets.iter().map(|target| {
+            self.amd(target).map_err(|error| self.places.locate("rocm.targets", error))
+        });
+        let listed = tidy(listed.collect::<Result<_>>()?);
+        if listed.is_empty() {
+            return Err(self
+                .places
+                .error("rocm.targets", "it is empty")
+                .help("list the families to build for"));
+        }
+        let asked = tidy(
+            gpus.iter()
+                .map(|gpu| self.amd(gpu).map_err(|error| error.within(&self.name)))
+                .collect::<Result<_>>()?,
+        );
+        let chosen = if asked.is_empty() { listed.clone() } else { asked };
+        if rocm.bundled {
+            return Ok(chosen);
+        }
+        let isas = |targets: &[Target]| {
+            Vec::from_iter(
+                targets
+                    .iter()
+                    .flat_map(|target| target.isas.clone())
+                    .collect::<std::collections::BTreeSet<_>>(),
+            )
+        };
+        let names: Vec<&str> = chosen.iter().map(|target| &*target.name).collect();
+        let whole = isas(&chosen) == isas(&listed);
+        Ok(vec![Target {
+            name: name(if whole { EVERY_ISA.to_owned() } else { names.join("+") }),
+            isas: isas(&chosen),
+            sdk_family: None,
+        }])
+    }
+
+    /// The published target that serves a GPU.
+    pub fn target_serving(&self, gpu: &str) -> Result<Target> {
+        if self.recipe.rocm.is_none() {
+            // A build for the CPU serves a machine with any GPU.
+            let asked = Vec::from_iter((!self.recipe.boards.is_empty()).then(|| gpu.to_owned()));
+            return Ok(self.targets(&asked)?.remove(0));
+        }
+        let (wanted, published) = (self.amd(gpu)?, self.targets(&[])?);
+        let found =
+            published.iter().find(|target| wanted.isas.iter().all(|isa| target.isas.contains(isa)));
+        found.cloned().ok_or_else(|| {
+            let served: Vec<&str> =
+                published.iter().flat_map(|target| &target.isas).map(|isa| &**isa).collect();
+            Error::cannot_run(format!("{} is not published for {}", self.name, wanted.name)).help(
+                format!("it serves {}; `release --gpu` builds for any other", served.join(", ")),
+            )
+        })
+    }
+
+    fn amd(&self, gpu: &str) -> Result<Target> {
+        let of = |gpu: Gpu, family: &Family| Target {
+            name: name(gpu.name()),
+            isas: gpu.isas(),
+            sdk_family: Some(family.sdk.clone()),
+        };
+        match self.policy.gpus.find(gpu)? {
+            gpu @ (Gpu::Family(family) | Gpu::Isa(_, family)) => Ok(of(gpu, family)),
+            Gpu::Board(board, _) => Err(Error::cannot_run(format!("{board} has no AMD GPU"))
+                .help("name a family such as gfx120X, or an ISA")),
+        }
+    }
+}
+
+fn tidy(targets: Vec<Target>) -> Vec<Target> {
+    let mut unique = Vec::new();
+    for target in targets {
+        if !unique.contains(&target) {
+            unique.push(target);
+        }
+    }
+    unique
+}
+
+fn name(text: impl ToString) -> Name {
+    text.to_string().parse().expect("made of names")
+}

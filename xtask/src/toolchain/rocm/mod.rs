@@ -1,0 +1,139 @@
+//! A ROCm SDK, from a TheRock tarball, a Debian root or an installation. Its tools are called by
+//! their path under its root, and its versions are read from its files.
+
+mod installed;
+mod layout;
+mod licenses;
+mod probe;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+pub use self::installed::locate;
+pub use self::layout::version_at;
+pub use self::licenses::VendorLicense;
+pub use self::probe::kernel_folder;
+use super::sysroot;
+use crate::cache::{Cache, Shelf};
+use crate::error::{Error, Result};
+use crate::manifest::Tools;
+use crate::plan::{Rocm, SdkSource};
+use crate::recipe::RocmLocations;
+use crate::types::{Arch, Version};
+use crate::{archive, download, exec, net, ui};
+
+pub struct Sdk {
+    /// The Debian root that its programs run in. The paths below are this machine's all the same.
+    pub jail: Option<Utf8PathBuf>,
+    pub root: Utf8PathBuf,
+    pub version: Version,
+    pub llvm_major: u32,
+    llvm: Utf8PathBuf,
+    /// Where its shared libraries are, in the order of search.
+    pub library_folders: Vec<Utf8PathBuf>,
+    /// What tells this SDK from any other of its version.
+    pub identity: Tools,
+}
+
+/// The programs that getting and using this SDK takes.
+pub fn tools(rocm: &Rocm) -> &'static [&'static str] {
+    if matches!(rocm.from, SdkSource::Debian(_)) { &[sysroot::TOOL, exec::root::TOOL] } else { &[] }
+}
+
+impl Sdk {
+    /// `named` is `--rocm-path`.
+    pub fn prepare(
+        rocm: &Rocm,
+        named: Option<&Utf8Path>,
+        known: &RocmLocations,
+        cache: &Cache,
+    ) -> Result<Self> {
+        let sdk = match &rocm.from {
+            SdkSource::Installed => {
+                let sdk = layout::read(&locate(named, known)?, None)?;
+                Self {
+                    identity: Tools::from([("rocm/compiler".to_owned(), sdk.compiler_banner()?)]),
+                    ..sdk
+                }
+            }
+            SdkSource::Debian(packages) => {
+                let jail = sysroot::extract(packages, Arch::Amd64, cache)?;
+                exec::root::check(&jail)?;
+                Self {
+                    identity: sysroot::packages(&jail, "rocm")?,
+                    ..layout::read(&jail.join("usr"), Some(jail))?
+                }
+            }
+            SdkSource::Therock { url, sha256, .. } => {
+                let sha256 = sha256.ok_or_else(|| {
+                    Error::cannot_run(format!("{url} has no digest")).help("run `lock --resolve`")
+                })?;
+                let root = cache.lock(Shelf::Roots, &format!("therock-{sha256}"))?.once("root", |folder| {
+                    let file = download::verified(cache, sha256, || net::address(url))
+                        .map_err(|error| error.or_help("check the network; without AMD's servers, use `--pins mirror` or --rocm-path"))?;
+                    ui::step("Unpacking", format!("ROCm {}", rocm.version));
+                    archive::unpack(&file, folder, |name| Some(name))?;
+                    // Unpacked, it is never needed again, and a runner's disk is small.
+                    crate::files::remove(&file)
+                })?;
+                Self {
+                    identity: Tools::from([("rocm/sha256".to_owned(), sha256.to_string())]),
+                    ..layout::read(&root, None)?
+                }
+            }
+        };
+        if !sdk.version.starts_with(&rocm.version) {
+            return Err(Error::cannot_run(format!("{} is ROCm {}, but the pin `{}` says {}", sdk.root, sdk.version, rocm.pin, rocm.version))
+                .help("use the pinned version, or change the pin; names and manifests must say what was really used"));
+        }
+        Ok(sdk)
+    }
+
+    /// A path as the SDK's own programs see it.
+    pub fn seen(&self, path: &Utf8Path) -> Utf8PathBuf {
+        let inside = self.jail.as_ref().and_then(|jail| path.strip_prefix(jail).ok());
+        inside.map_or_else(|| path.to_owned(), |inside| Utf8Path::new("/").join(inside))
+    }
+
+    /// A program of its LLVM, such as `clang++`.
+    pub fn llvm_tool(&self, name: &str) -> Utf8PathBuf {
+        self.seen(&self.llvm.join("bin").join(name))
+    }
+
+    /// Without these, clang may take HIP's headers and device libraries from another ROCm.
+    pub fn compiler_flags(&self) -> Vec<String> {
+        if self.jail.is_some() {
+            return Vec::new();
+        }
+        let bitcode = [self.llvm.join("amdgcn/bitcode"), self.root.join("amdgcn/bitcode")]
+            .into_iter()
+            .find(|folder| folder.is_dir());
+        let bitcode = bitcode.map(|folder| format!("--rocm-device-lib-path={folder}"));
+        [format!("--rocm-path={}", self.root)].into_iter().chain(bitcode).collect()
+    }
+
+    /// Runs `command` where the SDK's programs work. It may write to `folders`.
+    pub fn enter(
+        &self,
+        command: exec::Command,
+        folders: &[(&Utf8Path, &Utf8Path)],
+    ) -> Result<exec::Command> {
+        match &self.jail {
+            Some(jail) => command.inside(jail, folders),
+            None => Ok(command),
+        }
+    }
+
+    /// The SDK's library with this file name.
+    pub fn library(&self, name: &str) -> Option<Utf8PathBuf> {
+        self.library_folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file())
+    }
+
+    /// The names of its libraries that match, in order.
+    pub fn libraries(&self, pattern: &crate::types::Glob) -> Vec<String> {
+        let names = self
+            .library_folders
+            .iter()
+            .flat_map(|folder| crate::files::list(folder).unwrap_or_default());
+        names.filter(|name| pattern.matches(name)).collect()
+    }
+}

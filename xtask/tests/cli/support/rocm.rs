@@ -1,0 +1,94 @@
+//! An SDK in TheRock's layout, and the tiny project as a ROCm recipe. The SDK's libraries are real
+//! ELF files; its compilers are scripts that record their calls.
+
+use super::Sandbox;
+use super::bundle::function;
+use super::gpu::{code_object, hip_code, message_pack, section};
+use super::project::{PINS, RECIPE};
+
+pub const ISAS: [&str; 3] = ["gfx1151", "gfx1200", "gfx1201"];
+
+/// The "backend" is C that holds a fat binary, with a source file for each target.
+const BACKEND: &str = r#"find_library(BLAS rocblas REQUIRED)
+    string(REPLACE ";" "+" isas "${CMAKE_HIP_ARCHITECTURES}")
+    add_library(tiny-hip MODULE ${isas}.c)
+    target_link_libraries(tiny-hip PRIVATE ${BLAS})
+    add_dependencies(tiny-cli tiny-hip)"#;
+
+impl Sandbox {
+    /// With the SDK in `sdk/`, pinned as installed.
+    pub fn tiny_rocm() -> Self {
+        let sandbox = Self::tiny_rocm_with(BACKEND);
+        for isas in [&ISAS[..], &ISAS[..1], &ISAS[1..], &ISAS[2..]] {
+            let source = hip_code(isas) + &function("backend", &["gemm"]);
+            sandbox.write(&format!("upstream/{}.c", isas.join("+")), source);
+        }
+        sandbox.pin_archive();
+        sandbox.pin_sdk("\"installed\"");
+        sandbox.sdk();
+        sandbox
+    }
+
+    pub fn tiny_rocm_with(backend: &str) -> Self {
+        let sandbox = Self::tiny_with(backend);
+        for (old, new) in [
+            (
+                "boards = [\"q6a\"]",
+                "rocm = { sdks = 'engines', bundled = true, targets = ['gfx1151', 'gfx120X'] }",
+            ),
+            ("\"arm64\"", "\"amd64\""),
+            ("\"cortex-a76\"", "\"native\""),
+            ("plugins = [", "folder = 'bin'\nplugins = ['libtiny-hip.so', "),
+            ("package = \"tiny-engine\"", ""),
+        ] {
+            sandbox.edit(RECIPE, old, new);
+        }
+        sandbox
+    }
+
+    pub fn pin_sdk(&self, from: &str) {
+        let pins = self.read(PINS);
+        let sources = pins.split("[sdks").next().unwrap();
+        self.write(
+            PINS,
+            format!("{sources}[sdks.engines]\nversion = '10.1.0'\nglibc = '2.99'\nfrom = {from}\n"),
+        );
+    }
+
+    fn sdk(&self) {
+        self.write("sdk/.info/version", "10.1.0\n");
+        self.write("sdk/lib/llvm/lib/clang/31/include/stddef.h", "");
+        self.write("sdk/lib/llvm/amdgcn/bitcode/ocml.bc", "BC");
+        self.write("sdk/share/doc/rocblas/LICENSE.md", "Terms of rocBLAS.");
+        for tool in ["clang++", "opt"] {
+            let record = format!("echo \"{tool} $*\" >>'{}'", self.path("calls"));
+            self.script(
+                &format!("sdk/lib/llvm/bin/{tool}"),
+                &format!("{record}; echo 'AMD clang version 31.0.0git'"),
+            );
+        }
+        let beside = "-Wl,--enable-new-dtags,-rpath,'$ORIGIN:$ORIGIN/rocm_sysdeps/lib'";
+        let numa = "sdk/lib/rocm_sysdeps/lib/librocm_sysdeps_numa.so.1";
+        self.library(numa, &function("numa", &[]), "");
+        self.library("sdk/lib/libamd_comgr.so.3", &function("comgr", &[]), "");
+        self.library("sdk/lib/librocfft.so.0", &function("fft", &[]), "");
+        self.library(
+            "sdk/lib/libamdhip64.so.7",
+            &function("hip", &["numa"]),
+            &format!("{numa} {beside}"),
+        );
+        let packs = message_pack("kpack_search_paths", "../.kpack/blas_lib_@GFXARCH@.kpack");
+        let blas = section(".rocm_kpack_ref", &[packs]) + &function("gemm", &["hip"]);
+        self.library(
+            "sdk/lib/librocblas.so.5",
+            &blas,
+            &format!("sdk/lib/libamdhip64.so.7 {beside}"),
+        );
+        self.sh("cd sdk; ln -s lib/llvm llvm; cd lib; mv librocblas.so.5 librocblas.so.5.4
+            ln -s librocblas.so.5.4 librocblas.so.5; ln -s librocblas.so.5 librocblas.so");
+        for isa in ISAS {
+            self.kernel_data("sdk/lib/rocblas/library", isa);
+            self.write(&format!("sdk/.kpack/blas_lib_{isa}.kpack"), code_object(isa));
+        }
+    }
+}
