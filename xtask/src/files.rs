@@ -116,6 +116,16 @@ pub fn parent(path: &Utf8Path) -> &Utf8Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Utf8Path::new("."))
 }
 
+/// A relative path without its `..`, unless it climbs out.
+pub fn inside(path: &Utf8Path) -> Option<Utf8PathBuf> {
+    path.iter().try_fold(Utf8PathBuf::new(), |mut kept, part| match part {
+        "/" => None,
+        "." => Some(kept),
+        ".." => kept.pop().then_some(kept),
+        name => Some(kept.join(name)),
+    })
+}
+
 pub fn absolute(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
     utf8(std::path::absolute(path)?)
 }

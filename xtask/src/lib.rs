@@ -39,5 +39,6 @@ mod files;
 mod manifest;
 mod net;
 mod platform;
+mod pypi;
 mod types;
 mod ui;

@@ -2,6 +2,7 @@
 
 mod content;
 pub mod deb;
+mod duplicates;
 mod format;
 mod gzip;
 pub mod parts;
@@ -22,6 +23,7 @@ use fs_err as fs;
 use jiff::Timestamp;
 
 pub use self::content::Content;
+pub use self::duplicates::WORTH_SHARING;
 pub use self::format::Format;
 pub use self::tree::{Node, Tree};
 pub use self::unpack::unpack;

@@ -20,6 +20,8 @@ pub enum Node {
     Folder,
     File { content: Content, executable: bool },
     Symlink { target: String },
+/// Another name of an earlier file. Only a tar holds one.
+HardLink { target: String, executable: bool },
 }
 
 impl Tree {
@@ -57,6 +59,14 @@ impl Tree {
             .nodes
             .extend(self.iter().map(|(name, node)| (Utf8Path::new(top).join(name), node.clone())));
         moved
+    }
+
+    pub fn get(&self, name: &Utf8Path) -> Option<&Node> {
+        self.nodes.get(name)
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Utf8Path) -> bool) {
+        self.nodes.retain(|name, _| keep(name));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Utf8Path, &Node)> {
@@ -97,14 +107,22 @@ impl Node {
         Self::File { content: Content::InMemory(bytes.into()), executable: false }
     }
 
-    pub fn not_executable(self) -> Self {
+    pub fn executable(self, executable: bool) -> Self {
         match self {
-            Self::File { content, .. } => Self::File { content, executable: false },
+            Self::File { content, .. } => Self::File { content, executable },
             other => other,
         }
     }
 
-    /// A file on disk, with these bytes written over it as it is packed.
+    /// Where a file's bytes are, before any edits.
+    pub fn path_on_disk(&self) -> Option<&Utf8Path> {
+        match self {
+            Self::File { content: Content::OnDisk { path, .. }, .. } => Some(path),
+            _ => None,
+        }
+    }
+
+/// A file on disk, with these bytes written over it as it is packed.
     pub fn edited(mut self, new: Vec<(u64, Vec<u8>)>) -> Self {
         if let Self::File { content: Content::OnDisk { edits, .. }, .. } = &mut self {
             edits.extend(new);
@@ -115,8 +133,8 @@ impl Node {
     /// Of the mode on disk, only whether the owner may execute survives.
     pub fn mode(&self) -> u32 {
         match self {
-            Self::Folder | Self::File { executable: true, .. } => 0o755,
-            Self::File { .. } => 0o644,
+            Self::Folder | Self::File { executable: true, .. } | Self::HardLink { executable: true, .. } => 0o755,
+Self::File { .. } | Self::HardLink { .. } => 0o644,
             Self::Symlink { .. } => 0o777,
         }
     }

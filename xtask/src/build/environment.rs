@@ -33,7 +33,7 @@ pub fn clean(
     set("TMPDIR", &temporary);
     set("LC_ALL", &LOCALE);
     set("TZ", &"UTC");
-    set("CMAKE", &toolchain.programs["cmake"]);
+    if let Some(cmake) = toolchain.programs.get("cmake") { set("CMAKE", cmake); }
     if let Some(sdk) = &toolchain.sdk {
         set("HIP_PLATFORM", &"amd");
         // In a root of its own there is no other ROCm to be confused with.

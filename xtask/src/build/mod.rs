@@ -6,6 +6,7 @@
 pub mod child;
 mod environment;
 mod output;
+mod python;
 mod settings;
 
 use std::io::Write;
@@ -18,7 +19,8 @@ use jiff::Timestamp;
 use self::output::{Event, Transcript};
 use crate::cache::{Cache, Entry, Shelf};
 use crate::error::{Error, Result};
-use crate::exec::{self, Command};
+use crate::exec::{self, Command, Running};
+use crate::recipe::Folder;
 use crate::plan::{Job, Release};
 use crate::source::Source;
 use crate::toolchain::Toolchain;
@@ -29,22 +31,41 @@ use crate::{files, platform};
 /// A finished build. No other run touches its tree until this is dropped.
 pub struct Built {
     pub source: Utf8PathBuf,
-    /// Holds every program and shared library.
+    /// Holds every program and shared library, or the installed Python.
     pub binaries: Utf8PathBuf,
     /// The date of the source, which every packed file gets.
     pub date: Timestamp,
     _tree: Entry,
 }
 
-pub fn build(
-    release: &Release,
-    job: &Job,
-    source: &Source,
-    toolchain: &Toolchain,
-    cache: &Cache,
-    parallel: usize,
-) -> Result<Built> {
-    let pinned = &release.source;
+pub struct Inputs<'a> {
+    pub release: &'a Release,
+    pub job: &'a Job,
+    /// `None` if the job does not build it.
+    pub source: Option<&'a Source>,
+    pub recipes: &'a Folder,
+    pub toolchain: &'a Toolchain,
+    pub cache: &'a Cache,
+    /// How many compilers run at once.
+    pub parallel: usize,
+}
+
+pub fn build(inputs: &Inputs) -> Result<Built> {
+    let Some(python) = &inputs.job.python else { return with_cmake(inputs) };
+    let lock = inputs.recipes.wheel_lock(&python.lock)?;
+    let lock = lock.ok_or_else(|| Error::cannot_run(format!("{} is gone", python.lock)).help("run `lock --resolve`"))?;
+    python::install(inputs, python, &lock)
+}
+
+/// Lays the source out in the tree, unless it is there, and returns its date.
+fn extract(source: &Source, tree: &Entry) -> Result<Timestamp> {
+    let date_file = tree.path().join("source-date");
+    tree.once("source", |folder| files::write(&date_file, source.extract(folder)?.to_string()))?;
+    files::read_text(&date_file)?.parse().map_err(|error| Error::cannot_run(error).within(&date_file))
+}
+
+fn with_cmake(&Inputs { release, job, source, toolchain, cache, parallel, .. }: &Inputs) -> Result<Built> {
+let pinned = &release.source;
     // The ISAs are not in it, so that all families share one tree and its host code.
     let key = Sha256::key(&(
         pinned.commit,
@@ -57,13 +78,8 @@ pub fn build(
         cache.lock(Shelf::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
     let tree = entry.path();
 
-    let date_file = tree.join("source-date");
-    let source = entry
-        .once("source", |folder| files::write(&date_file, source.extract(folder)?.to_string()))?;
-    let date = files::read_text(&date_file)?
-        .parse()
-        .map_err(|error| Error::cannot_run(error).within(&date_file))?;
-    if let Some(sysroot) = &toolchain.sysroot {
+    let date = extract(source.expect("a CMake job builds its source"), &entry)?;
+if let Some(sysroot) = &toolchain.sysroot {
         files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
     }
 
@@ -78,7 +94,7 @@ pub fn build(
     let command = toolchain
         .enter(command, &[(tree, tree), (&compiler_cache, &compiler_cache), (&tool, seen)])?;
     run(command, request, job, tree)?;
-    Ok(Built { source, binaries: tree.join(settings::BINARIES), date, _tree: entry })
+    Ok(Built { source: tree.join("source"), binaries: tree.join(settings::BINARIES), date, _tree: entry })
 }
 
 fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path) -> Result<()> {
@@ -115,7 +131,11 @@ fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path
             None => {}
         }
     }
-    match running.finish(Duration::MAX)?.failure() {
+    verdict(running, &transcript, job, &log_path)
+}
+
+fn verdict(running: Running, transcript: &Transcript, job: &Job, log_path: &Utf8Path) -> Result<()> {
+match running.finish(Duration::MAX)?.failure() {
         None => Ok(()),
         Some(_) => {
             Err(Error::fault(format!("the build of {} failed{}", job.id, transcript.first_error()))

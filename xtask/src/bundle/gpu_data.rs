@@ -1,6 +1,6 @@
 //! The kernels that vendor libraries read from files: only the target's, and where each looks.
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 
 use crate::archive::{Node, Tree};
 use crate::binary::Bytes;
@@ -21,11 +21,11 @@ pub fn add(
     policy: &Policy,
 ) -> Result<()> {
     let mut take = |relative: &Utf8Path, from: &Utf8Path| -> Result<()> {
-        let place = inside(&folder.join(relative)).ok_or_else(|| {
+        let place = files::inside(&folder.join(relative)).ok_or_else(|| {
             Error::fault(format!("{library} reads {relative}, which would lie outside the bundle"))
                 .help("set `bundle.folder`, so that the libraries are one level down")
         })?;
-        tree.insert(place, Node::on_disk(&from.canonicalize_utf8()?)?.not_executable());
+        tree.insert(place, Node::on_disk(&from.canonicalize_utf8()?)?.executable(false));
         Ok(())
     };
 
@@ -68,11 +68,3 @@ pub fn add(
     Ok(())
 }
 
-/// The path without its `..`, unless it climbs out.
-fn inside(path: &Utf8Path) -> Option<Utf8PathBuf> {
-    path.iter().try_fold(Utf8PathBuf::new(), |mut kept, part| match part {
-        "." => Some(kept),
-        ".." => kept.pop().then_some(kept),
-        name => Some(kept.join(name)),
-    })
-}

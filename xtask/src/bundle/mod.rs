@@ -4,6 +4,7 @@
 mod closure;
 mod gpu_data;
 mod licenses;
+mod python;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,6 +19,7 @@ use crate::binary::elf::{Elf, VersionNeed};
 use crate::build::Built;
 use crate::error::{Error, Result};
 use crate::exec::Command;
+use crate::manifest::Component;
 use crate::plan::Job;
 use crate::recipe::Policy;
 use crate::toolchain::Toolchain;
@@ -27,6 +29,7 @@ pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
     pub files: Tree,
     pub notices: Vec<Notice>,
+pub components: Vec<Component>,
     pub host_needs: HostNeeds,
     pub date: Timestamp,
 }
@@ -38,6 +41,8 @@ pub struct HostNeeds {
     pub versions: Vec<VersionNeed>,
     /// From the system's ROCm: each soname, and that library in the SDK.
     pub from_sdk: BTreeMap<String, Utf8PathBuf>,
+/// Folders of the bundle that its launcher tells the loader of.
+pub library_path: Vec<String>,
 }
 
 /// Stripped copies are written to `staging`, which must outlive the bundle.
@@ -49,7 +54,10 @@ pub fn assemble(
     staging: &Utf8Path,
 ) -> Result<Bundle> {
     ui::step("Bundling", &job.id);
-    let sdk = toolchain.sdk.as_ref();
+    if let Some(python) = &job.python {
+return python::assemble(python, built, toolchain, staging);
+}
+let sdk = toolchain.sdk.as_ref();
     let mut closure = Closure::of(&job.bundle, &built.binaries, sdk, policy)?;
     let mut notices = licenses::collect(&job.bundle.licenses, &built.source)?;
     let folder = Utf8Path::new(job.bundle.folder.as_deref().unwrap_or_default());
@@ -73,7 +81,7 @@ pub fn assemble(
     }
     if let Some(sdk) = sdk.filter(|_| job.carries_rocm()) {
         for (name, path) in &closure.vendor {
-            files.insert(folder.join(name), relocated(path)?.not_executable());
+            files.insert(folder.join(name), relocated(path)?.executable(false));
             gpu_data::add(&mut files, folder, path, &job.isas, policy)?;
         }
         let licenses = sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()))?;
@@ -85,7 +93,8 @@ pub fn assemble(
     for (name, target) in closure.links {
         files.insert(folder.join(name), Node::Symlink { target });
     }
-    Ok(Bundle { files, notices, host_needs: closure.host_needs, date: built.date })
+    let components = notices.iter().map(Notice::component).collect();
+Ok(Bundle { files, notices, components, host_needs: closure.host_needs, date: built.date })
 }
 
 /// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which

@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::exec::interrupt;
 use crate::{build, ui};
 
-/// From a locked tag to a checked release of llama.cpp or whisper.cpp
+/// From a locked tag to a checked release of llama.cpp, whisper.cpp or vLLM
 #[derive(Parser)]
 #[command(name = "crossdock", version, after_help = AFTER_HELP)]
 struct Cli {

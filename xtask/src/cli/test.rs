@@ -3,6 +3,7 @@ use xshell::{Shell, cmd};
 use crate::error::{Error, Result};
 use crate::recipe::Folder;
 use crate::toolchain::host;
+use crate::{exec, ui};
 
 /// Programs that the tests marked `#[ignore]` run.
 const TOOLS: &[&str] = &[
@@ -31,6 +32,8 @@ const TOOLS: &[&str] = &[
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
+/// And these take programs from conda-forge.
+const CONDA: &str = "conda::";
 
 /// In a checkout: install the tools that the tests need, then run them all
 #[derive(clap::Args)]
@@ -59,7 +62,12 @@ impl Args {
         )?;
 
         let cargo = shell.var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
-        let (filter, skip) = (self.filter, if self.heavy { &[][..] } else { &["--skip", HEAVY] });
+        let filter = self.filter;
+        let mut skip = if self.heavy { Vec::new() } else { vec!["--skip", HEAVY] };
+        if exec::find("micromamba").is_none() {
+            ui::warn(format!("the tests in `{CONDA}` are left out: they need micromamba, which apt lacks"));
+            skip.extend(["--skip", CONDA]);
+        }
         let tests = cmd!(
             shell,
             "{cargo} test --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filter...}"

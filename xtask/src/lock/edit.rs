@@ -1,12 +1,13 @@
 //! Changes a pin set's file, keeping its comments and layout.
 
+use camino::Utf8PathBuf;
 use toml_edit::{DocumentMut, Item, Value};
 
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::exec::git;
-use crate::plan::{self, Request, SdkSource};
-use crate::recipe::{Folder, Origin, PinSet};
+use crate::plan::{self, Request, Rocm, SdkSource};
+use crate::recipe::{Folder, Interpreter, Origin, PinSet};
 use crate::types::UpstreamTag;
 use crate::{download, files, net, source, ui};
 
@@ -46,8 +47,8 @@ pub fn update(recipes: &Folder, pins: &PinSet, name: &str, tag: &UpstreamTag) ->
     Ok(())
 }
 
-/// Downloads each archive that has no digest, and records the digest.
-pub fn resolve(recipes: &Folder, pins: &PinSet, cache: &Cache) -> Result<()> {
+/// Downloads each archive that has no digest and records it, and writes each lock that is stale.
+pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache) -> Result<()> {
     for (name, pin) in pins.sources.iter().filter(|(_, pin)| !pin.from.is_resolved()) {
         let digest = source::resolve(&pin.from, cache)
             .map_err(|error| error.or_help("check the network"))?;
@@ -60,36 +61,42 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, cache: &Cache) -> Result<()> {
     let plan = plan::plan(
         recipes,
         &recipes.policy()?,
-        &Request { pins: pins.name.to_string(), ..Request::default() },
+        request,
     )?;
     let mut done = std::collections::BTreeSet::new();
-    for rocm in plan
-        .releases
-        .iter()
-        .flat_map(|release| &release.jobs)
-        .filter_map(|job| job.toolchain.rocm.as_ref())
-    {
-        let SdkSource::Therock { url, key, sha256: None } = &rocm.from else { continue };
-        if done.insert((&rocm.pin, key)) {
-            let digest = download::unverified(cache, &net::address(url)?)
-                .map_err(|error| error.or_help("check the network"))?;
-            edit(recipes, pins, |document| {
-                let digests = &mut document["sdks"][&*rocm.pin]["from"]["therock"];
-                set(&mut digests[&**key], digest.to_string());
-            })?;
-            ui::step("Resolved", format!("{} {key}: {digest}", rocm.pin));
+    let fetch = |url: &str| download::unverified(cache, &net::address(url)?).map_err(|error| error.or_help("check the network"));
+    let python = plan.releases.iter().flat_map(|release| &release.jobs).find_map(|job| job.python.as_ref());
+if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from) {
+        let digest = fetch(url)?;
+        edit(recipes, pins, |document| set(&mut document["python"]["from"]["archive"]["sha256"], digest.to_string()))?;
+        ui::step("Resolved", format!("python: {digest}"));
+    }
+    for (release, job) in plan.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job))) {
+        if let Some(Rocm { pin, from: SdkSource::Therock { url, key, sha256: None }, .. }) = &job.toolchain.rocm && done.insert((pin, key)) {
+            let digest = fetch(url)?;
+            edit(recipes, pins, |document| set(&mut document["sdks"][&**pin]["from"]["therock"][&**key], digest.to_string()))?;
+            ui::step("Resolved", format!("{pin} {key}: {digest}"));
+        }
+        if let Some(python) = job.python.as_ref().filter(|python| python.lock_sha256.is_none()) {
+            let path = writable(recipes, &python.lock)?;
+            let lock = super::wheels::resolve(release, python, recipes, cache).map_err(|error| error.within(&job.id))?;
+            files::write(&path, lock.to_string())?;
+            ui::step("Resolved", format!("{path}: {} wheels", lock.bundled.len()));
         }
     }
     Ok(())
 }
 
-fn edit(recipes: &Folder, pins: &PinSet, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
+fn writable(recipes: &Folder, file: &str) -> Result<Utf8PathBuf> {
     if matches!(recipes, Folder::BuiltIn) {
-        return Err(Error::cannot_run("the built-in pins cannot be changed")
-            .help("name a folder of recipes with --recipes"));
+        return Err(Error::cannot_run("the built-in pins cannot be changed").help("name a folder of recipes with --recipes"));
     }
-    let path = recipes.path(&format!("pins/{}.toml", pins.name));
-    let mut document: DocumentMut =
+    Ok(recipes.path(file))
+}
+
+fn edit(recipes: &Folder, pins: &PinSet, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
+let path = writable(recipes, &format!("pins/{}.toml", pins.name))?;
+let mut document: DocumentMut =
         files::read_text(&path)?.parse().map_err(|error| Error::cannot_run(error).within(&path))?;
     change(&mut document);
     files::write(&path, document.to_string())

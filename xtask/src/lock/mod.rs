@@ -2,6 +2,7 @@
 
 mod edit;
 mod gitlinks;
+mod wheels;
 
 use std::collections::BTreeMap;
 
@@ -26,6 +27,7 @@ pub struct Expected {
     checkout: Utf8PathBuf,
     /// By path.
     submodules: BTreeMap<String, Submodule>,
+stale_locks: Vec<String>,
 }
 
 impl Expected {
@@ -33,9 +35,11 @@ impl Expected {
     pub fn from_pins(recipes: &Folder) -> Result<Self> {
         let checkout = checkout(recipes)?;
         let policy = recipes.policy()?;
-        let mut submodules = BTreeMap::new();
+        let (mut submodules, mut stale_locks) = (BTreeMap::new(), Vec::new());
         for set in recipes.pin_set_names()? {
-            plan::plan(recipes, &policy, &Request { pins: set.to_string(), ..Request::default() })?;
+            let plan = plan::plan(recipes, &policy, &Request { pins: set.to_string(), ..Request::default() })?;
+let bundles = plan.releases.into_iter().flat_map(|release| release.jobs).filter_map(|job| job.python);
+stale_locks.extend(bundles.filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists()).map(|job| job.lock));
             let pins = recipes.pin_set(&set)?;
             for (name, pin) in &pins.sources {
                 let Origin::Git(url) = &pin.from else { continue };
@@ -53,7 +57,7 @@ impl Expected {
                 submodules.insert(path, submodule);
             }
         }
-        Ok(Self { checkout, submodules })
+        Ok(Self { checkout, submodules, stale_locks })
     }
 
     /// By path in the checkout.
@@ -72,7 +76,8 @@ impl Expected {
                 found.push(format!("{path} is not what the pins give"));
             }
         }
-        Ok(found)
+        found.extend(self.stale_locks.iter().map(|lock| format!("{lock} is stale; `lock --resolve` renews it")));
+Ok(found)
     }
 
     pub fn write(&self) -> Result<()> {

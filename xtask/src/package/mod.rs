@@ -4,7 +4,7 @@ mod deb;
 
 use camino::Utf8Path;
 
-use crate::archive::{self, Node, Packed, Tree};
+use crate::archive::{self, Format, Node, Packed, Tree};
 use crate::bundle::Bundle;
 use crate::error::Result;
 use crate::manifest::{self, AssetKind};
@@ -35,8 +35,8 @@ pub fn write(
                 (Packed { whole, pieces: Vec::new() }, size)
             }
             _ => {
-                let tree =
-                    with_licenses(bundle).under(job.archive.top.as_deref().unwrap_or_default());
+                let mut tree = with_licenses(bundle).under(job.archive.top.as_deref().unwrap_or_default());
+if Format::of(&asset.name)? != Format::Zip { tree.share_duplicates()?; }
                 (
                     archive::pack(&tree, bundle.date, folder, &asset.name, job.archive.split)?,
                     tree.size(),

@@ -54,11 +54,10 @@ impl Pipeline<'_> {
                 results.push(result);
                 continue;
             }
-            let source = match &mut source {
-                Some(fetched) => fetched,
-                None => source.insert(source::fetch(release, self.recipes, self.cache)?),
-            };
-            results.push(slot.fill(|out| self.job(release, job, source, toolchain, out))?);
+            if source.is_none() && job.builds_source() {
+    source = Some(source::fetch(release, self.recipes, self.cache)?);
+}
+results.push(slot.fill(|out| self.job(release, job, source.as_ref(), toolchain, out))?);
         }
         release::seal(release, &results, folder)
     }
@@ -67,14 +66,15 @@ impl Pipeline<'_> {
         &self,
         release: &Release,
         job: &Job,
-        source: &Source,
+        source: Option<&Source>,
         toolchain: &Toolchain,
         out: &Utf8Path,
     ) -> Result<JobResult> {
         needs::require_disk(job, self.cache)?;
         let staging = Scratch::beside(out)?;
         let mut around = Surroundings::prepare(job, toolchain.sdk.as_ref(), self.cache)?;
-        let built = build::build(release, job, source, toolchain, self.cache, self.parallel)?;
+        let Self { recipes, cache, parallel, .. } = *self;
+let built = build::build(&build::Inputs { release, job, source, recipes, toolchain, cache, parallel })?;
         let bundle = bundle::assemble(job, &built, toolchain, self.policy, staging.path())?;
         let assets = package::write(release, job, &bundle, self.policy, out)?;
         around.source = Some(built.source.clone());
@@ -90,7 +90,7 @@ impl Pipeline<'_> {
 
         let mut tools = toolchain.all_versions();
         tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-        let components = bundle.notices.iter().map(|notice| notice.component()).collect();
+        let components = bundle.components;
         Ok(JobResult {
             id: job.id.clone(),
             folder: out.to_owned(),

@@ -14,7 +14,8 @@ use crate::types::{Name, Values};
 impl Planner<'_> {
     pub fn job(&self, target: &Target, sdk: Option<PinnedSdk>, values: &Values) -> Result<Job> {
         let (recipe, os) = (&self.recipe, self.request.os());
-        if recipe.bundle.licenses.is_empty() {
+        // Wheels carry their own.
+if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
             return Err(self
                 .places
                 .error("bundle.licenses", "it is empty")
@@ -39,7 +40,8 @@ impl Planner<'_> {
         if let Some(rocm) = rocm.as_ref().filter(|rocm| !rocm.bundled) {
             id += &format!("-rocm{}", rocm.version.major_minor());
         }
-        let mut smoke = self.smoke(values)?;
+        let python = recipe.python.as_ref().map(|written| self.python(written, &id, glibc, &self.wheel_values(rocm.as_ref(), target, values)?));
+let mut smoke = self.smoke(values)?;
         smoke.root = smoke.root.or_else(|| sdk?.1.runtime.clone());
         // Shared files describe a package; only a recipe that names one makes it.
         let deb = recipe
@@ -62,6 +64,7 @@ impl Planner<'_> {
                 rocm,
             },
             cmake,
+python: python.transpose()?,
             bundle: recipe.bundle.clone(),
             archive: self.archive(values)?,
             deb: deb.map(|(deb, name)| self.package(deb, name, values)).transpose()?,

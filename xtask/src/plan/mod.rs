@@ -5,6 +5,7 @@ mod deb;
 mod job;
 mod model;
 mod planner;
+mod python;
 mod release;
 mod resolve;
 mod sdk;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::manifest::{AssetKind, Manifest, Patch};
 use crate::recipe::{
-    Audit, Bundle, DebianRoot, Destination, Origin, PackageName, Project, Relation, Smoke,
+    Audit, Bundle, DebianRoot, Destination, Interpreter, Origin, PackageName, Project, Python, PythonPin, Relation, Smoke,
 };
 use crate::types::{
     Arch, Commit, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size, UpstreamTag, Version,
@@ -74,12 +74,27 @@ pub struct Job {
     pub tools: Vec<Name>,
     pub toolchain: Toolchain,
     pub cmake: BTreeMap<Name, String>,
+pub python: Option<PythonJob>,
     pub bundle: Bundle,
     pub archive: Archive,
     pub deb: Option<Package>,
     #[serde(default)]
     pub audit: Audit,
     pub smoke: Smoke,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PythonJob {
+    pub recipe: Python,
+    pub pin: PythonPin,
+    /// As uv names it.
+    pub platform: String,
+    /// The lock's path among the recipes.
+    pub lock: String,
+    /// What the lock must have been resolved from.
+    pub inputs: String,
+    /// `None` while the lock is absent or stale.
+    pub lock_sha256: Option<Sha256>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -154,13 +169,25 @@ impl Job {
 
     /// What it would download that has no digest yet.
     pub fn unresolved(&self) -> Vec<String> {
-        match self.toolchain.rocm.as_ref().map(|rocm| &rocm.from) {
-            Some(SdkSource::Therock { url, sha256: None, .. }) => vec![url.to_string()],
-            _ => Vec::new(),
+        let mut unresolved = Vec::new();
+        if let Some(Rocm { from: SdkSource::Therock { url, sha256: None, .. }, .. }) = &self.toolchain.rocm {
+            unresolved.push(url.to_string());
         }
+        if let Some(python) = &self.python {
+            if let Interpreter::Archive { url, sha256: None } = &python.pin.from {
+                unresolved.push(url.to_string());
+            }
+            unresolved.extend(python.lock_sha256.is_none().then(|| python.lock.clone()));
+        }
+        unresolved
     }
 
-    pub fn assets(&self) -> impl Iterator<Item = Asset> {
+    /// Whether the pinned source is compiled. If not, all comes from wheels.
+    pub fn builds_source(&self) -> bool {
+        self.python.as_ref().is_none_or(|python| python.recipe.build.is_some())
+    }
+
+pub fn assets(&self) -> impl Iterator<Item = Asset> {
         let deb = self.deb.as_ref().map(|package| (&package.file, AssetKind::Deb));
         [(&self.archive.name, AssetKind::Archive)].into_iter().chain(deb).map(|(name, kind)| {
             Asset { name: name.clone(), kind, target: self.target.clone(), job: self.id.clone() }

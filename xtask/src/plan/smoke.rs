@@ -2,7 +2,7 @@
 
 use super::planner::Planner;
 use crate::error::{Error, Result};
-use crate::recipe::Smoke;
+use crate::recipe::{Python, Smoke};
 use crate::types::Values;
 
 impl Planner<'_> {
@@ -18,7 +18,8 @@ impl Planner<'_> {
         }
         for command in smoke.commands.iter().chain(smoke.on_device.iter().map(|test| &test.command))
         {
-            if !programs.contains(&command.program) {
+            let is_python = self.recipe.python.is_some() && *command.program == *Python::INTERPRETER;
+if !programs.contains(&command.program) && !is_python {
                 return Err(self.places.locate(
                     "smoke.commands",
                     Error::unknown("program", &command.program, programs),

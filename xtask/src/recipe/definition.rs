@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Rocm, Smoke};
+use super::{Destination, Python, Rocm, Smoke};
 use crate::types::{Arch, Glob, InnerPath, Line, Name, Size, Template, Version, checked_text};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -25,6 +25,8 @@ pub struct Recipe {
     pub project: Project,
     pub toolchain: Toolchain,
     pub rocm: Option<Rocm>,
+/// Makes it a bundle of Python packages, and no CMake project.
+pub python: Option<Python>,
     #[serde(default)]
     pub cmake: Options,
     pub bundle: Bundle,
@@ -105,7 +107,8 @@ pub struct Bundle {
     /// Sonames that the user's system provides, besides those that every system has.
     #[serde(default)]
     pub host_libraries: Vec<Name>,
-    pub licenses: Vec<License>,
+    #[serde(default)]
+pub licenses: Vec<License>,
     /// Holds the programs and libraries, if they are not at the top.
     pub folder: Option<Name>,
 }

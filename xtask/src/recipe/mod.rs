@@ -7,9 +7,11 @@ mod folder;
 mod gpus;
 mod pins;
 mod policy;
+mod python;
 mod rocm;
 mod runtime;
 mod smoke;
+mod wheel_lock;
 
 pub use self::definition::*;
 pub use self::destination::Destination;
@@ -19,7 +21,9 @@ pub use self::folder::Folder;
 pub use self::gpus::*;
 pub use self::pins::{Origin, Pin, PinSet};
 pub use self::policy::*;
+pub use self::python::*;
 pub use self::rocm::*;
+pub use self::wheel_lock::WheelLock;
 pub use self::runtime::*;
 pub use self::smoke::*;
 use crate::error::{Error, Result};
@@ -61,6 +65,16 @@ impl Folder {
 
     pub fn patch(&self, name: &Name) -> Result<Vec<u8>> {
         self.read(&format!("patches/{name}"))
+    }
+
+    pub fn wheel_lock(&self, file: &str) -> Result<Option<WheelLock>> {
+        if !self.has(file) {
+            return Ok(None);
+        }
+        let text = crate::files::text(self.read(file)?).map_err(|cause| format!(" {cause}"));
+        text.and_then(|text| WheelLock::parse(&text)).map(Some).map_err(|cause| {
+            Error::cannot_run(format!("{}:{cause}", self.path(file))).help("delete it, and run `lock --resolve`")
+        })
     }
 
     pub fn policy(&self) -> Result<Policy> {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Options, Places, SdkPin};
+use super::{Options, Places, PythonPin, SdkPin};
 use crate::types::{Commit, InnerPath, Line, Name, Revision, Sha256, UpstreamTag};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -20,6 +20,7 @@ pub struct PinSet {
     pub sources: BTreeMap<Name, Pin>,
     #[serde(default)]
     pub sdks: BTreeMap<Name, SdkPin>,
+pub python: Option<PythonPin>,
     /// Recipes that these pins cannot build, and why.
     #[serde(default)]
     pub unavailable: BTreeMap<Name, Line>,

@@ -109,6 +109,9 @@ impl HostLibrary {
 pub struct Packages {
     /// The Debian package of each tool whose package has another name.
     pub tools: BTreeMap<Name, PackageName>,
-    /// Other people's packages, and the paths that they own.
+    /// Tools that Debian lacks, and how to get each.
+#[serde(default)]
+pub elsewhere: BTreeMap<Name, String>,
+/// Other people's packages, and the paths that they own.
     pub foreign: BTreeMap<PackageName, Vec<Glob>>,
 }

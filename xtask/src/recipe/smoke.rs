@@ -1,8 +1,10 @@
 //! The smoke test of a recipe.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::DebianRoot;
+use super::{DebianRoot, Variable};
 use crate::types::{Glob, InnerPath, Line, Name, Regex, Template, Values};
 
 /// Placeholders that are filled when the test runs.
@@ -20,6 +22,18 @@ pub struct Smoke {
     /// Native commands run in a root with only these packages.
     pub root: Option<DebianRoot>,
     pub on_device: Option<DeviceTest>,
+#[serde(default)]
+pub stubs: Vec<Stub>,
+}
+
+/// A driver library to stand in for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Stub {
+    pub library: Name,
+    pub symbols: Regex,
+    /// What each function returns.
+    pub returns: i32,
 }
 
 /// Work for `smoke --on-device`.
@@ -41,7 +55,12 @@ pub struct SmokeCommand {
     pub program: Name,
     #[serde(default)]
     pub args: Vec<Template>,
-    /// Text that its output must hold.
+    #[serde(default)]
+pub env: BTreeMap<Variable, String>,
+/// Written to the working folder first.
+#[serde(default)]
+pub files: BTreeMap<InnerPath, String>,
+/// Text that its output must hold.
     #[serde(default)]
     pub expect: Vec<Template>,
     /// With any of these, the program is a server on `{port}`, and is stopped after the last.

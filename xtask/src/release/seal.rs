@@ -1,5 +1,7 @@
 //! Writes a release folder. It appears whole, and has a manifest only if every check passed.
 
+use std::collections::BTreeSet;
+
 use camino::Utf8Path;
 
 use super::JobResult;
@@ -42,13 +44,15 @@ pub fn seal(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<
     check_replaceable(folder)?;
     let reports: Vec<AssetReport> = jobs.iter().flat_map(|job| job.reports.clone()).collect();
     let failures: Vec<String> = reports.iter().flat_map(AssetReport::failures).collect();
-    let qualification = Qualification {
+    let stubs = release.jobs.iter().flat_map(|job| &job.smoke.stubs);
+let stubbed: BTreeSet<String> = stubs.map(|stub| format!("{} was a stub that reports no device.", stub.library)).collect();
+let qualification = Qualification {
         schema: manifest::SCHEMA,
         recipe: release.recipe.clone(),
         tag: release.tag.clone(),
         status: if failures.is_empty() { Status::Passed } else { Status::Failed },
         gpu_tested: false,
-        not_tested: vec![NO_GPU.to_owned()],
+        not_tested: [NO_GPU.to_owned()].into_iter().chain(stubbed).collect(),
         known_defects: release.known_defects.clone(),
         assets: reports,
     };
@@ -89,7 +93,10 @@ fn write_manifest(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> R
             tag: source.tag.clone(),
             commit: source.commit,
             revision: source.revision,
-            origin: source.from.to_string(),
+            origin: match release.jobs.first().filter(|job| !job.builds_source()).and_then(|job| job.python.as_ref()) {
+Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
+None => source.from.to_string(),
+},
             patches: source.patches.clone(),
             known_defects: release.known_defects.clone(),
         },

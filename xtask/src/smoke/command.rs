@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::runner::Runner;
 use super::{Outcome, server};
 use crate::error::{Error, Result};
-use crate::exec;
+use crate::{exec, files};
 use crate::recipe::SmokeCommand;
 use crate::types::{Template, Values};
 
@@ -20,7 +20,12 @@ pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<(Out
     let args =
         step.args.iter().map(|arg| arg.fill::<String>(&values)).collect::<Result<Vec<_>, _>>();
     let command = runner.command(&step.program)?.args(args.map_err(Error::cannot_run)?);
-    let written: Vec<String> = step.args.iter().map(Template::to_string).collect();
+    let command = step.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+    for (name, text) in &step.files {
+        files::write(&runner.work.join(&**name), text)?;
+    }
+    let shortened = |arg: String| if arg.contains('\n') { "<script>".to_owned() } else { arg };
+    let written: Vec<String> = step.args.iter().map(Template::to_string).map(shortened).collect();
     let mut printed = String::new();
     let outcome = if step.requests.is_empty() {
         match command.output(LIMIT) {

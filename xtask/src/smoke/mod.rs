@@ -7,6 +7,7 @@ mod device;
 mod inputs;
 mod runner;
 mod server;
+mod stubs;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -41,7 +42,7 @@ pub fn tools(job: &Job) -> impl Iterator<Item = String> {
     let emulators = job.smoke.emulated_cpus().map(|_| runner::emulator(job.toolchain.arch));
     emulators
         .chain(job.smoke.root.as_ref().map(|_| exec::root::TOOL.to_owned()))
-        .chain(toolchain::sysroot_tool(job))
+        .chain(job.smoke.stubs.first().map(|_| stubs::COMPILER.to_owned())).chain(toolchain::sysroot_tool(job))
 }
 
 impl Surroundings {
@@ -91,7 +92,11 @@ pub fn run(
         .join(job.bundle.folder.as_deref().unwrap_or_default());
     let work = scratch.path().join("work");
     let inputs = inputs::write(&work)?;
-    let runner = |cpu| Runner {
+    let stubs = if around.on_device { &[][..] } else { &job.smoke.stubs };
+    for stub in stubs {
+        stubs::write(stub, &unpacked, &scratch.path().join(runner::STUBS))?;
+    }
+    let runner = |cpu| Runner { stubs,
         arch: job.toolchain.arch,
         cpu,
         around,

@@ -7,17 +7,21 @@ use camino::Utf8Path;
 use super::Surroundings;
 use crate::error::{Error, Result};
 use crate::exec::{self, Command, Environment};
-use crate::recipe::is_native;
+use crate::recipe::{Stub, is_native};
 use crate::types::Arch;
 
 /// The only variables of the caller's that a program sees, and only on a device.
 const DEVICE_VARIABLES: [&str; 6] = ["HSA_", "HIP_", "ROCR_", "GGML_", "OCL_", "LD_LIBRARY_PATH"];
+
+/// The folder of the scratch that holds stub libraries.
+pub const STUBS: &str = "stubs";
 
 pub struct Runner<'a> {
     pub arch: Arch,
     /// `None` is this machine as it is, with its GPU.
     pub cpu: Option<&'a str>,
     pub around: &'a Surroundings,
+pub stubs: &'a [Stub],
     /// Holds the two folders below, and is all that a program in a root can see.
     pub scratch: &'a Utf8Path,
     pub programs: &'a Utf8Path,
@@ -41,13 +45,12 @@ impl Runner<'_> {
         let mut environment = Environment::from([("HOME".to_owned(), self.work.to_string())]);
         // Binding every symbol at the start finds one that this work would never call.
         let mut for_loader = vec![("LD_BIND_NOW", "1".to_owned())];
-        if !around.library_path.is_empty() {
-            for_loader.push((
-                "LD_LIBRARY_PATH",
-                Vec::from_iter(around.library_path.iter().map(|folder| folder.as_str())).join(":"),
-            ));
+        let stubs = self.stubs.first().map(|_| self.scratch.join(STUBS));
+        let folders: Vec<&str> = around.library_path.iter().chain(&stubs).map(|folder| folder.as_str()).collect();
+        if !folders.is_empty() {
+            for_loader.push(("LD_LIBRARY_PATH", folders.join(":")));
         }
-        let command = match self.cpu {
+let command = match self.cpu {
             Some(cpu) if !is_native(cpu) => {
                 let name = emulator(self.arch);
                 let qemu = exec::find(&name).ok_or_else(|| {
@@ -101,6 +104,7 @@ impl fmt::Display for Runner<'_> {
             Some(cpu) if !is_native(cpu) => write!(f, "{} -cpu {cpu}", emulator(self.arch)),
             Some(_) if self.around.root.is_some() => f.write_str("native, in a bare Debian root"),
             Some(cpu) => f.write_str(cpu),
-        }
+}?;
+self.stubs.iter().try_for_each(|stub| write!(f, ", with a stub {}", stub.library))
     }
 }

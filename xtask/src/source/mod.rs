@@ -1,7 +1,7 @@
 //! Brings a pinned source into the cache, verifies it, and lays it out with its patches applied.
 
 mod git;
-mod pypi;
+
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::exec::Command;
 use crate::files::Scratch;
 use crate::recipe::{Folder, Origin};
 use crate::types::{Commit, InnerPath, Name, Sha256};
-use crate::{archive, download, plan, ui};
+use crate::{archive, download, plan, pypi, ui};
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";

@@ -24,6 +24,9 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
     if absent.is_empty() {
         return Ok(());
     }
+    if let Some((name, how)) = known.elsewhere.iter().find(|(name, _)| absent.contains(&name.as_ref())) {
+        return Err(Error::cannot_run(format!("missing tools: {}; apt has no {name}", absent.join(", "))).help(how));
+    }
     let packages: BTreeSet<&str> =
         absent.iter().map(|program| package_of(program, known)).collect();
     let packages: Vec<&str> = packages.into_iter().collect();

@@ -24,7 +24,9 @@ impl Sha256 {
         Self::of_reader(fs_err::File::open(path)?)
     }
 
-    /// A short name for everything that a cache entry depends on.
+    pub fn bytes(&self) -> [u8; 32] { self.0 }
+
+/// A short name for everything that a cache entry depends on.
     pub fn key(inputs: &impl serde::Serialize) -> String {
         hex::encode(&Self::of(crate::files::to_json(inputs)).0[..8])
     }

@@ -10,7 +10,9 @@ impl Glob {
         self.0.is_match(path)
     }
 
-    pub fn any(patterns: &[Self], path: &str) -> bool {
+    pub fn as_str(&self) -> &str { self.0.glob().glob() }
+
+pub fn any(patterns: &[Self], path: &str) -> bool {
         patterns.iter().any(|pattern| pattern.matches(path))
     }
 }

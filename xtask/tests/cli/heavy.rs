@@ -71,7 +71,7 @@ fn a_small_hip_project() {
     sandbox.append(
         PINS,
         &mirror
-            [mirror.find("[sdks.engines]").unwrap()..mirror.find("# vLLM").unwrap_or(mirror.len())],
+            [mirror.find("[sdks.engines]").unwrap()..],
     );
     let run = |line: &str| Ran::of(with_callers_cache(&mut sandbox.command(line)));
     run("release tiny --gpu gfx110X --install-tools").exits(1).says("kernels for gfx1103");

@@ -3,6 +3,7 @@
 
 mod audit;
 mod build;
+mod conda;
 mod deb;
 mod doctor;
 mod heavy;

@@ -78,7 +78,7 @@ fn examine(inode: &Inode, may_have_twin: bool) -> io::Result<File> {
         Content::of_stream(path, head, &mut file)?
     };
     let mut crc = None;
-    if may_have_twin && (is_binary || inode.size >= File::WORTH_SHARING) {
+    if may_have_twin && (is_binary || inode.size >= crate::archive::WORTH_SHARING) {
         let mut reader = flate2::CrcReader::new(fs_err::File::open(&inode.on_disk)?);
         io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
         crc = Some(reader.crc().sum());

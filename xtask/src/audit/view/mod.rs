@@ -167,9 +167,6 @@ impl Entry {
 }
 
 impl File {
-    /// Smaller files are not compared with each other.
-    pub const WORTH_SHARING: u64 = 256 << 10;
-
     pub fn binary(&self) -> Option<&Binary> {
         match &self.content {
             Content::Binary(binary) => Some(binary),

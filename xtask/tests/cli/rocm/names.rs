@@ -87,3 +87,36 @@ fn a_gpu_that_is_not_served_gets_those_that_are() {
     empty.run("resolve whisper-rocm --gpu gfx908").exits(2).says("it serves gfx1100");
     empty.run("plan llama-rocm-thin --rocm 7.9").exits(2).says("10.1.0, 7.14.0");
 }
+
+#[test]
+fn a_vllm_tag_has_its_target_once() {
+    let base = "vllm0.20.1-rocm7.12.0";
+    for (target, isas) in &TARGETS[NEWEST] {
+        let tag = format!("{base}-{target}");
+        for (isa, given) in isas.split(' ').flat_map(|isa| [(isa, base), (isa, &tag)]) {
+            let found = resolve(&format!("vllm-rocm --gpu {isa} --tag {given}"));
+            assert_eq!(found, [*target, &tag, &format!("{tag}-x64.tar.gz")]);
+        }
+    }
+    let empty = Sandbox::new();
+    for command in ["resolve", "plan"] {
+        let other = format!("{command} vllm-rocm --gpu gfx1201 --tag {base}-gfx1151");
+        empty.run(&other).exits(2).says("is for gfx1151, not for gfx120");
+    }
+    let plan = empty.run(&format!("plan vllm-rocm --tag {base}-gfx1151 --json")).exits(0).json();
+    assert_eq!(each(&plan["releases"], "tag"), [format!("{base}-gfx1151")]);
+}
+
+#[test]
+fn each_isa_of_a_family_gets_its_device_extra() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!("cp -rL '{}/recipes' .", crate::support::PACKAGE));
+    let python = || {
+        let plan = sandbox.run("plan vllm-rocm --gpu gfx120X --json").exits(0).json();
+        plan["releases"][0]["jobs"][0]["python"]["recipe"].clone()
+    };
+    assert_eq!(python()["indexes"][0], "https://repo.amd.com/rocm/whl/gfx120X-all/");
+    sandbox.edit("recipes/pins/release.toml", "\"7.13.0\"", "\"7.14.0\"");
+    let requirements = python()["requirements"].to_string();
+    assert!(requirements.contains("torch[device-gfx1200,device-gfx1201]=="), "{requirements}");
+}

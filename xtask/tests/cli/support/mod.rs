@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod gpu;
 pub mod project;
+pub mod python;
 pub mod rocm;
 pub mod server;
 

@@ -1,5 +1,5 @@
-//! Finds an sdist on the index that pip is set up to use. `pip download` is no substitute: it
-//! installs the package's build tools, unpinned, and runs them.
+//! Finds a file on the index that pip is set up to use. `pip download` is no substitute: it
+//! installs an sdist's build tools, unpinned, and runs them.
 
 use std::time::Duration;
 
@@ -14,22 +14,24 @@ pub const PIP: &str = "pip3";
 const PIP_LIMIT: Duration = Duration::from_secs(60);
 
 pub fn sdist(package: &str, version: &str) -> Result<Url> {
-    let project = normalise(package);
-    let page = net::address(&format!("{}/{project}/", index()?.trim_end_matches('/')))?;
+    file(package, &format!("sdist of version {version}"), |name| is_sdist(name, package, version))
+}
+
+/// `what` describes the file that `is_wanted` accepts by its name.
+pub fn file(package: &str, what: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Url> {
+    let page = net::address(&format!("{}/{}/", index()?.trim_end_matches('/'), normalise(package)))?;
     let (base, html) = net::page(&page)?;
-    let link = sdist_link(&base, &html, &project, version);
-    let mut link = link.ok_or_else(|| {
-        Error::cannot_run(format!("{} lists no sdist of version {version}", net::shown(&page)))
-            .help("correct the pin, or point pip at an index that has it")
+    let mut link = find_link(&base, &html, is_wanted).ok_or_else(|| {
+        Error::cannot_run(format!("{} lists no {what}", net::shown(&page))).help("correct the pin, or point pip at an index that has it")
     })?;
-    if link.origin() == page.origin() {
+if link.origin() == page.origin() {
         let _ = (link.set_username(page.username()), link.set_password(page.password()));
     }
     Ok(link)
 }
 
 /// pip's setting from the environment or its files, else the default that its help shows.
-fn index() -> Result<String> {
+pub fn index() -> Result<String> {
     let settings = Command::new(PIP).args(["config", "list"]).run(PIP_LIMIT)?;
     let setting = |section| {
         let mut lines = settings.lines();
@@ -50,20 +52,21 @@ fn index() -> Result<String> {
     })
 }
 
-fn sdist_link(base: &Url, html: &str, project: &str, version: &str) -> Option<Url> {
+fn find_link(base: &Url, html: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Url> {
     let href = Regex::new(r#"(?i)href\s*=\s*["']([^"']+)["']"#).expect("a valid pattern");
-    let ending = format!("-{version}.tar.gz");
+    
     let mut links = href
         .captures_iter(html)
         .filter_map(|found| base.join(&found[1].replace("&amp;", "&")).ok());
-    links.find(|link| {
-        let file = link.path().rsplit('/').next().unwrap_or_default();
-        file.strip_suffix(&ending).is_some_and(|name| normalise(name) == project)
-    })
+    links.find(|link| is_wanted(link.path().rsplit('/').next().unwrap_or_default()))
+}
+
+fn is_sdist(name: &str, package: &str, version: &str) -> bool {
+    name.strip_suffix(&format!("-{version}.tar.gz")).is_some_and(|name| normalise(name) == normalise(package))
 }
 
 /// As PEP 503 has it.
-fn normalise(name: &str) -> String {
+pub fn normalise(name: &str) -> String {
     let words: Vec<&str> = name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
     words.join("-").to_lowercase()
 }
@@ -77,8 +80,8 @@ mod tests {
         let base = Url::parse("http://127.0.0.1/simple/a-b/").unwrap();
         let html = r#"<a href="../../f/a_b-1.2-py3-none-any.whl"></a> <a href="/f/a_b-0.1.2.tar.gz"></a>
             <a href="../../f/A_b-1.2.tar.gz#sha256=00"></a>"#;
-        let link = sdist_link(&base, html, &normalise("a.B"), "1.2").unwrap();
+        let link = find_link(&base, html, |name| is_sdist(name, "a.B", "1.2")).unwrap();
         assert_eq!(link.path(), "/f/A_b-1.2.tar.gz");
-        assert_eq!(sdist_link(&base, html, "a-b", "2"), None);
+        assert_eq!(find_link(&base, html, |name| is_sdist(name, "a-b", "2")), None);
     }
 }

@@ -1,0 +1,3 @@
+//! Tests that take a program from conda-forge, through micromamba.
+
+mod python;

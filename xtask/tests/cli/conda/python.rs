@@ -1,0 +1,124 @@
+use crate::support::bundle::function;
+use crate::support::project::{FOLDER, PINS, RECIPE};
+use crate::support::python::SITE;
+use crate::support::{Ran, Sandbox, each};
+
+const LOCK: &str = "recipes/locks/release/tiny-linux-amd64.txt";
+
+#[test]
+#[ignore = "needs micromamba and pip"]
+fn a_bundle_works_where_it_lands() {
+    let sandbox = Sandbox::tiny_python();
+    sandbox.sh("cd wheels/tiny-engine/engine; head -c 300000 /dev/urandom >a.bin; cp a.bin b.bin");
+    sandbox.release().exits(2).says("lock --resolve");
+    sandbox.lock_wheels();
+    assert!(!sandbox.read(LOCK).contains("amdsmi"));
+    sandbox.release().exits(0);
+    sandbox.run(&format!("verify {FOLDER}")).exits(0);
+    let manifest = sandbox.json(&format!("{FOLDER}/manifest.json"));
+    assert!(manifest["assets"][0]["parts"].as_array().unwrap().len() > 1);
+    let components = each(&manifest["components"]["tiny-linux-amd64"], "name");
+    assert!(components.contains(&"tiny-rocm") && components.contains(&"openssl"));
+
+    sandbox.land_python();
+    sandbox.sh("mkdir -p links elsewhere/engine; ln -s '../new home/bin/tiny-server' links/one
+        ln -s one links/two; echo 'raise SystemExit(9)' >elsewhere/engine/__init__.py");
+    let mut server = sandbox.program(sandbox.path("links/two"));
+    server.env_clear().env("PYTHONPATH", "/shim").env("PYTHONHOME", "/nowhere");
+    let saw = Ran::of(server.current_dir(sandbox.path("elsewhere")).arg("a b")).exits(0).json();
+    let site = sandbox.path("new home").join(SITE);
+    let sdk = site.join("_rocm_sdk_core");
+    assert_eq!(saw["arguments"][0], "a b");
+    assert_eq!(saw["user-site"], false);
+    assert!(saw["certificates"].as_u64() > Some(0));
+    assert_eq!(saw["amdsmi"], format!("{sdk}/share/amd_smi/amdsmi/__init__.py"));
+    assert_eq!(saw["triton"], "helper opens libamdhip64.so");
+    for (name, value) in [
+        ("PYTHONPATH", format!("/shim:{sdk}/share/amd_smi")),
+        ("LD_LIBRARY_PATH", format!("{sdk}/lib:{site}/torch/lib:{sdk}/lib/llvm/lib")),
+        ("CC", format!("{sdk}/lib/llvm/bin/clang")),
+        ("FLASH_ATTENTION_TRITON_AMD_ENABLE", "TRUE".to_owned()),
+    ] {
+        assert_eq!(saw["environment"][name], value);
+    }
+    assert_eq!(sandbox.sh("'new home/bin/tiny-cli'"), "console script");
+    sandbox.try_sh("grep -rlI --exclude='*.pyc' 'crossdock test' 'new home'").exits(1);
+
+    assert_eq!(sandbox.list(site.join("engine/tests").as_str()), [".kpack"]);
+    assert_eq!(sandbox.sh(&format!("stat -c %h '{site}/engine/b.bin'")), "2");
+    let untrue = r#"
+import base64, hashlib, importlib.metadata as m
+for file in [file for wheel in m.distributions() for file in wheel.files]:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(file.read_binary()).digest()).rstrip(b"=")
+    assert not file.hash or file.hash.value == digest.decode(), file
+    print(file.name, bool(file.hash))"#;
+    Ran::of(sandbox.program(sandbox.path("new home/bin/bundle-python")).args(["-c", untrue]))
+        .exits(0)
+        .says("driver.py True")
+        .says("tiny-cli True");
+    assert!(!sandbox.read(&format!("{site}/tiny_engine-1.0.dist-info/RECORD")).contains("test_all"));
+
+    // The same interpreter, pinned as one archive as python-build-standalone is.
+    sandbox.sh(&format!("cd 'new home'; rm -r {SITE}/* bin/tiny-* bin/bundle-python; cd ..; tar -cf python.tar 'new home'"));
+    let pins = sandbox.read(PINS);
+    let url = url::Url::from_file_path(sandbox.path("python.tar")).unwrap();
+    let start = pins.split("[python.from.conda]").next().unwrap();
+    sandbox.write(PINS, format!("{start}from.archive.url = '{url}'\n"));
+    sandbox.sh("rm cache/v1/downloads");
+    sandbox.release().exits(2).says("python.tar").says("unresolved");
+    sandbox.run("lock --resolve").exits(0);
+    sandbox.release().exits(0).says("Passed serve");
+}
+
+#[test]
+#[ignore = "needs micromamba and pip"]
+fn a_recipe_that_no_longer_fits_its_wheels_stops() {
+    let sandbox = Sandbox::tiny_python();
+    sandbox.lock_wheels();
+    for (file, old, new, code, message) in [
+        (RECIPE, "\"engine/tests\"", "\"**/libamd_comgr.*\"", 1, "which lib/python3.12/site-packages/_rocm_sdk_core/lib/libamdhip64.so.7 needs"),
+        (RECIPE, "\"engine/tests\"", "\"**/amd_smi\"", 1, "nothing in the bundle matches"),
+        ("recipes/shared/vllm-rocm-fixes.toml", "py_libhip", "py_other", 1, "0 times"),
+        (RECIPE, "[\"tiny-engine\"]", "[\"tiny-engine\", \"tiny-rocm\"]", 2, "lock --resolve"),
+    ] {
+        sandbox.edit(file, old, new);
+        sandbox.release().exits(code).says(message);
+        sandbox.edit(file, new, old);
+    }
+    let wheel = sandbox.sha256("index/tiny-rocm/tiny_rocm-1.0-py3-none-any.whl");
+    sandbox.edit(LOCK, &wheel, &sandbox.source_digest());
+    sandbox.release().exits(2).says("mismatch");
+
+    sandbox.edit(RECIPE, "[\"tiny-engine\"]", "[\"tiny-engine[device-gfx1201]\"]");
+    sandbox.run("lock --resolve").exits(1).says("device-gfx1201");
+}
+
+#[test]
+#[ignore = "needs micromamba and pip"]
+fn the_source_is_built_against_the_bundled_packages() {
+    let sandbox = Sandbox::tiny_python();
+    sandbox.library("wheels/tiny-rocm/torch/lib/libtorch.so", &function("only_in_this_torch", &[]), "");
+    sandbox.write("wheels/tiny-rocm/torch/__init__.py", "");
+    sandbox.write(
+        "upstream/setup.py",
+        "import os, setuptools, torch
+library = setuptools.Extension('ops', ['ops.c'], libraries=['torch'], library_dirs=[torch.__path__[0] + '/lib'])
+setuptools.setup(name='ops', version=os.environ['OPS_VERSION'], license='MIT', packages=[], ext_modules=[library])",
+    );
+    sandbox.write(
+        "upstream/ops.c",
+        "#include <Python.h>\nint only_in_this_torch(void);
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, \"ops\"};
+PyMODINIT_FUNC PyInit_ops(void) { only_in_this_torch(); return PyModule_Create(&definition); }",
+    );
+    sandbox.pin_archive();
+    sandbox.pin_python();
+    sandbox.edit(RECIPE, "[smoke]", "build = { requirements = ['setuptools'], env.OPS_VERSION = '{number}' }\n[smoke]");
+    sandbox.lock_wheels();
+    sandbox.release().exits(0);
+    sandbox.land_python();
+    sandbox.sh("'new home/bin/bundle-python' -c 'import ops'");
+    let installed = sandbox.list(&format!("new home/{SITE}"));
+    assert!(installed.iter().any(|name| name == "ops-1.0.dist-info"), "{installed:?}");
+    assert!(!installed.iter().any(|name| name == "setuptools"));
+}
