@@ -52,15 +52,7 @@ impl Cache {
     pub fn lock(&self, shelf: Shelf, name: &str) -> Result<Entry> {
         let shelf = self.root.join(format!("{shelf:?}").to_lowercase());
         fs::create_dir_all(&shelf)?;
-        let lock = fs::File::create(shelf.join(format!("{name}.lock")))?.into_parts().0;
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                ui::step("Waiting", format!("for another run to finish with {name}"));
-                lock.lock()?;
-            }
-            Err(TryLockError::Error(error)) => return Err(Error::from(error).within(shelf)),
-        }
+        let lock = lock(&shelf.join(format!("{name}.lock")), name)?;
         let folder = shelf.join(name);
         fs::create_dir_all(&folder)?;
         // Only the holder of the lock works here, so any scratch folder is a killed run's.
@@ -71,6 +63,20 @@ impl Cache {
         }
         Ok(Entry { folder, _lock: lock })
     }
+}
+
+/// Takes the lock file `path` until the result is dropped, waiting for whoever is busy with `what`.
+pub fn lock(path: &Utf8Path, what: &str) -> Result<std::fs::File> {
+    let lock = fs::File::create(path)?.into_parts().0;
+    match lock.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => {
+            ui::step("Waiting", format!("for another run to finish with {what}"));
+            lock.lock()?;
+        }
+        Err(TryLockError::Error(error)) => return Err(Error::from(error).within(path)),
+    }
+    Ok(lock)
 }
 
 /// A locked folder. The system releases the lock when the process ends, however it ends.

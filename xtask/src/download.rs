@@ -1,6 +1,6 @@
 //! Downloads in the cache, filed under their digest.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 use url::Url;
 
@@ -17,23 +17,35 @@ const PARTIAL: &str = "partial";
 pub fn verified(
     cache: &Cache,
     pinned: Sha256,
-    address: impl FnOnce() -> Result<Url>,
+    mut address: impl FnMut() -> Result<Url>,
 ) -> Result<Utf8PathBuf> {
-    let entry = cache.lock(Shelf::Downloads, &pinned.to_string())?;
+    checked(cache, pinned, "the pin", |partial| {
+        let url = address()?;
+        ui::step("Fetching", net::shown(&url));
+        net::download(&url, partial).map(|()| net::shown(&url).into())
+    })
+}
+
+/// `complete` finishes the file that it is given, and names it. `authority` states the digest.
+pub fn checked(
+    cache: &Cache,
+    expected: Sha256,
+    authority: &str,
+    mut complete: impl FnMut(&Utf8Path) -> Result<String>,
+) -> Result<Utf8PathBuf> {
+    let entry = cache.lock(Shelf::Downloads, &expected.to_string())?;
     let (whole, partial) = (entry.path().join(WHOLE), entry.path().join(PARTIAL));
     if whole.exists() {
-        if Sha256::of_file(&whole)? == pinned {
+        if Sha256::of_file(&whole)? == expected {
             return Ok(whole);
         }
         ui::warn(format!("{whole} is damaged; fetching it again"));
     }
-    let url = address()?;
-    ui::step("Fetching", net::shown(&url));
     loop {
         let resumed = partial.exists();
-        net::download(&url, &partial)?;
+        let name = complete(&partial)?;
         let found = Sha256::of_file(&partial)?;
-        if found == pinned {
+        if found == expected {
             fs::rename(&partial, &whole)?;
             return Ok(whole);
         }
@@ -41,10 +53,9 @@ pub fn verified(
         // What an earlier run left may be to blame, so only a fresh download is judged.
         if !resumed {
             return Err(Error::fault(format!(
-                "{} has the digest {found}, but the pin says {pinned}",
-                net::shown(&url)
+                "{name} has the digest {found}, but {authority} says {expected}"
             ))
-            .help("nothing of it was used; find out why it differs before you change the pin"));
+            .help("nothing of it was used; find out why it differs before you trust it"));
         }
     }
 }

@@ -9,6 +9,7 @@ pub struct Error {
     blame: Blame,
     cause: String,
     remedy: Option<String>,
+    transient: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,7 +21,7 @@ enum Blame {
 impl Error {
     /// The thing examined is at fault: a finding, a digest mismatch, a failed build. Exit 1.
     pub fn fault(cause: impl fmt::Display) -> Self {
-        Self { blame: Blame::Subject, cause: cause.to_string(), remedy: None }
+        Self { blame: Blame::Subject, cause: cause.to_string(), remedy: None, transient: false }
     }
 
     /// The work could not be done: usage, a bad recipe, a missing tool. Exit 2.
@@ -49,6 +50,15 @@ impl Error {
     /// Says what was being worked on.
     pub fn within(self, subject: impl fmt::Display) -> Self {
         Self { cause: format!("{subject}: {}", self.cause), ..self }
+    }
+
+    /// Another attempt may succeed.
+    pub fn transient(self) -> Self {
+        Self { transient: true, ..self }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.transient
     }
 
     pub fn cause(&self) -> &str {

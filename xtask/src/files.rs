@@ -32,7 +32,13 @@ impl Scratch {
         Self::new_in(parent(destination))
     }
 
-    #[cfg(test)]
+    /// For a caller that holds a lock on the name. What a killed run left there goes.
+    pub fn at(path: Utf8PathBuf) -> Result<Self> {
+        remove(&path)?;
+        fs::create_dir(&path)?;
+        Ok(Self { _cleanup: interrupt::remove_on_interrupt(&path), path })
+    }
+
     pub fn in_temp() -> Result<Self> {
         Self::new_in(&utf8(std::env::temp_dir())?)
     }

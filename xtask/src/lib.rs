@@ -24,6 +24,10 @@ mod smoke;
 
 mod release;
 
+mod publish;
+
+mod client;
+
 // What drives the stages.
 mod lock;
 mod pipeline;
@@ -38,7 +42,9 @@ mod exec;
 mod files;
 mod manifest;
 mod net;
+mod openpgp;
 mod platform;
 mod pypi;
+mod store;
 mod types;
 mod ui;

@@ -19,12 +19,14 @@ pub fn sdist(package: &str, version: &str) -> Result<Url> {
 
 /// `what` describes the file that `is_wanted` accepts by its name.
 pub fn file(package: &str, what: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Url> {
-    let page = net::address(&format!("{}/{}/", index()?.trim_end_matches('/'), normalise(package)))?;
+    let page =
+        net::address(&format!("{}/{}/", index()?.trim_end_matches('/'), normalise(package)))?;
     let (base, html) = net::page(&page)?;
     let mut link = find_link(&base, &html, is_wanted).ok_or_else(|| {
-        Error::cannot_run(format!("{} lists no {what}", net::shown(&page))).help("correct the pin, or point pip at an index that has it")
+        Error::cannot_run(format!("{} lists no {what}", net::shown(&page)))
+            .help("correct the pin, or point pip at an index that has it")
     })?;
-if link.origin() == page.origin() {
+    if link.origin() == page.origin() {
         let _ = (link.set_username(page.username()), link.set_password(page.password()));
     }
     Ok(link)
@@ -54,7 +56,7 @@ pub fn index() -> Result<String> {
 
 fn find_link(base: &Url, html: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Url> {
     let href = Regex::new(r#"(?i)href\s*=\s*["']([^"']+)["']"#).expect("a valid pattern");
-    
+
     let mut links = href
         .captures_iter(html)
         .filter_map(|found| base.join(&found[1].replace("&amp;", "&")).ok());
@@ -62,7 +64,8 @@ fn find_link(base: &Url, html: &str, is_wanted: impl Fn(&str) -> bool) -> Option
 }
 
 fn is_sdist(name: &str, package: &str, version: &str) -> bool {
-    name.strip_suffix(&format!("-{version}.tar.gz")).is_some_and(|name| normalise(name) == normalise(package))
+    name.strip_suffix(&format!("-{version}.tar.gz"))
+        .is_some_and(|name| normalise(name) == normalise(package))
 }
 
 /// As PEP 503 has it.

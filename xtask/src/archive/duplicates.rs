@@ -17,7 +17,9 @@ impl Tree {
     pub fn share_duplicates(&mut self) -> Result<()> {
         let mut by_size = BTreeMap::<_, Vec<(&Utf8Path, &Content)>>::new();
         for (path, node) in self.iter() {
-            if let Node::File { content, executable } = node && content.size() >= WORTH_SHARING {
+            if let Node::File { content, executable } = node
+                && content.size() >= WORTH_SHARING
+            {
                 by_size.entry((content.size(), *executable)).or_default().push((path, content));
             }
         }
@@ -28,7 +30,10 @@ impl Tree {
             for ((path, _), digest) in files.iter().zip(digests.collect::<Result<Vec<_>, _>>()?) {
                 let first = firsts.entry(digest).or_insert(path);
                 if *first != path {
-                    links.push((path.to_path_buf(), Node::HardLink { target: first.to_string(), executable }));
+                    links.push((
+                        path.to_path_buf(),
+                        Node::HardLink { target: first.to_string(), executable },
+                    ));
                 }
             }
         }

@@ -22,7 +22,7 @@ pub fn read(folder: &Utf8Path) -> Result<Sums> {
     parse(&files::read_text(&path)?).map_err(|cause| Error::fault(format!("{path}:{cause}")))
 }
 
-fn parse(text: &str) -> Result<Sums, String> {
+pub fn parse(text: &str) -> Result<Sums, String> {
     let mut sums = Sums::new();
     for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         let (digest, rest) =

@@ -29,7 +29,7 @@ fn append(builder: &mut Builder<impl Write>, name: &str, node: &Node, time: u64)
         Node::Folder => (EntryType::Directory, 0, "", Box::new(io::empty())),
         Node::Symlink { target } => (EntryType::Symlink, 0, target, Box::new(io::empty())),
         Node::HardLink { target, .. } => (EntryType::Link, 0, target, Box::new(io::empty())),
-Node::File { content, .. } => (EntryType::Regular, content.size(), "", content.open()?),
+        Node::File { content, .. } => (EntryType::Regular, content.size(), "", content.open()?),
     };
     for (kind, text) in [(EntryType::GNULongLink, target), (EntryType::GNULongName, name)] {
         if text.len() > NAME_FIELD {

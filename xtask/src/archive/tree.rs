@@ -18,10 +18,18 @@ pub struct Tree {
 #[derive(Debug, Clone)]
 pub enum Node {
     Folder,
-    File { content: Content, executable: bool },
-    Symlink { target: String },
-/// Another name of an earlier file. Only a tar holds one.
-HardLink { target: String, executable: bool },
+    File {
+        content: Content,
+        executable: bool,
+    },
+    Symlink {
+        target: String,
+    },
+    /// Another name of an earlier file. Only a tar holds one.
+    HardLink {
+        target: String,
+        executable: bool,
+    },
 }
 
 impl Tree {
@@ -122,7 +130,7 @@ impl Node {
         }
     }
 
-/// A file on disk, with these bytes written over it as it is packed.
+    /// A file on disk, with these bytes written over it as it is packed.
     pub fn edited(mut self, new: Vec<(u64, Vec<u8>)>) -> Self {
         if let Self::File { content: Content::OnDisk { edits, .. }, .. } = &mut self {
             edits.extend(new);
@@ -133,8 +141,10 @@ impl Node {
     /// Of the mode on disk, only whether the owner may execute survives.
     pub fn mode(&self) -> u32 {
         match self {
-            Self::Folder | Self::File { executable: true, .. } | Self::HardLink { executable: true, .. } => 0o755,
-Self::File { .. } | Self::HardLink { .. } => 0o644,
+            Self::Folder
+            | Self::File { executable: true, .. }
+            | Self::HardLink { executable: true, .. } => 0o755,
+            Self::File { .. } | Self::HardLink { .. } => 0o644,
             Self::Symlink { .. } => 0o777,
         }
     }

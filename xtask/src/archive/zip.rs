@@ -21,7 +21,7 @@ pub fn write(tree: &Tree, time: Timestamp, out: impl Write + Seek) -> io::Result
             Node::Folder => writer.add_directory(name.as_str(), options)?,
             Node::Symlink { target } => writer.add_symlink(name, target, options)?,
             Node::HardLink { .. } => return Err(io::Error::other("a zip cannot hold a hard link")),
-Node::File { content, .. } => {
+            Node::File { content, .. } => {
                 let options = options.compression_method(CompressionMethod::Deflated);
                 writer.start_file(name, options.large_file(content.size() >= ZIP64_FROM))?;
                 io::copy(&mut io::BufReader::with_capacity(1 << 18, content.open()?), &mut writer)?;

@@ -33,7 +33,9 @@ pub fn clean(
     set("TMPDIR", &temporary);
     set("LC_ALL", &LOCALE);
     set("TZ", &"UTC");
-    if let Some(cmake) = toolchain.programs.get("cmake") { set("CMAKE", cmake); }
+    if let Some(cmake) = toolchain.programs.get("cmake") {
+        set("CMAKE", cmake);
+    }
     if let Some(sdk) = &toolchain.sdk {
         set("HIP_PLATFORM", &"amd");
         // In a root of its own there is no other ROCm to be confused with.

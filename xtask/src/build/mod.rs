@@ -20,8 +20,8 @@ use self::output::{Event, Transcript};
 use crate::cache::{Cache, Entry, Shelf};
 use crate::error::{Error, Result};
 use crate::exec::{self, Command, Running};
-use crate::recipe::Folder;
 use crate::plan::{Job, Release};
+use crate::recipe::Folder;
 use crate::source::Source;
 use crate::toolchain::Toolchain;
 use crate::types::Sha256;
@@ -53,7 +53,9 @@ pub struct Inputs<'a> {
 pub fn build(inputs: &Inputs) -> Result<Built> {
     let Some(python) = &inputs.job.python else { return with_cmake(inputs) };
     let lock = inputs.recipes.wheel_lock(&python.lock)?;
-    let lock = lock.ok_or_else(|| Error::cannot_run(format!("{} is gone", python.lock)).help("run `lock --resolve`"))?;
+    let lock = lock.ok_or_else(|| {
+        Error::cannot_run(format!("{} is gone", python.lock)).help("run `lock --resolve`")
+    })?;
     python::install(inputs, python, &lock)
 }
 
@@ -61,11 +63,15 @@ pub fn build(inputs: &Inputs) -> Result<Built> {
 fn extract(source: &Source, tree: &Entry) -> Result<Timestamp> {
     let date_file = tree.path().join("source-date");
     tree.once("source", |folder| files::write(&date_file, source.extract(folder)?.to_string()))?;
-    files::read_text(&date_file)?.parse().map_err(|error| Error::cannot_run(error).within(&date_file))
+    files::read_text(&date_file)?
+        .parse()
+        .map_err(|error| Error::cannot_run(error).within(&date_file))
 }
 
-fn with_cmake(&Inputs { release, job, source, toolchain, cache, parallel, .. }: &Inputs) -> Result<Built> {
-let pinned = &release.source;
+fn with_cmake(
+    &Inputs { release, job, source, toolchain, cache, parallel, .. }: &Inputs,
+) -> Result<Built> {
+    let pinned = &release.source;
     // The ISAs are not in it, so that all families share one tree and its host code.
     let key = Sha256::key(&(
         pinned.commit,
@@ -79,7 +85,7 @@ let pinned = &release.source;
     let tree = entry.path();
 
     let date = extract(source.expect("a CMake job builds its source"), &entry)?;
-if let Some(sysroot) = &toolchain.sysroot {
+    if let Some(sysroot) = &toolchain.sysroot {
         files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
     }
 
@@ -94,7 +100,12 @@ if let Some(sysroot) = &toolchain.sysroot {
     let command = toolchain
         .enter(command, &[(tree, tree), (&compiler_cache, &compiler_cache), (&tool, seen)])?;
     run(command, request, job, tree)?;
-    Ok(Built { source: tree.join("source"), binaries: tree.join(settings::BINARIES), date, _tree: entry })
+    Ok(Built {
+        source: tree.join("source"),
+        binaries: tree.join(settings::BINARIES),
+        date,
+        _tree: entry,
+    })
 }
 
 fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path) -> Result<()> {
@@ -134,8 +145,13 @@ fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path
     verdict(running, &transcript, job, &log_path)
 }
 
-fn verdict(running: Running, transcript: &Transcript, job: &Job, log_path: &Utf8Path) -> Result<()> {
-match running.finish(Duration::MAX)?.failure() {
+fn verdict(
+    running: Running,
+    transcript: &Transcript,
+    job: &Job,
+    log_path: &Utf8Path,
+) -> Result<()> {
+    match running.finish(Duration::MAX)?.failure() {
         None => Ok(()),
         Some(_) => {
             Err(Error::fault(format!("the build of {} failed{}", job.id, transcript.first_error()))

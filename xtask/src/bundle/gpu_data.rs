@@ -67,4 +67,3 @@ pub fn add(
     }
     Ok(())
 }
-

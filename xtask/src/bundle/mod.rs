@@ -29,7 +29,7 @@ pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
     pub files: Tree,
     pub notices: Vec<Notice>,
-pub components: Vec<Component>,
+    pub components: Vec<Component>,
     pub host_needs: HostNeeds,
     pub date: Timestamp,
 }
@@ -41,8 +41,8 @@ pub struct HostNeeds {
     pub versions: Vec<VersionNeed>,
     /// From the system's ROCm: each soname, and that library in the SDK.
     pub from_sdk: BTreeMap<String, Utf8PathBuf>,
-/// Folders of the bundle that its launcher tells the loader of.
-pub library_path: Vec<String>,
+    /// Folders of the bundle that its launcher tells the loader of.
+    pub library_path: Vec<String>,
 }
 
 /// Stripped copies are written to `staging`, which must outlive the bundle.
@@ -55,9 +55,9 @@ pub fn assemble(
 ) -> Result<Bundle> {
     ui::step("Bundling", &job.id);
     if let Some(python) = &job.python {
-return python::assemble(python, built, toolchain, staging);
-}
-let sdk = toolchain.sdk.as_ref();
+        return python::assemble(python, built, toolchain, staging);
+    }
+    let sdk = toolchain.sdk.as_ref();
     let mut closure = Closure::of(&job.bundle, &built.binaries, sdk, policy)?;
     let mut notices = licenses::collect(&job.bundle.licenses, &built.source)?;
     let folder = Utf8Path::new(job.bundle.folder.as_deref().unwrap_or_default());
@@ -93,8 +93,16 @@ let sdk = toolchain.sdk.as_ref();
     for (name, target) in closure.links {
         files.insert(folder.join(name), Node::Symlink { target });
     }
-    let components = notices.iter().map(Notice::component).collect();
-Ok(Bundle { files, notices, components, host_needs: closure.host_needs, date: built.date })
+    let version = sdk.map(|sdk| sdk.version.to_string());
+    let libraries = closure.vendor.into_keys().filter(|_| job.carries_rocm());
+    let libraries = libraries.map(|name| Component {
+        name,
+        version: version.clone(),
+        license: None,
+        purl: None,
+    });
+    let components = notices.iter().map(Notice::component).chain(libraries).collect();
+    Ok(Bundle { files, notices, components, host_needs: closure.host_needs, date: built.date })
 }
 
 /// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which

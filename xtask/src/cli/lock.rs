@@ -24,12 +24,12 @@ pub struct Args {
     /// Download what has no digest yet, and record its digest
     #[arg(long, conflicts_with = "update")]
     resolve: bool,
-/// With --resolve: only what these recipes need
-#[arg(value_name = "RECIPE", requires = "resolve")]
-names: Vec<String>,
-/// With --resolve: what a release for this GPU needs; may be repeated
-#[arg(long = "gpu", value_name = "G", requires = "resolve")]
-gpus: Vec<String>,
+    /// With --resolve: only what these recipes need
+    #[arg(value_name = "RECIPE", requires = "resolve")]
+    names: Vec<String>,
+    /// With --resolve: what a release for this GPU needs; may be repeated
+    #[arg(long = "gpu", value_name = "G", requires = "resolve")]
+    gpus: Vec<String>,
 }
 
 fn pin_and_tag(text: &str) -> Result<(String, UpstreamTag), String> {
@@ -42,10 +42,15 @@ impl Args {
         let recipes = self.pins.recipes.folder()?;
         if self.resolve {
             let pins = recipes.pin_set(&self.pins.name)?;
-            let request = Request { recipes: self.names, pins: self.pins.name, gpus: self.gpus, ..Request::default() };
+            let request = Request {
+                recipes: self.names,
+                pins: self.pins.name,
+                gpus: self.gpus,
+                ..Request::default()
+            };
             return lock::resolve(&recipes, &pins, &request, &Cache::from_env()?);
         }
-host::require(&["git".to_owned()].into(), &recipes.policy()?.packages, false)?;
+        host::require(&["git".to_owned()].into(), &recipes.policy()?.packages, false)?;
         for (pin, tag) in &self.update {
             lock::update(&recipes, &recipes.pin_set(&self.pins.name)?, pin, tag)?;
             // After each, so that a later failure leaves nothing out of step.

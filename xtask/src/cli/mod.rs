@@ -2,13 +2,18 @@
 
 mod audit;
 mod doctor;
+mod install;
 mod lock;
+mod merge;
 mod options;
 mod pack;
 mod plan;
+mod publish;
 mod release;
 mod resolve;
+mod schema;
 mod smoke;
+mod status;
 mod test;
 mod verify;
 
@@ -47,7 +52,12 @@ enum Command {
     Smoke(smoke::Args),
     Pack(pack::Args),
     Verify(verify::Args),
+    Merge(merge::Args),
+    Publish(publish::Args),
     Resolve(resolve::Args),
+    Install(install::Args),
+    Status(status::Args),
+    Schema(schema::Args),
     Test(test::Args),
     #[command(name = build::child::COMMAND, hide = true)]
     RunCmake {
@@ -86,7 +96,27 @@ fn run(cli: Cli) -> Result<()> {
         Command::Pack(args) => args.run(),
         Command::Verify(args) => args.run(),
         Command::Resolve(args) => args.run(),
+        Command::Merge(args) => args.run(),
+        Command::Publish(args) => args.run(),
+        Command::Install(args) => args.run(),
+        Command::Status(args) => args.run(),
+        Command::Schema(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::RunCmake { request } => build::child::run(&request),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_is_well_formed_and_has_an_example() {
+        let cli = super::Cli::command();
+        for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.starts_with("Example: "), "{}", command.get_name());
+        }
+        cli.debug_assert();
     }
 }

@@ -2,7 +2,9 @@
 
 use camino::Utf8PathBuf;
 
+use crate::client::{Wanted, detect};
 use crate::error::Result;
+use crate::openpgp::{self, Key};
 use crate::plan::{self, Plan, Request};
 use crate::recipe::{Folder, Policy};
 use crate::types::{Name, Os, Version};
@@ -10,7 +12,7 @@ use crate::types::{Name, Os, Version};
 #[derive(clap::Args)]
 pub struct Recipes {
     /// The folder of recipes [default: ./recipes, else the built-in copy]
-    #[arg(long = "recipes", value_name = "DIR")]
+    #[arg(id = "recipes", long = "recipes", value_name = "DIR")]
     folder: Option<Utf8PathBuf>,
 }
 
@@ -76,5 +78,61 @@ impl Selection {
             only: self.only.clone(),
         };
         Ok(Planned { plan: plan::plan(&recipes, &policy, &request)?, recipes, policy })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Signing {
+    /// Sign SHA256SUMS with this OpenPGP key: a secret key file, or a key of your keyring
+    #[arg(long)]
+    key: Option<String>,
+}
+
+impl Signing {
+    pub fn tool(&self) -> Option<String> {
+        self.key.as_ref().map(|_| openpgp::TOOL.to_owned())
+    }
+
+    pub fn key(&self) -> Result<Option<Key>> {
+        self.key.as_deref().map(Key::secret).transpose()
+    }
+}
+
+/// The machine that an install is for.
+#[derive(clap::Args)]
+pub struct Machine {
+    /// A family, an ISA, a board, or `auto` for this machine's
+    #[arg(long, value_name = "G", default_value = detect::AUTO)]
+    gpu: String,
+    /// This release [default: the most recently published that serves the machine]
+    #[arg(long)]
+    tag: Option<Name>,
+    #[arg(long, ignore_case = true, default_value_t)]
+    os: Os,
+    /// The ROCm version [default: the installed one, for a build that has none inside]
+    #[arg(long, value_name = "X.Y")]
+    rocm: Option<Version>,
+    /// The installed ROCm [default: ROCM_PATH, else the usual places]
+    #[arg(long, value_name = "DIR")]
+    rocm_path: Option<Utf8PathBuf>,
+    #[command(flatten)]
+    pub recipes: Recipes,
+}
+
+impl Machine {
+    pub fn wanted<'a>(&'a self, policy: &'a Policy) -> Result<Wanted<'a>> {
+        let rocm_path = self.rocm_path.as_deref();
+        let gpu = match self.gpu.eq_ignore_ascii_case(detect::AUTO) {
+            true => detect::this_machine(rocm_path, policy),
+            false => Some(policy.gpus.find(&self.gpu)?.name().to_owned()),
+        };
+        Ok(Wanted {
+            policy,
+            gpu,
+            os: self.os,
+            rocm: self.rocm.clone(),
+            rocm_path,
+            tag: self.tag.clone(),
+        })
     }
 }

@@ -3,11 +3,10 @@ use std::time::Instant;
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::{Planned, Selection};
+use super::options::{Planned, Selection, Signing};
 use crate::cache::Cache;
 use crate::error::Result;
 use crate::pipeline::{Pipeline, needs};
-use crate::plan::Release;
 use crate::toolchain::host;
 use crate::types::Size;
 use crate::{release, ui};
@@ -26,6 +25,8 @@ pub struct Args {
     /// Install missing tools with apt, through sudo unless you are root
     #[arg(long)]
     install_tools: bool,
+    #[command(flatten)]
+    signing: Signing,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -34,25 +35,27 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let Planned { recipes, policy, plan } = self.selection.plan(self.names)?;
-        let folder_of = |release: &Release| self.out.join(&*release.recipe).join(&*release.tag);
         needs::require_resolved(&plan)?;
         for planned in &plan.releases {
-            release::check_replaceable(&folder_of(planned))?;
+            release::check_replaceable(&planned.folder_in(&self.out))?;
         }
-        host::require(&needs::tools(&plan), &policy.packages, self.install_tools)?;
+        let tools = needs::tools(&plan).into_iter().chain(self.signing.tool()).collect();
+        host::require(&tools, &policy.packages, self.install_tools)?;
+        let key = self.signing.key()?;
         // An output folder that cannot be written must not wait for the end of a long build.
         drop(crate::files::Scratch::new_in(&self.out)?);
 
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,
+            key: key.as_ref(),
             cache: &Cache::from_env()?,
             rocm_path: self.selection.rocm_path.as_deref(),
             parallel: rayon::current_num_threads(),
         };
         let mut sealed = Vec::new();
         for planned in &plan.releases {
-            let (started, folder) = (Instant::now(), folder_of(planned));
+            let (started, folder) = (Instant::now(), planned.folder_in(&self.out));
             let manifest = pipeline.release(planned, &folder)?;
             for asset in &manifest.assets {
                 ui::step("Sealed", format!("{} ({})", asset.file.name, Size(asset.file.size)));

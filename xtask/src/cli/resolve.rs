@@ -1,4 +1,5 @@
 use super::options::Pins;
+use crate::client::detect;
 use crate::error::Result;
 use crate::plan::{self, Request};
 use crate::types::{Name, Os, Version};
@@ -20,6 +21,9 @@ pub struct Args {
     /// The ROCm version, where the name has one [default: the newest pinned]
     #[arg(long, value_name = "X.Y")]
     rocm: Option<Version>,
+    /// For `--gpu auto`: the installed ROCm [default: ROCM_PATH, else the usual places]
+    #[arg(long, value_name = "DIR")]
+    rocm_path: Option<camino::Utf8PathBuf>,
     #[command(flatten)]
     pins: Pins,
     /// Print the result as JSON
@@ -37,8 +41,9 @@ impl Args {
             tag: self.tag,
             ..Request::default()
         };
-        let resolved =
-            plan::resolve(&recipes, &recipes.policy()?, &request, &self.recipe, &self.gpu)?;
+        let policy = recipes.policy()?;
+        let gpu = detect::named(&self.gpu, self.rocm_path.as_deref(), &policy)?;
+        let resolved = plan::resolve(&recipes, &policy, &request, &self.recipe, &gpu)?;
         if self.json {
             ui::json(&resolved);
         } else {

@@ -38,7 +38,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let manifest = super::verify::sound_manifest(&self.path)?;
+        let manifest = crate::release::sound_manifest(&self.path)?;
         let (policy, cache) = (self.recipes.folder()?.policy()?, Cache::from_env()?);
         let mut results = Vec::new();
         for job in self.jobs(Release::of(&manifest)?.jobs)? {

@@ -14,8 +14,11 @@ const TOOLS: &[&str] = &[
     "bwrap",
     "ccache",
     "cmake",
+    "curl",
     "dpkg-shlibdeps",
     "git",
+    "gpg",
+    "gpgv",
     "lintian",
     "mmdebstrap",
     "ninja",
@@ -29,6 +32,8 @@ const TOOLS: &[&str] = &[
     "xz",
     "zip",
 ];
+
+const HEAVY_TOOLS: &[&str] = &["clang-14", "openssl"];
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
@@ -56,7 +61,11 @@ impl Args {
                 .help("run `cargo xtask test` in one")
         })?);
         host::require(
-            &TOOLS.iter().map(ToString::to_string).collect(),
+            &TOOLS
+                .iter()
+                .chain(HEAVY_TOOLS.iter().filter(|_| self.heavy))
+                .map(ToString::to_string)
+                .collect(),
             &Folder::BuiltIn.policy()?.packages,
             true,
         )?;
@@ -65,7 +74,9 @@ impl Args {
         let filter = self.filter;
         let mut skip = if self.heavy { Vec::new() } else { vec!["--skip", HEAVY] };
         if exec::find("micromamba").is_none() {
-            ui::warn(format!("the tests in `{CONDA}` are left out: they need micromamba, which apt lacks"));
+            ui::warn(format!(
+                "the tests in `{CONDA}` are left out: they need micromamba, which apt lacks"
+            ));
             skip.extend(["--skip", CONDA]);
         }
         let tests = cmd!(

@@ -1,8 +1,10 @@
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use serde_json::json;
 
-use crate::error::{Error, Result};
-use crate::manifest::Manifest;
+use crate::archive::sums;
+use crate::error::Result;
+use crate::manifest;
+use crate::openpgp::Key;
 use crate::{release, ui};
 
 /// Check a release folder against its manifest
@@ -11,6 +13,9 @@ use crate::{release, ui};
 pub struct Args {
     #[arg(value_name = "DIR")]
     folder: Utf8PathBuf,
+    /// It must be signed by this key: a key file, or a key of your keyring
+    #[arg(long)]
+    key: Option<String>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -18,39 +23,28 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        if !self.json {
-            let manifest = sound_manifest(&self.folder)?;
+        let key = self.key.as_deref().map(Key::public).transpose()?;
+        let (manifest, mut problems) = match release::verify(&self.folder) {
+            Ok((manifest, problems)) => (Some(manifest), problems),
+            Err(error) if error.is_fault() && self.json => (None, vec![error.cause().to_owned()]),
+            Err(error) => return Err(error),
+        };
+        let [listing, signature] = [sums::FILE, manifest::SIGNATURE]
+            .map(|name| fs_err::read(self.folder.join(name)).unwrap_or_default());
+        problems.extend(
+            key.and_then(|key| key.verify(&listing, &signature).err())
+                .map(|error| error.cause().to_owned()),
+        );
+        if self.json {
+            ui::json(&json!({ "ok": problems.is_empty(), "problems": problems }));
+        } else if let Some(manifest) = manifest.filter(|_| problems.is_empty()) {
             ui::out(format!(
                 "{} {}: all {} files match the manifest",
                 manifest.recipe,
                 manifest.tag,
                 manifest.files().count()
             ));
-            return Ok(());
         }
-        let problems = match release::verify(&self.folder) {
-            Ok((_, problems)) => problems,
-            Err(error) if error.is_fault() => vec![error.cause().to_owned()],
-            Err(error) => return Err(error),
-        };
-        ui::json(&json!({ "ok": problems.is_empty(), "problems": problems }));
-        require_none(&self.folder, &problems)
+        release::require_none(&self.folder, &problems)
     }
-}
-
-/// The manifest of a folder that matches it.
-pub fn sound_manifest(folder: &Utf8Path) -> Result<Manifest> {
-    let (manifest, problems) = release::verify(folder)?;
-    require_none(folder, &problems).map(|()| manifest)
-}
-
-fn require_none(folder: &Utf8Path, problems: &[String]) -> Result<()> {
-    if problems.is_empty() {
-        return Ok(());
-    }
-    Err(Error::fault(format!(
-        "{folder} does not match its manifest\n    {}",
-        problems.join("\n    ")
-    ))
-    .help("download the release again, or make it again with `release`"))
 }

@@ -19,6 +19,10 @@ use crate::platform::ProcessTree;
 
 pub type Environment = BTreeMap<String, String>;
 
+/// For the stores. No child process gets them.
+pub const SECRETS: [&str; 4] =
+    ["GITHUB_TOKEN", "GH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+
 /// A command line. Arguments go to the program as they are; no shell sees them.
 #[derive(Debug, Clone)]
 pub struct Command {
@@ -76,6 +80,8 @@ impl Command {
         for (name, value) in &self.environment {
             expression = expression.env(name, value);
         }
+        expression =
+            SECRETS.iter().fold(expression, |expression, name| expression.env_remove(name));
         if !self.inherits {
             expression = expression.full_env(Environment::new());
         }
@@ -192,6 +198,11 @@ impl Output {
         };
         Some(format!("{how}{}", tail(&self.text)))
     }
+}
+
+/// A short command, whose status is for the caller to judge.
+pub fn chore(command: xshell::Cmd) -> xshell::Cmd {
+    SECRETS.iter().fold(command.quiet().ignore_status(), |command, name| command.env_remove(name))
 }
 
 /// The last lines of some output, indented, to end a message with.

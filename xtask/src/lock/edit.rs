@@ -58,28 +58,39 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache
         })?;
         ui::step("Resolved", format!("{name}: {digest}"));
     }
-    let plan = plan::plan(
-        recipes,
-        &recipes.policy()?,
-        request,
-    )?;
+    let plan = plan::plan(recipes, &recipes.policy()?, request)?;
     let mut done = std::collections::BTreeSet::new();
-    let fetch = |url: &str| download::unverified(cache, &net::address(url)?).map_err(|error| error.or_help("check the network"));
-    let python = plan.releases.iter().flat_map(|release| &release.jobs).find_map(|job| job.python.as_ref());
-if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from) {
+    let fetch = |url: &str| {
+        download::unverified(cache, &net::address(url)?)
+            .map_err(|error| error.or_help("check the network"))
+    };
+    let python =
+        plan.releases.iter().flat_map(|release| &release.jobs).find_map(|job| job.python.as_ref());
+    if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
+    {
         let digest = fetch(url)?;
-        edit(recipes, pins, |document| set(&mut document["python"]["from"]["archive"]["sha256"], digest.to_string()))?;
+        edit(recipes, pins, |document| {
+            set(&mut document["python"]["from"]["archive"]["sha256"], digest.to_string())
+        })?;
         ui::step("Resolved", format!("python: {digest}"));
     }
-    for (release, job) in plan.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job))) {
-        if let Some(Rocm { pin, from: SdkSource::Therock { url, key, sha256: None }, .. }) = &job.toolchain.rocm && done.insert((pin, key)) {
+    for (release, job) in
+        plan.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job)))
+    {
+        if let Some(Rocm { pin, from: SdkSource::Therock { url, key, sha256: None }, .. }) =
+            &job.toolchain.rocm
+            && done.insert((pin, key))
+        {
             let digest = fetch(url)?;
-            edit(recipes, pins, |document| set(&mut document["sdks"][&**pin]["from"]["therock"][&**key], digest.to_string()))?;
+            edit(recipes, pins, |document| {
+                set(&mut document["sdks"][&**pin]["from"]["therock"][&**key], digest.to_string())
+            })?;
             ui::step("Resolved", format!("{pin} {key}: {digest}"));
         }
         if let Some(python) = job.python.as_ref().filter(|python| python.lock_sha256.is_none()) {
             let path = writable(recipes, &python.lock)?;
-            let lock = super::wheels::resolve(release, python, recipes, cache).map_err(|error| error.within(&job.id))?;
+            let lock = super::wheels::resolve(release, python, recipes, cache)
+                .map_err(|error| error.within(&job.id))?;
             files::write(&path, lock.to_string())?;
             ui::step("Resolved", format!("{path}: {} wheels", lock.bundled.len()));
         }
@@ -89,14 +100,15 @@ if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &p
 
 fn writable(recipes: &Folder, file: &str) -> Result<Utf8PathBuf> {
     if matches!(recipes, Folder::BuiltIn) {
-        return Err(Error::cannot_run("the built-in pins cannot be changed").help("name a folder of recipes with --recipes"));
+        return Err(Error::cannot_run("the built-in pins cannot be changed")
+            .help("name a folder of recipes with --recipes"));
     }
     Ok(recipes.path(file))
 }
 
 fn edit(recipes: &Folder, pins: &PinSet, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
-let path = writable(recipes, &format!("pins/{}.toml", pins.name))?;
-let mut document: DocumentMut =
+    let path = writable(recipes, &format!("pins/{}.toml", pins.name))?;
+    let mut document: DocumentMut =
         files::read_text(&path)?.parse().map_err(|error| Error::cannot_run(error).within(&path))?;
     change(&mut document);
     files::write(&path, document.to_string())

@@ -27,7 +27,7 @@ pub struct Expected {
     checkout: Utf8PathBuf,
     /// By path.
     submodules: BTreeMap<String, Submodule>,
-stale_locks: Vec<String>,
+    stale_locks: Vec<String>,
 }
 
 impl Expected {
@@ -37,9 +37,21 @@ impl Expected {
         let policy = recipes.policy()?;
         let (mut submodules, mut stale_locks) = (BTreeMap::new(), Vec::new());
         for set in recipes.pin_set_names()? {
-            let plan = plan::plan(recipes, &policy, &Request { pins: set.to_string(), ..Request::default() })?;
-let bundles = plan.releases.into_iter().flat_map(|release| release.jobs).filter_map(|job| job.python);
-stale_locks.extend(bundles.filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists()).map(|job| job.lock));
+            let plan = plan::plan(
+                recipes,
+                &policy,
+                &Request { pins: set.to_string(), ..Request::default() },
+            )?;
+            let bundles = plan
+                .releases
+                .into_iter()
+                .flat_map(|release| release.jobs)
+                .filter_map(|job| job.python);
+            stale_locks.extend(
+                bundles
+                    .filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists())
+                    .map(|job| job.lock),
+            );
             let pins = recipes.pin_set(&set)?;
             for (name, pin) in &pins.sources {
                 let Origin::Git(url) = &pin.from else { continue };
@@ -76,8 +88,12 @@ stale_locks.extend(bundles.filter(|job| job.lock_sha256.is_none() && recipes.pat
                 found.push(format!("{path} is not what the pins give"));
             }
         }
-        found.extend(self.stale_locks.iter().map(|lock| format!("{lock} is stale; `lock --resolve` renews it")));
-Ok(found)
+        found.extend(
+            self.stale_locks
+                .iter()
+                .map(|lock| format!("{lock} is stale; `lock --resolve` renews it")),
+        );
+        Ok(found)
     }
 
     pub fn write(&self) -> Result<()> {

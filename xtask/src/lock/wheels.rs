@@ -36,7 +36,12 @@ struct Wheel {
     hashes: BTreeMap<String, String>,
 }
 
-pub fn resolve(release: &Release, job: &PythonJob, recipes: &Folder, cache: &Cache) -> Result<WheelLock> {
+pub fn resolve(
+    release: &Release,
+    job: &PythonJob,
+    recipes: &Folder,
+    cache: &Cache,
+) -> Result<WheelLock> {
     let (uv, scratch) = (Uv::prepare(job, cache)?, Scratch::new_in(cache.root())?);
     let mut wanted: Vec<String> = job.recipe.requirements.iter().map(Template::to_string).collect();
     if !job.recipe.requirement_files.is_empty() {
@@ -48,25 +53,46 @@ pub fn resolve(release: &Release, job: &PythonJob, recipes: &Folder, cache: &Cac
     if let Some(build) = &job.recipe.build {
         // The build's tools must get on with the very versions that are bundled.
         let pinned = bundled.iter().filter_map(|line| line.split(' ').next()).map(str::to_owned);
-        let wanted: Vec<String> = pinned.chain(build.requirements.iter().map(Template::to_string)).collect();
+        let wanted: Vec<String> =
+            pinned.chain(build.requirements.iter().map(Template::to_string)).collect();
         build_only = compile(&uv, job, &wanted, scratch.path(), cache)?;
         build_only.retain(|line| !bundled.contains(line));
     }
     Ok(WheelLock { inputs: job.inputs.clone(), bundled, build_only })
 }
 
-fn compile(uv: &Uv, job: &PythonJob, wanted: &[String], folder: &Utf8Path, cache: &Cache) -> Result<Vec<String>> {
+fn compile(
+    uv: &Uv,
+    job: &PythonJob,
+    wanted: &[String],
+    folder: &Utf8Path,
+    cache: &Cache,
+) -> Result<Vec<String>> {
     files::write(&folder.join("wanted.in"), wanted.join("\n"))?;
-    files::write(&folder.join("without.in"), Vec::from_iter(job.recipe.without.iter().map(|name| &**name)).join("\n"))?;
+    files::write(
+        &folder.join("without.in"),
+        Vec::from_iter(job.recipe.without.iter().map(|name| &**name)).join("\n"),
+    )?;
     files::remove(&folder.join("pylock.toml"))?;
-    let command = uv.with_indexes(&["pip", "compile", "wanted.in", "--excludes=without.in", "--output-file=pylock.toml"])?;
-    let said = command.arg(format!("--python-version={}", job.pin.version)).folder(folder).run(Duration::MAX);
+    let command = uv.with_indexes(&[
+        "pip",
+        "compile",
+        "wanted.in",
+        "--excludes=without.in",
+        "--output-file=pylock.toml",
+    ])?;
+    let said = command
+        .arg(format!("--python-version={}", job.pin.version))
+        .folder(folder)
+        .run(Duration::MAX);
     let said = said.map_err(|error| error.help("check the network, and `python.requirements`"))?;
     // Only a warning to uv, and the bundle would lack that ISA's kernels.
     if let Some(warning) = said.lines().find(|line| line.contains("does not have an extra named")) {
-        return Err(Error::fault(warning.trim_start_matches("warning: ")).help("build only for the ISAs that the index serves"));
+        return Err(Error::fault(warning.trim_start_matches("warning: "))
+            .help("build only for the ISAs that the index serves"));
     }
-    let lock: Pylock = toml::from_str(&files::read_text(&folder.join("pylock.toml"))?).map_err(|error| Error::cannot_run(error).within("uv's lock"))?;
+    let lock: Pylock = toml::from_str(&files::read_text(&folder.join("pylock.toml"))?)
+        .map_err(|error| Error::cannot_run(error).within("uv's lock"))?;
     let digest = |wheel: &Wheel| match wheel.hashes.get("sha256") {
         Some(stated) => stated.parse::<Sha256>().map_err(Error::fault),
         // AMD's indexes state none.

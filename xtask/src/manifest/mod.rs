@@ -18,11 +18,14 @@ use crate::files;
 use crate::types::{Arch, Commit, Isa, Name, Os, Revision, Sha256, UpstreamTag, Version};
 
 pub const FILE: &str = "manifest.json";
+pub const NOTES: &str = "release-notes.md";
+/// Of SHA256SUMS, and so the one file that it cannot list.
+pub const SIGNATURE: &str = "SHA256SUMS.asc";
 pub const SCHEMA: u64 = 1;
 /// GitHub takes only files that are smaller.
 pub const ASSET_LIMIT: u64 = 2 << 30;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Manifest {
     pub schema: u64,
     pub recipe: Name,
@@ -35,7 +38,10 @@ pub struct Manifest {
     pub missing: Vec<Name>,
     pub source: Source,
     pub assets: Vec<Asset>,
-    /// The other files of the folder, but for this one and SHA256SUMS.
+    /// For each ISA and board, the assets that serve it.
+    #[serde(default)]
+    pub gpus: BTreeMap<String, Vec<Name>>,
+    /// The other files of the folder, but for this one, SHA256SUMS and its signature.
     pub reports: Vec<File>,
     /// For each job, the versions of what built it.
     pub tools: BTreeMap<Name, Tools>,
@@ -48,7 +54,7 @@ pub struct Manifest {
 
 pub type Tools = BTreeMap<String, String>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Source {
     pub project: Name,
     pub tag: UpstreamTag,
@@ -60,20 +66,20 @@ pub struct Source {
     pub known_defects: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Patch {
     pub name: Name,
     pub sha256: Sha256,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct File {
     pub name: Name,
     pub size: u64,
     pub sha256: Sha256,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Asset {
     #[serde(flatten)]
     pub file: File,
@@ -81,6 +87,8 @@ pub struct Asset {
     pub target: Name,
     pub job: Name,
     pub unpacked_size: u64,
+    /// The one folder at the top of an archive.
+    pub top: Option<Name>,
     /// If it is published in parts: those, in order. The whole is then not a file of the release.
     #[serde(default)]
     pub parts: Vec<File>,
@@ -100,7 +108,9 @@ pub struct Asset {
 }
 
 /// Something that a job's bundle contains.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Component {
     pub name: String,
     pub version: Option<String>,
@@ -121,13 +131,22 @@ impl Asset {
         self.parts.iter().chain([self.partcount.as_ref().unwrap_or(&self.file)])
     }
 
+    /// The files that hold its bytes.
+    pub fn pieces(&self) -> &[File] {
+        if self.parts.is_empty() { std::slice::from_ref(&self.file) } else { &self.parts }
+    }
+
+    pub fn gpus(&self) -> impl Iterator<Item = &str> {
+        self.isas.iter().map(|isa| &**isa).chain(self.boards.iter().map(|board| &**board))
+    }
+
     /// The file to open it by.
     pub fn entry_point(&self) -> &Name {
         &self.partcount.as_ref().unwrap_or(&self.file).name
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AssetKind {
     Archive,
@@ -148,22 +167,34 @@ impl Manifest {
         read_versioned(&folder.join(FILE))
     }
 
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        parse_versioned(&files::text(bytes.to_vec()).map_err(Error::fault)?)
+    }
+
+    pub fn archives(&self) -> impl Iterator<Item = &Asset> {
+        self.assets.iter().filter(|asset| asset.kind == AssetKind::Archive)
+    }
+
     /// Every file that the manifest vouches for.
     pub fn files(&self) -> impl Iterator<Item = &File> {
         self.assets.iter().flat_map(Asset::files).chain(&self.reports)
     }
 }
 
+pub fn read_versioned<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
+    parse_versioned(&files::read_text(path)?).map_err(|error| error.within(path))
+}
+
 /// Looks at `schema` first, so that a newer file is not reported as a damaged one.
-fn read_versioned<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
+fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         schema: u64,
     }
-    match files::read_json::<Versioned>(path)?.schema {
-        SCHEMA => files::read_json(path),
+    match serde_json::from_str::<Versioned>(text).map_err(Error::fault)?.schema {
+        SCHEMA => serde_json::from_str(text).map_err(Error::fault),
         other => Err(Error::cannot_run(format!(
-            "{path} has schema {other}, and this crossdock reads schema {SCHEMA}"
+            "it has schema {other}, and this crossdock reads schema {SCHEMA}"
         ))
         .help("upgrade crossdock")),
     }

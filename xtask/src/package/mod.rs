@@ -35,8 +35,11 @@ pub fn write(
                 (Packed { whole, pieces: Vec::new() }, size)
             }
             _ => {
-                let mut tree = with_licenses(bundle).under(job.archive.top.as_deref().unwrap_or_default());
-if Format::of(&asset.name)? != Format::Zip { tree.share_duplicates()?; }
+                let mut tree =
+                    with_licenses(bundle).under(job.archive.top.as_deref().unwrap_or_default());
+                if Format::of(&asset.name)? != Format::Zip {
+                    tree.share_duplicates()?;
+                }
                 (
                     archive::pack(&tree, bundle.date, folder, &asset.name, job.archive.split)?,
                     tree.size(),
@@ -54,6 +57,7 @@ if Format::of(&asset.name)? != Format::Zip { tree.share_duplicates()?; }
             target: asset.target,
             job: asset.job,
             unpacked_size,
+            top: job.archive.top.clone().filter(|_| asset.kind == AssetKind::Archive),
             partcount: parts.pop(),
             parts,
             os: job.os,

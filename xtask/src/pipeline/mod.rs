@@ -11,6 +11,7 @@ use crate::cache::Cache;
 use crate::error::Result;
 use crate::files::Scratch;
 use crate::manifest::Manifest;
+use crate::openpgp::Key;
 use crate::plan::{Job, Release};
 use crate::recipe::{Folder, Policy};
 use crate::release::{self, JobResult};
@@ -23,6 +24,7 @@ pub struct Pipeline<'a> {
     pub recipes: &'a Folder,
     pub policy: &'a Policy,
     pub cache: &'a Cache,
+    pub key: Option<&'a Key>,
     pub rocm_path: Option<&'a Utf8Path>,
     /// How many compilers run at once.
     pub parallel: usize,
@@ -55,11 +57,11 @@ impl Pipeline<'_> {
                 continue;
             }
             if source.is_none() && job.builds_source() {
-    source = Some(source::fetch(release, self.recipes, self.cache)?);
-}
-results.push(slot.fill(|out| self.job(release, job, source.as_ref(), toolchain, out))?);
+                source = Some(source::fetch(release, self.recipes, self.cache)?);
+            }
+            results.push(slot.fill(|out| self.job(release, job, source.as_ref(), toolchain, out))?);
         }
-        release::seal(release, &results, folder)
+        release::seal(release, &results, folder, self.key)
     }
 
     fn job(
@@ -74,7 +76,15 @@ results.push(slot.fill(|out| self.job(release, job, source.as_ref(), toolchain, 
         let staging = Scratch::beside(out)?;
         let mut around = Surroundings::prepare(job, toolchain.sdk.as_ref(), self.cache)?;
         let Self { recipes, cache, parallel, .. } = *self;
-let built = build::build(&build::Inputs { release, job, source, recipes, toolchain, cache, parallel })?;
+        let built = build::build(&build::Inputs {
+            release,
+            job,
+            source,
+            recipes,
+            toolchain,
+            cache,
+            parallel,
+        })?;
         let bundle = bundle::assemble(job, &built, toolchain, self.policy, staging.path())?;
         let assets = package::write(release, job, &bundle, self.policy, out)?;
         around.source = Some(built.source.clone());

@@ -60,7 +60,7 @@ impl Judge<'_> {
             host_libraries: job.bundle.host_libraries.iter().map(ToString::to_string).collect(),
             sdk_libraries: self.needs.from_sdk.clone(),
             library_path: self.needs.library_path.clone(),
-is_own: true,
+            is_own: true,
             waivers: job.audit.waivers.clone(),
             package_folder: package.map(|package| package.folder.to_string()),
             ..Claims::default()

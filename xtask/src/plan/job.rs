@@ -15,7 +15,7 @@ impl Planner<'_> {
     pub fn job(&self, target: &Target, sdk: Option<PinnedSdk>, values: &Values) -> Result<Job> {
         let (recipe, os) = (&self.recipe, self.request.os());
         // Wheels carry their own.
-if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
+        if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
             return Err(self
                 .places
                 .error("bundle.licenses", "it is empty")
@@ -40,8 +40,10 @@ if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
         if let Some(rocm) = rocm.as_ref().filter(|rocm| !rocm.bundled) {
             id += &format!("-rocm{}", rocm.version.major_minor());
         }
-        let python = recipe.python.as_ref().map(|written| self.python(written, &id, glibc, &self.wheel_values(rocm.as_ref(), target, values)?));
-let mut smoke = self.smoke(values)?;
+        let python = recipe.python.as_ref().map(|written| {
+            self.python(written, &id, glibc, &self.wheel_values(rocm.as_ref(), target, values)?)
+        });
+        let mut smoke = self.smoke(values)?;
         smoke.root = smoke.root.or_else(|| sdk?.1.runtime.clone());
         // Shared files describe a package; only a recipe that names one makes it.
         let deb = recipe
@@ -64,7 +66,7 @@ let mut smoke = self.smoke(values)?;
                 rocm,
             },
             cmake,
-python: python.transpose()?,
+            python: python.transpose()?,
             bundle: recipe.bundle.clone(),
             archive: self.archive(values)?,
             deb: deb.map(|(deb, name)| self.package(deb, name, values)).transpose()?,
@@ -95,6 +97,9 @@ python: python.transpose()?,
                 .help("list the libraries, symbols or ISAs that it accepts"));
         }
         audit.waivers.retain(|waiver| waiver.targets.is_empty() || waiver.targets.contains(target));
+        audit
+            .waivers
+            .retain(|waiver| waiver.pins.is_empty() || waiver.pins.contains(&self.pins.name));
         Ok(audit)
     }
 }

@@ -74,6 +74,10 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
         missing.retain(|asset| release.jobs.iter().all(|job| job.id != asset.job));
         release.partial = !missing.is_empty();
         release.missing = missing;
+        let siblings = wholes.iter().filter(|other| {
+            whole.is_some() && other.recipe == release.recipe && other.tag != release.tag
+        });
+        release.siblings = siblings.map(|other| other.tag.clone()).collect();
         let source = (!release.source.from.is_resolved()).then(|| release.source.from.to_string());
         let unresolved = source.into_iter().chain(release.jobs.iter().flat_map(Job::unresolved));
         release.unresolved = Vec::from_iter(unresolved.collect::<std::collections::BTreeSet<_>>());

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::manifest::{AssetKind, Manifest, Patch};
 use crate::recipe::{
-    Audit, Bundle, DebianRoot, Destination, Interpreter, Origin, PackageName, Project, Python, PythonPin, Relation, Smoke,
+    Audit, Bundle, DebianRoot, Interpreter, Lemonade, Options, Origin, PackageName, Project,
+    Python, PythonPin, Relation, Smoke,
 };
 use crate::types::{
-    Arch, Commit, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size, UpstreamTag, Version,
+    Arch, Commit, Destination, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size, UpstreamTag,
+    Version,
 };
 
 pub const SCHEMA: u64 = 1;
@@ -29,6 +32,10 @@ pub struct Release {
     pub pins: Name,
     pub channel: Name,
     pub destination: Destination,
+    pub lemonade: Option<Lemonade>,
+    /// The other tags of a recipe that has one for each target.
+    #[serde(default)]
+    pub siblings: Vec<Name>,
     pub partial: bool,
     /// The assets of the whole release that this one lacks.
     #[serde(default)]
@@ -50,6 +57,9 @@ pub struct Source {
     pub revision: Revision,
     pub from: Origin,
     pub patches: Vec<Patch>,
+    /// The pin's own CMake options.
+    #[serde(default)]
+    pub cmake: Options,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -74,7 +84,7 @@ pub struct Job {
     pub tools: Vec<Name>,
     pub toolchain: Toolchain,
     pub cmake: BTreeMap<Name, String>,
-pub python: Option<PythonJob>,
+    pub python: Option<PythonJob>,
     pub bundle: Bundle,
     pub archive: Archive,
     pub deb: Option<Package>,
@@ -154,6 +164,10 @@ pub struct Package {
 }
 
 impl Release {
+    pub fn folder_in(&self, out: &Utf8Path) -> Utf8PathBuf {
+        out.join(&*self.recipe).join(&*self.tag)
+    }
+
     /// The plan that a manifest embeds.
     pub fn of(manifest: &Manifest) -> Result<Self> {
         Self::deserialize(&manifest.plan).map_err(|error| {
@@ -170,7 +184,9 @@ impl Job {
     /// What it would download that has no digest yet.
     pub fn unresolved(&self) -> Vec<String> {
         let mut unresolved = Vec::new();
-        if let Some(Rocm { from: SdkSource::Therock { url, sha256: None, .. }, .. }) = &self.toolchain.rocm {
+        if let Some(Rocm { from: SdkSource::Therock { url, sha256: None, .. }, .. }) =
+            &self.toolchain.rocm
+        {
             unresolved.push(url.to_string());
         }
         if let Some(python) = &self.python {
@@ -187,7 +203,7 @@ impl Job {
         self.python.as_ref().is_none_or(|python| python.recipe.build.is_some())
     }
 
-pub fn assets(&self) -> impl Iterator<Item = Asset> {
+    pub fn assets(&self) -> impl Iterator<Item = Asset> {
         let deb = self.deb.as_ref().map(|package| (&package.file, AssetKind::Deb));
         [(&self.archive.name, AssetKind::Archive)].into_iter().chain(deb).map(|(name, kind)| {
             Asset { name: name.clone(), kind, target: self.target.clone(), job: self.id.clone() }

@@ -59,6 +59,8 @@ impl Planner<'_> {
             pins: self.pins.name.clone(),
             channel: self.pins.channel.clone(),
             destination: self.recipe.destination.clone(),
+            lemonade: self.recipe.lemonade.clone(),
+            siblings: Vec::new(),
             partial: false,
             missing: Vec::new(),
             unresolved: Vec::new(),
@@ -84,6 +86,7 @@ impl Planner<'_> {
             commit: pin.commit,
             revision: pin.revision,
             from: pin.from.clone(),
+            cmake: pin.cmake.clone(),
             patches: pin.patches.iter().map(patch).collect::<Result<_>>()?,
         })
     }

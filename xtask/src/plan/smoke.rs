@@ -18,8 +18,9 @@ impl Planner<'_> {
         }
         for command in smoke.commands.iter().chain(smoke.on_device.iter().map(|test| &test.command))
         {
-            let is_python = self.recipe.python.is_some() && *command.program == *Python::INTERPRETER;
-if !programs.contains(&command.program) && !is_python {
+            let is_python =
+                self.recipe.python.is_some() && *command.program == *Python::INTERPRETER;
+            if !programs.contains(&command.program) && !is_python {
                 return Err(self.places.locate(
                     "smoke.commands",
                     Error::unknown("program", &command.program, programs),

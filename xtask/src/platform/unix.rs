@@ -47,6 +47,11 @@ pub fn free_space(path: &Utf8Path) -> io::Result<u64> {
     Ok(status.f_bavail.saturating_mul(status.f_frsize))
 }
 
+/// Waits until what was written under `folder` is on the disk.
+pub fn flush(folder: &Utf8Path) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(File::open(folder)?)?)
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

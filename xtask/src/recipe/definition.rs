@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Python, Rocm, Smoke};
-use crate::types::{Arch, Glob, InnerPath, Line, Name, Size, Template, Version, checked_text};
+use super::{Python, Rocm, Smoke};
+use crate::types::{
+    Arch, Destination, Glob, InnerPath, Line, Name, Size, Template, Version, checked_text,
+};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -25,13 +27,14 @@ pub struct Recipe {
     pub project: Project,
     pub toolchain: Toolchain,
     pub rocm: Option<Rocm>,
-/// Makes it a bundle of Python packages, and no CMake project.
-pub python: Option<Python>,
+    /// Makes it a bundle of Python packages, and no CMake project.
+    pub python: Option<Python>,
     #[serde(default)]
     pub cmake: Options,
     pub bundle: Bundle,
     pub archive: Archive,
     pub deb: Option<Deb>,
+    pub lemonade: Option<Lemonade>,
     #[serde(default)]
     pub audit: Audit,
     pub smoke: Smoke,
@@ -46,6 +49,16 @@ pub struct Audit {
     pub waivers: Vec<Waiver>,
 }
 
+/// What Lemonade calls these releases.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Lemonade {
+    pub recipe: Name,
+    pub backend: Name,
+    /// The `owner/name` that it has compiled in, and files checksums under.
+    pub repository: Line,
+}
+
 /// Accepts what one check finds in some files, about these libraries, symbols or ISAs only.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -57,6 +70,9 @@ pub struct Waiver {
     /// The targets whose jobs it applies to; all, if empty.
     #[serde(default)]
     pub targets: Vec<Name>,
+    /// The pin sets that it applies to; all, if empty.
+    #[serde(default)]
+    pub pins: Vec<Name>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -88,7 +104,7 @@ pub struct DebianRoot {
 
 pub type Options = BTreeMap<Name, OptionValue>;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a CMake option is true, false, a whole number or a string")]
 pub enum OptionValue {
     Switch(bool),
@@ -108,7 +124,7 @@ pub struct Bundle {
     #[serde(default)]
     pub host_libraries: Vec<Name>,
     #[serde(default)]
-pub licenses: Vec<License>,
+    pub licenses: Vec<License>,
     /// Holds the programs and libraries, if they are not at the top.
     pub folder: Option<Name>,
 }

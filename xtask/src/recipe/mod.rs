@@ -1,7 +1,6 @@
 //! Recipes, pins and policy, as they are written. `docs/recipes.md` describes the files.
 
 mod definition;
-mod destination;
 mod document;
 mod folder;
 mod gpus;
@@ -14,7 +13,6 @@ mod smoke;
 mod wheel_lock;
 
 pub use self::definition::*;
-pub use self::destination::Destination;
 use self::document::Document;
 pub use self::document::Places;
 pub use self::folder::Folder;
@@ -23,9 +21,9 @@ pub use self::pins::{Origin, Pin, PinSet};
 pub use self::policy::*;
 pub use self::python::*;
 pub use self::rocm::*;
-pub use self::wheel_lock::WheelLock;
 pub use self::runtime::*;
 pub use self::smoke::*;
+pub use self::wheel_lock::WheelLock;
 use crate::error::{Error, Result};
 use crate::types::{Name, Os};
 
@@ -73,7 +71,8 @@ impl Folder {
         }
         let text = crate::files::text(self.read(file)?).map_err(|cause| format!(" {cause}"));
         text.and_then(|text| WheelLock::parse(&text)).map(Some).map_err(|cause| {
-            Error::cannot_run(format!("{}:{cause}", self.path(file))).help("delete it, and run `lock --resolve`")
+            Error::cannot_run(format!("{}:{cause}", self.path(file)))
+                .help("delete it, and run `lock --resolve`")
         })
     }
 

@@ -20,7 +20,7 @@ pub struct PinSet {
     pub sources: BTreeMap<Name, Pin>,
     #[serde(default)]
     pub sdks: BTreeMap<Name, SdkPin>,
-pub python: Option<PythonPin>,
+    pub python: Option<PythonPin>,
     /// Recipes that these pins cannot build, and why.
     #[serde(default)]
     pub unavailable: BTreeMap<Name, Line>,

@@ -110,8 +110,8 @@ pub struct Packages {
     /// The Debian package of each tool whose package has another name.
     pub tools: BTreeMap<Name, PackageName>,
     /// Tools that Debian lacks, and how to get each.
-#[serde(default)]
-pub elsewhere: BTreeMap<Name, String>,
-/// Other people's packages, and the paths that they own.
+    #[serde(default)]
+    pub elsewhere: BTreeMap<Name, String>,
+    /// Other people's packages, and the paths that they own.
     pub foreign: BTreeMap<PackageName, Vec<Glob>>,
 }

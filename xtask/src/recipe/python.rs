@@ -19,6 +19,9 @@ pub struct Python {
     /// Never installed, whoever asks for them.
     #[serde(default)]
     pub without: Vec<Name>,
+    /// Installed last, in this order, so that their files win over those of other wheels.
+    #[serde(default)]
+    pub overriding: Vec<Name>,
     /// Tried before the index that pip is set up to use.
     #[serde(default)]
     pub indexes: Vec<Template>,
@@ -108,7 +111,10 @@ impl Python {
     pub fn filled(&self, values: &Values) -> Result<Self, String> {
         let mut python = self.clone();
         let values = values.clone().deferring(["source"]);
-        let for_build = python.build.iter_mut().flat_map(|build| build.requirements.iter_mut().chain(build.env.values_mut()));
+        let for_build = python
+            .build
+            .iter_mut()
+            .flat_map(|build| build.requirements.iter_mut().chain(build.env.values_mut()));
         for template in python.requirements.iter_mut().chain(&mut python.indexes).chain(for_build) {
             *template = template.fill(&values)?;
         }

@@ -22,8 +22,8 @@ pub struct Smoke {
     /// Native commands run in a root with only these packages.
     pub root: Option<DebianRoot>,
     pub on_device: Option<DeviceTest>,
-#[serde(default)]
-pub stubs: Vec<Stub>,
+    #[serde(default)]
+    pub stubs: Vec<Stub>,
 }
 
 /// A driver library to stand in for.
@@ -56,11 +56,11 @@ pub struct SmokeCommand {
     #[serde(default)]
     pub args: Vec<Template>,
     #[serde(default)]
-pub env: BTreeMap<Variable, String>,
-/// Written to the working folder first.
-#[serde(default)]
-pub files: BTreeMap<InnerPath, String>,
-/// Text that its output must hold.
+    pub env: BTreeMap<Variable, String>,
+    /// Written to the working folder first.
+    #[serde(default)]
+    pub files: BTreeMap<InnerPath, String>,
+    /// Text that its output must hold.
     #[serde(default)]
     pub expect: Vec<Template>,
     /// With any of these, the program is a server on `{port}`, and is stopped after the last.

@@ -19,7 +19,9 @@ pub struct WheelLock {
 
 impl WheelLock {
     pub fn line(name: &str, version: &str, digests: impl IntoIterator<Item = Sha256>) -> String {
-        digests.into_iter().fold(format!("{name}=={version}"), |line, digest| format!("{line} --hash=sha256:{digest}"))
+        digests.into_iter().fold(format!("{name}=={version}"), |line, digest| {
+            format!("{line} --hash=sha256:{digest}")
+        })
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -43,9 +45,13 @@ impl WheelLock {
 }
 
 fn is_pinned(line: &str) -> bool {
-    let is_digest = |word: &str| word.strip_prefix("--hash=").is_some_and(|digest| digest.parse::<Sha256>().is_ok());
+    let is_digest = |word: &str| {
+        word.strip_prefix("--hash=").is_some_and(|digest| digest.parse::<Sha256>().is_ok())
+    };
     line.split_once(' ').is_some_and(|(package, digests)| {
-        package.contains("==") && !package.starts_with('-') && digests.split_whitespace().all(is_digest)
+        package.contains("==")
+            && !package.starts_with('-')
+            && digests.split_whitespace().all(is_digest)
     })
 }
 
@@ -53,6 +59,10 @@ impl fmt::Display for WheelLock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{SCHEMA_LINE}\n{INPUTS}{}", self.inputs)?;
         let divider = (!self.build_only.is_empty()).then(|| BUILD_ONLY.to_owned());
-        self.bundled.iter().chain(&divider).chain(&self.build_only).try_for_each(|line| writeln!(f, "{line}"))
+        self.bundled
+            .iter()
+            .chain(&divider)
+            .chain(&self.build_only)
+            .try_for_each(|line| writeln!(f, "{line}"))
     }
 }

@@ -1,13 +1,18 @@
 //! Seals finished jobs into a release folder, and checks such a folder.
 
+mod documents;
+mod find;
+mod merge;
 mod seal;
 mod verify;
 
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
+pub use self::find::find;
+pub use self::merge::merge;
 pub use self::seal::{check_replaceable, seal};
-pub use self::verify::verify;
+pub use self::verify::{require_none, sound_manifest, verify};
 use crate::manifest::{Asset, AssetReport, Component, Tools};
 use crate::types::Name;
 

@@ -1,14 +1,16 @@
 //! Writes a release folder. It appears whole, and has a manifest only if every check passed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8Path;
 
 use super::JobResult;
+use super::documents::{self, Facts};
 use crate::archive::{Written, parts, sums};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::manifest::{self, AssetReport, Manifest, Qualification, Status};
+use crate::openpgp::Key;
 use crate::plan::Release;
 
 const NO_GPU: &str =
@@ -21,7 +23,8 @@ pub fn check_replaceable(folder: &Utf8Path) -> Result<()> {
     }
     let mut foreign = files::list(folder)?;
     if let Ok(earlier) = Qualification::read(folder) {
-        let own = [manifest::FILE, Qualification::FILE, sums::FILE];
+        let own = [manifest::FILE, Qualification::FILE, sums::FILE, manifest::SIGNATURE];
+        let own = [&own[..], &documents::ALL.map(|(name, _)| name)].concat();
         foreign.retain(|name| {
             !own.contains(&name.as_str())
                 && earlier.assets.iter().all(|asset| {
@@ -40,13 +43,19 @@ pub fn check_replaceable(folder: &Utf8Path) -> Result<()> {
     .help("move them, or choose another --out"))
 }
 
-pub fn seal(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<Manifest> {
+pub fn seal(
+    release: &Release,
+    jobs: &[JobResult],
+    folder: &Utf8Path,
+    key: Option<&Key>,
+) -> Result<Manifest> {
     check_replaceable(folder)?;
     let reports: Vec<AssetReport> = jobs.iter().flat_map(|job| job.reports.clone()).collect();
     let failures: Vec<String> = reports.iter().flat_map(AssetReport::failures).collect();
     let stubs = release.jobs.iter().flat_map(|job| &job.smoke.stubs);
-let stubbed: BTreeSet<String> = stubs.map(|stub| format!("{} was a stub that reports no device.", stub.library)).collect();
-let qualification = Qualification {
+    let stubbed: BTreeSet<String> =
+        stubs.map(|stub| format!("{} was a stub that reports no device.", stub.library)).collect();
+    let qualification = Qualification {
         schema: manifest::SCHEMA,
         recipe: release.recipe.clone(),
         tag: release.tag.clone(),
@@ -63,7 +72,12 @@ let qualification = Qualification {
                 files::link_or_copy(&job.folder.join(name), &new.join(name))?;
             }
         }
-        failures.is_empty().then(|| write_manifest(release, jobs, new)).transpose()
+        if !failures.is_empty() {
+            return Ok(None);
+        }
+        let manifest = write_manifest(release, jobs, &qualification, new)?;
+        key.map(|key| key.sign_file(&new.join(sums::FILE))).transpose()?;
+        Ok(Some(manifest))
     })?;
     sealed.ok_or_else(|| {
         Error::fault(format!(
@@ -78,10 +92,22 @@ let qualification = Qualification {
     })
 }
 
-fn write_manifest(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<Manifest> {
+fn write_manifest(
+    release: &Release,
+    jobs: &[JobResult],
+    qualification: &Qualification,
+    folder: &Utf8Path,
+) -> Result<Manifest> {
     let describe = |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
     let source = &release.source;
-    let manifest = Manifest {
+    let mut gpus = BTreeMap::<_, Vec<_>>::new();
+    for asset in jobs.iter().flat_map(|job| &job.assets) {
+        asset
+            .gpus()
+            .for_each(|gpu| gpus.entry(gpu.to_owned()).or_default().push(asset.file.name.clone()));
+    }
+    let mut manifest = Manifest {
+        gpus,
         schema: manifest::SCHEMA,
         recipe: release.recipe.clone(),
         tag: release.tag.clone(),
@@ -93,10 +119,15 @@ fn write_manifest(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> R
             tag: source.tag.clone(),
             commit: source.commit,
             revision: source.revision,
-            origin: match release.jobs.first().filter(|job| !job.builds_source()).and_then(|job| job.python.as_ref()) {
-Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
-None => source.from.to_string(),
-},
+            origin: match release
+                .jobs
+                .first()
+                .filter(|job| !job.builds_source())
+                .and_then(|job| job.python.as_ref())
+            {
+                Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
+                None => source.from.to_string(),
+            },
             patches: source.patches.clone(),
             known_defects: release.known_defects.clone(),
         },
@@ -106,6 +137,12 @@ None => source.from.to_string(),
         components: jobs.iter().map(|job| (job.id.clone(), job.components.clone())).collect(),
         plan: serde_json::to_value(release).map_err(Error::cannot_run)?,
     };
+    for (name, write) in documents::ALL {
+        if let Some(text) = write(&Facts { release, manifest: &manifest, qualification }) {
+            files::write(&folder.join(name), text)?;
+            manifest.reports.push(describe(name)?);
+        }
+    }
     files::write(&folder.join(manifest::FILE), files::to_json(&manifest))?;
     let itself = describe(manifest::FILE)?;
     sums::write(

@@ -6,7 +6,7 @@ use camino::Utf8Path;
 use rayon::prelude::*;
 
 use crate::archive::sums::{self, Sums};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
 use crate::manifest::{self, File, Manifest, Qualification, Status};
 use crate::types::Sha256;
@@ -31,9 +31,9 @@ pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
         Ok(found) => problems.extend(sums_problems(&expected, &found)),
         Err(error) => problems.push(error.cause().to_owned()),
     }
-    let strays = files::list(folder)?
-        .into_iter()
-        .filter(|name| name != sums::FILE && !expected.contains_key(name));
+    let strays = files::list(folder)?.into_iter().filter(|name| {
+        ![sums::FILE, manifest::SIGNATURE].contains(&&**name) && !expected.contains_key(name)
+    });
     problems
         .extend(strays.map(|name| format!("{name:?} is in the folder, but not in the manifest")));
     problems.extend(plan_problems(&manifest));
@@ -42,6 +42,23 @@ pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
         Err(error) => problems.push(error.cause().to_owned()),
     }
     Ok((manifest, problems))
+}
+
+/// The manifest of a folder that matches it.
+pub fn sound_manifest(folder: &Utf8Path) -> Result<Manifest> {
+    let (manifest, problems) = verify(folder)?;
+    require_none(folder, &problems).map(|()| manifest)
+}
+
+pub fn require_none(folder: &Utf8Path, problems: &[String]) -> Result<()> {
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(Error::fault(format!(
+        "{folder} does not match its manifest\n    {}",
+        problems.join("\n    ")
+    ))
+    .help("download the release again, or make it again with `release`"))
 }
 
 fn file_problem(folder: &Utf8Path, file: &File) -> Option<String> {

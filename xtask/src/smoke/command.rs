@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::runner::Runner;
 use super::{Outcome, server};
 use crate::error::{Error, Result};
-use crate::{exec, files};
 use crate::recipe::SmokeCommand;
 use crate::types::{Template, Values};
+use crate::{exec, files};
 
 /// The work takes seconds, even emulated on a busy machine.
 pub const LIMIT: Duration = Duration::from_secs(300);

@@ -42,7 +42,8 @@ pub fn tools(job: &Job) -> impl Iterator<Item = String> {
     let emulators = job.smoke.emulated_cpus().map(|_| runner::emulator(job.toolchain.arch));
     emulators
         .chain(job.smoke.root.as_ref().map(|_| exec::root::TOOL.to_owned()))
-        .chain(job.smoke.stubs.first().map(|_| stubs::COMPILER.to_owned())).chain(toolchain::sysroot_tool(job))
+        .chain(job.smoke.stubs.first().map(|_| stubs::COMPILER.to_owned()))
+        .chain(toolchain::sysroot_tool(job))
 }
 
 impl Surroundings {
@@ -96,7 +97,8 @@ pub fn run(
     for stub in stubs {
         stubs::write(stub, &unpacked, &scratch.path().join(runner::STUBS))?;
     }
-    let runner = |cpu| Runner { stubs,
+    let runner = |cpu| Runner {
+        stubs,
         arch: job.toolchain.arch,
         cpu,
         around,

@@ -21,7 +21,7 @@ pub struct Runner<'a> {
     /// `None` is this machine as it is, with its GPU.
     pub cpu: Option<&'a str>,
     pub around: &'a Surroundings,
-pub stubs: &'a [Stub],
+    pub stubs: &'a [Stub],
     /// Holds the two folders below, and is all that a program in a root can see.
     pub scratch: &'a Utf8Path,
     pub programs: &'a Utf8Path,
@@ -46,11 +46,12 @@ impl Runner<'_> {
         // Binding every symbol at the start finds one that this work would never call.
         let mut for_loader = vec![("LD_BIND_NOW", "1".to_owned())];
         let stubs = self.stubs.first().map(|_| self.scratch.join(STUBS));
-        let folders: Vec<&str> = around.library_path.iter().chain(&stubs).map(|folder| folder.as_str()).collect();
+        let folders: Vec<&str> =
+            around.library_path.iter().chain(&stubs).map(|folder| folder.as_str()).collect();
         if !folders.is_empty() {
             for_loader.push(("LD_LIBRARY_PATH", folders.join(":")));
         }
-let command = match self.cpu {
+        let command = match self.cpu {
             Some(cpu) if !is_native(cpu) => {
                 let name = emulator(self.arch);
                 let qemu = exec::find(&name).ok_or_else(|| {
@@ -104,7 +105,7 @@ impl fmt::Display for Runner<'_> {
             Some(cpu) if !is_native(cpu) => write!(f, "{} -cpu {cpu}", emulator(self.arch)),
             Some(_) if self.around.root.is_some() => f.write_str("native, in a bare Debian root"),
             Some(cpu) => f.write_str(cpu),
-}?;
-self.stubs.iter().try_for_each(|stub| write!(f, ", with a stub {}", stub.library))
+        }?;
+        self.stubs.iter().try_for_each(|stub| write!(f, ", with a stub {}", stub.library))
     }
 }

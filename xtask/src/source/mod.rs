@@ -2,7 +2,6 @@
 
 mod git;
 
-
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};

@@ -24,8 +24,14 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
     if absent.is_empty() {
         return Ok(());
     }
-    if let Some((name, how)) = known.elsewhere.iter().find(|(name, _)| absent.contains(&name.as_ref())) {
-        return Err(Error::cannot_run(format!("missing tools: {}; apt has no {name}", absent.join(", "))).help(how));
+    if let Some((name, how)) =
+        known.elsewhere.iter().find(|(name, _)| absent.contains(&name.as_ref()))
+    {
+        return Err(Error::cannot_run(format!(
+            "missing tools: {}; apt has no {name}",
+            absent.join(", ")
+        ))
+        .help(how));
     }
     let packages: BTreeSet<&str> =
         absent.iter().map(|program| package_of(program, known)).collect();
@@ -40,7 +46,12 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
     ui::step("Installing", packages.join(" "));
     let [update, installation] = commands.map(|words| {
         // In our own process group, so that sudo can ask for a password.
-        duct::cmd(words[0], &words[1..]).env("DEBIAN_FRONTEND", "noninteractive").stdout_to_stderr()
+        let apt = duct::cmd(words[0], &words[1..]);
+        exec::SECRETS
+            .iter()
+            .fold(apt, |apt, name| apt.env_remove(name))
+            .env("DEBIAN_FRONTEND", "noninteractive")
+            .stdout_to_stderr()
     });
     // One broken third-party source fails the update, though Debian's lists have arrived.
     if let Err(error) = update.run() {

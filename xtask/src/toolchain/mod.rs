@@ -35,8 +35,18 @@ pub fn tools(job: &Job) -> Vec<String> {
     let rocm = job.toolchain.rocm.as_ref();
     let has_own_tools = rocm.is_some_and(|rocm| matches!(rocm.from, SdkSource::Debian(_)));
     let for_python = job.python.iter().flat_map(|job| python::tools(&job.pin));
-    let fetchers = rocm.map(rocm::tools).unwrap_or_default().iter().copied().chain(for_python).map(str::to_owned);
-    build_programs(job).filter(|_| !has_own_tools).chain(fetchers).chain(sysroot_tool(job)).collect()
+    let fetchers = rocm
+        .map(rocm::tools)
+        .unwrap_or_default()
+        .iter()
+        .copied()
+        .chain(for_python)
+        .map(str::to_owned);
+    build_programs(job)
+        .filter(|_| !has_own_tools)
+        .chain(fetchers)
+        .chain(sysroot_tool(job))
+        .collect()
 }
 
 pub fn sysroot_tool(job: &Job) -> Option<String> {
@@ -46,7 +56,10 @@ pub fn sysroot_tool(job: &Job) -> Option<String> {
 fn build_programs(job: &Job) -> impl Iterator<Item = String> {
     let gnu = ["gcc", "g++", "strip"].map(|tool| gnu_name(job.toolchain.arch, tool));
     // A wheel's build tools are in its lock.
-let others = ["cmake", "ninja"].into_iter().filter(|_| job.python.is_none()).chain(job.tools.iter().map(|tool| &**tool));
+    let others = ["cmake", "ninja"]
+        .into_iter()
+        .filter(|_| job.python.is_none())
+        .chain(job.tools.iter().map(|tool| &**tool));
     gnu.into_iter().chain(others.map(str::to_owned))
 }
 
@@ -100,7 +113,7 @@ impl Toolchain {
             [gnu_name(arch, "g++"), gnu_name(arch, "strip"), "cmake".to_owned(), "ninja".to_owned()]
         {
             let Some(program) = toolchain.programs.get(&name) else { continue };
-let command = Command::new(program).arg("--version").env("LC_ALL", "C");
+            let command = Command::new(program).arg("--version").env("LC_ALL", "C");
             let said = toolchain.enter(command, &[])?.run(Duration::from_secs(60))?;
             toolchain.versions.insert(name, said.lines().next().unwrap_or_default().to_owned());
         }

@@ -24,9 +24,11 @@ impl Sha256 {
         Self::of_reader(fs_err::File::open(path)?)
     }
 
-    pub fn bytes(&self) -> [u8; 32] { self.0 }
+    pub fn bytes(&self) -> [u8; 32] {
+        self.0
+    }
 
-/// A short name for everything that a cache entry depends on.
+    /// A short name for everything that a cache entry depends on.
     pub fn key(inputs: &impl serde::Serialize) -> String {
         hex::encode(&Self::of(crate::files::to_json(inputs)).0[..8])
     }

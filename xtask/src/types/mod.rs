@@ -1,6 +1,7 @@
 //! Values with rules of their own. Each is checked once, when it is read.
 
 mod arch;
+mod destination;
 mod digest;
 mod isa;
 mod names;
@@ -12,6 +13,7 @@ mod template;
 mod version;
 
 pub use arch::Arch;
+pub use destination::Destination;
 pub use digest::{Commit, HashingWriter, Sha256};
 pub use isa::Isa;
 pub use names::{InnerPath, Line, Name};
@@ -28,6 +30,16 @@ macro_rules! stored_as_text {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string" })
             }
         }
 

@@ -10,9 +10,11 @@ impl Glob {
         self.0.is_match(path)
     }
 
-    pub fn as_str(&self) -> &str { self.0.glob().glob() }
+    pub fn as_str(&self) -> &str {
+        self.0.glob().glob()
+    }
 
-pub fn any(patterns: &[Self], path: &str) -> bool {
+    pub fn any(patterns: &[Self], path: &str) -> bool {
         patterns.iter().any(|pattern| pattern.matches(path))
     }
 }

@@ -19,12 +19,18 @@ super::checked_text!(
 );
 
 /// Counts releases of different bytes from one upstream tag.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Revision(NonZeroU32);
 
 impl Default for Revision {
     fn default() -> Self {
         Self(NonZeroU32::MIN)
+    }
+}
+
+impl Revision {
+    pub fn next(self) -> u32 {
+        self.0.get().saturating_add(1)
     }
 }
 

@@ -11,6 +11,7 @@ mod lock;
 mod pack;
 mod packaging;
 mod plan;
+mod publish;
 mod release;
 mod rocm;
 mod source;

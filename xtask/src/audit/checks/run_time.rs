@@ -76,7 +76,10 @@ fn unversioned_names(view: &View, causes: &mut Causes) {
                 .range(versioned.as_str()..)
                 .next()
                 .is_some_and(|next| next.strip_prefix(&versioned).is_some_and(is_number));
-            if has_sibling && !known.any(|other| other.starts_with(&versioned)) {
+            // A library that opens its own parts, as cuDNN does, adds its version to their names.
+            let family = |name: &str| name.split(['_', '.']).next().map(str::to_owned);
+            let is_own_part = binary.elf.dynamic.soname.as_deref().and_then(family) == family(name);
+            if has_sibling && !is_own_part && !known.any(|other| other.starts_with(&versioned)) {
                 let cause =
                     format!("only a versioned {name} is in the bundle, but that name is in");
                 causes.add(

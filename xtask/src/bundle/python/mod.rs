@@ -28,7 +28,12 @@ struct Prefix {
     changed: BTreeSet<Utf8PathBuf>,
 }
 
-pub fn assemble(job: &PythonJob, built: &Built, toolchain: &Toolchain, staging: &Utf8Path) -> Result<Bundle> {
+pub fn assemble(
+    job: &PythonJob,
+    built: &Built,
+    toolchain: &Toolchain,
+    staging: &Utf8Path,
+) -> Result<Bundle> {
     let site = format!("lib/{}/site-packages", job.pin.versioned_name()).into();
     let mut prefix = Prefix { tree: Tree::scan(&built.binaries)?, site, changed: BTreeSet::new() };
     let compiler = steps::Compiler {
@@ -43,7 +48,7 @@ pub fn assemble(job: &PythonJob, built: &Built, toolchain: &Toolchain, staging: 
     trim::apply(&mut prefix, &job.recipe.trim)?;
     relocate::apply(&mut prefix, &built.binaries)?;
     let library_path = launcher::add(&mut prefix, &job.recipe.launcher, &job.pin.versioned_name())?;
-    records::mend(&mut prefix)?;
+    records::mend(&mut prefix, &job.recipe.overriding)?;
     let mut components = records::components(&prefix)?;
     components.extend(interpreter_components(job));
     let host_needs = HostNeeds { library_path, ..HostNeeds::default() };
@@ -51,13 +56,22 @@ pub fn assemble(job: &PythonJob, built: &Built, toolchain: &Toolchain, staging: 
 }
 
 fn interpreter_components(job: &PythonJob) -> Vec<Component> {
-    let component = |name: &str, version: &str, purl| Component { name: name.to_owned(), version: Some(version.to_owned()), license: None, purl };
+    let component = |name: &str, version: &str, purl| Component {
+        name: name.to_owned(),
+        version: Some(version.to_owned()),
+        license: None,
+        purl,
+    };
     let Interpreter::Conda(packages) = &job.pin.from else {
         return vec![component("python", &job.pin.version.to_string(), None)];
     };
     let of_package = |package: &String| {
         let (name, version) = package.rsplit_once('-')?.0.rsplit_once('-')?;
-        Some(component(name, version, Some(format!("pkg:conda/{name}@{version}?channel=conda-forge"))))
+        Some(component(
+            name,
+            version,
+            Some(format!("pkg:conda/{name}@{version}?channel=conda-forge")),
+        ))
     };
     packages.keys().filter_map(of_package).collect()
 }
@@ -74,9 +88,16 @@ impl Prefix {
 
     /// `key` is the recipe's, for the error when nothing matches.
     fn find(&self, pattern: &Glob, key: &str) -> Result<Vec<Utf8PathBuf>> {
-        let found: Vec<_> = self.tree.iter().map(|(path, _)| path).filter(|path| self.matches(pattern, path)).map(Utf8Path::to_owned).collect();
+        let found: Vec<_> = self
+            .tree
+            .iter()
+            .map(|(path, _)| path)
+            .filter(|path| self.matches(pattern, path))
+            .map(Utf8Path::to_owned)
+            .collect();
         if found.is_empty() {
-            return Err(Error::fault(format!("nothing in the bundle matches {pattern}")).help(format!("correct `{key}`, or trim less")));
+            return Err(Error::fault(format!("nothing in the bundle matches {pattern}"))
+                .help(format!("correct `{key}`, or trim less")));
         }
         Ok(found)
     }

@@ -38,7 +38,8 @@ pub fn apply(prefix: &mut Prefix, installed: &Utf8Path) -> Result<()> {
 fn with_own_search_path(path: &Utf8Path, node: &Node, installed: &Utf8Path) -> Option<Node> {
     let dynamic = Elf::open(node.path_on_disk()?).ok()?.dynamic;
     let old: Vec<&str> = dynamic.search_path().collect();
-    let new: Vec<String> = old.iter().filter_map(|entry| own_entry(entry, files::parent(path), installed)).collect();
+    let new: Vec<String> =
+        old.iter().filter_map(|entry| own_entry(entry, files::parent(path), installed)).collect();
     if new == old {
         return None;
     }
@@ -62,7 +63,8 @@ fn with_own_python(path: &Utf8Path, content: &Content) -> Result<Option<Vec<u8>>
     content.open()?.read_to_end(&mut bytes)?;
     let lines: Vec<&[u8]> = bytes.splitn(4, |byte| *byte == b'\n').collect();
     // pip and uv hide a long path, or one with a space, on a second line.
-    let is_hidden = lines.len() == 4 && lines[1].starts_with(b"'''exec' ") && lines[2].starts_with(b"' '''");
+    let is_hidden =
+        lines.len() == 4 && lines[1].starts_with(b"'''exec' ") && lines[2].starts_with(b"' '''");
     let old = &lines[..if is_hidden { 3 } else { 1 }];
     let is_command = files::parent(path) == "bin";
     let is_portable = !is_command && lines[0].starts_with(b"#!/usr/bin/env ");
@@ -70,7 +72,10 @@ fn with_own_python(path: &Utf8Path, content: &Content) -> Result<Option<Vec<u8>>
         return Ok(None);
     }
     let shebang = if is_command {
-        format!("#!/bin/sh\n'''exec' \"$(dirname -- \"$(readlink -f -- \"$0\")\")/{}\" \"$0\" \"$@\"\n' '''\n", Python::INTERPRETER)
+        format!(
+            "#!/bin/sh\n'''exec' \"$(dirname -- \"$(readlink -f -- \"$0\")\")/{}\" \"$0\" \"$@\"\n' '''\n",
+            Python::INTERPRETER
+        )
     } else {
         "#!/usr/bin/env python3\n".to_owned()
     };

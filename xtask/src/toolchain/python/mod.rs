@@ -22,7 +22,9 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
     match &pin.from {
         Interpreter::Conda(packages) => conda::unpack(packages, prefix, cache)?,
         Interpreter::Archive { url, sha256 } => {
-            let sha256 = sha256.ok_or_else(|| Error::cannot_run(format!("{url} has no digest")).help("run `lock --resolve`"))?;
+            let sha256 = sha256.ok_or_else(|| {
+                Error::cannot_run(format!("{url} has no digest")).help("run `lock --resolve`")
+            })?;
             let file = download::verified(cache, sha256, || net::address(url))?;
             archive::unpack(&file, prefix, |name| Some(name.split_once('/')?.1))?;
         }
@@ -31,5 +33,6 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
     if prefix.join(&program).is_file() {
         return Ok(());
     }
-    Err(Error::cannot_run(format!("the pinned interpreter has no {program}")).help("correct `python.version` in the pin set"))
+    Err(Error::cannot_run(format!("the pinned interpreter has no {program}"))
+        .help("correct `python.version` in the pin set"))
 }

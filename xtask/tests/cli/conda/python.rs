@@ -56,7 +56,9 @@ for file in [file for wheel in m.distributions() for file in wheel.files]:
         .exits(0)
         .says("driver.py True")
         .says("tiny-cli True");
-    assert!(!sandbox.read(&format!("{site}/tiny_engine-1.0.dist-info/RECORD")).contains("test_all"));
+    assert!(
+        !sandbox.read(&format!("{site}/tiny_engine-1.0.dist-info/RECORD")).contains("test_all")
+    );
 
     // The same interpreter, pinned as one archive as python-build-standalone is.
     sandbox.sh(&format!("cd 'new home'; rm -r {SITE}/* bin/tiny-* bin/bundle-python; cd ..; tar -cf python.tar 'new home'"));
@@ -76,7 +78,13 @@ fn a_recipe_that_no_longer_fits_its_wheels_stops() {
     let sandbox = Sandbox::tiny_python();
     sandbox.lock_wheels();
     for (file, old, new, code, message) in [
-        (RECIPE, "\"engine/tests\"", "\"**/libamd_comgr.*\"", 1, "which lib/python3.12/site-packages/_rocm_sdk_core/lib/libamdhip64.so.7 needs"),
+        (
+            RECIPE,
+            "\"engine/tests\"",
+            "\"**/libamd_comgr.*\"",
+            1,
+            "which lib/python3.12/site-packages/_rocm_sdk_core/lib/libamdhip64.so.7 needs",
+        ),
         (RECIPE, "\"engine/tests\"", "\"**/amd_smi\"", 1, "nothing in the bundle matches"),
         ("recipes/shared/vllm-rocm-fixes.toml", "py_libhip", "py_other", 1, "0 times"),
         (RECIPE, "[\"tiny-engine\"]", "[\"tiny-engine\", \"tiny-rocm\"]", 2, "lock --resolve"),
@@ -89,6 +97,13 @@ fn a_recipe_that_no_longer_fits_its_wheels_stops() {
     sandbox.edit(LOCK, &wheel, &sandbox.source_digest());
     sandbox.release().exits(2).says("mismatch");
 
+    sandbox.write("wheels/tiny-engine/triton/backends/amd/include/hip.h", "// another");
+    sandbox.lock_wheels();
+    sandbox.release().exits(1).says("tiny-engine and tiny-rocm have different files");
+    sandbox.edit(RECIPE, "[python]", "[python]\noverriding = ['tiny-engine']");
+    sandbox.release().exits(0);
+    sandbox.sh("cat dist/tiny/v1.0/*.tar.gz | tar -xzO --wildcards '*/hip.h' | grep another");
+
     sandbox.edit(RECIPE, "[\"tiny-engine\"]", "[\"tiny-engine[device-gfx1201]\"]");
     sandbox.run("lock --resolve").exits(1).says("device-gfx1201");
 }
@@ -97,7 +112,11 @@ fn a_recipe_that_no_longer_fits_its_wheels_stops() {
 #[ignore = "needs micromamba and pip"]
 fn the_source_is_built_against_the_bundled_packages() {
     let sandbox = Sandbox::tiny_python();
-    sandbox.library("wheels/tiny-rocm/torch/lib/libtorch.so", &function("only_in_this_torch", &[]), "");
+    sandbox.library(
+        "wheels/tiny-rocm/torch/lib/libtorch.so",
+        &function("only_in_this_torch", &[]),
+        "",
+    );
     sandbox.write("wheels/tiny-rocm/torch/__init__.py", "");
     sandbox.write(
         "upstream/setup.py",
@@ -113,7 +132,11 @@ PyMODINIT_FUNC PyInit_ops(void) { only_in_this_torch(); return PyModule_Create(&
     );
     sandbox.pin_archive();
     sandbox.pin_python();
-    sandbox.edit(RECIPE, "[smoke]", "build = { requirements = ['setuptools'], env.OPS_VERSION = '{number}' }\n[smoke]");
+    sandbox.edit(
+        RECIPE,
+        "[smoke]",
+        "build = { requirements = ['setuptools'], env.OPS_VERSION = '{number}' }\n[smoke]",
+    );
     sandbox.lock_wheels();
     sandbox.release().exits(0);
     sandbox.land_python();

@@ -1,9 +1,11 @@
 //! A folder to run the tool in, and ways to look at what it did.
 
 pub mod bundle;
+pub mod github;
 pub mod gpu;
 pub mod project;
 pub mod python;
+pub mod released;
 pub mod rocm;
 pub mod server;
 

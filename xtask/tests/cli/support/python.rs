@@ -1,5 +1,7 @@
 //! A Python bundle in miniature: the real interpreter and uv, and small wheels in AMD's layout.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as URL_SAFE_NO_PAD, Engine};
+
 use super::bundle::function;
 use super::project::{PINS, RECIPE};
 use super::{PACKAGE, Sandbox};
@@ -50,7 +52,11 @@ impl Sandbox {
         let libraries = "wheels/tiny-rocm/_rocm_sdk_core/lib";
         let comgr = format!("{libraries}/libamd_comgr.so.3");
         sandbox.library(&comgr, &function("comgr", &[]), "");
-        sandbox.library(&format!("{libraries}/libamdhip64.so.7"), &function("hip", &["comgr"]), &comgr);
+        sandbox.library(
+            &format!("{libraries}/libamdhip64.so.7"),
+            &function("hip", &["comgr"]),
+            &comgr,
+        );
         sandbox.library(&format!("{libraries}/llvm/lib/libomp.so"), &function("omp", &[]), "");
         let elsewhere = "-Wl,-rpath,/home/builder/torch/lib";
         sandbox.library("wheels/tiny-rocm/torch/lib/libc10.so", &function("c10", &[]), elsewhere);
@@ -68,21 +74,35 @@ impl Sandbox {
         for name in self.list("wheels") {
             let stem = format!("{}-1.0", name.replace('-', "_"));
             let info = format!("wheels/{name}/{stem}.dist-info");
-            let mut metadata = format!("Metadata-Version: 2.4\nName: {name}\nVersion: 1.0\nLicense-Expression: MIT\n");
+            let mut metadata = format!(
+                "Metadata-Version: 2.4\nName: {name}\nVersion: 1.0\nLicense-Expression: MIT\n"
+            );
             if name == "tiny-engine" {
                 metadata += "Requires-Dist: tiny-rocm\nRequires-Dist: amdsmi\n";
-                self.write(&format!("{info}/entry_points.txt"), "[console_scripts]\ntiny-cli = engine:main\n");
+                self.write(
+                    &format!("{info}/entry_points.txt"),
+                    "[console_scripts]\ntiny-cli = engine:main\n",
+                );
             }
             self.write(&format!("{info}/METADATA"), metadata);
-            self.write(&format!("{info}/WHEEL"), "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n");
+            self.write(
+                &format!("{info}/WHEEL"),
+                "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
+            );
             let wheel = format!("{stem}-py3-none-any.whl");
-            self.sh(&format!(
-                r#"mkdir -p index/{name}; cd wheels/{name}; rm -f ../../index/{name}/*
-                : >{stem}.dist-info/RECORD; find * -type f -printf '%p,,\n' >../../record
-                mv ../../record {stem}.dist-info/RECORD; zip -qrD ../../index/{name}/{wheel} ."#
-            ));
+            let files = self.sh(&format!("cd wheels/{name}; rm -f */RECORD; find * -type f"));
+            let row = |file| {
+                let digest = hex::decode(self.sha256(&format!("wheels/{name}/{file}"))).unwrap();
+                format!("{file},sha256={},\n", URL_SAFE_NO_PAD.encode(digest))
+            };
+            let rows: String = files.lines().map(row).collect();
+            self.write(&format!("{info}/RECORD"), format!("{rows}{stem}.dist-info/RECORD,,\n"));
+            self.sh(&format!("rm -rf index/{name}; mkdir -p index/{name}; cd wheels/{name}; zip -qrD ../../index/{name}/{wheel} ."));
             let digest = self.sha256(&format!("index/{name}/{wheel}"));
-            self.write(&format!("index/{name}/index.html"), format!("<a href=\"{wheel}#sha256={digest}\">{wheel}</a>"));
+            self.write(
+                &format!("index/{name}/index.html"),
+                format!("<a href=\"{wheel}#sha256={digest}\">{wheel}</a>"),
+            );
         }
         self.sh("rm -rf recipes/locks cache/v1/uv");
         self.run("lock --resolve").exits(0);

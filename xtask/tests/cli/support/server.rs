@@ -1,19 +1,111 @@
-//! A web server on loopback, from RFC 9110: whole files, byte ranges and 404.
+//! Web servers on loopback, from RFC 9110 and 9112.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub struct Request {
+    pub method: String,
+    /// With the query.
+    pub target: String,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Response {
+    /// 0 closes the connection without an answer.
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Vec<u8>,
+    /// Close the connection after this many bytes of the body.
+    pub cut_after: Option<usize>,
+}
+
+impl Request {
+    pub fn range_start(&self) -> Option<usize> {
+        self.headers.get("range")?.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok()
+    }
+}
+
+impl Response {
+    pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self { status, body: body.into(), ..Self::default() }
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.headers.push((name, value.to_string()));
+        self
+    }
+
+    /// The whole file, or the range that was asked for.
+    pub fn file(file: &[u8], request: &Request) -> Self {
+        match request.range_start() {
+            None => Self::new(200, file),
+            Some(start) if start >= file.len() => Self::new(416, ""),
+            Some(start) => Self::new(206, &file[start..])
+                .with("Content-Range", format!("bytes {start}-{}/{}", file.len() - 1, file.len())),
+        }
+    }
+}
+
+/// Answers one request at a time, and returns the address.
+pub fn listen(answer: impl Fn(Request) -> Response + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            if let Some(response) =
+                receive(&stream).map(&answer).filter(|response| response.status != 0)
+            {
+                let _ = send(stream, response);
+            }
+        }
+    });
+    url
+}
+
+/// `None` if the client went away first.
+fn receive(stream: &TcpStream) -> Option<Request> {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<String> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let mut words = head.first()?.split(' ').map(str::to_owned);
+    let fields = head[1..].iter().filter_map(|line| line.split_once(": "));
+    let headers: BTreeMap<_, _> =
+        fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+    let mut body =
+        vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut body).ok()?;
+    Some(Request { method: words.next()?, target: words.next()?, headers, body })
+}
+
+fn send(
+    mut stream: TcpStream,
+    Response { status, headers, body, cut_after }: Response,
+) -> std::io::Result<()> {
+    let fields: String =
+        headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let head = format!(
+        "HTTP/1.1 {status} \r\n{fields}Content-Length: {}\r\nConnection: close\r\n\r\n",
+        body.len()
+    );
+    stream.write_all(
+        &[head.as_bytes(), &body[..body.len().min(cut_after.unwrap_or(usize::MAX))]].concat(),
+    )
+}
 
 #[derive(Default)]
 pub struct State {
     pub files: BTreeMap<String, Vec<u8>>,
-    /// Close the connection after this many bytes of each body.
     pub cut_after: Option<usize>,
     /// The path of each request, and the byte that it asked to start at.
     pub requests: Vec<(String, usize)>,
 }
 
+/// Serves files.
 pub struct Server {
     pub url: String,
     state: Arc<Mutex<State>>,
@@ -21,55 +113,22 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self {
-            url: format!("http://{}", listener.local_addr().unwrap()),
-            state: Arc::default(),
-        };
-        let state = server.state.clone();
-        std::thread::spawn(move || {
-            listener.incoming().for_each(|stream| answer(stream.unwrap(), &state))
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let url = listen(move |request| {
+            let mut state = shared.lock().unwrap();
+            state.requests.push((request.target.clone(), request.range_start().unwrap_or(0)));
+            let found = state.files.get(&request.target).map(|file| Response::file(file, &request));
+            Response { cut_after: state.cut_after, ..found.unwrap_or(Response::new(404, "")) }
         });
-        server
+        Self { url, state }
     }
 
-    pub fn state(&self) -> std::sync::MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
 
     pub fn serve(&self, path: &str, body: impl Into<Vec<u8>>) {
         self.state().files.insert(path.to_owned(), body.into());
     }
-}
-
-fn answer(mut stream: TcpStream, state: &Mutex<State>) {
-    let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let path = head[0].split(' ').nth(1).unwrap().to_owned();
-    let range = head.iter().find_map(|line| {
-        line.to_lowercase().strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok()
-    });
-    let mut state = state.lock().unwrap();
-    state.requests.push((path.clone(), range.unwrap_or(0)));
-    let (status, body) = match (state.files.get(&path), range) {
-        (None, _) => ("404 Not Found".to_owned(), &[][..]),
-        (Some(file), None) => ("200 OK".to_owned(), &file[..]),
-        (Some(file), Some(start)) if start >= file.len() => {
-            ("416 Range Not Satisfiable".to_owned(), &[][..])
-        }
-        (Some(file), Some(start)) => (
-            format!(
-                "206 Partial Content\r\nContent-Range: bytes {start}-{}/{}",
-                file.len() - 1,
-                file.len()
-            ),
-            &file[start..],
-        ),
-    };
-    let _ = write!(
-        stream,
-        "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-        body.len()
-    );
-    let _ = stream.write_all(&body[..body.len().min(state.cut_after.unwrap_or(usize::MAX))]);
 }

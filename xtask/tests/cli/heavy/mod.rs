@@ -1,5 +1,8 @@
 //! Real engines, from the mirror pins. `cargo xtask test --heavy` runs these.
 
+mod lemonade;
+mod vllm;
+
 use std::process::Command;
 
 use crate::support::project::PINS;
@@ -67,12 +70,8 @@ fn a_small_hip_project() {
          void run(float *x, rocblas_handle *blas) { rocblas_create_handle(blas); twice<<<1, 1>>>(x); }",
     );
     sandbox.pin_archive();
-    let mirror = include_str!("../../../recipes/pins/mirror.toml");
-    sandbox.append(
-        PINS,
-        &mirror
-            [mirror.find("[sdks.engines]").unwrap()..],
-    );
+    let mirror = include_str!("../../../../recipes/pins/mirror.toml");
+    sandbox.append(PINS, &mirror[mirror.find("[sdks.engines]").unwrap()..]);
     let run = |line: &str| Ran::of(with_callers_cache(&mut sandbox.command(line)));
     run("release tiny --gpu gfx110X --install-tools").exits(1).says("kernels for gfx1103");
     run("release tiny --gpu gfx1100").exits(0).says("native, in a bare Debian root");

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::types::{Name, stored_as_text};
+use super::{Name, stored_as_text};
 
 /// Where a recipe's releases are published.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,0 +1,70 @@
+use camino::Utf8PathBuf;
+use serde_json::json;
+
+use super::options::Machine;
+use crate::cache::Cache;
+use crate::error::Result;
+use crate::openpgp::Key;
+use crate::types::Destination;
+use crate::{client, files, store, ui};
+
+/// Install the release that serves this machine, or upgrade to it
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example: crossdock install llama-rocm --from github:acme/llamacpp-rocm --into ~/llama"
+)]
+pub struct Args {
+    recipe: String,
+    /// github:OWNER/REPO, s3://BUCKET/PREFIX or dir:PATH
+    #[arg(long, value_name = "SOURCE")]
+    from: Destination,
+    /// A new or empty folder, or an earlier install
+    #[arg(long, value_name = "DIR")]
+    into: Utf8PathBuf,
+    #[command(flatten)]
+    machine: Machine,
+    /// Take only a release that this key has signed: a key file, or a key of your keyring
+    #[arg(long)]
+    key: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let policy = self.machine.recipes.folder()?.policy()?;
+        let (wanted, key) =
+            (self.machine.wanted(&policy)?, self.key.as_deref().map(Key::public).transpose()?);
+        let from = match self.from {
+            // `status` may run in another folder.
+            Destination::Folder(path) => {
+                Destination::Folder(files::utf8(fs_err::canonicalize(path)?)?.into_string())
+            }
+            remote => remote,
+        };
+        let store = store::open(&from)?;
+        let choice = client::choose(&*store, &self.recipe, &wanted, key.as_ref())?;
+        let (receipt, changed) =
+            client::install(&*store, from, &choice, wanted.gpu, &self.into, &Cache::from_env()?)?;
+        choice
+            .manifest
+            .source
+            .known_defects
+            .iter()
+            .for_each(|defect| ui::warn(format!("known defect: {defect}")));
+        let client::Receipt { recipe, tag, asset, .. } = receipt;
+        if self.json {
+            ui::json(
+                &json!({ "recipe": recipe, "tag": tag, "target": asset.target, "asset": asset.file.name, "path": self.into, "changed": changed }),
+            );
+        } else {
+            let already = if changed { "is now" } else { "was already" };
+            ui::out(format!(
+                "{recipe} {tag} for {} {already} installed in {}",
+                asset.target, self.into
+            ));
+        }
+        Ok(())
+    }
+}

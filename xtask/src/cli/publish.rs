@@ -1,0 +1,60 @@
+use camino::Utf8PathBuf;
+use serde_json::json;
+
+use crate::error::Result;
+use crate::publish::{Candidate, Outcome};
+use crate::types::Destination;
+use crate::{release, ui};
+
+/// Make a release visible, whole or not at all
+///
+/// GitHub takes GITHUB_TOKEN, and GITHUB_API_URL for another host. S3 takes AWS_ACCESS_KEY_ID,
+/// AWS_SECRET_ACCESS_KEY and AWS_REGION, and AWS_ENDPOINT_URL for another host.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example: crossdock publish dist/llama-adreno/b7992 --to github:acme/llama.cpp-adreno"
+)]
+pub struct Args {
+    /// A release folder, or a folder that holds some
+    #[arg(value_name = "DIR")]
+    folder: Utf8PathBuf,
+    /// github:OWNER/REPO, s3://BUCKET/PREFIX or dir:PATH [default: the recipe's]
+    #[arg(long, value_name = "STORE")]
+    to: Option<Destination>,
+    /// Publish a release that lacks some jobs; it never becomes the latest
+    #[arg(long)]
+    allow_partial: bool,
+    /// Make every check, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let folders = release::find(&[self.folder])?.all_sealed()?;
+        let candidates = folders
+            .iter()
+            .map(|folder| Candidate::new(folder, self.to.clone(), self.allow_partial));
+        let mut results = Vec::new();
+        for candidate in candidates.collect::<Result<Vec<_>>>()? {
+            let Candidate { manifest, destination, .. } = &candidate;
+            let outcome = candidate.publish(self.dry_run)?;
+            let words = match outcome {
+                Outcome::Published => "is published at",
+                Outcome::AlreadyPublished => "was already published, with these assets, at",
+                Outcome::WouldPublish => "would be published at",
+            };
+            if !self.json {
+                ui::out(format!("{} {} {words} {destination}", manifest.recipe, manifest.tag));
+            }
+            results.push(json!({ "recipe": manifest.recipe, "tag": manifest.tag, "to": destination, "outcome": outcome }));
+        }
+        if self.json {
+            ui::json(&json!({ "releases": results }));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,14 @@
+//! The consumer's side: detect the GPU, pick a release, install it.
+
+mod choose;
+pub mod detect;
+mod install;
+mod receipt;
+mod status;
+mod wanted;
+
+pub use self::choose::choose;
+pub use self::install::install;
+pub use self::receipt::Receipt;
+pub use self::status::{State, status};
+pub use self::wanted::Wanted;

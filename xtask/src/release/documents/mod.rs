@@ -1,0 +1,25 @@
+//! The files that describe a release to people and to other tools. Each follows from the manifest.
+
+mod lemonade;
+mod notes;
+mod provenance;
+mod sbom;
+
+use crate::manifest::{self, Manifest, Qualification};
+use crate::plan::Release;
+
+pub struct Facts<'a> {
+    pub release: &'a Release,
+    pub manifest: &'a Manifest,
+    pub qualification: &'a Qualification,
+}
+
+/// `None` if this release has no use for the file.
+type Writer = fn(&Facts) -> Option<String>;
+
+pub const ALL: [(&str, Writer); 4] = [
+    (manifest::NOTES, notes::write),
+    ("sbom.cdx.json", sbom::write),
+    ("provenance.intoto.json", provenance::write),
+    ("backend_versions.json", lemonade::write),
+];

@@ -1,0 +1,69 @@
+//! Release notes, in Markdown.
+
+use super::Facts;
+use crate::types::Size;
+
+pub fn write(Facts { release, manifest, qualification }: &Facts) -> Option<String> {
+    let source = &manifest.source;
+    let (initial, rest) = source.project.split_at(1);
+    let commit = source.commit.to_string();
+    let mut notes = format!(
+        "{} {}, built as `{}` from the {} channel.\n\n",
+        text(&source.project),
+        source.tag,
+        manifest.recipe,
+        text(&manifest.channel)
+    );
+    // Lemonade's nightly releases have this line, in exactly this form.
+    notes += &format!("**{}{rest} Commit Hash**: {}\n", initial.to_uppercase(), &commit[..5]);
+
+    let missing = release.missing.iter().map(|asset| format!("`{}`", asset.name));
+    notes += &section("This release is partial, and lacks", missing);
+    notes += "\n| Asset | Serves | Needs | Size |\n|---|---|---|---|\n";
+    for asset in &manifest.assets {
+        let rocm = asset
+            .rocm
+            .iter()
+            .filter(|_| asset.needs_rocm)
+            .map(|rocm| format!(", ROCm {}", rocm.major_minor()));
+        let parts = if asset.parts.is_empty() {
+            String::new()
+        } else {
+            format!(" in {} parts", asset.parts.len())
+        };
+        let gpus = Vec::from_iter(asset.gpus()).join(", ");
+        notes += &format!(
+            "| `{}` | {} | {} {}, glibc {}{} | {}{parts} |\n",
+            asset.file.name,
+            if gpus.is_empty() { &asset.target } else { &*gpus },
+            asset.os,
+            asset.arch,
+            asset.glibc,
+            String::from_iter(rocm),
+            Size(asset.file.size)
+        );
+    }
+    notes += &section("Known defects", source.known_defects.iter().map(|defect| text(defect)));
+    notes += &section("Not tested", qualification.not_tested.iter().map(|each| text(each)));
+    notes += &section("Patches", source.patches.iter().map(|patch| format!("`{}`", patch.name)));
+    Some(
+        notes
+            + &format!(
+                "\nThe source is commit `{commit}`. Check downloads with `sha256sum -c --ignore-missing SHA256SUMS`.\n"
+            ),
+    )
+}
+
+fn section(title: &str, items: impl Iterator<Item = String>) -> String {
+    let list: String = items.map(|item| format!("- {item}\n")).collect();
+    if list.is_empty() { list } else { format!("\n## {title}\n\n{list}") }
+}
+
+/// One line that Markdown shows as it is.
+fn text(plain: &str) -> String {
+    let mut escaped = String::new();
+    for c in Vec::from_iter(plain.split_whitespace()).join(" ").chars() {
+        escaped.extend("\\`*_[]<>|&~#@".contains(c).then_some('\\').into_iter().chain([c]));
+    }
+    escaped
+}

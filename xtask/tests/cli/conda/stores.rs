@@ -1,0 +1,112 @@
+use std::net::TcpListener;
+use std::process::{Child, Stdio};
+
+use crate::support::github::{GitHub, REPOSITORY, TOKEN};
+use crate::support::project::FOLDER;
+use crate::support::{Ran, Sandbox, eventually};
+
+#[test]
+#[ignore = "needs micromamba, CMake and Ninja"]
+fn gh_lists_and_downloads_what_was_published() {
+    let (sandbox, github) = (Sandbox::tiny_split(), GitHub::start());
+    sandbox.cut("");
+    Ran::of(&mut github.serve(sandbox.command(&format!("publish dist --to {REPOSITORY}"))))
+        .exits(0);
+    let gh = super::program(&sandbox, "gh", "gh");
+    // gh speaks plain HTTP only to this name, so the double is given to it as the proxy for all hosts.
+    let run = |arguments: &str| {
+        let mut command = sandbox.program(&gh);
+        command
+            .env_clear()
+            .env("HOME", &sandbox.root)
+            .env("GH_NO_UPDATE_NOTIFIER", "1")
+            .env("GH_TELEMETRY", "false");
+        command
+            .env("GH_HOST", "github.localhost")
+            .env("GH_TOKEN", TOKEN)
+            .env("HTTP_PROXY", github.api())
+            .env("HTTPS_PROXY", github.api());
+        Ran::of(command.args(arguments.split(' '))).exits(0)
+    };
+    run("api --paginate repos/acme/tiny/releases --jq .[].tag_name").says("v1.0");
+    run("release download --repo acme/tiny --pattern * --dir got");
+    sandbox.sh(&format!("diff -r got {FOLDER}"));
+}
+
+struct Seaweed(Child);
+
+impl Drop for Seaweed {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[test]
+#[ignore = "needs micromamba, CMake, Ninja and curl"]
+fn a_real_s3_server_takes_a_release_and_gives_it_back() {
+    let sandbox = Sandbox::tiny_split();
+    sandbox.write(
+        "s3.json",
+        r#"{"identities": [{"name": "test", "actions": ["Admin"], "credentials": [{"accessKey": "id", "secretKey": "hidden"}]}]}"#,
+    );
+    let services = [
+        "s3.port",
+        "s3.port.grpc",
+        "master.port",
+        "master.port.grpc",
+        "volume.port",
+        "volume.port.grpc",
+        "filer.port",
+        "filer.port.grpc",
+    ];
+    let ports = services
+        .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|listener| listener.local_addr().unwrap().port());
+    let mut weed = sandbox.program(super::program(&sandbox, "seaweedfs", "weed"));
+    weed.args(
+        "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=s3.json -s3.port.iceberg=0"
+            .split(' '),
+    );
+    weed.args([
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=16",
+        "-volume.minFreeSpace=0",
+    ]);
+    weed.args(services.iter().zip(ports).map(|(service, port)| format!("-{service}={port}")));
+    let _server = Seaweed(weed.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    sandbox.cut("");
+    let endpoint = format!("http://127.0.0.1:{}", ports[0]);
+    let curl = |arguments: &str| {
+        sandbox.try_sh(&format!("curl -fsS --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 -u id:hidden -H x-amz-content-sha256:UNSIGNED-PAYLOAD {endpoint}/{arguments}"))
+    };
+    eventually("the bucket is made", || curl("bucket -X PUT").code == Some(0));
+    let run = |secret: &str, line: &str| {
+        let mut command = sandbox.command(line);
+        command
+            .env("AWS_ENDPOINT_URL", &endpoint)
+            .env("AWS_ACCESS_KEY_ID", "id")
+            .env("AWS_SECRET_ACCESS_KEY", secret);
+        Ran::of(&mut command).never_says("Signature=").never_says("hidden")
+    };
+    let (publish, install) = (
+        "publish dist --to s3://bucket/engines",
+        "install tiny --from s3://bucket/engines --gpu gfx1151 --into here",
+    );
+    run("wrong", publish).exits(2).says("credentials");
+
+    // What a killed run leaves: one good file, one of other bytes, and one that does not belong.
+    for (name, from) in
+        [("SHA256SUMS", "SHA256SUMS"), ("sbom.cdx.json", "SHA256SUMS"), ("stale", "SHA256SUMS")]
+    {
+        curl(&format!("bucket/engines/tiny/v1.0/{name} -T {FOLDER}/{from}")).exits(0);
+    }
+    run("hidden", install).exits(1).says("no release");
+    run("hidden", publish).exits(0).says("Keeping SHA256SUMS");
+    for name in sandbox.list(FOLDER) {
+        curl(&format!("bucket/engines/tiny/v1.0/{name} | cmp - {FOLDER}/{name}")).exits(0);
+    }
+    curl("bucket/engines/tiny/v1.0/stale").exits(22);
+    run("hidden", publish).exits(0).says("already");
+    run("hidden", install).exits(0);
+    sandbox.sh("here/bin/tiny-cli");
+}
