@@ -16,7 +16,7 @@ fn prepare(sandbox: &Sandbox, gfx_target_version: u32) {
         [ -d '{ROOT}' ] || {{
             rm -rf '{ROOT}.new'
             mmdebstrap --mode=chrootless --variant=extract --format=directory --aptopt='Acquire::Check-Valid-Until "false"' \
-                --include=lemonade-server,base-files,coreutils,curl,dash,gzip,tar,unzip forky '{ROOT}.new'
+                --include=lemonade-server,base-files,coreutils,curl,dash,grep,gzip,tar,unzip forky '{ROOT}.new'
             mv '{ROOT}.new' '{ROOT}'
         }}
         mkdir -p etc/ssl/certs tmp
@@ -92,6 +92,7 @@ fn installs_then_upgrades(
             let wrong =
                 serde_json::from_str(&fragment.to_string().replace(last, &"0".repeat(64))).unwrap();
             let (version, table) = install(sandbox, recipe, backend, &wrong);
+let table = table.says(&"0".repeat(64));
             assert_eq!(
                 (version, &*state(&table, recipe)),
                 (installed, "update_required"),

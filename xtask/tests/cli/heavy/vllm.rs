@@ -85,7 +85,7 @@ fn the_fix_ups_fit_the_real_triton() {
         cd wheels/tiny-rocm; rm -r triton; unzip -q ../../triton-*.whl 'triton/backends/amd/driver.*' 'triton/backends/amd/include/*'");
     // The stand-in for the HIP runtime has no functions, so the helper gets as far as looking for one.
     sandbox.edit(RECIPE, "program = \"tiny-server\", expect = [\"helper opens libamdhip64.so\"]",
-        "program = 'bundle-python', args = ['-c', '''\ntry:\n    import triton.backends.amd.hip_utils\nexcept RuntimeError as error:\n    print(error)'''], expect = [\"symbol 'hipGetProcAddress' from libamdhip64.so\"]");
+        "program = 'bundle-python', args = ['-c', '''\ntry:\n    import triton.backends.amd.hip_utils\nexcept RuntimeError as error:\n    print(error)'''], expect = [\"cannot query 'hipDriverGetVersion' from libamdhip64.so\"]");
     sandbox.lock_wheels();
     sandbox.release().exits(0);
 }
