@@ -24,6 +24,7 @@ mod smoke;
 
 mod release;
 
+mod apt;
 mod publish;
 
 mod client;

@@ -74,6 +74,37 @@ impl Key {
         })
     }
 
+    pub fn export(&self, options: &[&str]) -> Result<Vec<u8>> {
+        self.gpg(
+            &[options, &["--export-options", "export-minimal", "--export", &self.fingerprint]]
+                .concat(),
+            b"",
+        )
+    }
+
+    /// Debian 13's apt refuses DSA, short RSA, and a key that vouches for itself with SHA-1.
+    pub fn require_strong(&self) -> Result<()> {
+        let listing = self.gpg(&["--with-colons", "--list-sigs", &self.fingerprint], b"")?;
+        let is_weak = |row: &str| match Vec::from_iter(row.split(':'))[..] {
+            ["pub" | "sub", _, bits, algorithm, ..] => {
+                algorithm == "17"
+                    || (algorithm == "1" && bits.parse().is_ok_and(|bits: u32| bits < 2048))
+            }
+            ["sig", _, _, _, signer, ref rest @ ..] => {
+                self.fingerprint.ends_with(signer) && rest.get(10) == Some(&"2")
+            }
+            _ => false,
+        };
+        if String::from_utf8_lossy(&listing).lines().any(is_weak) {
+            return Err(Error::cannot_run(format!(
+                "Debian 13 would refuse the key {}, which uses DSA, short RSA or SHA-1",
+                self.fingerprint
+            ))
+            .help("make one with `gpg --quick-generate-key NAME ed25519`"));
+        }
+        Ok(())
+    }
+
     pub fn verify(&self, text: &[u8], signature: &[u8]) -> Result<()> {
         let scratch = Scratch::in_temp()?;
         let file = scratch.path().join("signature");

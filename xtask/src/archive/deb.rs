@@ -1,4 +1,4 @@
-//! Reads the two tars inside a Debian package.
+//! Reads the two tars inside a Debian package, and the fields of control files.
 
 use std::io::{self, BufReader, Read};
 
@@ -8,7 +8,22 @@ use super::read::{self, Visitor};
 
 pub const MAGIC: &[u8; 8] = b"!<arch>\n";
 
-pub fn members(path: &Utf8Path, control: Visitor, data: Visitor) -> io::Result<()> {
+/// The control file. The rest of the package is not read.
+pub fn control(path: &Utf8Path) -> io::Result<String> {
+    let mut control = String::new();
+    members(path, &mut control, None).map(|()| control)
+}
+
+/// `control` gets the control file, even if what follows it is damaged.
+pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>) -> io::Result<()> {
+    let mut keep_control = |member: read::Member, content: &mut dyn Read| {
+        if read::tidy(&member.name).as_deref() == Some("control") {
+            let mut bytes = Vec::new();
+            content.take(1 << 20).read_to_end(&mut bytes)?;
+            *control = String::from_utf8_lossy(&bytes).into_owned();
+        }
+        Ok(())
+    };
     let invalid = |cause: &str| io::Error::new(io::ErrorKind::InvalidData, cause);
     let mut file = BufReader::new(fs_err::File::open(path)?);
     file.read_exact(&mut [0; MAGIC.len()])?;
@@ -20,9 +35,10 @@ pub fn members(path: &Utf8Path, control: Visitor, data: Visitor) -> io::Result<(
         let size = size.map_err(|_| invalid("a member's header is damaged"))?;
         let mut member = file.by_ref().take(size);
         if header.starts_with(next.as_bytes()) {
-            match next {
-                "control.tar" => read::tar_members(&mut member, control)?,
-                "data.tar" => read::tar_members(&mut member, data)?,
+            match (next, &mut data) {
+                ("control.tar", _) => read::tar_members(&mut member, &mut keep_control)?,
+                ("data.tar", Some(data)) => read::tar_members(&mut member, data)?,
+                ("data.tar", None) => break,
                 _ => {}
             }
             expected.next();
@@ -36,4 +52,22 @@ pub fn members(path: &Utf8Path, control: Visitor, data: Visitor) -> io::Result<(
         io::copy(&mut file.by_ref().take(size % 2), &mut io::sink())?;
     }
     Ok(())
+}
+
+/// A field of a paragraph, on one line.
+pub fn field(paragraph: &str, name: &str) -> Option<String> {
+    let starts =
+        |line: &str| line.split_once(':').is_some_and(|field| field.0.eq_ignore_ascii_case(name));
+    let mut lines = paragraph.lines().skip_while(|line| !starts(line));
+    let first = lines.next()?[name.len() + 1..].trim().to_owned();
+    Some(lines.take_while(|line| line.starts_with([' ', '\t'])).fold(first, |all, line| all + line))
+}
+
+/// Text as the further lines of a field. Each is indented, so none can start a field of its own.
+pub fn continuation(text: &str) -> String {
+    let line = |line: &str| {
+        let line = line.replace(|c: char| c.is_control() && c != '\t', "");
+        format!("\n {}", if line.trim().is_empty() { "." } else { line.trim_end() })
+    };
+    text.trim_end().lines().map(line).collect()
 }

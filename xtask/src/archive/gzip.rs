@@ -75,6 +75,13 @@ impl<W: Write> Write for Encoder<W> {
     }
 }
 
+/// A small file, as `gzip -9n` would compress it.
+pub fn gzipped(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
+
 fn deflate(dictionary: &[u8], block: &[u8], flush: FlushCompress) -> io::Result<Vec<u8>> {
     let mut compressor = Compress::new(Compression::new(LEVEL), false);
     if !dictionary.is_empty() {

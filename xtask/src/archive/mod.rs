@@ -25,6 +25,7 @@ use jiff::Timestamp;
 pub use self::content::Content;
 pub use self::duplicates::WORTH_SHARING;
 pub use self::format::Format;
+pub use self::gzip::gzipped;
 pub use self::tree::{Node, Tree};
 pub use self::unpack::unpack;
 use crate::error::Result;

@@ -55,7 +55,9 @@ pub fn clean(
     for (name, value) in env::vars_os() {
         match (name.to_str(), value.to_str()) {
             (Some(name @ "CCACHE_DIR"), Some(value)) => set(name, &files::absolute(value)?),
-            (Some(name), Some(value)) if name.starts_with("CCACHE_") => set(name, &value),
+            (Some(name), Some(value)) if name.starts_with("CCACHE_") && !value.is_empty() => {
+                set(name, &value)
+            }
             _ => None,
         };
     }

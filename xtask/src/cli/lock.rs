@@ -18,9 +18,9 @@ pub struct Args {
     /// Change nothing, and fail if anything disagrees
     #[arg(long, conflicts_with_all = ["update", "resolve"])]
     check: bool,
-    /// Move a git pin to a tag; may be repeated
+    /// Move a git pin to a tag, or to `latest`; may be repeated
     #[arg(long, value_name = "PIN=TAG", value_parser = pin_and_tag)]
-    update: Vec<(String, UpstreamTag)>,
+    update: Vec<(String, Option<UpstreamTag>)>,
     /// Download what has no digest yet, and record its digest
     #[arg(long, conflicts_with = "update")]
     resolve: bool,
@@ -32,9 +32,9 @@ pub struct Args {
     gpus: Vec<String>,
 }
 
-fn pin_and_tag(text: &str) -> Result<(String, UpstreamTag), String> {
+fn pin_and_tag(text: &str) -> Result<(String, Option<UpstreamTag>), String> {
     let (pin, tag) = text.split_once('=').ok_or("write it as PIN=TAG, such as whisper=v1.8.4")?;
-    Ok((pin.to_owned(), tag.parse()?))
+    Ok((pin.to_owned(), (tag != "latest").then(|| tag.parse()).transpose()?))
 }
 
 impl Args {
@@ -52,7 +52,7 @@ impl Args {
         }
         host::require(&["git".to_owned()].into(), &recipes.policy()?.packages, false)?;
         for (pin, tag) in &self.update {
-            lock::update(&recipes, &recipes.pin_set(&self.pins.name)?, pin, tag)?;
+            lock::update(&recipes, &recipes.pin_set(&self.pins.name)?, pin, tag.as_ref())?;
             // After each, so that a later failure leaves nothing out of step.
             Expected::from_pins(&recipes)?.write()?;
         }

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
+mod apt;
 mod audit;
 mod doctor;
 mod install;
@@ -54,6 +55,7 @@ enum Command {
     Verify(verify::Args),
     Merge(merge::Args),
     Publish(publish::Args),
+    Apt(apt::Args),
     Resolve(resolve::Args),
     Install(install::Args),
     Status(status::Args),
@@ -101,6 +103,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Install(args) => args.run(),
         Command::Status(args) => args.run(),
         Command::Schema(args) => args.run(),
+        Command::Apt(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::RunCmake { request } => build::child::run(&request),
     }

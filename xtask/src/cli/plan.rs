@@ -41,7 +41,7 @@ impl Args {
 
 fn matrix(plan: &Plan) -> serde_json::Value {
     let rows = plan.releases.iter().flat_map(|release| {
-        release.jobs.iter().map(|job| json!({ "job": job.id, "recipe": release.recipe, "tag": release.tag, "target": job.target }))
+        release.jobs.iter().map(|job| json!({ "job": job.id, "recipe": release.recipe, "tag": release.tag, "target": job.target, "runner": job.runner, "image": job.image().to_string() }))
     });
     json!({ "include": rows.collect::<Vec<_>>() })
 }
@@ -60,6 +60,7 @@ fn describe(release: &Release) {
     release.known_defects.iter().for_each(|defect| row("known defect", defect));
     for job in &release.jobs {
         row("job", &job.id);
+        job.runner.iter().for_each(|runner| row("  runner", runner));
         job.assets().for_each(|asset| row("  asset", &asset.name));
     }
 }

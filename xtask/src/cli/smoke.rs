@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::manifest::Status;
 use crate::plan::{Job, Release, Rocm, SdkSource};
 use crate::recipe::Policy;
+use crate::release;
 use crate::smoke::{self, Surroundings};
 use crate::toolchain::host;
 use crate::toolchain::rocm::{self, Sdk};
@@ -38,13 +39,20 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let manifest = crate::release::sound_manifest(&self.path)?;
+        let mut jobs = Vec::new();
+        for folder in release::find(std::slice::from_ref(&self.path))?.all_sealed()? {
+            let manifest = release::sound_manifest(&folder)?;
+            for job in Release::of(&manifest)?.jobs {
+                let asset = manifest.archives().find(|asset| asset.job == job.id);
+                jobs.push((
+                    folder.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point())),
+                    job,
+                ));
+            }
+        }
         let (policy, cache) = (self.recipes.folder()?.policy()?, Cache::from_env()?);
         let mut results = Vec::new();
-        for job in self.jobs(Release::of(&manifest)?.jobs)? {
-            let asset = manifest.assets.iter().find(|asset| asset.file.name == job.archive.name);
-            let archive =
-                self.path.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point()));
+        for (archive, job) in self.chosen(jobs)? {
             let around = self.surroundings(&job, &policy, &cache)?;
             results.push((
                 job.archive.name.clone(),
@@ -72,10 +80,10 @@ impl Args {
         }
     }
 
-    fn jobs(&self, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
+    fn chosen(&self, mut jobs: Vec<(Utf8PathBuf, Job)>) -> Result<Vec<(Utf8PathBuf, Job)>> {
         if let Some(id) = &self.only {
-            let known: Vec<_> = jobs.iter().map(|job| job.id.clone()).collect();
-            jobs.retain(|job| *job.id == **id);
+            let known: Vec<_> = jobs.iter().map(|(_, job)| job.id.clone()).collect();
+            jobs.retain(|(_, job)| *job.id == **id);
             if jobs.is_empty() {
                 return Err(Error::unknown("job", id, known));
             }

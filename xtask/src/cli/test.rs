@@ -19,7 +19,10 @@ const TOOLS: &[&str] = &[
     "git",
     "gpg",
     "gpgv",
+    "jq",
     "lintian",
+    "man",
+    "shellcheck",
     "mmdebstrap",
     "ninja",
     "patch",
@@ -33,7 +36,7 @@ const TOOLS: &[&str] = &[
     "zip",
 ];
 
-const HEAVY_TOOLS: &[&str] = &["clang-14", "openssl"];
+const HEAVY_TOOLS: &[&str] = &["buildah", "clang-14", "make", "openssl", "qemu-aarch64-static"];
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";

@@ -48,6 +48,12 @@ pub fn remote_tag(url: &str, tag: &UpstreamTag) -> Result<Option<Commit>> {
     Ok(target(&peeled).or_else(|| target(&plain)))
 }
 
+pub fn remote_tags(url: &str) -> Result<Vec<UpstreamTag>> {
+    let listing =
+        networked().args(["ls-remote", "--tags", "--refs", "--", url]).run(REACH_LIMIT)?;
+    Ok(listing.lines().filter_map(|line| line.split_once("refs/tags/")?.1.parse().ok()).collect())
+}
+
 /// Fetches one commit, without its history, into the bare `repository`.
 pub fn fetch(repository: &Utf8Path, url: &str, commit: &Commit) -> Result<()> {
     let options = [

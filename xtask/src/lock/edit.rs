@@ -11,14 +11,25 @@ use crate::recipe::{Folder, Interpreter, Origin, PinSet};
 use crate::types::UpstreamTag;
 use crate::{download, files, net, source, ui};
 
-/// Moves a git pin to another tag.
-pub fn update(recipes: &Folder, pins: &PinSet, name: &str, tag: &UpstreamTag) -> Result<()> {
+/// Moves a git pin to another tag, or with `None` to the newest.
+pub fn update(
+    recipes: &Folder,
+    pins: &PinSet,
+    name: &str,
+    tag: Option<&UpstreamTag>,
+) -> Result<()> {
     super::checkout(recipes)?;
     let found = pins.sources.iter().find(|(each, _)| ***each == *name);
     let (_, pin) = found.ok_or_else(|| Error::unknown("pin", name, pins.sources.keys()))?;
     let Origin::Git(url) = &pin.from else {
         return Err(Error::cannot_run(format!("`{name}` of the pin set `{}` is not a git source", pins.name))
             .help("edit its tag, commit and archive by hand, take out its sha256, and run `lock --resolve`"));
+    };
+    let tag = &match tag {
+        Some(tag) => tag.clone(),
+        None => pin
+            .tag
+            .newest_of(git::remote_tags(url).map_err(|error| error.help("check the network"))?),
     };
     let commit = git::remote_tag(url, tag).map_err(|error| error.help("check the network"))?;
     let commit = commit.ok_or_else(|| {

@@ -1,5 +1,7 @@
 //! Keeps the pins, the gitlinks and the files derived from them in step.
 
+mod containers;
+mod debian;
 mod edit;
 mod gitlinks;
 mod wheels;
@@ -28,6 +30,8 @@ pub struct Expected {
     /// By path.
     submodules: BTreeMap<String, Submodule>,
     stale_locks: Vec<String>,
+    /// By path in the checkout.
+    derived_files: Vec<(String, String)>,
 }
 
 impl Expected {
@@ -36,6 +40,7 @@ impl Expected {
         let checkout = checkout(recipes)?;
         let policy = recipes.policy()?;
         let (mut submodules, mut stale_locks) = (BTreeMap::new(), Vec::new());
+        let mut plans = BTreeMap::new();
         for set in recipes.pin_set_names()? {
             let plan = plan::plan(
                 recipes,
@@ -44,14 +49,13 @@ impl Expected {
             )?;
             let bundles = plan
                 .releases
-                .into_iter()
-                .flat_map(|release| release.jobs)
-                .filter_map(|job| job.python);
-            stale_locks.extend(
-                bundles
-                    .filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists())
-                    .map(|job| job.lock),
-            );
+                .iter()
+                .flat_map(|release| &release.jobs)
+                .filter_map(|job| job.python.as_ref());
+            let stale =
+                bundles.filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists());
+            stale_locks.extend(stale.map(|job| job.lock.clone()));
+            plans.insert(set.to_string(), plan);
             let pins = recipes.pin_set(&set)?;
             for (name, pin) in &pins.sources {
                 let Origin::Git(url) = &pin.from else { continue };
@@ -69,23 +73,24 @@ impl Expected {
                 submodules.insert(path, submodule);
             }
         }
-        Ok(Self { checkout, submodules, stale_locks })
-    }
-
-    /// By path in the checkout.
-    fn derived_files(&self) -> [(&'static str, String); 1] {
-        [(".gitmodules", gitlinks::gitmodules(&self.submodules))]
+        let mut derived_files = vec![(".gitmodules".to_owned(), gitlinks::gitmodules(&submodules))];
+        derived_files
+            .extend(plans.get("release").into_iter().flat_map(|plan| debian::files(plan, &policy)));
+        derived_files.extend(containers::files(plans.values(), &policy));
+        // A checkout of someone's own recipes need not have either folder.
+        derived_files.retain(|(path, _)| files::parent(&checkout.join(path)).is_dir());
+        Ok(Self { checkout, submodules, stale_locks, derived_files })
     }
 
     pub fn disagreements(&self) -> Result<Vec<String>> {
         let mut found: Vec<String> =
             gitlinks::differences(self)?.iter().map(ToString::to_string).collect();
-        for (path, text) in self.derived_files() {
+        for (path, text) in &self.derived_files {
             // git may have checked it out with CRLF.
             if files::read_text(&self.checkout.join(path)).unwrap_or_default().replace("\r\n", "\n")
-                != text
+                != *text
             {
-                found.push(format!("{path} is not what the pins give"));
+                found.push(format!("{path} is not what the recipes and pins give"));
             }
         }
         found.extend(
@@ -97,7 +102,7 @@ impl Expected {
     }
 
     pub fn write(&self) -> Result<()> {
-        for (path, text) in self.derived_files() {
+        for (path, text) in &self.derived_files {
             files::write(&self.checkout.join(path), text)?;
             git::run(&self.checkout, &["add", "--", path])?;
         }

@@ -1,6 +1,6 @@
 //! Turns a bundle into the assets that the plan names.
 
-mod deb;
+pub mod deb;
 
 use camino::Utf8Path;
 

@@ -4,22 +4,20 @@ use std::collections::BTreeSet;
 
 use crate::cache::Cache;
 use crate::error::{Error, Result};
-use crate::plan::{Job, Plan};
+use crate::plan::{Job, Plan, Release};
 use crate::types::Size;
 use crate::{platform, smoke, source, toolchain};
 
 pub fn tools(plan: &Plan) -> BTreeSet<String> {
-    let mut tools = BTreeSet::new();
-    for release in &plan.releases {
-        tools.extend(source::tools(&release.source).map(str::to_owned));
-        tools.extend(
-            release
-                .jobs
-                .iter()
-                .flat_map(|job| toolchain::tools(job).into_iter().chain(smoke::tools(job))),
-        );
-    }
-    tools
+    plan.releases.iter().flat_map(tools_of).collect()
+}
+
+pub fn tools_of(release: &Release) -> impl Iterator<Item = String> {
+    let for_jobs = release
+        .jobs
+        .iter()
+        .flat_map(|job| toolchain::tools(job).into_iter().chain(smoke::tools(job)));
+    source::tools(&release.source).map(str::to_owned).chain(for_jobs)
 }
 
 pub fn require_resolved(plan: &Plan) -> Result<()> {

@@ -5,8 +5,9 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use super::Package;
+use super::Release;
 use super::planner::Planner;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::recipe::{Deb, PackageName, Relation};
 use crate::types::{InnerPath, Template, Values};
 
@@ -25,6 +26,15 @@ impl Planner<'_> {
             .unwrap_or_default();
         let summary =
             deb.summary.as_ref().ok_or_else(|| self.places.error("deb", "it has no `summary`"))?;
+        let programs = &self.recipe.bundle.programs;
+        if let Some(service) =
+            deb.service.as_ref().filter(|service| !programs.contains(&service.program))
+        {
+            return Err(self.places.locate(
+                "deb.service.program",
+                Error::unknown("program", &service.program, programs),
+            ));
+        }
         let mut links = BTreeMap::<InnerPath, String>::new();
         for program in &self.recipe.bundle.programs {
             links.insert(
@@ -64,10 +74,39 @@ impl Planner<'_> {
             provides: vec![commands],
             conflicts,
             links,
+            manuals: deb.manuals.clone(),
+            service: deb.service.clone(),
+            lintian_overrides: deb.lintian_overrides.clone(),
+            radxa_suites: deb.radxa_suites.clone(),
         })
     }
 
     fn checked<T: FromStr<Err: Display>>(&self, text: impl AsRef<str>) -> Result<T> {
         text.as_ref().parse().map_err(|cause| self.places.error("deb.package", cause))
     }
+}
+
+/// Commands, and their manual pages, are the only paths that are not named after their package.
+pub fn reject_shared_paths(release: &Release, all: &[Release]) -> Result<()> {
+    let excludes = |one: &Package, other: &Package| {
+        one.conflicts.iter().any(|each| **each == *other.name || other.provides.contains(each))
+    };
+    let others = || all.iter().flat_map(|each| &each.jobs).filter_map(|job| job.deb.as_ref());
+    for ours in release.jobs.iter().filter_map(|job| job.deb.as_ref()) {
+        for other in others().filter(|other| {
+            other.name != ours.name
+                && other.arch == ours.arch
+                && !excludes(ours, other)
+                && !excludes(other, ours)
+        }) {
+            if let Some(path) = ours.links.keys().find(|path| other.links.contains_key(*path)) {
+                return Err(Error::cannot_run(format!(
+                    "the packages {} and {} would both own /{path}",
+                    ours.name, other.name
+                ))
+                .help(format!("add {} to `deb.conflicts` of {}", other.name, release.recipe)));
+            }
+        }
+    }
+    Ok(())
 }

@@ -58,6 +58,7 @@ impl Planner<'_> {
             isas: target.isas.clone(),
             boards: recipe.boards.clone(),
             disk: recipe.disk,
+            runner: Some(self.runner(target.isas.len())?),
             tools: recipe.tools.clone(),
             toolchain: Toolchain {
                 arch: recipe.toolchain.arch,

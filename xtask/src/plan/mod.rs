@@ -8,6 +8,7 @@ mod planner;
 mod python;
 mod release;
 mod resolve;
+mod runner;
 mod sdk;
 mod smoke;
 mod targets;
@@ -15,6 +16,7 @@ mod targets;
 pub use self::model::*;
 use self::planner::Planner;
 pub use self::resolve::resolve;
+pub use self::runner::Image;
 use crate::error::{Error, Result};
 use crate::recipe::{Folder, PinSet, Policy};
 use crate::types::{Name, Os, Version};
@@ -68,6 +70,7 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
     let wholes: Vec<Release> = wholes.flatten().collect();
     for release in &mut releases {
         reject_collisions(release, &wholes)?;
+        deb::reject_shared_paths(release, &wholes)?;
         let whole =
             wholes.iter().find(|whole| whole.recipe == release.recipe && whole.tag == release.tag);
         let mut missing = whole.map(|whole| whole.assets.clone()).unwrap_or_default();

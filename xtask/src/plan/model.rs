@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::manifest::{AssetKind, Manifest, Patch};
 use crate::recipe::{
-    Audit, Bundle, DebianRoot, Interpreter, Lemonade, Options, Origin, PackageName, Project,
-    Python, PythonPin, Relation, Smoke,
+    Audit, Bundle, DebianRoot, Interpreter, Lemonade, Manual, Options, Origin, PackageName,
+    Project, Python, PythonPin, Relation, Service, Smoke,
 };
 use crate::types::{
     Arch, Commit, Destination, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size, UpstreamTag,
@@ -81,6 +81,8 @@ pub struct Job {
     pub isas: Vec<Isa>,
     pub boards: Vec<Name>,
     pub disk: Size,
+    /// The label of the GitHub Actions runner that it needs.
+    pub runner: Option<Name>,
     pub tools: Vec<Name>,
     pub toolchain: Toolchain,
     pub cmake: BTreeMap<Name, String>,
@@ -161,6 +163,13 @@ pub struct Package {
     pub folder: InnerPath,
     /// Symlinks, and what they point to.
     pub links: BTreeMap<InnerPath, String>,
+    #[serde(default)]
+    pub manuals: BTreeMap<Name, Manual>,
+    pub service: Option<Service>,
+    #[serde(default)]
+    pub lintian_overrides: BTreeMap<Name, Line>,
+    #[serde(default)]
+    pub radxa_suites: Vec<Name>,
 }
 
 impl Release {

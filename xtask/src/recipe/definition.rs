@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Python, Rocm, Smoke};
-use crate::types::{
-    Arch, Destination, Glob, InnerPath, Line, Name, Size, Template, Version, checked_text,
-};
+use super::{Deb, Python, Rocm, Smoke};
+use crate::types::{Arch, Destination, Glob, InnerPath, Line, Name, Size, Template, Version};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -18,6 +16,9 @@ pub struct Recipe {
     pub destination: Destination,
     /// The free space that one job needs.
     pub disk: Size,
+    /// Of one core, for one ISA. With `disk`, it decides a job's runner.
+    #[serde(default)]
+    pub cpu_minutes: u32,
     /// Programs that the build runs, besides CMake, Ninja and the compilers.
     #[serde(default)]
     pub tools: Vec<Name>,
@@ -151,61 +152,4 @@ pub struct Archive {
     pub top: Option<Template>,
     /// The size of its parts, if its consumer can join them.
     pub split: Option<Size>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Deb {
-    /// Without it, no package is made.
-    pub package: Option<Template>,
-    pub maintainer: Line,
-    pub section: Name,
-    pub summary: Option<Template>,
-    /// Paragraphs.
-    #[serde(default)]
-    pub description: Vec<Template>,
-    /// Besides what the ELF files need.
-    #[serde(default)]
-    pub depends: Vec<Relation>,
-    #[serde(default)]
-    pub conflicts: Vec<Relation>,
-}
-
-checked_text!(
-    PackageName,
-    "a Debian package name: use lower-case letters, digits and `.+-`",
-    |text| text.len() >= 2
-        && text.parse::<Name>().is_ok()
-        && !text.contains(|c: char| c == '_' || c.is_ascii_uppercase())
-);
-
-checked_text!(
-    /// One item of a Depends or Conflicts field.
-    Relation,
-    "a package relation such as `a`, `a (>= 1.0)` or `a | b`",
-    |text| text.split(" | ").all(|alternative| {
-        let (package, bound) = alternative.split_once(' ').unwrap_or((alternative, "(= 0)"));
-        let bound = bound.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')?.split_once(' '));
-        package.parse::<PackageName>().is_ok()
-            && bound.is_some_and(|(operator, version)| {
-                matches!(operator, "<<" | "<=" | "=" | ">=" | ">>")
-                    && version.starts_with(|c: char| c.is_ascii_digit())
-                    && version.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~:".contains(c))
-            })
-    })
-);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn relations_follow_debian_policy() {
-        for good in ["libc6", "libstdc++6 (>= 12)", "a1 (<< 1:2~b) | b1"] {
-            assert!(good.parse::<Relation>().is_ok(), "{good}");
-        }
-        for bad in ["", "Libc", "a1, b1", "a1 (> 1)", "a1 (>= )", "a1\nEssential: yes"] {
-            assert!(bad.parse::<Relation>().is_err(), "{bad}");
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! Recipes, pins and policy, as they are written. `docs/recipes.md` describes the files.
 
+mod deb;
 mod definition;
 mod document;
 mod folder;
@@ -12,6 +13,7 @@ mod runtime;
 mod smoke;
 mod wheel_lock;
 
+pub use self::deb::*;
 pub use self::definition::*;
 use self::document::Document;
 pub use self::document::Places;
@@ -92,6 +94,7 @@ impl Folder {
             gpus: self.policy_file("gpus")?,
             runtime: self.policy_file("runtime")?,
             rocm: self.policy_file("rocm")?,
+            runners: self.policy_file("runners")?,
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Gpus, PackageName, RocmLocations, Runtime};
-use crate::types::{Glob, Name, Regex, Version};
+use crate::types::{Glob, Name, Regex, Size, Version};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Policy {
@@ -14,6 +14,21 @@ pub struct Policy {
     pub gpus: Gpus,
     pub runtime: Runtime,
     pub rocm: RocmLocations,
+    pub runners: Runners,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Runners {
+    pub runners: Vec<Runner>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Runner {
+    pub label: Name,
+    pub cores: u32,
+    pub disk: Size,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -40,6 +40,28 @@ impl UpstreamTag {
         self.trim_start_matches(['b', 'v'])
     }
 
+    /// The highest of this tag and those of its kind, less release candidates and the like.
+    pub fn newest_of(&self, others: Vec<Self>) -> Self {
+        let version = |tag: &Self| {
+            tag.number()
+                .split(|c: char| !c.is_ascii_digit() && c != '.')
+                .next()?
+                .trim_end_matches('.')
+                .parse::<super::Version>()
+                .ok()
+        };
+        let is_final = |tag: &Self| {
+            tag.starts_with('b') == self.starts_with('b')
+                && tag.number().parse::<super::Version>().is_ok()
+        };
+        let finals = others.into_iter().filter(|tag| {
+            is_final(tag)
+                && version(tag) >= version(self)
+                && !(version(tag) == version(self) && self.contains("post"))
+        });
+        finals.max_by_key(|tag| (version(tag), tag == self)).unwrap_or_else(|| self.clone())
+    }
+
     /// Consumers compare tags only, so new bytes need a new tag: `b7992-r2`.
     pub fn revised(&self, revision: Revision) -> String {
         match revision.0.get() {

@@ -6,10 +6,28 @@ const DPKG: &str = "PATH=$PATH:/usr/sbin:/sbin dpkg --root=\"$PWD/root\" --log=/
 
 #[test]
 #[ignore = "needs lintian and the cross toolchain"]
-fn lintian_finds_no_error() {
+fn lintian_finds_no_error_or_warning() {
     let sandbox = Sandbox::tiny();
+    sandbox.edit(RECIPE, "[deb]", r#"[deb]
+        lintian-overrides.initial-upload-closes-no-bugs = "It is a test."
+        manuals.tiny-cli = { summary = "add 100% of the \\digits", example = ".so /etc/passwd -x 'größe'" }
+        service = { program = "tiny-cli", environment.HOST = '50% "a"', settings = '# None.' }"#);
     sandbox.release().exits(0);
-    sandbox.sh(&format!("lintian --fail-on error {DEB}"));
+    sandbox.sh(&format!(
+        "lintian --fail-on error,warning {DEB}; dpkg-deb -R {DEB} p; shellcheck p/DEBIAN/p*"
+    ));
+    let page = sandbox.sh("LC_ALL=C.UTF-8 man -l p/usr/share/man/man1/tiny-cli.1.gz");
+    assert!(
+        page.contains(r"100% of the \digits")
+            && page.contains("tiny-cli .so /etc/passwd -x 'größe'"),
+        "{page}"
+    );
+    assert_eq!(sandbox.read("p/DEBIAN/conffiles"), "/etc/default/tiny-engine\n");
+    assert!(
+        sandbox
+            .read("p/usr/lib/systemd/system/tiny-engine.service")
+            .contains(r#"Environment="HOST=50%% \"a\"""#)
+    );
     assert_eq!(
         sandbox.sh(&format!("dpkg-deb -f {DEB} Essential")),
         "no",
@@ -70,4 +88,44 @@ fn packages_install_side_by_side_unless_they_share_a_command() {
         .exits(1)
         .says("conflicts with tiny-commands");
     sandbox.sh(&format!("{DPKG} --purge tiny-engine other; test ! -e root/usr"));
+}
+
+#[test]
+fn two_packages_share_a_command_only_with_conflicts() {
+    let sandbox = Sandbox::tiny();
+    let other = sandbox.read(RECIPE).replace("tiny-engine", "other").replace("}/tiny", "}/other");
+    sandbox.write("recipes/other.toml", other.replace("{ name = \"tiny\"", "{ name = \"other\""));
+    sandbox.run("plan tiny").exits(2).says("would both own /usr/bin/tiny-cli");
+    sandbox.edit(RECIPE, "[deb]", "[deb]\nconflicts = ['other']");
+    sandbox.run("plan").exits(0);
+}
+
+#[test]
+#[ignore = "needs dpkg"]
+fn versions_sort_as_their_tags_and_revisions_do() {
+    let sandbox = Sandbox::tiny();
+    let pins = sandbox.read(crate::support::project::PINS);
+    let order = [
+        ("b999", 1),
+        ("b999", 2),
+        ("b999", 10),
+        ("b1000", 1),
+        ("v0.1", 1),
+        ("v1.9-rc1", 3),
+        ("v1.9", 1),
+        ("v1.9.post1", 1),
+        ("v1.9.1", 1),
+        ("v1.10", 1),
+    ];
+    let versions = order.map(|(tag, revision)| {
+        sandbox.write(
+            crate::support::project::PINS,
+            pins.replace("\"v1.0\"", &format!("'{tag}'\nrevision = {revision}")),
+        );
+        sandbox.run("plan --json").exits(0).json()["releases"][0]["jobs"][0]["deb"]["version"]
+            .to_string()
+    });
+    versions.windows(2).for_each(|pair| {
+        drop(sandbox.sh(&format!("dpkg --compare-versions {} lt {}", pair[0], pair[1])))
+    });
 }

@@ -56,3 +56,16 @@ fn update_moves_the_pin_and_its_gitlink_together() {
     assert!(sandbox.sh("git ls-files -s submodules").contains(&newer));
     sandbox.run("lock --check").exits(0);
 }
+
+#[test]
+#[ignore = "needs git"]
+fn latest_is_the_highest_final_tag_and_derived_files_follow() {
+    let (sandbox, _) = checkout();
+    sandbox.sh("mkdir debian containers; cd upstream; for tag in v1.9 v1.10 v2.0-rc1 b9000 nightly; do git tag $tag; done");
+    sandbox.run("lock --check").exits(1).says("debian/control").says("containers/cross.packages");
+    sandbox.run("lock --update tiny=latest").exits(0).says("v1.10");
+    assert!(sandbox.read("debian/changelog").contains("Build tiny-engine 1.10-1."));
+    assert!(sandbox.read("containers/cross.packages").contains("\nqemu-user\n"));
+    sandbox.edit(crate::support::project::RECIPE, "[deb]", "[deb]\ndepends = ['driver']");
+    sandbox.run("lock --check").exits(1).says("debian/control");
+}

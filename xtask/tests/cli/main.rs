@@ -1,6 +1,7 @@
 //! Tests of the command line. Those that need more than Rust and a C compiler are ignored with
 //! the reason; `cargo xtask test` installs their tools and runs them.
 
+mod apt;
 mod audit;
 mod build;
 mod conda;

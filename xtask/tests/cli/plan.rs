@@ -142,3 +142,18 @@ fn a_mistake_gets_its_file_line_and_cause() {
         sandbox.run("plan").exits(2).says(place).says(cause);
     }
 }
+
+#[test]
+fn a_job_that_outgrows_a_standard_runner_names_another() {
+    let sandbox = Sandbox::tiny();
+    let recipe = sandbox.read(RECIPE);
+    for (needs, runner) in [
+        ("'1GiB'", "ubuntu-24.04"),
+        ("'60GiB'", "crossdock-large"),
+        ("'1GiB'\ncpu-minutes = 1441", "crossdock-large"),
+        ("'1TiB'", "self-hosted"),
+    ] {
+        sandbox.write(RECIPE, recipe.replace("\"1MiB\"", needs));
+        assert_eq!(sandbox.run("plan --matrix").exits(0).json()["include"][0]["runner"], runner);
+    }
+}

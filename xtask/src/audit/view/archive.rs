@@ -20,14 +20,9 @@ const LAYOUT_FOLDERS: [&str; 5] = ["bin", "lib", "lib64", "opt", "usr"];
 const MOST_KEPT_TEXT: usize = 512 << 20;
 
 pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
-    let mut control = Vec::new();
-    let mut keep_control =
-        |member: Member, content: &mut dyn Read| match read::tidy(&member.name).as_deref() {
-            Some("control") => content.take(1 << 20).read_to_end(&mut control).map(drop),
-            _ => Ok(()),
-        };
+    let mut control = String::new();
     let (mut view, failure) = scan(container, |visit| match container {
-        Container::Deb => deb::members(path, &mut keep_control, visit),
+        Container::Deb => deb::members(path, &mut control, Some(visit)),
         _ => read::members(path, visit),
     })?;
     let name = path.file_name().unwrap_or_default();
@@ -36,7 +31,7 @@ pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
             .map(|cause| (name.to_owned(), format!("{name} cannot be read to its end: {cause}"))),
     );
     view.stored_as.push((name.to_owned(), fs_err::metadata(path)?.len()));
-    view.control = String::from_utf8_lossy(&control).into_owned();
+    view.control = control;
     Ok(view)
 }
 

@@ -137,16 +137,7 @@ impl View {
 
     /// A field of a package's control file, on one line.
     pub fn control_field(&self, name: &str) -> Option<String> {
-        let starts = |line: &str| {
-            line.split_once(':').is_some_and(|field| field.0.eq_ignore_ascii_case(name))
-        };
-        let mut lines = self.control.lines().skip_while(|line| !starts(line));
-        let first = lines.next()?[name.len() + 1..].trim().to_owned();
-        Some(
-            lines
-                .take_while(|line| line.starts_with([' ', '\t']))
-                .fold(first, |all, line| all + line),
-        )
+        deb::field(&self.control, name)
     }
 }
 

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use md5::{Digest, Md5};
 
+use crate::archive::deb::continuation;
 use crate::archive::{Node, Tree};
 use crate::error::Result;
 use crate::plan::{Package, Release};
@@ -12,15 +13,22 @@ use crate::recipe::Relation;
 /// Leaves room for the space that starts a continuation line.
 const WIDTH: usize = 76;
 
-pub fn control(release: &Release, package: &Package, libraries: &[String], data: &Tree) -> String {
+/// Without `data`, as a source package states it: with no field that only a build can fill.
+pub fn paragraph(
+    release: &Release,
+    package: &Package,
+    libraries: &[String],
+    data: Option<&Tree>,
+) -> String {
+    let built = |value: String| data.map(|_| value).unwrap_or_default();
     let list =
         |relations: &[Relation]| relations.iter().map(Relation::to_string).collect::<Vec<_>>();
     let fields = [
         ("Package", package.name.to_string()),
-        ("Version", package.version.clone()),
+        ("Version", built(package.version.clone())),
         ("Architecture", package.arch.to_string()),
-        ("Maintainer", package.maintainer.to_string()),
-        ("Installed-Size", installed_kib(data).to_string()),
+        ("Maintainer", built(package.maintainer.to_string())),
+        ("Installed-Size", data.map(|data| installed_kib(data).to_string()).unwrap_or_default()),
         ("Depends", [libraries, &list(&package.depends)].concat().join(", ")),
         ("Conflicts", list(&package.conflicts).join(", ")),
         ("Provides", list(&package.provides).join(", ")),
@@ -34,15 +42,6 @@ pub fn control(release: &Release, package: &Package, libraries: &[String], data:
     ];
     let present = fields.iter().filter(|(_, value)| !value.is_empty());
     present.map(|(name, value)| format!("{name}: {value}\n")).collect()
-}
-
-/// Text as the further lines of a field. Each is indented, so none can start a field of its own.
-pub fn continuation(text: &str) -> String {
-    let line = |line: &str| {
-        let line = line.replace(|c: char| c.is_control() && c != '\t', "");
-        format!("\n {}", if line.trim().is_empty() { "." } else { line.trim_end() })
-    };
-    text.trim_end().lines().map(line).collect()
 }
 
 fn wrap(paragraphs: &[String]) -> String {
@@ -72,11 +71,11 @@ fn installed_kib(data: &Tree) -> u64 {
     data.iter().map(|(_, node)| kib(node)).sum()
 }
 
-/// For `dpkg --verify`.
+/// For `dpkg --verify`, which keeps the sums of conffiles itself.
 pub fn md5sums(data: &Tree) -> Result<String> {
     let mut lines = String::new();
     let mut buffer = vec![0; 1 << 18];
-    for (name, content) in data.files() {
+    for (name, content) in data.files().filter(|(name, _)| !name.starts_with("etc")) {
         let (mut reader, mut hasher) = (content.open()?, Md5::new());
         while let count @ 1.. = reader.read(&mut buffer)? {
             hasher.update(&buffer[..count]);

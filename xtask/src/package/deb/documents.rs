@@ -1,14 +1,9 @@
-//! The files of /usr/share/doc that Debian policy demands.
+//! The files of /usr/share/doc that Debian policy demands, and lintian's overrides.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
-use super::control::continuation;
+use crate::archive::deb::continuation;
 use crate::bundle::Notice;
-use crate::error::Result;
 use crate::plan::{Package, Release};
 
 /// Free-form, since the machine-readable format describes source files, and these are binaries
@@ -30,8 +25,7 @@ pub fn copyright(release: &Release, notices: &[Notice]) -> String {
     text
 }
 
-/// Compressed as by `gzip -9n`.
-pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> Result<Vec<u8>> {
+pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> String {
     let source = &release.source;
     let mut changes = format!(
         "  * Build {} {}, commit {}.\n",
@@ -40,12 +34,24 @@ pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> Resul
         source.commit.short()
     );
     changes.extend(source.patches.iter().map(|patch| format!("  * Apply {}.\n", patch.name)));
+    entry(&package.name, &package.version, &changes, &package.maintainer, date)
+}
+
+pub fn entry(
+    name: &str,
+    version: &str,
+    changes: &str,
+    maintainer: &str,
+    date: Timestamp,
+) -> String {
     let date = date.strftime("%a, %d %b %Y %H:%M:%S +0000");
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    writeln!(
-        encoder,
-        "{} ({}) stable; urgency=medium\n\n{changes}\n -- {}  {date}",
-        package.name, package.version, package.maintainer
-    )?;
-    Ok(encoder.finish()?)
+    format!("{name} ({version}) stable; urgency=medium\n\n{changes}\n -- {maintainer}  {date}\n")
+}
+
+pub fn overrides(package: &Package) -> String {
+    package
+        .lintian_overrides
+        .iter()
+        .map(|(tag, reason)| format!("# {reason}\n{}: {tag}\n", package.name))
+        .collect()
 }

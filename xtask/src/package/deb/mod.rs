@@ -1,13 +1,15 @@
 //! Writes a Debian package, as a stream.
 
 mod container;
-mod control;
+pub mod control;
 mod depends;
-mod documents;
+pub mod documents;
+mod manual;
+mod service;
 
 use camino::Utf8Path;
 
-use crate::archive::{Node, Tree, Written};
+use crate::archive::{Node, Tree, Written, gzipped};
 use crate::bundle::Bundle;
 use crate::error::Result;
 use crate::plan::{Package, Release};
@@ -24,6 +26,12 @@ pub fn write(
     let mut data = bundle.files.under(&package.folder);
     for (link, target) in &package.links {
         data.insert(&**link, Node::Symlink { target: target.clone() });
+        let program = Utf8Path::new(&**link).file_name().unwrap_or_default();
+        let page = manual::page(release, package, program, bundle.date);
+        data.insert(
+            format!("usr/share/man/man1/{program}.1.gz"),
+            Node::data(gzipped(page.as_bytes())?),
+        );
     }
     let documents = Utf8Path::new("usr/share/doc").join(&*package.name);
     data.insert(
@@ -32,12 +40,24 @@ pub fn write(
     );
     data.insert(
         documents.join("changelog.Debian.gz"),
-        Node::data(documents::changelog(release, package, bundle.date)?),
+        Node::data(gzipped(documents::changelog(release, package, bundle.date).as_bytes())?),
     );
 
     let libraries = depends::for_libraries(&bundle.host_needs, known)?;
     let mut control = Tree::default();
-    control.insert("control", Node::data(control::control(release, package, &libraries, &data)));
+    if let Some(service) = &package.service {
+        service::add(package, service, &mut data, &mut control);
+    }
+    if !package.lintian_overrides.is_empty() {
+        data.insert(
+            format!("usr/share/lintian/overrides/{}", package.name),
+            Node::data(documents::overrides(package)),
+        );
+    }
+    control.insert(
+        "control",
+        Node::data(control::paragraph(release, package, &libraries, Some(&data))),
+    );
     control.insert("md5sums", Node::data(control::md5sums(&data)?));
 
     container::write(&control, &data, bundle.date, path)?;

@@ -3,6 +3,7 @@
 mod lemonade;
 mod notes;
 mod provenance;
+mod radxa;
 mod sbom;
 
 use crate::manifest::{self, Manifest, Qualification};
@@ -17,9 +18,11 @@ pub struct Facts<'a> {
 /// `None` if this release has no use for the file.
 type Writer = fn(&Facts) -> Option<String>;
 
-pub const ALL: [(&str, Writer); 4] = [
+pub const ALL: [(&str, Writer); 6] = [
     (manifest::NOTES, notes::write),
     ("sbom.cdx.json", sbom::write),
     ("provenance.intoto.json", provenance::write),
     ("backend_versions.json", lemonade::write),
+    ("pkg.conf", radxa::suites),
+    ("VERSION", radxa::version),
 ];

@@ -1,7 +1,9 @@
 //! Tests that take a program from conda-forge, through micromamba.
 
+mod ccache;
 mod python;
 mod stores;
+mod workflows;
 
 use crate::support::Sandbox;
 
@@ -9,7 +11,8 @@ use crate::support::Sandbox;
 fn program(sandbox: &Sandbox, package: &str, name: &str) -> String {
     let prefix = format!("{}/conda/{package}", env!("CARGO_TARGET_TMPDIR"));
     sandbox.sh(&format!(
-        "[ -x '{prefix}/bin/{name}' ] || micromamba create -qy -p '{prefix}' --override-channels -c conda-forge {package}"
+        "mkdir -p '{prefix}.lock'; exec 9<'{prefix}.lock'; flock 9
+        [ -x '{prefix}/bin/{name}' ] || micromamba create -qy -p '{prefix}' --override-channels -c conda-forge {package}"
     ));
     format!("{prefix}/bin/{name}")
 }

@@ -1,9 +1,9 @@
 use std::net::TcpListener;
-use std::process::{Child, Stdio};
+use std::process::{Command, Stdio};
 
 use crate::support::github::{GitHub, REPOSITORY, TOKEN};
 use crate::support::project::FOLDER;
-use crate::support::{Ran, Sandbox, eventually};
+use crate::support::{Daemon, Ran, Sandbox, eventually};
 
 #[test]
 #[ignore = "needs micromamba, CMake and Ninja"]
@@ -13,19 +13,9 @@ fn gh_lists_and_downloads_what_was_published() {
     Ran::of(&mut github.serve(sandbox.command(&format!("publish dist --to {REPOSITORY}"))))
         .exits(0);
     let gh = super::program(&sandbox, "gh", "gh");
-    // gh speaks plain HTTP only to this name, so the double is given to it as the proxy for all hosts.
     let run = |arguments: &str| {
         let mut command = sandbox.program(&gh);
-        command
-            .env_clear()
-            .env("HOME", &sandbox.root)
-            .env("GH_NO_UPDATE_NOTIFIER", "1")
-            .env("GH_TELEMETRY", "false");
-        command
-            .env("GH_HOST", "github.localhost")
-            .env("GH_TOKEN", TOKEN)
-            .env("HTTP_PROXY", github.api())
-            .env("HTTPS_PROXY", github.api());
+        point_gh_at(&mut command, &sandbox, &github);
         Ran::of(command.args(arguments.split(' '))).exits(0)
     };
     run("api --paginate repos/acme/tiny/releases --jq .[].tag_name").says("v1.0");
@@ -33,12 +23,18 @@ fn gh_lists_and_downloads_what_was_published() {
     sandbox.sh(&format!("diff -r got {FOLDER}"));
 }
 
-struct Seaweed(Child);
-
-impl Drop for Seaweed {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
+/// gh speaks plain HTTP only to this name, so the double is given to it as the proxy for all hosts.
+pub fn point_gh_at(command: &mut Command, sandbox: &Sandbox, github: &GitHub) {
+    command
+        .env("GH_CONFIG_DIR", &sandbox.root)
+        .env("GH_NO_UPDATE_NOTIFIER", "1")
+        .env("GH_TELEMETRY", "false");
+    command
+        .env("GH_HOST", "github.localhost")
+        .env("GH_TOKEN", TOKEN)
+        .env("NO_PROXY", "")
+        .env("no_proxy", "");
+    command.env("HTTP_PROXY", github.api()).env("HTTPS_PROXY", github.api());
 }
 
 #[test]
@@ -73,7 +69,7 @@ fn a_real_s3_server_takes_a_release_and_gives_it_back() {
         "-volume.minFreeSpace=0",
     ]);
     weed.args(services.iter().zip(ports).map(|(service, port)| format!("-{service}={port}")));
-    let _server = Seaweed(weed.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let _server = Daemon(weed.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     sandbox.cut("");
     let endpoint = format!("http://127.0.0.1:{}", ports[0]);
     let curl = |arguments: &str| {

@@ -92,7 +92,7 @@ fn installs_then_upgrades(
             let wrong =
                 serde_json::from_str(&fragment.to_string().replace(last, &"0".repeat(64))).unwrap();
             let (version, table) = install(sandbox, recipe, backend, &wrong);
-let table = table.says(&"0".repeat(64));
+            let table = table.says(&"0".repeat(64));
             assert_eq!(
                 (version, &*state(&table, recipe)),
                 (installed, "update_required"),

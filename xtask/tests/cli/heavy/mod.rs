@@ -1,5 +1,6 @@
 //! Real engines, from the mirror pins. `cargo xtask test --heavy` runs these.
 
+mod debian;
 mod lemonade;
 mod vllm;
 
@@ -35,7 +36,7 @@ fn adreno() {
         let sandbox = release(recipe);
         sandbox.write("driver/DEBIAN/control", driver);
         // apt must find all that the package depends on, but for the vendor's driver.
-        sandbox.sh(r#"lintian --fail-on error dist/*/*/*.deb
+        sandbox.sh(r#"lintian --fail-on error,warning  dist/*/*/*.deb
             dpkg-deb --build driver; cp dist/*/*/*.deb ours.deb
             for suite in bookworm trixie; do
                 mmdebstrap --dry-run --mode=chrootless --variant=custom --arch=arm64 \
@@ -48,7 +49,7 @@ fn adreno() {
 #[ignore = "a real build"]
 fn cpu() {
     for recipe in ["whisper-cpu", "llama-cpu"] {
-        release(recipe).sh("lintian --fail-on error dist/*/*/*.deb");
+        release(recipe).sh("lintian --fail-on error,warning  dist/*/*/*.deb");
     }
 }
 

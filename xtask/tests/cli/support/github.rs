@@ -35,6 +35,8 @@ pub struct State {
     pub releases: Vec<Release>,
     pub latest: Option<u64>,
     pub null_digests: bool,
+    /// Published releases may be changed.
+    pub is_mutable: bool,
     pub meddler: Option<Meddler>,
     /// `METHOD target` of each request.
     pub log: Vec<String>,
@@ -55,7 +57,18 @@ impl GitHub {
                 let mut meddler = state.meddler.take();
                 let meddled = meddler.as_mut().and_then(|meddle| meddle(&mut state, &request));
                 state.meddler = meddler;
-                meddled.unwrap_or_else(|| state.answer(&request))
+                let mut response = meddled.unwrap_or_else(|| state.answer(&request));
+                // A client that came through the proxy must go on by GitHub's own names.
+                if request.target.starts_with("http://")
+                    && !response.headers.is_empty()
+                    && !request.target.contains("/blobs/")
+                {
+                    let text = String::from_utf8_lossy(&response.body)
+                        .replace(&state.hosts[0], "http://api.github.localhost");
+                    response.body =
+                        text.replace(&state.hosts[1], "http://uploads.github.localhost").into();
+                }
+                response
             });
             github.state().hosts.push(host);
         }
@@ -98,7 +111,7 @@ impl State {
         let Some(path) = url.path().strip_prefix("/repos/acme/tiny/releases") else {
             return refusal(404, "Not Found");
         };
-        if request.method != "GET" && !is_owner {
+        if !matches!(&*request.method, "GET" | "HEAD") && !is_owner {
             return refusal(401, "Bad credentials");
         }
         let parts: Vec<&str> = path.split('/').skip(1).collect();
@@ -137,7 +150,7 @@ impl State {
                 self.page(self.assets(&self.releases[index]), url.path(), &query)
             }
             ("GET", _, Some(index)) => document(200, &self.show(&self.releases[index])),
-            (_, _, Some(index)) if self.releases[index].is_visible() => {
+            (_, _, Some(index)) if self.releases[index].is_visible() && !self.is_mutable => {
                 refusal(422, "Cannot change an immutable release")
             }
             ("PATCH", [_], Some(index)) => {

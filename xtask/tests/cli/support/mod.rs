@@ -163,6 +163,15 @@ impl Ran {
     }
 }
 
+/// A server that ends with its test.
+pub struct Daemon(pub std::process::Child);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
 /// One text field of each item of a JSON array.
 pub fn each<'a>(array: &'a Value, field: &str) -> Vec<&'a str> {
     array.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap()).collect()

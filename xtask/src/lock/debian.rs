@@ -1,0 +1,60 @@
+//! debian/: the source package of the boards' packages. Its rules, which are written by hand, run
+//! the same pipeline, so the files cannot differ.
+
+use std::collections::BTreeSet;
+
+use crate::archive::EARLIEST;
+use crate::package::deb::{control, documents};
+use crate::pipeline::needs;
+use crate::plan::{Plan, Release};
+use crate::recipe::Policy;
+use crate::toolchain::host;
+
+const SOURCE: &str = "crossdock-engines";
+
+pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
+    let for_boards = |release: &&Release| {
+        release.jobs.iter().any(|job| !job.boards.is_empty() && job.deb.is_some())
+    };
+    let releases: Vec<&Release> = plan.releases.iter().filter(for_boards).collect();
+    let packages = || {
+        releases.iter().flat_map(|release| {
+            release.jobs.iter().filter_map(move |job| Some((*release, job.deb.as_ref()?)))
+        })
+    };
+    let Some((_, first)) = packages().next() else { return Vec::new() };
+
+    let tools: BTreeSet<String> =
+        releases.iter().flat_map(|release| needs::tools_of(release)).collect();
+    let tools: BTreeSet<String> = tools
+        .iter()
+        .map(|tool| format!("{}:native", host::package_of(tool, &policy.packages)))
+        .collect();
+    let mut control = format!(
+        "# Written by `cargo xtask lock` from recipes/.\nSource: {SOURCE}\nSection: {}\nPriority: optional\nMaintainer: {}\n\
+         Build-Depends: {}\nRules-Requires-Root: no\nStandards-Version: 4.6.2\n",
+        first.section,
+        first.maintainer,
+        Vec::from_iter(tools).join(", ")
+    );
+    let mut changes = String::new();
+    for (release, package) in packages() {
+        control += &format!(
+            "\n{}",
+            control::paragraph(release, package, &["${elf:Depends}".to_owned()], None)
+        );
+        changes += &format!("  * Build {} {}.\n", package.name, package.version);
+    }
+    // Each package has its own version, and this one rises with any of them.
+    let version =
+        Vec::from_iter(packages().map(|(_, package)| package.version.replace('-', "+r"))).join("+");
+    let recipes = Vec::from_iter(releases.iter().map(|release| &*release.recipe)).join(" ");
+    vec![
+        ("debian/control".to_owned(), control),
+        (
+            "debian/changelog".to_owned(),
+            documents::entry(SOURCE, &version, &changes, &first.maintainer, EARLIEST),
+        ),
+        ("debian/recipes".to_owned(), recipes + "\n"),
+    ]
+}

@@ -1,0 +1,29 @@
+//! What Radxa's apt repositories read from a release.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::Facts;
+use crate::files;
+use crate::plan::Package;
+
+fn packages<'a>(facts: &Facts<'a>) -> impl Iterator<Item = &'a Package> {
+    facts
+        .release
+        .jobs
+        .iter()
+        .filter_map(|job| job.deb.as_ref())
+        .filter(|package| !package.radxa_suites.is_empty())
+}
+
+pub fn suites(facts: &Facts) -> Option<String> {
+    let suites: BTreeMap<_, _> = packages(facts)
+        .map(|package| (&package.file, json!({ "Releases": package.radxa_suites })))
+        .collect();
+    (!suites.is_empty()).then(|| files::to_json(&suites))
+}
+
+pub fn version(facts: &Facts) -> Option<String> {
+    packages(facts).next().map(|package| format!("{}\n", package.version))
+}

@@ -1,0 +1,76 @@
+use crate::support::Sandbox;
+use crate::support::project::{PINS, RECIPE};
+
+/// The real apt, for arm64, with all its state in `client/`.
+const APT: &str = r#"mkdir -p client/lists/partial client/archives/partial client/sources client/apt.conf.d client/preferences.d
+touch client/status; cp repo/*.sources client/sources
+cat >client/conf <<END
+Dir::Etc "$PWD/client"; Dir::Etc::sourceparts "sources"; Dir::State "$PWD/client"; Dir::State::status "$PWD/client/status";
+Dir::Cache "$PWD/client"; APT::Architecture "arm64"; APT::Architectures { "arm64"; }; APT::Sandbox::User "root";
+APT::Update::Error-Mode "any";
+END
+export APT_CONFIG="$PWD/client/conf"; apt-get update >&2"#;
+
+#[test]
+#[ignore = "needs apt, gpg and the cross toolchain"]
+fn apt_reads_both_layouts_and_older_packages_stay() {
+    let sandbox = Sandbox::tiny();
+    sandbox.make_key("ours");
+    sandbox.release().exits(0);
+    sandbox.revise();
+    sandbox.release().exits(0);
+    sandbox.edit(RECIPE, "adds digits", "sums digits");
+    sandbox.run("release tiny --out changed").exits(0);
+    sandbox.edit(PINS, "channel = \"release\"", "channel = \"mirror\"");
+    sandbox.run("release tiny --out mirror").exits(0);
+
+    for layout in ["", "--flat"] {
+        let add = |folder: &str| {
+            sandbox.run(&format!("apt {folder} --out repo --key ours.secret {layout}"))
+        };
+        sandbox.sh("rm -rf repo client");
+        add("dist/tiny/v1.0").exits(0);
+        sandbox.sh("cp -r repo before");
+        add("dist/tiny/v1.0-r2").exits(0);
+        add("dist").exits(0).never_says("Adding");
+        add("changed").exits(1).says("other bytes as tiny-engine 1.0-2");
+        let versions = sandbox.try_sh(&format!("{APT}; apt-cache madison tiny-engine; cd client; apt-get download -q tiny-engine=1.0-1")).exits(0);
+        versions.says("1.0-2").never_says("W:");
+        sandbox.sh("cmp client/*.deb dist/tiny/v1.0/*.deb");
+        if layout.is_empty() {
+            // A reader that fetched the signed file just before the update.
+            sandbox.sh("rm -r client; cp before/dists/release/*Release* repo/dists/release");
+            sandbox
+                .try_sh(&format!("{APT}; apt-cache madison tiny-engine"))
+                .exits(0)
+                .says("1.0-1")
+                .never_says("1.0-2");
+            add("dist").exits(1).says("is not the file that");
+            add("mirror").exits(0).says("crossdock-mirror.sources");
+            sandbox
+                .run("apt dist --out repo --key ours.secret --flat")
+                .exits(2)
+                .says("other layout");
+        } else {
+            add("mirror").exits(1).says("one channel");
+            assert_eq!(sandbox.sh("find repo -mindepth 1 -type d"), "");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs gpg and the cross toolchain"]
+fn a_key_that_debian_13_refuses_signs_nothing() {
+    let sandbox = Sandbox::tiny();
+    sandbox.release().exits(0);
+    for options in [
+        "--quick-generate-key old dsa2048",
+        "--cert-digest-algo SHA1 --allow-weak-key-signatures --quick-generate-key old rsa2048",
+    ] {
+        sandbox.sh(&format!(
+            r#"export GNUPGHOME="$(mktemp -d)"; trap 'gpgconf --kill all; rm -r "$GNUPGHOME"' EXIT
+            gpg --batch --passphrase '' {options}; gpg --export-secret-keys >old"#
+        ));
+        sandbox.run("apt dist --out repo --key old").exits(2).says("Debian 13 would refuse");
+    }
+}

@@ -1,0 +1,164 @@
+//! Runs the steps of the release workflow as GitHub would: each job in a folder of its own.
+
+use std::collections::BTreeMap;
+
+use yaml_rust2::{Yaml, YamlLoader};
+
+use crate::support::github::{GitHub, TOKEN};
+use crate::support::project::RECIPE;
+use crate::support::{CROSSDOCK, PACKAGE, Ran, Sandbox};
+
+/// What each `${{ expression }}` stands for.
+type Context = BTreeMap<String, String>;
+
+#[test]
+#[ignore = "needs micromamba"]
+fn actionlint_accepts_the_workflows_and_no_script_holds_an_expression() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "cp -r '{PACKAGE}/../.github' .; git init -q; '{}'",
+        super::program(&sandbox, "actionlint", "actionlint")
+    ));
+    for name in sandbox.list(".github/workflows") {
+        let workflow =
+            &YamlLoader::load_from_str(&sandbox.read(&format!(".github/workflows/{name}")))
+                .unwrap()[0];
+        assert_eq!(workflow["permissions"]["contents"].as_str(), Some("read"), "{name}");
+        for step in
+            workflow["jobs"].as_hash().unwrap().values().flat_map(|job| job["steps"].clone())
+        {
+            assert!(!step["run"].as_str().unwrap_or_default().contains("${{"), "{name}");
+        }
+    }
+}
+
+fn expand(value: &Yaml, context: &Context) -> String {
+    let expression = regex::Regex::new(r"\$\{\{ (.*?) \}\}").unwrap();
+    let known = |found: &regex::Captures| {
+        context.get(&found[1]).unwrap_or_else(|| panic!("{}", &found[1])).clone()
+    };
+    expression.replace_all(value.as_str().unwrap_or_default(), known).into_owned()
+}
+
+fn run_job(sandbox: &Sandbox, github: &GitHub, workflow: &Yaml, name: &str, context: &Context) {
+    let (job, gh) = (&workflow["jobs"][name], super::program(sandbox, "gh", "gh"));
+    sandbox.sh("rm -rf job; mkdir -p job artifacts");
+    for step in job["steps"].clone() {
+        let [artifact, pattern, path] =
+            ["name", "pattern", "path"].map(|input| expand(&step["with"][input], context));
+        match step["uses"].as_str().map(|action| action.split('@').next().unwrap()) {
+            Some("actions/checkout") => drop(sandbox.sh("cp -r recipes scripts job")),
+            Some("actions/upload-artifact") => drop(
+                sandbox.sh(&format!("cp -rL --no-preserve=mode job/{path} artifacts/{artifact}")),
+            ),
+            Some("actions/download-artifact") if pattern.is_empty() => {
+                drop(sandbox.sh(&format!("cp -r artifacts/{artifact} job/{path}")))
+            }
+            Some("actions/download-artifact") => {
+                drop(sandbox.sh(&format!("mkdir job/{path}; cp -r artifacts/{pattern} job/{path}")))
+            }
+            Some(other) => assert!(
+                ["actions/cache", "actions/attest-build-provenance"].contains(&other),
+                "{other}"
+            ),
+            None if step["name"].as_str() == Some("Prepare the machine") => {}
+            None => {
+                let mut shell = github.serve(sandbox.program("bash"));
+                super::stores::point_gh_at(&mut shell, sandbox, github);
+                shell.env(
+                    "PATH",
+                    format!("{}:{}", gh.trim_end_matches("/gh"), std::env::var("PATH").unwrap()),
+                );
+                shell
+                    .env("GITHUB_OUTPUT", sandbox.path("output"))
+                    .env("RUNNER_TEMP", sandbox.path("job"))
+                    .env("ROCM_PATH", sandbox.path("sdk"));
+                shell.envs([
+                    ("GITHUB_REPOSITORY", "acme/tiny"),
+                    ("GITHUB_REPOSITORY_OWNER", "acme"),
+                    ("GITHUB_SERVER_URL", "https://example.org"),
+                ]);
+                for (variable, value) in [workflow, job, &step]
+                    .iter()
+                    .filter_map(|level| level["env"].as_hash())
+                    .flatten()
+                {
+                    shell.env(variable.as_str().unwrap(), expand(value, context));
+                }
+                Ran::of(shell.current_dir(sandbox.path("job")).args([
+                    "-eo",
+                    "pipefail",
+                    "-c",
+                    step["run"].as_str().unwrap(),
+                ]))
+                .exits(0);
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs micromamba, jq, gpg, CMake and Ninja"]
+fn the_release_workflow_ends_in_a_published_release_and_an_apt_repository() {
+    let (sandbox, github) = (Sandbox::tiny_rocm(), GitHub::start());
+    github.state().is_mutable = true;
+    sandbox.edit(RECIPE, "[deb]", "[deb]\npackage = 'tiny-{target}'");
+    sandbox.make_key("ours");
+    sandbox.sh(&format!("cp -r '{PACKAGE}/../scripts' ."));
+    // The tool is built already.
+    sandbox.script("tool/crossdock/crossdock", &format!("exec '{CROSSDOCK}' \"$@\""));
+    sandbox.script(
+        "scripts/build-tool",
+        &format!("exec '{CROSSDOCK}' pack ../tool/crossdock --out $1/crossdock-linux-amd64.tar.gz"),
+    );
+    let workflow =
+        &YamlLoader::load_from_str(include_str!("../../../../.github/workflows/release.yml"))
+            .unwrap()[0];
+    let key = sandbox.read("ours.secret");
+    let given = [
+        ("inputs.recipe", "tiny"),
+        ("inputs.pins", "release"),
+        ("inputs.to", ""),
+        ("inputs.allow-partial && '--allow-partial' || ''", ""),
+        ("secrets.CCACHE_REMOTE_STORAGE", ""),
+        ("secrets.SIGNING_KEY", &key),
+        ("secrets.PUBLISH_TOKEN || github.token", TOKEN),
+        ("github.token", TOKEN),
+    ];
+    let mut context: Context =
+        given.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+
+    for is_revision in [false, true] {
+        if is_revision {
+            sandbox.sh("rm -r artifacts output");
+            sandbox.revise();
+        }
+        let jobs = workflow["jobs"].as_hash().unwrap().keys().map(|name| name.as_str().unwrap());
+        for name in jobs.filter(|name| *name != "on-device") {
+            let mut rows = vec![Context::new()];
+            if !workflow["jobs"][name]["strategy"].is_badvalue() {
+                let matrix: BTreeMap<String, Vec<Context>> =
+                    serde_json::from_str(&sandbox.read("output")["matrix=".len()..]).unwrap();
+                rows.clone_from(&matrix["include"]);
+            }
+            for row in rows {
+                context
+                    .extend(row.into_iter().map(|(key, value)| (format!("matrix.{key}"), value)));
+                run_job(&sandbox, &github, workflow, name, &context);
+            }
+        }
+    }
+    let install =
+        "install tiny --from github:acme/tiny --gpu gfx1201 --key ours.public --into here";
+    Ran::of(&mut github.serve(sandbox.command(install))).exits(0).says("v1.0-r2");
+    let state = github.state();
+    let repository =
+        state.releases.iter().find(|release| release.fields["tag_name"] == "apt-release").unwrap();
+    let index = String::from_utf8_lossy(&repository.assets["Packages"].bytes);
+    let files: Vec<&str> =
+        index.lines().filter_map(|line| line.strip_prefix("Filename: ")).collect();
+    assert!(
+        files.len() == 4 && files.iter().all(|name| repository.assets.contains_key(*name)),
+        "{index}"
+    );
+}
