@@ -85,7 +85,7 @@ jobs:
           persist-credentials: false
       - name: Prepare the machine
         run: |
-          find /spare -mindepth 2 -delete
+          if [ "$RUNNER_ENVIRONMENT" = github-hosted ]; then find /spare -mindepth 2 -delete; fi
           apt-get update && xargs apt-get install -y --no-install-recommends <"containers/$IMAGE.packages"
       - uses: actions/download-artifact@v8
         with:

@@ -35,6 +35,7 @@ pub fn agent(url: &Url) -> ureq::Agent {
         .timeout_resolve(Some(REACH_LIMIT))
         .timeout_connect(Some(REACH_LIMIT))
         .timeout_per_read(Some(SILENCE_LIMIT))
+        .timeout_per_write(Some(SILENCE_LIMIT))
         .build()
         .new_agent()
 }
