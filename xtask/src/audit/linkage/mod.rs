@@ -1,6 +1,7 @@
 //! Loads every program and plug-in of a bundle in the model of the loader, and keeps what failed.
 
 mod python;
+mod strangers;
 mod trial;
 mod world;
 

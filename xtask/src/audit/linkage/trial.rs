@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::python::Python;
+use super::strangers;
 use super::world::{Bundle, SDK};
 use crate::audit::finding::demangled;
 use crate::audit::view::{file_name, folder_of, shown};
@@ -101,9 +102,6 @@ impl<'a> Judge<'a> {
         let mut pending = vec![loaded];
         while let Some(local) = pending.pop() {
             let scope = [&process.global[..], &local].concat();
-            let is_whole = scope
-                .iter()
-                .all(|index| !matches!(process.loaded[*index].provider, Provider::Missing(_)));
             for index in local.into_iter().filter(|index| judged.insert(*index)) {
                 let Some(object) =
                     process.object(index).filter(|object| !object.path.starts_with(SDK))
@@ -122,14 +120,13 @@ impl<'a> Judge<'a> {
                         },
                     ));
                 }
-                for import in
-                    if is_whole { self.binder.unbound(&process, index, &scope) } else { Vec::new() }
-                {
+                for import in self.binder.unbound(&process, index, &scope) {
                     let is_explained = import.version.is_some_and(|version| {
                         absent.iter().any(|(need, _)| need.name == version.name)
                     });
                     if !(is_explained
-                        || self.host_defines(&process, &scope, &import)
+                        || strangers::missing_may_define(&process, index, &scope, &import)
+                        || strangers::host_defines(self.world.policy, &process, &scope, &import)
                         || (is_python && self.python.defines(object.path, &import))
                         || self.companion_defines(object.path, &import))
                     {
@@ -147,32 +144,6 @@ impl<'a> Judge<'a> {
             }
         }
         trial
-    }
-
-    /// Of a host library whose symbols are unknown, anything is believed, but for names that
-    /// plainly belong to one of the bundle's own libraries.
-    fn host_defines(&self, process: &Process<'a>, scope: &[usize], import: &Import) -> bool {
-        let name = String::from_utf8_lossy(import.name);
-        let hosts = scope
-            .iter()
-            .map(|index| &process.loaded[*index])
-            .filter(|each| matches!(each.provider, Provider::Host));
-        let answers: Vec<_> = hosts
-            .map(|host| (&host.name, self.world.policy.libraries.defines(&host.name, &name)))
-            .collect();
-        if answers.iter().any(|(_, answer)| *answer == Some(true)) {
-            // glibc moved functions between its own libraries, but no other library's version is there.
-            return import.version.is_none_or(|need| need.name.starts_with("GLIBC"));
-        }
-        let unknown = answers.iter().filter(|(_, answer)| answer.is_none());
-        let is_bundles = |(prefix, word): (&str, &str)| {
-            let mut own = scope.iter().filter_map(|index| process.object(*index));
-            own.any(|object| object.elf.dynamic.defines_any_with(prefix.as_bytes()))
-                && !unknown.clone().any(|(soname, _)| soname.contains(word))
-        };
-        import.version.is_none()
-            && unknown.clone().next().is_some()
-            && !namespace(&name).is_some_and(is_bundles)
     }
 
     fn open_run_time_libraries(
@@ -243,15 +214,4 @@ fn note_needs<'a>(process: &Process<'a>, index: usize, trial: &mut Trial<'a>) {
             _ => trial.from_host.push((object.path, name)),
         }
     }
-}
-
-/// How a library's symbols start, and the word in that: `_ZN3c10` and `c10`, or `ggml_` and `ggml`.
-fn namespace(symbol: &str) -> Option<(&str, &str)> {
-    let Some(nested) = symbol.strip_prefix("_ZNK").or(symbol.strip_prefix("_ZN")) else {
-        let (word, _) = symbol.split_once('_').filter(|(word, _)| word.len() > 2)?;
-        return Some((&symbol[..=word.len()], word));
-    };
-    let digits = nested.find(|c: char| !c.is_ascii_digit())?;
-    let word = nested[digits..].get(..nested[..digits].parse().ok()?)?;
-    Some((&symbol[..symbol.len() - nested.len() + digits + word.len()], word))
 }

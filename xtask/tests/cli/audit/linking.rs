@@ -130,3 +130,18 @@ fn arm64_files_suit_every_page_size_and_the_board() {
     sandbox.is_broken("b --gpu q6a", "opencl", "clCreateBufferWithProperties of 3.0");
     sandbox.is_sound("b --gpu q6a --opencl 3.0");
 }
+
+#[test]
+fn a_library_that_is_missing_further_down_hides_no_mismatch() {
+    let sandbox = Sandbox::bundle();
+    sandbox.library("libdriver.so", &function("driver_open", &[]), "");
+    sandbox.library("b/libbase.so.0", &function("base_init", &["driver_open"]), "libdriver.so");
+    sandbox.library(
+        "b/libplug.so",
+        &function("plug", &["base_newer", "driver_open"]),
+        &format!("b/libbase.so.0 {ORIGIN}"),
+    );
+    let findings = sandbox.findings("b", "error");
+    assert_eq!(crate::support::each(&findings.clone().into(), "check"), ["libraries", "symbols"]);
+    assert_eq!(findings[1]["message"], "undefined in libplug.so: base_newer");
+}
