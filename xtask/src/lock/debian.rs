@@ -26,16 +26,17 @@ pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
 
     let tools: BTreeSet<String> =
         releases.iter().flat_map(|release| needs::tools_of(release)).collect();
+    // dpkg refuses `:native` on a package that is Multi-Arch: foreign, and needs it on any other.
     let tools: BTreeSet<String> = tools
         .iter()
-        .map(|tool| format!("{}:native", host::package_of(tool, &policy.packages)))
+        .map(|tool| format!("{0}:native | {0}", host::package_of(tool, &policy.packages)))
         .collect();
     let mut control = format!(
         "# Written by `cargo xtask lock` from recipes/.\nSource: {SOURCE}\nSection: {}\nPriority: optional\nMaintainer: {}\n\
          Build-Depends: {}\nRules-Requires-Root: no\nStandards-Version: 4.6.2\n",
         first.section,
         first.maintainer,
-        Vec::from_iter(tools).join(", ")
+        Vec::from_iter(tools).join(",\n ")
     );
     let mut changes = String::new();
     for (release, package) in packages() {

@@ -9,7 +9,7 @@ use super::{Archive, Job, Toolchain};
 use crate::archive::Format;
 use crate::error::{Error, Result};
 use crate::recipe::{Audit, OptionValue, Options, Places};
-use crate::types::{Name, Values};
+use crate::types::{Name, Size, Values};
 
 impl Planner<'_> {
     pub fn job(&self, target: &Target, sdk: Option<PinnedSdk>, values: &Values) -> Result<Job> {
@@ -51,14 +51,17 @@ impl Planner<'_> {
             .as_ref()
             .and_then(|deb| Some((deb, deb.package.as_ref()?)))
             .filter(|_| os.has_packages());
+        let for_isas =
+            recipe.disk_per_isa.map_or(0, |each| each.0.saturating_mul(target.isas.len() as u64));
+        let disk = Size(recipe.disk.0.saturating_add(for_isas));
         Ok(Job {
             id: id.parse().map_err(Error::cannot_run)?,
             os,
             target: target.name.clone(),
             isas: target.isas.clone(),
             boards: recipe.boards.clone(),
-            disk: recipe.disk,
-            runner: Some(self.runner(target.isas.len())?),
+            disk,
+            runner: Some(self.runner(disk, target.isas.len())?),
             tools: recipe.tools.clone(),
             toolchain: Toolchain {
                 arch: recipe.toolchain.arch,

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Job;
 use super::planner::Planner;
 use crate::error::Result;
-use crate::types::Name;
+use crate::types::{Name, Size};
 
 /// GitHub stops a job after six hours.
 const MOST_MINUTES: u32 = 6 * 60;
@@ -31,10 +31,10 @@ impl Job {
 
 impl Planner<'_> {
     /// The first that has the disk, and the cores to finish in time with no compiler cache.
-    pub fn runner(&self, isas: usize) -> Result<Name> {
+    pub fn runner(&self, disk: Size, isas: usize) -> Result<Name> {
         let minutes = self.recipe.cpu_minutes.saturating_mul(isas.max(1) as u32);
         let fits = self.policy.runners.runners.iter().find(|runner| {
-            runner.disk >= self.recipe.disk && minutes <= runner.cores.saturating_mul(MOST_MINUTES)
+            runner.disk >= disk && minutes <= runner.cores.saturating_mul(MOST_MINUTES)
         });
         fits.map_or("self-hosted", |runner| &runner.label)
             .parse()

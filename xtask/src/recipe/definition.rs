@@ -16,6 +16,8 @@ pub struct Recipe {
     pub destination: Destination,
     /// The free space that one job needs.
     pub disk: Size,
+    /// More, for each ISA that it serves.
+    pub disk_per_isa: Option<Size>,
     /// Of one core, for one ISA. With `disk`, it decides a job's runner.
     #[serde(default)]
     pub cpu_minutes: u32,

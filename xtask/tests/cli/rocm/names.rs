@@ -120,3 +120,11 @@ fn each_isa_of_a_family_gets_its_device_extra() {
     let requirements = python()["requirements"].to_string();
     assert!(requirements.contains("torch[device-gfx1200,device-gfx1201]=="), "{requirements}");
 }
+
+#[test]
+fn a_narrowed_thin_build_fits_a_standard_runner() {
+    let runner = |gpu: &str| {
+        Sandbox::new().run(&format!("plan llama-rocm-thin --matrix {gpu}")).exits(0).json()["include"][0]["runner"].clone()
+    };
+    assert_eq!([runner("--gpu gfx1100"), runner("")], ["ubuntu-24.04", "crossdock-large"]);
+}
