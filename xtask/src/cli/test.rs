@@ -36,7 +36,8 @@ const TOOLS: &[&str] = &[
     "zip",
 ];
 
-const HEAVY_TOOLS: &[&str] = &["arch-test", "buildah", "clang-14", "make", "openssl", "qemu-aarch64-static"];
+const HEAVY_TOOLS: &[&str] =
+    &["arch-test", "buildah", "clang-14", "make", "openssl", "qemu-aarch64-static"];
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
