@@ -86,7 +86,7 @@ fn a_download_resumes_and_must_match_its_digest() {
     pin(&sandbox.source_digest());
     server.state().requests.clear();
     server.state().cut_after = Some(100);
-    sandbox.release().exits(2).says("cannot fetch");
+    sandbox.release().exits(2).says("keeps breaking off");
     server.state().cut_after = None;
     sandbox.release().exits(0);
     let starts: Vec<usize> = server.state().requests.iter().map(|request| request.1).collect();
