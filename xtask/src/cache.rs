@@ -79,6 +79,16 @@ pub fn lock(path: &Utf8Path, what: &str) -> Result<std::fs::File> {
     Ok(lock)
 }
 
+/// Locks a folder that is about to be swapped, by a file beside it. Also returns its real path, so
+/// that a symlink to it stays one.
+pub fn lock_beside(folder: &Utf8Path) -> Result<(Utf8PathBuf, std::fs::File)> {
+    let real = folder.canonicalize_utf8().or_else(|_| files::absolute(folder))?;
+    let (beside, name) = (files::parent(&real), real.file_name().unwrap_or_default());
+    fs::create_dir_all(beside)?;
+    let lock = lock(&beside.join(format!(".{name}.lock")), real.as_str())?;
+    Ok((real, lock))
+}
+
 /// A locked folder. The system releases the lock when the process ends, however it ends.
 pub struct Entry {
     folder: Utf8PathBuf,

@@ -32,6 +32,11 @@ pub fn escape(name: &str) -> String {
     escape_unless(name, |_| false)
 }
 
+/// With one space between words, and none around them.
+pub fn one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
 fn printable(text: &str) -> String {
     escape_unless(text, |c| matches!(c, '\n' | '\t'))
 }

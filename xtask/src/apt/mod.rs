@@ -55,13 +55,8 @@ impl Repository<'_> {
             ))
             .help("give --flat always, or never"));
         }
-        let folder = self.folder.canonicalize_utf8().or_else(|_| files::absolute(self.folder))?;
+        let (folder, _lock) = cache::lock_beside(self.folder)?;
         fs_err::create_dir_all(&folder)?;
-        let _lock = cache::lock(
-            &files::parent(&folder)
-                .join(format!(".{}.lock", folder.file_name().unwrap_or_default())),
-            folder.as_str(),
-        )?;
         let repository =
             Repository { folder: &folder, url: self.url.clone(), flat: self.flat, key: self.key };
         let mut updates = Vec::new();

@@ -24,16 +24,12 @@ pub fn install(
     into: &Utf8Path,
     cache: &Cache,
 ) -> Result<(Receipt, bool)> {
-    // A symlink to the install stays one.
-    let into = into.canonicalize_utf8().or_else(|_| files::absolute(into))?;
-    let (beside, name) = (files::parent(&into), into.file_name().unwrap_or_default());
-    let old = Receipt::read(&into)?;
-    if old.is_none() && into.exists() && !files::list(&into)?.is_empty() {
+    if !into.join(Receipt::FILE).exists() && into.exists() && !files::list(into)?.is_empty() {
         return Err(Error::cannot_run(format!("{into} holds files, and is not an install"))
             .help("name a new or empty folder"));
     }
-    fs::create_dir_all(beside)?;
-    let _lock = cache::lock(&beside.join(format!(".{name}.lock")), into.as_str())?;
+    let (into, _lock) = cache::lock_beside(into)?;
+    let (beside, name) = (files::parent(&into), into.file_name().unwrap_or_default());
 
     let Choice { manifest, asset, .. } = choice;
     let old = match Receipt::read(&into)? {

@@ -18,9 +18,9 @@ pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
     };
     let releases: Vec<&Release> = plan.releases.iter().filter(for_boards).collect();
     let packages = || {
-        releases.iter().flat_map(|release| {
-            release.jobs.iter().filter_map(move |job| Some((*release, job.deb.as_ref()?)))
-        })
+        releases
+            .iter()
+            .flat_map(|release| release.packages().map(move |package| (*release, package)))
     };
     let Some((_, first)) = packages().next() else { return Vec::new() };
 

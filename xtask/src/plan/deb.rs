@@ -91,8 +91,8 @@ pub fn reject_shared_paths(release: &Release, all: &[Release]) -> Result<()> {
     let excludes = |one: &Package, other: &Package| {
         one.conflicts.iter().any(|each| **each == *other.name || other.provides.contains(each))
     };
-    let others = || all.iter().flat_map(|each| &each.jobs).filter_map(|job| job.deb.as_ref());
-    for ours in release.jobs.iter().filter_map(|job| job.deb.as_ref()) {
+    let others = || all.iter().flat_map(Release::packages);
+    for ours in release.packages() {
         for other in others().filter(|other| {
             other.name != ours.name
                 && other.arch == ours.arch

@@ -177,6 +177,10 @@ impl Release {
         out.join(&*self.recipe).join(&*self.tag)
     }
 
+    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+        self.jobs.iter().filter_map(|job| job.deb.as_ref())
+    }
+
     /// The plan that a manifest embeds.
     pub fn of(manifest: &Manifest) -> Result<Self> {
         Self::deserialize(&manifest.plan).map_err(|error| {

@@ -169,7 +169,7 @@ fn explanation(body: &str) -> String {
     let message = body.split_once("<Message>").and_then(|(_, rest)| rest.split_once("</Message>"));
     let text = message
         .map_or(if body.trim_start().starts_with('<') { "" } else { body }, |(message, _)| message);
-    Vec::from_iter(text.split_whitespace()).join(" ")
+    ui::one_line(text)
 }
 
 fn rate_limit(response: &Response<Body>, said: &str) -> Option<Duration> {

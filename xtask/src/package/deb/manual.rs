@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::plan::{Package, Release};
+use crate::ui;
 
 pub fn page(release: &Release, package: &Package, program: &str, date: Timestamp) -> String {
     let manual =
@@ -39,7 +40,6 @@ fn text(plain: &str) -> String {
         c if c.is_ascii() => c.to_string(),
         c => format!("\\[u{:04X}]", u32::from(c)),
     };
-    let line: String =
-        Vec::from_iter(plain.split_whitespace()).join(" ").chars().map(escape).collect();
+    let line: String = ui::one_line(plain).chars().map(escape).collect();
     if line.starts_with('.') { format!("\\&{line}") } else { line }
 }

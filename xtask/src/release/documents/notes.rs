@@ -2,6 +2,7 @@
 
 use super::Facts;
 use crate::types::Size;
+use crate::ui;
 
 pub fn write(Facts { release, manifest, qualification }: &Facts) -> Option<String> {
     let source = &manifest.source;
@@ -62,7 +63,7 @@ fn section(title: &str, items: impl Iterator<Item = String>) -> String {
 /// One line that Markdown shows as it is.
 fn text(plain: &str) -> String {
     let mut escaped = String::new();
-    for c in Vec::from_iter(plain.split_whitespace()).join(" ").chars() {
+    for c in ui::one_line(plain).chars() {
         escaped.extend("\\`*_[]<>|&~#@".contains(c).then_some('\\').into_iter().chain([c]));
     }
     escaped

@@ -9,12 +9,7 @@ use crate::files;
 use crate::plan::Package;
 
 fn packages<'a>(facts: &Facts<'a>) -> impl Iterator<Item = &'a Package> {
-    facts
-        .release
-        .jobs
-        .iter()
-        .filter_map(|job| job.deb.as_ref())
-        .filter(|package| !package.radxa_suites.is_empty())
+    facts.release.packages().filter(|package| !package.radxa_suites.is_empty())
 }
 
 pub fn suites(facts: &Facts) -> Option<String> {
