@@ -24,31 +24,31 @@ impl Content {
         }
     }
 
-    pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+    pub fn open(&self) -> io::Result<Box<dyn Read>> {
         self.open_at(0)
     }
 
-    pub fn open_at(&self, position: u64) -> io::Result<Box<dyn Read + '_>> {
+    pub fn open_at(&self, position: u64) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::OnDisk { path, size, edits } => {
                 let mut file = fs::File::open(path)?;
                 file.seek(SeekFrom::Start(position))?;
-                Box::new(Edited { file, position, size: *size, edits })
+                Box::new(Edited { file, position, size: *size, edits: edits.clone() })
             }
-            Self::InMemory(bytes) => Box::new(&bytes[position as usize..]),
+            Self::InMemory(bytes) => Box::new(io::Cursor::new(bytes[position as usize..].to_vec())),
         })
     }
 }
 
 /// Fails when a file is not the size that its header already states, which would corrupt a tar.
-struct Edited<'a> {
+struct Edited {
     file: fs::File,
     position: u64,
     size: u64,
-    edits: &'a [(u64, Vec<u8>)],
+    edits: Vec<(u64, Vec<u8>)>,
 }
 
-impl Read for Edited<'_> {
+impl Read for Edited {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         let read = self.position..self.position + count as u64;
@@ -58,7 +58,7 @@ impl Read for Edited<'_> {
                 self.file.path().display()
             )));
         }
-        for (offset, bytes) in self.edits {
+        for (offset, bytes) in &self.edits {
             for (at, byte) in (*offset..).zip(bytes).filter(|(at, _)| read.contains(at)) {
                 buffer[(at - read.start) as usize] = *byte;
             }

@@ -2,9 +2,12 @@
 
 mod content;
 pub mod deb;
+mod deflate;
 mod duplicates;
 mod format;
 mod gzip;
+mod inventory;
+mod members;
 pub mod parts;
 pub mod read;
 mod space;
@@ -26,6 +29,9 @@ pub use self::content::Content;
 pub use self::duplicates::WORTH_SHARING;
 pub use self::format::Format;
 pub use self::gzip::gzipped;
+pub use self::inventory::Inventory;
+use self::members::Each;
+pub use self::members::{Members, Walk, slashed};
 pub use self::tree::{Node, Tree};
 pub use self::unpack::unpack;
 use crate::error::Result;
@@ -57,7 +63,7 @@ pub struct Packed {
 /// Writes `tree` into `folder` as `name`, in parts if it passes `split`. The bytes depend on the
 /// tree and on `time`, and on nothing else.
 pub fn pack(
-    tree: &Tree,
+    tree: &dyn Members,
     time: Timestamp,
     folder: &Utf8Path,
     name: &str,
@@ -73,29 +79,32 @@ pub fn pack(
     }
 }
 
-fn write(tree: &Tree, format: Format, time: Timestamp, path: &Utf8Path) -> Result<Written> {
+fn write(tree: &dyn Members, format: Format, time: Timestamp, path: &Utf8Path) -> Result<Written> {
     let mut file = BufWriter::with_capacity(1 << 18, fs::File::create(path)?);
-    let written = match format {
-        Format::Zip => zip::write(tree, time, &mut file).map(|()| None)?,
-        _ => Some(write_tar(tree, format, time, &mut file)?),
-    };
+    let written = stream(tree, format, time, &mut file)?;
     file.flush()?;
     file.get_ref().sync_all()?;
-    written.map_or_else(|| Written::of_file(path), Ok)
+    Ok(written)
 }
 
-fn write_tar(tree: &Tree, format: Format, time: Timestamp, out: impl Write) -> Result<Written> {
+fn stream(tree: &dyn Members, format: Format, time: Timestamp, out: impl Write) -> Result<Written> {
     let mut hashed = HashingWriter::new(out);
     match format {
         Format::TarGz => tar::write(tree, "", time, gzip::Encoder::new(&mut hashed)?)?.finish()?,
-        _ => write_tar_xz(tree, "", time, &mut hashed)?,
+        Format::TarXz => write_tar_xz(tree, "", time, &mut hashed)?,
+        Format::Zip => zip::write(tree, time, &mut hashed)?,
     }
     let (sha256, size) = hashed.finish();
     Ok(Written { sha256, size })
 }
 
 /// Streams `tree` as a tar.xz whose member names start with `prefix`.
-pub fn write_tar_xz(tree: &Tree, prefix: &str, time: Timestamp, out: impl Write) -> Result<()> {
+pub fn write_tar_xz(
+    tree: &dyn Members,
+    prefix: &str,
+    time: Timestamp,
+    out: impl Write,
+) -> Result<()> {
     tar::write(tree, prefix, time, xz::encoder(out)?)?.finish()?;
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use camino::Utf8Path;
 use flate2::{Compression, write::DeflateEncoder};
 
-use super::{Format, Tree};
+use super::{Format, Members, Node};
 use crate::error::{Error, Result};
 use crate::platform;
 use crate::types::Size;
@@ -13,13 +13,16 @@ use crate::types::Size;
 const SAMPLES: u64 = 128;
 const SAMPLE_SIZE: u64 = 64 << 10;
 
-pub fn require(tree: &Tree, folder: &Utf8Path, name: &str) -> Result<()> {
+pub fn require(tree: &dyn Members, folder: &Utf8Path, name: &str) -> Result<()> {
     let free = Size(platform::free_space(folder)?);
-    if free.0 > tree.size() {
+    let sizes =
+        tree.each().map(|member| Ok(member?.1.content().map_or(0, |content| content.size())));
+    let size = sizes.sum::<Result<u64>>()?;
+    if free.0 > size {
         return Ok(());
     }
     // A refusal must be certain, and xz beats the sample by far. A near miss fails while writing.
-    let expected = Size(deflated_size(tree)?);
+    let expected = Size(deflated_size(tree, size)?);
     let least =
         if Format::of(name)? == Format::TarXz { expected.0 / 3 } else { expected.0 / 5 * 4 };
     if free.0 > least {
@@ -30,11 +33,12 @@ pub fn require(tree: &Tree, folder: &Utf8Path, name: &str) -> Result<()> {
 }
 
 /// Estimated from samples at even steps through all the bytes.
-fn deflated_size(tree: &Tree) -> io::Result<u64> {
-    let step = (tree.size() / SAMPLES).max(SAMPLE_SIZE);
+fn deflated_size(tree: &dyn Members, size: u64) -> Result<u64> {
+    let step = (size / SAMPLES).max(SAMPLE_SIZE);
     let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
     let mut offset = 0;
-    for (_, content) in tree.files() {
+    for member in tree.each() {
+        let Node::File { content, .. } = member?.1 else { continue };
         while offset < content.size() {
             io::copy(&mut content.open_at(offset)?.take(SAMPLE_SIZE), &mut encoder)?;
             offset += step;
@@ -42,5 +46,5 @@ fn deflated_size(tree: &Tree) -> io::Result<u64> {
         offset -= content.size();
     }
     encoder.flush()?;
-    Ok((tree.size() as f64 * encoder.total_out() as f64 / encoder.total_in().max(1) as f64) as u64)
+    Ok((size as f64 * encoder.total_out() as f64 / encoder.total_in().max(1) as f64) as u64)
 }

@@ -6,7 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 
 use super::parts::{self, MOST_PARTS};
-use super::{Format, Packed, Tree, Written};
+use super::{Format, Members, Packed, Written};
 use crate::error::Result;
 use crate::types::{HashingWriter, Sha256, Size};
 
@@ -21,14 +21,14 @@ struct Splitter<'a> {
 /// Writes `tree` into `folder` as `name`, or as its parts and their count if it passes `limit`.
 /// The folder is the caller's scratch: a failure leaves pieces in it.
 pub fn write(
-    tree: &Tree,
+    tree: &dyn Members,
     time: jiff::Timestamp,
     folder: &Utf8Path,
     name: &str,
     limit: Size,
 ) -> Result<Packed> {
     let mut splitter = Splitter { folder, limit: limit.0, open: None, closed: Vec::new() };
-    let whole = super::write_tar(tree, Format::TarGz, time, &mut splitter)?;
+    let whole = super::stream(tree, Format::TarGz, time, &mut splitter)?;
     splitter.close()?;
     let count = splitter.closed.len();
     if count == 1 {

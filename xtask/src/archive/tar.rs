@@ -6,22 +6,24 @@ use std::io::{self, Read, Write};
 use jiff::Timestamp;
 use tar::{Builder, EntryType, Header};
 
-use super::{Node, Tree};
+use super::{Members, Node};
+use crate::error::Result;
 
 const NAME_FIELD: usize = 100;
 
 /// A `prefix`, such as dpkg's `./`, is also written as the first folder.
-pub fn write<W: Write>(tree: &Tree, prefix: &str, time: Timestamp, out: W) -> io::Result<W> {
+pub fn write<W: Write>(members: &dyn Members, prefix: &str, time: Timestamp, out: W) -> Result<W> {
     let mut builder = Builder::new(out);
     let seconds = time.as_second().max(0) as u64;
     if !prefix.is_empty() {
         append(&mut builder, prefix, &Node::Folder, seconds)?;
     }
-    for (name, node) in tree.iter() {
+    for member in members.each() {
+        let (name, node) = member?;
         let slash = if matches!(node, Node::Folder) { "/" } else { "" };
-        append(&mut builder, &format!("{prefix}{name}{slash}"), node, seconds)?;
+        append(&mut builder, &format!("{prefix}{}{slash}", super::slashed(&name)), &node, seconds)?;
     }
-    builder.into_inner()
+    Ok(builder.into_inner()?)
 }
 
 fn append(builder: &mut Builder<impl Write>, name: &str, node: &Node, time: u64) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 
-use super::Content;
+use super::{Content, Members, Walk};
 use crate::error::{Error, Result};
 use crate::{files, platform};
 
@@ -35,13 +35,7 @@ pub enum Node {
 impl Tree {
     /// Everything under `folder`. Symlinks stay symlinks.
     pub fn scan(folder: &Utf8Path) -> Result<Self> {
-        let mut tree = Self::default();
-        for entry in walkdir::WalkDir::new(folder).min_depth(1) {
-            let path = files::utf8(entry?.into_path())?;
-            let name = path.strip_prefix(folder).expect("found under the folder");
-            tree.insert(name, Node::on_disk(&path)?);
-        }
-        Ok(tree)
+        Ok(Self { nodes: Walk { folder, top: "" }.each().collect::<Result<_>>()? })
     }
 
     /// Adds a node and the folders above it.
@@ -82,10 +76,7 @@ impl Tree {
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&Utf8Path, &Content)> {
-        self.iter().filter_map(|(name, node)| match node {
-            Node::File { content, .. } => Some((name, content)),
-            _ => None,
-        })
+        self.iter().filter_map(|(name, node)| Some((name, node.content()?)))
     }
 
     /// The bytes of all files together.
@@ -119,6 +110,13 @@ impl Node {
         match self {
             Self::File { content, .. } => Self::File { content, executable },
             other => other,
+        }
+    }
+
+    pub fn content(&self) -> Option<&Content> {
+        match self {
+            Self::File { content, .. } => Some(content),
+            _ => None,
         }
     }
 

@@ -1,42 +1,112 @@
-//! Writes zip, with Unix modes and symlinks stored as links.
+//! Writes zip, with Unix modes and symlinks stored as links. Reading and compressing run ahead of
+//! the writer, from one file into the next.
 
-use std::io::{self, Seek, Write};
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
 
+use camino::Utf8PathBuf;
+use flate2::Crc;
 use jiff::Timestamp;
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, DateTime, System, ZipWriter};
+use rawzip::time::UtcDateTime;
+use rawzip::{CompressionMethod, DataDescriptorOutput, ZipArchiveWriter};
 
-use super::{Node, Tree};
+use super::deflate::{BLOCK, Piece, Queue};
+use super::{Members, Node};
+use crate::error::{Error, Result};
 
-/// Files this large may pass 4 GiB once deflate has added its overhead.
-const ZIP64_FROM: u64 = 0xf000_0000;
+/// The kinds of file, as a Unix mode has them.
+const FOLDER: u32 = 0o040_000;
+const FILE: u32 = 0o100_000;
+const SYMLINK: u32 = 0o120_000;
 
-pub fn write(tree: &Tree, time: Timestamp, out: impl Write + Seek) -> io::Result<()> {
-    let common =
-        SimpleFileOptions::default().system(System::Unix).last_modified_time(dos_time(time));
-    let mut writer = ZipWriter::new(out);
-    for (name, node) in tree.iter() {
-        let options = common.unix_permissions(node.mode());
-        match node {
-            Node::Folder => writer.add_directory(name.as_str(), options)?,
-            Node::Symlink { target } => writer.add_symlink(name, target, options)?,
-            Node::HardLink { .. } => return Err(io::Error::other("a zip cannot hold a hard link")),
-            Node::File { content, .. } => {
-                let options = options.compression_method(CompressionMethod::Deflated);
-                writer.start_file(name, options.large_file(content.size() >= ZIP64_FROM))?;
-                io::copy(&mut io::BufReader::with_capacity(1 << 18, content.open()?), &mut writer)?;
+pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<()> {
+    let time = UtcDateTime::from_unix(time.as_second());
+    let mut archive = ZipArchiveWriter::new(out);
+    let mut ahead = Ahead {
+        members: members.each(),
+        seen: VecDeque::new(),
+        reading: None,
+        queue: Queue::default(),
+    };
+    while let Some((name, node)) = ahead.member()? {
+        let name = super::slashed(&name);
+        let (kind, method) = match node {
+            Node::Folder => {
+                let name = format!("{name}/");
+                let folder = archive.new_dir(name.as_str()).last_modified(time);
+                folder.unix_permissions(FOLDER | node.mode()).create().map_err(plain)?;
+                continue;
+            }
+            Node::HardLink { .. } => {
+                return Err(Error::cannot_run("a zip cannot hold a hard link"));
+            }
+            Node::Symlink { .. } => (SYMLINK, CompressionMethod::STORE),
+            Node::File { .. } => (FILE, CompressionMethod::DEFLATE),
+        };
+        let file = archive.new_file(name.as_str()).compression_method(method).last_modified(time);
+        let (mut file, _) = file.unix_permissions(kind | node.mode()).start().map_err(plain)?;
+        let (mut crc, mut size) = (Crc::new(), 0);
+        if let Node::Symlink { target } = &node {
+            file.write_all(target.as_bytes())?;
+            crc.update(target.as_bytes());
+            size = target.len() as u64;
+        } else {
+            while let Some(piece) = ahead.piece()? {
+                file.write_all(&piece.bytes)?;
+                crc.combine(&piece.crc);
+                size += u64::from(piece.crc.amount());
+                if piece.is_last {
+                    break;
+                }
             }
         }
+        file.finish(DataDescriptorOutput::new(crc.sum(), size)).map_err(plain)?;
     }
-    writer.finish()?;
-    Ok(())
+    archive.finish().map(drop).map_err(plain)
 }
 
-/// In UTC; 1980 for a time that zip cannot hold.
-fn dos_time(time: Timestamp) -> DateTime {
-    let utc = jiff::tz::Offset::UTC.to_datetime(time);
-    let [month, day, hour, minute, second] =
-        [utc.month(), utc.day(), utc.hour(), utc.minute(), utc.second()].map(|part| part as u8);
-    DateTime::from_date_and_time(utc.year() as u16, month, day, hour, minute, second)
-        .unwrap_or_default()
+struct Ahead<'a> {
+    members: super::Each<'a>,
+    /// Those that the writer has yet to start.
+    seen: VecDeque<(Utf8PathBuf, Node)>,
+    reading: Option<Box<dyn Read>>,
+    queue: Queue,
+}
+
+impl Ahead<'_> {
+    fn member(&mut self) -> Result<Option<(Utf8PathBuf, Node)>> {
+        self.fill().map(|()| self.seen.pop_front())
+    }
+
+    fn piece(&mut self) -> Result<Option<Piece>> {
+        self.fill()?;
+        Ok(self.queue.pop()?)
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        while !self.queue.is_full() {
+            if let Some(mut content) = self.reading.take() {
+                let mut block = Vec::with_capacity(BLOCK);
+                let is_last = content.by_ref().take(BLOCK as u64).read_to_end(&mut block)? < BLOCK;
+                self.queue.push(block, is_last);
+                self.reading = (!is_last).then_some(content);
+            } else if let Some((name, node)) = self.members.next().transpose()? {
+                if let Node::File { content, .. } = &node {
+                    self.reading = Some(content.open()?);
+                }
+                self.seen.push_back((name, node));
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Keeps the kind of a failed write, such as a full disk.
+fn plain(error: rawzip::Error) -> Error {
+    match error.into_kind() {
+        rawzip::ErrorKind::IO(error) => error.into(),
+        other => io::Error::other(other.to_string()).into(),
+    }
 }

@@ -4,7 +4,7 @@ use camino::Utf8PathBuf;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::archive::{self, Format, Tree, parts, sums};
+use crate::archive::{self, Format, Walk, parts, sums};
 use crate::error::{Error, Result};
 use crate::types::Size;
 use crate::{files, ui};
@@ -60,7 +60,7 @@ impl Args {
         // Other archives in that folder keep their lines.
         let mut listed =
             if beside.join(sums::FILE).exists() { sums::read(&beside)? } else { sums::Sums::new() };
-        let (tree, date) = (Tree::scan(&folder)?.under(top), date()?);
+        let (tree, date) = (Walk { folder: &folder, top }, date()?);
         let scratch = files::Scratch::new_in(&beside)?;
         let packed = archive::pack(&tree, date, scratch.path(), name, self.split)?;
         let written = if packed.pieces.is_empty() {

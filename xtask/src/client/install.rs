@@ -7,7 +7,7 @@ use fs_err as fs;
 
 use super::Receipt;
 use super::choose::Choice;
-use crate::archive::{self, Node, Tree};
+use crate::archive::{self, Content, Members, Node, Tree, Walk};
 use crate::cache::{self, Cache};
 use crate::error::{Error, Result};
 use crate::files::{self, Scratch};
@@ -115,10 +115,8 @@ fn fetch(
 }
 
 fn inventory(folder: &Utf8Path) -> Result<BTreeMap<Utf8PathBuf, Option<u64>>> {
-    let size = |node: &Node| {
-        if let Node::File { content, .. } = node { Some(content.size()) } else { None }
-    };
-    Ok(Tree::scan(folder)?.iter().map(|(path, node)| (path.to_owned(), size(node))).collect())
+    let sized = |(path, node): (_, Node)| (path, node.content().map(Content::size));
+    Walk { folder, top: "" }.each().map(|member| member.map(sized)).collect()
 }
 
 /// People keep models and settings beside their programs.

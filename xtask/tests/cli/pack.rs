@@ -1,8 +1,10 @@
+use sha2::{Digest, Sha256};
+
 use crate::support::{Ran, Sandbox};
 
 const FORMATS: [&str; 3] = ["tar.gz", "tar.xz", "zip"];
 
-/// Has a link, an empty folder, a long non-ASCII path, and a file of several gzip blocks.
+/// Has a link, an empty folder, a long non-ASCII path, and files of no, one and several blocks.
 fn sample() -> Sandbox {
     let sandbox = Sandbox::new();
     let long = format!("{0}/{0}é", "n".repeat(90));
@@ -11,6 +13,12 @@ fn sample() -> Sandbox {
         "bundle/big",
         (0..400_000u64).map(|n| format!("{}\n", n * 7919 % 100_003)).collect::<String>(),
     );
+    sandbox.write(
+        "bundle/packed",
+        Vec::from_iter((0..9000u32).flat_map(|n| Sha256::digest(n.to_le_bytes()))),
+    );
+    sandbox.write("bundle/none", "");
+    sandbox.write("bundle/one block", vec![7; 1 << 20]);
     sandbox.script("bundle/bin/run", "true");
     sandbox.sh(&format!(
         "mkdir bundle/.empty; ln -s './bin//run' bundle/link; ln -s '{long}' bundle/far"
@@ -39,7 +47,7 @@ fn the_bytes_depend_on_the_content_alone() {
     // Fails on a CPU, or after an upgrade, with which the compressor writes other bytes.
     assert_eq!(
         sandbox.sha256("a.tar.gz"),
-        "31df33959f663c2fde65d2935a96d09e43c4f5af99a594443c2ca1155ff5a4bd"
+        "351c37a00f69f5b84e3b7a7e4b317ac431ede9ab993b15b2a5980266426d25f7"
     );
 }
 
@@ -64,6 +72,7 @@ fn other_tools_unpack_the_same_tree() {
             test \"$(ls -A)\" = bundle; test -x bundle/link; diff -r --no-dereference bundle ../bundle"
         ));
     }
+    sandbox.sh("gzip -t out/a.tar.gz; python3 -m zipfile -t out/a.zip | grep -v Done && exit 1; unzip -tq out/a.zip");
     let first = sandbox.sh("TZ=UTC tar -tvf out/a.tar.gz | head -n 1 | tr -s ' '");
     assert_eq!(first, "drwxr-xr-x root/root 0 2000-01-01 00:00 bundle/");
 }
