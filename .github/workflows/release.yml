@@ -4,7 +4,7 @@ on:
   workflow_dispatch:
     inputs:
       recipe:
-        description: The recipe to release
+        description: The recipes to release, with spaces between
         required: true
       pins:
         description: The pin set
@@ -31,7 +31,7 @@ defaults:
     shell: bash
 
 env:
-  RECIPE: ${{ inputs.recipe }}
+  RECIPES: ${{ inputs.recipe }}
   PINS: ${{ inputs.pins }}
   PARTIAL: ${{ inputs.allow-partial && '--allow-partial' || '' }}
 
@@ -41,6 +41,7 @@ jobs:
     container: rust:1.95-bookworm
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
+      device-matrix: ${{ steps.plan.outputs.device-matrix }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -53,52 +54,96 @@ jobs:
       - id: plan
         run: |
           tar -xf tool/crossdock-linux-amd64.tar.gz
-          matrix=$(crossdock/crossdock plan "$RECIPE" --pins "$PINS" --matrix)
-          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+          read -ra recipes <<<"$RECIPES"
+          for name in matrix device-matrix; do
+            rows=$(crossdock/crossdock plan "${recipes[@]}" --pins "$PINS" "--$name")
+            echo "$name=$rows" >>"$GITHUB_OUTPUT"
+          done
       - uses: actions/upload-artifact@v7
         with:
           name: tool
           path: tool
 
-  build:
+  # Each ISA is compiled once, here, for every archive that holds it.
+  device-code:
     needs: plan
+    if: ${{ fromJSON(needs.plan.outputs.device-matrix).include[0] != null }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.device-matrix) }}
+    name: ${{ matrix.job }}
+    runs-on: ${{ matrix.runner }}
+    container: &container
+      # With no image, the job runs on the runner itself.
+      image: ${{ matrix.host == 'linux' && 'debian:12' || '' }}
+      options: ${{ matrix.image == 'rocm' && '--privileged' || '--init' }}
+      volumes:
+        - /usr/local/lib/android:/spare/android
+        - /usr/share/dotnet:/spare/dotnet
+    steps:
+      - &checkout
+        uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - &tool
+        uses: actions/download-artifact@v8
+        with:
+          name: tool
+          path: tool
+      - &prepare
+        name: Prepare the machine
+        env:
+          IMAGE: ${{ matrix.image }}
+        run: scripts/prepare-runner "$IMAGE"
+      - uses: actions/cache@v5
+        with:
+          path: device-code
+          key: ${{ matrix.job }}
+      - env:
+          RECIPE: ${{ matrix.recipe }}
+          TARGET_OS: ${{ matrix.os }}
+          ROCM: ${{ matrix.rocm }}
+          ISA: ${{ matrix.isa }}
+        run: >-
+          crossdock/crossdock compile "$RECIPE" --pins "$PINS" --os "$TARGET_OS" --rocm "$ROCM" --gpu "$ISA"
+          --device-code device-code
+      - uses: actions/upload-artifact@v7
+        with:
+          name: ${{ matrix.job }}
+          path: device-code
+
+  build:
+    needs: [plan, device-code]
+    # A job compiles for itself whatever device code it lacks.
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     name: ${{ matrix.job }}
     runs-on: ${{ matrix.runner }}
-    container:
-      image: debian:12
-      options: ${{ matrix.image == 'rocm' && '--privileged' || '--init' }}
-      volumes:
-        - /usr/local/lib/android:/spare/android
-        - /usr/share/dotnet:/spare/dotnet
-    env:
-      JOB: ${{ matrix.job }}
-      IMAGE: ${{ matrix.image }}
-      CCACHE_DIR: ccache
-      CCACHE_MAXSIZE: 1G
-      CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
+    container: *container
     steps:
-      - uses: actions/checkout@v6
-        with:
-          persist-credentials: false
-      - name: Prepare the machine
-        run: |
-          if [ "$RUNNER_ENVIRONMENT" = github-hosted ]; then find /spare -mindepth 2 -delete; fi
-          apt-get update && xargs apt-get install -y --no-install-recommends <"containers/$IMAGE.packages"
+      - *checkout
+      - *tool
+      - *prepare
       - uses: actions/download-artifact@v8
+        if: ${{ matrix.device-code }}
         with:
-          name: tool
-          path: tool
+          pattern: ${{ matrix.device-code }}
+          path: device-code
+          merge-multiple: true
       - uses: actions/cache@v5
         with:
           path: ccache
           key: ccache-${{ matrix.job }}-${{ github.run_id }}
           restore-keys: ccache-${{ matrix.job }}-
-      - run: |
-          tar -xf tool/crossdock-linux-amd64.tar.gz
-          crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB"
+      - env:
+          RECIPE: ${{ matrix.recipe }}
+          JOB: ${{ matrix.job }}
+          CCACHE_DIR: ccache
+          CCACHE_MAXSIZE: 1G
+          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
+        run: crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code device-code
       # A release folder holds archives and reports only, so it has no mode or link to lose.
       - uses: actions/upload-artifact@v7
         with:

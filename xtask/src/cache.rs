@@ -16,11 +16,14 @@ pub enum Shelf {
     Git,
     Roots,
     Builds,
+    DeviceCode,
     Jobs,
 }
 
 pub struct Cache {
     root: Utf8PathBuf,
+    /// Holds the shelves of what is made here, as opposed to fetched.
+    work: Utf8PathBuf,
 }
 
 impl Cache {
@@ -41,7 +44,24 @@ impl Cache {
 
     pub fn at(root: Utf8PathBuf) -> Self {
         // Versioned, so that a later layout never misreads this one.
-        Self { root: root.join("v1") }
+        let root = root.join("v1");
+        Self { work: root.clone(), root }
+    }
+
+    /// Shares only what was fetched with the cache that it came from.
+    pub fn working_in(self, work: Utf8PathBuf) -> Self {
+        Self { work, ..self }
+    }
+
+    pub fn shelf(&self, shelf: Shelf) -> Utf8PathBuf {
+        match shelf {
+            Shelf::Downloads => self.root.join("downloads"),
+            Shelf::Git => self.root.join("git"),
+            Shelf::Roots => self.root.join("roots"),
+            Shelf::Builds => self.work.join("builds"),
+            Shelf::DeviceCode => self.work.join("device-code"),
+            Shelf::Jobs => self.work.join("jobs"),
+        }
     }
 
     pub fn root(&self) -> &Utf8Path {
@@ -50,7 +70,7 @@ impl Cache {
 
     /// Takes an entry for this process alone, waiting for whoever has it.
     pub fn lock(&self, shelf: Shelf, name: &str) -> Result<Entry> {
-        let shelf = self.root.join(format!("{shelf:?}").to_lowercase());
+        let shelf = self.shelf(shelf);
         fs::create_dir_all(&shelf)?;
         let lock = lock(&shelf.join(format!("{name}.lock")), name)?;
         let folder = shelf.join(name);

@@ -32,6 +32,7 @@ mod client;
 // What drives the stages.
 mod lock;
 mod pipeline;
+mod repro;
 
 // Foundations, which import no stage.
 mod archive;

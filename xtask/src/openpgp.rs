@@ -60,6 +60,10 @@ impl Key {
         Ok(key)
     }
 
+    pub fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
     /// Writes `<file>.asc`, and returns that path.
     pub fn sign_file(&self, file: &Utf8Path) -> Result<Utf8PathBuf> {
         let signature = Utf8PathBuf::from(format!("{file}.asc"));

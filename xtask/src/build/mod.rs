@@ -1,32 +1,26 @@
-//! Configures and compiles a job, in a build tree that later runs resume.
-//!
-//! A tree holds `source/`, `build/` and a link to the sysroot. Those names are the same in every
-//! tree, so ccache's entries serve other pins and other machines too.
+//! Compiles a job with CMake, or installs its Python packages.
 
 pub mod child;
+mod cmake;
 mod environment;
+pub mod hip;
+mod log;
 mod output;
 mod python;
 mod settings;
 
-use std::io::Write;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use fs_err as fs;
 use jiff::Timestamp;
 
-use self::output::{Event, Transcript};
-use crate::cache::{Cache, Entry, Shelf};
+use crate::cache::{Cache, Entry};
 use crate::error::{Error, Result};
-use crate::exec::{self, Command, Running};
+use crate::files;
 use crate::plan::{Job, Release};
 use crate::recipe::Folder;
 use crate::source::Source;
 use crate::toolchain::Toolchain;
-use crate::types::Sha256;
-use crate::ui::{self, Progress};
-use crate::{files, platform};
 
 /// A finished build. No other run touches its tree until this is dropped.
 pub struct Built {
@@ -35,6 +29,8 @@ pub struct Built {
     pub binaries: Utf8PathBuf,
     /// The date of the source, which every packed file gets.
     pub date: Timestamp,
+    /// Spent in CMake and ninja, or in uv.
+    pub compile_time: Duration,
     _tree: Entry,
 }
 
@@ -46,17 +42,26 @@ pub struct Inputs<'a> {
     pub recipes: &'a Folder,
     pub toolchain: &'a Toolchain,
     pub cache: &'a Cache,
+    /// Where compiled device code is kept, if not in the cache.
+    pub device_code: Option<&'a Utf8Path>,
     /// How many compilers run at once.
     pub parallel: usize,
 }
 
 pub fn build(inputs: &Inputs) -> Result<Built> {
-    let Some(python) = &inputs.job.python else { return with_cmake(inputs) };
+    let Some(python) = &inputs.job.python else {
+        return cmake::build(inputs, &inputs.job.bundle.programs);
+    };
     let lock = inputs.recipes.wheel_lock(&python.lock)?;
     let lock = lock.ok_or_else(|| {
         Error::cannot_run(format!("{} is gone", python.lock)).help("run `lock --resolve`")
     })?;
     python::install(inputs, python, &lock)
+}
+
+/// Compiles the job's device code into the store, and little else.
+pub fn device_code(inputs: &Inputs) -> Result<()> {
+    cmake::build(inputs, &inputs.job.device_targets).map(drop)
 }
 
 /// Lays the source out in the tree, unless it is there, and returns its date.
@@ -66,96 +71,4 @@ fn extract(source: &Source, tree: &Entry) -> Result<Timestamp> {
     files::read_text(&date_file)?
         .parse()
         .map_err(|error| Error::cannot_run(error).within(&date_file))
-}
-
-fn with_cmake(
-    &Inputs { release, job, source, toolchain, cache, parallel, .. }: &Inputs,
-) -> Result<Built> {
-    let pinned = &release.source;
-    // The ISAs are not in it, so that all families share one tree and its host code.
-    let key = Sha256::key(&(
-        pinned.commit,
-        &pinned.from,
-        &pinned.patches,
-        &job.cmake,
-        &toolchain.versions,
-    ));
-    let entry =
-        cache.lock(Shelf::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
-    let tree = entry.path();
-
-    let date = extract(source.expect("a CMake job builds its source"), &entry)?;
-    if let Some(sysroot) = &toolchain.sysroot {
-        files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
-    }
-
-    ui::step("Building", format!("{} {}", job.id, release.tag));
-    let request = settings::request(job, toolchain, tree)?;
-    let environment = environment::clean(toolchain, tree, cache, parallel)?;
-    let compiler_cache = Utf8PathBuf::from(&environment["CCACHE_DIR"]);
-    fs::create_dir_all(&compiler_cache)?;
-    let tool = exec::own_executable()?;
-    let seen = if toolchain.is_in_root() { Utf8Path::new("/run/crossdock") } else { &tool };
-    let command = Command::new(seen).arg(child::COMMAND).only_env(environment).folder(tree);
-    let command = toolchain
-        .enter(command, &[(tree, tree), (&compiler_cache, &compiler_cache), (&tool, seen)])?;
-    run(command, request, job, tree)?;
-    Ok(Built {
-        source: tree.join("source"),
-        binaries: tree.join(settings::BINARIES),
-        date,
-        _tree: entry,
-    })
-}
-
-fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path) -> Result<()> {
-    // CMake reports an unused option only the first time that it sees it. So its cache is trusted
-    // only with this stamp, which says that those very settings were configured and all were used.
-    let stamp = tree.join("configured");
-    let settings = files::to_json(&request.defines);
-    request.configure = !(tree.join("build/build.ninja").exists()
-        && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
-    if request.configure {
-        files::remove(&stamp)?;
-        files::remove(&tree.join("build/CMakeCache.txt"))?;
-    }
-    let request_file = tree.join("request.json");
-    files::write(&request_file, files::to_json(&request))?;
-
-    let log_path = tree.join("build.log");
-    let mut log = fs::File::create(&log_path)?;
-    let mut transcript = Transcript::default();
-    let mut progress = Progress::new("Compiling");
-    let running = command.arg(request_file).start()?;
-    for line in running.lines() {
-        writeln!(log, "{line}")?;
-        match transcript.read(&line) {
-            Some(Event::Step { done, total, what }) => progress.set(done, total, what),
-            Some(Event::Configured { mut unused }) => {
-                unused.retain(|name| job.cmake.keys().any(|option| **option == *name));
-                if !unused.is_empty() {
-                    return Err(Error::cannot_run(format!("{}: CMake did not use these options: {}", job.id, unused.join(", ")))
-                        .help("they are misspelt, or this version of the source lacks them; one that only some versions have belongs in the pin"));
-                }
-                files::write(&stamp, &settings)?;
-            }
-            None => {}
-        }
-    }
-    verdict(running, &transcript, job, &log_path)
-}
-
-fn verdict(
-    running: Running,
-    transcript: &Transcript,
-    job: &Job,
-    log_path: &Utf8Path,
-) -> Result<()> {
-    match running.finish(Duration::MAX)?.failure() {
-        None => Ok(()),
-        Some(_) => {
-            Err(Error::fault(format!("the build of {} failed{}", job.id, transcript.first_error()))
-                .help(format!("the whole log is {log_path}")))
-        }
-    }
 }

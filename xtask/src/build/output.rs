@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::hip;
+
 /// Lines kept from the first error on, and from the end when no error is recognised.
 const EXCERPT: usize = 10;
 /// A compiler's command line can fill a screen.
@@ -15,6 +17,8 @@ const ERROR_MARKS: [&str; 5] =
 pub enum Event<'a> {
     Step { done: u64, total: u64, what: &'a str },
     Configured { unused: Vec<String> },
+    DeviceCodeCompiled,
+    DeviceCodeReused,
 }
 
 #[derive(Default)]
@@ -28,6 +32,12 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn read<'a>(&mut self, line: &'a str) -> Option<Event<'a>> {
+        if line.starts_with(hip::COMPILED) {
+            return Some(Event::DeviceCodeCompiled);
+        }
+        if line.starts_with(hip::REUSED) {
+            return Some(Event::DeviceCodeReused);
+        }
         let step = step(line);
         self.remember(line, step.is_some());
         if line.contains("Manually-specified variables were not used by the project") {

@@ -1,14 +1,11 @@
 //! Installs a job's locked wheels straight into its interpreter, with no virtual environment, and
 //! builds the pinned source against them.
 
-use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use fs_err as fs;
 
-use super::output::Transcript;
-use super::{Built, Inputs, environment};
+use super::{Built, Inputs, environment, log};
 use crate::cache::Shelf;
 use crate::error::{Error, Result};
 use crate::plan::PythonJob;
@@ -25,6 +22,7 @@ pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Bui
     let entry = cache.lock(Shelf::Builds, &format!("{}-{key}", inputs.job.id))?;
     let (tree, uv) = (entry.path(), Uv::prepare(job, cache)?);
     let program = format!("bin/{}", job.pin.versioned_name());
+    let started = Instant::now();
     let prefix = entry.once("prefix", |prefix| {
         python::unpack(&job.pin, prefix, cache)?;
         ui::step("Installing", format!("{} wheels of {}", lock.bundled.len(), job.lock));
@@ -50,7 +48,13 @@ pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Bui
             uv.install_file(&python, &wheels.join(name))?;
         }
     }
-    Ok(Built { source: tree.join("source"), binaries: prefix, date, _tree: entry })
+    Ok(Built {
+        source: tree.join("source"),
+        binaries: prefix,
+        date,
+        compile_time: started.elapsed(),
+        _tree: entry,
+    })
 }
 
 /// An environment that sees the bundle's packages, and has the build's own beside them.
@@ -108,16 +112,6 @@ fn build_wheel(
         "--python",
         tools.join("bin/python").as_str(),
     ]);
-    let running = command
-        .args(["--out-dir", out.as_str(), source.as_str()])
-        .only_env(environment)
-        .folder(tree)
-        .start()?;
-    let log_path = tree.join("build.log");
-    let (mut log, mut transcript) = (fs::File::create(&log_path)?, Transcript::default());
-    for line in running.lines() {
-        writeln!(log, "{line}")?;
-        transcript.read(&line);
-    }
-    super::verdict(running, &transcript, inputs.job, &log_path)
+    let command = command.args(["--out-dir", out.as_str(), source.as_str()]);
+    log::follow(&command.only_env(environment).folder(tree), inputs.job, tree, |_| Ok(()))
 }

@@ -9,11 +9,18 @@ use crate::error::Result;
 use crate::files;
 use crate::plan::Job;
 use crate::toolchain::Toolchain;
+use crate::types::Name;
 
 /// Where in a build tree the programs and shared libraries land.
 pub const BINARIES: &str = "build/bin";
 
-pub fn request(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> Result<Request> {
+pub fn request(
+    job: &Job,
+    toolchain: &Toolchain,
+    tree: &Utf8Path,
+    targets: &[Name],
+    hip_launcher: &[&str],
+) -> Result<Request> {
     let toolchain_file = tree.join("toolchain.cmake");
     let text = toolchain_text(toolchain, tree);
     // A newer file would make ninja configure again.
@@ -50,7 +57,7 @@ pub fn request(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> Result<Requ
         let root = sdk.seen(&sdk.root).into_string();
         let for_hip = [
             ("CMAKE_HIP_COMPILER", sdk.llvm_tool("clang++").into_string()),
-            ("CMAKE_HIP_COMPILER_LAUNCHER", launcher.to_owned()),
+            ("CMAKE_HIP_COMPILER_LAUNCHER", hip_launcher.join(";")),
             // Else CMake asks whichever hipconfig and rocm_agent_enumerator are on PATH.
             ("CMAKE_HIP_COMPILER_ROCM_ROOT", root.clone()),
             ("CMAKE_HIP_PLATFORM", "amd".to_owned()),
@@ -66,7 +73,7 @@ pub fn request(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> Result<Requ
         tree: tree.to_owned(),
         arch: toolchain.arch,
         defines,
-        targets: job.bundle.programs.clone(),
+        targets: targets.to_vec(),
         configure: true,
     })
 }
@@ -90,7 +97,12 @@ fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
     // Keeps the tree's place out of `__FILE__`. ccache hands the compiler relative paths, so both
     // forms must give the same name.
     let prefixes = [format!("{tree}/source/"), "../source/".to_owned(), format!("{tree}/build/")];
-    let maps = prefixes.map(|prefix| quoted(&format!("-ffile-prefix-map={prefix}=")));
+    let sdk = toolchain.sdk.iter().filter_map(|sdk| Some(format!("{}/", sdk.movable_root()?)));
+    let maps = prefixes
+        .into_iter()
+        .chain(sdk)
+        .map(|prefix| quoted(&format!("-ffile-prefix-map={prefix}=")));
+    let maps = Vec::from_iter(maps);
     lines.push(format!("add_compile_options({})\n", maps.join(" ")));
     lines.join("\n")
 }

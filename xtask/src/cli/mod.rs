@@ -2,6 +2,7 @@
 
 mod apt;
 mod audit;
+mod compile;
 mod doctor;
 mod install;
 mod lock;
@@ -11,6 +12,7 @@ mod pack;
 mod plan;
 mod publish;
 mod release;
+mod repro;
 mod resolve;
 mod schema;
 mod smoke;
@@ -49,6 +51,8 @@ enum Command {
     Plan(plan::Args),
     Doctor(doctor::Args),
     Lock(lock::Args),
+    Compile(compile::Args),
+    Repro(repro::Args),
     Audit(audit::Args),
     Smoke(smoke::Args),
     Pack(pack::Args),
@@ -65,6 +69,12 @@ enum Command {
     RunCmake {
         request: Utf8PathBuf,
     },
+    #[command(name = build::hip::COMMAND, hide = true)]
+    RunHipCompiler {
+        settings: Utf8PathBuf,
+        #[arg(last = true, required = true)]
+        words: Vec<String>,
+    },
 }
 
 /// Runs the command that the process was started with.
@@ -79,7 +89,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    if !matches!(cli.command, Command::RunCmake { .. }) {
+    if !matches!(cli.command, Command::RunCmake { .. } | Command::RunHipCompiler { .. }) {
         interrupt::install_handler();
     }
     if let Some(jobs) = cli.jobs {
@@ -93,6 +103,8 @@ fn run(cli: Cli) -> Result<()> {
         Command::Plan(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Lock(args) => args.run(),
+        Command::Compile(args) => args.run(),
+        Command::Repro(args) => args.run(),
         Command::Audit(args) => args.run(),
         Command::Smoke(args) => args.run(),
         Command::Pack(args) => args.run(),
@@ -106,6 +118,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Apt(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::RunCmake { request } => build::child::run(&request),
+        Command::RunHipCompiler { settings, words } => build::hip::run(&settings, words),
     }
 }
 

@@ -64,6 +64,26 @@ impl Selection {
         self.plan_as(names, None)
     }
 
+    /// The options that make another run of the tool select the same.
+    pub fn arguments(&self) -> Vec<String> {
+        fn option(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
+            value.map(|value| format!("--{name}={value}"))
+        }
+        let single = [
+            option("recipes", self.pins.recipes.folder.as_ref()),
+            option("pins", Some(&self.pins.name)),
+            option("only", self.only.as_ref()),
+            option("os", self.os),
+            option("rocm", self.rocm.as_ref()),
+            option("rocm-path", self.rocm_path.as_ref()),
+        ];
+        single
+            .into_iter()
+            .chain(self.gpus.iter().map(|gpu| option("gpu", Some(gpu))))
+            .flatten()
+            .collect()
+    }
+
     pub fn plan_as(&self, names: Vec<String>, tag: Option<Name>) -> Result<Planned> {
         let recipes = self.pins.recipes.folder()?;
         let policy = recipes.policy()?;

@@ -1,8 +1,6 @@
-use serde_json::json;
-
 use super::options::Selection;
 use crate::error::Result;
-use crate::plan::{Plan, Release};
+use crate::plan::Release;
 use crate::ui;
 
 /// Show what would be built, without the network
@@ -23,6 +21,9 @@ pub struct Args {
     /// Print the jobs as a GitHub Actions matrix, on one line
     #[arg(long, conflicts_with = "json")]
     matrix: bool,
+    /// Print a matrix with a row for each ISA, for `compile`
+    #[arg(long, conflicts_with_all = ["json", "matrix"])]
+    device_matrix: bool,
 }
 
 impl Args {
@@ -31,19 +32,14 @@ impl Args {
         if self.json {
             ui::json(&plan);
         } else if self.matrix {
-            ui::out(matrix(&plan));
+            ui::out(plan.matrix());
+        } else if self.device_matrix {
+            ui::out(plan.device_matrix());
         } else {
             plan.releases.iter().for_each(describe);
         }
         Ok(())
     }
-}
-
-fn matrix(plan: &Plan) -> serde_json::Value {
-    let rows = plan.releases.iter().flat_map(|release| {
-        release.jobs.iter().map(|job| json!({ "job": job.id, "recipe": release.recipe, "tag": release.tag, "target": job.target, "runner": job.runner, "image": job.image().to_string() }))
-    });
-    json!({ "include": rows.collect::<Vec<_>>() })
 }
 
 fn describe(release: &Release) {

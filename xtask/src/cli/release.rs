@@ -6,7 +6,7 @@ use serde_json::json;
 use super::options::{Planned, Selection, Signing};
 use crate::cache::Cache;
 use crate::error::Result;
-use crate::pipeline::{Pipeline, needs};
+use crate::pipeline::{Pipeline, Timings, needs};
 use crate::toolchain::host;
 use crate::types::Size;
 use crate::{release, ui};
@@ -22,6 +22,12 @@ pub struct Args {
     /// Releases go to DIR/<recipe>/<tag>/
     #[arg(long, value_name = "DIR", default_value = "dist")]
     out: Utf8PathBuf,
+    /// Take compiled device code from this folder, and add to it [default: the cache]
+    #[arg(long, value_name = "DIR")]
+    device_code: Option<Utf8PathBuf>,
+    /// For `repro`: build here, and reuse nothing that was built before
+    #[arg(long, hide = true)]
+    work: Option<Utf8PathBuf>,
     /// Install missing tools with apt, through sudo unless you are root
     #[arg(long)]
     install_tools: bool,
@@ -45,18 +51,21 @@ impl Args {
         // An output folder that cannot be written must not wait for the end of a long build.
         drop(crate::files::Scratch::new_in(&self.out)?);
 
+        let cache = self.work.into_iter().fold(Cache::from_env()?, Cache::working_in);
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,
             key: key.as_ref(),
-            cache: &Cache::from_env()?,
+            cache: &cache,
             rocm_path: self.selection.rocm_path.as_deref(),
-            parallel: rayon::current_num_threads(),
+            device_code: self.device_code.as_deref(),
         };
         let mut sealed = Vec::new();
         for planned in &plan.releases {
             let (started, folder) = (Instant::now(), planned.folder_in(&self.out));
-            let manifest = pipeline.release(planned, &folder)?;
+            let mut timings = Timings::default();
+            let manifest = pipeline.release(planned, &folder, &mut timings)?;
+            timings.add("total", started.elapsed());
             for asset in &manifest.assets {
                 ui::step("Sealed", format!("{} ({})", asset.file.name, Size(asset.file.size)));
             }
@@ -75,7 +84,7 @@ impl Args {
             if !self.json {
                 ui::out(&folder);
             }
-            sealed.push(json!({ "recipe": manifest.recipe, "tag": manifest.tag, "path": folder, "assets": manifest.assets }));
+            sealed.push(json!({ "recipe": manifest.recipe, "tag": manifest.tag, "path": folder, "assets": manifest.assets, "seconds": timings }));
         }
         if self.json {
             ui::json(&json!({ "releases": sealed }));

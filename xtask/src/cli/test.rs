@@ -13,6 +13,9 @@ const TOOLS: &[&str] = &[
     "bsdtar",
     "bwrap",
     "ccache",
+    "clang++-14",
+    "clang-offload-bundler-14",
+    "lld-link-14",
     "cmake",
     "curl",
     "dpkg-shlibdeps",
@@ -36,8 +39,7 @@ const TOOLS: &[&str] = &[
     "zip",
 ];
 
-const HEAVY_TOOLS: &[&str] =
-    &["arch-test", "buildah", "clang-14", "make", "openssl", "qemu-aarch64-static"];
+const HEAVY_TOOLS: &[&str] = &["arch-test", "buildah", "make", "openssl", "qemu-aarch64-static"];
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";

@@ -189,6 +189,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn exit_code(&self) -> Option<i32> {
+        self.status?.code()
+    }
+
     /// How it failed, with the last of its output.
     pub fn failure(&self) -> Option<String> {
         let how = match self.status {

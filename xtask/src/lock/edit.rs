@@ -85,9 +85,7 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache
         })?;
         ui::step("Resolved", format!("python: {digest}"));
     }
-    for (release, job) in
-        plan.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job)))
-    {
+    for (release, job) in plan.jobs() {
         if let Some(Rocm { pin, from: SdkSource::Therock { url, key, sha256: None }, .. }) =
             &job.toolchain.rocm
             && done.insert((pin, key))

@@ -20,7 +20,7 @@ const RECORD: &str = "result.json";
 pub struct Slot {
     folder: Utf8PathBuf,
     /// Stands for everything that the result depends on, this very tool included.
-    key: String,
+    pub key: String,
     _entry: Entry,
 }
 

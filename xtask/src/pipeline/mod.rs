@@ -3,14 +3,18 @@
 mod finished;
 pub mod needs;
 mod qualify;
+mod timings;
+mod untouched;
 
 use camino::Utf8Path;
 
 use self::finished::Slot;
+pub use self::timings::Timings;
+use self::untouched::Untouched;
 use crate::cache::Cache;
 use crate::error::Result;
 use crate::files::Scratch;
-use crate::manifest::Manifest;
+use crate::manifest::{AssetKind, Manifest};
 use crate::openpgp::Key;
 use crate::plan::{Job, Release};
 use crate::recipe::{Folder, Policy};
@@ -26,67 +30,83 @@ pub struct Pipeline<'a> {
     pub cache: &'a Cache,
     pub key: Option<&'a Key>,
     pub rocm_path: Option<&'a Utf8Path>,
-    /// How many compilers run at once.
-    pub parallel: usize,
+    /// Where compiled device code is kept, if not in the cache.
+    pub device_code: Option<&'a Utf8Path>,
 }
 
 impl Pipeline<'_> {
-    pub fn release(&self, release: &Release, folder: &Utf8Path) -> Result<Manifest> {
+    pub fn release(
+        &self,
+        release: &Release,
+        folder: &Utf8Path,
+        timings: &mut Timings,
+    ) -> Result<Manifest> {
         // All that can fail in seconds does so before the first long build. The slots stay locked
         // until their assets are in the folder.
         let mut prepared = Vec::new();
         for job in &release.jobs {
-            let toolchain = Toolchain::prepare(job, self.rocm_path, self.policy, self.cache)?;
+            let toolchain = timings.time("toolchain", || self.toolchain(job))?;
             let slot = Slot::lock(self.cache, release, job, &toolchain, self.policy)?;
-            let earlier = slot.earlier_result();
-            if let Some(sdk) = toolchain.sdk.as_ref().filter(|_| earlier.is_none()) {
-                ui::step(
-                    "Probing",
-                    format!("ROCm {} (LLVM {}) for {}", sdk.version, sdk.llvm_major, job.target),
-                );
-                sdk.probe(&job.isas, self.policy, self.cache.root())?;
-            }
-            prepared.push((job, toolchain, slot, earlier));
+            prepared.push((job, toolchain, slot));
+        }
+        let keys = Vec::from_iter(prepared.iter().map(|(_, _, slot)| &slot.key));
+        let untouched =
+            Untouched::lock(self.cache, folder, &(release, keys, self.key.map(Key::fingerprint)))?;
+        if let Some(manifest) = untouched.manifest() {
+            ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
+            return Ok(manifest);
         }
 
+        let earlier = Vec::from_iter(prepared.iter().map(|(_, _, slot)| slot.earlier_result()));
+        for ((job, toolchain, _), _) in
+            prepared.iter().zip(&earlier).filter(|(_, result)| result.is_none())
+        {
+            self.probe(job, toolchain)?;
+        }
         let (mut source, mut results) = (None, Vec::new());
-        for (job, toolchain, slot, earlier) in &mut prepared {
-            if let Some(result) = earlier.take() {
+        for ((job, toolchain, slot), earlier) in prepared.iter().zip(earlier) {
+            if let Some(result) = earlier {
                 ui::step("Fresh", format!("{} {}", job.id, release.tag));
                 results.push(result);
                 continue;
             }
             if source.is_none() && job.builds_source() {
-                source = Some(source::fetch(release, self.recipes, self.cache)?);
+                source = Some(
+                    timings.time("fetch", || source::fetch(release, self.recipes, self.cache))?,
+                );
             }
-            results.push(slot.fill(|out| self.job(release, job, source.as_ref(), toolchain, out))?);
+            let inputs = self.inputs(release, job, source.as_ref(), toolchain);
+            results.push(slot.fill(|out| self.job(&inputs, out, timings))?);
         }
-        release::seal(release, &results, folder, self.key)
+        let manifest =
+            timings.time("seal", || release::seal(release, &results, folder, self.key))?;
+        untouched.remember()?;
+        Ok(manifest)
+    }
+
+    pub fn compile_device_code(&self, release: &Release, job: &Job) -> Result<()> {
+        let toolchain = self.toolchain(job)?;
+        self.probe(job, &toolchain)?;
+        let source = source::fetch(release, self.recipes, self.cache)?;
+        build::device_code(&self.inputs(release, job, Some(&source), &toolchain))
     }
 
     fn job(
         &self,
-        release: &Release,
-        job: &Job,
-        source: Option<&Source>,
-        toolchain: &Toolchain,
+        inputs: &build::Inputs,
         out: &Utf8Path,
+        timings: &mut Timings,
     ) -> Result<JobResult> {
+        let &build::Inputs { release, job, toolchain, .. } = inputs;
         needs::require_disk(job, self.cache)?;
         let staging = Scratch::beside(out)?;
-        let mut around = Surroundings::prepare(job, toolchain.sdk.as_ref(), self.cache)?;
-        let Self { recipes, cache, parallel, .. } = *self;
-        let built = build::build(&build::Inputs {
-            release,
-            job,
-            source,
-            recipes,
-            toolchain,
-            cache,
-            parallel,
+        let mut around = timings
+            .time("smoke", || Surroundings::prepare(job, toolchain.sdk.as_ref(), self.cache))?;
+        let built = build::build(inputs)?;
+        timings.add("compile", built.compile_time);
+        let bundle = timings.time("bundle", || {
+            bundle::assemble(job, &built, toolchain, self.policy, staging.path())
         })?;
-        let bundle = bundle::assemble(job, &built, toolchain, self.policy, staging.path())?;
-        let assets = package::write(release, job, &bundle, self.policy, out)?;
         around.source = Some(built.source.clone());
         let judge = qualify::Judge {
             job,
@@ -95,9 +115,14 @@ impl Pipeline<'_> {
             around: &around,
             scratch: staging.path(),
         };
-        let reports =
-            assets.iter().map(|asset| judge.qualify(asset, out)).collect::<Result<_>>()?;
-
+        let (mut assets, mut reports) = (Vec::new(), Vec::new());
+        for planned in job.assets() {
+            let stage = if planned.kind == AssetKind::Deb { "deb" } else { "archive" };
+            let asset = timings
+                .time(stage, || package::write(release, job, planned, &bundle, self.policy, out))?;
+            reports.push(judge.qualify(&asset, out, timings)?);
+            assets.push(asset);
+        }
         let mut tools = toolchain.all_versions();
         tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let components = bundle.components;
@@ -109,5 +134,30 @@ impl Pipeline<'_> {
             tools,
             components,
         })
+    }
+
+    fn toolchain(&self, job: &Job) -> Result<Toolchain> {
+        Toolchain::prepare(job, self.rocm_path, self.policy, self.cache)
+    }
+
+    fn probe(&self, job: &Job, toolchain: &Toolchain) -> Result<()> {
+        let Some(sdk) = &toolchain.sdk else { return Ok(()) };
+        ui::step(
+            "Probing",
+            format!("ROCm {} (LLVM {}) for {}", sdk.version, sdk.llvm_major, job.target),
+        );
+        sdk.probe(&job.isas, self.policy, self.cache.root())
+    }
+
+    fn inputs<'a>(
+        &'a self,
+        release: &'a Release,
+        job: &'a Job,
+        source: Option<&'a Source>,
+        toolchain: &'a Toolchain,
+    ) -> build::Inputs<'a> {
+        let Self { recipes, cache, device_code, .. } = *self;
+        let parallel = rayon::current_num_threads();
+        build::Inputs { release, job, source, recipes, toolchain, cache, device_code, parallel }
     }
 }

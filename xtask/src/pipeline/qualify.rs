@@ -2,6 +2,7 @@
 
 use camino::Utf8Path;
 
+use super::Timings;
 use crate::audit::{self, Claims};
 use crate::bundle::HostNeeds;
 use crate::error::Result;
@@ -21,10 +22,16 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     /// A package holds the archive's programs, so only the archive is run.
-    pub fn qualify(&self, asset: &Asset, folder: &Utf8Path) -> Result<AssetReport> {
+    pub fn qualify(
+        &self,
+        asset: &Asset,
+        folder: &Utf8Path,
+        timings: &mut Timings,
+    ) -> Result<AssetReport> {
         let (name, path) = (&asset.file.name, folder.join(&**asset.entry_point()));
         ui::step("Auditing", name);
-        let audit = audit::audit(&path, &self.claims(asset)?, self.policy)?;
+        let claims = self.claims(asset)?;
+        let audit = timings.time("audit", || audit::audit(&path, &claims, self.policy))?;
         audit
             .findings
             .iter()
@@ -42,7 +49,7 @@ impl Judge<'_> {
             );
         }
         let smoke = if asset.kind == AssetKind::Archive {
-            smoke::run(self.job, &path, self.around, self.scratch)?
+            timings.time("smoke", || smoke::run(self.job, &path, self.around, self.scratch))?
         } else {
             Vec::new()
         };

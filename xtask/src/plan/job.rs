@@ -70,6 +70,11 @@ impl Planner<'_> {
                 rocm,
             },
             cmake,
+            device_targets: recipe
+                .rocm
+                .iter()
+                .flat_map(|rocm| rocm.device_targets.clone())
+                .collect(),
             python: python.transpose()?,
             bundle: recipe.bundle.clone(),
             archive: self.archive(values)?,

@@ -3,6 +3,7 @@
 
 mod deb;
 mod job;
+mod matrix;
 mod model;
 mod planner;
 mod python;

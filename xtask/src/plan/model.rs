@@ -86,6 +86,9 @@ pub struct Job {
     pub tools: Vec<Name>,
     pub toolchain: Toolchain,
     pub cmake: BTreeMap<Name, String>,
+    /// The CMake targets that hold its HIP sources.
+    #[serde(default)]
+    pub device_targets: Vec<Name>,
     pub python: Option<PythonJob>,
     pub bundle: Bundle,
     pub archive: Archive,
@@ -170,6 +173,12 @@ pub struct Package {
     pub lintian_overrides: BTreeMap<Name, Line>,
     #[serde(default)]
     pub radxa_suites: Vec<Name>,
+}
+
+impl Plan {
+    pub fn jobs(&self) -> impl Iterator<Item = (&Release, &Job)> {
+        self.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job)))
+    }
 }
 
 impl Release {

@@ -15,6 +15,9 @@ pub struct Rocm {
     /// One archive for each target, with ROCm inside; else one for all, which uses the system's.
     pub bundled: bool,
     pub targets: Vec<Name>,
+    /// The CMake targets that hold its HIP sources, for `compile`.
+    #[serde(default)]
+    pub device_targets: Vec<Name>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -14,9 +14,12 @@ use crate::types::Sha256;
 /// Returns the manifest and every way in which the folder departs from it.
 pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
     let manifest = Manifest::read(folder)?;
-    let listed: Vec<&File> = manifest.files().collect();
+    let mut listed: Vec<&File> = manifest.files().collect();
+    // The largest first, and each to whichever core is free.
+    listed.sort_by_key(|file| std::cmp::Reverse(file.size));
     let mut problems: Vec<String> =
-        listed.par_iter().filter_map(|file| file_problem(folder, file)).collect();
+        listed.iter().par_bridge().filter_map(|file| file_problem(folder, file)).collect();
+    problems.sort();
 
     let mut expected: Sums =
         listed.iter().map(|file| (file.name.to_string(), file.sha256)).collect();

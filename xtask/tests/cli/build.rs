@@ -65,9 +65,14 @@ fn a_rerun_does_only_what_changed() {
     let sums = sandbox.read(&format!("{FOLDER}/SHA256SUMS"));
     sandbox.release().exits(0).says("Fresh").never_says("Building");
 
-    sandbox.write(ARCHIVE, "edited in place");
+    // With its size and its date as they were.
+    sandbox.sh(&format!("touch -r {ARCHIVE} date; printf X | dd conv=notrunc seek=1 bs=99 of={ARCHIVE}; touch -r date {ARCHIVE}"));
     sandbox.release().exits(0).says("Packing").never_says("Compiling");
     assert_eq!(sandbox.read(&format!("{FOLDER}/SHA256SUMS")), sums);
+    sandbox.run(&format!("verify {FOLDER}")).exits(0);
+
+    sandbox.sh(&format!("rm {FOLDER}/sbom.cdx.json"));
+    sandbox.release().exits(0).never_says("Packing");
     sandbox.run(&format!("verify {FOLDER}")).exits(0);
 
     sandbox.edit(RECIPE, "adds digits", "sums digits");

@@ -14,6 +14,7 @@ mod packaging;
 mod plan;
 mod publish;
 mod release;
+mod repro;
 mod rocm;
 mod source;
 mod split;

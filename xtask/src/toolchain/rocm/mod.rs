@@ -94,6 +94,11 @@ impl Sdk {
         inside.map_or_else(|| path.to_owned(), |inside| Utf8Path::new("/").join(inside))
     }
 
+    /// Its root, unless that is the /usr of a Debian root, and so the same on every machine.
+    pub fn movable_root(&self) -> Option<&Utf8Path> {
+        self.jail.is_none().then_some(&self.root)
+    }
+
     /// A program of its LLVM, such as `clang++`.
     pub fn llvm_tool(&self, name: &str) -> Utf8PathBuf {
         self.seen(&self.llvm.join("bin").join(name))

@@ -105,7 +105,7 @@ impl Sdk {
         Ok(())
     }
 
-    pub(super) fn compiler_banner(&self) -> Result<String> {
+    pub fn compiler_banner(&self) -> Result<String> {
         let command =
             Command::new(self.llvm_tool("clang++")).arg("--version").only_env(Environment::new());
         let said = self

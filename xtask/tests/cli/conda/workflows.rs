@@ -55,13 +55,17 @@ fn run_job(sandbox: &Sandbox, github: &GitHub, workflow: &Yaml, name: &str, cont
                 drop(sandbox.sh(&format!("cp -r artifacts/{artifact} job/{path}")))
             }
             Some("actions/download-artifact") => {
-                drop(sandbox.sh(&format!("mkdir job/{path}; cp -r artifacts/{pattern} job/{path}")))
+                let inside = if step["with"]["merge-multiple"].is_badvalue() { "" } else { "/." };
+                sandbox.sh(&format!(
+                    "mkdir job/{path}; bash -c 'cp -r artifacts/{pattern}{inside} job/{path}'"
+                ));
             }
-            Some(other) => assert!(
-                ["actions/cache", "actions/attest-build-provenance"].contains(&other),
-                "{other}"
-            ),
-            None if step["name"].as_str() == Some("Prepare the machine") => {}
+            // It leaves the folder as the last run did.
+            Some("actions/cache") => sandbox.write(&format!("job/{path}/earlier"), ""),
+            Some(other) => assert_eq!(other, "actions/attest-build-provenance"),
+            None if step["name"].as_str() == Some("Prepare the machine") => {
+                drop(sandbox.sh("cd job; [ ! -d tool ] || tar -xf tool/*.gz"))
+            }
             None => {
                 let mut shell = github.serve(sandbox.program("bash"));
                 super::stores::point_gh_at(&mut shell, sandbox, github);
@@ -103,6 +107,7 @@ fn the_release_workflow_ends_in_a_published_release_and_an_apt_repository() {
     let (sandbox, github) = (Sandbox::tiny_rocm(), GitHub::start());
     github.state().is_mutable = true;
     sandbox.edit(RECIPE, "[deb]", "[deb]\npackage = 'tiny-{target}'");
+    sandbox.edit(RECIPE, "bundled = true", "bundled = true, device-targets = ['tiny-hip']");
     sandbox.make_key("ours");
     sandbox.sh(&format!("cp -r '{PACKAGE}/../scripts' ."));
     // The tool is built already.
@@ -137,8 +142,11 @@ fn the_release_workflow_ends_in_a_published_release_and_an_apt_repository() {
         for name in jobs.filter(|name| *name != "on-device") {
             let mut rows = vec![Context::new()];
             if !workflow["jobs"][name]["strategy"].is_badvalue() {
-                let matrix: BTreeMap<String, Vec<Context>> =
-                    serde_json::from_str(&sandbox.read("output")["matrix=".len()..]).unwrap();
+                let output = if name == "build" { "matrix=" } else { "device-matrix=" };
+                let outputs = sandbox.read("output");
+                let line = outputs.lines().find_map(|line| line.strip_prefix(output)).unwrap();
+                let matrix: BTreeMap<String, Vec<Context>> = serde_json::from_str(line).unwrap();
+                assert_eq!(matrix["include"].len(), if name == "build" { 2 } else { 3 });
                 rows.clone_from(&matrix["include"]);
             }
             for row in rows {

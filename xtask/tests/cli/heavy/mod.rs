@@ -1,12 +1,12 @@
 //! Real engines, from the mirror pins. `cargo xtask test --heavy` runs these.
 
 mod debian;
+mod hip;
 mod lemonade;
 mod vllm;
 
 use std::process::Command;
 
-use crate::support::project::PINS;
 use crate::support::{Ran, Sandbox, each};
 
 /// So that a second run takes seconds.
@@ -51,33 +51,4 @@ fn cpu() {
     for recipe in ["whisper-cpu", "llama-cpu"] {
         release(recipe).sh("lintian --fail-on error,warning  dist/*/*/*.deb");
     }
-}
-
-/// Real HIP code, compiled in Debian's ROCm, and run in a root that has none.
-#[test]
-#[ignore = "a real build"]
-fn a_small_hip_project() {
-    let sandbox = Sandbox::tiny_rocm_with(
-        "enable_language(HIP)
-         find_package(rocblas REQUIRED)
-         add_library(tiny-hip MODULE kernel.hip)
-         target_link_libraries(tiny-hip PRIVATE roc::rocblas)
-         add_dependencies(tiny-cli tiny-hip)",
-    );
-    sandbox.write(
-        "upstream/kernel.hip",
-        "#include <hip/hip_runtime.h>\n#include <rocblas/rocblas.h>
-         __global__ void twice(float *x) { x[threadIdx.x] *= 2; }
-         void run(float *x, rocblas_handle *blas) { rocblas_create_handle(blas); twice<<<1, 1>>>(x); }",
-    );
-    sandbox.pin_archive();
-    let mirror = include_str!("../../../../recipes/pins/mirror.toml");
-    sandbox.append(PINS, &mirror[mirror.find("[sdks.engines]").unwrap()..]);
-    let run = |line: &str| Ran::of(with_callers_cache(&mut sandbox.command(line)));
-    run("release tiny --gpu gfx110X --install-tools").exits(1).says("kernels for gfx1103");
-    run("release tiny --gpu gfx1100").exits(0).says("native, in a bare Debian root");
-    let archive = "dist/tiny/v1.0/tiny-v1.0-gfx1100.tar.gz";
-    run(&format!("audit {archive} --gpu gfx1101"))
-        .exits(1)
-        .says("error[gpu-code] bin/libtiny-hip.so");
 }

@@ -1,3 +1,4 @@
 mod bundles;
+mod device_code;
 mod names;
 mod sdks;

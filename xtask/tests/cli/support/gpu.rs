@@ -6,6 +6,13 @@ use rmpv::Value;
 
 use super::Sandbox;
 
+/// HIP source that clang compiles with no SDK, given a FACTOR.
+pub const KERNEL: &str = r#"struct dim3 { unsigned x, y, z; };
+extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, decltype(sizeof 0), void *);
+static __attribute__((device)) float bias = 1;
+__attribute__((global)) void scale(float *x) { x[0] = x[0] * FACTOR + bias++; }
+"#;
+
 /// An AMDGPU ELF header. The numbers are from LLVM's AMDGPU guide.
 pub fn code_object(target: &str) -> Vec<u8> {
     let machine = match target.split(':').next().unwrap() {

@@ -19,7 +19,7 @@ impl Sandbox {
     /// With the SDK in `sdk/`, pinned as installed.
     pub fn tiny_rocm() -> Self {
         let sandbox = Self::tiny_rocm_with(BACKEND);
-        for isas in [&ISAS[..], &ISAS[..1], &ISAS[1..], &ISAS[2..]] {
+        for isas in [&ISAS[..], &ISAS[..1], &ISAS[1..], &ISAS[1..2], &ISAS[2..]] {
             let source = hip_code(isas) + &function("backend", &["gemm"]);
             sandbox.write(&format!("upstream/{}.c", isas.join("+")), source);
         }

@@ -1,0 +1,96 @@
+//! Configures and compiles a CMake project, in a build tree that later runs resume.
+//!
+//! A tree holds `source/`, `build/` and a link to the sysroot. Those names are the same in every
+//! tree, so ccache's entries serve other pins and other machines too.
+
+use std::time::Instant;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+
+use super::{Built, Inputs, child, environment, hip, log, settings};
+use crate::cache::Shelf;
+use crate::error::{Error, Result};
+use crate::exec::{self, Command};
+use crate::plan::Job;
+use crate::types::{Name, Sha256};
+use crate::{files, platform, ui};
+
+pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
+    let &Inputs { release, job, source, toolchain, cache, parallel, .. } = inputs;
+    let pinned = &release.source;
+    // The ISAs are not in it, so that all families share one tree and its host code.
+    let key = Sha256::key(&(
+        pinned.commit,
+        &pinned.from,
+        &pinned.patches,
+        &job.cmake,
+        &toolchain.versions,
+    ));
+    let entry =
+        cache.lock(Shelf::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
+    let tree = entry.path();
+    let date = super::extract(source.expect("a CMake job builds its source"), &entry)?;
+    if let Some(sysroot) = &toolchain.sysroot {
+        files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
+    }
+
+    ui::step("Building", format!("{} {}", job.id, release.tag));
+    let tool = exec::own_executable()?;
+    let seen = if toolchain.is_in_root() { Utf8Path::new("/run/crossdock") } else { &tool };
+    let environment = environment::clean(toolchain, tree, cache, parallel)?;
+    let compiler_cache = Utf8PathBuf::from(&environment["CCACHE_DIR"]);
+    let device_code =
+        inputs.device_code.map_or_else(|| Ok(cache.shelf(Shelf::DeviceCode)), files::absolute)?;
+    [&compiler_cache, &device_code].into_iter().try_for_each(fs::create_dir_all)?;
+    let hip_settings = tree.join("hip.json");
+    if let Some(sdk) = &toolchain.sdk {
+        let settings = hip::Settings {
+            store: device_code.clone(),
+            compiler: format!("{} of ROCm {}", sdk.compiler_banner()?, sdk.version),
+            places: [tree].into_iter().chain(sdk.movable_root()).map(Utf8Path::to_owned).collect(),
+            ccache: toolchain.ccache.clone(),
+        };
+        files::write(&hip_settings, files::to_json(&settings))?;
+    }
+    let hip_launcher = [seen.as_str(), hip::COMMAND, hip_settings.as_str(), "--"];
+    let request = settings::request(job, toolchain, tree, targets, &hip_launcher)?;
+
+    let command = Command::new(seen).arg(child::COMMAND).only_env(environment).folder(tree);
+    let [a, b, c] = [tree, &compiler_cache, &device_code].map(|folder| (folder, folder));
+    let started = Instant::now();
+    run(toolchain.enter(command, &[a, b, c, (&tool, seen)])?, request, job, tree)?;
+    Ok(Built {
+        source: tree.join("source"),
+        binaries: tree.join(settings::BINARIES),
+        date,
+        compile_time: started.elapsed(),
+        _tree: entry,
+    })
+}
+
+fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path) -> Result<()> {
+    // CMake reports an unused option only the first time that it sees it. So its cache is trusted
+    // only with this stamp, which says that those very settings were configured and all were used.
+    let stamp = tree.join("configured");
+    let settings = files::to_json(&request.defines);
+    request.configure = !(tree.join("build/build.ninja").exists()
+        && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
+    if request.configure {
+        files::remove(&stamp)?;
+        files::remove(&tree.join("build/CMakeCache.txt"))?;
+    }
+    let request_file = tree.join("request.json");
+    files::write(&request_file, files::to_json(&request))?;
+    log::follow(&command.arg(request_file), job, tree, |mut unused| {
+        unused.retain(|name| job.cmake.keys().any(|option| **option == *name));
+        if unused.is_empty() {
+            return files::write(&stamp, &settings);
+        }
+        let cause = format!("{}: CMake did not use these options: {}", job.id, unused.join(", "));
+        Err(Error::cannot_run(cause).help(
+            "they are misspelt, or this version of the source lacks them; \
+             one that only some versions have belongs in the pin",
+        ))
+    })
+}

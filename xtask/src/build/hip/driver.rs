@@ -1,0 +1,80 @@
+//! The jobs that clang's driver makes of a command line.
+
+use camino::Utf8Path;
+
+use crate::error::{Error, Result};
+use crate::exec;
+use crate::types::Isa;
+
+/// What a compiler job is told to write. clang takes only one.
+const ACTIONS: [&str; 2] = ["-emit-obj", "-emit-llvm-bc"];
+
+/// A program and its arguments.
+pub struct Step(pub Vec<String>);
+
+/// A job that compiles one source file for one ISA.
+pub struct DeviceJob<'a> {
+    pub step: &'a Step,
+    pub isa: Isa,
+    pub output: &'a Utf8Path,
+}
+
+impl Step {
+    /// In ninja's process group, and with its output.
+    pub fn run(&self) -> Result<()> {
+        match self.expression().run()?.status {
+            status if status.success() => Ok(()),
+            status => Err(Error::fault(format!("{} failed ({status})", self.0[0]))),
+        }
+    }
+
+    /// Their intermediate files lie in `scratch`.
+    pub fn jobs(&self, scratch: &Utf8Path) -> Result<Vec<Self>> {
+        let dry_run = Self([&self.0[..], &["-###".to_owned()]].concat()).expression();
+        let dry_run = ["TMPDIR", "TMP"].iter().fold(dry_run, |run, name| run.env(name, scratch));
+        let output = dry_run.stderr_capture().run()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let jobs = said.lines().filter(|line| line.starts_with(" \""));
+        match jobs.map(|line| shlex::split(line).map(Self)).collect::<Option<Vec<_>>>() {
+            Some(jobs) if output.status.success() && !jobs.is_empty() => {
+                said.lines().filter(|line| line.contains("warning: ")).for_each(crate::ui::log);
+                Ok(jobs)
+            }
+            _ => Err(Error::fault(format!("{} lists no jobs{}", self.0[0], exec::tail(&said)))),
+        }
+    }
+
+    pub fn device_job(&self) -> Option<DeviceJob<'_>> {
+        let has = |word: &str| self.0.iter().any(|each| each == word);
+        let compiles = has("-fcuda-is-device") && ACTIONS.iter().any(|action| has(action));
+        if !compiles || self.value_of("-x") != Some("hip") {
+            return None;
+        }
+        let isa = self.value_of("-target-cpu")?.parse().ok()?;
+        Some(DeviceJob { step: self, isa, output: self.value_of("-o")?.into() })
+    }
+
+    pub fn value_of<'a>(&'a self, option: &'a str) -> Option<&'a str> {
+        self.values_of(option).next()
+    }
+
+    pub fn values_of<'a>(&'a self, option: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.windows(2).filter(move |pair| pair[0] == option).map(|pair| &*pair[1])
+    }
+
+    fn expression(&self) -> duct::Expression {
+        duct::cmd(&self.0[0], &self.0[1..]).unchecked()
+    }
+}
+
+impl DeviceJob<'_> {
+    /// The same job, stopped after the preprocessor.
+    pub fn preprocess(&self, into: &Utf8Path) -> Result<()> {
+        let words = self.step.0.iter().map(|word| match word.as_str() {
+            action if ACTIONS.contains(&action) => "-E",
+            output if output == self.output => into.as_str(),
+            other => other,
+        });
+        Step(words.map(str::to_owned).collect()).run()
+    }
+}

@@ -1,0 +1,46 @@
+//! Follows a running build: its log file, its progress, and what to say if it fails.
+
+use std::io::Write;
+use std::time::Duration;
+
+use camino::Utf8Path;
+
+use super::output::{Event, Transcript};
+use crate::error::{Error, Result};
+use crate::exec::Command;
+use crate::plan::Job;
+use crate::ui::{self, Progress};
+
+/// Runs `command`. Once CMake has configured, `configured` gets the options that it did not use.
+pub fn follow(
+    command: &Command,
+    job: &Job,
+    tree: &Utf8Path,
+    mut configured: impl FnMut(Vec<String>) -> Result<()>,
+) -> Result<()> {
+    let path = tree.join("build.log");
+    let (mut log, mut transcript) = (fs_err::File::create(&path)?, Transcript::default());
+    let (mut progress, mut compiled, mut reused) = (Progress::new("Compiling"), 0, 0);
+    let running = command.start()?;
+    for line in running.lines() {
+        writeln!(log, "{line}")?;
+        match transcript.read(&line) {
+            Some(Event::Step { done, total, what }) => progress.set(done, total, what),
+            Some(Event::Configured { unused }) => configured(unused)?,
+            Some(Event::DeviceCodeCompiled) => compiled += 1,
+            Some(Event::DeviceCodeReused) => reused += 1,
+            None => {}
+        }
+    }
+    drop(progress);
+    if compiled + reused > 0 {
+        ui::step("Device code", format!("{compiled} compiled, {reused} reused"));
+    }
+    match running.finish(Duration::MAX)?.failure() {
+        None => Ok(()),
+        Some(_) => {
+            Err(Error::fault(format!("the build of {} failed{}", job.id, transcript.first_error()))
+                .help(format!("the whole log is {path}")))
+        }
+    }
+}

@@ -1,0 +1,48 @@
+use serde_json::json;
+
+use super::options::{Planned, Selection};
+use crate::cache::Cache;
+use crate::error::{Error, Result};
+use crate::pipeline::needs;
+use crate::toolchain::host;
+use crate::{repro, ui};
+
+/// Build twice and compare the bytes
+///
+/// The builds differ in folder, umask, time zone and job count, and use no compiler cache.
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock repro whisper-adreno --pins mirror")]
+pub struct Args {
+    recipe: String,
+    #[command(flatten)]
+    selection: Selection,
+    /// Install missing tools with apt, through sudo unless you are root
+    #[arg(long)]
+    install_tools: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let Planned { policy, plan, .. } = self.selection.plan(vec![self.recipe.clone()])?;
+        needs::require_resolved(&plan)?;
+        host::require(&needs::tools(&plan), &policy.packages, self.install_tools)?;
+        let outcome =
+            repro::run(&self.recipe, &self.selection.arguments(), &plan, &Cache::from_env()?)?;
+        let difference = outcome.files.iter().find_map(|file| file.difference.as_ref());
+        if self.json {
+            ui::json(&json!({ "reproducible": difference.is_none(), "files": outcome.files }));
+        } else {
+            for file in &outcome.files {
+                let verdict = if file.difference.is_none() { "same" } else { "DIFFERS" };
+                ui::out(format!("{verdict:<8}{}  {}", file.sha256, file.name));
+            }
+        }
+        difference.map_or(Ok(()), |difference| {
+            Err(Error::fault(format!("the builds differ, first in {difference}"))
+                .help(format!("both are in {}; diffoscope shows more", outcome.folder)))
+        })
+    }
+}

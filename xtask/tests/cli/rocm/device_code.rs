@@ -1,0 +1,84 @@
+//! The launcher that keeps device code, with Debian 12's clang.
+
+use serde_json::json;
+
+use crate::support::gpu::KERNEL;
+use crate::support::{Ran, Sandbox};
+
+const CLANG: &str = "clang++-14 -x hip -nogpulib -nogpuinc -O2 -fPIC -c";
+
+/// A build tree with a source in it. The store is beside it.
+fn tree(sandbox: &Sandbox, name: &str) {
+    sandbox.write(&format!("{name}/kernel.hip"), format!("#include \"factor.h\"\n{KERNEL}"));
+    sandbox.write(&format!("{name}/factor.h"), "#define FACTOR 2");
+    let settings =
+        json!({ "store": sandbox.path("store"), "compiler": "14", "places": [sandbox.path(name)] });
+    sandbox.write(&format!("{name}/hip.json"), settings.to_string());
+}
+
+fn compile(sandbox: &Sandbox, tree: &str, flags: &str) -> Ran {
+    sandbox.try_sh(&format!(
+        r#"cd {tree}; "$CROSSDOCK" run-hip-compiler hip.json -- {CLANG} "$PWD/kernel.hip" -o kernel.o {flags}"#
+    ))
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn code_that_was_compiled_apart_gives_the_object_of_a_direct_build() {
+    let sandbox = Sandbox::new();
+    let both = "--offload-arch=gfx908 --offload-arch=gfx1030";
+    for cuid in ["", "-cuid=given"] {
+        for isa in ["gfx908", "gfx1030"] {
+            tree(&sandbox, isa);
+            let flags = format!("--offload-arch={isa} {cuid}");
+            compile(&sandbox, isa, &flags)
+                .exits(0)
+                .says(&format!("compiled device code for {isa}"));
+        }
+        tree(&sandbox, "all");
+        let ran =
+            compile(&sandbox, "all", &format!("{both} {cuid}")).exits(0).never_says("compiled");
+        ran.says("reused device code for gfx908").says("reused device code for gfx1030");
+    }
+    sandbox.sh(&format!(
+        r#"cd all; {CLANG} "$PWD/kernel.hip" -o direct.o {both} -cuid=given; cmp kernel.o direct.o"#
+    ));
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn whatever_could_change_the_code_compiles_it_again() {
+    let sandbox = Sandbox::new();
+    tree(&sandbox, "a");
+    let run = |flags: &str| compile(&sandbox, "a", &format!("--offload-arch=gfx908 {flags}"));
+    run("").exits(0).says("compiled");
+    run("").exits(0).says("reused");
+    run("-O1").exits(0).says("compiled");
+    sandbox.edit("a/factor.h", "2", "3");
+    run("").exits(0).says("compiled");
+    sandbox.edit("a/hip.json", "\"14\"", "\"15\"");
+    run("").exits(0).says("compiled");
+    sandbox.sh("truncate -s -1 store/gfx908/*");
+    run("").exits(0).says("is damaged").says("compiled");
+    sandbox.edit("a/factor.h", "3", "nothing");
+    run("").exits(1).says("undeclared identifier 'nothing'");
+    run("--no-such-option").exits(1).says("--no-such-option");
+}
+
+#[test]
+fn each_isa_has_one_row_for_both_kinds_of_archive() {
+    let plan = |what: &str| {
+        let line = format!("plan llama-rocm-thin llama-rocm --os linux --rocm 10.1 {what}");
+        Sandbox::new().run(&line).exits(0).json()["include"].as_array().unwrap().clone()
+    };
+    let rows = plan("--device-matrix");
+    let recipes = |isa: &str| {
+        Vec::from_iter(rows.iter().filter(|row| row["isa"] == isa).map(|row| &row["recipe"]))
+    };
+    assert_eq!([recipes("gfx1201"), recipes("gfx950")], [["llama-rocm"], ["llama-rocm-thin"]]);
+    let jobs = plan("--matrix");
+    let family = jobs.iter().find(|row| row["target"] == "gfx120X").unwrap();
+    assert_eq!(family["device-code"], "device-llama-b11580-linux-rocm10.1.0-{gfx1200,gfx1201}");
+    assert!(rows.iter().any(|row| row["job"] == "device-llama-b11580-linux-rocm10.1.0-gfx1200"));
+    Sandbox::new().run("compile llama-cpu").exits(2).says("rocm.device-targets");
+}
