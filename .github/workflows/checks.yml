@@ -22,3 +22,21 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD" && rustup component add clippy rustfmt
       - run: .ci/run
+
+  # The tests need Linux. This builds the tool, and has it plan, pack and audit its own PE file.
+  windows:
+    runs-on: windows-2022
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: scripts/prepare-runner windows
+      - run: |
+          cp LICENSE-* crossdock
+          crossdock/crossdock plan --os windows
+          crossdock/crossdock doctor whisper-rocm --gpu gfx1151
+          crossdock/crossdock pack crossdock --out crossdock.zip
+          crossdock/crossdock audit crossdock.zip --host-lib vcruntime140.dll

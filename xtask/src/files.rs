@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::exec::interrupt;
+use crate::types::Os;
 
 /// A private folder that is removed when dropped, and on Ctrl-C.
 pub struct Scratch {
@@ -117,6 +118,15 @@ pub fn list(folder: &Utf8Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The file that a program of `os` would open as `name` in `folder`.
+pub fn find(folder: &Utf8Path, name: &str, os: Os) -> Option<Utf8PathBuf> {
+    let stored = match os {
+        Os::Linux => name.to_owned(),
+        Os::Windows => list(folder).ok()?.into_iter().find(|each| os.is_same_name(each, name))?,
+    };
+    Some(folder.join(stored)).filter(|path| path.is_file())
+}
+
 /// The folder that holds `path`; `.` for a bare name.
 pub fn parent(path: &Utf8Path) -> &Utf8Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Utf8Path::new("."))
@@ -125,7 +135,7 @@ pub fn parent(path: &Utf8Path) -> &Utf8Path {
 /// A relative path without its `..`, unless it climbs out.
 pub fn inside(path: &Utf8Path) -> Option<Utf8PathBuf> {
     path.iter().try_fold(Utf8PathBuf::new(), |mut kept, part| match part {
-        "/" => None,
+        "/" | "\\" => None,
         "." => Some(kept),
         ".." => kept.pop().then_some(kept),
         name => Some(kept.join(name)),

@@ -6,10 +6,12 @@ use camino::Utf8PathBuf;
 
 use super::view::View;
 use crate::recipe::{Gpu, Waiver};
-use crate::types::{Arch, Isa, Version};
+use crate::types::{Arch, Isa, Os, Version};
 
 #[derive(Debug, Clone, Default)]
 pub struct Claims {
+    /// If `None`, its files tell.
+    pub os: Option<Os>,
     pub arch: Option<Arch>,
     pub isas: BTreeSet<Isa>,
     /// It is said to run on an OpenCL GPU.

@@ -3,6 +3,7 @@
 
 mod checks;
 mod claims;
+mod dlls;
 mod finding;
 mod linkage;
 mod view;
@@ -16,6 +17,7 @@ use self::view::View;
 use crate::error::Result;
 use crate::manifest::{AuditReport, CheckResult, Finding, Status};
 use crate::recipe::Policy;
+use crate::types::Os;
 
 /// All that a check may look at.
 struct Subject<'a> {
@@ -23,20 +25,35 @@ struct Subject<'a> {
     claims: &'a Claims,
     policy: &'a Policy,
     linkage: Linkage<'a>,
+    dlls: dlls::Loader<'a>,
 }
 
 pub fn audit(path: &Utf8Path, claims: &Claims, policy: &Policy) -> Result<AuditReport> {
-    let view = View::open(path)?;
-    let sdk = linkage::read_sdk(&claims.sdk_libraries)?;
-    let subject =
-        Subject { view: &view, claims, policy, linkage: Linkage::of(&view, &sdk, claims, policy) };
-
+    let view = View::open(path, claims.os)?;
+    let (sdk, sdk_dlls) = match view.os {
+        Os::Linux => (linkage::read_sdk(&claims.sdk_libraries)?, dlls::Sdk::new()),
+        Os::Windows => (linkage::Sdk::new(), dlls::read_sdk(&claims.sdk_libraries)?),
+    };
+    let subject = Subject {
+        view: &view,
+        claims,
+        policy,
+        linkage: Linkage::of(&view, &sdk, claims, policy),
+        dlls: dlls::Loader::new(&view, &sdk_dlls, claims, policy),
+    };
     let mut report = AuditReport {
-        host_libraries: subject.linkage.host_libraries.keys().cloned().collect(),
+        host_libraries: subject
+            .linkage
+            .host_libraries
+            .keys()
+            .cloned()
+            .chain(subject.dlls.outside())
+            .collect(),
         glibc_floor: checks::glibc_floor(&subject),
         ..AuditReport::default()
     };
-    for (name, check) in checks::ALL {
+    for (name, on_linux, on_windows) in checks::ALL {
+        let check = if view.os == Os::Windows { on_windows } else { on_linux };
         // What is absent from half an archive says nothing about the whole.
         let outcome = if view.damage.is_empty() || name == checks::INTEGRITY {
             check(&subject)

@@ -52,7 +52,7 @@ pub fn apply(report: &mut AuditReport, claims: &Claims) {
         if stale.is_empty() {
             continue;
         }
-        let names = checks::ALL.map(|(name, _)| name);
+        let names = checks::ALL.map(|(name, ..)| name);
         let remedy = if names.contains(&&*waiver.check) {
             "take it out of `audit.waivers`".to_owned()
         } else {

@@ -4,6 +4,9 @@ mod bytes;
 pub mod elf;
 pub mod gpu;
 pub mod loader;
+pub mod pe;
+mod sections;
 pub mod tensile;
 
-pub use bytes::{Bytes, Malformed};
+pub use self::bytes::{Bytes, Malformed};
+pub use self::sections::{Section, Sections, paths_in};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::environment;
 use crate::error::{Error, Result};
-use crate::platform::ProcessTree;
+use crate::platform::{self, ProcessTree};
 use crate::types::{Arch, Name};
 use crate::{exec, files};
 
@@ -24,6 +24,8 @@ const HOST: &str = "unknown-unknown-linux-gnu";
 pub struct Request {
     pub tree: Utf8PathBuf,
     pub arch: Arch,
+    /// For C and C++, unless they are those that `cc` finds for Linux.
+    pub compilers: Option<[Utf8PathBuf; 2]>,
     pub defines: BTreeMap<String, String>,
     pub targets: Vec<Name>,
     pub configure: bool,
@@ -42,8 +44,12 @@ pub fn run(request: &Utf8Path) -> Result<()> {
     let mut config = cmake::Config::new(request.tree.join("source"));
     config.host(HOST).target(&triple).profile("Release").generator("Ninja");
     config.out_dir(&request.tree).always_configure(request.configure);
-    config.define("CMAKE_C_COMPILER", compiler(&triple, false)?);
-    config.define("CMAKE_CXX_COMPILER", compiler(&triple, true)?);
+    let [c, cxx] = match &request.compilers {
+        Some(named) => named.clone(),
+        None => [compiler(&triple, false)?, compiler(&triple, true)?],
+    };
+    config.define("CMAKE_C_COMPILER", platform::for_cmake(c.as_str()));
+    config.define("CMAKE_CXX_COMPILER", platform::for_cmake(cxx.as_str()));
     // `cc` would set the plain C locale for the whole build.
     config.env("LC_ALL", environment::LOCALE);
     for (name, value) in &request.defines {

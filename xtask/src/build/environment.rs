@@ -7,8 +7,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::cache::Cache;
 use crate::error::Result;
 use crate::exec::Environment;
-use crate::files;
 use crate::toolchain::Toolchain;
+use crate::{files, platform};
 
 pub const LOCALE: &str = "C.UTF-8";
 
@@ -25,12 +25,13 @@ pub fn clean(
     let temporary = tree.join("tmp");
     files::remove(&temporary)?;
     fs_err::create_dir(&temporary)?;
-    let mut environment = Environment::new();
+    let mut environment = toolchain.variables.clone();
     let mut set =
         |name: &str, value: &dyn ToString| environment.insert(name.to_owned(), value.to_string());
     set("PATH", &search_path(toolchain));
-    set("HOME", &temporary);
-    set("TMPDIR", &temporary);
+    for name in ["HOME", "TMPDIR", "TMP", "TEMP"] {
+        set(name, &temporary);
+    }
     set("LC_ALL", &LOCALE);
     set("TZ", &"UTC");
     if let Some(cmake) = toolchain.programs.get("cmake") {
@@ -67,14 +68,19 @@ pub fn clean(
 
 /// The compilers that were checked, then the system's programs, then wherever other tools were.
 fn search_path(toolchain: &Toolchain) -> String {
-    let compilers = [toolchain.gnu("gcc"), toolchain.gnu("g++")].map(files::parent);
-    let system = ["/usr/bin", "/bin"].map(Utf8Path::new);
+    let (compilers, system) = (toolchain.compilers(), platform::system_folders());
     let others = toolchain.programs.values().map(Utf8PathBuf::as_path).map(files::parent);
     let mut folders: Vec<&str> = Vec::new();
-    for folder in compilers.into_iter().chain(system).chain(others) {
+    for folder in compilers
+        .iter()
+        .map(|path| files::parent(path))
+        .chain(system.iter().map(Utf8PathBuf::as_path))
+        .chain(others)
+    {
         if !folders.contains(&folder.as_str()) {
             folders.push(folder.as_str());
         }
     }
-    folders.join(":")
+    folders.extend(toolchain.variables.get("PATH").map(String::as_str));
+    folders.join(platform::PATH_SEPARATOR)
 }

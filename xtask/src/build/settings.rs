@@ -6,10 +6,11 @@ use camino::Utf8Path;
 
 use super::child::Request;
 use crate::error::Result;
-use crate::files;
 use crate::plan::Job;
+use crate::recipe::Compiler;
 use crate::toolchain::Toolchain;
-use crate::types::Name;
+use crate::types::{Arch, Name, Os};
+use crate::{files, platform};
 
 /// Where in a build tree the programs and shared libraries land.
 pub const BINARIES: &str = "build/bin";
@@ -22,7 +23,7 @@ pub fn request(
     hip_launcher: &[&str],
 ) -> Result<Request> {
     let toolchain_file = tree.join("toolchain.cmake");
-    let text = toolchain_text(toolchain, tree);
+    let text = toolchain_text(job, toolchain, tree);
     // A newer file would make ninja configure again.
     if fs_err::read_to_string(&toolchain_file).ok().as_ref() != Some(&text) {
         files::write(&toolchain_file, text)?;
@@ -49,12 +50,21 @@ pub fn request(
         ("FETCHCONTENT_FULLY_DISCONNECTED", "ON"),
     ];
     let mut defines: BTreeMap<String, String> =
-        own.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        own.iter().map(|(name, value)| (name.to_string(), platform::for_cmake(value))).collect();
     if let Some(sdk) = &toolchain.sdk {
         let isas = Vec::from_iter(job.isas.iter().map(|isa| &**isa)).join(";");
-        let flags = shlex::try_join(sdk.compiler_flags().iter().map(String::as_str))
+        let flags =
+            Vec::from_iter(sdk.compiler_flags().iter().map(|flag| platform::for_cmake(flag)));
+        let flags = shlex::try_join(flags.iter().map(String::as_str))
             .map_err(crate::error::Error::cannot_run)?;
         let root = sdk.seen(&sdk.root).into_string();
+        // On Windows CMake has no HIP language, so such sources are compiled as C++.
+        let as_cxx = [
+            ("CMAKE_CXX_COMPILER_LAUNCHER", hip_launcher.join(";")),
+            ("CMAKE_CXX_FLAGS", flags.clone()),
+            ("AMDGPU_TARGETS", isas.clone()),
+        ];
+        let as_cxx = as_cxx.into_iter().filter(|_| job.toolchain.compiler == Compiler::Sdk);
         let for_hip = [
             ("CMAKE_HIP_COMPILER", sdk.llvm_tool("clang++").into_string()),
             ("CMAKE_HIP_COMPILER_LAUNCHER", hip_launcher.join(";")),
@@ -66,23 +76,43 @@ pub fn request(
             ("CMAKE_HIP_FLAGS", flags),
             ("CMAKE_PREFIX_PATH", root),
         ];
-        defines.extend(for_hip.map(|(name, value)| (name.to_owned(), value)));
+        defines.extend(
+            for_hip
+                .into_iter()
+                .chain(as_cxx)
+                .map(|(name, value)| (name.to_owned(), platform::for_cmake(&value))),
+        );
     }
     defines.extend(job.cmake.iter().map(|(name, value)| (name.to_string(), value.clone())));
     Ok(Request {
         tree: tree.to_owned(),
         arch: toolchain.arch,
+        compilers: (job.os == Os::Windows).then(|| toolchain.compilers()),
         defines,
         targets: targets.to_vec(),
         configure: true,
     })
 }
 
-fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
+fn toolchain_text(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> String {
     let mut lines = Vec::new();
-    if !toolchain.arch.is_host() {
-        lines.push("set(CMAKE_SYSTEM_NAME Linux)".to_owned());
-        lines.push(format!("set(CMAKE_SYSTEM_PROCESSOR {})", toolchain.arch.cpu()));
+    let (system, processor) = match (job.os, toolchain.arch) {
+        (Os::Windows, Arch::Amd64) => ("Windows", "AMD64"),
+        (Os::Windows, Arch::Arm64) => ("Windows", "ARM64"),
+        (Os::Linux, arch) => ("Linux", arch.cpu()),
+    };
+    if job.os != job.host() || !toolchain.arch.is_host() {
+        lines.push(format!("set(CMAKE_SYSTEM_NAME {system})"));
+        lines.push(format!("set(CMAKE_SYSTEM_PROCESSOR {processor})"));
+    }
+    if job.os == Os::Windows {
+        // Else each file holds the time at which it was linked.
+        let option = if job.toolchain.compiler == Compiler::Sdk {
+            "/Brepro"
+        } else {
+            "--no-insert-timestamp"
+        };
+        lines.push(format!("add_link_options(LINKER:{option})"));
     }
     if toolchain.sysroot.is_some() {
         lines.push(format!("set(CMAKE_SYSROOT {})", quoted(tree.join("sysroot").as_str())));
@@ -108,5 +138,8 @@ fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$"))
+    format!(
+        "\"{}\"",
+        platform::for_cmake(text).replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$")
+    )
 }

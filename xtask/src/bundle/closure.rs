@@ -1,17 +1,21 @@
-//! The files that a bundle needs, read from the ELF files themselves and from the table of what
-//! they open at run time. There is no copy list.
+//! The files that a bundle needs, read from the compiled files themselves and from the table of
+//! what they open at run time. There is no copy list.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::HostNeeds;
-use crate::binary::Bytes;
-use crate::binary::elf::{Elf, Sections};
+use crate::binary::elf::{Elf, VersionNeed};
+use crate::binary::paths_in;
+use crate::binary::pe::Pe;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::recipe::{self, Policy};
+use crate::plan::Job;
+use crate::recipe::Policy;
+use crate::toolchain::Toolchain;
 use crate::toolchain::rocm::Sdk;
+use crate::types::Os;
 
 #[derive(Default)]
 pub struct Closure {
@@ -19,66 +23,77 @@ pub struct Closure {
     pub built: BTreeMap<String, Utf8PathBuf>,
     /// What comes from the SDK, by file name.
     pub vendor: BTreeMap<String, Utf8PathBuf>,
+    /// The compiler's own DLLs, by file name.
+    pub runtime: BTreeMap<String, Utf8PathBuf>,
     /// Other names of those files, and the file name that each stands for.
     pub links: BTreeMap<String, String>,
     pub host_needs: HostNeeds,
 }
 
-impl Closure {
-    pub fn of(
-        bundle: &recipe::Bundle,
-        built: &Utf8Path,
-        sdk: Option<&Sdk>,
-        policy: &Policy,
-    ) -> Result<Self> {
-        let names = if built.is_dir() { files::list(built)? } else { Vec::new() };
-        let from_host = |soname: &str| {
-            policy.libraries.is_on_every_host(soname)
-                || bundle.host_libraries.iter().any(|each| **each == *soname)
-        };
-        let locate = |name: &str| {
-            Some(built.join(name))
-                .filter(|path| path.is_file())
-                .or_else(|| sdk?.library(name).filter(|_| !from_host(name)))
-        };
+enum Origin {
+    Built(Utf8PathBuf),
+    Vendor(Utf8PathBuf),
+    Runtime(Utf8PathBuf),
+    Host,
+}
 
+struct Search<'a> {
+    job: &'a Job,
+    built: &'a Utf8Path,
+    toolchain: &'a Toolchain,
+    policy: &'a Policy,
+}
+
+impl Closure {
+    pub fn of(job: &Job, built: &Utf8Path, toolchain: &Toolchain, policy: &Policy) -> Result<Self> {
+        let (search, sdk) = (Search { job, built, toolchain, policy }, toolchain.sdk.as_ref());
+        let names = if built.is_dir() { files::list(built)? } else { Vec::new() };
         let mut closure = Self::default();
-        let mut wanted: Vec<(String, Utf8PathBuf)> = roots(bundle, built, &names)?
-            .into_iter()
-            .map(|name| (name.clone(), built.join(name)))
-            .collect();
-        while let Some((name, found)) = wanted.pop() {
-            let real_name = real_name(&found)?;
-            if name != real_name {
-                closure.links.insert(name, real_name.clone());
+        let roots = roots(job, built, &names)?.into_iter();
+        let mut wanted =
+            Vec::from_iter(roots.map(|name| (name.clone(), Origin::Built(built.join(name)))));
+        while let Some((name, origin)) = wanted.pop() {
+            let (files, found) = match origin {
+                Origin::Built(path) => (&mut closure.built, path),
+                Origin::Vendor(path) => (&mut closure.vendor, path),
+                Origin::Runtime(path) => (&mut closure.runtime, path),
+                Origin::Host => {
+                    closure.host_needs.libraries.insert(name);
+                    continue;
+                }
+            };
+            // A zip for Windows holds no links, so there a file goes by the name that is asked for.
+            let file_name = found.file_name().unwrap_or_default().to_owned();
+            let real_name =
+                if job.os == Os::Windows { file_name.clone() } else { real_name(&found)? };
+            if file_name != real_name {
+                closure.links.insert(file_name, real_name.clone());
             }
-            let files =
-                if found.starts_with(built) { &mut closure.built } else { &mut closure.vendor };
             if files.insert(real_name.clone(), found.canonicalize_utf8()?).is_some() {
                 continue;
             }
-            let dynamic = Elf::open(&found)?.dynamic;
+            let (linked, versions) = needs(&found, job.os)?;
             let opened =
                 sdk.map(|sdk| opened_at_run_time(&real_name, &found, sdk, policy)).transpose()?;
-            for soname in dynamic.needed.iter().cloned().chain(opened.unwrap_or_default()) {
-                match locate(&soname) {
-                    Some(path) => wanted.push((soname, path)),
-                    None if from_host(&soname) => closure.host_needs.libraries.extend([soname]),
-                    None => {
-                        let nor = if sdk.is_some() { ", and the SDK lacks" } else { "" };
-                        return Err(Error::fault(format!(
-                            "{real_name} needs {soname}, which the build did not make{nor}"
-                        ))
-                        .help("if users' systems provide it, add it to `bundle.host-libraries`"));
-                    }
+            for needed in linked.into_iter().chain(opened.unwrap_or_default()) {
+                let origin = search.find(&needed)?.ok_or_else(|| {
+                    let nor = if sdk.is_some() { ", and the SDK lacks" } else { "" };
+                    Error::fault(format!(
+                        "{real_name} needs {needed}, which the build did not make{nor}"
+                    ))
+                    .help("if users' systems provide it, add it to `bundle.host-libraries`")
+                })?;
+                if matches!(origin, Origin::Host) {
+                    closure
+                        .host_needs
+                        .versions
+                        .extend(versions.iter().filter(|need| need.library == needed).cloned());
                 }
+                wanted.push((needed, origin));
             }
-            closure.host_needs.versions.extend(
-                dynamic.version_needs.into_values().filter(|need| locate(&need.library).is_none()),
-            );
         }
-
-        for name in names.iter().filter(|name| built.join(name).is_symlink()) {
+        for name in names.iter().filter(|name| job.os == Os::Linux && built.join(name).is_symlink())
+        {
             if real_name(&built.join(name)).is_ok_and(|real| closure.built.contains_key(&real)) {
                 let target = files::utf8(fs_err::read_link(built.join(name))?)?;
                 closure
@@ -99,16 +114,48 @@ impl Closure {
     }
 }
 
-fn roots(bundle: &recipe::Bundle, built: &Utf8Path, names: &[String]) -> Result<Vec<String>> {
-    let mut roots = Vec::new();
-    for program in &bundle.programs {
-        if !names.iter().any(|name| *name == **program) {
-            return Err(Error::fault(format!("the build made no program {program} in {built}"))
-                .help("correct `bundle.programs`"));
-        }
-        roots.push(program.to_string());
+impl Search<'_> {
+    fn find(&self, name: &str) -> Result<Option<Origin>> {
+        let os = self.job.os;
+        let on_every_host = match os {
+            Os::Linux => self.policy.libraries.is_on_every_host(name),
+            Os::Windows => self.policy.windows.provides(name),
+        };
+        Ok(if let Some(path) = files::find(self.built, name, os) {
+            Some(Origin::Built(path))
+        } else if on_every_host
+            || self.job.bundle.host_libraries.iter().any(|each| os.is_same_name(each, name))
+        {
+            Some(Origin::Host)
+        } else if let Some(path) = self.toolchain.sdk.as_ref().and_then(|sdk| sdk.library(name)) {
+            Some(Origin::Vendor(path))
+        } else {
+            self.toolchain.runtime_library(name)?.map(Origin::Runtime)
+        })
     }
-    for pattern in &bundle.plugins {
+}
+
+/// The libraries that a file links, at its start or later, and the versions that it needs of them.
+fn needs(path: &Utf8Path, os: Os) -> Result<(Vec<String>, Vec<VersionNeed>)> {
+    Ok(match os {
+        Os::Windows => (
+            Pe::open(path)?.libraries.into_iter().map(|library| library.name).collect(),
+            Vec::new(),
+        ),
+        Os::Linux => {
+            let dynamic = Elf::open(path)?.dynamic;
+            (dynamic.needed, dynamic.version_needs.into_values().collect())
+        }
+    })
+}
+
+fn roots(job: &Job, built: &Utf8Path, names: &[String]) -> Result<Vec<String>> {
+    let mut roots = Vec::from_iter(job.program_files());
+    if let Some(program) = roots.iter().find(|program| !names.contains(program)) {
+        return Err(Error::fault(format!("the build made no program {program} in {built}"))
+            .help("correct `bundle.programs`"));
+    }
+    for pattern in &job.bundle.plugins {
         if !names.iter().any(|name| pattern.matches(name)) {
             return Err(Error::fault(format!("the build made no plug-in {pattern} in {built}"))
                 .help("check the CMake option that turns it on"));
@@ -118,7 +165,7 @@ fn roots(bundle: &recipe::Bundle, built: &Utf8Path, names: &[String]) -> Result<
     Ok(roots)
 }
 
-/// The SDK's libraries that a file opens with dlopen. What the SDK lacks is the audit's to report.
+/// The SDK's libraries that a file opens by name. What the SDK lacks is the audit's to report.
 fn opened_at_run_time(
     name: &str,
     path: &Utf8Path,
@@ -127,16 +174,12 @@ fn opened_at_run_time(
 ) -> Result<BTreeSet<String>> {
     let mut opened = BTreeSet::new();
     for rule in policy.runtime.opens.iter().filter(|rule| rule.caller.matches(name)) {
-        let file = fs_err::File::open(path)?;
-        let strings = Sections::read(Bytes::of(file.file())?)
-            .and_then(|sections| sections.paths().ok())
-            .unwrap_or_default();
-        let offered = sdk.libraries(&rule.library);
-        let is_named = offered.iter().any(|name| strings.contains(name));
+        let (strings, offered) = (paths_in(path)?, sdk.libraries(&rule.library));
+        let is_named =
+            |name: &String| strings.iter().any(|string| sdk.os.is_same_name(string, name));
+        let names_any = offered.iter().any(is_named);
         opened.extend(
-            offered
-                .into_iter()
-                .filter(|name| if is_named { strings.contains(name) } else { rule.always }),
+            offered.into_iter().filter(|name| if names_any { is_named(name) } else { rule.always }),
         );
     }
     Ok(opened)

@@ -3,9 +3,8 @@
 use camino::Utf8Path;
 
 use crate::archive::{Node, Tree};
-use crate::binary::Bytes;
-use crate::binary::elf::Sections;
 use crate::binary::gpu::{ISA_PLACEHOLDER, kpack};
+use crate::binary::{Bytes, Section, Sections};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::recipe::Policy;
@@ -45,7 +44,7 @@ pub fn add(
 
     let file = fs_err::File::open(library)?;
     let section = Sections::read(Bytes::of(file.file())?)
-        .and_then(|sections| sections.get(kpack::SECTION).ok().flatten());
+        .and_then(|sections| sections.get(Section::KERNEL_PACKS).ok().flatten());
     let references = section
         .map(kpack::references)
         .transpose()

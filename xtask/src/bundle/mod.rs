@@ -23,7 +23,9 @@ use crate::manifest::Component;
 use crate::plan::Job;
 use crate::recipe::Policy;
 use crate::toolchain::Toolchain;
-use crate::{platform, ui};
+use crate::toolchain::compilers::runtime_licenses;
+use crate::types::Os;
+use crate::ui;
 
 pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
@@ -58,30 +60,26 @@ pub fn assemble(
         return python::assemble(python, built, toolchain, staging);
     }
     let sdk = toolchain.sdk.as_ref();
-    let mut closure = Closure::of(&job.bundle, &built.binaries, sdk, policy)?;
+    let mut closure = Closure::of(job, &built.binaries, toolchain, policy)?;
     let mut notices = licenses::collect(&job.bundle.licenses, &built.source)?;
     let folder = Utf8Path::new(job.bundle.folder.as_deref().unwrap_or_default());
     let mut files = Tree::default();
 
-    for (name, path) in &closure.built {
-        let stripped = staging.join(name);
-        let strip = Command::new(toolchain.gnu("strip"))
-            .args(["--strip-unneeded", "--remove-section=.comment", "-o", stripped.as_str()])
-            .arg(built.binaries.join(name));
-        toolchain
-            .enter(strip, &[(staging, staging), (crate::files::parent(path), &built.binaries)])?
-            .run(Duration::MAX)?;
+    let placed = |path: &Utf8Path| {
+        if sdk.is_some() && job.os == Os::Linux { relocated(path) } else { Node::on_disk(path) }
+    };
+    for (name, path) in closure.built.iter().chain(&closure.runtime) {
+        let stripped = stripped(path, &staging.join(name), toolchain, built.date)?;
         // Debian policy: shared libraries are not executable.
-        let is_program = job.bundle.programs.iter().any(|program| **program == **name);
-        platform::set_mode(&stripped, if is_program { 0o755 } else { 0o644 })?;
         files.insert(
             folder.join(name),
-            if sdk.is_some() { relocated(&stripped)? } else { Node::on_disk(&stripped)? },
+            placed(&stripped)?.executable(job.program_files().any(|program| program == *name)),
         );
     }
+    notices.extend(runtime_licenses(closure.runtime.values())?.into_iter().map(Notice::from));
     if let Some(sdk) = sdk.filter(|_| job.carries_rocm()) {
         for (name, path) in &closure.vendor {
-            files.insert(folder.join(name), relocated(path)?.executable(false));
+            files.insert(folder.join(name), placed(path)?.executable(false));
             gpu_data::add(&mut files, folder, path, &job.isas, policy)?;
         }
         let licenses = sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()))?;
@@ -103,6 +101,22 @@ pub fn assemble(
     });
     let components = notices.iter().map(Notice::component).chain(libraries).collect();
     Ok(Bundle { files, notices, components, host_needs: closure.host_needs, date: built.date })
+}
+
+/// Returns `copy`, or the file itself if it has no symbols to lose.
+fn stripped(
+    file: &Utf8Path,
+    copy: &Utf8Path,
+    toolchain: &Toolchain,
+    date: Timestamp,
+) -> Result<Utf8PathBuf> {
+    let Some(strip) = toolchain.strip() else { return Ok(file.to_owned()) };
+    let options =
+        ["--strip-unneeded", "--remove-section=.comment", "-o", copy.as_str(), file.as_str()];
+    // A PE file holds the time at which it was last written.
+    let command = Command::new(strip).args(options).env("SOURCE_DATE_EPOCH", date.as_second());
+    let folders = [copy, file].map(crate::files::parent).map(|folder| (folder, folder));
+    toolchain.enter(command, &folders)?.run(Duration::MAX).map(|_| copy.to_owned())
 }
 
 /// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which

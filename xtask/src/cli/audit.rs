@@ -4,7 +4,7 @@ use super::options::Recipes;
 use crate::audit::{self, Claims};
 use crate::error::{Error, Result};
 use crate::manifest::{AuditReport, Status};
-use crate::types::{Arch, Version};
+use crate::types::{Arch, Os, Version};
 use crate::ui;
 
 /// Find defects in anyone's folder, archive, .partcount or .deb, without running anything in it
@@ -14,6 +14,9 @@ use crate::ui;
 )]
 pub struct Args {
     path: Utf8PathBuf,
+    /// The system that it is for [default: that of most of its programs and libraries]
+    #[arg(long, ignore_case = true)]
+    os: Option<Os>,
     /// The CPU that it is for [default: that of the package or board, else amd64]
     #[arg(long, ignore_case = true)]
     arch: Option<Arch>,
@@ -43,6 +46,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let policy = self.recipes.folder()?.policy()?;
         let mut claims = Claims {
+            os: self.os,
             arch: self.arch,
             glibc: self.glibc,
             opencl: self.opencl,

@@ -60,8 +60,9 @@ pub struct Planned {
 }
 
 impl Selection {
+    /// What this machine can build.
     pub fn plan(&self, names: Vec<String>) -> Result<Planned> {
-        self.plan_as(names, None)
+        self.plan_as(Request { recipes: names, is_for_this_machine: true, ..Request::default() })
     }
 
     /// The options that make another run of the tool select the same.
@@ -84,18 +85,17 @@ impl Selection {
             .collect()
     }
 
-    pub fn plan_as(&self, names: Vec<String>, tag: Option<Name>) -> Result<Planned> {
+    pub fn plan_as(&self, request: Request) -> Result<Planned> {
         let recipes = self.pins.recipes.folder()?;
         let policy = recipes.policy()?;
         let request = Request {
-            recipes: names,
             pins: self.pins.name.clone(),
             gpus: self.gpus.clone(),
             os: self.os,
             rocm: self.rocm.clone(),
             uses_installed_sdk: self.rocm_path.is_some(),
-            tag,
             only: self.only.clone(),
+            ..request
         };
         Ok(Planned { plan: plan::plan(&recipes, &policy, &request)?, recipes, policy })
     }
@@ -127,7 +127,7 @@ pub struct Machine {
     /// This release [default: the most recently published that serves the machine]
     #[arg(long)]
     tag: Option<Name>,
-    #[arg(long, ignore_case = true, default_value_t)]
+    #[arg(long, ignore_case = true, default_value_t = crate::platform::OS)]
     os: Os,
     /// The ROCm version [default: the installed one, for a build that has none inside]
     #[arg(long, value_name = "X.Y")]

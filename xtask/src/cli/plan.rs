@@ -1,6 +1,6 @@
 use super::options::Selection;
 use crate::error::Result;
-use crate::plan::Release;
+use crate::plan::{Release, Request};
 use crate::ui;
 
 /// Show what would be built, without the network
@@ -28,7 +28,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let plan = self.selection.plan_as(self.names, self.tag)?.plan;
+        let plan = self
+            .selection
+            .plan_as(Request { recipes: self.names, tag: self.tag, ..Request::default() })?
+            .plan;
         if self.json {
             ui::json(&plan);
         } else if self.matrix {

@@ -69,6 +69,7 @@ impl Args {
             for asset in &manifest.assets {
                 ui::step("Sealed", format!("{} ({})", asset.file.name, Size(asset.file.size)));
             }
+            manifest.shortfall().into_iter().for_each(ui::warn);
             for defect in &planned.known_defects {
                 ui::warn(format!("known defect: {defect}"));
             }

@@ -16,7 +16,7 @@ pub struct Args {
     /// The release's tag [default: the pin's]
     #[arg(long)]
     tag: Option<Name>,
-    #[arg(long, ignore_case = true, default_value_t)]
+    #[arg(long, ignore_case = true, default_value_t = crate::platform::OS)]
     os: Os,
     /// The ROCm version, where the name has one [default: the newest pinned]
     #[arg(long, value_name = "X.Y")]

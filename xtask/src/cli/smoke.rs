@@ -11,7 +11,7 @@ use crate::release;
 use crate::smoke::{self, Surroundings};
 use crate::toolchain::host;
 use crate::toolchain::rocm::{self, Sdk};
-use crate::ui;
+use crate::{platform, ui};
 
 /// Run the archives of a release folder on real work
 #[derive(clap::Args)]
@@ -48,6 +48,25 @@ impl Args {
                     folder.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point())),
                     job,
                 ));
+            }
+        }
+        if self.only.is_none() {
+            // The others cannot run here, and are for a machine of their own system.
+            jobs.retain(|(_, job)| {
+                let runs_here =
+                    job.os == platform::OS || (!self.on_device && job.host() == platform::OS);
+                if !runs_here {
+                    ui::warn(format!("{} is not run: it needs {}", job.archive.name, job.os));
+                }
+                runs_here
+            });
+            if jobs.is_empty() {
+                return Err(Error::cannot_run(format!(
+                    "no archive of {} runs on {}",
+                    self.path,
+                    platform::OS
+                ))
+                .help("run `smoke` on its own system"));
             }
         }
         let (policy, cache) = (self.recipes.folder()?.policy()?, Cache::from_env()?);
@@ -109,7 +128,7 @@ impl Args {
             )?;
         }
         let sdk = pinned
-            .map(|rocm| Sdk::prepare(&rocm, self.rocm_path.as_deref(), &policy.rocm, cache))
+            .map(|rocm| Sdk::prepare(&rocm, job.os, self.rocm_path.as_deref(), &policy.rocm, cache))
             .transpose()?;
         if self.on_device {
             Ok(Surroundings::device(sdk.as_ref()))

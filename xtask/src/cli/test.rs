@@ -35,6 +35,8 @@ const TOOLS: &[&str] = &[
     "qemu-x86_64",
     "unzip",
     "x86_64-linux-gnu-g++",
+    "wine",
+    "x86_64-w64-mingw32-g++-posix",
     "xz",
     "zip",
 ];

@@ -15,7 +15,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::platform::ProcessTree;
+use crate::platform::{self, ProcessTree};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -83,7 +83,10 @@ impl Command {
         expression =
             SECRETS.iter().fold(expression, |expression, name| expression.env_remove(name));
         if !self.inherits {
-            expression = expression.full_env(Environment::new());
+            let essential = platform::ESSENTIAL_VARIABLES
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?)));
+            expression = expression.full_env(essential);
         }
         if let Some(folder) = &self.folder {
             expression = expression.dir(folder);
@@ -98,7 +101,9 @@ impl Command {
         let (sender, lines) = mpsc::channel();
         thread::spawn(move || {
             for line in BufReader::new(output).split(b'\n').map_while(io::Result::ok) {
-                let _ = sender.send(String::from_utf8_lossy(&line).into_owned());
+                let _ = sender.send(
+                    String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line)).into_owned(),
+                );
             }
         });
         Ok(Running { handle, tree, lines, lifeline: Some(lifeline), _cleanup: cleanup })

@@ -103,8 +103,8 @@ pub struct Asset {
     pub rocm: Option<Version>,
     /// It has no ROCm inside, and needs that major and minor version on the system.
     pub needs_rocm: bool,
-    /// The oldest glibc that it is held to.
-    pub glibc: Version,
+    /// The oldest glibc that it is held to. `None` for Windows.
+    pub glibc: Option<Version>,
 }
 
 /// Something that a job's bundle contains.
@@ -169,6 +169,13 @@ impl Manifest {
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         parse_versioned(&files::text(bytes.to_vec()).map_err(Error::fault)?)
+    }
+
+    /// What a partial release lacks, in words.
+    pub fn shortfall(&self) -> Option<String> {
+        let missing = Vec::from_iter(self.missing.iter().map(|name| &**name)).join(", ");
+        self.partial
+            .then(|| format!("{} {} is partial, and lacks {missing}", self.recipe, self.tag))
     }
 
     pub fn archives(&self) -> impl Iterator<Item = &Asset> {

@@ -16,6 +16,7 @@ pub fn tools_of(release: &Release) -> impl Iterator<Item = String> {
     let for_jobs = release
         .jobs
         .iter()
+        .filter(|job| job.host() == platform::OS)
         .flat_map(|job| toolchain::tools(job).into_iter().chain(smoke::tools(job)));
     source::tools(&release.source).map(str::to_owned).chain(for_jobs)
 }

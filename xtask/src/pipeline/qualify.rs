@@ -62,7 +62,8 @@ impl Judge<'_> {
         let mut claims = Claims {
             arch: Some(job.toolchain.arch),
             isas: job.isas.iter().cloned().collect(),
-            glibc: Some(job.toolchain.glibc.clone()),
+            os: Some(job.os),
+            glibc: job.toolchain.glibc.clone(),
             opencl: job.audit.opencl.clone(),
             host_libraries: job.bundle.host_libraries.iter().map(ToString::to_string).collect(),
             sdk_libraries: self.needs.from_sdk.clone(),

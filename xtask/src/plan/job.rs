@@ -8,12 +8,13 @@ use super::targets::Target;
 use super::{Archive, Job, Toolchain};
 use crate::archive::Format;
 use crate::error::{Error, Result};
-use crate::recipe::{Audit, OptionValue, Options, Places};
-use crate::types::{Name, Size, Values};
+use crate::recipe::{Audit, Compiler, OptionValue, Options, Places};
+use crate::types::{Name, Os, Size, Values, Version};
 
 impl Planner<'_> {
     pub fn job(&self, target: &Target, sdk: Option<PinnedSdk>, values: &Values) -> Result<Job> {
-        let (recipe, os) = (&self.recipe, self.request.os());
+        let (recipe, os) = (&self.recipe, self.os);
+        self.require_suits_system()?;
         // Wheels carry their own.
         if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
             return Err(self
@@ -28,23 +29,18 @@ impl Planner<'_> {
             &self.pins.places,
             &format!("sources.{}.cmake", recipe.pin),
         )?);
-        let glibc = sdk.map(|(_, pin)| &pin.glibc).or(recipe.toolchain.glibc.as_ref());
-        let glibc = glibc.ok_or_else(|| {
-            self.places
-                .error("toolchain", "it has no `glibc`")
-                .help("state the oldest glibc that the result must run on")
-        })?;
+        let glibc = self.glibc(sdk)?;
         let rocm = sdk.map(|sdk| self.rocm(sdk, target)).transpose()?;
 
         let mut id = format!("{}-{os}-{}", self.name, target.name);
         if let Some(rocm) = rocm.as_ref().filter(|rocm| !rocm.bundled) {
             id += &format!("-rocm{}", rocm.version.major_minor());
         }
-        let python = recipe.python.as_ref().map(|written| {
+        let python = recipe.python.as_ref().zip(glibc).map(|(written, glibc)| {
             self.python(written, &id, glibc, &self.wheel_values(rocm.as_ref(), target, values)?)
         });
         let mut smoke = self.smoke(values)?;
-        smoke.root = smoke.root.or_else(|| sdk?.1.runtime.clone());
+        smoke.root = smoke.root.or_else(|| sdk?.1.runtime.clone()).filter(|_| os == Os::Linux);
         // Shared files describe a package; only a recipe that names one makes it.
         let deb = recipe
             .deb
@@ -65,8 +61,9 @@ impl Planner<'_> {
             tools: recipe.tools.clone(),
             toolchain: Toolchain {
                 arch: recipe.toolchain.arch,
-                glibc: glibc.clone(),
-                sysroot: recipe.toolchain.sysroot.clone(),
+                glibc: glibc.cloned(),
+                sysroot: recipe.toolchain.sysroot.clone().filter(|_| os == Os::Linux),
+                compiler: recipe.toolchain.compiler,
                 rocm,
             },
             cmake,
@@ -82,6 +79,36 @@ impl Planner<'_> {
             audit: self.audit(&target.name)?,
             smoke,
         })
+    }
+
+    fn glibc<'s>(&'s self, sdk: Option<PinnedSdk<'s>>) -> Result<Option<&'s Version>> {
+        match (self.os, sdk.map(|(_, pin)| &pin.glibc).or(self.recipe.toolchain.glibc.as_ref())) {
+            (Os::Windows, _) => Ok(None),
+            (Os::Linux, None) => Err(self
+                .places
+                .error("toolchain", "it has no `glibc`")
+                .help("state the oldest glibc that the result must run on")),
+            (Os::Linux, stated) => Ok(stated),
+        }
+    }
+
+    fn require_suits_system(&self) -> Result<()> {
+        let (recipe, is_windows) = (&self.recipe, self.os == Os::Windows);
+        let (key, cause) = if recipe.toolchain.compiler == Compiler::Sdk
+            && !(is_windows && recipe.rocm.is_some())
+        {
+            ("toolchain.compiler", "`sdk` is for ROCm builds for Windows")
+        } else if is_windows && recipe.python.is_some() {
+            ("python", "a Python bundle is for Linux only")
+        } else if is_windows && recipe.smoke.emulated_cpus().next().is_some() {
+            ("smoke.cpus", "qemu runs only Linux programs")
+        } else {
+            return Ok(());
+        };
+        Err(self
+            .places
+            .error(key, cause)
+            .help("move it under the table of its system, [linux] or [windows]"))
     }
 
     pub fn archive(&self, values: &Values) -> Result<Archive> {

@@ -52,7 +52,7 @@ impl Plan {
 }
 
 fn row(release: &Release, job: &Job) -> Value {
-    json!({ "recipe": release.recipe, "os": job.os, "runner": job.runner, "image": job.image().to_string() })
+    json!({ "recipe": release.recipe, "os": job.os, "host": job.host(), "runner": job.runner, "image": job.image().to_string() })
 }
 
 fn device_prefix(Release { source, .. }: &Release, job: &Job) -> Option<String> {

@@ -19,7 +19,8 @@ use self::planner::Planner;
 pub use self::resolve::resolve;
 pub use self::runner::Image;
 use crate::error::{Error, Result};
-use crate::recipe::{Folder, PinSet, Policy};
+use crate::platform;
+use crate::recipe::{Folder, PinSet, Policy, When};
 use crate::types::{Name, Os, Version};
 
 /// What was asked for.
@@ -31,6 +32,8 @@ pub struct Request {
     pub gpus: Vec<String>,
     /// Every system that a recipe has, if `None`.
     pub os: Option<Os>,
+    /// Leaves out the jobs that this machine cannot build, unless they were asked for.
+    pub is_for_this_machine: bool,
     pub rocm: Option<Version>,
     /// `--rocm-path` stands in for the pinned SDK.
     pub uses_installed_sdk: bool,
@@ -40,28 +43,32 @@ pub struct Request {
     pub only: Option<String>,
 }
 
-impl Request {
-    fn os(&self) -> Os {
-        self.os.unwrap_or_default()
-    }
-}
-
 pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan> {
     let pins = folder.pin_set(&request.pins)?;
     let available =
         folder.recipe_names()?.into_iter().filter(|name| !pins.unavailable.contains_key(name));
     let available: Vec<String> = available.map(|name| name.to_string()).collect();
-    let names = if request.recipes.is_empty() { &available } else { &request.recipes };
+    let mut names = request.recipes.clone();
+    if names.is_empty() {
+        for name in &available {
+            let has_os = request.os != Some(Os::Windows)
+                || folder.recipe(name, Os::Linux)?.0.for_windows != When::Never;
+            names.extend(has_os.then(|| name.clone()));
+        }
+    }
     let unnarrowed = Request { pins: request.pins.clone(), ..Request::default() };
 
     let mut releases: Vec<Release> = Vec::new();
-    for name in names {
+    for name in &names {
         if releases.iter().all(|planned| *planned.recipe != **name) {
             releases.extend(releases_of(folder, policy, &pins, request, name)?);
         }
     }
     if let Some(id) = &request.only {
         keep_only(&mut releases, id)?;
+    }
+    if request.is_for_this_machine {
+        keep_buildable(&mut releases, request)?;
     }
     // A tag is just as taken by a recipe that was not asked for. One that cannot be planned with
     // these pins takes none.
@@ -96,7 +103,14 @@ fn releases_of(
     request: &Request,
     name: &str,
 ) -> Result<Vec<Release>> {
-    Planner::new(folder, policy, pins, request, name)?.releases()
+    let when = folder.recipe(name, Os::Linux)?.0.for_windows;
+    let with_windows = when == When::Always || (when == When::OnRequest && request.only.is_some());
+    let unasked = [Os::Linux].into_iter().chain(with_windows.then_some(Os::Windows));
+    let mut releases = Vec::new();
+    for os in request.os.map_or_else(|| unasked.collect(), |os| vec![os]) {
+        Planner::new(folder, policy, pins, request, name, os)?.add_jobs(&mut releases)?;
+    }
+    Ok(releases)
 }
 
 fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
@@ -126,10 +140,31 @@ fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
 fn keep_only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
     let known: Vec<Name> =
         releases.iter().flat_map(|release| &release.jobs).map(|job| job.id.clone()).collect();
+    retain_jobs(releases, |job| *job.id == *id);
+    if releases.is_empty() { Err(Error::unknown("job", id, known)) } else { Ok(()) }
+}
+
+fn keep_buildable(releases: &mut Vec<Release>, request: &Request) -> Result<()> {
+    let is_here = |job: &Job| job.host() == platform::OS;
+    let elsewhere = releases
+        .iter()
+        .flat_map(|release| &release.jobs)
+        .find(|job| !is_here(job))
+        .map(|job| (job.id.clone(), job.host()));
+    retain_jobs(releases, is_here);
+    match elsewhere {
+        Some((job, host)) if request.os.is_some() || releases.is_empty() => {
+            Err(Error::cannot_run(format!("{job} can be built only on {host}"))
+                .help("run it there, and `merge` the release folders"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn retain_jobs(releases: &mut Vec<Release>, keep: impl Fn(&Job) -> bool) {
     for release in releases.iter_mut() {
-        release.jobs.retain(|job| *job.id == *id);
-        release.assets.retain(|asset| *asset.job == *id);
+        release.jobs.retain(&keep);
+        release.assets = release.jobs.iter().flat_map(Job::assets).collect();
     }
     releases.retain(|release| !release.jobs.is_empty());
-    if releases.is_empty() { Err(Error::unknown("job", id, known)) } else { Ok(()) }
 }

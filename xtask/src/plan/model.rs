@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::manifest::{AssetKind, Manifest, Patch};
 use crate::recipe::{
-    Audit, Bundle, DebianRoot, Interpreter, Lemonade, Manual, Options, Origin, PackageName,
-    Project, Python, PythonPin, Relation, Service, Smoke,
+    Audit, Bundle, Compiler, DebianRoot, Interpreter, Lemonade, Manual, Options, Origin,
+    PackageName, Project, Python, PythonPin, Relation, Service, Smoke,
 };
 use crate::types::{
     Arch, Commit, Destination, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size, UpstreamTag,
@@ -115,7 +115,10 @@ pub struct PythonJob {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Toolchain {
     pub arch: Arch,
-    pub glibc: Version,
+    /// `None` for Windows.
+    pub glibc: Option<Version>,
+    #[serde(default)]
+    pub compiler: Compiler,
     pub sysroot: Option<DebianRoot>,
     pub rocm: Option<Rocm>,
 }
@@ -199,6 +202,15 @@ impl Release {
 }
 
 impl Job {
+    /// The system that builds it.
+    pub fn host(&self) -> Os {
+        self.toolchain.compiler.host()
+    }
+
+    pub fn program_files(&self) -> impl Iterator<Item = String> {
+        self.bundle.programs.iter().map(|program| self.os.program(program))
+    }
+
     pub fn carries_rocm(&self) -> bool {
         self.toolchain.rocm.as_ref().is_some_and(|rocm| rocm.bundled)
     }

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use super::Request;
 use super::targets::Target;
 use crate::error::{Error, Result};
-use crate::recipe::{Folder, Pin, PinSet, Places, Policy, Recipe};
-use crate::types::{Name, Template, Values, Version};
+use crate::recipe::{Folder, Pin, PinSet, Places, Policy, Recipe, When};
+use crate::types::{Name, Os, Template, Values, Version};
 
 pub struct Planner<'a> {
     pub folder: &'a Folder,
@@ -16,6 +16,7 @@ pub struct Planner<'a> {
     pub request: &'a Request,
     pub pin: &'a Pin,
     pub name: Name,
+    pub os: Os,
     pub recipe: Recipe,
     pub places: Places,
 }
@@ -27,8 +28,14 @@ impl<'a> Planner<'a> {
         pins: &'a PinSet,
         request: &'a Request,
         name: &str,
+        os: Os,
     ) -> Result<Self> {
-        let (recipe, places) = folder.recipe(name, request.os())?;
+        if os == Os::Windows && folder.recipe(name, Os::Linux)?.0.for_windows == When::Never {
+            return Err(
+                Error::cannot_run(format!("{name} has no build for {os}")).help("leave out --os")
+            );
+        }
+        let (recipe, places) = folder.recipe(name, os)?;
         if let Some((_, reason)) = pins.unavailable.iter().find(|(recipe, _)| ***recipe == *name) {
             return Err(Error::cannot_run(format!(
                 "the pin set `{}` cannot build {name}: {reason}",
@@ -45,7 +52,12 @@ impl<'a> Planner<'a> {
         };
         let pin = pins.sources.get(&recipe.pin).ok_or_else(|| places.locate("pin", unknown()))?;
         let name = name.parse().map_err(Error::cannot_run)?;
-        Ok(Self { folder, policy, pins, request, pin, name, recipe, places })
+        Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
+    }
+
+    /// Whether this system comes along unasked, so that what it lacks is left out and no error.
+    pub fn is_optional(&self) -> bool {
+        self.os == Os::Windows && self.request.os.is_none()
     }
 
     /// What names may hold, `{tag}` included.

@@ -7,8 +7,8 @@ use crate::manifest::Patch;
 use crate::types::{Name, Sha256};
 
 impl Planner<'_> {
-    /// One release, or one for each target if the tag names it.
-    pub fn releases(&self) -> Result<Vec<Release>> {
+    /// To one release, or to one for each target if the tag names it.
+    pub fn add_jobs(&self, releases: &mut Vec<Release>) -> Result<()> {
         let mut gpus = self.request.gpus.clone();
         if gpus.is_empty() {
             gpus.extend(
@@ -18,7 +18,7 @@ impl Planner<'_> {
                     .filter_map(|tag| Some(self.target_suffix(tag)?.1.to_owned())),
             );
         }
-        let mut releases: Vec<Release> = Vec::new();
+
         for (tag, job) in self.jobs(&gpus, self.request.rocm.as_ref())? {
             if !releases.iter().any(|release| release.tag == tag) {
                 releases.push(self.empty_release(tag.clone())?);
@@ -28,7 +28,7 @@ impl Planner<'_> {
             release.assets.extend(job.assets());
             release.jobs.push(job);
         }
-        Ok(releases)
+        Ok(())
     }
 
     fn jobs(
@@ -38,6 +38,9 @@ impl Planner<'_> {
     ) -> Result<Vec<(Name, Job)>> {
         let mut jobs = Vec::new();
         for sdk in self.sdks(rocm)? {
+            if self.is_optional() && !self.has_sdk(sdk) {
+                continue;
+            }
             for target in self.targets(gpus)? {
                 let values = self.values(&target, sdk.map(|(_, pin)| &pin.version))?;
                 let tag = values.get("tag").parse().map_err(Error::cannot_run)?;

@@ -27,7 +27,8 @@ pub fn resolve(
     gpu: &str,
 ) -> Result<Resolved> {
     let pins = folder.pin_set(&request.pins)?;
-    let planner = Planner::new(folder, policy, &pins, request, recipe)?;
+    let planner =
+        Planner::new(folder, policy, &pins, request, recipe, request.os.unwrap_or_default())?;
     let target = planner.target_serving(gpu)?;
     let pinned = planner
         .sdks(request.rocm.as_ref())

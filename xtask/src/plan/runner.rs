@@ -5,23 +5,27 @@ use std::fmt;
 use super::Job;
 use super::planner::Planner;
 use crate::error::Result;
-use crate::types::{Name, Size};
+use crate::types::{Name, Os, Size};
 
 /// GitHub stops a job after six hours.
 const MOST_MINUTES: u32 = 6 * 60;
 
-/// One of containers/.
+/// One of containers/, or none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Image {
     /// Needs no privileges.
     Cross,
     /// Enters Debian roots, which takes user namespaces.
     Rocm,
+    /// The runner itself.
+    Windows,
 }
 
 impl Job {
     pub fn image(&self) -> Image {
-        if self.toolchain.rocm.is_some() || self.smoke.root.is_some() {
+        if self.host() == Os::Windows {
+            Image::Windows
+        } else if self.toolchain.rocm.is_some() || self.smoke.root.is_some() {
             Image::Rocm
         } else {
             Image::Cross
@@ -34,7 +38,9 @@ impl Planner<'_> {
     pub fn runner(&self, disk: Size, isas: usize) -> Result<Name> {
         let minutes = self.recipe.cpu_minutes.saturating_mul(isas.max(1) as u32);
         let fits = self.policy.runners.runners.iter().find(|runner| {
-            runner.disk >= disk && minutes <= runner.cores.saturating_mul(MOST_MINUTES)
+            runner.os == self.recipe.toolchain.compiler.host()
+                && runner.disk >= disk
+                && minutes <= runner.cores.saturating_mul(MOST_MINUTES)
         });
         fits.map_or("self-hosted", |runner| &runner.label)
             .parse()
@@ -47,6 +53,7 @@ impl fmt::Display for Image {
         f.write_str(match self {
             Self::Cross => "cross",
             Self::Rocm => "rocm",
+            Self::Windows => "windows",
         })
     }
 }

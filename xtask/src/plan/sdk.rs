@@ -5,7 +5,7 @@ use super::targets::Target;
 use super::{Rocm, SdkSource};
 use crate::error::{Error, Result};
 use crate::recipe::{SdkOrigin, SdkPin};
-use crate::types::{Name, Values, Version};
+use crate::types::{Name, Os, Values, Version};
 
 pub type PinnedSdk<'a> = (&'a Name, &'a SdkPin);
 
@@ -36,10 +36,22 @@ impl<'a> Planner<'a> {
         Ok(sdks.into_iter().map(Some).collect())
     }
 
+    /// Debian has no ROCm for Windows.
+    pub fn has_sdk(&self, sdk: Option<PinnedSdk>) -> bool {
+        self.os == Os::Linux || sdk.is_none_or(|(_, pin)| !matches!(pin.from, SdkOrigin::Debian(_)))
+    }
+
     pub fn rocm(&self, (name, pin): PinnedSdk, target: &Target) -> Result<Rocm> {
         let from = match &pin.from {
             _ if self.request.uses_installed_sdk => SdkSource::Installed,
             SdkOrigin::Installed => SdkSource::Installed,
+            SdkOrigin::Debian(_) if !self.has_sdk(Some((name, pin))) => {
+                return Err(Error::cannot_run(format!(
+                    "the pin set `{}` has no ROCm for {}",
+                    self.pins.name, self.os
+                ))
+                .help("choose another with --pins, or name an SDK with --rocm-path"));
+            }
             SdkOrigin::Debian(root) => SdkSource::Debian(root.clone()),
             SdkOrigin::Therock(digests) => {
                 let at_pin = |cause| self.pins.places.error(&format!("sdks.{name}.version"), cause);
@@ -49,11 +61,10 @@ impl<'a> Planner<'a> {
                     at_pin(format!("ROCm {} has no tarball with every ISA", pin.version))
                 })?;
                 let values = Values::default()
-                    .with("os", self.request.os())
+                    .with("os", self.os)
                     .with("family", family)
                     .with("version", &pin.version);
-                let key: Name =
-                    format!("{}-{family}", self.request.os()).parse().map_err(at_pin)?;
+                let key: Name = format!("{}-{family}", self.os).parse().map_err(at_pin)?;
                 SdkSource::Therock {
                     url: line.tarball.fill(&values).map_err(at_pin)?,
                     sha256: digests.get(&key).copied(),

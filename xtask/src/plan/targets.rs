@@ -47,8 +47,13 @@ impl Planner<'_> {
                 .map(|gpu| self.amd(gpu).map_err(|error| error.within(&self.name)))
                 .collect::<Result<_>>()?,
         );
-        let chosen = if asked.is_empty() { listed.clone() } else { asked };
-        if rocm.bundled {
+        let mut chosen = if asked.is_empty() { listed.clone() } else { asked };
+        if self.is_optional() {
+            chosen.retain(|target| {
+                listed.iter().any(|each| target.isas.iter().all(|isa| each.isas.contains(isa)))
+            });
+        }
+        if rocm.bundled || chosen.is_empty() {
             return Ok(chosen);
         }
         let isas = |targets: &[Target]| {

@@ -4,17 +4,33 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use rustix::fs::{CWD, RenameFlags};
 use rustix::process::{Pid, Signal};
+
+use crate::types::Os;
+
+pub const OS: Os = Os::Linux;
+/// Those that even a clean environment keeps.
+pub const ESSENTIAL_VARIABLES: &[&str] = &[];
+pub const PATH_SEPARATOR: &str = ":";
+
+/// Where the system's own programs are.
+pub fn system_folders() -> Vec<Utf8PathBuf> {
+    vec!["/usr/bin".into(), "/bin".into()]
+}
+
+pub fn for_cmake(paths: &str) -> String {
+    paths.to_owned()
+}
 
 pub fn mode(metadata: &Metadata) -> u32 {
     metadata.permissions().mode() & 0o7777
 }
 
 /// Equal for two names of one file.
-pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
+pub fn file_identity(metadata: &Metadata) -> Option<(u64, u64)> {
+    Some((metadata.dev(), metadata.ino()))
 }
 
 /// Moves with every write to a file, whatever time the writer then gives it.
@@ -39,22 +55,8 @@ pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<
     file.read_exact_at(buffer, offset)
 }
 
-/// Swaps two folders, in one step where the file system can.
-pub fn exchange(a: &Utf8Path, b: &Utf8Path) -> io::Result<()> {
-    if rustix::fs::renameat_with(CWD, a.as_str(), CWD, b.as_str(), RenameFlags::EXCHANGE).is_ok() {
-        return Ok(());
-    }
-    let aside = a.with_extension("aside");
-    fs_err::rename(b, &aside)?;
-    fs_err::rename(a, b).inspect_err(|_| drop(fs_err::rename(&aside, b)))?;
-    fs_err::rename(&aside, a)
-}
-
-/// Bytes that this user may still write on the file system that holds, or will hold, `path`.
-pub fn free_space(path: &Utf8Path) -> io::Result<u64> {
-    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(Utf8Path::new("."));
-    let status = rustix::fs::statvfs(existing.as_str())?;
-    Ok(status.f_bavail.saturating_mul(status.f_frsize))
+pub(super) fn exchange_at_once(a: &Utf8Path, b: &Utf8Path) -> bool {
+    rustix::fs::renameat_with(CWD, a.as_str(), CWD, b.as_str(), RenameFlags::EXCHANGE).is_ok()
 }
 
 /// Waits until what was written under `folder` is on the disk.

@@ -9,10 +9,14 @@ pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
         return Err(Error::fault("it holds no engine archive")
             .help("a release of reports alone would break every consumer that takes the latest"));
     }
-    if manifest.partial && !allow_partial {
-        let missing = Vec::from_iter(manifest.missing.iter().map(|name| &**name)).join(", ");
-        return Err(Error::fault(format!("it is partial, and lacks {missing}"))
-            .help("`merge` it with the other jobs, or publish it as it is with --allow-partial"));
+    match manifest.shortfall() {
+        Some(shortfall) if allow_partial => crate::ui::warn(shortfall),
+        Some(shortfall) => {
+            return Err(Error::fault(shortfall).help(
+                "`merge` it with the other jobs, or publish it as it is with --allow-partial",
+            ));
+        }
+        None => {}
     }
     Ok(())
 }

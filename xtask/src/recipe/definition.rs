@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Deb, Python, Rocm, Smoke};
-use crate::types::{Arch, Destination, Glob, InnerPath, Line, Name, Size, Template, Version};
+use crate::types::{Arch, Destination, Glob, InnerPath, Line, Name, Os, Size, Template, Version};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -14,6 +14,9 @@ pub struct Recipe {
     pub pin: Name,
     pub tag: Template,
     pub destination: Destination,
+    /// When it is built for Windows too.
+    #[serde(default)]
+    pub for_windows: When,
     /// The free space that one job needs.
     pub disk: Size,
     /// More, for each ISA that it serves.
@@ -92,6 +95,37 @@ pub struct Toolchain {
     /// The oldest glibc that the result must run on. An SDK's pin states its own.
     pub glibc: Option<Version>,
     pub sysroot: Option<DebianRoot>,
+    #[serde(default)]
+    pub compiler: Compiler,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Compiler {
+    /// GCC, or for Windows mingw-w64, on a Linux machine.
+    #[default]
+    Gnu,
+    /// The clang of the ROCm SDK, on a Windows machine with Visual Studio.
+    Sdk,
+}
+
+impl Compiler {
+    pub fn host(self) -> Os {
+        match self {
+            Self::Gnu => Os::Linux,
+            Self::Sdk => Os::Windows,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum When {
+    #[default]
+    Never,
+    /// With `--os windows`. A release is whole without it.
+    OnRequest,
+    Always,
 }
 
 /// Some Debian packages and all that they depend on.

@@ -13,6 +13,7 @@ use toml::de::{DeTable, DeValue};
 use super::{Folder, SCHEMA};
 use crate::error::{Error, Result, choices};
 use crate::files;
+use crate::types::Os;
 
 /// Files in the order in which they are laid over each other.
 pub struct Document {
@@ -77,12 +78,35 @@ impl Document {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<(T, Places)> {
+        self.merge(None)
+    }
+
+    /// In each file, the table that is named after `os` is laid over the rest.
+    pub fn parse_for<T: DeserializeOwned>(&self, os: Os) -> Result<(T, Places)> {
+        self.merge(Some(os))
+    }
+
+    fn merge<T: DeserializeOwned>(&self, os: Option<Os>) -> Result<(T, Places)> {
         let mut merged = DeTable::new();
         for file in &self.files {
             let mut table = file.table()?;
             table.remove("schema");
             table.remove("uses");
+            let mut for_os = DeTable::new();
+            for system in [Os::Linux, Os::Windows].into_iter().filter(|_| os.is_some()) {
+                match table
+                    .remove(system.to_string().as_str())
+                    .map(|value| (value.span(), value.into_inner()))
+                {
+                    Some((_, DeValue::Table(own))) if Some(system) == os => for_os = own,
+                    Some((_, DeValue::Table(_))) | None => {}
+                    Some((span, _)) => {
+                        return Err(file.error(span, &format!("`{system}` must be a table")));
+                    }
+                }
+            }
             overlay(&mut merged, table);
+            overlay(&mut merged, for_os);
         }
         let own = self.files.last().expect("the file that was asked for");
         let mut places = Places([(String::new(), own.path.clone())].into());

@@ -12,6 +12,7 @@ mod rocm;
 mod runtime;
 mod smoke;
 mod wheel_lock;
+mod windows;
 
 pub use self::deb::*;
 pub use self::definition::*;
@@ -26,6 +27,7 @@ pub use self::rocm::*;
 pub use self::runtime::*;
 pub use self::smoke::*;
 pub use self::wheel_lock::WheelLock;
+pub use self::windows::SystemDlls;
 use crate::error::{Error, Result};
 use crate::types::{Name, Os};
 
@@ -41,18 +43,13 @@ impl Folder {
         self.toml_stems("pins/")
     }
 
-    /// A recipe, laid over the shared files that it uses.
+    /// A recipe, laid over the shared files that it uses, as it is for `os`.
     pub fn recipe(&self, name: &str, os: Os) -> Result<(Recipe, Places)> {
         let known = self.recipe_names()?;
         if !known.iter().any(|each| **each == *name) {
             return Err(Error::unknown("recipe", name, known));
         }
-        if os != Os::Linux {
-            return Err(
-                Error::cannot_run(format!("{name} has no build for {os}")).help("leave out --os")
-            );
-        }
-        Document::load(self, &format!("{name}.toml"))?.parse()
+        Document::load(self, &format!("{name}.toml"))?.parse_for(os)
     }
 
     pub fn pin_set(&self, name: &str) -> Result<PinSet> {
@@ -95,6 +92,7 @@ impl Folder {
             runtime: self.policy_file("runtime")?,
             rocm: self.policy_file("rocm")?,
             runners: self.policy_file("runners")?,
+            windows: self.policy_file("windows")?,
         })
     }
 

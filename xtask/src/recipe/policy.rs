@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gpus, PackageName, RocmLocations, Runtime};
-use crate::types::{Glob, Name, Regex, Size, Version};
+use super::{Gpus, PackageName, RocmLocations, Runtime, SystemDlls};
+use crate::types::{Glob, Name, Os, Regex, Size, Version};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Policy {
@@ -15,6 +15,7 @@ pub struct Policy {
     pub runtime: Runtime,
     pub rocm: RocmLocations,
     pub runners: Runners,
+    pub windows: SystemDlls,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,6 +28,8 @@ pub struct Runners {
 #[serde(deny_unknown_fields)]
 pub struct Runner {
     pub label: Name,
+    #[serde(default)]
+    pub os: Os,
     pub cores: u32,
     pub disk: Size,
 }

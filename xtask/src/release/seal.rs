@@ -16,6 +16,8 @@ use crate::plan::Release;
 const NO_GPU: &str =
     "No GPU was tested: every program ran on a CPU, so no GPU driver or kernel has run.";
 
+const NO_WINDOWS: &str = "The Windows programs ran under Wine, and not on Windows itself.";
+
 /// Refuses a folder with files that no release put there, since replacing it would lose them.
 pub fn check_replaceable(folder: &Utf8Path) -> Result<()> {
     if !folder.exists() {
@@ -55,13 +57,18 @@ pub fn seal(
     let stubs = release.jobs.iter().flat_map(|job| &job.smoke.stubs);
     let stubbed: BTreeSet<String> =
         stubs.map(|stub| format!("{} was a stub that reports no device.", stub.library)).collect();
+    let under_wine = release.jobs.iter().any(|job| job.os != job.host());
     let qualification = Qualification {
         schema: manifest::SCHEMA,
         recipe: release.recipe.clone(),
         tag: release.tag.clone(),
         status: if failures.is_empty() { Status::Passed } else { Status::Failed },
         gpu_tested: false,
-        not_tested: [NO_GPU.to_owned()].into_iter().chain(stubbed).collect(),
+        not_tested: [NO_GPU.to_owned()]
+            .into_iter()
+            .chain(stubbed)
+            .chain(under_wine.then(|| NO_WINDOWS.to_owned()))
+            .collect(),
         known_defects: release.known_defects.clone(),
         assets: reports,
     };

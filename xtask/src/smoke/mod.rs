@@ -8,10 +8,12 @@ mod inputs;
 mod runner;
 mod server;
 mod stubs;
+mod wine;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 use self::runner::Runner;
+use self::wine::Wine;
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::files::Scratch;
@@ -19,7 +21,8 @@ use crate::manifest::{Check, Status};
 use crate::plan::Job;
 use crate::toolchain::rocm::Sdk;
 use crate::toolchain::{self, sysroot};
-use crate::{archive, exec, ui};
+use crate::types::Os;
+use crate::{archive, exec, platform, ui};
 
 /// What a test may use besides the archive.
 #[derive(Default)]
@@ -29,6 +32,7 @@ pub struct Surroundings {
     /// The libraries that emulated programs find, if there is no root.
     sysroot: Option<Utf8PathBuf>,
     library_path: Vec<Utf8PathBuf>,
+    wine: Option<Wine>,
     /// Only a build has the source tree at hand.
     pub source: Option<Utf8PathBuf>,
     on_device: bool,
@@ -44,6 +48,11 @@ pub fn tools(job: &Job) -> impl Iterator<Item = String> {
         .chain(job.smoke.root.as_ref().map(|_| exec::root::TOOL.to_owned()))
         .chain(job.smoke.stubs.first().map(|_| stubs::COMPILER.to_owned()))
         .chain(toolchain::sysroot_tool(job))
+        .chain(needs_wine(job).then(|| wine::TOOL.to_owned()))
+}
+
+fn needs_wine(job: &Job) -> bool {
+    (job.os, platform::OS) == (Os::Windows, Os::Linux)
 }
 
 impl Surroundings {
@@ -53,6 +62,7 @@ impl Surroundings {
         let mut around = Self {
             sysroot: toolchain::sysroot(job, cache)?,
             root: sdk.and_then(|sdk| sdk.jail.clone()),
+            wine: needs_wine(job).then(|| Wine::prepare(cache)).transpose()?,
             ..Self::default()
         };
         if around.root.is_none() {
@@ -99,6 +109,7 @@ pub fn run(
     }
     let runner = |cpu| Runner {
         stubs,
+        os: job.os,
         arch: job.toolchain.arch,
         cpu,
         around,

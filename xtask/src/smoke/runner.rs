@@ -1,4 +1,4 @@
-//! How a program of the bundle is started: natively, in a bare root, under qemu, or on the GPU.
+//! How a program of the bundle is started: natively, in a bare root, under qemu or Wine, or on the GPU.
 
 use std::fmt;
 
@@ -7,8 +7,9 @@ use camino::Utf8Path;
 use super::Surroundings;
 use crate::error::{Error, Result};
 use crate::exec::{self, Command, Environment};
+use crate::platform;
 use crate::recipe::{Stub, is_native};
-use crate::types::Arch;
+use crate::types::{Arch, Os};
 
 /// The only variables of the caller's that a program sees, and only on a device.
 const DEVICE_VARIABLES: [&str; 6] = ["HSA_", "HIP_", "ROCR_", "GGML_", "OCL_", "LD_LIBRARY_PATH"];
@@ -17,6 +18,7 @@ const DEVICE_VARIABLES: [&str; 6] = ["HSA_", "HIP_", "ROCR_", "GGML_", "OCL_", "
 pub const STUBS: &str = "stubs";
 
 pub struct Runner<'a> {
+    pub os: Os,
     pub arch: Arch,
     /// `None` is this machine as it is, with its GPU.
     pub cpu: Option<&'a str>,
@@ -36,12 +38,15 @@ pub fn emulator(arch: Arch) -> String {
 impl Runner<'_> {
     /// Why nothing can run this way, if that is so.
     pub fn obstacle(&self) -> Option<&'static str> {
+        if self.os != platform::OS && self.around.wine.is_none() {
+            return Some("this machine has another system");
+        }
         (self.cpu.is_none_or(is_native) && !self.arch.is_host())
             .then_some("this machine has another architecture")
     }
 
     pub fn command(&self, program: &str) -> Result<Command> {
-        let (program, around) = (self.programs.join(program), self.around);
+        let (program, around) = (self.programs.join(self.os.program(program)), self.around);
         let mut environment = Environment::from([("HOME".to_owned(), self.work.to_string())]);
         // Binding every symbol at the start finds one that this work would never call.
         let mut for_loader = vec![("LD_BIND_NOW", "1".to_owned())];
@@ -49,7 +54,14 @@ impl Runner<'_> {
         let folders: Vec<&str> =
             around.library_path.iter().chain(&stubs).map(|folder| folder.as_str()).collect();
         if !folders.is_empty() {
-            for_loader.push(("LD_LIBRARY_PATH", folders.join(":")));
+            for_loader.push(match (self.os, &around.wine) {
+                (Os::Linux, _) => ("LD_LIBRARY_PATH", folders.join(":")),
+                (Os::Windows, None) => ("PATH", folders.join(";")),
+                (Os::Windows, Some(_)) => (
+                    "WINEPATH",
+                    Vec::from_iter(folders.iter().map(|folder| format!("Z:{folder}"))).join(";"),
+                ),
+            });
         }
         let command = match self.cpu {
             Some(cpu) if !is_native(cpu) => {
@@ -82,7 +94,13 @@ impl Runner<'_> {
                     .iter()
                     .try_fold(command, |command, root| command.inside(root, &shared))?
             }
-            Some(_) => Command::new(program),
+            Some(_) => match &around.wine {
+                Some(wine) => {
+                    environment.extend(wine.environment(self.work));
+                    Command::new(&wine.program).arg(program)
+                }
+                None => Command::new(program),
+            },
             None => {
                 let own = std::env::vars_os().filter_map(|(name, value)| {
                     Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -104,6 +122,7 @@ impl fmt::Display for Runner<'_> {
             None => f.write_str("on the device"),
             Some(cpu) if !is_native(cpu) => write!(f, "{} -cpu {cpu}", emulator(self.arch)),
             Some(_) if self.around.root.is_some() => f.write_str("native, in a bare Debian root"),
+            Some(_) if self.around.wine.is_some() => f.write_str("Wine"),
             Some(cpu) => f.write_str(cpu),
         }?;
         self.stubs.iter().try_for_each(|stub| write!(f, ", with a stub {}", stub.library))

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
 use crate::recipe::Packages;
+use crate::types::Os;
 use crate::{exec, platform, ui};
 
 /// The Debian package that holds a program.
@@ -32,6 +33,10 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
             absent.join(", ")
         ))
         .help(how));
+    }
+    if platform::OS == Os::Windows {
+        return Err(Error::cannot_run(format!("missing tools: {}", absent.join(", ")))
+            .help("install them, and add their folders to PATH"));
     }
     let packages: BTreeSet<&str> =
         absent.iter().map(|program| package_of(program, known)).collect();

@@ -1,5 +1,6 @@
 //! The tools, the sysroot and the SDK that a job is built with.
 
+pub mod compilers;
 pub mod host;
 pub mod python;
 pub mod rocm;
@@ -10,17 +11,22 @@ use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use self::compilers::gnu_name;
 use self::rocm::Sdk;
 use crate::cache::Cache;
 use crate::error::{Error, Result};
-use crate::exec::{self, Command};
+use crate::exec::{self, Command, Environment};
 use crate::manifest::Tools;
 use crate::plan::{Job, SdkSource};
-use crate::recipe::Policy;
-use crate::types::Arch;
+use crate::recipe::{Compiler, Policy};
+use crate::types::{Arch, Os};
 
 pub struct Toolchain {
+    pub os: Os,
     pub arch: Arch,
+    compiler: Compiler,
+    /// What its compilers need in their environment.
+    pub variables: Environment,
     /// Where each program is, as the build sees it.
     pub programs: BTreeMap<String, Utf8PathBuf>,
     pub sysroot: Option<Utf8PathBuf>,
@@ -54,17 +60,14 @@ pub fn sysroot_tool(job: &Job) -> Option<String> {
 }
 
 fn build_programs(job: &Job) -> impl Iterator<Item = String> {
-    let gnu = ["gcc", "g++", "strip"].map(|tool| gnu_name(job.toolchain.arch, tool));
+    let gnu = ["gcc", "g++", "strip"].map(|tool| gnu_name(job.os, job.toolchain.arch, tool));
+    let gnu = gnu.into_iter().filter(|_| job.toolchain.compiler == Compiler::Gnu);
     // A wheel's build tools are in its lock.
     let others = ["cmake", "ninja"]
         .into_iter()
         .filter(|_| job.python.is_none())
         .chain(job.tools.iter().map(|tool| &**tool));
-    gnu.into_iter().chain(others.map(str::to_owned))
-}
-
-fn gnu_name(arch: Arch, tool: &str) -> String {
-    format!("{}-{tool}", arch.gnu_triple())
+    gnu.chain(others.map(str::to_owned))
 }
 
 impl Toolchain {
@@ -75,12 +78,12 @@ impl Toolchain {
         policy: &Policy,
         cache: &Cache,
     ) -> Result<Self> {
-        let arch = job.toolchain.arch;
+        let (os, arch, compiler) = (job.os, job.toolchain.arch, job.toolchain.compiler);
         let sdk = job
             .toolchain
             .rocm
             .as_ref()
-            .map(|rocm| Sdk::prepare(rocm, rocm_path, &policy.rocm, cache))
+            .map(|rocm| Sdk::prepare(rocm, os, rocm_path, &policy.rocm, cache))
             .transpose()?;
         let jail = sdk.as_ref().and_then(|sdk| sdk.jail.clone());
         let find = |name: &str| match &jail {
@@ -101,7 +104,10 @@ impl Toolchain {
             programs.insert(name, path);
         }
         let mut toolchain = Self {
+            os,
             arch,
+            compiler,
+            variables: Environment::new(),
             programs,
             sysroot: sysroot(job, cache)?,
             sdk,
@@ -109,13 +115,21 @@ impl Toolchain {
             versions: Tools::new(),
         };
 
-        for name in
-            [gnu_name(arch, "g++"), gnu_name(arch, "strip"), "cmake".to_owned(), "ninja".to_owned()]
-        {
+        for name in [
+            gnu_name(os, arch, "g++"),
+            gnu_name(os, arch, "strip"),
+            "cmake".to_owned(),
+            "ninja".to_owned(),
+        ] {
             let Some(program) = toolchain.programs.get(&name) else { continue };
             let command = Command::new(program).arg("--version").env("LC_ALL", "C");
             let said = toolchain.enter(command, &[])?.run(Duration::from_secs(60))?;
             toolchain.versions.insert(name, said.lines().next().unwrap_or_default().to_owned());
+        }
+        if compiler == Compiler::Sdk {
+            let (variables, version) = compilers::visual_studio(arch)?;
+            toolchain.variables = variables;
+            toolchain.versions.insert("msvc".to_owned(), version);
         }
         if let Some(root) = &toolchain.sysroot {
             toolchain.versions.extend(sysroot::packages(root, "sysroot")?);
@@ -138,11 +152,6 @@ impl Toolchain {
             .into_iter()
             .chain(self.sdk.iter().flat_map(|sdk| sdk.identity.clone()))
             .collect()
-    }
-
-    /// A program of the GNU toolchain, such as `strip`.
-    pub fn gnu(&self, tool: &str) -> &Utf8Path {
-        &self.programs[&gnu_name(self.arch, tool)]
     }
 
     pub fn is_in_root(&self) -> bool {

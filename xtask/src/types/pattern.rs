@@ -6,8 +6,10 @@ use std::str::FromStr;
 pub struct Glob(globset::GlobMatcher);
 
 impl Glob {
+    /// Windows ignores case, so its programs and libraries also match as they are in lower case.
     pub fn matches(&self, path: &str) -> bool {
         self.0.is_match(path)
+            || (super::Os::is_pe_name(path) && self.0.is_match(path.to_lowercase()))
     }
 
     pub fn as_str(&self) -> &str {

@@ -19,3 +19,4 @@ mod rocm;
 mod source;
 mod split;
 mod support;
+mod windows;

@@ -9,10 +9,11 @@ use crate::types::Size;
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     let mut alike: BTreeMap<(u64, u32), Vec<(&str, &File)>> = BTreeMap::new();
-    for (path, file) in view
-        .files()
-        .filter(|(_, file)| file.binary().is_some() || file.size >= crate::archive::WORTH_SHARING)
-    {
+    for (path, file) in view.files().filter(|(_, file)| {
+        file.binary().is_some()
+            || file.image().is_some()
+            || file.size >= crate::archive::WORTH_SHARING
+    }) {
         if let Some(crc) = file.crc {
             let copies = alike.entry((file.size, crc)).or_default();
             // Hard links are stored once.

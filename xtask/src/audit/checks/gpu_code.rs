@@ -16,7 +16,7 @@ pub fn check(subject: &Subject) -> Outcome {
         return Err(super::NO_ISA);
     }
     let mut lacking: BTreeMap<Vec<&Isa>, Vec<(&str, String)>> = BTreeMap::new();
-    for (path, binary) in view.binaries() {
+    for (path, binary) in view.payloads() {
         let Ok(code) = &binary.gpu else { continue };
         // Where a kernel pack holds the code, what is left in the file is not used.
         let fat_binaries = code.fat_binaries.iter().filter(|_| code.kernel_packs.is_empty());
@@ -68,9 +68,9 @@ fn covers(objects: &[CodeObject], isa: &Isa, gpus: &Gpus) -> bool {
 
 fn no_gpu_code(Subject { view, claims, policy, .. }: &Subject) -> Option<Finding> {
     let table = &policy.runtime;
-    let has_engine = view.binaries().any(|(path, _)| Glob::any(&table.engines, file_name(path)));
+    let has_engine = view.payloads().any(|(path, _)| Glob::any(&table.engines, file_name(path)));
     let mut candidates = view
-        .binaries()
+        .payloads()
         .filter(|(path, _)| !(has_engine && Glob::any(&table.vendor_libraries, file_name(path))));
     let has_code =
         candidates.any(|(_, binary)| !binary.gpu.as_ref().is_ok_and(|code| code.is_empty()));

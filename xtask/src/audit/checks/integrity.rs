@@ -3,6 +3,7 @@
 use super::{Outcome, Subject};
 use crate::audit::finding::{Causes, error};
 use crate::audit::view::Content;
+use crate::types::Os;
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     if !view.damage.is_empty() {
@@ -24,15 +25,22 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
             Content::Malformed(cause) => {
                 causes.error(path, format!("a damaged ELF file ({cause})"), remedy)
             }
-            Content::Binary(binary) => {
-                if let Err(cause) = &binary.gpu {
-                    causes.error(path, format!("damaged GPU code ({cause})"), remedy);
-                }
+            Content::Image(Err(cause)) if view.os == Os::Windows => {
+                causes.error(path, format!("a damaged PE file ({cause})"), remedy)
+            }
+            Content::Image(_) => {}
+            _ if view.os == Os::Windows && Os::is_pe_name(path) => {
+                causes.error(path, "not a PE file", remedy)
             }
             _ if file.size == 0 && path.ends_with(".so") => {
                 causes.error(path, "an empty library", remedy)
             }
             _ => {}
+        }
+    }
+    for (path, payload) in view.payloads() {
+        if let Err(cause) = payload.gpu {
+            causes.error(path, format!("damaged GPU code ({cause})"), remedy);
         }
     }
     Ok(causes.findings())

@@ -16,12 +16,12 @@ pub fn check(Subject { view, claims, policy, .. }: &Subject) -> Outcome {
     let (mut findings, mut seen) = (Vec::new(), false);
     for data in &policy.runtime.kernel_data {
         let mut libraries: Vec<_> =
-            view.binaries().filter(|(path, _)| data.library.matches(file_name(path))).collect();
+            view.payloads().filter(|(path, _)| data.library.matches(file_name(path))).collect();
         libraries.dedup_by_key(|(path, _)| folder_of(path));
         for (library, binary) in libraries {
             seen = true;
             let folders: Vec<String> = data
-                .folders(&binary.strings)
+                .folders(binary.strings)
                 .iter()
                 .map(|folder| format!("{}/{folder}", folder_of(library)))
                 .collect();

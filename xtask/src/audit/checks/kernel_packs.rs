@@ -10,7 +10,7 @@ const REMEDY: &str = "put .kpack/ where that path leads from the library's folde
 
 pub fn check(Subject { view, claims, policy, .. }: &Subject) -> Outcome {
     let (mut causes, mut seen) = (Causes::default(), false);
-    for (path, binary) in view.binaries() {
+    for (path, binary) in view.payloads() {
         for patterns in binary.gpu.iter().flat_map(|code| &code.kernel_packs) {
             seen = true;
             let exists = |target: &str| {

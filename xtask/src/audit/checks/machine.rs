@@ -1,10 +1,12 @@
 //! Programs and libraries are for the claimed CPU.
 
 use object::elf::Machine;
+use object::pe::IMAGE_FILE_MACHINE_I386;
 
 use super::{Outcome, Subject};
 use crate::audit::finding::Causes;
 use crate::audit::view::Content;
+use crate::types::Os;
 
 /// Code that a driver loads: Xtensa, Hexagon, CUDA, Intel graphics, AMD GPU, BPF and AI Engine.
 const DEVICES: [u16; 7] = [94, 164, 190, 205, 224, 247, 264];
@@ -13,15 +15,30 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     let expected = claims.arch_of(view);
     let (mut causes, mut seen) = (Causes::default(), false);
     for (path, file) in view.files() {
-        let identity = match &file.content {
-            Content::Binary(binary) => binary.elf.identity,
-            Content::Foreign(identity, _) if !DEVICES.contains(&identity.machine.0) => *identity,
+        let (os, arch, other) = match &file.content {
+            Content::Binary(binary) => (Os::Linux, binary.elf.identity.arch(), String::new()),
+            Content::Foreign(identity, _) if !DEVICES.contains(&identity.machine.0) => {
+                (Os::Linux, None, describe(identity.machine))
+            }
+            Content::Image(Ok(image)) if view.os == Os::Windows => (
+                Os::Windows,
+                image.pe.arch(),
+                match image.pe.machine {
+                    IMAGE_FILE_MACHINE_I386 => "32-bit x86".to_owned(),
+                    other => format!("PE machine {:#x}", other.0),
+                },
+            ),
             _ => continue,
         };
         seen = true;
-        if identity.arch() != Some(expected) {
-            let found =
-                identity.arch().map_or_else(|| describe(identity.machine), |arch| arch.to_string());
+        if os != view.os {
+            causes.error(
+                path,
+                format!("built for {os}, not {}", view.os),
+                "leave it out, or give the right --os",
+            );
+        } else if arch != Some(expected) {
+            let found = arch.map_or(other, |arch| arch.to_string());
             causes.error(
                 path,
                 format!("built for {found}, not {expected}"),

@@ -24,8 +24,10 @@ mod symbols;
 mod symlinks;
 mod system_libraries;
 mod wheels;
+mod windows;
 
 pub use self::baseline::glibc_floor;
+use self::windows::{linking, no_such_rule};
 use super::Subject;
 use crate::manifest::Finding;
 
@@ -36,34 +38,35 @@ pub const INTEGRITY: &str = "integrity";
 const NO_BINARIES: &str = "there is no program or library";
 const NO_ISA: &str = "no AMD GPU is claimed";
 
-pub const ALL: [(&str, Check); 24] = [
-    (INTEGRITY, integrity::check),
-    ("members", members::check),
-    ("symlinks", symlinks::check),
-    ("modes", modes::check),
-    ("owners", owners::check),
-    ("machine", machine::check),
-    ("segments", segments::check),
-    ("libraries", libraries::check),
-    ("symbols", symbols::check),
-    ("baseline", baseline::check),
-    ("system-libraries", system_libraries::check),
-    ("sonames", sonames::check),
-    ("search-paths", search_paths::check),
-    ("shebangs", shebangs::check),
-    ("run-time-files", run_time::check),
-    ("wheels", wheels::check),
-    ("gpu-code", gpu_code::check),
-    ("kernel-packs", kernel_packs::check),
-    ("kernel-data", kernel_data::check),
-    ("opencl", opencl::check),
-    ("package", package::check),
-    ("licenses", licenses::check),
-    ("duplicates", duplicates::check),
-    ("size", size::check),
+/// Its name, and the check for Linux and for Windows.
+pub const ALL: [(&str, Check, Check); 24] = [
+    (INTEGRITY, integrity::check, integrity::check),
+    ("members", members::check, windows::members::check),
+    ("symlinks", symlinks::check, windows::members::symlinks),
+    ("modes", modes::check, no_such_rule),
+    ("owners", owners::check, no_such_rule),
+    ("machine", machine::check, machine::check),
+    ("segments", segments::check, no_such_rule),
+    ("libraries", libraries::check, linking::libraries),
+    ("symbols", symbols::check, linking::symbols),
+    ("baseline", baseline::check, no_such_rule),
+    ("system-libraries", system_libraries::check, linking::system_libraries),
+    ("sonames", sonames::check, no_such_rule),
+    ("search-paths", search_paths::check, no_such_rule),
+    ("shebangs", shebangs::check, no_such_rule),
+    ("run-time-files", run_time::check, linking::run_time),
+    ("wheels", wheels::check, wheels::check),
+    ("gpu-code", gpu_code::check, gpu_code::check),
+    ("kernel-packs", kernel_packs::check, kernel_packs::check),
+    ("kernel-data", kernel_data::check, kernel_data::check),
+    ("opencl", opencl::check, no_such_rule),
+    ("package", package::check, no_such_rule),
+    ("licenses", licenses::check, licenses::check),
+    ("duplicates", duplicates::check, duplicates::check),
+    ("size", size::check, size::check),
 ];
 
 /// A check with nothing to inspect has not passed.
 fn require_binaries(subject: &Subject) -> Result<(), &'static str> {
-    subject.view.binaries().next().map(drop).ok_or(NO_BINARIES)
+    subject.view.payloads().next().map(drop).ok_or(NO_BINARIES)
 }

@@ -6,7 +6,7 @@ use crate::audit::view::{Container, View, shown};
 use crate::manifest::Severity;
 
 pub fn check(subject: &Subject) -> Outcome {
-    let Subject { view, claims, policy, linkage } = subject;
+    let Subject { view, claims, policy, linkage, .. } = subject;
     if view.container != Container::Deb {
         return Err("it is not a Debian package");
     }

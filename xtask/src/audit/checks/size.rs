@@ -20,7 +20,10 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         )
     }));
     let unpacked: u64 = view.files().map(|(_, file)| file.size).sum();
-    if view.container == Container::Zip && unpacked > LARGEST_ZIP_CONTENT {
+    if view.container == Container::Zip
+        && view.os == crate::types::Os::Linux
+        && unpacked > LARGEST_ZIP_CONTENT
+    {
         let message =
             format!("it unpacks to {}, and Lemonade stops unzip after 30 s", Size(unpacked));
         findings.push(error([(name, name)], message, "keep a zip under 2.5 GB unpacked").warning());

@@ -6,9 +6,11 @@ use std::io::{self, Read};
 use memchr::memmem;
 
 use super::file_name;
-use crate::binary::elf::{self, Elf, Identity, Sections};
+use crate::binary::elf::{self, Elf, Identity};
 use crate::binary::gpu::GpuCode;
-use crate::binary::{Bytes, Malformed, tensile};
+use crate::binary::pe::{self, Pe};
+use crate::binary::{Bytes, Malformed, Sections, tensile};
+use crate::types::Os;
 
 /// Enough for a shebang, and the line after it.
 pub const HEAD: u64 = 1024;
@@ -21,6 +23,8 @@ pub enum Content {
     /// ELF for some other processor, with the low byte of its flags.
     Foreign(Identity, u8),
     Malformed(Malformed),
+    /// A Windows program or DLL.
+    Image(Result<Box<Image>, Malformed>),
     /// Its first lines.
     Script(String),
     /// A wheel's RECORD or METADATA, a .pth file, or Python that loads libraries.
@@ -35,16 +39,42 @@ pub struct Binary {
     pub strings: BTreeSet<String>,
 }
 
+pub struct Image {
+    pub pe: Pe,
+    pub gpu: Result<GpuCode, Malformed>,
+    /// The DLLs and data folders that its strings name.
+    pub strings: BTreeSet<String>,
+}
+
+impl Image {
+    fn read(file: &std::fs::File) -> Result<Box<Self>, Malformed> {
+        let bytes = Bytes::of(file)?;
+        let (pe, sections) = (Pe::read(bytes)?, Sections::read(bytes));
+        let gpu = GpuCode::read(bytes, sections.as_ref(), false);
+        Ok(Box::new(Self {
+            pe,
+            gpu,
+            strings: sections.map(|sections| sections.paths()).unwrap_or_default(),
+        }))
+    }
+}
+
 impl Content {
     /// Whether `of_binary`, which needs a real file, is the one to ask.
     pub fn is_binary(path: &str, head: &[u8]) -> bool {
         // Detached debug information has the headers of a program, and none of its contents.
-        head.starts_with(elf::MAGIC) && !path.ends_with(".debug") && !path.contains("/lib/debug/")
+        let is_elf = head.starts_with(elf::MAGIC)
+            && !path.ends_with(".debug")
+            && !path.contains("/lib/debug/");
+        is_elf || (head.starts_with(pe::MAGIC) && Os::is_pe_name(path))
     }
 
     pub fn of_binary(file: &std::fs::File) -> Self {
         let read = || -> Result<Self, Malformed> {
             let bytes = Bytes::of(file)?;
+            if bytes.read(0, 2, "header")? == pe::MAGIC {
+                return Ok(Self::Image(Image::read(file)));
+            }
             let identity = Identity::read(bytes)?;
             if identity.is_data() {
                 return Ok(Self::Opaque);
@@ -56,10 +86,14 @@ impl Content {
                 return Ok(Self::Foreign(identity, bytes.read(48, 1, "header")?[0]));
             }
             let (elf, sections) = (Elf::read(bytes)?, Sections::read(bytes));
-            let gpu = GpuCode::read(bytes, &elf, sections.as_ref());
+            let gpu = GpuCode::read(
+                bytes,
+                sections.as_ref(),
+                elf.dynamic.imports_any(&["__hipRegisterFatBinary"]),
+            );
             let opens =
                 elf.dynamic.imports_any(&["dlopen", "dlmopen", "dl_iterate_phdr", "dladdr"]);
-            let strings = sections.filter(|_| opens).and_then(|sections| sections.paths().ok());
+            let strings = sections.filter(|_| opens).map(|sections| sections.paths());
             Ok(Self::Binary(Box::new(Binary { elf, gpu, strings: strings.unwrap_or_default() })))
         };
         read().unwrap_or_else(Self::Malformed)

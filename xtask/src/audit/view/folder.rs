@@ -40,7 +40,9 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
         let kind = if metadata.is_file() {
             let inode =
                 Inode { on_disk: found.into_path(), size: metadata.len(), mode, names: Vec::new() };
-            inodes.entry(platform::file_identity(&metadata)).or_insert(inode).names.push(path);
+            let identity =
+                platform::file_identity(&metadata).unwrap_or((u64::MAX, inodes.len() as u64));
+            inodes.entry(identity).or_insert(inode).names.push(path);
             continue;
         } else if metadata.is_symlink() {
             Kind::Symlink(fs_err::read_link(found.path())?.to_string_lossy().into_owned())

@@ -6,16 +6,19 @@ mod content;
 mod folder;
 mod paths;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::sync::Arc;
 
 use camino::Utf8Path;
 
-pub use self::content::{Binary, Content};
+pub use self::content::{Binary, Content, Image};
 pub use self::paths::{file_name, folder_of, shown, unmounted};
 use crate::archive::{deb, parts};
+use crate::binary::Malformed;
+use crate::binary::gpu::GpuCode;
 use crate::error::{Error, Result};
+use crate::types::Os;
 
 pub const MOST_ENTRIES: usize = 1_000_000;
 pub const MOST_BYTES: u64 = 128 << 30;
@@ -30,6 +33,8 @@ pub enum Container {
 
 pub struct View {
     pub container: Container,
+    /// Whose rules apply.
+    pub os: Os,
     /// By absolute path. A package's files are where they get installed; anything else lies under
     /// `root`, a place that no path in a file can name.
     pub entries: BTreeMap<String, Entry>,
@@ -41,6 +46,14 @@ pub struct View {
     /// The files that it was read from, and their sizes.
     pub stored_as: Vec<(String, u64)>,
     control: String,
+    /// For Windows: each path, by its lower case.
+    folded: BTreeMap<String, String>,
+}
+
+/// What the checks of GPU code ask of a file, on either system.
+pub struct Payload<'a> {
+    pub gpu: &'a Result<GpuCode, Malformed>,
+    pub strings: &'a BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,7 +91,21 @@ pub struct File {
 }
 
 impl View {
-    pub fn open(path: &Utf8Path) -> Result<Self> {
+    /// Without `os`, it is for Windows if it has more PE files than ELF files.
+    pub fn open(path: &Utf8Path, os: Option<Os>) -> Result<Self> {
+        let mut view = Self::read(path)?;
+        let images =
+            view.files().filter(|(_, file)| matches!(file.content, Content::Image(_))).count();
+        let is_windows = images > view.binaries().count() && view.container != Container::Deb;
+        view.os = os.unwrap_or(if is_windows { Os::Windows } else { Os::Linux });
+        if view.os == Os::Windows {
+            view.folded =
+                view.entries.keys().map(|path| (path.to_lowercase(), path.clone())).collect();
+        }
+        Ok(view)
+    }
+
+    fn read(path: &Utf8Path) -> Result<Self> {
         let name = path.file_name().unwrap_or_default();
         if fs_err::metadata(path)?.is_dir() {
             return folder::read(path);
@@ -117,6 +144,8 @@ impl View {
     fn new(container: Container) -> Self {
         Self {
             container,
+            os: Os::Linux,
+            folded: BTreeMap::new(),
             entries: BTreeMap::new(),
             root: if container == Container::Deb { "" } else { paths::MOUNT },
             odd_members: Vec::new(),
@@ -133,6 +162,25 @@ impl View {
     /// The programs and libraries that parsed, for whichever CPU.
     pub fn binaries(&self) -> impl Iterator<Item = (&str, &Binary)> {
         self.files().filter_map(|(path, file)| Some((path, file.binary()?)))
+    }
+
+    /// The Windows programs and DLLs that parsed. For Linux they are data, as in Python's packages.
+    pub fn images(&self) -> impl Iterator<Item = (&str, &Image)> {
+        self.files()
+            .filter(|_| self.os == Os::Windows)
+            .filter_map(|(path, file)| Some((path, file.image()?)))
+    }
+
+    /// Of the programs and libraries of its own system.
+    pub fn payloads(&self) -> impl Iterator<Item = (&str, Payload<'_>)> {
+        let elf = self
+            .binaries()
+            .filter(|_| self.os == Os::Linux)
+            .map(|(path, Binary { gpu, strings, .. })| (path, Payload { gpu, strings }));
+        elf.chain(
+            self.images()
+                .map(|(path, Image { gpu, strings, .. })| (path, Payload { gpu, strings })),
+        )
     }
 
     /// A field of a package's control file, on one line.
@@ -161,6 +209,13 @@ impl File {
     pub fn binary(&self) -> Option<&Binary> {
         match &self.content {
             Content::Binary(binary) => Some(binary),
+            _ => None,
+        }
+    }
+
+    pub fn image(&self) -> Option<&Image> {
+        match &self.content {
+            Content::Image(Ok(image)) => Some(image),
             _ => None,
         }
     }

@@ -39,7 +39,7 @@ impl View {
             let next = match part {
                 "" | "." => continue,
                 ".." => self.entries.get_key_value(folder_of(at.0))?,
-                name => self.entries.get_key_value(&format!("{}/{name}", at.0))?,
+                name => self.entry(&format!("{}/{name}", at.0))?,
             };
             let Kind::Symlink(target) = &next.1.kind else {
                 at = next;
@@ -55,6 +55,12 @@ impl View {
             pending.extend(target.rsplit('/'));
         }
         Some((at.0, at.1))
+    }
+
+    fn entry(&self, path: &str) -> Option<(&String, &Entry)> {
+        self.entries
+            .get_key_value(path)
+            .or_else(|| self.entries.get_key_value(self.folded.get(&path.to_lowercase())?))
     }
 
     pub fn file_at(&self, path: &str) -> Option<&File> {

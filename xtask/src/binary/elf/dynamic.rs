@@ -170,7 +170,7 @@ impl<'a> Table<'a> {
     }
 }
 
-pub(super) fn string_at(strings: &[u8], offset: u64) -> Result<&[u8], Malformed> {
+pub fn string_at(strings: &[u8], offset: u64) -> Result<&[u8], Malformed> {
     let rest = usize::try_from(offset).ok().and_then(|start| strings.get(start..));
     let text = rest.and_then(|rest| Some(&rest[..memchr::memchr(0, rest)?]));
     text.ok_or_else(|| "a name lies outside its string table".into())

@@ -2,15 +2,15 @@
 
 mod dynamic;
 mod edit;
-mod sections;
+
 mod symbols;
 
 use camino::Utf8Path;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 
+pub(super) use self::dynamic::string_at;
 pub use self::dynamic::{Dynamic, VersionNeed};
-pub use self::sections::Sections;
 pub use self::symbols::Import;
 use super::{Bytes, Malformed};
 use crate::error::{Error, Result};

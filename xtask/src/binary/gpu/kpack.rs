@@ -2,7 +2,6 @@
 
 use super::{Bytes, Malformed};
 
-pub const SECTION: &str = ".rocm_kpack_ref";
 /// In a path, the runtime replaces this with the GPU's ISA.
 pub const ISA_PLACEHOLDER: &str = "@GFXARCH@";
 

@@ -9,8 +9,7 @@ use std::collections::BTreeMap;
 pub use self::fatbin::CodeObject;
 pub use self::kpack::ISA_PLACEHOLDER;
 pub use self::target::{Device, TargetId};
-use super::elf::{Elf, Sections};
-use super::{Bytes, Malformed};
+use super::{Bytes, Malformed, Section, Sections};
 
 #[derive(Debug, Default)]
 pub struct GpuCode {
@@ -21,21 +20,24 @@ pub struct GpuCode {
 }
 
 impl GpuCode {
-    pub fn read(bytes: Bytes, elf: &Elf, sections: Option<&Sections>) -> Result<Self, Malformed> {
+    /// A file that `registers` fat binaries is searched for them if it has no sections.
+    pub fn read(
+        bytes: Bytes,
+        sections: Option<&Sections>,
+        registers: bool,
+    ) -> Result<Self, Malformed> {
         let mut code = Self::default();
         let mut count = |objects| *code.fat_binaries.entry(objects).or_default() += 1;
         match sections {
             Some(sections) => {
-                if let Some(section) = sections.get(".hip_fatbin")? {
+                if let Some(section) = sections.get(Section::FAT_BINARIES)? {
                     fatbin::in_section(section, &mut count)?;
                 }
-                if let Some(section) = sections.get(kpack::SECTION)? {
+                if let Some(section) = sections.get(Section::KERNEL_PACKS)? {
                     code.kernel_packs = kpack::references(section)?;
                 }
             }
-            None if elf.dynamic.imports_any(&["__hipRegisterFatBinary"]) => {
-                fatbin::in_file(bytes, &mut count)?
-            }
+            None if registers => fatbin::in_file(bytes, &mut count)?,
             None => {}
         }
         Ok(code)

@@ -34,12 +34,12 @@ pub fn write(Facts { release, manifest, qualification }: &Facts) -> Option<Strin
         };
         let gpus = Vec::from_iter(asset.gpus()).join(", ");
         notes += &format!(
-            "| `{}` | {} | {} {}, glibc {}{} | {}{parts} |\n",
+            "| `{}` | {} | {} {}{}{} | {}{parts} |\n",
             asset.file.name,
             if gpus.is_empty() { &asset.target } else { &*gpus },
             asset.os,
             asset.arch,
-            asset.glibc,
+            String::from_iter(asset.glibc.iter().map(|glibc| format!(", glibc {glibc}"))),
             String::from_iter(rocm),
             Size(asset.file.size)
         );

@@ -5,13 +5,13 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::Sdk;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::types::Version;
+use crate::types::{Os, Version};
 
 const VERSION_FILES: [&str; 3] = [".info/version", "share/rocm/version", "version"];
 const LIBRARY_FOLDERS: [&str; 5] =
     ["lib/x86_64-linux-gnu", "lib", "lib64", "lib/rocm_sysdeps/lib", "lib/host-math/lib"];
 
-pub fn read(root: &Utf8Path, jail: Option<Utf8PathBuf>) -> Result<Sdk> {
+pub fn read(root: &Utf8Path, os: Os, jail: Option<Utf8PathBuf>) -> Result<Sdk> {
     let llvm = llvm_folder(root)?;
     let versions = files::list(&llvm.join("lib/clang")).unwrap_or_default();
     let mut majors: Vec<u32> = versions
@@ -26,11 +26,18 @@ pub fn read(root: &Utf8Path, jail: Option<Utf8PathBuf>) -> Result<Sdk> {
         ))
         .help("install the SDK again, into an empty folder"));
     };
-    let mut library_folders: Vec<Utf8PathBuf> =
-        LIBRARY_FOLDERS.iter().map(|folder| root.join(folder)).chain([llvm.join("lib")]).collect();
+    let mut library_folders: Vec<Utf8PathBuf> = match os {
+        Os::Linux => LIBRARY_FOLDERS
+            .iter()
+            .map(|folder| root.join(folder))
+            .chain([llvm.join("lib")])
+            .collect(),
+        Os::Windows => vec![root.join("bin"), llvm.join("bin")],
+    };
     library_folders.retain(|folder| folder.is_dir());
     Ok(Sdk {
         jail,
+        os,
         root: root.to_owned(),
         version: version_at(root)?,
         llvm_major,

@@ -17,9 +17,6 @@ pub struct VendorLicense {
 
 impl Sdk {
     pub fn licenses(&self, taken: &[Utf8PathBuf]) -> Result<Vec<VendorLicense>> {
-        let read = |path: &Utf8Path| -> Result<String> {
-            Ok(String::from_utf8_lossy(&fs_err::read(path)?).into_owned())
-        };
         let Some(jail) = &self.jail else {
             // Nothing says which of TheRock's components a library is from, so all their texts go along.
             let mut texts = BTreeMap::<String, String>::new();
@@ -62,19 +59,29 @@ impl Sdk {
         let of_package = |package: String| {
             let version =
                 self.identity.get(&format!("rocm/{package}")).cloned().unwrap_or_default();
-            let mut text = read(&jail.join(format!("usr/share/doc/{package}/copyright")))?;
-            // Debian refers to these texts, which only its own systems have.
-            for name in files::list(&jail.join("usr/share/common-licenses")).unwrap_or_default() {
-                let reference = format!("/usr/share/common-licenses/{name}");
-                if text.match_indices(&reference).any(|(at, _)| {
-                    !text[at + reference.len()..]
-                        .starts_with(|c: char| c == '-' || c.is_alphanumeric())
-                }) {
-                    text += &format!("\n{reference}:\n\n{}", read(&jail.join(&reference[1..]))?);
-                }
-            }
-            Ok(VendorLicense { component: package, version, text })
+            VendorLicense::of_package(jail, package, version)
         };
         sysroot::owners(jail, taken)?.into_iter().map(of_package).collect()
     }
+}
+
+impl VendorLicense {
+    /// Of a package of the Debian system at `root`.
+    pub fn of_package(root: &Utf8Path, package: String, version: String) -> Result<Self> {
+        let mut text = read(&root.join(format!("usr/share/doc/{package}/copyright")))?;
+        // Debian refers to these texts, which only its own systems have.
+        for name in files::list(&root.join("usr/share/common-licenses")).unwrap_or_default() {
+            let reference = format!("/usr/share/common-licenses/{name}");
+            if text.match_indices(&reference).any(|(at, _)| {
+                !text[at + reference.len()..].starts_with(|c: char| c == '-' || c.is_alphanumeric())
+            }) {
+                text += &format!("\n{reference}:\n\n{}", read(&root.join(&reference[1..]))?);
+            }
+        }
+        Ok(Self { component: package, version, text })
+    }
+}
+
+fn read(path: &Utf8Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&fs_err::read(path)?).into_owned())
 }

@@ -18,13 +18,15 @@ use crate::error::{Error, Result};
 use crate::manifest::Tools;
 use crate::plan::{Rocm, SdkSource};
 use crate::recipe::RocmLocations;
-use crate::types::{Arch, Version};
+use crate::types::{Arch, Os, Version};
 use crate::{archive, download, exec, net, ui};
 
 pub struct Sdk {
     /// The Debian root that its programs run in. The paths below are this machine's all the same.
     pub jail: Option<Utf8PathBuf>,
     pub root: Utf8PathBuf,
+    /// The system that its libraries are for.
+    pub os: Os,
     pub version: Version,
     pub llvm_major: u32,
     llvm: Utf8PathBuf,
@@ -43,13 +45,14 @@ impl Sdk {
     /// `named` is `--rocm-path`.
     pub fn prepare(
         rocm: &Rocm,
+        os: Os,
         named: Option<&Utf8Path>,
         known: &RocmLocations,
         cache: &Cache,
     ) -> Result<Self> {
         let sdk = match &rocm.from {
             SdkSource::Installed => {
-                let sdk = layout::read(&locate(named, known)?, None)?;
+                let sdk = layout::read(&locate(named, known)?, os, None)?;
                 Self {
                     identity: Tools::from([("rocm/compiler".to_owned(), sdk.compiler_banner()?)]),
                     ..sdk
@@ -60,7 +63,7 @@ impl Sdk {
                 exec::root::check(&jail)?;
                 Self {
                     identity: sysroot::packages(&jail, "rocm")?,
-                    ..layout::read(&jail.join("usr"), Some(jail))?
+                    ..layout::read(&jail.join("usr"), os, Some(jail))?
                 }
             }
             SdkSource::Therock { url, sha256, .. } => {
@@ -77,7 +80,7 @@ impl Sdk {
                 })?;
                 Self {
                     identity: Tools::from([("rocm/sha256".to_owned(), sha256.to_string())]),
-                    ..layout::read(&root, None)?
+                    ..layout::read(&root, os, None)?
                 }
             }
         };
@@ -101,7 +104,7 @@ impl Sdk {
 
     /// A program of its LLVM, such as `clang++`.
     pub fn llvm_tool(&self, name: &str) -> Utf8PathBuf {
-        self.seen(&self.llvm.join("bin").join(name))
+        self.seen(&self.llvm.join("bin").join(crate::platform::OS.program(name)))
     }
 
     /// Without these, clang may take HIP's headers and device libraries from another ROCm.
@@ -130,7 +133,7 @@ impl Sdk {
 
     /// The SDK's library with this file name.
     pub fn library(&self, name: &str) -> Option<Utf8PathBuf> {
-        self.library_folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file())
+        self.library_folders.iter().find_map(|folder| crate::files::find(folder, name, self.os))
     }
 
     /// The names of its libraries that match, in order.

@@ -6,8 +6,7 @@ use camino::Utf8Path;
 use rayon::prelude::*;
 
 use super::Sdk;
-use crate::binary::elf::Sections;
-use crate::binary::{Bytes, tensile};
+use crate::binary::{paths_in, tensile};
 use crate::error::{Error, Result};
 use crate::exec::{Command, Environment};
 use crate::files::{self, Scratch};
@@ -91,7 +90,11 @@ impl Sdk {
         for command in [compile, verify] {
             let shown = command.to_string();
             let command = self.enter(
-                command.only_env(Environment::new()).env("TMPDIR", folder).folder(folder),
+                command
+                    .only_env(Environment::new())
+                    .env("TMPDIR", folder)
+                    .env("TMP", folder)
+                    .folder(folder),
                 &[(folder, folder)],
             )?;
             if let Some(failure) = command.output(LIMIT)?.failure() {
@@ -121,10 +124,7 @@ pub fn kernel_folder(
     library: &Utf8Path,
     data: &KernelData,
 ) -> Result<Option<(String, camino::Utf8PathBuf)>> {
-    let file = fs_err::File::open(library)?;
-    let strings = Sections::read(Bytes::of(file.file())?)
-        .and_then(|sections| sections.paths().ok())
-        .unwrap_or_default();
+    let strings = paths_in(library)?;
     let mut folders =
         data.folders(&strings).into_iter().map(|name| (files::parent(library).join(&name), name));
     Ok(folders.find(|(path, _)| path.is_dir()).map(|(path, name)| (name, path)))

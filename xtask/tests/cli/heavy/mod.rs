@@ -4,6 +4,7 @@ mod debian;
 mod hip;
 mod lemonade;
 mod vllm;
+mod windows;
 
 use std::process::Command;
 

@@ -1,0 +1,92 @@
+//! The C and C++ compilers of a job: GCC for its system, or the SDK's clang over Visual Studio.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::Toolchain;
+use super::rocm::VendorLicense;
+use crate::error::{Error, Result};
+use crate::exec::{Command, Environment};
+
+use crate::recipe::Compiler;
+use crate::types::{Arch, Os};
+
+const LIMIT: Duration = Duration::from_secs(60);
+
+/// Of mingw-w64's two kinds of compiler, only this one has `std::thread`.
+pub fn gnu_name(os: Os, arch: Arch, tool: &str) -> String {
+    match (os, tool) {
+        (Os::Linux, _) => format!("{}-{tool}", arch.gnu_triple()),
+        (Os::Windows, "gcc" | "g++") => format!("{}-w64-mingw32-{tool}-posix", arch.cpu()),
+        (Os::Windows, _) => format!("{}-w64-mingw32-{tool}", arch.cpu()),
+    }
+}
+
+/// What vcvars64.bat would set, and the path of its compiler, which names its version.
+pub fn visual_studio(arch: Arch) -> Result<(Environment, String)> {
+    let target = format!("{}-pc-windows-msvc", arch.cpu());
+    let tool = cc::windows_registry::find_tool(&target, "cl.exe").ok_or_else(|| {
+        Error::cannot_run("Visual Studio's C++ tools were not found")
+            .help("install those of Visual Studio 2022; the SDK's clang takes their headers and libraries")
+    })?;
+    let text = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
+    let variables = tool.get_envs().map(|(name, value)| (text(name).to_uppercase(), text(value)));
+    Ok((variables.collect(), text(tool.path().as_os_str())))
+}
+
+impl Toolchain {
+    /// A program of the GNU toolchain, such as `gcc`.
+    pub fn gnu(&self, tool: &str) -> &Utf8Path {
+        &self.programs[&gnu_name(self.os, self.arch, tool)]
+    }
+
+    /// For C, and for C++.
+    pub fn compilers(&self) -> [Utf8PathBuf; 2] {
+        match (&self.sdk, self.compiler) {
+            (Some(sdk), Compiler::Sdk) => ["clang", "clang++"].map(|name| sdk.llvm_tool(name)),
+            _ => ["gcc", "g++"].map(|name| self.gnu(name).to_owned()),
+        }
+    }
+
+    /// `None` where the linker leaves no symbols in a file.
+    pub fn strip(&self) -> Option<&Utf8Path> {
+        (self.compiler == Compiler::Gnu).then(|| self.gnu("strip"))
+    }
+
+    /// A DLL of mingw-w64's own, such as libstdc++-6.dll, which no Windows has.
+    pub fn runtime_library(&self, name: &str) -> Result<Option<Utf8PathBuf>> {
+        if (self.os, self.compiler) != (Os::Windows, Compiler::Gnu) {
+            return Ok(None);
+        }
+        let said =
+            Command::new(self.gnu("g++")).arg(format!("-print-file-name={name}")).run(LIMIT)?;
+        let path = Utf8Path::new(said.trim_end());
+        Ok(path.canonicalize_utf8().ok().filter(|_| path.is_absolute()))
+    }
+}
+
+/// The terms of the Debian packages that these files of this machine are from.
+pub fn runtime_licenses<'a>(
+    libraries: impl Iterator<Item = &'a Utf8PathBuf>,
+) -> Result<Vec<VendorLicense>> {
+    let query = |arguments: &[&str]| {
+        let said = Command::new("dpkg-query").args(arguments).run(LIMIT);
+        said.map_err(|error| {
+            error.help("use Debian's mingw-w64, whose packages state its licences")
+        })
+    };
+    let mut licenses = BTreeMap::new();
+    for library in libraries {
+        let package = query(&["--search", library.as_str()])?
+            .split(':')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        let version = query(&["--show", "--showformat=${Version}", &package])?.trim().to_owned();
+        let license = VendorLicense::of_package("/".into(), package.clone(), version)?;
+        licenses.insert(package, license);
+    }
+    Ok(licenses.into_values().collect())
+}
