@@ -77,7 +77,9 @@ impl Error {
 /// Lists the valid names, after the one nearest to `name` if any is near.
 pub fn choices<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<String> = known.into_iter().map(|each| each.as_ref().to_owned()).collect();
-    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(name, other);
+    let likeness = |other: &str| {
+        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
+    };
     let list = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) >= 0.6 => {

@@ -81,13 +81,15 @@ pub fn read_json<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
 }
 
 pub fn read_text(path: &Utf8Path) -> Result<String> {
-    text(fs::read(path)?).map_err(|cause| Error::fault(cause).within(path))
+    text(&fs::read(path)?).map_err(|cause| Error::fault(cause).within(path))
 }
 
-/// Decodes a text file, which may start with the byte order mark that Windows editors write.
-pub fn text(bytes: Vec<u8>) -> Result<String, &'static str> {
-    let text = String::from_utf8(bytes).map_err(|_| "not UTF-8 text; save it as UTF-8")?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+/// Decodes UTF-8, or what a byte order mark names, as Windows writes them. Lines end with LF.
+pub fn text(bytes: &[u8]) -> Result<String, &'static str> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        _ => Err("not UTF-8 text; save it as UTF-8"),
+    }
 }
 
 /// Removes a file or folder, if it is there.

@@ -1,5 +1,5 @@
 //! Crossdock builds inference engines for GPUs that the build machine does not have, proves the
-//! result sound, and seals it as a release. `docs/architecture.md` has the map of these modules.
+//! result sound, and seals it as a release. `ARCHITECTURE.md` has the map of these modules.
 //!
 //! The command line is the supported interface, so nothing else is public.
 
@@ -23,6 +23,8 @@ mod audit;
 mod smoke;
 
 mod release;
+
+mod diff;
 
 mod apt;
 mod publish;

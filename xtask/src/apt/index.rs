@@ -15,11 +15,7 @@ pub struct Index(BTreeMap<[String; 3], String>);
 
 impl Index {
     pub fn read(path: &Utf8Path) -> Result<Self> {
-        let text = if path.exists() {
-            files::read_text(path)?.replace("\r\n", "\n")
-        } else {
-            String::new()
-        };
+        let text = if path.exists() { files::read_text(path)? } else { String::new() };
         let paragraphs =
             text.split("\n\n").map(str::trim).filter(|paragraph| !paragraph.is_empty());
         let entries = paragraphs.map(|paragraph| {

@@ -24,12 +24,20 @@ pub fn read(folder: &Utf8Path) -> Result<Sums> {
 
 pub fn parse(text: &str) -> Result<Sums, String> {
     let mut sums = Sums::new();
-    for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-        let (digest, rest) =
-            line.split_once(' ').ok_or(format!("{number}: expected a digest and a file name"))?;
+    let lines = text.lines().map(str::trim).zip(1..);
+    for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
+        // As `sha256sum --tag` and the BSDs write it.
+        let tagged = line
+            .strip_prefix("SHA256 (")
+            .and_then(|rest| rest.rsplit_once(") = "))
+            .map(|(name, digest)| (digest, name));
+        let (digest, rest) = tagged
+            .or(line.split_once([' ', '\t']))
+            .ok_or(format!("{number}: expected a digest and a file name"))?;
         let digest = digest.parse().map_err(|cause| format!("{number}: {cause}"))?;
         // `*` marks binary mode, which is the default on Windows.
         let name = rest.strip_prefix([' ', '*']).unwrap_or(rest);
+        let name = name.strip_prefix("./").or(name.strip_prefix(".\\")).unwrap_or(name);
         if sums.insert(name.to_owned(), digest).is_some_and(|earlier| earlier != digest) {
             return Err(format!("{number}: {name} is listed with two digests"));
         }

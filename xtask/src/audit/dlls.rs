@@ -41,6 +41,12 @@ pub enum Provider<'a> {
     Missing,
 }
 
+impl Provider<'_> {
+    pub fn is_outside(&self) -> bool {
+        matches!(self, Self::Sdk(_) | Self::Host | Self::Redistributable)
+    }
+}
+
 impl<'a> Loader<'a> {
     pub fn new(view: &'a View, sdk: &'a Sdk, claims: &'a Claims, policy: &'a Policy) -> Self {
         let programs = view.images().filter(|(_, image)| image.pe.is_program);
@@ -97,18 +103,15 @@ impl<'a> Loader<'a> {
         true
     }
 
-    /// The DLLs that the bundle takes from outside, in lower case.
-    pub fn outside(&self) -> BTreeSet<String> {
-        let imports = self.view.images().flat_map(|(path, image)| {
-            image.pe.libraries.iter().map(move |library| (path, library))
-        });
-        let outside = imports.filter(|(path, library)| {
-            matches!(
-                self.find(path, &library.name),
-                Provider::Sdk(_) | Provider::Host | Provider::Redistributable
-            )
-        });
-        outside.map(|(_, library)| library.name.to_lowercase()).collect()
+    /// Each DLL that a file imports, in lower case.
+    pub fn imports(&self) -> impl Iterator<Item = (String, Provider<'a>)> {
+        self.view.images().flat_map(move |(path, image)| {
+            image
+                .pe
+                .libraries
+                .iter()
+                .map(move |library| (library.name.to_lowercase(), self.find(path, &library.name)))
+        })
     }
 
     fn is_declared(&self, name: &str) -> bool {

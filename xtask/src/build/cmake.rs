@@ -13,6 +13,7 @@ use crate::cache::Shelf;
 use crate::error::{Error, Result};
 use crate::exec::{self, Command};
 use crate::plan::Job;
+use crate::recipe::Origin;
 use crate::types::{Name, Sha256};
 use crate::{files, platform, ui};
 
@@ -20,13 +21,12 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     let &Inputs { release, job, source, toolchain, cache, parallel, .. } = inputs;
     let pinned = &release.source;
     // The ISAs are not in it, so that all families share one tree and its host code.
-    let key = Sha256::key(&(
-        pinned.commit,
-        &pinned.from,
-        &pinned.patches,
-        &job.cmake,
-        &toolchain.versions,
-    ));
+    // Nor is the state of a checkout, so that an edit compiles only what it touches.
+    let source_key = match &pinned.from {
+        Origin::Local { path, .. } => Sha256::key(path),
+        from => Sha256::key(&(pinned.commit, from)),
+    };
+    let key = Sha256::key(&(source_key, &pinned.patches, &job.cmake, &toolchain.versions));
     let entry =
         cache.lock(Shelf::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
     let tree = entry.path();

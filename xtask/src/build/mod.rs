@@ -67,6 +67,9 @@ pub fn device_code(inputs: &Inputs) -> Result<()> {
 /// Lays the source out in the tree, unless it is there, and returns its date.
 fn extract(source: &Source, tree: &Entry) -> Result<Timestamp> {
     let date_file = tree.path().join("source-date");
+    if date_file.exists() && tree.path().join("source").exists() {
+        source.refresh(&tree.path().join("source"))?;
+    }
     tree.once("source", |folder| files::write(&date_file, source.extract(folder)?.to_string()))?;
     files::read_text(&date_file)?
         .parse()

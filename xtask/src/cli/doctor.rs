@@ -1,12 +1,12 @@
 use serde_json::json;
 
 use super::options::{Planned, Selection};
-use crate::cache::Cache;
+
 use crate::error::Result;
 use crate::pipeline::needs;
 use crate::toolchain::host;
 use crate::types::Size;
-use crate::{exec, platform, ui};
+use crate::{cache, exec, platform, ui};
 
 /// Show which tools and how much disk are missing
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let Planned { policy, plan, .. } = self.selection.plan(self.names)?;
-        let cache = Cache::from_env()?;
+        let cache = cache::location()?;
         let required = needs::tools(&plan);
         let verdict = host::require(&required, &policy.packages, self.install_tools);
 
@@ -39,11 +39,11 @@ impl Args {
         let largest =
             plan.releases.iter().flat_map(|release| &release.jobs).max_by_key(|job| job.disk);
         let (needed, free) =
-            (largest.map_or(Size(0), |job| job.disk), Size(platform::free_space(cache.root())?));
+            (largest.map_or(Size(0), |job| job.disk), Size(platform::free_space(&cache)?));
         if self.json {
             let rows = tools.map(|(name, required, path, package)| json!({ "name": name, "required": required, "path": path, "package": package }));
             ui::json(
-                &json!({ "tools": rows.collect::<Vec<_>>(), "disk": { "path": cache.root(), "needed": needed, "free": free } }),
+                &json!({ "tools": rows.collect::<Vec<_>>(), "disk": { "path": cache, "needed": needed, "free": free } }),
             );
         } else {
             for (name, required, path, package) in tools {
@@ -55,9 +55,8 @@ impl Args {
             }
             let state = if free >= needed { "ok" } else { "missing" };
             ui::out(format!(
-                "{state:<10}{:<26}{needed} for the largest job, {free} free in {}",
-                "disk",
-                cache.root()
+                "{state:<10}{:<26}{needed} for the largest job, {free} free in {cache}",
+                "disk"
             ));
         }
         verdict?;

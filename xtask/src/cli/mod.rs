@@ -2,10 +2,15 @@
 
 mod apt;
 mod audit;
+mod cache;
 mod compile;
+mod completions;
+mod diff;
 mod doctor;
+mod init;
 mod install;
 mod lock;
+mod man;
 mod merge;
 mod options;
 mod pack;
@@ -24,7 +29,7 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use camino::Utf8PathBuf;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 use crate::exec::interrupt;
@@ -63,7 +68,12 @@ enum Command {
     Resolve(resolve::Args),
     Install(install::Args),
     Status(status::Args),
+    Diff(diff::Args),
+    Init(init::Args),
+    Cache(cache::Args),
     Schema(schema::Args),
+    Completions(completions::Args),
+    Man(man::Args),
     Test(test::Args),
     #[command(name = build::child::COMMAND, hide = true)]
     RunCmake {
@@ -115,6 +125,11 @@ fn run(cli: Cli) -> Result<()> {
         Command::Install(args) => args.run(),
         Command::Status(args) => args.run(),
         Command::Schema(args) => args.run(),
+        Command::Diff(args) => args.run(),
+        Command::Init(args) => args.run(),
+        Command::Cache(args) => args.run(),
+        Command::Completions(args) => args.run(Cli::command()),
+        Command::Man(args) => args.run(Cli::command()),
         Command::Apt(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::RunCmake { request } => build::child::run(&request),

@@ -51,6 +51,9 @@ pub struct Selection {
     /// An installed ROCm of the pinned version, to use in place of the pin's download
     #[arg(long, value_name = "DIR")]
     pub rocm_path: Option<Utf8PathBuf>,
+    /// Build this checkout in place of the pinned source; the result cannot be published
+    #[arg(long, value_name = "DIR")]
+    source: Option<Utf8PathBuf>,
 }
 
 pub struct Planned {
@@ -75,6 +78,7 @@ impl Selection {
             option("pins", Some(&self.pins.name)),
             option("only", self.only.as_ref()),
             option("os", self.os),
+            option("source", self.source.as_ref()),
             option("rocm", self.rocm.as_ref()),
             option("rocm-path", self.rocm_path.as_ref()),
         ];
@@ -95,6 +99,7 @@ impl Selection {
             rocm: self.rocm.clone(),
             uses_installed_sdk: self.rocm_path.is_some(),
             only: self.only.clone(),
+            checkout: self.source.as_deref().map(crate::source::inspect).transpose()?,
             ..request
         };
         Ok(Planned { plan: plan::plan(&recipes, &policy, &request)?, recipes, policy })

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::options::{Planned, Selection, Signing};
 use crate::cache::Cache;
+use crate::diff::Previous;
 use crate::error::Result;
 use crate::pipeline::{Pipeline, Timings, needs};
 use crate::toolchain::host;
@@ -22,6 +23,12 @@ pub struct Args {
     /// Releases go to DIR/<recipe>/<tag>/
     #[arg(long, value_name = "DIR", default_value = "dist")]
     out: Utf8PathBuf,
+    /// Fail if an asset, an ISA or a program of this earlier release is gone, or the glibc floor rose
+    #[arg(long, value_name = "DIR")]
+    previous: Option<Utf8PathBuf>,
+    /// With --previous: accept the loss of this asset, ISA or program, or `glibc`; may be repeated
+    #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
+    waivers: Vec<String>,
     /// Take compiled device code from this folder, and add to it [default: the cache]
     #[arg(long, value_name = "DIR")]
     device_code: Option<Utf8PathBuf>,
@@ -42,8 +49,16 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let Planned { recipes, policy, plan } = self.selection.plan(self.names)?;
         needs::require_resolved(&plan)?;
+        let mut earlier = Vec::new();
         for planned in &plan.releases {
             release::check_replaceable(&planned.folder_in(&self.out))?;
+            let previous = self
+                .previous
+                .as_ref()
+                .map(|folder| Previous::read(folder, planned, &self.waivers))
+                .transpose()?;
+            previous.iter().try_for_each(|previous| previous.check_plan(planned))?;
+            earlier.push(previous);
         }
         let tools = needs::tools(&plan).into_iter().chain(self.signing.tool()).collect();
         host::require(&tools, &policy.packages, self.install_tools)?;
@@ -61,10 +76,10 @@ impl Args {
             device_code: self.device_code.as_deref(),
         };
         let mut sealed = Vec::new();
-        for planned in &plan.releases {
+        for (planned, previous) in plan.releases.iter().zip(&earlier) {
             let (started, folder) = (Instant::now(), planned.folder_in(&self.out));
             let mut timings = Timings::default();
-            let manifest = pipeline.release(planned, &folder, &mut timings)?;
+            let manifest = pipeline.release(planned, &folder, previous.as_ref(), &mut timings)?;
             timings.add("total", started.elapsed());
             for asset in &manifest.assets {
                 ui::step("Sealed", format!("{} ({})", asset.file.name, Size(asset.file.size)));

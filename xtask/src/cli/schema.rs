@@ -1,23 +1,29 @@
 use crate::error::Result;
 use crate::manifest::Manifest;
+use crate::recipe::schema;
 use crate::ui;
 
 /// Print the JSON Schema of a file
 #[derive(clap::Args)]
-#[command(after_help = "Example: crossdock schema manifest")]
+#[command(after_help = "Example: crossdock schema recipe")]
 pub struct Args {
     file: File,
 }
 
 #[derive(Clone, clap::ValueEnum)]
 enum File {
+    /// A recipe, or a file of shared/
+    Recipe,
+    Pins,
     Manifest,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         ui::json(&match self.file {
-            File::Manifest => schemars::schema_for!(Manifest),
+            File::Recipe => schema::recipe(),
+            File::Pins => schema::pins(),
+            File::Manifest => schemars::schema_for!(Manifest).to_value(),
         });
         Ok(())
     }

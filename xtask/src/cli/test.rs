@@ -13,6 +13,7 @@ const TOOLS: &[&str] = &[
     "bsdtar",
     "bwrap",
     "ccache",
+    "chromium",
     "clang++-14",
     "clang-offload-bundler-14",
     "lld-link-14",

@@ -97,7 +97,7 @@ pub fn choose(
 /// The key vouches for SHA256SUMS, that for the manifest, and the manifest for each part.
 fn vouch(manifest: &[u8], listing: &[u8], signature: &[u8], key: Option<&Key>) -> Result<()> {
     key.map(|key| key.verify(listing, signature)).transpose()?;
-    let text = crate::files::text(listing.to_vec()).unwrap_or_default();
+    let text = crate::files::text(listing).unwrap_or_default();
     if sums::parse(&text).is_ok_and(|sums| sums.get(manifest::FILE) == Some(&Sha256::of(manifest)))
     {
         return Ok(());

@@ -61,7 +61,7 @@ pub fn update(
 /// Downloads each archive that has no digest and records it, and writes each lock that is stale.
 pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache) -> Result<()> {
     for (name, pin) in pins.sources.iter().filter(|(_, pin)| !pin.from.is_resolved()) {
-        let digest = source::resolve(&pin.from, cache)
+        let digest = source::resolve(&pin.from, recipes, cache)
             .map_err(|error| error.or_help("check the network"))?;
         let kind = if matches!(pin.from, Origin::Pypi { .. }) { "pypi" } else { "archive" };
         edit(recipes, pins, |document| {

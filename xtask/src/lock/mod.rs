@@ -14,7 +14,7 @@ pub use self::edit::{resolve, update};
 use crate::error::{Error, Result};
 use crate::exec::git;
 use crate::plan::{self, Request};
-use crate::recipe::{Folder, Origin};
+use crate::recipe::{Folder, Origin, schema};
 use crate::types::Commit;
 use crate::{files, ui};
 
@@ -77,7 +77,10 @@ impl Expected {
         derived_files
             .extend(plans.get("release").into_iter().flat_map(|plan| debian::files(plan, &policy)));
         derived_files.extend(containers::files(plans.values(), &policy));
-        // A checkout of someone's own recipes need not have either folder.
+        for (name, schema) in [("recipe", schema::recipe()), ("pins", schema::pins())] {
+            derived_files.push((format!("recipes/schemas/{name}.json"), files::to_json(&schema)));
+        }
+        // A checkout of someone's own recipes need not have these folders.
         derived_files.retain(|(path, _)| files::parent(&checkout.join(path)).is_dir());
         Ok(Self { checkout, submodules, stale_locks, derived_files })
     }
@@ -86,10 +89,7 @@ impl Expected {
         let mut found: Vec<String> =
             gitlinks::differences(self)?.iter().map(ToString::to_string).collect();
         for (path, text) in &self.derived_files {
-            // git may have checked it out with CRLF.
-            if files::read_text(&self.checkout.join(path)).unwrap_or_default().replace("\r\n", "\n")
-                != *text
-            {
+            if files::read_text(&self.checkout.join(path)).unwrap_or_default() != *text {
                 found.push(format!("{path} is not what the recipes and pins give"));
             }
         }

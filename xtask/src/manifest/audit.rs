@@ -17,6 +17,16 @@ pub struct AuditReport {
     pub host_libraries: Vec<String>,
     /// The oldest glibc that it can run on.
     pub glibc_floor: Option<Version>,
+    /// Where its unpacked bytes are.
+    #[serde(default)]
+    pub shares: Vec<Share>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Share {
+    /// A file or a folder. Empty for all the rest.
+    pub path: String,
+    pub size: u64,
 }
 
 /// One cause, with every file that it affects.

@@ -10,7 +10,7 @@ use camino::Utf8Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Waived};
+pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived};
 pub use self::qualification::{AssetReport, Check, Qualification, Status};
 use crate::archive::Written;
 use crate::error::{Error, Result};
@@ -18,6 +18,7 @@ use crate::files;
 use crate::types::{Arch, Commit, Isa, Name, Os, Revision, Sha256, UpstreamTag, Version};
 
 pub const FILE: &str = "manifest.json";
+pub const REPORT: &str = "report.html";
 pub const NOTES: &str = "release-notes.md";
 /// Of SHA256SUMS, and so the one file that it cannot list.
 pub const SIGNATURE: &str = "SHA256SUMS.asc";
@@ -62,6 +63,9 @@ pub struct Source {
     pub revision: Revision,
     /// Where the tree came from, in words.
     pub origin: String,
+    /// It is a checkout that no pin vouches for.
+    #[serde(default)]
+    pub local: bool,
     pub patches: Vec<Patch>,
     pub known_defects: Vec<String>,
 }
@@ -168,7 +172,7 @@ impl Manifest {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        parse_versioned(&files::text(bytes.to_vec()).map_err(Error::fault)?)
+        parse_versioned(&files::text(bytes).map_err(Error::fault)?)
     }
 
     /// What a partial release lacks, in words.

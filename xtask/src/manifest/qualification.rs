@@ -65,12 +65,22 @@ impl AssetReport {
     }
 }
 
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::NotRun => "not run",
+        })
+    }
+}
+
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let status = match self.status {
-            Status::Passed => "passed",
-            Status::Failed => "FAILED",
-            Status::NotRun => "not run",
+        let status = if self.status == Status::Failed {
+            "FAILED".to_owned()
+        } else {
+            self.status.to_string()
         };
         write!(f, "{} ({}) {status}: {}", self.name, self.runner, self.detail)
     }

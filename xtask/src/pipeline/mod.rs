@@ -12,6 +12,7 @@ use self::finished::Slot;
 pub use self::timings::Timings;
 use self::untouched::Untouched;
 use crate::cache::Cache;
+use crate::diff::Previous;
 use crate::error::Result;
 use crate::files::Scratch;
 use crate::manifest::{AssetKind, Manifest};
@@ -39,6 +40,7 @@ impl Pipeline<'_> {
         &self,
         release: &Release,
         folder: &Utf8Path,
+        previous: Option<&Previous>,
         timings: &mut Timings,
     ) -> Result<Manifest> {
         // All that can fail in seconds does so before the first long build. The slots stay locked
@@ -50,11 +52,14 @@ impl Pipeline<'_> {
             prepared.push((job, toolchain, slot));
         }
         let keys = Vec::from_iter(prepared.iter().map(|(_, _, slot)| &slot.key));
-        let untouched =
-            Untouched::lock(self.cache, folder, &(release, keys, self.key.map(Key::fingerprint)))?;
+        let untouched = Untouched::lock(
+            self.cache,
+            folder,
+            &(release, keys, previous, self.key.map(Key::fingerprint)),
+        )?;
         if let Some(manifest) = untouched.manifest() {
             ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
-            return Ok(manifest);
+            return release::summarise(release, &manifest, folder).map(|()| manifest);
         }
 
         let earlier = Vec::from_iter(prepared.iter().map(|(_, _, slot)| slot.earlier_result()));
@@ -78,6 +83,9 @@ impl Pipeline<'_> {
             let inputs = self.inputs(release, job, source.as_ref(), toolchain);
             results.push(slot.fill(|out| self.job(&inputs, out, timings))?);
         }
+        if let Some(previous) = previous {
+            previous.judge(release, &mut results);
+        }
         let manifest =
             timings.time("seal", || release::seal(release, &results, folder, self.key))?;
         untouched.remember()?;
@@ -98,7 +106,7 @@ impl Pipeline<'_> {
         timings: &mut Timings,
     ) -> Result<JobResult> {
         let &build::Inputs { release, job, toolchain, .. } = inputs;
-        needs::require_disk(job, self.cache)?;
+        needs::require_disk(job, self.cache.root())?;
         let staging = Scratch::beside(out)?;
         let mut around = timings
             .time("smoke", || Surroundings::prepare(job, toolchain.sdk.as_ref(), self.cache))?;

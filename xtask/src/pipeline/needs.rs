@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::cache::Cache;
+use camino::Utf8Path;
+
 use crate::error::{Error, Result};
 use crate::plan::{Job, Plan, Release};
 use crate::types::Size;
@@ -36,16 +37,14 @@ pub fn require_resolved(plan: &Plan) -> Result<()> {
     }
 }
 
-pub fn require_disk(job: &Job, cache: &Cache) -> Result<()> {
-    let free = Size(platform::free_space(cache.root())?);
+pub fn require_disk(job: &Job, cache: &Utf8Path) -> Result<()> {
+    let free = Size(platform::free_space(cache)?);
     if free >= job.disk {
         return Ok(());
     }
     Err(Error::cannot_run(format!(
         "{} needs {} of disk, and {} has {free} free",
-        job.id,
-        job.disk,
-        cache.root()
+        job.id, job.disk, cache
     ))
-    .help("free some space, or set CROSSDOCK_CACHE to a larger disk"))
+    .help("run `cache --prune`, or set CROSSDOCK_CACHE to a larger disk"))
 }

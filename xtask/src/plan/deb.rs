@@ -15,7 +15,7 @@ impl Planner<'_> {
     pub fn package(&self, deb: &Deb, name: &Template, values: &Values) -> Result<Package> {
         let name: PackageName =
             self.checked(self.fill::<String>("deb.package", name, values)?.to_lowercase())?;
-        let version = self.pin.tag.debian_version(self.pin.revision);
+        let version = self.pin.tag.debian_version(self.pin.revision) + &self.local_mark('+');
         let arch = self.recipe.toolchain.arch;
         let inner = self
             .recipe

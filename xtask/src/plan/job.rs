@@ -55,7 +55,7 @@ impl Planner<'_> {
             os,
             target: target.name.clone(),
             isas: target.isas.clone(),
-            boards: recipe.boards.clone(),
+            boards: recipe.boards.iter().map(|board| self.board(board)).collect::<Result<_>>()?,
             disk,
             runner: Some(self.runner(disk, target.isas.len())?),
             tools: recipe.tools.clone(),
@@ -79,6 +79,13 @@ impl Planner<'_> {
             audit: self.audit(&target.name)?,
             smoke,
         })
+    }
+
+    /// As the table of GPUs spells it.
+    fn board(&self, name: &str) -> Result<Name> {
+        let known = self.policy.gpus.boards.keys();
+        let found = known.clone().find(|board| board.eq_ignore_ascii_case(name)).cloned();
+        found.ok_or_else(|| self.places.locate("boards", Error::unknown("board", name, known)))
     }
 
     fn glibc<'s>(&'s self, sdk: Option<PinnedSdk<'s>>) -> Result<Option<&'s Version>> {
@@ -132,7 +139,10 @@ impl Planner<'_> {
                 .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
                 .help("list the libraries, symbols or ISAs that it accepts"));
         }
-        audit.waivers.retain(|waiver| waiver.targets.is_empty() || waiver.targets.contains(target));
+        audit.waivers.retain(|waiver| {
+            waiver.targets.is_empty()
+                || waiver.targets.iter().any(|each| each.eq_ignore_ascii_case(target))
+        });
         audit
             .waivers
             .retain(|waiver| waiver.pins.is_empty() || waiver.pins.contains(&self.pins.name));

@@ -14,14 +14,21 @@ mod sdk;
 mod smoke;
 mod targets;
 
+use std::collections::BTreeSet;
+
+use camino::Utf8PathBuf;
+
 pub use self::model::*;
 use self::planner::Planner;
 pub use self::resolve::resolve;
 pub use self::runner::Image;
 use crate::error::{Error, Result};
 use crate::platform;
-use crate::recipe::{Folder, PinSet, Policy, When};
-use crate::types::{Name, Os, Version};
+use crate::recipe::{Folder, Origin, PinSet, Policy, When};
+use crate::types::{Commit, Name, Os, Sha256, Version};
+
+/// The channel of a build from a checkout, and the end of its version.
+const LOCAL: &str = "local";
 
 /// What was asked for.
 #[derive(Debug, Clone, Default)]
@@ -41,10 +48,20 @@ pub struct Request {
     pub tag: Option<Name>,
     /// One job's ID.
     pub only: Option<String>,
+    /// Stands in for the source of the recipes.
+    pub checkout: Option<Checkout>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Checkout {
+    pub path: Utf8PathBuf,
+    /// Of all its files.
+    pub digest: Sha256,
+    pub commit: Option<Commit>,
 }
 
 pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan> {
-    let pins = folder.pin_set(&request.pins)?;
+    let pins = pins(folder, request)?;
     let available =
         folder.recipe_names()?.into_iter().filter(|name| !pins.unavailable.contains_key(name));
     let available: Vec<String> = available.map(|name| name.to_string()).collect();
@@ -91,9 +108,23 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
         release.siblings = siblings.map(|other| other.tag.clone()).collect();
         let source = (!release.source.from.is_resolved()).then(|| release.source.from.to_string());
         let unresolved = source.into_iter().chain(release.jobs.iter().flat_map(Job::unresolved));
-        release.unresolved = Vec::from_iter(unresolved.collect::<std::collections::BTreeSet<_>>());
+        release.unresolved = Vec::from_iter(unresolved.collect::<BTreeSet<_>>());
     }
     Ok(Plan { schema: SCHEMA, releases })
+}
+
+fn pins(folder: &Folder, request: &Request) -> Result<PinSet> {
+    let mut pins = folder.pin_set(&request.pins)?;
+    let Some(Checkout { path, digest, commit }) = request.checkout.clone() else { return Ok(pins) };
+    let used = request.recipes.iter().map(|name| Ok(folder.recipe(name, Os::Linux)?.0.pin));
+    let [used] = &Vec::from_iter(used.collect::<Result<BTreeSet<_>>>()?)[..] else {
+        return Err(Error::cannot_run("--source stands in for one source")
+            .help("name recipes that have the same `pin`"));
+    };
+    if let Some(pin) = pins.sources.get_mut(used) {
+        (pin.from, pin.commit) = (Origin::Local { path, digest }, commit.unwrap_or(pin.commit));
+    }
+    Ok(PinSet { channel: LOCAL.parse().expect("a valid name"), ..pins })
 }
 
 fn releases_of(
@@ -126,7 +157,7 @@ fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
         ))
         .help("give one of them another `tag` or `destination`"));
     }
-    let mut names = std::collections::BTreeSet::new();
+    let mut names = BTreeSet::new();
     match release.assets.iter().find(|asset| !names.insert(asset.name.to_lowercase())) {
         Some(twice) => Err(Error::cannot_run(format!(
             "two jobs of {} would both make {}",

@@ -62,7 +62,8 @@ impl<'a> Planner<'a> {
 
     /// What names may hold, `{tag}` included.
     pub fn values(&self, target: &Target, rocm: Option<&Version>) -> Result<Values> {
-        let (pin, version) = (self.pin, self.pin.tag.revised(self.pin.revision));
+        let (pin, version) =
+            (self.pin, self.pin.tag.revised(self.pin.revision) + &self.local_mark('-'));
         let products = self
             .policy
             .gpus
@@ -82,6 +83,14 @@ impl<'a> Planner<'a> {
         }
         let tag = self.tag(target, &values)?;
         Ok(values.with("tag", tag))
+    }
+
+    pub fn local_mark(&self, separator: char) -> String {
+        if self.pin.from.is_local() {
+            format!("{separator}{}", super::LOCAL)
+        } else {
+            String::new()
+        }
     }
 
     fn tag(&self, target: &Target, values: &Values) -> Result<Name> {

@@ -20,6 +20,13 @@ impl Planner<'_> {
         }
 
         for (tag, job) in self.jobs(&gpus, self.request.rocm.as_ref())? {
+            if self.pin.from.is_local() && !job.builds_source() {
+                return Err(Error::cannot_run(format!(
+                    "{} is made of wheels, and builds no source",
+                    self.name
+                ))
+                .help("leave out --source"));
+            }
             if !releases.iter().any(|release| release.tag == tag) {
                 releases.push(self.empty_release(tag.clone())?);
             }

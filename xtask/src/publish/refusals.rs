@@ -5,6 +5,10 @@ use crate::manifest::{self, Asset, Manifest};
 use crate::store::{Published, Store};
 
 pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
+    if manifest.source.local {
+        return Err(Error::fault(format!("it was built from {}", manifest.source.origin))
+            .help("pin that source, and release without --source"));
+    }
     if manifest.archives().next().is_none() {
         return Err(Error::fault("it holds no engine archive")
             .help("a release of reports alone would break every consumer that takes the latest"));

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Deb, Python, Rocm, Smoke};
 use crate::types::{Arch, Destination, Glob, InnerPath, Line, Name, Os, Size, Template, Version};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Recipe {
     /// The source, in whichever pin set is chosen.
@@ -46,7 +47,7 @@ pub struct Recipe {
     pub smoke: Smoke,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Audit {
     /// The newest version of OpenCL whose functions may be called.
@@ -56,7 +57,7 @@ pub struct Audit {
 }
 
 /// What Lemonade calls these releases.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Lemonade {
     pub recipe: Name,
@@ -66,7 +67,7 @@ pub struct Lemonade {
 }
 
 /// Accepts what one check finds in some files, about these libraries, symbols or ISAs only.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Waiver {
     pub check: Name,
@@ -81,14 +82,14 @@ pub struct Waiver {
     pub pins: Vec<Name>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Project {
     pub name: Name,
     pub homepage: Line,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Toolchain {
     pub arch: Arch,
@@ -99,7 +100,7 @@ pub struct Toolchain {
     pub compiler: Compiler,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Compiler {
     /// GCC, or for Windows mingw-w64, on a Linux machine.
@@ -118,7 +119,7 @@ impl Compiler {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum When {
     #[default]
@@ -129,7 +130,7 @@ pub enum When {
 }
 
 /// Some Debian packages and all that they depend on.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct DebianRoot {
     pub suite: Name,
@@ -141,7 +142,7 @@ pub struct DebianRoot {
 
 pub type Options = BTreeMap<Name, OptionValue>;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a CMake option is true, false, a whole number or a string")]
 pub enum OptionValue {
     Switch(bool),
@@ -149,7 +150,7 @@ pub enum OptionValue {
     Text(Template),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Bundle {
     /// CMake targets. The libraries that they link follow from the files themselves.
@@ -167,7 +168,7 @@ pub struct Bundle {
 }
 
 /// The licence of some code in the bundle, and where the source tree has its text.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct License {
     pub component: Name,
@@ -180,7 +181,7 @@ pub struct License {
     pub optional: bool,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Archive {
     pub name: Template,

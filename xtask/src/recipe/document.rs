@@ -60,7 +60,7 @@ impl Document {
         }
         seen.push(name.to_owned());
         let path = folder.path(name).into_string();
-        let text = files::text(folder.read(name)?)
+        let text = files::text(&folder.read(name)?)
             .map_err(|cause| Error::cannot_run(cause).within(&path))?;
         let file = File { path, padded: " ".repeat(self.end) + &text, start: self.end };
         self.end = file.padded.len() + 1;

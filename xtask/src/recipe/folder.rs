@@ -26,6 +26,22 @@ impl Folder {
         }
     }
 
+    /// Replaces nothing: a file that is there must be the same.
+    pub fn write_built_in(folder: &Utf8Path) -> Result<()> {
+        let is_changed = |(name, bytes): &&(&str, &[u8])| {
+            folder.join(name).exists()
+                && fs_err::read(folder.join(name)).ok().as_deref() != Some(*bytes)
+        };
+        if let Some((name, _)) = BUILT_IN.iter().find(is_changed) {
+            return Err(Error::cannot_run(format!(
+                "{} is there, and is not the built-in file",
+                folder.join(name)
+            ))
+            .help("name another folder, and compare the two"));
+        }
+        BUILT_IN.iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
+    }
+
     /// The folder that holds `recipes/`, and `submodules/` beside it.
     pub fn checkout(&self) -> Option<Utf8PathBuf> {
         let Self::OnDisk(folder) = self else { return None };

@@ -10,6 +10,7 @@ mod policy;
 mod python;
 mod rocm;
 mod runtime;
+pub mod schema;
 mod smoke;
 mod wheel_lock;
 mod windows;
@@ -68,7 +69,7 @@ impl Folder {
         if !self.has(file) {
             return Ok(None);
         }
-        let text = crate::files::text(self.read(file)?).map_err(|cause| format!(" {cause}"));
+        let text = crate::files::text(&self.read(file)?).map_err(|cause| format!(" {cause}"));
         text.and_then(|text| WheelLock::parse(&text)).map(Some).map_err(|cause| {
             Error::cannot_run(format!("{}:{cause}", self.path(file)))
                 .help("delete it, and run `lock --resolve`")
@@ -80,7 +81,8 @@ impl Folder {
         for soname in libraries.host.iter().flat_map(|library| &library.sonames) {
             let file = format!("policy/symbols/{soname}.txt");
             if let Some(folder) = [self, &Self::BuiltIn].into_iter().find(|each| each.has(&file)) {
-                let text = String::from_utf8_lossy(&folder.read(&file)?).into_owned();
+                let text = crate::files::text(&folder.read(&file)?)
+                    .map_err(|cause| Error::cannot_run(cause).within(&file))?;
                 let names = text.split_whitespace().map(str::to_owned).collect();
                 libraries.symbol_lists.insert(soname.to_string(), names);
             }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use camino::Utf8PathBuf;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Options, Places, PythonPin, SdkPin};
 use crate::types::{Commit, InnerPath, Line, Name, Revision, Sha256, UpstreamTag};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PinSet {
     #[serde(skip, default = "unnamed")]
@@ -30,7 +32,7 @@ fn unnamed() -> Name {
     "unnamed".parse().expect("a valid name")
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Pin {
     pub tag: UpstreamTag,
@@ -48,11 +50,12 @@ pub struct Pin {
     pub cmake: Options,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Origin {
     Git(Line),
     Archive {
+        /// Or a path from the folder of recipes.
         url: Line,
         /// Without it the pin is unresolved.
         sha256: Option<Sha256>,
@@ -65,9 +68,15 @@ pub enum Origin {
         sha256: Option<Sha256>,
         folder: Option<InnerPath>,
     },
+    /// What `--source` puts in the place of a pin's.
+    #[schemars(skip)]
+    Local {
+        path: Utf8PathBuf,
+        digest: Sha256,
+    },
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct KnownDefect {
     /// The recipes that it concerns; all, if empty.
@@ -77,6 +86,10 @@ pub struct KnownDefect {
 }
 
 impl Origin {
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local { .. })
+    }
+
     pub fn is_resolved(&self) -> bool {
         !matches!(self, Self::Archive { sha256: None, .. } | Self::Pypi { sha256: None, .. })
     }
@@ -86,6 +99,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Git(url) | Self::Archive { url, .. } => url.fmt(f),
+            Self::Local { path, .. } => write!(f, "the local checkout {path}"),
             Self::Pypi { package, version, .. } => {
                 write!(f, "the sdist of {package} {version} on PyPI")
             }

@@ -4,11 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::types::{Glob, InnerPath, Line, Name, Sha256, Template, Values, Version, checked_text};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Python {
     #[serde(default)]
@@ -34,7 +35,7 @@ pub struct Python {
 }
 
 /// Builds the pinned source against the very packages in the bundle.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WheelBuild {
     /// Tools that stay out of the bundle.
@@ -44,7 +45,7 @@ pub struct WheelBuild {
     pub env: BTreeMap<Variable, Template>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Step {
     /// Gives each `libx.so.N` that matches a `libx.so`.
@@ -55,7 +56,7 @@ pub enum Step {
     Compile { source: InnerPath, output: InnerPath, include: Vec<InnerPath> },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Launcher {
     /// Each program of `bin/`, and the module that it runs.
@@ -74,7 +75,7 @@ pub struct Launcher {
     pub env: BTreeMap<Variable, Line>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PythonPin {
     pub version: Version,
@@ -82,7 +83,7 @@ pub struct PythonPin {
     pub uv: UvPin,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Interpreter {
     /// With one top folder, as python-build-standalone's `install_only` has.
@@ -92,7 +93,7 @@ pub enum Interpreter {
 }
 
 /// uv's own wheel for x86-64 Linux.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct UvPin {
     pub version: Version,

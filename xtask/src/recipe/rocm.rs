@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DebianRoot;
 use crate::types::{Glob, Name, Sha256, Template, Version};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Rocm {
     /// The SDKs of the pin set to build with.
@@ -20,7 +21,7 @@ pub struct Rocm {
     pub device_targets: Vec<Name>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SdkPin {
     /// The SDK must agree in every part that is written.
@@ -32,7 +33,7 @@ pub struct SdkPin {
     pub runtime: Option<DebianRoot>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum SdkOrigin {
     /// The digest of each tarball, by `<os>-<family>`. Without its digest, a tarball is unresolved.

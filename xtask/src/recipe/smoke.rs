@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DebianRoot, Variable};
@@ -10,7 +11,7 @@ use crate::types::{Glob, InnerPath, Line, Name, Regex, Template, Values};
 /// Placeholders that are filled when the test runs.
 pub const RUN_TIME_VALUES: [&str; 4] = ["llama-model", "whisper-model", "audio", "port"];
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Smoke {
     /// `native`, or CPU models of qemu. Every command runs on each.
@@ -27,7 +28,7 @@ pub struct Smoke {
 }
 
 /// A driver library to stand in for.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Stub {
     pub library: Name,
@@ -37,7 +38,7 @@ pub struct Stub {
 }
 
 /// Work for `smoke --on-device`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct DeviceTest {
     pub command: SmokeCommand,
@@ -48,7 +49,7 @@ pub struct DeviceTest {
 }
 
 /// A program of the bundle, run on real work.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SmokeCommand {
     pub name: Line,
@@ -68,7 +69,7 @@ pub struct SmokeCommand {
     pub requests: Vec<SmokeRequest>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SmokeRequest {
     pub path: Line,
@@ -82,7 +83,7 @@ pub struct SmokeRequest {
 }
 
 /// Proof that a feature was compiled in, since CMake leaves some out with only a warning.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SmokeContent {
     pub name: Line,
@@ -94,7 +95,7 @@ pub struct SmokeContent {
     pub sources: Option<SourceFiles>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SourceFiles {
     pub folder: InnerPath,

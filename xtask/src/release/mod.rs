@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::find::find;
 pub use self::merge::merge;
-pub use self::seal::{check_replaceable, seal};
+pub use self::seal::{check_replaceable, seal, summarise};
 pub use self::verify::{require_none, sound_manifest, verify};
 use crate::manifest::{Asset, AssetReport, Component, Tools};
 use crate::types::Name;

@@ -72,7 +72,8 @@ pub fn seal(
         known_defects: release.known_defects.clone(),
         assets: reports,
     };
-    let sealed = files::replace(folder, |new| {
+    let mut manifest = describe(release, jobs)?;
+    files::replace(folder, |new| {
         files::write(&new.join(Qualification::FILE), files::to_json(&qualification))?;
         for job in jobs {
             for name in job.assets.iter().flat_map(manifest::Asset::files).map(|file| &*file.name) {
@@ -80,13 +81,22 @@ pub fn seal(
             }
         }
         if !failures.is_empty() {
-            return Ok(None);
+            let report = documents::report::write(&Facts {
+                release,
+                manifest: &manifest,
+                qualification: &qualification,
+            });
+            return files::write(&new.join(manifest::REPORT), report.unwrap_or_default());
         }
-        let manifest = write_manifest(release, jobs, &qualification, new)?;
-        key.map(|key| key.sign_file(&new.join(sums::FILE))).transpose()?;
-        Ok(Some(manifest))
+        write_documents(release, &mut manifest, &qualification, new)?;
+        key.map(|key| key.sign_file(&new.join(sums::FILE))).transpose().map(drop)
     })?;
-    sealed.ok_or_else(|| {
+    documents::summary::append(&Facts {
+        release,
+        manifest: &manifest,
+        qualification: &qualification,
+    });
+    failures.is_empty().then_some(manifest).ok_or_else(|| {
         Error::fault(format!(
             "{} {} failed its checks\n{}",
             release.recipe,
@@ -94,18 +104,23 @@ pub fn seal(
             failures.join("\n")
         ))
         .help(format!(
-            "{folder} has the assets and the report, but no manifest, so it cannot be published"
+            "{folder} has the assets and report.html, but no manifest, so it cannot be published"
         ))
     })
 }
 
-fn write_manifest(
-    release: &Release,
-    jobs: &[JobResult],
-    qualification: &Qualification,
-    folder: &Utf8Path,
-) -> Result<Manifest> {
-    let describe = |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
+/// For a folder that an earlier run sealed.
+pub fn summarise(release: &Release, manifest: &Manifest, folder: &Utf8Path) -> Result<()> {
+    documents::summary::append(&Facts {
+        release,
+        manifest,
+        qualification: &Qualification::read(folder)?,
+    });
+    Ok(())
+}
+
+/// The manifest, but for its reports.
+fn describe(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
     let source = &release.source;
     let mut gpus = BTreeMap::<_, Vec<_>>::new();
     for asset in jobs.iter().flat_map(|job| &job.assets) {
@@ -113,7 +128,7 @@ fn write_manifest(
             .gpus()
             .for_each(|gpu| gpus.entry(gpu.to_owned()).or_default().push(asset.file.name.clone()));
     }
-    let mut manifest = Manifest {
+    Ok(Manifest {
         gpus,
         schema: manifest::SCHEMA,
         recipe: release.recipe.clone(),
@@ -135,17 +150,28 @@ fn write_manifest(
                 Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
                 None => source.from.to_string(),
             },
+            local: source.from.is_local(),
             patches: source.patches.clone(),
             known_defects: release.known_defects.clone(),
         },
         assets: jobs.iter().flat_map(|job| job.assets.clone()).collect(),
-        reports: vec![describe(Qualification::FILE)?],
+        reports: Vec::new(),
         tools: jobs.iter().map(|job| (job.id.clone(), job.tools.clone())).collect(),
         components: jobs.iter().map(|job| (job.id.clone(), job.components.clone())).collect(),
         plan: serde_json::to_value(release).map_err(Error::cannot_run)?,
-    };
+    })
+}
+
+fn write_documents(
+    release: &Release,
+    manifest: &mut Manifest,
+    qualification: &Qualification,
+    folder: &Utf8Path,
+) -> Result<()> {
+    let describe = |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
+    manifest.reports.push(describe(Qualification::FILE)?);
     for (name, write) in documents::ALL {
-        if let Some(text) = write(&Facts { release, manifest: &manifest, qualification }) {
+        if let Some(text) = write(&Facts { release, manifest, qualification }) {
             files::write(&folder.join(name), text)?;
             manifest.reports.push(describe(name)?);
         }
@@ -159,6 +185,5 @@ fn write_manifest(
             .chain([&itself])
             .map(|file| (file.name.to_string(), file.sha256))
             .collect(),
-    )?;
-    Ok(manifest)
+    )
 }

@@ -31,7 +31,8 @@ pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
     }
     expected.insert(manifest::FILE.to_owned(), Sha256::of_file(&folder.join(manifest::FILE))?);
     match sums::read(folder) {
-        Ok(found) => problems.extend(sums_problems(&expected, &found)),
+        Ok(found) if was_saved_again(folder, &found) => problems.push(format!("{} was saved again, with other line ends or a byte order mark, so {} has another digest for it", manifest::FILE, sums::FILE)),
+Ok(found) => problems.extend(sums_problems(&expected, &found)),
         Err(error) => problems.push(error.cause().to_owned()),
     }
     let strays = files::list(folder)?.into_iter().filter(|name| {
@@ -80,6 +81,12 @@ fn file_problem(folder: &Utf8Path, file: &File) -> Option<String> {
         }
         Err(error) => Some(error.to_string()),
     }
+}
+
+/// Other tools would refuse it too, and a signature covers only the first form.
+fn was_saved_again(folder: &Utf8Path, sums: &Sums) -> bool {
+    let (path, listed) = (folder.join(manifest::FILE), sums.get(manifest::FILE).copied());
+    files::read_text(&path).ok().map(Sha256::of) == listed && Sha256::of_file(&path).ok() != listed
 }
 
 fn sums_problems(expected: &Sums, found: &Sums) -> Vec<String> {

@@ -1,20 +1,22 @@
 //! Brings a pinned source into the cache, verifies it, and lays it out with its patches applied.
 
 mod git;
-
-use std::time::Duration;
+mod local;
+mod patch;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use url::Url;
 
+pub use self::local::inspect;
+use crate::archive::Tree;
 use crate::cache::Cache;
 use crate::error::{Error, Result};
-use crate::exec::Command;
+
 use crate::files::Scratch;
 use crate::recipe::{Folder, Origin};
 use crate::types::{Commit, InnerPath, Name, Sha256};
-use crate::{archive, download, plan, pypi, ui};
+use crate::{archive, download, plan, pypi};
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";
@@ -28,6 +30,7 @@ pub struct Source {
 enum Stored {
     Git { repository: Utf8PathBuf, commit: Commit },
     Archive { file: Utf8PathBuf, folder: Option<InnerPath> },
+    Local { path: Utf8PathBuf, digest: Sha256 },
 }
 
 /// The programs that getting this source takes.
@@ -35,20 +38,21 @@ pub fn tools(source: &plan::Source) -> impl Iterator<Item = &'static str> {
     let fetcher = match source.from {
         Origin::Git(_) => Some("git"),
         Origin::Pypi { .. } => Some(pypi::PIP),
-        Origin::Archive { .. } => None,
+        Origin::Archive { .. } | Origin::Local { .. } => None,
     };
-    fetcher.into_iter().chain((!source.patches.is_empty()).then_some("patch"))
+    fetcher.into_iter().chain((!source.patches.is_empty()).then_some(patch::TOOL))
 }
 
 pub fn fetch(release: &plan::Release, recipes: &Folder, cache: &Cache) -> Result<Source> {
     let source = &release.source;
     let stored = match &source.from {
+        Origin::Local { path, digest } => Ok(Stored::Local { path: path.clone(), digest: *digest }),
         Origin::Git(url) => git::fetch(source, url, recipes, cache)
             .map(|repository| Stored::Git { repository, commit: source.commit }),
         Origin::Archive { sha256, folder, .. } | Origin::Pypi { sha256, folder, .. } => {
             let sha256 = sha256
                 .ok_or_else(|| Error::cannot_run(format!("{} has no digest", source.from)))?;
-            download::verified(cache, sha256, || address(&source.from))
+            download::verified(cache, sha256, || address(&source.from, recipes))
                 .map(|file| Stored::Archive { file, folder: folder.clone() })
         }
     };
@@ -68,15 +72,22 @@ pub fn fetch(release: &plan::Release, recipes: &Folder, cache: &Cache) -> Result
 }
 
 /// Downloads an archive that has no digest yet, and returns the digest that it turns out to have.
-pub fn resolve(origin: &Origin, cache: &Cache) -> Result<Sha256> {
-    download::unverified(cache, &address(origin)?)
+pub fn resolve(origin: &Origin, recipes: &Folder, cache: &Cache) -> Result<Sha256> {
+    download::unverified(cache, &address(origin, recipes)?)
 }
 
-fn address(origin: &Origin) -> Result<Url> {
-    match origin {
-        Origin::Pypi { package, version, .. } => pypi::sdist(package, version),
-        Origin::Git(url) | Origin::Archive { url, .. } => crate::net::address(url),
+fn address(origin: &Origin, recipes: &Folder) -> Result<Url> {
+    let written = match origin {
+        Origin::Pypi { package, version, .. } => return pypi::sdist(package, version),
+        other => other.to_string(),
+    };
+    if written.contains(':') {
+        return crate::net::address(&written);
     }
+    let file = fs_err::canonicalize(recipes.path(&written)).map_err(|error| {
+        Error::from(error).help("write a URL in full, or a path from the folder of recipes")
+    })?;
+    Url::from_file_path(file).map_err(|()| Error::cannot_run(format!("{written} has no URL")))
 }
 
 impl Source {
@@ -85,28 +96,28 @@ impl Source {
         let date = match &self.stored {
             Stored::Git { repository, commit } => git::export(repository, commit, into)?,
             Stored::Archive { file, folder } => extract_archive(file, folder.as_deref(), into)?,
+            Stored::Local { path, digest } => {
+                local::copy(path, *digest, into).map(|()| archive::EARLIEST)?
+            }
         };
         for (name, text) in &self.patches {
-            ui::step("Patching", name);
-            let scratch = Scratch::beside(into)?;
-            let file = scratch.path().join(&**name);
-            fs_err::write(&file, text)?;
-            let options = [
-                "--strip=1",
-                "--fuzz=0",
-                "--forward",
-                "--batch",
-                "--no-backup-if-mismatch",
-                "--input",
-            ];
-            let output =
-                Command::new("patch").args(options).arg(file).folder(into).output(Duration::MAX)?;
-            if let Some(failure) = output.failure() {
-                return Err(Error::fault(format!("the patch {name} {failure}"))
-                    .help("refresh it for this source, or take it off the pin"));
-            }
+            patch::apply(name, text, into, self.is_local())?;
         }
         Ok(date.max(archive::EARLIEST))
+    }
+
+    /// Brings a tree that `extract` once wrote up to date. Only a local checkout can have changed.
+    pub fn refresh(&self, tree: &Utf8Path) -> Result<()> {
+        if !self.is_local() {
+            return Ok(());
+        }
+        let scratch = Scratch::beside(tree)?;
+        self.extract(&scratch.path().join("new"))?;
+        local::update(&Tree::scan(&scratch.path().join("new"))?, tree)
+    }
+
+    fn is_local(&self) -> bool {
+        matches!(self.stored, Stored::Local { .. })
     }
 }
 

@@ -98,7 +98,7 @@ pub fn owners(
         let found = lists.iter().find(|(_, list)| list.contains(&row_end));
         found.map(|(package, _)| package.clone()).ok_or_else(|| {
             Error::fault(format!("no package holds {path}, so its licence is unknown"))
-                .help("prune the cache")
+                .help("run `cache --prune`")
         })
     };
     paths.iter().map(owner).collect()

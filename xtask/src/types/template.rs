@@ -14,7 +14,9 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?<dollar>\$)?\{(?<name>[a-z][a-z_-]*)\}").expect("a valid pattern")
 });
 
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 pub struct Template(String);
 
 /// What the placeholders stand for.

@@ -13,12 +13,13 @@ fn a_release_is_relocatable_sealed_and_says_what_ran() {
         "provenance.intoto.json",
         "qualification.json",
         "release-notes.md",
+        "report.html",
         "sbom.cdx.json",
         "tiny-engine_1.0-1_arm64.deb",
         "tiny-v1.0-arm64.tar.gz",
     ];
     assert_eq!(sandbox.list(FOLDER), files);
-    assert_eq!(sandbox.sh(&format!("cd {FOLDER}; sha256sum -c SHA256SUMS | wc -l")), "7");
+    assert_eq!(sandbox.sh(&format!("cd {FOLDER}; sha256sum -c SHA256SUMS | wc -l")), "8");
 
     let manifest = sandbox.json(&format!("{FOLDER}/manifest.json"));
     assert_eq!(manifest["assets"][0]["sha256"], sandbox.sha256(ARCHIVE));

@@ -53,6 +53,22 @@ pub fn check(subject: &Subject) -> Outcome {
     Ok(no_gpu_code(subject).into_iter().chain(lacking.into_iter().map(finding)).collect())
 }
 
+/// Those that every fat binary has code for, if there is any.
+pub fn served_isas<'a>(
+    &Subject { view, policy, .. }: &Subject<'a>,
+) -> impl Iterator<Item = &'a Isa> {
+    let in_use = view
+        .payloads()
+        .flat_map(|(_, payload)| payload.gpu)
+        .filter(|code| code.kernel_packs.is_empty());
+    let fat_binaries = Vec::from_iter(in_use.flat_map(|code| code.fat_binaries.keys()));
+    let known = policy.gpus.processors().map(|(isa, _)| isa);
+    known.filter(move |isa| {
+        !fat_binaries.is_empty()
+            && fat_binaries.iter().all(|objects| covers(objects, isa, &policy.gpus))
+    })
+}
+
 fn covers(objects: &[CodeObject], isa: &Isa, gpus: &Gpus) -> bool {
     // The runtime picks by the label, and the driver then refuses code whose header disagrees.
     let is_mislabelled = |object: &CodeObject| {

@@ -27,6 +27,7 @@ mod wheels;
 mod windows;
 
 pub use self::baseline::glibc_floor;
+pub use self::gpu_code::served_isas;
 use self::windows::{linking, no_such_rule};
 use super::Subject;
 use crate::manifest::Finding;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use camino::Utf8Path;
@@ -79,11 +79,16 @@ fn examine(inode: &Inode, may_have_twin: bool) -> io::Result<File> {
     } else {
         Content::of_stream(path, head, &mut file)?
     };
-    let mut crc = None;
-    if may_have_twin && (is_binary || inode.size >= crate::archive::WORTH_SHARING) {
-        let mut reader = flate2::CrcReader::new(fs_err::File::open(&inode.on_disk)?);
-        io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
-        crc = Some(reader.crc().sum());
-    }
-    Ok(File { size: inode.size, crc, content })
+    let needs_crc = may_have_twin && (is_binary || inode.size >= crate::archive::WORTH_SHARING);
+    Ok(File {
+        size: inode.size,
+        crc: needs_crc.then(|| crc_of(&inode.on_disk)).transpose()?,
+        content,
+    })
+}
+
+pub fn crc_of(path: &Path) -> io::Result<u32> {
+    let mut reader = flate2::CrcReader::new(fs_err::File::open(path)?);
+    io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
+    Ok(reader.crc().sum())
 }

@@ -13,12 +13,13 @@ use std::sync::Arc;
 use camino::Utf8Path;
 
 pub use self::content::{Binary, Content, Image};
+pub use self::folder::crc_of;
 pub use self::paths::{file_name, folder_of, shown, unmounted};
 use crate::archive::{deb, parts};
 use crate::binary::Malformed;
 use crate::binary::gpu::GpuCode;
 use crate::error::{Error, Result};
-use crate::types::Os;
+use crate::types::{Arch, Os};
 
 pub const MOST_ENTRIES: usize = 1_000_000;
 pub const MOST_BYTES: u64 = 128 << 30;
@@ -181,6 +182,18 @@ impl View {
             self.images()
                 .map(|(path, Image { gpu, strings, .. })| (path, Payload { gpu, strings })),
         )
+    }
+
+    /// The CPU that most of its files are for.
+    pub fn main_arch(&self) -> Option<Arch> {
+        let count = |arch: &Arch| {
+            let of_files = self
+                .binaries()
+                .map(|(_, binary)| binary.elf.identity.arch())
+                .chain(self.images().map(|(_, image)| image.pe.arch()));
+            of_files.filter(|each| *each == Some(*arch)).count()
+        };
+        [Arch::Arm64, Arch::Amd64].into_iter().max_by_key(count)
     }
 
     /// A field of a package's control file, on one line.

@@ -1,10 +1,14 @@
 //! The files that describe a release to people and to other tools. Each follows from the manifest.
 
+mod commands;
 mod lemonade;
 mod notes;
+mod overview;
 mod provenance;
 mod radxa;
+pub mod report;
 mod sbom;
+pub mod summary;
 
 use crate::manifest::{self, Manifest, Qualification};
 use crate::plan::Release;
@@ -18,7 +22,8 @@ pub struct Facts<'a> {
 /// `None` if this release has no use for the file.
 type Writer = fn(&Facts) -> Option<String>;
 
-pub const ALL: [(&str, Writer); 6] = [
+pub const ALL: [(&str, Writer); 7] = [
+    (manifest::REPORT, report::write),
     (manifest::NOTES, notes::write),
     ("sbom.cdx.json", sbom::write),
     ("provenance.intoto.json", provenance::write),

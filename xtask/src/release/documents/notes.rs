@@ -1,6 +1,6 @@
 //! Release notes, in Markdown.
 
-use super::Facts;
+use super::{Facts, overview};
 use crate::types::Size;
 use crate::ui;
 
@@ -22,25 +22,16 @@ pub fn write(Facts { release, manifest, qualification }: &Facts) -> Option<Strin
     notes += &section("This release is partial, and lacks", missing);
     notes += "\n| Asset | Serves | Needs | Size |\n|---|---|---|---|\n";
     for asset in &manifest.assets {
-        let rocm = asset
-            .rocm
-            .iter()
-            .filter(|_| asset.needs_rocm)
-            .map(|rocm| format!(", ROCm {}", rocm.major_minor()));
         let parts = if asset.parts.is_empty() {
             String::new()
         } else {
             format!(" in {} parts", asset.parts.len())
         };
-        let gpus = Vec::from_iter(asset.gpus()).join(", ");
         notes += &format!(
-            "| `{}` | {} | {} {}{}{} | {}{parts} |\n",
+            "| `{}` | {} | {} | {}{parts} |\n",
             asset.file.name,
-            if gpus.is_empty() { &asset.target } else { &*gpus },
-            asset.os,
-            asset.arch,
-            String::from_iter(asset.glibc.iter().map(|glibc| format!(", glibc {glibc}"))),
-            String::from_iter(rocm),
+            overview::serves(asset),
+            overview::needs(asset),
             Size(asset.file.size)
         );
     }
@@ -55,16 +46,16 @@ pub fn write(Facts { release, manifest, qualification }: &Facts) -> Option<Strin
     )
 }
 
-fn section(title: &str, items: impl Iterator<Item = String>) -> String {
+pub fn section(title: &str, items: impl Iterator<Item = String>) -> String {
     let list: String = items.map(|item| format!("- {item}\n")).collect();
     if list.is_empty() { list } else { format!("\n## {title}\n\n{list}") }
 }
 
 /// One line that Markdown shows as it is.
-fn text(plain: &str) -> String {
+pub fn text(plain: &str) -> String {
     let mut escaped = String::new();
-    for c in ui::one_line(plain).chars() {
-        escaped.extend("\\`*_[]<>|&~#@".contains(c).then_some('\\').into_iter().chain([c]));
+    for c in ui::escape(&ui::one_line(plain)).chars() {
+        escaped.extend("\\`*_[]<>|&~#@$".contains(c).then_some('\\').into_iter().chain([c]));
     }
     escaped
 }

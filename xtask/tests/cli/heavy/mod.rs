@@ -3,6 +3,7 @@
 mod debian;
 mod hip;
 mod lemonade;
+mod new_user;
 mod vllm;
 mod windows;
 

@@ -51,10 +51,9 @@ fn a_release_describes_itself() {
         "{notes}"
     );
 
-    let tools = concat!(env!("CARGO_TARGET_TMPDIR"), "/validators");
+    let tools = sandbox.validators();
     sandbox.sh(&format!(
-        r#"[ -d '{tools}/cyclonedx' ] || pip3 install -q --target '{tools}' 'cyclonedx-python-lib[json-validation]==11.*'
-        "$CROSSDOCK" schema manifest >schema.json
+        r#""$CROSSDOCK" schema manifest >schema.json
         PYTHONPATH='{tools}' python3 '{PACKAGE}/tests/fixtures/validate.py' schema.json {FOLDER}"#
     ));
 }

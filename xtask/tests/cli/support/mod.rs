@@ -77,7 +77,9 @@ impl Sandbox {
     pub fn program(&self, program: impl AsRef<Utf8Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.root).env("CROSSDOCK_CACHE", self.path("cache"));
-        for name in ["SOURCE_DATE_EPOCH", "CCACHE_DIR", "GIT_DIR", "GIT_INDEX_FILE"] {
+        for name in
+            ["SOURCE_DATE_EPOCH", "CCACHE_DIR", "GIT_DIR", "GIT_INDEX_FILE", "GITHUB_STEP_SUMMARY"]
+        {
             command.env_remove(name);
         }
         for role in ["AUTHOR", "COMMITTER"] {

@@ -21,6 +21,14 @@ PyMODINIT_FUNC PyInit_hip_utils(void) {
 }"#;
 
 impl Sandbox {
+    /// The folder of Python's validators for CycloneDX and JSON Schema, installed once for all runs.
+    pub fn validators(&self) -> &'static str {
+        let tools = concat!(env!("CARGO_TARGET_TMPDIR"), "/validators");
+        self.sh(&format!("exec 9>'{tools}.lock'; flock 9
+            [ -d '{tools}/cyclonedx' ] || pip3 install -q --target '{tools}' 'cyclonedx-python-lib[json-validation]==11.*'"));
+        tools
+    }
+
     /// Each folder of `wheels/` becomes a wheel when `lock_wheels` is called.
     pub fn tiny_python() -> Self {
         let sandbox = Self::tiny();

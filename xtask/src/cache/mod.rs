@@ -1,5 +1,7 @@
 //! The cache: downloads, sysroots, build trees and finished jobs, each entry under its own lock.
 
+pub mod usage;
+
 use std::env;
 use std::fs::TryLockError;
 
@@ -24,28 +26,39 @@ pub struct Cache {
     root: Utf8PathBuf,
     /// Holds the shelves of what is made here, as opposed to fetched.
     work: Utf8PathBuf,
+    /// Keeps `prune` away, also from entries that are read with no lock of their own.
+    _in_use: std::fs::File,
+}
+
+/// The cache's root, which may not exist yet.
+pub fn location() -> Result<Utf8PathBuf> {
+    let set = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let root = match (set("CROSSDOCK_CACHE"), set("XDG_CACHE_HOME"), env::home_dir()) {
+        (Some(named), ..) => files::absolute(named)?,
+        (_, Some(caches), _) => files::absolute(caches)?.join("crossdock"),
+        (.., Some(home)) => files::absolute(home)?.join(".cache/crossdock"),
+        _ => return Err(Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE")),
+    };
+    // Versioned, so that a later layout never misreads this one.
+    Ok(root.join("v1"))
+}
+
+fn users_lock(root: &Utf8Path) -> Result<std::fs::File> {
+    let opened = fs::create_dir_all(root).and_then(|()| fs::File::create(root.join("users.lock")));
+    Ok(opened
+        .map_err(|error| {
+            Error::from(error).help("set CROSSDOCK_CACHE to a folder that you may write")
+        })?
+        .into_parts()
+        .0)
 }
 
 impl Cache {
     pub fn from_env() -> Result<Self> {
-        let set = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let root = match (set("CROSSDOCK_CACHE"), set("XDG_CACHE_HOME"), env::home_dir()) {
-            (Some(named), ..) => files::absolute(named)?,
-            (_, Some(caches), _) => files::absolute(caches)?.join("crossdock"),
-            (.., Some(home)) => files::absolute(home)?.join(".cache/crossdock"),
-            _ => {
-                return Err(
-                    Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE")
-                );
-            }
-        };
-        Ok(Self::at(root))
-    }
-
-    pub fn at(root: Utf8PathBuf) -> Self {
-        // Versioned, so that a later layout never misreads this one.
-        let root = root.join("v1");
-        Self { work: root.clone(), root }
+        let root = location()?;
+        let in_use = users_lock(&root)?;
+        in_use.lock_shared()?;
+        Ok(Self { work: root.clone(), root, _in_use: in_use })
     }
 
     /// Shares only what was fetched with the cache that it came from.

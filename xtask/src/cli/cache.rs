@@ -1,0 +1,47 @@
+use serde_json::json;
+
+use crate::cache::{self, usage};
+use crate::error::Result;
+use crate::types::Size;
+use crate::ui;
+
+/// Show what takes the cache's space, or free it
+///
+/// Pruning loses only time: all of it can be fetched or built again.
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock cache --prune --older-than 30")]
+pub struct Args {
+    /// Remove everything, or what --older-than selects
+    #[arg(long)]
+    prune: bool,
+    /// Only what has not been used for this many days
+    #[arg(long, value_name = "DAYS", default_value_t = 0)]
+    older_than: u64,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let root = cache::location()?;
+        let mut items =
+            if self.prune { usage::prune(&root, self.older_than)? } else { usage::items(&root)? };
+        items.retain(|item| item.days_unused >= self.older_than);
+        let size = Size(items.iter().map(|item| item.size).sum());
+        if self.json {
+            ui::json(&json!({ "path": root, "size": size, "pruned": self.prune, "items": items }));
+            return Ok(());
+        }
+        for item in &items {
+            ui::out(format!(
+                "{:>11}  {:>3} days unused  {}",
+                Size(item.size),
+                item.days_unused,
+                item.path
+            ));
+        }
+        ui::out(format!("{size:>11}  {} {root}", if self.prune { "removed from" } else { "in" }));
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+use camino::Utf8PathBuf;
+
+use super::options::Recipes;
+use crate::error::Result;
+use crate::{diff, ui};
+
+/// Show what changed between two release folders, or two archives, packages or folders
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock diff dist/llama-adreno/b7992 dist/llama-adreno/b8475")]
+pub struct Args {
+    old: Utf8PathBuf,
+    new: Utf8PathBuf,
+    #[command(flatten)]
+    recipes: Recipes,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let diff = diff::diff(&self.old, &self.new, &self.recipes.folder()?.policy()?)?;
+        if self.json {
+            ui::json(&diff)
+        } else {
+            ui::out(diff)
+        }
+        Ok(())
+    }
+}
