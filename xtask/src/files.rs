@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
-use serde::Serialize;
+
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-use crate::exec::interrupt;
+use crate::interrupt;
 use crate::types::Os;
 
 /// A private folder that is removed when dropped, and on Ctrl-C.
@@ -70,10 +70,6 @@ pub fn replace<T>(destination: &Utf8Path, make: impl FnOnce(&Utf8Path) -> Result
 
 pub fn write(destination: &Utf8Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(destination, |new| Ok(fs::write(new, content)?))
-}
-
-pub fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string_pretty(value).expect("our types have only text keys") + "\n"
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {

@@ -1,9 +1,43 @@
 //! Crossdock builds inference engines for GPUs that the build machine does not have, proves the
 //! result sound, and seals it as a release. `ARCHITECTURE.md` has the map of these modules.
 //!
-//! The command line is the supported interface, so nothing else is public.
+//! The command line is the supported interface, so nothing else is public. Each module
+//! imports only those above it.
 
-pub mod cli;
+// Foundations.
+mod error;
+
+mod json;
+
+mod types;
+
+mod platform;
+
+mod ui;
+
+mod interrupt;
+
+mod files;
+
+mod exec;
+
+mod cache;
+
+mod net;
+
+mod download;
+
+mod pypi;
+
+mod openpgp;
+
+mod archive;
+
+mod binary;
+
+mod manifest;
+
+mod store;
 
 // Stages, in the order in which data moves through them.
 mod recipe;
@@ -11,6 +45,7 @@ mod recipe;
 mod plan;
 
 mod source;
+
 mod toolchain;
 
 mod build;
@@ -20,6 +55,7 @@ mod bundle;
 mod package;
 
 mod audit;
+
 mod smoke;
 
 mod release;
@@ -27,28 +63,16 @@ mod release;
 mod diff;
 
 mod apt;
+
 mod publish;
 
 mod client;
 
 // What drives the stages.
-mod lock;
 mod pipeline;
+
+mod lock;
+
 mod repro;
 
-// Foundations, which import no stage.
-mod archive;
-mod binary;
-mod cache;
-mod download;
-mod error;
-mod exec;
-mod files;
-mod manifest;
-mod net;
-mod openpgp;
-mod platform;
-mod pypi;
-mod store;
-mod types;
-mod ui;
+pub mod cli;

@@ -12,7 +12,7 @@ pub fn out(text: impl Display) {
 }
 
 pub fn json(value: &impl Serialize) {
-    let _ = io::stdout().write_all(crate::files::to_json(value).as_bytes());
+    let _ = io::stdout().write_all(crate::json::text(value).as_bytes());
 }
 
 pub fn step(verb: &str, text: impl Display) {

@@ -15,7 +15,7 @@ use crate::exec::{self, Command};
 use crate::plan::Job;
 use crate::recipe::Origin;
 use crate::types::{Name, Sha256};
-use crate::{files, platform, ui};
+use crate::{files, json, platform, ui};
 
 pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     let &Inputs { release, job, source, toolchain, cache, parallel, .. } = inputs;
@@ -51,7 +51,7 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
             places: [tree].into_iter().chain(sdk.movable_root()).map(Utf8Path::to_owned).collect(),
             ccache: toolchain.ccache.clone(),
         };
-        files::write(&hip_settings, files::to_json(&settings))?;
+        files::write(&hip_settings, json::text(&settings))?;
     }
     let hip_launcher = [seen.as_str(), hip::COMMAND, hip_settings.as_str(), "--"];
     let request = settings::request(job, toolchain, tree, targets, &hip_launcher)?;
@@ -73,7 +73,7 @@ fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path
     // CMake reports an unused option only the first time that it sees it. So its cache is trusted
     // only with this stamp, which says that those very settings were configured and all were used.
     let stamp = tree.join("configured");
-    let settings = files::to_json(&request.defines);
+    let settings = json::text(&request.defines);
     request.configure = !(tree.join("build/build.ninja").exists()
         && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
     if request.configure {
@@ -81,7 +81,7 @@ fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path
         files::remove(&tree.join("build/CMakeCache.txt"))?;
     }
     let request_file = tree.join("request.json");
-    files::write(&request_file, files::to_json(&request))?;
+    files::write(&request_file, json::text(&request))?;
     log::follow(&command.arg(request_file), job, tree, |mut unused| {
         unused.retain(|name| job.cmake.keys().any(|option| **option == *name));
         if unused.is_empty() {

@@ -53,8 +53,11 @@ pub fn request(
         own.iter().map(|(name, value)| (name.to_string(), platform::for_cmake(value))).collect();
     if let Some(sdk) = &toolchain.sdk {
         let isas = Vec::from_iter(job.isas.iter().map(|isa| &**isa)).join(";");
-        let flags =
-            Vec::from_iter(sdk.compiler_flags().iter().map(|flag| platform::for_cmake(flag)));
+        // Only for HIP: each family has an SDK of its own, and host code must not depend on which.
+        let map = sdk.movable_root().map(|root| format!("-ffile-prefix-map={root}/="));
+        let flags = Vec::from_iter(
+            sdk.compiler_flags().iter().chain(&map).map(|flag| platform::for_cmake(flag)),
+        );
         let flags = shlex::try_join(flags.iter().map(String::as_str))
             .map_err(crate::error::Error::cannot_run)?;
         let root = sdk.seen(&sdk.root).into_string();
@@ -127,12 +130,7 @@ fn toolchain_text(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> String {
     // Keeps the tree's place out of `__FILE__`. ccache hands the compiler relative paths, so both
     // forms must give the same name.
     let prefixes = [format!("{tree}/source/"), "../source/".to_owned(), format!("{tree}/build/")];
-    let sdk = toolchain.sdk.iter().filter_map(|sdk| Some(format!("{}/", sdk.movable_root()?)));
-    let maps = prefixes
-        .into_iter()
-        .chain(sdk)
-        .map(|prefix| quoted(&format!("-ffile-prefix-map={prefix}=")));
-    let maps = Vec::from_iter(maps);
+    let maps = prefixes.map(|prefix| quoted(&format!("-ffile-prefix-map={prefix}=")));
     lines.push(format!("add_compile_options({})\n", maps.join(" ")));
     lines.join("\n")
 }

@@ -1,10 +1,10 @@
 use camino::Utf8PathBuf;
 
-use super::options::{Planned, Selection};
-use crate::cache::Cache;
+use super::options::{Planned, Selection, Tools};
+use crate::cache::{Cache, Shelf};
 use crate::error::{Error, Result};
+use crate::files::Scratch;
 use crate::pipeline::{Pipeline, needs};
-use crate::toolchain::host;
 
 /// Compile only a ROCm recipe's device code, for `release --device-code` to use
 ///
@@ -20,9 +20,8 @@ pub struct Args {
     /// Where the code goes [default: the cache]
     #[arg(long, value_name = "DIR")]
     device_code: Option<Utf8PathBuf>,
-    /// Install missing tools with apt, through sudo unless you are root
-    #[arg(long)]
-    install_tools: bool,
+    #[command(flatten)]
+    tools: Tools,
 }
 
 impl Args {
@@ -33,14 +32,18 @@ impl Args {
                 .help("run `release`, or name the CMake targets that hold its HIP sources"));
         }
         needs::require_resolved(&plan)?;
-        host::require(&needs::tools(&plan), &policy.packages, self.install_tools)?;
+        self.tools.require(&needs::tools(&plan), &policy)?;
+        let cache = Cache::from_env()?;
+        let device_code = self.device_code.unwrap_or_else(|| cache.shelf(Shelf::DeviceCode));
+        // In a tree that is up to date, ninja would start no compiler, and the folder would stay empty.
+        let work = Scratch::new_in(cache.root())?;
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,
             key: None,
-            cache: &Cache::from_env()?,
+            cache: &cache.working_in(work.path().to_owned()),
             rocm_path: self.selection.rocm_path.as_deref(),
-            device_code: self.device_code.as_deref(),
+            device_code: Some(&device_code),
         };
         plan.jobs().try_for_each(|(release, job)| pipeline.compile_device_code(release, job))
     }

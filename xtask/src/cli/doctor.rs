@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::options::{Planned, Selection};
+use super::options::{Planned, Selection, Tools};
 
 use crate::error::Result;
 use crate::pipeline::needs;
@@ -17,9 +17,8 @@ pub struct Args {
     names: Vec<String>,
     #[command(flatten)]
     selection: Selection,
-    /// Install missing tools with apt, through sudo unless you are root
-    #[arg(long)]
-    install_tools: bool,
+    #[command(flatten)]
+    tools: Tools,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -30,7 +29,7 @@ impl Args {
         let Planned { policy, plan, .. } = self.selection.plan(self.names)?;
         let cache = cache::location()?;
         let required = needs::tools(&plan);
-        let verdict = host::require(&required, &policy.packages, self.install_tools);
+        let verdict = self.tools.require(&required, &policy);
 
         let tools = required.iter().map(|name| (name.as_str(), true)).chain([("ccache", false)]);
         let tools = tools.map(|(name, required)| {

@@ -32,8 +32,8 @@ use camino::Utf8PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::exec::interrupt;
-use crate::{build, ui};
+
+use crate::{build, interrupt, ui};
 
 /// From a locked tag to a checked release of llama.cpp, whisper.cpp or vLLM
 #[derive(Parser)]

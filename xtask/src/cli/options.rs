@@ -1,5 +1,7 @@
 //! Options that several commands share.
 
+use std::collections::BTreeSet;
+
 use camino::Utf8PathBuf;
 
 use crate::client::{Wanted, detect};
@@ -7,6 +9,7 @@ use crate::error::Result;
 use crate::openpgp::{self, Key};
 use crate::plan::{self, Plan, Request};
 use crate::recipe::{Folder, Policy};
+use crate::toolchain::host;
 use crate::types::{Name, Os, Version};
 
 #[derive(clap::Args)]
@@ -103,6 +106,19 @@ impl Selection {
             ..request
         };
         Ok(Planned { plan: plan::plan(&recipes, &policy, &request)?, recipes, policy })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Tools {
+    /// Install missing tools with apt, through sudo unless you are root
+    #[arg(long)]
+    install_tools: bool,
+}
+
+impl Tools {
+    pub fn require(&self, programs: &BTreeSet<String>, policy: &Policy) -> Result<()> {
+        host::require(programs, &policy.packages, self.install_tools)
     }
 }
 

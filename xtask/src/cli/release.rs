@@ -3,12 +3,11 @@ use std::time::Instant;
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::{Planned, Selection, Signing};
+use super::options::{Planned, Selection, Signing, Tools};
 use crate::cache::Cache;
 use crate::diff::Previous;
 use crate::error::Result;
 use crate::pipeline::{Pipeline, Timings, needs};
-use crate::toolchain::host;
 use crate::types::Size;
 use crate::{release, ui};
 
@@ -29,15 +28,14 @@ pub struct Args {
     /// With --previous: accept the loss of this asset, ISA or program, or `glibc`; may be repeated
     #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
     waivers: Vec<String>,
-    /// Take compiled device code from this folder, and add to it [default: the cache]
+    /// Take compiled device code from this folder, and add what is compiled [default: the cache]
     #[arg(long, value_name = "DIR")]
     device_code: Option<Utf8PathBuf>,
     /// For `repro`: build here, and reuse nothing that was built before
     #[arg(long, hide = true)]
     work: Option<Utf8PathBuf>,
-    /// Install missing tools with apt, through sudo unless you are root
-    #[arg(long)]
-    install_tools: bool,
+    #[command(flatten)]
+    tools: Tools,
     #[command(flatten)]
     signing: Signing,
     /// Print the result as JSON
@@ -61,7 +59,7 @@ impl Args {
             earlier.push(previous);
         }
         let tools = needs::tools(&plan).into_iter().chain(self.signing.tool()).collect();
-        host::require(&tools, &policy.packages, self.install_tools)?;
+        self.tools.require(&tools, &policy)?;
         let key = self.signing.key()?;
         // An output folder that cannot be written must not wait for the end of a long build.
         drop(crate::files::Scratch::new_in(&self.out)?);

@@ -1,10 +1,9 @@
 use serde_json::json;
 
-use super::options::{Planned, Selection};
+use super::options::{Planned, Selection, Tools};
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::pipeline::needs;
-use crate::toolchain::host;
 use crate::{repro, ui};
 
 /// Build twice and compare the bytes
@@ -16,9 +15,8 @@ pub struct Args {
     recipe: String,
     #[command(flatten)]
     selection: Selection,
-    /// Install missing tools with apt, through sudo unless you are root
-    #[arg(long)]
-    install_tools: bool,
+    #[command(flatten)]
+    tools: Tools,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -28,7 +26,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let Planned { policy, plan, .. } = self.selection.plan(vec![self.recipe.clone()])?;
         needs::require_resolved(&plan)?;
-        host::require(&needs::tools(&plan), &policy.packages, self.install_tools)?;
+        self.tools.require(&needs::tools(&plan), &policy)?;
         let outcome =
             repro::run(&self.recipe, &self.selection.arguments(), &plan, &Cache::from_env()?)?;
         let difference = outcome.files.iter().find_map(|file| file.difference.as_ref());

@@ -1,7 +1,7 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::Recipes;
+use super::options::{Recipes, Tools};
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::manifest::Status;
@@ -9,7 +9,6 @@ use crate::plan::{Job, Release, Rocm, SdkSource};
 use crate::recipe::Policy;
 use crate::release;
 use crate::smoke::{self, Surroundings};
-use crate::toolchain::host;
 use crate::toolchain::rocm::{self, Sdk};
 use crate::{platform, ui};
 
@@ -29,9 +28,8 @@ pub struct Args {
     rocm_path: Option<Utf8PathBuf>,
     #[command(flatten)]
     recipes: Recipes,
-    /// Install missing tools with apt, through sudo unless you are root
-    #[arg(long)]
-    install_tools: bool,
+    #[command(flatten)]
+    tools: Tools,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -121,11 +119,7 @@ impl Args {
         }
         if !self.on_device {
             let for_sdk = pinned.iter().flat_map(rocm::tools).map(|tool| tool.to_string());
-            host::require(
-                &smoke::tools(job).chain(for_sdk).collect(),
-                &policy.packages,
-                self.install_tools,
-            )?;
+            self.tools.require(&smoke::tools(job).chain(for_sdk).collect(), policy)?;
         }
         let sdk = pinned
             .map(|rocm| Sdk::prepare(&rocm, job.os, self.rocm_path.as_deref(), &policy.rocm, cache))

@@ -17,6 +17,7 @@ const TOOLS: &[&str] = &[
     "clang++-14",
     "clang-offload-bundler-14",
     "lld-link-14",
+    "llvm-lib-14",
     "cmake",
     "curl",
     "dpkg-shlibdeps",

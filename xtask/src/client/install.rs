@@ -11,6 +11,7 @@ use crate::archive::{self, Content, Members, Node, Tree, Walk};
 use crate::cache::{self, Cache};
 use crate::error::{Error, Result};
 use crate::files::{self, Scratch};
+use crate::json;
 use crate::store::{self, Store};
 use crate::types::{Destination, Size};
 use crate::{download, manifest, net, platform, ui};
@@ -82,7 +83,7 @@ pub fn install(
             .help("tell its publisher"));
     }
     old.iter().try_for_each(|old| keep_users_files(old, &receipt, &into, &new))?;
-    files::write(&new.join(Receipt::FILE), files::to_json(&receipt))?;
+    files::write(&new.join(Receipt::FILE), json::text(&receipt))?;
     platform::flush(&new)?;
     if into.exists() {
         platform::exchange(&new, &into)?;

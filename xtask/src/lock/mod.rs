@@ -16,7 +16,7 @@ use crate::exec::git;
 use crate::plan::{self, Request};
 use crate::recipe::{Folder, Origin, schema};
 use crate::types::Commit;
-use crate::{files, ui};
+use crate::{files, json, ui};
 
 #[derive(PartialEq)]
 struct Submodule {
@@ -78,7 +78,7 @@ impl Expected {
             .extend(plans.get("release").into_iter().flat_map(|plan| debian::files(plan, &policy)));
         derived_files.extend(containers::files(plans.values(), &policy));
         for (name, schema) in [("recipe", schema::recipe()), ("pins", schema::pins())] {
-            derived_files.push((format!("recipes/schemas/{name}.json"), files::to_json(&schema)));
+            derived_files.push((format!("recipes/schemas/{name}.json"), json::text(&schema)));
         }
         // A checkout of someone's own recipes need not have these folders.
         derived_files.retain(|(path, _)| files::parent(&checkout.join(path)).is_dir());

@@ -12,7 +12,7 @@ use crate::recipe::Policy;
 use crate::release::JobResult;
 use crate::toolchain::Toolchain;
 use crate::types::Sha256;
-use crate::{exec, files};
+use crate::{exec, files, json};
 
 const RECORD: &str = "result.json";
 
@@ -70,7 +70,7 @@ impl Slot {
         files::replace(&self.folder, |new| {
             fs_err::create_dir(new)?;
             let record = Record { key: self.key.clone(), result: run(new)? };
-            files::write(&new.join(RECORD), files::to_json(&record))?;
+            files::write(&new.join(RECORD), json::text(&record))?;
             Ok(JobResult { folder: self.folder.clone(), ..record.result })
         })
     }

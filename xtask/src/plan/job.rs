@@ -47,9 +47,12 @@ impl Planner<'_> {
             .as_ref()
             .and_then(|deb| Some((deb, deb.package.as_ref()?)))
             .filter(|_| os.has_packages());
-        let for_isas =
-            recipe.disk_per_isa.map_or(0, |each| each.0.saturating_mul(target.isas.len() as u64));
-        let disk = Size(recipe.disk.0.saturating_add(for_isas));
+        let disk_for = |isas: usize| {
+            Size(recipe.disk.0.saturating_add(
+                recipe.disk_per_isa.map_or(0, |each| each.0.saturating_mul(isas as u64)),
+            ))
+        };
+        let disk = disk_for(target.isas.len());
         Ok(Job {
             id: id.parse().map_err(Error::cannot_run)?,
             os,
@@ -58,6 +61,7 @@ impl Planner<'_> {
             boards: recipe.boards.iter().map(|board| self.board(board)).collect::<Result<_>>()?,
             disk,
             runner: Some(self.runner(disk, target.isas.len())?),
+            device_runner: sdk.map(|_| self.runner(disk_for(1), 1)).transpose()?,
             tools: recipe.tools.clone(),
             toolchain: Toolchain {
                 arch: recipe.toolchain.arch,

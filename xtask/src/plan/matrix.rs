@@ -31,7 +31,7 @@ impl Plan {
     /// A row for each ISA, however many jobs hold its code.
     pub fn device_matrix(&self) -> Value {
         let mut jobs = Vec::from_iter(self.jobs());
-        // A family's SDK is the smaller download, and its runner the smaller machine.
+        // A family's SDK is the smaller download.
         jobs.sort_by_key(|(_, job)| !job.carries_rocm());
         let mut rows = BTreeMap::new();
         for (release, job) in jobs {
@@ -43,6 +43,7 @@ impl Plan {
                 let mut row = row(release, job);
                 row["job"] = json!(format!("{prefix}-{isa}"));
                 row["isa"] = json!(isa);
+                row["runner"] = json!(job.device_runner);
                 row["rocm"] = json!(rocm.version);
                 rows.entry(format!("{prefix}-{isa}")).or_insert(row);
             }

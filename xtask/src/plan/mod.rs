@@ -5,6 +5,7 @@ mod deb;
 mod job;
 mod matrix;
 mod model;
+mod narrow;
 mod planner;
 mod python;
 mod release;
@@ -23,7 +24,7 @@ use self::planner::Planner;
 pub use self::resolve::resolve;
 pub use self::runner::Image;
 use crate::error::{Error, Result};
-use crate::platform;
+
 use crate::recipe::{Folder, Origin, PinSet, Policy, When};
 use crate::types::{Commit, Name, Os, Sha256, Version};
 
@@ -82,10 +83,10 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
         }
     }
     if let Some(id) = &request.only {
-        keep_only(&mut releases, id)?;
+        narrow::only(&mut releases, id)?;
     }
     if request.is_for_this_machine {
-        keep_buildable(&mut releases, request)?;
+        narrow::buildable(&mut releases, request)?;
     }
     // A tag is just as taken by a recipe that was not asked for. One that cannot be planned with
     // these pins takes none.
@@ -166,36 +167,4 @@ fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
         .help("put `{target}` or `{rocm}` in the name")),
         None => Ok(()),
     }
-}
-
-fn keep_only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
-    let known: Vec<Name> =
-        releases.iter().flat_map(|release| &release.jobs).map(|job| job.id.clone()).collect();
-    retain_jobs(releases, |job| *job.id == *id);
-    if releases.is_empty() { Err(Error::unknown("job", id, known)) } else { Ok(()) }
-}
-
-fn keep_buildable(releases: &mut Vec<Release>, request: &Request) -> Result<()> {
-    let is_here = |job: &Job| job.host() == platform::OS;
-    let elsewhere = releases
-        .iter()
-        .flat_map(|release| &release.jobs)
-        .find(|job| !is_here(job))
-        .map(|job| (job.id.clone(), job.host()));
-    retain_jobs(releases, is_here);
-    match elsewhere {
-        Some((job, host)) if request.os.is_some() || releases.is_empty() => {
-            Err(Error::cannot_run(format!("{job} can be built only on {host}"))
-                .help("run it there, and `merge` the release folders"))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn retain_jobs(releases: &mut Vec<Release>, keep: impl Fn(&Job) -> bool) {
-    for release in releases.iter_mut() {
-        release.jobs.retain(&keep);
-        release.assets = release.jobs.iter().flat_map(Job::assets).collect();
-    }
-    releases.retain(|release| !release.jobs.is_empty());
 }

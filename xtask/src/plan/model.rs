@@ -83,6 +83,8 @@ pub struct Job {
     pub disk: Size,
     /// The label of the GitHub Actions runner that it needs.
     pub runner: Option<Name>,
+    /// And the one that compiling one of its ISAs needs.
+    pub device_runner: Option<Name>,
     pub tools: Vec<Name>,
     pub toolchain: Toolchain,
     pub cmake: BTreeMap<Name, String>,

@@ -8,10 +8,10 @@ use super::JobResult;
 use super::documents::{self, Facts};
 use crate::archive::{Written, parts, sums};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::manifest::{self, AssetReport, Manifest, Qualification, Status};
 use crate::openpgp::Key;
 use crate::plan::Release;
+use crate::{files, json};
 
 const NO_GPU: &str =
     "No GPU was tested: every program ran on a CPU, so no GPU driver or kernel has run.";
@@ -74,7 +74,7 @@ pub fn seal(
     };
     let mut manifest = describe(release, jobs)?;
     files::replace(folder, |new| {
-        files::write(&new.join(Qualification::FILE), files::to_json(&qualification))?;
+        files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
         for job in jobs {
             for name in job.assets.iter().flat_map(manifest::Asset::files).map(|file| &*file.name) {
                 files::link_or_copy(&job.folder.join(name), &new.join(name))?;
@@ -176,7 +176,7 @@ fn write_documents(
             manifest.reports.push(describe(name)?);
         }
     }
-    files::write(&folder.join(manifest::FILE), files::to_json(&manifest))?;
+    files::write(&folder.join(manifest::FILE), json::text(&manifest))?;
     let itself = describe(manifest::FILE)?;
     sums::write(
         folder,

@@ -30,7 +30,7 @@ impl Sha256 {
 
     /// A short name for everything that a cache entry depends on.
     pub fn key(inputs: &impl serde::Serialize) -> String {
-        hex::encode(&Self::of(crate::files::to_json(inputs)).0[..8])
+        hex::encode(&Self::of(crate::json::text(inputs)).0[..8])
     }
 }
 

@@ -10,6 +10,7 @@ mod diff;
 mod doctor;
 mod first_day;
 mod heavy;
+mod layers;
 mod lock;
 mod pack;
 mod packaging;

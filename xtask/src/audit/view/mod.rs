@@ -3,26 +3,26 @@
 
 mod archive;
 mod content;
+mod entry;
 mod folder;
 mod paths;
+mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::sync::Arc;
 
 use camino::Utf8Path;
 
 pub use self::content::{Binary, Content, Image};
+pub use self::entry::{Entry, File, Kind};
 pub use self::folder::crc_of;
 pub use self::paths::{file_name, folder_of, shown, unmounted};
+use self::tally::Tally;
 use crate::archive::{deb, parts};
 use crate::binary::Malformed;
 use crate::binary::gpu::GpuCode;
 use crate::error::{Error, Result};
 use crate::types::{Arch, Os};
-
-pub const MOST_ENTRIES: usize = 1_000_000;
-pub const MOST_BYTES: u64 = 128 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Container {
@@ -65,30 +65,6 @@ pub enum Oddity {
     LinksToNothing,
     Dotted,
     SeveralTops,
-}
-
-#[derive(Clone)]
-pub struct Entry {
-    pub kind: Kind,
-    /// `None` where the container has not recorded it.
-    pub mode: Option<u32>,
-    pub owner: Option<(u64, u64)>,
-}
-
-#[derive(Clone)]
-pub enum Kind {
-    Folder,
-    /// Hard links share one.
-    File(Arc<File>),
-    Symlink(String),
-    Special,
-}
-
-pub struct File {
-    pub size: u64,
-    /// Known at least where another file has the same size.
-    pub crc: Option<u32>,
-    pub content: Content,
 }
 
 impl View {
@@ -199,69 +175,5 @@ impl View {
     /// A field of a package's control file, on one line.
     pub fn control_field(&self, name: &str) -> Option<String> {
         deb::field(&self.control, name)
-    }
-}
-
-impl Entry {
-    const IMPLIED_FOLDER: Self = Self { kind: Kind::Folder, mode: None, owner: None };
-
-    pub fn file(&self) -> Option<&File> {
-        match &self.kind {
-            Kind::File(file) => Some(file),
-            _ => None,
-        }
-    }
-
-    /// Unless its mode is known to forbid it.
-    pub fn may_run(&self) -> bool {
-        self.mode.is_none_or(|mode| mode & 0o111 != 0)
-    }
-}
-
-impl File {
-    pub fn binary(&self) -> Option<&Binary> {
-        match &self.content {
-            Content::Binary(binary) => Some(binary),
-            _ => None,
-        }
-    }
-
-    pub fn image(&self) -> Option<&Image> {
-        match &self.content {
-            Content::Image(Ok(image)) => Some(image),
-            _ => None,
-        }
-    }
-
-    pub fn text(&self) -> Option<&str> {
-        match &self.content {
-            Content::Text(text) => Some(text),
-            _ => None,
-        }
-    }
-}
-
-/// Counts what has been seen against the limits.
-#[derive(Default)]
-struct Tally {
-    entries: usize,
-    bytes: u64,
-    name_bytes: usize,
-}
-
-impl Tally {
-    fn add(&mut self, name_bytes: usize, size: u64) -> Result<(), String> {
-        self.entries += 1;
-        self.bytes = self.bytes.saturating_add(size);
-        self.name_bytes += name_bytes;
-        if self.entries > MOST_ENTRIES || self.name_bytes > MOST_ENTRIES * 256 {
-            Err(format!(
-                "it passes the limit of {MOST_ENTRIES} entries, or of 256 bytes of name for each"
-            ))
-        } else if self.bytes > MOST_BYTES {
-            Err(format!("it passes the limit of {} GiB unpacked", MOST_BYTES >> 30))
-        } else {
-            Ok(())
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::Facts;
-use crate::files;
+use crate::json;
 
 pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
     let lemonade = release.lemonade.as_ref()?;
@@ -16,7 +16,7 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
     // It adds the target to a pin itself.
     let suffix = format!("-{}", manifest.archives().next()?.target);
     let pin = manifest.tag.strip_suffix(&suffix).unwrap_or(&manifest.tag);
-    Some(files::to_json(&json!({
+    Some(json::text(&json!({
         &*lemonade.recipe: { &*lemonade.backend: pin },
         "checksums": { "github": { &*lemonade.repository: { &*manifest.tag: checksums } } },
     })))

@@ -5,7 +5,7 @@ use std::env;
 use serde_json::{Value, json};
 
 use super::Facts;
-use crate::files;
+use crate::json;
 use crate::manifest::Asset;
 use crate::plan::SdkSource;
 use crate::recipe::Origin;
@@ -34,7 +34,7 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
     }
     let subjects =
         manifest.assets.iter().flat_map(Asset::files).map(|file| named(&file.name, file.sha256));
-    Some(files::to_json(&json!({
+    Some(json::text(&json!({
         "_type": "https://in-toto.io/Statement/v1",
         "subject": Vec::from_iter(subjects),
         "predicateType": "https://slsa.dev/provenance/v1",

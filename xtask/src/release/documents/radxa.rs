@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::Facts;
-use crate::files;
+use crate::json;
 use crate::plan::Package;
 
 fn packages<'a>(facts: &Facts<'a>) -> impl Iterator<Item = &'a Package> {
@@ -16,7 +16,7 @@ pub fn suites(facts: &Facts) -> Option<String> {
     let suites: BTreeMap<_, _> = packages(facts)
         .map(|package| (&package.file, json!({ "Releases": package.radxa_suites })))
         .collect();
-    (!suites.is_empty()).then(|| files::to_json(&suites))
+    (!suites.is_empty()).then(|| json::text(&suites))
 }
 
 pub fn version(facts: &Facts) -> Option<String> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::Facts;
-use crate::files;
+use crate::json;
 use crate::manifest::Component;
 
 pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
@@ -33,7 +33,7 @@ pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
             .collect();
         dependencies.push(json!({ "ref": name, "dependsOn": inside }));
     }
-    Some(files::to_json(&json!({
+    Some(json::text(&json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
         "version": 1,

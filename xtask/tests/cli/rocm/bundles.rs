@@ -91,3 +91,16 @@ fn on_a_device_the_work_must_name_its_gpu() {
     sandbox.edit(RECIPE, "using (ROCm0)", "(sum) 3");
     on_device().exits(0).says("on sum, ");
 }
+
+#[test]
+#[ignore = "needs CMake"]
+fn a_family_with_an_sdk_of_its_own_compiles_only_the_backend() {
+    let sandbox = Sandbox::tiny_rocm();
+    sandbox.cut("--gpu gfx1151");
+    sandbox.sh("cp -a sdk other");
+    sandbox.run("release tiny --rocm-path other --gpu gfx120X").exits(0);
+    assert_eq!(
+        sandbox.sh("grep -ho 'Building.*' cache/v1/builds/*/build.log"),
+        "Building C object CMakeFiles/tiny-hip.dir/gfx1200+gfx1201.c.o"
+    );
+}

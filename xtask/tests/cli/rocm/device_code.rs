@@ -76,6 +76,7 @@ fn each_isa_has_one_row_for_both_kinds_of_archive() {
         Vec::from_iter(rows.iter().filter(|row| row["isa"] == isa).map(|row| &row["recipe"]))
     };
     assert_eq!([recipes("gfx1201"), recipes("gfx950")], [["llama-rocm"], ["llama-rocm-thin"]]);
+    assert!(rows.iter().all(|row| row["runner"] == "ubuntu-24.04"));
     let jobs = plan("--matrix");
     let family = jobs.iter().find(|row| row["target"] == "gfx120X").unwrap();
     assert_eq!(family["device-code"], "device-llama-b11580-linux-rocm10.1.0-{gfx1200,gfx1201}");

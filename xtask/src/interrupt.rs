@@ -40,7 +40,7 @@ pub fn remove_on_interrupt(path: &Utf8Path) -> Cleanup {
 }
 
 /// Calls `start` with interrupts held back, so that none falls between start and registration.
-pub(super) fn stop_on_interrupt<T, E>(
+pub fn stop_on_interrupt<T, E>(
     start: impl FnOnce() -> Result<(T, ProcessTree), E>,
 ) -> Result<(T, ProcessTree, Cleanup), E> {
     let mut tasks = tasks();
@@ -68,7 +68,7 @@ pub fn install_handler() {
 }
 
 /// Ends a tree, by force if it lingers. `reap` collects its root, which until then counts as alive.
-pub(super) fn stop(tree: ProcessTree, reap: impl Fn()) {
+pub fn stop(tree: ProcessTree, reap: impl Fn()) {
     tree.terminate();
     let deadline = Instant::now() + GRACE;
     reap();
