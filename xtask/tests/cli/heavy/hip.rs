@@ -15,7 +15,8 @@ foreach(name launched direct)
   add_dependencies(tiny-hip ${name})
 endforeach()
 set_target_properties(direct PROPERTIES HIP_COMPILER_LAUNCHER "")
-add_custom_command(TARGET tiny-hip POST_BUILD COMMAND cmp $<TARGET_OBJECTS:launched> $<TARGET_OBJECTS:direct>)
+add_custom_command(TARGET tiny-hip POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E compare_files $<TARGET_OBJECTS:launched> $<TARGET_OBJECTS:direct>)
 add_dependencies(tiny-cli tiny-hip)"#;
 
 fn project() -> Sandbox {
