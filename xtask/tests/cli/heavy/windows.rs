@@ -13,9 +13,9 @@ fn the_gate_and_wine_agree_on_a_lost_dll_and_a_lost_export() {
             .wine("x/whisper-cli.exe -m x/licenses/whisper.cpp/LICENSE -f x/whisper-cli.exe");
         assert!(ran.code != Some(0) && ran.mentions(cause), "{ran:?}");
     };
-    sandbox.sh("mv x/libwinpthread-1.dll .");
+    sandbox.sh("mv x/libwinpthread-1.dll aside");
     is_refused("libraries", "libwinpthread-1.dll");
-    sandbox.sh("mv libwinpthread-1.dll x");
+    sandbox.sh("mv aside x/libwinpthread-1.dll");
     sandbox.remove_export("x/libwhisper.dll", "whisper_context_default_params");
     is_refused("symbols", "whisper_context_default_params");
 }
