@@ -22,7 +22,14 @@ pub fn unpack(
     let mut symlinks = Vec::new();
     let place = |name: &str| -> io::Result<_> {
         let tidy = read::tidy(name).ok_or_else(|| invalid(name, "leads outside the archive"))?;
-        Ok(select(&tidy).filter(|inner| !inner.is_empty()).map(|inner| into.join(inner)))
+        let inner = select(&tidy).filter(|inner| !inner.is_empty());
+        // On Windows, a name such as `C:x` starts a path of its own.
+        match inner.map(|inner| into.join(inner)) {
+            Some(path) if !path.starts_with(into) => {
+                Err(invalid(name, "leads outside the archive"))
+            }
+            path => Ok(path),
+        }
     };
     let unpacked = read::members(archive, &mut |member, content| {
         let Some(path) = place(&member.name)? else { return Ok(()) };

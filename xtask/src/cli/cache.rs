@@ -5,6 +5,8 @@ use crate::error::Result;
 use crate::types::Size;
 use crate::ui;
 
+const MOST_LISTED: usize = 20;
+
 /// Show what takes the cache's space, or free it
 ///
 /// Pruning loses only time: all of it can be fetched or built again.
@@ -33,13 +35,18 @@ impl Args {
             ui::json(&json!({ "path": root, "size": size, "pruned": self.prune, "items": items }));
             return Ok(());
         }
-        for item in &items {
+        let (large, small) = items.split_at(items.len().min(MOST_LISTED));
+        for item in large {
             ui::out(format!(
                 "{:>11}  {:>3} days unused  {}",
                 Size(item.size),
                 item.days_unused,
                 item.path
             ));
+        }
+        if !small.is_empty() {
+            let size = Size(small.iter().map(|item| item.size).sum());
+            ui::out(format!("{size:>11}  in {} smaller entries, which --json lists", small.len()));
         }
         ui::out(format!("{size:>11}  {} {root}", if self.prune { "removed from" } else { "in" }));
         Ok(())
