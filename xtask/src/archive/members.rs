@@ -2,7 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Node, Tree};
+use super::{Content, Node, Tree};
 use crate::error::Result;
 use crate::files;
 
@@ -11,6 +11,11 @@ pub type Each<'a> = Box<dyn Iterator<Item = Result<(Utf8PathBuf, Node)>> + 'a>;
 pub trait Members {
     /// Sorted, and each folder before all that it holds.
     fn each(&self) -> Each<'_>;
+
+    /// The bytes of all files together.
+    fn content_size(&self) -> Result<u64> {
+        self.each().map(|member| Ok(member?.1.content().map_or(0, Content::size))).sum()
+    }
 }
 
 impl Members for Tree {

@@ -105,6 +105,6 @@ pub fn write_tar_xz(
     time: Timestamp,
     out: impl Write,
 ) -> Result<()> {
-    tar::write(tree, prefix, time, xz::encoder(out)?)?.finish()?;
+    tar::write(tree, prefix, time, xz::encoder(out, tree.content_size()?)?)?.finish()?;
     Ok(())
 }

@@ -15,9 +15,7 @@ const SAMPLE_SIZE: u64 = 64 << 10;
 
 pub fn require(tree: &dyn Members, folder: &Utf8Path, name: &str) -> Result<()> {
     let free = Size(platform::free_space(folder)?);
-    let sizes =
-        tree.each().map(|member| Ok(member?.1.content().map_or(0, |content| content.size())));
-    let size = sizes.sum::<Result<u64>>()?;
+    let size = tree.content_size()?;
     if free.0 > size {
         return Ok(());
     }
