@@ -22,6 +22,10 @@ impl Members for Tree {
     fn each(&self) -> Each<'_> {
         Box::new(self.iter().map(|(name, node)| Ok((name.to_owned(), node.clone()))))
     }
+
+    fn content_size(&self) -> Result<u64> {
+        Ok(self.size())
+    }
 }
 
 /// Everything under `folder`. Symlinks stay symlinks. Memory does not grow with the number of files.

@@ -16,7 +16,6 @@ use crate::types::Version;
 /// As many as colours can tell apart.
 const MOST_SHARES: usize = 7;
 
-#[derive(Default)]
 pub struct Profile {
     pub files: BTreeMap<String, Stored>,
     pub programs: BTreeSet<String>,

@@ -35,8 +35,7 @@ impl Args {
         let tools = tools.map(|(name, required)| {
             (name, required, exec::find(name), host::package_of(name, &policy.packages))
         });
-        let largest =
-            plan.releases.iter().flat_map(|release| &release.jobs).max_by_key(|job| job.disk);
+        let largest = plan.jobs().map(|(_, job)| job).max_by_key(|job| job.disk);
         let (needed, free) =
             (largest.map_or(Size(0), |job| job.disk), Size(platform::free_space(&cache)?));
         if self.json {

@@ -25,7 +25,7 @@ pub struct Diff {
     pub unchanged: Vec<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Changes {
     pub added: Vec<String>,
     pub removed: Vec<String>,

@@ -75,8 +75,7 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache
         download::unverified(cache, &net::address(url)?)
             .map_err(|error| error.or_help("check the network"))
     };
-    let python =
-        plan.releases.iter().flat_map(|release| &release.jobs).find_map(|job| job.python.as_ref());
+    let python = plan.jobs().map(|(_, job)| job).find_map(|job| job.python.as_ref());
     if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
     {
         let digest = fetch(url)?;

@@ -47,11 +47,7 @@ impl Expected {
                 &policy,
                 &Request { pins: set.to_string(), ..Request::default() },
             )?;
-            let bundles = plan
-                .releases
-                .iter()
-                .flat_map(|release| &release.jobs)
-                .filter_map(|job| job.python.as_ref());
+            let bundles = plan.jobs().map(|(_, job)| job).filter_map(|job| job.python.as_ref());
             let stale =
                 bundles.filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists());
             stale_locks.extend(stale.map(|job| job.lock.clone()));

@@ -69,8 +69,8 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
     let mut names = request.recipes.clone();
     if names.is_empty() {
         for name in &available {
-            let has_os = request.os != Some(Os::Windows)
-                || folder.recipe(name, Os::Linux)?.0.for_windows != When::Never;
+            let has_os =
+                request.os != Some(Os::Windows) || folder.for_windows(name)? != When::Never;
             names.extend(has_os.then(|| name.clone()));
         }
     }
@@ -135,7 +135,7 @@ fn releases_of(
     request: &Request,
     name: &str,
 ) -> Result<Vec<Release>> {
-    let when = folder.recipe(name, Os::Linux)?.0.for_windows;
+    let when = folder.for_windows(name)?;
     let with_windows = when == When::Always || (when == When::OnRequest && request.only.is_some());
     let unasked = [Os::Linux].into_iter().chain(with_windows.then_some(Os::Windows));
     let mut releases = Vec::new();

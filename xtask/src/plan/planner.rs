@@ -30,7 +30,7 @@ impl<'a> Planner<'a> {
         name: &str,
         os: Os,
     ) -> Result<Self> {
-        if os == Os::Windows && folder.recipe(name, Os::Linux)?.0.for_windows == When::Never {
+        if os == Os::Windows && folder.for_windows(name)? == When::Never {
             return Err(
                 Error::cannot_run(format!("{name} has no build for {os}")).help("leave out --os")
             );

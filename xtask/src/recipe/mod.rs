@@ -53,6 +53,10 @@ impl Folder {
         Document::load(self, &format!("{name}.toml"))?.parse_for(os)
     }
 
+    pub fn for_windows(&self, recipe: &str) -> Result<When> {
+        Ok(self.recipe(recipe, Os::Linux)?.0.for_windows)
+    }
+
     pub fn pin_set(&self, name: &str) -> Result<PinSet> {
         let known = self.pin_set_names()?;
         let found = known.iter().find(|each| ***each == *name);

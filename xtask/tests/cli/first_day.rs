@@ -61,22 +61,19 @@ fn recipes_read_the_same_however_they_are_saved() {
 fn a_manifest_and_its_sums_read_however_they_are_saved() {
     let sandbox = Sandbox::tiny();
     sandbox.release().exits(0);
-    let verify_after = |change: &str| {
-        sandbox.sh(&format!("rm -rf copy; cp -r {FOLDER} copy; cd copy; {change}"));
-        sandbox.run("verify copy")
-    };
+
     let windows = r"sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/'";
     for sums in [
         "sha256sum --tag *",
         "sha256sum --binary ./*",
         "sha256sum * | sed 's/^/sha256:/; s/  /\t/; 1i # Ours.'",
     ] {
-        verify_after(&format!(
+        sandbox.verify_after(&format!(
             r#"{windows} manifest.json; sed -i -E 's/("sha256": ")([0-9a-f]+)/\1sha256:\U\2/' manifest.json
             rm SHA256SUMS; {sums} >../sums; {windows} ../sums; mv ../sums SHA256SUMS"#
         )).exits(0);
     }
-    verify_after(&format!("{windows} manifest.json")).exits(1).says("was saved again");
+    sandbox.verify_after(&format!("{windows} manifest.json")).exits(1).says("was saved again");
 }
 
 #[test]

@@ -105,11 +105,8 @@ fn a_folder_with_other_files_is_not_replaced() {
 fn verify_names_every_departure_from_the_manifest() {
     let sandbox = Sandbox::tiny();
     sandbox.release().exits(0);
-    let verify_after = |damage: &str| {
-        sandbox.sh(&format!("rm -rf copy; cp -r {FOLDER} copy; cd copy; {damage}"));
-        sandbox.run("verify copy")
-    };
-    verify_after(r"sed -i 's/$/\r/; s/^[0-9a-f]*/\U&/' SHA256SUMS").exits(0);
+
+    sandbox.verify_after(r"sed -i 's/$/\r/; s/^[0-9a-f]*/\U&/' SHA256SUMS").exits(0);
     for (damage, said) in [
         ("rm *.deb", "arm64.deb is missing"),
         ("truncate -s -1 *.tar.gz", "bytes, but the manifest says"),
@@ -125,10 +122,10 @@ fn verify_names_every_departure_from_the_manifest() {
         ("sed -i 's,\"tiny-v1.0-arm,\"../tiny,' manifest.json", "not a name"),
         ("truncate -s 50 manifest.json", "manifest.json"),
     ] {
-        verify_after(damage).exits(1).says(said);
+        sandbox.verify_after(damage).exits(1).says(said);
         assert_eq!(sandbox.run("verify copy --json").exits(1).json()["ok"], false);
     }
-    verify_after("sed -i '2s/1/2/' manifest.json").exits(2).says("upgrade crossdock");
+    sandbox.verify_after("sed -i '2s/1/2/' manifest.json").exits(2).says("upgrade crossdock");
     sandbox.run("verify nowhere").exits(2);
 }
 

@@ -1,6 +1,7 @@
 //! Paths inside a view, resolved as the kernel would resolve them after unpacking.
 
 use super::{Entry, File, Kind, View};
+use crate::types::Os;
 
 /// Where a relocatable bundle lies. No text in a file can hold the zero byte.
 pub const MOUNT: &str = "/\0";
@@ -58,9 +59,12 @@ impl View {
     }
 
     fn entry(&self, path: &str) -> Option<(&String, &Entry)> {
-        self.entries
-            .get_key_value(path)
-            .or_else(|| self.entries.get_key_value(self.folded.get(&path.to_lowercase())?))
+        match self.entries.get_key_value(path) {
+            None if self.os == Os::Windows => {
+                self.entries.get_key_value(self.folded.get(&path.to_lowercase())?)
+            }
+            exact => exact,
+        }
     }
 
     pub fn file_at(&self, path: &str) -> Option<&File> {

@@ -62,6 +62,12 @@ impl Sandbox {
         self.write(name, self.read(name) + text + "\n");
     }
 
+    /// Verifies `copy/`, which is the release as a script has changed it.
+    pub fn verify_after(&self, change: &str) -> Ran {
+        self.sh(&format!("rm -rf copy; cp -r {FOLDER} copy; cd copy; {change}"));
+        self.run("verify copy")
+    }
+
     pub fn release(&self) -> Ran {
         self.run("release tiny")
     }
