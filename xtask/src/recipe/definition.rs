@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Deb, Python, Rocm, Smoke};
-use crate::types::{Arch, Destination, Glob, InnerPath, Line, Name, Os, Size, Template, Version};
+use crate::types::{Arch, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template, Version};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -138,6 +138,17 @@ pub struct DebianRoot {
     /// Accepts an index that is past its Valid-Until date.
     #[serde(default)]
     pub allow_expired: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_suite: Option<ExtraSuite>,
+}
+
+/// A second suite, such as `experimental`, from which only some packages are taken.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ExtraSuite {
+    pub name: Name,
+    /// Packages that match are taken from it, wherever it has them.
+    pub packages: Vec<PackagePattern>,
 }
 
 pub type Options = BTreeMap<Name, OptionValue>;

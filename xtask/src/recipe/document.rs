@@ -1,6 +1,7 @@
-//! A TOML file and the shared files that it `uses`, read as one document that still knows the
-//! file and line of every value.
+//! A TOML file, the shared files that it `uses` and the pin sets that it `extends`, read as one
+//! document that still knows the file and line of every value.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
@@ -24,9 +25,20 @@ pub struct Document {
 
 struct File {
     path: String,
+    /// How many times `extends` was followed to reach it.
+    depth: usize,
     /// `start` spaces, then the text, so that no two files share a span.
     padded: String,
     start: usize,
+}
+
+/// The keys that say how a file is read.
+#[derive(serde::Deserialize)]
+struct Header {
+    schema: Option<Spanned<i64>>,
+    #[serde(default)]
+    uses: Vec<Spanned<String>>,
+    extends: Option<Spanned<String>>,
 }
 
 /// Where each key was written, for faults that only show once values are put together.
@@ -49,12 +61,36 @@ impl Places {
 impl Document {
     pub fn load(folder: &Folder, file: &str) -> Result<Self> {
         let mut document = Self { files: Vec::new(), end: 0 };
-        document.add(folder, file, &mut Vec::new())?;
+        document.add(folder, file, 0, &mut Vec::new())?;
+        Ok(document)
+    }
+
+    /// The pin set `name`, laid over those that it extends.
+    pub fn load_pin_set(folder: &Folder, name: &str) -> Result<Self> {
+        let mut document = Self { files: Vec::new(), end: 0 };
+        let mut chain = vec![name.to_owned()];
+        loop {
+            let depth = chain.len() - 1;
+            document.add(folder, &format!("pins/{}.toml", chain[depth]), depth, &mut Vec::new())?;
+            let file = document.files.last().expect("the file that was just added");
+            let Some(base) = file.header()?.extends else { break };
+            let (name, known) = (base.get_ref(), folder.pin_set_names()?);
+            if !known.iter().any(|each| **each == **name) {
+                let error = file.error(base.span(), &format!("there is no pin set `{name}`"));
+                return Err(error.help(choices(name, known)));
+            }
+            if chain.contains(name) {
+                let cause = format!("`extends` makes a loop: {} -> {name}", chain.join(" -> "));
+                return Err(file.error(base.span(), &cause).help("remove `extends` from one of them"));
+            }
+            chain.push(name.clone());
+        }
+        document.files.sort_by_key(|file| Reverse(file.depth));
         Ok(document)
     }
 
     /// Adds what `name` uses, then `name`. A file that is used twice counts once, the first time.
-    fn add(&mut self, folder: &Folder, name: &str, seen: &mut Vec<String>) -> Result<()> {
+    fn add(&mut self, folder: &Folder, name: &str, depth: usize, seen: &mut Vec<String>) -> Result<()> {
         if seen.iter().any(|each| each == name) {
             return Ok(());
         }
@@ -62,16 +98,16 @@ impl Document {
         let path = folder.path(name).into_string();
         let text = files::text(&folder.read(name)?)
             .map_err(|cause| Error::cannot_run(cause).within(&path))?;
-        let file = File { path, padded: " ".repeat(self.end) + &text, start: self.end };
+        let file = File { path, depth, padded: " ".repeat(self.end) + &text, start: self.end };
         self.end = file.padded.len() + 1;
-        for used in file.uses()? {
+        for used in file.header()?.uses {
             let shared = format!("shared/{}.toml", used.get_ref());
             if !folder.has(&shared) {
                 let error =
                     file.error(used.span(), &format!("there is no {}", folder.path(&shared)));
                 return Err(error.help(choices(used.get_ref(), folder.toml_stems("shared/")?)));
             }
-            self.add(folder, &shared, seen)?;
+            self.add(folder, &shared, depth, seen)?;
         }
         self.files.push(file);
         Ok(())
@@ -88,25 +124,12 @@ impl Document {
 
     fn merge<T: DeserializeOwned>(&self, os: Option<Os>) -> Result<(T, Places)> {
         let mut merged = DeTable::new();
-        for file in &self.files {
-            let mut table = file.table()?;
-            table.remove("schema");
-            table.remove("uses");
-            let mut for_os = DeTable::new();
-            for system in [Os::Linux, Os::Windows].into_iter().filter(|_| os.is_some()) {
-                match table
-                    .remove(system.to_string().as_str())
-                    .map(|value| (value.span(), value.into_inner()))
-                {
-                    Some((_, DeValue::Table(own))) if Some(system) == os => for_os = own,
-                    Some((_, DeValue::Table(_))) | None => {}
-                    Some((span, _)) => {
-                        return Err(file.error(span, &format!("`{system}` must be a table")));
-                    }
-                }
+        for files in self.files.chunk_by(|a, b| a.depth == b.depth) {
+            let mut layer = DeTable::new();
+            for file in files {
+                file.lay_over(&mut layer, os)?;
             }
-            overlay(&mut merged, table);
-            overlay(&mut merged, for_os);
+            extend(&mut merged, layer);
         }
         let own = self.files.last().expect("the file that was asked for");
         let mut places = Places([(String::new(), own.path.clone())].into());
@@ -152,24 +175,51 @@ fn overlay<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
     }
 }
 
+/// Tables merge, and any other value is replaced. So is `from`, whose keys describe one download.
+fn extend<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
+    for (key, value) in top {
+        let (span, name) = (value.span(), key.get_ref().as_ref());
+        match (base.get_mut(name).map(Spanned::get_mut), value.into_inner()) {
+            (Some(DeValue::Table(under)), DeValue::Table(over)) if name != "from" => extend(under, over),
+            (_, over) => drop(base.insert(key, Spanned::new(span, over))),
+        }
+    }
+}
+
 impl File {
+    fn lay_over<'a>(&'a self, base: &mut DeTable<'a>, os: Option<Os>) -> Result<()> {
+        let mut table = self.table()?;
+        table.remove("schema");
+        table.remove("uses");
+        let mut for_os = DeTable::new();
+        for system in [Os::Linux, Os::Windows].into_iter().filter(|_| os.is_some()) {
+            match table
+                .remove(system.to_string().as_str())
+                .map(|value| (value.span(), value.into_inner()))
+            {
+                Some((_, DeValue::Table(own))) if Some(system) == os => for_os = own,
+                Some((_, DeValue::Table(_))) | None => {}
+                Some((span, _)) => {
+                    return Err(self.error(span, &format!("`{system}` must be a table")));
+                }
+            }
+        }
+        overlay(base, table);
+        overlay(base, for_os);
+        Ok(())
+    }
+
     fn table(&self) -> Result<DeTable<'_>> {
         let parsed = DeTable::parse(&self.padded).map(Spanned::into_inner);
         parsed.map_err(|error| self.error(error.span().unwrap_or_default(), error.message()))
     }
 
-    /// Checks the file's schema, and returns the names of the shared files that it uses.
-    fn uses(&self) -> Result<Vec<Spanned<String>>> {
-        #[derive(serde::Deserialize)]
-        struct Header {
-            schema: Option<Spanned<i64>>,
-            #[serde(default)]
-            uses: Vec<Spanned<String>>,
-        }
+    /// Also checks the file's schema.
+    fn header(&self) -> Result<Header> {
         let header: Header = toml::from_str(&self.padded)
             .map_err(|error| self.error(error.span().unwrap_or_default(), error.message()))?;
-        match header.schema {
-            Some(schema) if *schema.get_ref() == SCHEMA => Ok(header.uses),
+        match &header.schema {
+            Some(schema) if *schema.get_ref() == SCHEMA => Ok(header),
             Some(other) => Err(self
                 .error(other.span(), &format!("this crossdock reads schema {SCHEMA}"))
                 .help("upgrade crossdock")),

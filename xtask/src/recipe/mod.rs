@@ -61,7 +61,7 @@ impl Folder {
         let known = self.pin_set_names()?;
         let found = known.iter().find(|each| ***each == *name);
         let name = found.ok_or_else(|| Error::unknown("pin set", name, &known))?;
-        let (written, places) = Document::load(self, &format!("pins/{name}.toml"))?.parse()?;
+        let (written, places) = Document::load_pin_set(self, name)?.parse()?;
         Ok(PinSet { name: name.clone(), places, ..written })
     }
 

@@ -17,6 +17,8 @@ pub struct PinSet {
     pub name: Name,
     #[serde(skip)]
     pub places: Places,
+    /// The pin set that this one is laid over.
+    pub extends: Option<Name>,
     /// Builds of different channels never meet in a store or an apt suite.
     pub channel: Name,
     pub sources: BTreeMap<Name, Pin>,

@@ -31,7 +31,7 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
             "Extracting",
             format!("a Debian {} root for {arch}: {}", root.suite, packages.join(", ")),
         );
-        let output = Command::new(TOOL)
+        let output = with_extra_suite(Command::new(TOOL), root)
             .args(["--mode=chrootless", "--variant=extract", "--format=directory"])
             .arg(format!("--architectures={arch}"))
             .arg(format!("--include={}", packages.join(",")))
@@ -52,6 +52,20 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
         }
         Ok(())
     })
+}
+
+/// The suite is read from mmdebstrap's default mirror, like the first.
+fn with_extra_suite(mmdebstrap: Command, root: &DebianRoot) -> Command {
+    let Some(extra) = &root.extra_suite else { return mmdebstrap };
+    let patterns = Vec::from_iter(extra.packages.iter().map(ToString::to_string)).join(" ");
+    // A suite may be named by its role or by its code name. Above 500, it wins over the first.
+    let preferences = ["a", "n"].map(|field| {
+        format!("Package: {patterns}\nPin: release {field}={}\nPin-Priority: 600\n", extra.name)
+    });
+    // Through variables, so that the hook's shell reads nothing that a recipe says.
+    mmdebstrap.env("EXTRA_SUITE", &extra.name).env("PREFERENCES", preferences.join("\n")).arg(
+        r#"--setup-hook=cd "$1/etc/apt" && printf %s "$PREFERENCES" >preferences.d/extra-suite && awk 'NR == 1 { $(NF - 1) = ENVIRON["EXTRA_SUITE"]; print }' sources.list >sources.list.d/extra-suite.list"#,
+    )
 }
 
 /// An absolute link would lead the linker and qemu to the build machine's own libraries.

@@ -16,7 +16,7 @@ pub use arch::Arch;
 pub use destination::Destination;
 pub use digest::{Commit, HashingWriter, Sha256};
 pub use isa::Isa;
-pub use names::{InnerPath, Line, Name};
+pub use names::{InnerPath, Line, Name, PackagePattern};
 pub use os::Os;
 pub use pattern::{Glob, Regex};
 pub use size::Size;

@@ -30,6 +30,13 @@ checked_text!(
     |text| !text.trim().is_empty() && !text.contains(char::is_control)
 );
 
+checked_text!(
+    /// A Debian package's name, in which `*` stands for any text, as it does for apt.
+    PackagePattern,
+    "a package's name, in which `*` may stand for any text",
+    |text| text.replace('*', "x").parse::<Name>().is_ok()
+);
+
 #[cfg(test)]
 mod tests {
     use super::*;
