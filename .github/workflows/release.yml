@@ -126,6 +126,10 @@ jobs:
       - *checkout
       - *tool
       - *prepare
+      - uses: mamba-org/setup-micromamba@v2
+        if: ${{ matrix.micromamba }}
+        with:
+          init-shell: none
       - uses: actions/download-artifact@v8
         if: ${{ matrix.device-code }}
         with:

@@ -62,11 +62,21 @@ pub fn checked(
 
 /// Takes a file on trust, keeps it, and returns its digest.
 pub fn unverified(cache: &Cache, url: &Url) -> Result<Sha256> {
-    ui::step("Fetching", net::shown(url));
     let scratch = Scratch::new_in(cache.root())?;
-    let file = scratch.path().join(PARTIAL);
-    net::download(url, &file)?;
-    let digest = Sha256::of_file(&file)?;
+    let (file, digest) = fetch_into(scratch.path(), url)?;
     fs::rename(file, cache.lock(Shelf::Downloads, &digest.to_string())?.path().join(WHOLE))?;
     Ok(digest)
+}
+
+/// Takes a file on trust, and keeps only its digest: the SDKs of one pin set would fill a disk.
+pub fn digest(cache: &Cache, url: &Url) -> Result<Sha256> {
+    Ok(fetch_into(Scratch::new_in(cache.root())?.path(), url)?.1)
+}
+
+fn fetch_into(folder: &Utf8Path, url: &Url) -> Result<(Utf8PathBuf, Sha256)> {
+    ui::step("Fetching", net::shown(url));
+    let file = folder.join(PARTIAL);
+    net::download(url, &file)?;
+    let digest = Sha256::of_file(&file)?;
+    Ok((file, digest))
 }

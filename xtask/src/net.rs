@@ -69,6 +69,10 @@ fn unreachable(url: &Url, cause: impl std::fmt::Display) -> Error {
 
 /// An HTML page, and the address that its links are relative to.
 pub fn page(url: &Url) -> Result<(Url, String)> {
+    // pip and uv read an index in a folder so.
+    if let Some(folder) = url.to_file_path().ok().filter(|_| url.scheme() == "file") {
+        return Ok((url.clone(), fs::read_to_string(folder.join("index.html"))?));
+    }
     let request = agent(url).get(url.as_str()).header("Accept", "text/html");
     let mut response = request.call().map_err(|error| unreachable(url, error))?;
     let base = Url::parse(&response.get_uri().to_string()).unwrap_or_else(|_| url.clone());

@@ -14,13 +14,22 @@ pub const PIP: &str = "pip3";
 const PIP_LIMIT: Duration = Duration::from_secs(60);
 
 pub fn sdist(package: &str, version: &str) -> Result<Url> {
-    file(package, &format!("sdist of version {version}"), |name| is_sdist(name, package, version))
+    sdist_on(&index()?, package, version)
+}
+
+pub fn sdist_on(index: &str, package: &str, version: &str) -> Result<Url> {
+    let what = format!("sdist of version {version}");
+    file(index, package, &what, |name| is_sdist(name, package, version))
 }
 
 /// `what` describes the file that `is_wanted` accepts by its name.
-pub fn file(package: &str, what: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Url> {
-    let page =
-        net::address(&format!("{}/{}/", index()?.trim_end_matches('/'), normalise(package)))?;
+pub fn file(
+    index: &str,
+    package: &str,
+    what: &str,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Url> {
+    let page = net::address(&format!("{}/{}/", index.trim_end_matches('/'), normalise(package)))?;
     let (base, html) = net::page(&page)?;
     let mut link = find_link(&base, &html, is_wanted).ok_or_else(|| {
         Error::cannot_run(format!("{} lists no {what}", net::shown(&page)))
@@ -64,7 +73,9 @@ fn find_link(base: &Url, html: &str, is_wanted: impl Fn(&str) -> bool) -> Option
 }
 
 fn is_sdist(name: &str, package: &str, version: &str) -> bool {
-    name.strip_suffix(&format!("-{version}.tar.gz"))
+    // In a link, the `+` of a local version is escaped.
+    name.replace("%2B", "+")
+        .strip_suffix(&format!("-{version}.tar.gz"))
         .is_some_and(|name| normalise(name) == normalise(package))
 }
 

@@ -49,11 +49,12 @@ pub fn apply(report: &mut AuditReport, claims: &Claims) {
             .iter()
             .filter(|each| !used.contains(&(index, each.to_string())))
             .collect();
-        if stale.is_empty() {
+        let names = checks::ALL.map(|(name, ..)| name);
+        let names_a_check = names.contains(&&*waiver.check);
+        if stale.is_empty() || (waiver.optional && names_a_check) {
             continue;
         }
-        let names = checks::ALL.map(|(name, ..)| name);
-        let remedy = if names.contains(&&*waiver.check) {
+        let remedy = if names_a_check {
             "take it out of `audit.waivers`".to_owned()
         } else {
             format!("there is no such check; {}", choices(&waiver.check, names))

@@ -3,22 +3,24 @@
 //! A tree holds `source/`, `build/` and a link to the sysroot. Those names are the same in every
 //! tree, so ccache's entries serve other pins and other machines too.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use fs_err as fs;
 
-use super::{Built, Inputs, child, environment, hip, log, settings};
+use super::context::Context;
+use super::{Built, Inputs, child, log, settings};
 use crate::cache::Shelf;
 use crate::error::{Error, Result};
-use crate::exec::{self, Command};
+use crate::exec::Command;
 use crate::plan::Job;
 use crate::recipe::Origin;
-use crate::types::{Name, Sha256};
+use crate::types::{Isa, Name, Sha256};
 use crate::{files, json, platform, ui};
 
 pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
-    let &Inputs { release, job, source, toolchain, cache, parallel, .. } = inputs;
+    let &Inputs { release, job, source, toolchain, cache, .. } = inputs;
     let pinned = &release.source;
     // The ISAs are not in it, so that all families share one tree and its host code.
     // Nor is the state of a checkout, so that an edit compiles only what it touches.
@@ -36,40 +38,27 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     }
 
     ui::step("Building", format!("{} {}", job.id, release.tag));
-    let tool = exec::own_executable()?;
-    let seen = if toolchain.is_in_root() { Utf8Path::new("/run/crossdock") } else { &tool };
-    let environment = environment::clean(toolchain, tree, cache, parallel)?;
-    let compiler_cache = Utf8PathBuf::from(&environment["CCACHE_DIR"]);
-    let device_code =
-        inputs.device_code.map_or_else(|| Ok(cache.shelf(Shelf::DeviceCode)), files::absolute)?;
-    [&compiler_cache, &device_code].into_iter().try_for_each(fs::create_dir_all)?;
-    let hip_settings = tree.join("hip.json");
-    if let Some(sdk) = &toolchain.sdk {
-        let settings = hip::Settings {
-            store: device_code.clone(),
-            compiler: format!("{} of ROCm {}", sdk.compiler_banner()?, sdk.version),
-            places: [tree].into_iter().chain(sdk.movable_root()).map(Utf8Path::to_owned).collect(),
-            ccache: toolchain.ccache.clone(),
-        };
-        files::write(&hip_settings, json::text(&settings))?;
-    }
-    let hip_launcher = [seen.as_str(), hip::COMMAND, hip_settings.as_str(), "--"];
-    let request = settings::request(job, toolchain, tree, targets, &hip_launcher)?;
-
-    let command = Command::new(seen).arg(child::COMMAND).only_env(environment).folder(tree);
-    let [a, b, c] = [tree, &compiler_cache, &device_code].map(|folder| (folder, folder));
+    let context = Context::prepare(inputs, tree)?;
+    let request = settings::request(job, toolchain, tree, targets, &context.hip_launcher)?;
+    let command = context.wrap(Command::new(&context.tool).arg(child::COMMAND), &[])?;
     let started = Instant::now();
-    run(toolchain.enter(command, &[a, b, c, (&tool, seen)])?, request, job, tree)?;
+    let stored_isas = run(command, request, job, tree)?;
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
         date,
         compile_time: started.elapsed(),
+        stored_isas,
         _tree: entry,
     })
 }
 
-fn run(command: Command, mut request: child::Request, job: &Job, tree: &Utf8Path) -> Result<()> {
+fn run(
+    command: Command,
+    mut request: child::Request,
+    job: &Job,
+    tree: &Utf8Path,
+) -> Result<BTreeSet<Isa>> {
     // CMake reports an unused option only the first time that it sees it. So its cache is trusted
     // only with this stamp, which says that those very settings were configured and all were used.
     let stamp = tree.join("configured");

@@ -1,5 +1,6 @@
 //! Follows a running build: its log file, its progress, and what to say if it fails.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
@@ -9,26 +10,31 @@ use super::output::{Event, Transcript};
 use crate::error::{Error, Result};
 use crate::exec::Command;
 use crate::plan::Job;
+use crate::types::Isa;
 use crate::ui::{self, Progress};
 
 /// Runs `command`. Once CMake has configured, `configured` gets the options that it did not use.
+/// Returns the ISAs whose device code passed through the store.
 pub fn follow(
     command: &Command,
     job: &Job,
     tree: &Utf8Path,
     mut configured: impl FnMut(Vec<String>) -> Result<()>,
-) -> Result<()> {
+) -> Result<BTreeSet<Isa>> {
     let path = tree.join("build.log");
     let (mut log, mut transcript) = (fs_err::File::create(&path)?, Transcript::default());
     let (mut progress, mut compiled, mut reused) = (Progress::new("Compiling"), 0, 0);
+    let mut isas = BTreeSet::new();
     let running = command.start()?;
     for line in running.lines() {
         writeln!(log, "{line}")?;
         match transcript.read(&line) {
             Some(Event::Step { done, total, what }) => progress.set(done, total, what),
             Some(Event::Configured { unused }) => configured(unused)?,
-            Some(Event::DeviceCodeCompiled) => compiled += 1,
-            Some(Event::DeviceCodeReused) => reused += 1,
+            Some(Event::DeviceCode { isa, was_reused }) => {
+                *(if was_reused { &mut reused } else { &mut compiled }) += 1;
+                isas.insert(isa);
+            }
             None => {}
         }
     }
@@ -37,7 +43,7 @@ pub fn follow(
         ui::step("Device code", format!("{compiled} compiled, {reused} reused"));
     }
     match running.finish(Duration::MAX)?.failure() {
-        None => Ok(()),
+        None => Ok(isas),
         Some(_) => {
             Err(Error::fault(format!("the build of {} failed{}", job.id, transcript.first_error()))
                 .help(format!("the whole log is {path}")))

@@ -2,6 +2,7 @@
 
 pub mod child;
 mod cmake;
+mod context;
 mod environment;
 pub mod hip;
 mod log;
@@ -9,6 +10,7 @@ mod output;
 mod python;
 mod settings;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -21,6 +23,7 @@ use crate::plan::{Job, Release};
 use crate::recipe::Folder;
 use crate::source::Source;
 use crate::toolchain::Toolchain;
+use crate::types::Isa;
 
 /// A finished build. No other run touches its tree until this is dropped.
 pub struct Built {
@@ -31,6 +34,8 @@ pub struct Built {
     pub date: Timestamp,
     /// Spent in CMake and ninja, or in uv.
     pub compile_time: Duration,
+    /// Those whose device code went into the store, or came from it, in this run.
+    stored_isas: BTreeSet<Isa>,
     _tree: Entry,
 }
 
@@ -61,7 +66,15 @@ pub fn build(inputs: &Inputs) -> Result<Built> {
 
 /// Compiles the job's device code into the store, and little else.
 pub fn device_code(inputs: &Inputs) -> Result<()> {
-    cmake::build(inputs, &inputs.job.device_targets).map(drop)
+    let job = inputs.job;
+    let stored = cmake::build(inputs, &job.device_targets)?.stored_isas;
+    match job.isas.iter().find(|isa| !stored.contains(isa)) {
+        None => Ok(()),
+        Some(isa) => Err(Error::fault(format!("{} stored no device code for {isa}", job.id)).help(
+            "check that `rocm.device-targets` names the targets with HIP sources; if it does, \
+             crossdock cannot read the jobs of this SDK's clang, so use `release` alone",
+        )),
+    }
 }
 
 /// Lays the source out in the tree, unless it is there, and returns its date.

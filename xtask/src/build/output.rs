@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::hip;
+use crate::types::Isa;
 
 /// Lines kept from the first error on, and from the end when no error is recognised.
 const EXCERPT: usize = 10;
@@ -17,8 +18,7 @@ const ERROR_MARKS: [&str; 5] =
 pub enum Event<'a> {
     Step { done: u64, total: u64, what: &'a str },
     Configured { unused: Vec<String> },
-    DeviceCodeCompiled,
-    DeviceCodeReused,
+    DeviceCode { isa: Isa, was_reused: bool },
 }
 
 #[derive(Default)]
@@ -32,11 +32,10 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn read<'a>(&mut self, line: &'a str) -> Option<Event<'a>> {
-        if line.starts_with(hip::COMPILED) {
-            return Some(Event::DeviceCodeCompiled);
-        }
-        if line.starts_with(hip::REUSED) {
-            return Some(Event::DeviceCodeReused);
+        for (start, was_reused) in [(hip::COMPILED, false), (hip::REUSED, true)] {
+            if let Some(isa) = line.strip_prefix(start).and_then(|isa| isa.parse().ok()) {
+                return Some(Event::DeviceCode { isa, was_reused });
+            }
         }
         let step = step(line);
         self.remember(line, step.is_some());

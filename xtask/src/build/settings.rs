@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::child::Request;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Job;
 use crate::recipe::Compiler;
 use crate::toolchain::Toolchain;
+use crate::toolchain::rocm::Sdk;
 use crate::types::{Arch, Name, Os};
 use crate::{files, platform};
 
@@ -20,15 +21,9 @@ pub fn request(
     toolchain: &Toolchain,
     tree: &Utf8Path,
     targets: &[Name],
-    hip_launcher: &[&str],
+    hip_launcher: &str,
 ) -> Result<Request> {
-    let toolchain_file = tree.join("toolchain.cmake");
-    let text = toolchain_text(job, toolchain, tree);
-    // A newer file would make ninja configure again.
-    if fs_err::read_to_string(&toolchain_file).ok().as_ref() != Some(&text) {
-        files::write(&toolchain_file, text)?;
-    }
-
+    let toolchain_file = write_toolchain_file(tree, toolchain_text(job, toolchain, tree))?;
     let binaries = tree.join(BINARIES);
     let launcher = toolchain.ccache.as_ref().map_or("", |path| path.as_str());
     let own = [
@@ -52,41 +47,14 @@ pub fn request(
     let mut defines: BTreeMap<String, String> =
         own.iter().map(|(name, value)| (name.to_string(), platform::for_cmake(value))).collect();
     if let Some(sdk) = &toolchain.sdk {
-        let isas = Vec::from_iter(job.isas.iter().map(|isa| &**isa)).join(";");
-        // Only for HIP: each family has an SDK of its own, and host code must not depend on which.
-        let map = sdk.movable_root().map(|root| format!("-ffile-prefix-map={root}/="));
-        let flags = Vec::from_iter(
-            sdk.compiler_flags().iter().chain(&map).map(|flag| platform::for_cmake(flag)),
-        );
-        let flags = shlex::try_join(flags.iter().map(String::as_str))
-            .map_err(crate::error::Error::cannot_run)?;
-        let root = sdk.seen(&sdk.root).into_string();
-        // On Windows CMake has no HIP language, so such sources are compiled as C++.
-        let as_cxx = [
-            ("CMAKE_CXX_COMPILER_LAUNCHER", hip_launcher.join(";")),
-            ("CMAKE_CXX_FLAGS", flags.clone()),
-            ("AMDGPU_TARGETS", isas.clone()),
-        ];
-        let as_cxx = as_cxx.into_iter().filter(|_| job.toolchain.compiler == Compiler::Sdk);
-        let for_hip = [
-            ("CMAKE_HIP_COMPILER", sdk.llvm_tool("clang++").into_string()),
-            ("CMAKE_HIP_COMPILER_LAUNCHER", hip_launcher.join(";")),
-            // Else CMake asks whichever hipconfig and rocm_agent_enumerator are on PATH.
-            ("CMAKE_HIP_COMPILER_ROCM_ROOT", root.clone()),
-            ("CMAKE_HIP_PLATFORM", "amd".to_owned()),
-            ("CMAKE_HIP_ARCHITECTURES", isas.clone()),
-            ("GPU_TARGETS", isas),
-            ("CMAKE_HIP_FLAGS", flags),
-            ("CMAKE_PREFIX_PATH", root),
-        ];
-        defines.extend(
-            for_hip
-                .into_iter()
-                .chain(as_cxx)
-                .map(|(name, value)| (name.to_owned(), platform::for_cmake(&value))),
-        );
+        defines.extend(hip_options(job, sdk, hip_launcher)?);
     }
-    defines.extend(job.cmake.iter().map(|(name, value)| (name.to_string(), value.clone())));
+    for (name, value) in &job.cmake {
+        // A recipe's flags add to those without which the SDK's clang would not work.
+        let own = defines.get(&**name).filter(|own| name.ends_with("_FLAGS") && !own.is_empty());
+        let value = own.map_or_else(|| value.clone(), |own| format!("{own} {value}"));
+        defines.insert(name.to_string(), value);
+    }
     Ok(Request {
         tree: tree.to_owned(),
         arch: toolchain.arch,
@@ -95,6 +63,64 @@ pub fn request(
         targets: targets.to_vec(),
         configure: true,
     })
+}
+
+fn hip_options(job: &Job, sdk: &Sdk, launcher: &str) -> Result<Vec<(String, String)>> {
+    let isas = Vec::from_iter(job.isas.iter().map(|isa| &**isa)).join(";");
+    // Only for HIP: each family has an SDK of its own, and host code must not depend on which.
+    let map = sdk.movable_root().map(|root| format!("-ffile-prefix-map={root}/="));
+    let flags = Vec::from_iter(
+        sdk.compiler_flags().iter().chain(&map).map(|flag| platform::for_cmake(flag)),
+    );
+    let flags = shlex::try_join(flags.iter().map(String::as_str)).map_err(Error::cannot_run)?;
+    let (root, compiler) = (sdk.seen(&sdk.root), sdk.llvm_tool("clang++"));
+    let mut options = vec![
+        ("CMAKE_HIP_COMPILER", compiler.as_str()),
+        ("CMAKE_HIP_COMPILER_LAUNCHER", launcher),
+        // Else CMake asks whichever hipconfig and rocm_agent_enumerator are on PATH.
+        ("CMAKE_HIP_COMPILER_ROCM_ROOT", root.as_str()),
+        ("CMAKE_HIP_PLATFORM", "amd"),
+        ("CMAKE_HIP_ARCHITECTURES", &isas),
+        ("GPU_TARGETS", &isas),
+        ("CMAKE_HIP_FLAGS", &flags),
+        ("CMAKE_PREFIX_PATH", root.as_str()),
+    ];
+    // On Windows CMake has no HIP language, so such sources are compiled as C++.
+    if job.toolchain.compiler == Compiler::Sdk {
+        options.extend([
+            ("CMAKE_CXX_COMPILER_LAUNCHER", launcher),
+            ("CMAKE_CXX_FLAGS", &flags),
+            ("AMDGPU_TARGETS", &isas),
+        ]);
+    }
+    Ok(options
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), platform::for_cmake(value)))
+        .collect())
+}
+
+/// The HIP options, for a CMake that another program starts. They win over that program's own.
+pub fn hip_toolchain_file(
+    job: &Job,
+    sdk: &Sdk,
+    tree: &Utf8Path,
+    launcher: &str,
+) -> Result<Utf8PathBuf> {
+    let set = |(name, value): (String, String)| {
+        format!("set({name} {} CACHE STRING \"\" FORCE)\n", quoted(&value))
+    };
+    let mut text = String::from_iter(hip_options(job, sdk, launcher)?.into_iter().map(set));
+    text += &format!("add_compile_options({})\n", quoted(&format!("-ffile-prefix-map={tree}/=")));
+    write_toolchain_file(tree, text)
+}
+
+fn write_toolchain_file(tree: &Utf8Path, text: String) -> Result<Utf8PathBuf> {
+    let file = tree.join("toolchain.cmake");
+    // A newer file would make ninja configure again.
+    if fs_err::read_to_string(&file).ok().as_ref() != Some(&text) {
+        files::write(&file, text)?;
+    }
+    Ok(file)
 }
 
 fn toolchain_text(job: &Job, toolchain: &Toolchain, tree: &Utf8Path) -> String {

@@ -104,13 +104,13 @@ impl Closure {
         Ok(closure)
     }
 
-    /// The SDK's files, under every name that they are asked for by.
-    pub fn vendor_by_name(&self) -> BTreeMap<String, Utf8PathBuf> {
-        let linked = self
-            .links
-            .iter()
-            .filter_map(|(name, real)| Some((name.clone(), self.vendor.get(real)?.clone())));
-        linked.chain(self.vendor.clone()).collect()
+    /// Takes these of the SDK's files out, and notes them under every name that they are asked for by.
+    pub fn leave_to_installed_sdk(&mut self, is_left: impl Fn(&str) -> bool) {
+        let left = BTreeMap::from_iter(self.vendor.extract_if(.., |name, _| is_left(name)));
+        for (name, real) in self.links.extract_if(.., |_, real| left.contains_key(real)) {
+            self.host_needs.from_sdk.insert(name, left[&real].clone());
+        }
+        self.host_needs.from_sdk.extend(left);
     }
 }
 

@@ -21,14 +21,14 @@ impl Notice {
             name: self.component.clone(),
             version: self.version.clone(),
             license: self.spdx.clone(),
-            purl: None,
+            ..Component::default()
         }
     }
 }
 
 impl From<VendorLicense> for Notice {
     fn from(VendorLicense { component, version, text }: VendorLicense) -> Self {
-        Self { component, version: Some(version), spdx: None, text }
+        Self { component, version, spdx: None, text }
     }
 }
 

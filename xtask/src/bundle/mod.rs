@@ -24,7 +24,7 @@ use crate::plan::Job;
 use crate::recipe::Policy;
 use crate::toolchain::Toolchain;
 use crate::toolchain::compilers::runtime_licenses;
-use crate::types::Os;
+use crate::types::{Glob, Os};
 use crate::ui;
 
 pub struct Bundle {
@@ -57,7 +57,7 @@ pub fn assemble(
 ) -> Result<Bundle> {
     ui::step("Bundling", &job.id);
     if let Some(python) = &job.python {
-        return python::assemble(python, built, toolchain, staging);
+        return python::assemble(python, built, toolchain, policy, staging);
     }
     let sdk = toolchain.sdk.as_ref();
     let mut closure = Closure::of(job, &built.binaries, toolchain, policy)?;
@@ -77,27 +77,28 @@ pub fn assemble(
         );
     }
     notices.extend(runtime_licenses(closure.runtime.values())?.into_iter().map(Notice::from));
-    if let Some(sdk) = sdk.filter(|_| job.carries_rocm()) {
+    let is_shipped = |name: &str| {
+        let rocm = job.toolchain.rocm.as_ref();
+        rocm.is_some_and(|rocm| rocm.bundled || Glob::any(&rocm.always_bundled, name))
+    };
+    closure.leave_to_installed_sdk(|name| !is_shipped(name));
+    if let Some(sdk) = sdk.filter(|_| job.carries_rocm() || !closure.vendor.is_empty()) {
         for (name, path) in &closure.vendor {
             files.insert(folder.join(name), placed(path)?.executable(false));
             gpu_data::add(&mut files, folder, path, &job.isas, policy)?;
         }
-        let licenses = sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()))?;
+        let licenses =
+            sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()), &policy.rocm)?;
         notices.extend(licenses.into_iter().map(Notice::from));
-    } else {
-        closure.host_needs.from_sdk = closure.vendor_by_name();
-        closure.links.retain(|_, real| !closure.vendor.contains_key(real));
     }
     for (name, target) in closure.links {
         files.insert(folder.join(name), Node::Symlink { target });
     }
     let version = sdk.map(|sdk| sdk.version.to_string());
-    let libraries = closure.vendor.into_keys().filter(|_| job.carries_rocm());
-    let libraries = libraries.map(|name| Component {
+    let libraries = closure.vendor.into_keys().map(|name| Component {
         name,
         version: version.clone(),
-        license: None,
-        purl: None,
+        ..Component::default()
     });
     let components = notices.iter().map(Notice::component).chain(libraries).collect();
     Ok(Bundle { files, notices, components, host_needs: closure.host_needs, date: built.date })

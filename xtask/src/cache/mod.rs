@@ -22,6 +22,19 @@ pub enum Shelf {
     Jobs,
 }
 
+impl Shelf {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Downloads => "downloads",
+            Self::Git => "git",
+            Self::Roots => "roots",
+            Self::Builds => "builds",
+            Self::DeviceCode => "device-code",
+            Self::Jobs => "jobs",
+        }
+    }
+}
+
 pub struct Cache {
     root: Utf8PathBuf,
     /// Holds the shelves of what is made here, as opposed to fetched.
@@ -68,12 +81,8 @@ impl Cache {
 
     pub fn shelf(&self, shelf: Shelf) -> Utf8PathBuf {
         match shelf {
-            Shelf::Downloads => self.root.join("downloads"),
-            Shelf::Git => self.root.join("git"),
-            Shelf::Roots => self.root.join("roots"),
-            Shelf::Builds => self.work.join("builds"),
-            Shelf::DeviceCode => self.work.join("device-code"),
-            Shelf::Jobs => self.work.join("jobs"),
+            Shelf::Downloads | Shelf::Git | Shelf::Roots => self.root.join(shelf.name()),
+            Shelf::Builds | Shelf::DeviceCode | Shelf::Jobs => self.work.join(shelf.name()),
         }
     }
 

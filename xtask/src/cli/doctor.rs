@@ -35,9 +35,11 @@ impl Args {
         let tools = tools.map(|(name, required)| {
             (name, required, exec::find(name), host::package_of(name, &policy.packages))
         });
-        let largest = plan.jobs().map(|(_, job)| job).max_by_key(|job| job.disk);
-        let (needed, free) =
-            (largest.map_or(Size(0), |job| job.disk), Size(platform::free_space(&cache)?));
+        let jobs = plan.jobs().map(|(_, job)| job);
+        let largest = jobs.clone().max_by_key(|job| job.disk);
+        let sdks = needs::sdk_disk(jobs.clone(), &cache);
+        let needed: Size = largest.map(|job| job.disk).into_iter().chain([sdks]).sum();
+        let free = Size(platform::free_space(&cache)?);
         if self.json {
             let rows = tools.map(|(name, required, path, package)| json!({ "name": name, "required": required, "path": path, "package": package }));
             ui::json(
@@ -53,11 +55,12 @@ impl Args {
             }
             let state = if free >= needed { "ok" } else { "missing" };
             ui::out(format!(
-                "{state:<10}{:<26}{needed} for the largest job, {free} free in {cache}",
+                "{state:<10}{:<26}{needed} for the largest job and the SDKs, {free} free in {cache}",
                 "disk"
             ));
         }
         verdict?;
+        needs::require_disk_for_sdks(jobs, &cache)?;
         largest.map_or(Ok(()), |job| needs::require_disk(job, &cache))
     }
 }

@@ -73,6 +73,7 @@ impl Args {
             rocm_path: self.selection.rocm_path.as_deref(),
             device_code: self.device_code.as_deref(),
         };
+        pipeline.preflight(&plan)?;
         let mut sealed = Vec::new();
         for (planned, previous) in plan.releases.iter().zip(&earlier) {
             let (started, folder) = (Instant::now(), planned.folder_in(&self.out));

@@ -43,7 +43,8 @@ const TOOLS: &[&str] = &[
     "zip",
 ];
 
-const HEAVY_TOOLS: &[&str] = &["arch-test", "buildah", "make", "openssl", "qemu-aarch64-static"];
+const HEAVY_TOOLS: &[&str] =
+    &["arch-test", "buildah", "make", "openssl", "patchelf", "qemu-aarch64-static"];
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
@@ -52,13 +53,17 @@ const CONDA: &str = "conda::";
 
 /// In a checkout: install the tools that the tests need, then run them all
 #[derive(clap::Args)]
-#[command(after_help = "Example: cargo xtask test --heavy")]
+#[command(after_help = "Example: cargo xtask test heavy::vllm_rocm")]
 pub struct Args {
     /// Also build the real engines, which takes long
     #[arg(long)]
     heavy: bool,
-    /// Only the tests whose names hold this
-    filter: Option<String>,
+    /// Only the tests whose names hold one of these; one that names `heavy::` implies --heavy
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// For the test programs, such as --exact or --nocapture
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Vec<String>,
 }
 
 impl Args {
@@ -70,10 +75,11 @@ impl Args {
             Error::cannot_run("this is not a checkout of Crossdock")
                 .help("run `cargo xtask test` in one")
         })?);
+        let heavy = self.heavy || self.filters.iter().any(|filter| filter.contains(HEAVY));
         host::require(
             &TOOLS
                 .iter()
-                .chain(HEAVY_TOOLS.iter().filter(|_| self.heavy))
+                .chain(HEAVY_TOOLS.iter().filter(|_| heavy))
                 .map(ToString::to_string)
                 .collect(),
             &Folder::BuiltIn.policy()?.packages,
@@ -81,18 +87,29 @@ impl Args {
         )?;
 
         let cargo = shell.var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
-        let filter = self.filter;
-        let mut skip = if self.heavy { Vec::new() } else { vec!["--skip", HEAVY] };
+        let mut skip = if heavy { Vec::new() } else { vec!["--skip", HEAVY] };
         if exec::find("micromamba").is_none() {
             ui::warn(format!(
                 "the tests in `{CONDA}` are left out: they need micromamba, which apt lacks"
             ));
             skip.extend(["--skip", CONDA]);
         }
-        let tests = cmd!(
-            shell,
-            "{cargo} test --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filter...}"
-        );
-        tests.run().map_err(|_| Error::fault("tests failed"))
+        let Self { filters, arguments, .. } = &self;
+        let tests = || {
+            let skip = &skip;
+            cmd!(
+                shell,
+                "{cargo} test --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filters...} {arguments...}"
+            )
+        };
+        // cargo would call a run of no tests a success.
+        if !filters.is_empty() && !tests().arg("--list").read()?.contains(": test") {
+            return Err(Error::cannot_run(format!(
+                "no test's name holds {}",
+                filters.join(" or ")
+            ))
+            .help("check the spelling; the long real builds need --heavy"));
+        }
+        tests().run().map_err(|_| Error::fault("tests failed"))
     }
 }

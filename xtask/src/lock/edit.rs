@@ -1,14 +1,16 @@
 //! Changes a pin set's file, keeping its comments and layout.
 
+use std::collections::BTreeMap;
+
 use camino::Utf8PathBuf;
 use toml_edit::{DocumentMut, Item, Value};
 
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::exec::git;
-use crate::plan::{self, Request, Rocm, SdkSource};
-use crate::recipe::{Folder, Interpreter, Origin, PinSet};
-use crate::types::UpstreamTag;
+use crate::plan::{self, Plan, Request, SdkSource};
+use crate::recipe::{Folder, Interpreter, Origin, PinSet, Policy};
+use crate::types::{Line, Name, Sha256, UpstreamTag};
 use crate::{download, files, net, source, ui};
 
 /// Moves a git pin to another tag, or with `None` to the newest.
@@ -35,7 +37,7 @@ pub fn update(
     let commit = commit.ok_or_else(|| {
         Error::cannot_run(format!("{url} has no tag {tag}")).help("check its spelling")
     })?;
-    edit(recipes, pins, |document| {
+    edit(recipes, pins, &["sources", name, "tag"], |document| {
         let table = &mut document["sources"][name];
         set(&mut table["tag"], tag.to_string());
         set(&mut table["commit"], commit.to_string());
@@ -64,37 +66,30 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache
         let digest = source::resolve(&pin.from, recipes, cache)
             .map_err(|error| error.or_help("check the network"))?;
         let kind = if matches!(pin.from, Origin::Pypi { .. }) { "pypi" } else { "archive" };
-        edit(recipes, pins, |document| {
+        edit(recipes, pins, &["sources", name, "from"], |document| {
             set(&mut document["sources"][&**name]["from"][kind]["sha256"], digest.to_string())
         })?;
         ui::step("Resolved", format!("{name}: {digest}"));
     }
-    let plan = plan::plan(recipes, &recipes.policy()?, request)?;
-    let mut done = std::collections::BTreeSet::new();
-    let fetch = |url: &str| {
-        download::unverified(cache, &net::address(url)?)
-            .map_err(|error| error.or_help("check the network"))
-    };
+    let policy = recipes.policy()?;
+    let plan = plan::plan(recipes, &policy, request)?;
     let python = plan.jobs().map(|(_, job)| job).find_map(|job| job.python.as_ref());
     if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
     {
-        let digest = fetch(url)?;
-        edit(recipes, pins, |document| {
+        let digest = digest_of(url, cache)?;
+        edit(recipes, pins, &["python", "from"], |document| {
             set(&mut document["python"]["from"]["archive"]["sha256"], digest.to_string())
         })?;
         ui::step("Resolved", format!("python: {digest}"));
     }
+    for ((pin, key), url) in unresolved_sdks(&plan, recipes, &policy, request)? {
+        let digest = digest_of(&url, cache)?;
+        edit(recipes, pins, &["sdks", &pin, "from"], |document| {
+            set(&mut document["sdks"][&*pin]["from"]["therock"][&*key], digest.to_string())
+        })?;
+        ui::step("Resolved", format!("{pin} {key}: {digest}"));
+    }
     for (release, job) in plan.jobs() {
-        if let Some(Rocm { pin, from: SdkSource::Therock { url, key, sha256: None }, .. }) =
-            &job.toolchain.rocm
-            && done.insert((pin, key))
-        {
-            let digest = fetch(url)?;
-            edit(recipes, pins, |document| {
-                set(&mut document["sdks"][&**pin]["from"]["therock"][&**key], digest.to_string())
-            })?;
-            ui::step("Resolved", format!("{pin} {key}: {digest}"));
-        }
         if let Some(python) = job.python.as_ref().filter(|python| python.lock_sha256.is_none()) {
             let path = writable(recipes, &python.lock)?;
             let lock = super::wheels::resolve(release, python, recipes, cache)
@@ -106,6 +101,40 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache
     Ok(())
 }
 
+fn digest_of(url: &str, cache: &Cache) -> Result<Sha256> {
+    download::digest(cache, &net::address(url)?).map_err(|error| error.or_help("check the network"))
+}
+
+/// The address of each tarball, by its pin and its key there. That includes the tarballs with
+/// which `compile` builds the ISAs of a job one by one.
+fn unresolved_sdks(
+    plan: &Plan,
+    recipes: &Folder,
+    policy: &Policy,
+    request: &Request,
+) -> Result<BTreeMap<(Name, Name), Line>> {
+    let mut sdks = Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.toolchain.rocm.clone()));
+    for (release, job) in plan.jobs() {
+        let Some(rocm) = job.toolchain.rocm.as_ref().filter(|rocm| !rocm.bundled) else { continue };
+        for isa in job.isas.iter().filter(|_| !job.device_targets.is_empty()) {
+            let one_isa = Request {
+                recipes: vec![release.recipe.to_string()],
+                gpus: vec![isa.to_string()],
+                os: Some(job.os),
+                rocm: Some(rocm.version.clone()),
+                ..request.clone()
+            };
+            let narrowed = plan::plan(recipes, policy, &one_isa)?;
+            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.toolchain.rocm.clone()));
+        }
+    }
+    let unresolved = sdks.into_iter().filter_map(|rocm| match rocm.from {
+        SdkSource::Therock { url, key, sha256: None } => Some(((rocm.pin, key), url)),
+        _ => None,
+    });
+    Ok(unresolved.collect())
+}
+
 fn writable(recipes: &Folder, file: &str) -> Result<Utf8PathBuf> {
     if matches!(recipes, Folder::BuiltIn) {
         return Err(Error::cannot_run("the built-in pins cannot be changed")
@@ -114,12 +143,28 @@ fn writable(recipes: &Folder, file: &str) -> Result<Utf8PathBuf> {
     Ok(recipes.path(file))
 }
 
-fn edit(recipes: &Folder, pins: &PinSet, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
-    let path = writable(recipes, &format!("pins/{}.toml", pins.name))?;
-    let mut document: DocumentMut =
-        files::read_text(&path)?.parse().map_err(|error| Error::cannot_run(error).within(&path))?;
-    change(&mut document);
-    files::write(&path, document.to_string())
+/// Changes the nearest pin set that has `key`, which may be one that `pins` extends.
+fn edit(
+    recipes: &Folder,
+    pins: &PinSet,
+    key: &[&str],
+    change: impl FnOnce(&mut DocumentMut),
+) -> Result<()> {
+    let mut sets = Vec::new();
+    for name in &pins.lineage {
+        let path = writable(recipes, &format!("pins/{name}.toml"))?;
+        let text = files::read_text(&path)?;
+        let document: DocumentMut =
+            text.parse().map_err(|error| Error::cannot_run(error).within(&path))?;
+        sets.push((path, document));
+    }
+    let has_key = |document: &DocumentMut| {
+        key.iter().try_fold(document.as_item(), |table, part| table.get(part)).is_some()
+    };
+    let nearest = sets.iter().position(|(_, document)| has_key(document)).unwrap_or(0);
+    let (path, document) = &mut sets[nearest];
+    change(document);
+    files::write(path, document.to_string())
 }
 
 fn set(item: &mut Item, text: String) {

@@ -113,7 +113,16 @@ pub struct Asset {
 
 /// Something that a job's bundle contains.
 #[derive(
-    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+    Debug,
+    Clone,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
 )]
 pub struct Component {
     pub name: String,
@@ -121,6 +130,9 @@ pub struct Component {
     /// An SPDX expression.
     pub license: Option<String>,
     pub purl: Option<String>,
+    /// It says of itself that it only stands in for the real thing, in tests.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stand_in: bool,
 }
 
 impl File {

@@ -52,6 +52,12 @@ impl Slot {
         Ok(Self { folder: entry.path().join("assets"), key, _entry: entry })
     }
 
+    /// Whether the job has been run with these very inputs.
+    pub fn has_result(&self) -> bool {
+        files::read_json(&self.folder.join(RECORD))
+            .is_ok_and(|record: Record| record.key == self.key)
+    }
+
     /// A failure is never reused, since it may have been the machine's. Nor is an asset trusted
     /// because it exists: release folders share its bytes, and someone may have edited one.
     pub fn earlier_result(&self) -> Option<JobResult> {

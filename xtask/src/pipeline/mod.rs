@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::files::Scratch;
 use crate::manifest::{AssetKind, Manifest};
 use crate::openpgp::Key;
-use crate::plan::{Job, Release};
+use crate::plan::{Job, Plan, Release};
 use crate::recipe::{Folder, Policy};
 use crate::release::{self, JobResult};
 use crate::smoke::Surroundings;
@@ -36,6 +36,22 @@ pub struct Pipeline<'a> {
 }
 
 impl Pipeline<'_> {
+    /// Refuses what can be known to fail, before the first of these releases is built. Each is
+    /// examined again in its turn, so the first needs no more here.
+    pub fn preflight(&self, plan: &Plan) -> Result<()> {
+        needs::require_disk_for_sdks(plan.jobs().map(|(_, job)| job), self.cache.root())?;
+        for release in plan.releases.iter().skip(1) {
+            for job in &release.jobs {
+                let toolchain = self.toolchain(job)?;
+                let slot = Slot::lock(self.cache, release, job, &toolchain, self.policy)?;
+                if !slot.has_result() {
+                    self.probe(job, &toolchain)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub fn release(
         &self,
         release: &Release,
@@ -149,12 +165,16 @@ impl Pipeline<'_> {
     }
 
     fn probe(&self, job: &Job, toolchain: &Toolchain) -> Result<()> {
-        let Some(sdk) = &toolchain.sdk else { return Ok(()) };
+        needs::require_disk(job, self.cache.root())?;
+        let Some((sdk, rocm)) = toolchain.sdk.as_ref().zip(job.toolchain.rocm.as_ref()) else {
+            return Ok(());
+        };
         ui::step(
             "Probing",
             format!("ROCm {} (LLVM {}) for {}", sdk.version, sdk.llvm_major, job.target),
         );
-        sdk.probe(&job.isas, self.policy, self.cache.root())
+        toolchain.require_glibc(job)?;
+        sdk.probe(rocm, &job.isas, self.policy, self.cache.root())
     }
 
     fn inputs<'a>(

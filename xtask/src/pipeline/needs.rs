@@ -37,14 +37,35 @@ pub fn require_resolved(plan: &Plan) -> Result<()> {
     }
 }
 
+/// Counts the SDKs that are still to be fetched, which all stay, and the largest job beside them.
+pub fn require_disk_for_sdks<'a>(
+    jobs: impl Iterator<Item = &'a Job> + Clone,
+    cache: &Utf8Path,
+) -> Result<()> {
+    let sdks = sdk_disk(jobs.clone(), cache);
+    match jobs.max_by_key(|job| job.disk) {
+        Some(largest) if sdks > Size(0) => require_free(
+            [largest.disk, sdks].into_iter().sum(),
+            &format!("{}, with {sdks} for ROCm,", largest.id),
+            cache,
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub fn sdk_disk<'a>(jobs: impl Iterator<Item = &'a Job>, cache: &Utf8Path) -> Size {
+    toolchain::rocm::disk_needed(jobs.filter_map(|job| job.toolchain.rocm.as_ref()), cache)
+}
+
 pub fn require_disk(job: &Job, cache: &Utf8Path) -> Result<()> {
+    require_free(job.disk, &job.id, cache)
+}
+
+fn require_free(needed: Size, by: &str, cache: &Utf8Path) -> Result<()> {
     let free = Size(platform::free_space(cache)?);
-    if free >= job.disk {
+    if free >= needed {
         return Ok(());
     }
-    Err(Error::cannot_run(format!(
-        "{} needs {} of disk, and {} has {free} free",
-        job.id, job.disk, cache
-    ))
-    .help("run `cache --prune`, or set CROSSDOCK_CACHE to a larger disk"))
+    Err(Error::cannot_run(format!("{by} needs {needed} of disk, and {cache} has {free} free"))
+        .help("run `cache --prune`, set CROSSDOCK_CACHE to a larger disk, or build fewer jobs at once with --gpu"))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::planner::Planner;
 use super::sdk::PinnedSdk;
 use super::targets::Target;
-use super::{Archive, Job, Toolchain};
+use super::{Archive, Job, Rocm, Toolchain};
 use crate::archive::Format;
 use crate::error::{Error, Result};
 use crate::recipe::{Audit, Compiler, OptionValue, Options, Places};
@@ -53,6 +53,14 @@ impl Planner<'_> {
             ))
         };
         let disk = disk_for(target.isas.len());
+        let with_sdk = |disk: Size, rocm: Option<&Rocm>| {
+            rocm.and_then(|rocm| rocm.disk).into_iter().chain([disk]).sum()
+        };
+        // One ISA takes only its family's SDK.
+        let family = target.isas.first().and_then(|isa| self.policy.gpus.family_of(isa));
+        let one_isa =
+            Target { sdk_family: family.map(|family| family.sdk.clone()), ..target.clone() };
+        let device_sdk = sdk.map(|sdk| self.rocm(sdk, &one_isa)).transpose()?;
         Ok(Job {
             id: id.parse().map_err(Error::cannot_run)?,
             os,
@@ -60,8 +68,10 @@ impl Planner<'_> {
             isas: target.isas.clone(),
             boards: recipe.boards.iter().map(|board| self.board(board)).collect::<Result<_>>()?,
             disk,
-            runner: Some(self.runner(disk, target.isas.len())?),
-            device_runner: sdk.map(|_| self.runner(disk_for(1), 1)).transpose()?,
+            runner: Some(self.runner(with_sdk(disk, rocm.as_ref()), target.isas.len())?),
+            device_runner: device_sdk
+                .map(|rocm| self.runner(with_sdk(disk_for(1), Some(&rocm)), 1))
+                .transpose()?,
             tools: recipe.tools.clone(),
             toolchain: Toolchain {
                 arch: recipe.toolchain.arch,
@@ -147,9 +157,9 @@ impl Planner<'_> {
             waiver.targets.is_empty()
                 || waiver.targets.iter().any(|each| each.eq_ignore_ascii_case(target))
         });
-        audit
-            .waivers
-            .retain(|waiver| waiver.pins.is_empty() || waiver.pins.contains(&self.pins.name));
+        audit.waivers.retain(|waiver| {
+            waiver.pins.is_empty() || waiver.pins.iter().any(|set| self.pins.lineage.contains(set))
+        });
         Ok(audit)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Job, Plan, Release};
+use crate::recipe::Interpreter;
 
 impl Plan {
     /// A row for each job.
@@ -22,6 +23,10 @@ impl Plan {
             row["job"] = json!(job.id);
             row["tag"] = json!(release.tag);
             row["target"] = json!(job.target);
+            // apt does not have it, so the workflow installs it apart.
+            let interpreter = job.python.as_ref().map(|python| &python.pin.from);
+            let is_conda = matches!(interpreter, Some(Interpreter::Conda(_)));
+            row["micromamba"] = json!(if is_conda { "true" } else { "" });
             row["device-code"] = json!(device_code.unwrap_or_default());
             row
         });

@@ -12,8 +12,8 @@ use crate::recipe::{
     PackageName, Project, Python, PythonPin, Relation, Service, Smoke,
 };
 use crate::types::{
-    Arch, Commit, Destination, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size, UpstreamTag,
-    Version,
+    Arch, Commit, Destination, Glob, InnerPath, Isa, Line, Name, Os, Revision, Sha256, Size,
+    UpstreamTag, Version,
 };
 
 pub const SCHEMA: u64 = 1;
@@ -131,6 +131,13 @@ pub struct Rocm {
     pub version: Version,
     pub bundled: bool,
     pub from: SdkSource,
+    /// The room that the SDK takes, if it is downloaded and that is known.
+    pub disk: Option<Size>,
+    pub licenses_from: Option<Name>,
+    #[serde(default)]
+    pub programs: Vec<Name>,
+    #[serde(default)]
+    pub always_bundled: Vec<Glob>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -181,7 +188,7 @@ pub struct Package {
 }
 
 impl Plan {
-    pub fn jobs(&self) -> impl Iterator<Item = (&Release, &Job)> {
+    pub fn jobs(&self) -> impl Iterator<Item = (&Release, &Job)> + Clone {
         self.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job)))
     }
 }

@@ -5,7 +5,7 @@ use super::targets::Target;
 use super::{PythonJob, Rocm};
 use crate::error::Result;
 use crate::recipe::Python;
-use crate::types::{Sha256, Values, Version};
+use crate::types::{Name, Sha256, Values, Version};
 
 impl Planner<'_> {
     pub fn python(
@@ -27,15 +27,11 @@ impl Planner<'_> {
                 .help("take it out"));
         }
         let recipe = written.filled(values).map_err(|cause| self.places.error("python", cause))?;
-        let platform = format!(
-            "{}-manylinux_{}",
-            self.recipe.toolchain.arch.cpu(),
-            glibc.major_minor().to_string().replace('.', "_")
-        );
+        let platform = format!("{}-{}", self.recipe.toolchain.arch.cpu(), manylinux(glibc));
         let from_source = (!recipe.requirement_files.is_empty())
             .then_some((self.pin.commit, &recipe.requirement_files));
         let for_build = recipe.build.as_ref().map(|build| &build.requirements);
-        let inputs = Sha256::key(&(
+        let mut inputs = Sha256::key(&(
             pin.version.major_minor(),
             &platform,
             &recipe.requirements,
@@ -44,16 +40,24 @@ impl Planner<'_> {
             &recipe.indexes,
             for_build,
         ));
-        let lock = format!("locks/{}/{id}.txt", self.pins.name);
-        let found = self.folder.wheel_lock(&lock)?.filter(|found| found.inputs == inputs);
-        Ok(PythonJob {
-            recipe,
-            pin,
-            platform,
-            lock,
-            inputs,
-            lock_sha256: found.map(|found| Sha256::of(found.to_string())),
-        })
+        // Apart from the rest, so that the locks of recipes without any stay valid.
+        if !recipe.sdists.is_empty() {
+            inputs = Sha256::key(&(inputs, &recipe.sdists));
+        }
+        let (lock, lock_sha256) = self.lock(id, &inputs)?;
+        Ok(PythonJob { recipe, pin, platform, lock, inputs, lock_sha256 })
+    }
+
+    /// The path and digest of the nearest lock that fits `inputs`; else where to write one.
+    fn lock(&self, id: &str, inputs: &str) -> Result<(String, Option<Sha256>)> {
+        let path = |set: &Name| format!("locks/{set}/{id}.txt");
+        for path in self.pins.lineage.iter().map(path) {
+            if let Some(found) = self.folder.wheel_lock(&path)?.filter(|lock| lock.inputs == inputs)
+            {
+                return Ok((path, Some(Sha256::of(found.to_string()))));
+            }
+        }
+        Ok((path(&self.pins.name), None))
     }
 
     /// Adds where this ROCm line keeps the target's wheels, and the extra of each of its ISAs.
@@ -74,5 +78,25 @@ impl Planner<'_> {
             .clone()
             .with("wheels", line.wheels.fill::<String>(&family).map_err(at_pin)?)
             .with("device-extras", Vec::from_iter(extras).join(",")))
+    }
+}
+
+/// The newest platform that uv knows and that `glibc` can run.
+fn manylinux(glibc: &Version) -> String {
+    let runs =
+        |minor: &u32| format!("2.{minor}").parse().is_ok_and(|needed: Version| needed <= *glibc);
+    let known = [17, 28].into_iter().chain(31..=40);
+    format!("manylinux_2_{}", known.rev().find(runs).unwrap_or(17))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_glibc_gives_a_platform_that_uv_knows() {
+        for (glibc, minor) in [("2.17", 17), ("2.30", 28), ("2.36", 36), ("2.43", 40)] {
+            assert_eq!(manylinux(&glibc.parse().unwrap()), format!("manylinux_2_{minor}"));
+        }
     }
 }

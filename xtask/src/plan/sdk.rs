@@ -1,11 +1,13 @@
 //! Plans which ROCm a job is built with.
 
+use std::collections::BTreeMap;
+
 use super::planner::Planner;
 use super::targets::Target;
 use super::{Rocm, SdkSource};
 use crate::error::{Error, Result};
 use crate::recipe::{SdkOrigin, SdkPin};
-use crate::types::{Name, Os, Values, Version};
+use crate::types::{Name, Os, Sha256, Size, Values, Version};
 
 pub type PinnedSdk<'a> = (&'a Name, &'a SdkPin);
 
@@ -42,9 +44,9 @@ impl<'a> Planner<'a> {
     }
 
     pub fn rocm(&self, (name, pin): PinnedSdk, target: &Target) -> Result<Rocm> {
-        let from = match &pin.from {
-            _ if self.request.uses_installed_sdk => SdkSource::Installed,
-            SdkOrigin::Installed => SdkSource::Installed,
+        let (from, disk) = match &pin.from {
+            _ if self.request.uses_installed_sdk => (SdkSource::Installed, None),
+            SdkOrigin::Installed => (SdkSource::Installed, None),
             SdkOrigin::Debian(_) if !self.has_sdk(Some((name, pin))) => {
                 return Err(Error::cannot_run(format!(
                     "the pin set `{}` has no ROCm for {}",
@@ -52,27 +54,56 @@ impl<'a> Planner<'a> {
                 ))
                 .help("choose another with --pins, or name an SDK with --rocm-path"));
             }
-            SdkOrigin::Debian(root) => SdkSource::Debian(root.clone()),
+            SdkOrigin::Debian(root) => (SdkSource::Debian(root.clone()), pin.disk),
             SdkOrigin::Therock(digests) => {
-                let at_pin = |cause| self.pins.places.error(&format!("sdks.{name}.version"), cause);
-                let line = self.policy.rocm.line(&pin.version).map_err(at_pin)?;
-                let family = target.sdk_family.as_ref().or(line.all_isas.as_ref());
-                let family = family.ok_or_else(|| {
-                    at_pin(format!("ROCm {} has no tarball with every ISA", pin.version))
-                })?;
-                let values = Values::default()
-                    .with("os", self.os)
-                    .with("family", family)
-                    .with("version", &pin.version);
-                let key: Name = format!("{}-{family}", self.os).parse().map_err(at_pin)?;
-                SdkSource::Therock {
-                    url: line.tarball.fill(&values).map_err(at_pin)?,
-                    sha256: digests.get(&key).copied(),
-                    key,
-                }
+                let (tarball, disk) =
+                    self.tarball(&pin.version, digests, target).map_err(|cause| {
+                        self.pins.places.error(&format!("sdks.{name}.version"), cause)
+                    })?;
+                (tarball, pin.disk.or(disk))
             }
         };
-        let bundled = self.recipe.rocm.as_ref().is_some_and(|rocm| rocm.bundled);
-        Ok(Rocm { pin: name.clone(), version: pin.version.clone(), bundled, from })
+        let written = self.recipe.rocm.as_ref().expect("only such a recipe has SDKs");
+        let ships_libraries = written.bundled || !written.always_bundled.is_empty();
+        Ok(Rocm {
+            pin: name.clone(),
+            version: pin.version.clone(),
+            bundled: written.bundled,
+            from,
+            disk,
+            // The libraries that are named there, and mmdebstrap, are Linux's.
+            licenses_from: pin
+                .licenses_from
+                .clone()
+                .filter(|_| ships_libraries && self.os == Os::Linux),
+            programs: written.programs.clone(),
+            always_bundled: written.always_bundled.clone(),
+        })
+    }
+
+    /// The smallest tarball that serves the target, and the room that it takes.
+    fn tarball(
+        &self,
+        version: &Version,
+        digests: &BTreeMap<Name, Sha256>,
+        target: &Target,
+    ) -> Result<(SdkSource, Option<Size>), String> {
+        let line = self.policy.rocm.line(version)?;
+        let key = |family: &Name| format!("{}-{family}", self.os).parse::<Name>();
+        let is_resolved = |family: &Name| key(family).is_ok_and(|key| digests.contains_key(&key));
+        let own = target.sdk_family.as_ref().map(|family| (family, line.disk));
+        let whole = line.all_isas.as_ref().map(|family| (family, line.all_isas_disk));
+        // For a thin archive either will do, and a pin may have the digest of only the larger.
+        let is_thin = self.recipe.rocm.as_ref().is_some_and(|rocm| !rocm.bundled);
+        let mut choices = own.into_iter().chain(whole.filter(|_| is_thin));
+        let (family, disk) = choices
+            .clone()
+            .find(|(family, _)| is_resolved(family))
+            .or_else(|| choices.next())
+            .ok_or_else(|| format!("ROCm {version} has no tarball with every ISA"))?;
+        let values =
+            Values::default().with("os", self.os).with("family", family).with("version", version);
+        let (url, key) = (line.tarball.fill(&values)?, key(family)?);
+        Ok((SdkSource::Therock { url, sha256: digests.get(&key).copied(), key }, disk))
     }
 }

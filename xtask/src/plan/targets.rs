@@ -69,7 +69,9 @@ impl Planner<'_> {
         Ok(vec![Target {
             name: name(if whole { EVERY_ISA.to_owned() } else { names.join("+") }),
             isas: isas(&chosen),
-            sdk_family: None,
+            sdk_family: chosen[0].sdk_family.clone().filter(|first| {
+                chosen.iter().all(|target| target.sdk_family.as_ref() == Some(first))
+            }),
         }])
     }
 

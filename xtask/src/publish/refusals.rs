@@ -9,6 +9,13 @@ pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
         return Err(Error::fault(format!("it was built from {}", manifest.source.origin))
             .help("pin that source, and release without --source"));
     }
+    if let Some(stand_in) = manifest.components.values().flatten().find(|each| each.stand_in) {
+        return Err(Error::fault(format!(
+            "its {} is a stand-in for tests, and computes nothing on a GPU",
+            stand_in.name
+        ))
+        .help("lock and release with an index that has the real package"));
+    }
     if manifest.archives().next().is_none() {
         return Err(Error::fault("it holds no engine archive")
             .help("a release of reports alone would break every consumer that takes the latest"));

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Deb, Python, Rocm, Smoke};
-use crate::types::{Arch, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template, Version};
+use crate::types::{
+    Arch, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template, Version,
+};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -77,9 +79,12 @@ pub struct Waiver {
     /// The targets whose jobs it applies to; all, if empty.
     #[serde(default)]
     pub targets: Vec<Name>,
-    /// The pin sets that it applies to; all, if empty.
+    /// The pin sets that it applies to, with those that extend them; all, if empty.
     #[serde(default)]
     pub pins: Vec<Name>,
+    /// Only some versions of the file need it, so it is no error if it matches nothing.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

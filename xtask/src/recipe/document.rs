@@ -81,7 +81,9 @@ impl Document {
             }
             if chain.contains(name) {
                 let cause = format!("`extends` makes a loop: {} -> {name}", chain.join(" -> "));
-                return Err(file.error(base.span(), &cause).help("remove `extends` from one of them"));
+                return Err(file
+                    .error(base.span(), &cause)
+                    .help("remove `extends` from one of them"));
             }
             chain.push(name.clone());
         }
@@ -90,7 +92,13 @@ impl Document {
     }
 
     /// Adds what `name` uses, then `name`. A file that is used twice counts once, the first time.
-    fn add(&mut self, folder: &Folder, name: &str, depth: usize, seen: &mut Vec<String>) -> Result<()> {
+    fn add(
+        &mut self,
+        folder: &Folder,
+        name: &str,
+        depth: usize,
+        seen: &mut Vec<String>,
+    ) -> Result<()> {
         if seen.iter().any(|each| each == name) {
             return Ok(());
         }
@@ -175,12 +183,20 @@ fn overlay<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
     }
 }
 
-/// Tables merge, and any other value is replaced. So is `from`, whose keys describe one download.
+/// Tables that a pin set replaces whole: the keys of `from` describe one download, and a set must
+/// be able to offer a recipe that its base lacks.
+const REPLACED_TABLES: [&str; 2] = ["from", "unavailable"];
+
+/// Other tables merge, and any other value is replaced.
 fn extend<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
     for (key, value) in top {
         let (span, name) = (value.span(), key.get_ref().as_ref());
         match (base.get_mut(name).map(Spanned::get_mut), value.into_inner()) {
-            (Some(DeValue::Table(under)), DeValue::Table(over)) if name != "from" => extend(under, over),
+            (Some(DeValue::Table(under)), DeValue::Table(over))
+                if !REPLACED_TABLES.contains(&name) =>
+            {
+                extend(under, over)
+            }
             (_, over) => drop(base.insert(key, Spanned::new(span, over))),
         }
     }

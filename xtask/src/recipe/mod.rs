@@ -61,8 +61,11 @@ impl Folder {
         let known = self.pin_set_names()?;
         let found = known.iter().find(|each| ***each == *name);
         let name = found.ok_or_else(|| Error::unknown("pin set", name, &known))?;
-        let (written, places) = Document::load_pin_set(self, name)?.parse()?;
-        Ok(PinSet { name: name.clone(), places, ..written })
+        let (written, places): (PinSet, _) = Document::load_pin_set(self, name)?.parse()?;
+        let base = written.extends.as_ref().map(|base| self.pin_set(base)).transpose()?;
+        let inherited = base.into_iter().flat_map(|base| base.lineage);
+        let lineage = [name.clone()].into_iter().chain(inherited).collect();
+        Ok(PinSet { name: name.clone(), lineage, places, ..written })
     }
 
     pub fn patch(&self, name: &Name) -> Result<Vec<u8>> {

@@ -19,6 +19,9 @@ pub struct PinSet {
     pub places: Places,
     /// The pin set that this one is laid over.
     pub extends: Option<Name>,
+    /// Its own name, then those of the sets that it extends, nearest first.
+    #[serde(skip)]
+    pub lineage: Vec<Name>,
     /// Builds of different channels never meet in a store or an apt suite.
     pub channel: Name,
     pub sources: BTreeMap<Name, Pin>,

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::pypi;
 use crate::types::{Glob, InnerPath, Line, Name, Sha256, Template, Values, Version, checked_text};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +21,9 @@ pub struct Python {
     /// Never installed, whoever asks for them.
     #[serde(default)]
     pub without: Vec<Name>,
+    /// Packages that have no wheel. Each is built from its sdist, with a locked setuptools.
+    #[serde(default)]
+    pub sdists: Vec<Name>,
     /// Installed last, in this order, so that their files win over those of other wheels.
     #[serde(default)]
     pub overriding: Vec<Name>,
@@ -52,6 +56,8 @@ pub enum Step {
     LinkUnversioned(Glob),
     /// `old` must be in the file exactly once.
     Replace { file: InnerPath, old: String, new: String },
+    /// Puts the licence texts of the ROCm SDK into each `.dist-info` folder that matches.
+    AddSdkLicenses(Glob),
     /// Makes an extension module of a C file.
     Compile { source: InnerPath, output: InnerPath, include: Vec<InnerPath> },
 }
@@ -108,6 +114,10 @@ checked_text!(Variable, "the name of a variable: use letters, digits and `_`", |
 impl Python {
     /// The program of `bin/` that starts the interpreter with the launcher's variables.
     pub const INTERPRETER: &str = "bundle-python";
+
+    pub fn is_sdist(&self, package: &str) -> bool {
+        self.sdists.iter().any(|name| pypi::normalise(name) == pypi::normalise(package))
+    }
 
     pub fn filled(&self, values: &Values) -> Result<Self, String> {
         let mut python = self.clone();

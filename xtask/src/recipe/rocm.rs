@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DebianRoot;
-use crate::types::{Glob, Name, Sha256, Template, Version};
+use crate::types::{Glob, Line, Name, Sha256, Size, Template, Version};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -19,6 +19,12 @@ pub struct Rocm {
     /// The CMake targets that hold its HIP sources, for `compile`.
     #[serde(default)]
     pub device_targets: Vec<Name>,
+    /// Programs of the SDK's `bin/` that the build runs.
+    #[serde(default)]
+    pub programs: Vec<Name>,
+    /// Libraries of the SDK that ship even if it is not `bundled`. Each pattern must match.
+    #[serde(default)]
+    pub always_bundled: Vec<Glob>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -31,6 +37,10 @@ pub struct SdkPin {
     pub from: SdkOrigin,
     /// A system with no ROCm, for smoke tests.
     pub runtime: Option<DebianRoot>,
+    /// The room that it takes in the cache. For TheRock, policy/rocm.toml has a default.
+    pub disk: Option<Size>,
+    /// The Debian suite whose packages give the licence texts that TheRock lacks.
+    pub licenses_from: Option<Name>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -47,6 +57,20 @@ pub enum SdkOrigin {
 pub struct RocmLocations {
     pub installed: Vec<Glob>,
     pub lines: Vec<RocmLine>,
+    #[serde(default)]
+    pub third_party: Vec<ThirdParty>,
+}
+
+/// Code in TheRock's libraries whose licence text the SDK lacks.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ThirdParty {
+    pub name: Name,
+    pub libraries: Glob,
+    /// The Debian package that has the text.
+    pub package: Name,
+    /// Where its source code is, if its licence asks for that.
+    pub source: Option<Line>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,6 +81,9 @@ pub struct RocmLine {
     pub tarball: Template,
     pub wheels: Template,
     pub all_isas: Option<Name>,
+    /// The room for a family's tarball and its files, and for the one with every ISA.
+    pub disk: Option<Size>,
+    pub all_isas_disk: Option<Size>,
     /// Its wheels keep each ISA's kernels in an extra.
     #[serde(default)]
     pub device_extras: bool,

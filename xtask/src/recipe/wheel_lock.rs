@@ -24,6 +24,13 @@ impl WheelLock {
         })
     }
 
+    /// The name, the version and the first digest of a line.
+    pub fn split(line: &str) -> Option<(&str, &str, Sha256)> {
+        let mut words = line.split_whitespace();
+        let (name, version) = words.next()?.split_once("==")?;
+        Some((name, version, words.next()?.strip_prefix("--hash=")?.parse().ok()?))
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty());
         let header = lines.next().filter(|(line, _)| *line == SCHEMA_LINE);

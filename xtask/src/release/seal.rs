@@ -57,6 +57,9 @@ pub fn seal(
     let stubs = release.jobs.iter().flat_map(|job| &job.smoke.stubs);
     let stubbed: BTreeSet<String> =
         stubs.map(|stub| format!("{} was a stub that reports no device.", stub.library)).collect();
+    let stand_ins = jobs.iter().flat_map(|job| &job.components).filter(|each| each.stand_in);
+    let stand_ins =
+        stand_ins.map(|each| format!("{} is a stand-in, so this cannot be published.", each.name));
     let under_wine = release.jobs.iter().any(|job| job.os != job.host());
     let qualification = Qualification {
         schema: manifest::SCHEMA,
@@ -67,6 +70,7 @@ pub fn seal(
         not_tested: [NO_GPU.to_owned()]
             .into_iter()
             .chain(stubbed)
+            .chain(stand_ins)
             .chain(under_wine.then(|| NO_WINDOWS.to_owned()))
             .collect(),
         known_defects: release.known_defects.clone(),

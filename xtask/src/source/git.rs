@@ -76,10 +76,9 @@ pub fn export(repository: &Utf8Path, commit: &Commit, into: &Utf8Path) -> Result
     )?;
     fs_err::create_dir(into)?;
     let commit = commit.to_string();
-    git::run(
-        borrower,
-        &["--git-dir=.", "--work-tree", into.as_str(), "read-tree", "--reset", "-u", &commit],
-    )?;
+    // Below the cache, the longest of llama.cpp's paths is near Windows's limit of 260 characters.
+    let options = ["-c", "core.longpaths=true", "--git-dir=.", "--work-tree", into.as_str()];
+    git::run(borrower, &[&options[..], &["read-tree", "--reset", "-u", &commit]].concat())?;
     let seconds = git::run(
         borrower,
         &["--git-dir=.", "log", "-1", "--no-show-signature", "--format=%ct", &commit],

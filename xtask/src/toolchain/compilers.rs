@@ -9,9 +9,9 @@ use super::Toolchain;
 use super::rocm::VendorLicense;
 use crate::error::{Error, Result};
 use crate::exec::{Command, Environment};
-
+use crate::plan::Job;
 use crate::recipe::Compiler;
-use crate::types::{Arch, Os};
+use crate::types::{Arch, Os, Version};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
@@ -50,6 +50,33 @@ impl Toolchain {
         }
     }
 
+    /// A C++ build of any size takes symbol versions from the glibc that it is compiled against.
+    pub fn require_glibc(&self, job: &Job) -> Result<()> {
+        let Some(oldest) = &job.toolchain.glibc else { return Ok(()) };
+        let macros = Command::new(self.gnu("gcc"))
+            .args(self.sysroot.iter().map(|root| format!("--sysroot={root}")))
+            .args(["-E", "-dM", "-include", "features.h", "-xc", "/dev/null"]);
+        let sysroot = Vec::from_iter(self.sysroot.as_deref().map(|root| (root, root)));
+        let macros = self.enter(macros, &sysroot)?.run(LIMIT)?;
+        let value = |name| macros.lines().find_map(|line| line.strip_prefix(name));
+        let parts = value("#define __GLIBC__ ").zip(value("#define __GLIBC_MINOR__ "));
+        match parts.and_then(|(major, minor)| format!("{major}.{minor}").parse::<Version>().ok()) {
+            Some(found) if found > *oldest => {
+                let remedy = if self.is_in_root() {
+                    "Debian has moved on"
+                } else {
+                    "build on an older system, such as the image of containers/rocm.Containerfile"
+                };
+                Err(Error::cannot_run(format!(
+                    "{} must run on glibc {oldest}, but would be compiled against glibc {found}",
+                    job.id
+                ))
+                .help(format!("{remedy}; to accept glibc {found}, raise `glibc` in the SDK's pin")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `None` where the linker leaves no symbols in a file.
     pub fn strip(&self) -> Option<&Utf8Path> {
         (self.compiler == Compiler::Gnu).then(|| self.gnu("strip"))
@@ -85,7 +112,7 @@ pub fn runtime_licenses<'a>(
             .unwrap_or_default()
             .to_owned();
         let version = query(&["--show", "--showformat=${Version}", &package])?.trim().to_owned();
-        let license = VendorLicense::of_package("/".into(), package.clone(), version)?;
+        let license = VendorLicense::of_package("/".into(), package.clone(), Some(version))?;
         licenses.insert(package, license);
     }
     Ok(licenses.into_values().collect())

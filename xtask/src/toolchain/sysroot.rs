@@ -1,9 +1,11 @@
 //! A sysroot: Debian packages that are only extracted, which takes neither root nor namespaces.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
+use regex::Regex;
 
 use crate::cache::{Cache, Shelf};
 use crate::error::{Error, Result};
@@ -22,9 +24,12 @@ const CONTENTS: &str = "crossdock-contents";
 /// What a program that runs in the root takes for granted.
 const BASE: [&str; 2] = ["coreutils", "dash"];
 
+pub fn cache_entry(root: &DebianRoot, arch: Arch) -> String {
+    format!("{}-{arch}-{}", root.suite, Sha256::key(root))
+}
+
 pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathBuf> {
-    let entry =
-        cache.lock(Shelf::Roots, &format!("{}-{arch}-{}", root.suite, Sha256::key(root)))?;
+    let entry = cache.lock(Shelf::Roots, &cache_entry(root, arch))?;
     entry.once("root", |folder| {
         let packages: Vec<&str> = root.packages.iter().map(|name| &**name).chain(BASE.into_iter().filter(|_| arch.is_host())).collect();
         ui::step(
@@ -39,11 +44,14 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
             .arg(format!(r#"--extract-hook=cd "$1"; mkdir {CONTENTS}; for deb in var/cache/apt/archives/*.deb; do dpkg-deb --info "$deb" md5sums >"{CONTENTS}/${{deb##*/}}" 2>/dev/null || :; done"#))
             .args(root.allow_expired.then_some(r#"--aptopt=Acquire::Check-Valid-Until "false""#))
             .args([root.suite.as_ref(), folder.as_str()])
+            .env("LC_ALL", "C")
             .output(Duration::from_secs(3600))?;
         if let Some(failure) = output.failure() {
-            return Err(Error::cannot_run(format!("{TOOL} {failure}")).help(
-                "check that apt reaches a Debian mirror, and the names of the suite and packages",
-            ));
+            return Err(absent_packages(&output.text).unwrap_or_else(|| {
+                Error::cannot_run(format!("{TOOL} {failure}")).help(
+                    "check that apt reaches a Debian mirror, and the names of the suite and packages",
+                )
+            }));
         }
         confine_symlinks(folder)?;
         // qemu finds the loader only at the path that programs name.
@@ -51,6 +59,31 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
             platform::symlink(format!("usr/{name}"), &folder.join(name))?;
         }
         Ok(())
+    })
+}
+
+/// Reads apt's complaints about packages that the suite no longer has, or the mirror no longer serves.
+fn absent_packages(log: &str) -> Option<Error> {
+    let matches = |pattern: &str| {
+        let pattern = Regex::new(pattern).expect("a valid pattern");
+        let names =
+            BTreeSet::from_iter(pattern.captures_iter(log).map(|found| found[1].to_owned()));
+        (!names.is_empty()).then(|| Vec::from_iter(names).join(", "))
+    };
+    if let Some(files) = matches(r"Failed to fetch \S+/(\S+\.deb) +404") {
+        return Some(
+            Error::cannot_run(format!(
+                "Debian's index lists {files}, which the mirror no longer has"
+            ))
+            .help("the package has just been replaced; try again once the mirror has caught up"),
+        );
+    }
+    // With no index at all, apt would call every package unknown.
+    let names = matches(r"E: (?:Unable to locate package |Package ')([^\s']+)")?;
+    (!log.contains("Failed to fetch")).then(|| {
+        Error::cannot_run(format!("the pinned Debian suites have no {names}")).help(
+            "it is misspelt, or Debian has renamed or removed it; correct the pin's `packages`",
+        )
     })
 }
 
@@ -95,10 +128,7 @@ pub fn packages(root: &Utf8Path, label: &str) -> Result<Tools> {
 }
 
 /// The packages that hold these files of the root.
-pub fn owners(
-    root: &Utf8Path,
-    paths: &[Utf8PathBuf],
-) -> Result<std::collections::BTreeSet<String>> {
+pub fn owners(root: &Utf8Path, paths: &[Utf8PathBuf]) -> Result<BTreeSet<String>> {
     let real = root.canonicalize_utf8()?;
     let mut lists = Vec::new();
     for name in files::list(&root.join(CONTENTS))? {

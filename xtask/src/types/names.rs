@@ -37,6 +37,12 @@ checked_text!(
     |text| text.replace('*', "x").parse::<Name>().is_ok()
 );
 
+impl PackagePattern {
+    pub fn matches(&self, package: &str) -> bool {
+        self.parse().is_ok_and(|pattern: super::Glob| pattern.matches(package))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

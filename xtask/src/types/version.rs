@@ -7,6 +7,12 @@ use std::str::FromStr;
 pub struct Version(Vec<u32>);
 
 impl Version {
+    /// The numbers that a longer version starts with, as in `6.4.3-128` or `10.3.0a20261105`.
+    pub fn at_start_of(text: &str) -> Option<Self> {
+        let numbers = text.trim_start().split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+        numbers.trim_end_matches('.').parse().ok()
+    }
+
     pub fn major_minor(&self) -> Self {
         Self(vec![self.0[0], self.0.get(1).copied().unwrap_or(0)])
     }

@@ -14,6 +14,7 @@ mod layers;
 mod lock;
 mod pack;
 mod packaging;
+mod pins;
 mod plan;
 mod publish;
 mod release;

@@ -145,6 +145,9 @@ fn a_finding_withholds_the_manifest_unless_it_is_waived_exactly() {
     sandbox.release().exits(2).says("has no subject");
     sandbox.edit(RECIPE, "subjects = []", "subjects = ['libtiny-plugin.so', 'libgone.so']");
     sandbox.release().exits(1).says("for libgone.so matches nothing").never_says("error[segments]");
+    sandbox.append(RECIPE, "optional = true");
+    sandbox.release().exits(0);
+    sandbox.edit(RECIPE, "optional = true", "");
     sandbox.edit(RECIPE, ", 'libgone.so'", "");
     sandbox.release().exits(0);
     assert_eq!(each(&report()["assets"][1]["audit"]["waived"], "reason"), ["It is old."]);

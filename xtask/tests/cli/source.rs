@@ -20,7 +20,8 @@ fn a_git_pin_is_fetched_shallow_and_only_once() {
     sandbox.write("upstream/.gitattributes", "*.cl text eol=crlf\nmain.c export-ignore\n");
     let commit = sandbox.pin_git();
     sandbox.sh("cd upstream; echo broken >main.c; git commit -qam later");
-    sandbox.release().exits(0);
+    Ran::of(sandbox.command("release tiny").env("GIT_TRACE2", sandbox.path("trace"))).exits(0);
+    sandbox.sh("grep 'core.longpaths=true .* read-tree' trace");
     assert_eq!(sandbox.sh("git -C cache/v1/git/tiny-*/repository rev-list --all"), commit);
     assert!(
         sandbox.sh(&format!("TZ=UTC tar -tvf {ARCHIVE}")).contains("2026-01-02 03:04"),

@@ -18,8 +18,7 @@ pub fn check(subject: &Subject) -> Outcome {
     let mut lacking: BTreeMap<Vec<&Isa>, Vec<(&str, String)>> = BTreeMap::new();
     for (path, binary) in view.payloads() {
         let Ok(code) = &binary.gpu else { continue };
-        // Where a kernel pack holds the code, what is left in the file is not used.
-        let fat_binaries = code.fat_binaries.iter().filter(|_| code.kernel_packs.is_empty());
+        let fat_binaries = code.fat_binaries.iter();
         let lacks = |objects: &[CodeObject], isa| !covers(objects, isa, &policy.gpus);
         let isas: Vec<&Isa> = claims
             .isas
@@ -57,11 +56,8 @@ pub fn check(subject: &Subject) -> Outcome {
 pub fn served_isas<'a>(
     &Subject { view, policy, .. }: &Subject<'a>,
 ) -> impl Iterator<Item = &'a Isa> {
-    let in_use = view
-        .payloads()
-        .flat_map(|(_, payload)| payload.gpu)
-        .filter(|code| code.kernel_packs.is_empty());
-    let fat_binaries = Vec::from_iter(in_use.flat_map(|code| code.fat_binaries.keys()));
+    let codes = view.payloads().flat_map(|(_, payload)| payload.gpu);
+    let fat_binaries = Vec::from_iter(codes.flat_map(|code| code.fat_binaries.keys()));
     let known = policy.gpus.processors().map(|(isa, _)| isa);
     known.filter(move |isa| {
         !fat_binaries.is_empty()

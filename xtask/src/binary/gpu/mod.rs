@@ -14,6 +14,7 @@ use super::{Bytes, Malformed, Section, Sections};
 #[derive(Debug, Default)]
 pub struct GpuCode {
     /// Each source file has a fat binary of its own. This counts those with the same code objects.
+    /// There are none if kernel packs hold the code.
     pub fat_binaries: BTreeMap<Vec<CodeObject>, usize>,
     /// For each reference to a kernel pack, the paths that it tries, from the file's folder.
     pub kernel_packs: Vec<Vec<String>>,
@@ -26,21 +27,25 @@ impl GpuCode {
         sections: Option<&Sections>,
         registers: bool,
     ) -> Result<Self, Malformed> {
-        let mut code = Self::default();
-        let mut count = |objects| *code.fat_binaries.entry(objects).or_default() += 1;
+        let (mut fat_binaries, mut kernel_packs) = (BTreeMap::new(), Vec::new());
+        let mut count = |objects| *fat_binaries.entry(objects).or_default() += 1;
         match sections {
             Some(sections) => {
-                if let Some(section) = sections.get(Section::FAT_BINARIES)? {
-                    fatbin::in_section(section, &mut count)?;
-                }
+                // AMD's splitter cuts whole pages out of the fat binaries, and what it leaves is
+                // neither readable nor used.
                 if let Some(section) = sections.get(Section::KERNEL_PACKS)? {
-                    code.kernel_packs = kpack::references(section)?;
+                    kernel_packs = kpack::references(section)?;
+                }
+                if kernel_packs.is_empty()
+                    && let Some(section) = sections.get(Section::FAT_BINARIES)?
+                {
+                    fatbin::in_section(section, &mut count)?;
                 }
             }
             None if registers => fatbin::in_file(bytes, &mut count)?,
             None => {}
         }
-        Ok(code)
+        Ok(Self { fat_binaries, kernel_packs })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -50,8 +50,17 @@ impl Step {
         if !compiles || self.value_of("-x") != Some("hip") {
             return None;
         }
-        let isa = self.value_of("-target-cpu")?.parse().ok()?;
-        Some(DeviceJob { step: self, isa, output: self.value_of("-o")?.into() })
+        Some(DeviceJob { step: self, isa: self.isa()?, output: self.value_of("-o")?.into() })
+    }
+
+    /// From LLVM 24 on, only the triple may name it: `amdgpu11.51-amd-amdhsa` is gfx1151.
+    fn isa(&self) -> Option<Isa> {
+        if let Some(processor) = self.value_of("-target-cpu") {
+            return processor.parse().ok();
+        }
+        let architecture = self.value_of("-triple")?.split('-').next()?;
+        let (major, rest) = architecture.strip_prefix("amdgpu")?.split_once('.')?;
+        format!("gfx{major}{rest}").parse().ok()
     }
 
     pub fn value_of<'a>(&'a self, option: &'a str) -> Option<&'a str> {
@@ -76,5 +85,30 @@ impl DeviceJob<'_> {
             other => other,
         });
         Step(words.map(str::to_owned).collect()).run()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_isa_is_read_from_the_processor_or_else_the_triple() {
+        for (target, isa) in [
+            ("amdgcn-amd-amdhsa -aux-target-cpu x86-64 -target-cpu gfx1151", Some("gfx1151")),
+            ("amdgpu11.51-amd-amdhsa -aux-target-cpu x86-64", Some("gfx1151")),
+            ("amdgpu9.0a-amd-amdhsa", Some("gfx90a")),
+            ("amdgpu12.00-amd-amdhsa", Some("gfx1200")),
+            ("amdgpu11-amd-amdhsa", None),
+        ] {
+            let line =
+                format!("clang -cc1 -triple {target} -emit-obj -fcuda-is-device -o a -x hip a.cu");
+            let step = Step(line.split(' ').map(str::to_owned).collect());
+            assert_eq!(
+                step.device_job().map(|job| job.isa.to_string()).as_deref(),
+                isa,
+                "{target}"
+            );
+        }
     }
 }

@@ -16,7 +16,7 @@ use crate::build::Built;
 use crate::error::{Error, Result};
 use crate::manifest::Component;
 use crate::plan::PythonJob;
-use crate::recipe::Interpreter;
+use crate::recipe::{Interpreter, Policy};
 use crate::toolchain::Toolchain;
 use crate::types::Glob;
 
@@ -32,18 +32,20 @@ pub fn assemble(
     job: &PythonJob,
     built: &Built,
     toolchain: &Toolchain,
+    policy: &Policy,
     staging: &Utf8Path,
 ) -> Result<Bundle> {
     let site = format!("lib/{}/site-packages", job.pin.versioned_name()).into();
     let mut prefix = Prefix { tree: Tree::scan(&built.binaries)?, site, changed: BTreeSet::new() };
-    let compiler = steps::Compiler {
-        program: toolchain.gnu("gcc"),
+    let tools = steps::Tools {
+        toolchain,
+        policy,
         installed: &built.binaries,
         headers: format!("include/{}", job.pin.versioned_name()),
         staging,
     };
     for step in &job.recipe.steps {
-        steps::apply(&mut prefix, step, &compiler)?;
+        steps::apply(&mut prefix, step, &tools)?;
     }
     trim::apply(&mut prefix, &job.recipe.trim)?;
     relocate::apply(&mut prefix, &built.binaries)?;
@@ -59,8 +61,8 @@ fn interpreter_components(job: &PythonJob) -> Vec<Component> {
     let component = |name: &str, version: &str, purl| Component {
         name: name.to_owned(),
         version: Some(version.to_owned()),
-        license: None,
         purl,
+        ..Component::default()
     };
     let Interpreter::Conda(packages) = &job.pin.from else {
         return vec![component("python", &job.pin.version.to_string(), None)];

@@ -14,6 +14,9 @@ use crate::manifest::Component;
 use crate::types::{Name, Sha256};
 use crate::{files, pypi};
 
+/// PyPI takes no wheel with a private classifier, and `publish` no bundle with this one.
+const STAND_IN: &str = "Classifier: Private :: Stand-in";
+
 /// Takes out the rows of trimmed files, and renews those of changed ones.
 pub fn mend(prefix: &mut Prefix, overriding: &[Name]) -> Result<()> {
     let mut records = Vec::new();
@@ -29,6 +32,11 @@ pub fn mend(prefix: &mut Prefix, overriding: &[Name]) -> Result<()> {
             rows.extend(
                 file.filter(|file| prefix.tree.get(file).is_some()).map(|file| (file, row)),
             );
+        }
+        // What was added to the wheel's own folder is the wheel's.
+        for file in prefix.changed.iter().filter(|file| file.starts_with(files::parent(path))) {
+            let name = file.strip_prefix(&prefix.site).expect("below a folder of site-packages");
+            rows.entry(file.clone()).or_insert_with(|| vec![name.to_string()]);
         }
         records.push((path.to_owned(), rows));
     }
@@ -94,7 +102,8 @@ pub fn components(prefix: &Prefix) -> Result<Vec<Component>> {
         let purl = version
             .as_ref()
             .map(|version| format!("pkg:pypi/{name}@{}", version.replace('+', "%2B")));
-        Ok(Component { name, version, license: field("License-Expression:"), purl })
+        let stand_in = field(STAND_IN).is_some();
+        Ok(Component { name, version, license: field("License-Expression:"), purl, stand_in })
     };
     of_each_wheel(prefix, "METADATA").map(component).collect()
 }

@@ -9,19 +9,21 @@ use crate::archive::Node;
 use crate::error::{Error, Result};
 use crate::exec::{Command, Environment};
 use crate::files;
-use crate::recipe::Step;
+use crate::recipe::{Policy, Step};
+use crate::toolchain::Toolchain;
 
 const KEY: &str = "python.steps";
 
-pub struct Compiler<'a> {
-    pub program: &'a Utf8Path,
+pub struct Tools<'a> {
+    pub toolchain: &'a Toolchain,
+    pub policy: &'a Policy,
     pub installed: &'a Utf8Path,
     /// The folder of Python.h.
     pub headers: String,
     pub staging: &'a Utf8Path,
 }
 
-pub fn apply(prefix: &mut Prefix, step: &Step, compiler: &Compiler) -> Result<()> {
+pub fn apply(prefix: &mut Prefix, step: &Step, tools: &Tools) -> Result<()> {
     match step {
         Step::LinkUnversioned(pattern) => {
             for path in prefix.find(pattern, KEY)? {
@@ -48,15 +50,21 @@ pub fn apply(prefix: &mut Prefix, step: &Step, compiler: &Compiler) -> Result<()
                 Node::data(text.replace(old, new)).executable(executable),
             );
         }
+        Step::AddSdkLicenses(pattern) => {
+            let text = sdk_licenses(prefix, tools)?;
+            for folder in prefix.find(pattern, KEY)? {
+                prefix.replace(&folder.join("licenses/ROCM-LICENSES"), Node::data(text.clone()));
+            }
+        }
         Step::Compile { source, output, include } => {
-            let [copy, module] = [source, output].map(|name| compiler.staging.join(&**name));
+            let [copy, module] = [source, output].map(|name| tools.staging.join(&**name));
             files::write(&copy, text_of(prefix, source)?.0)?;
             fs_err::create_dir_all(files::parent(&module))?;
             let folders = include
                 .iter()
                 .map(|folder| prefix.site.join(&**folder))
-                .chain([compiler.headers.as_str().into()]);
-            let compiled = Command::new(compiler.program)
+                .chain([tools.headers.as_str().into()]);
+            let compiled = Command::new(tools.toolchain.gnu("gcc"))
                 .args([
                     "-shared",
                     "-fPIC",
@@ -66,10 +74,12 @@ pub fn apply(prefix: &mut Prefix, step: &Step, compiler: &Compiler) -> Result<()
                     "-o",
                     module.as_str(),
                 ])
-                .args(folders.map(|folder| format!("-I{}", compiler.installed.join(folder))))
-                .arg(format!("-ffile-prefix-map={}/=", compiler.installed))
+                .args(folders.map(|folder| format!("-I{}", tools.installed.join(folder))))
+                .arg(format!("-ffile-prefix-map={}/=", tools.installed))
                 .only_env(Environment::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]))
-                .folder(compiler.staging);
+                .folder(tools.staging);
+            let shared = [tools.staging, tools.installed].map(|folder| (folder, folder));
+            let compiled = tools.toolchain.enter(compiled, &shared)?;
             if let Some(failure) = compiled.output(Duration::MAX)?.failure() {
                 return Err(Error::fault(format!("compiling {source} {failure}"))
                     .help(format!("correct `{KEY}`")));
@@ -78,6 +88,19 @@ pub fn apply(prefix: &mut Prefix, step: &Step, compiler: &Compiler) -> Result<()
         }
     }
     Ok(())
+}
+
+/// The wheels hold the SDK's libraries under the SDK's names, so its texts are theirs.
+fn sdk_licenses(prefix: &Prefix, tools: &Tools) -> Result<String> {
+    let sdk = tools.toolchain.sdk.as_ref().ok_or_else(|| {
+        Error::cannot_run("`add-sdk-licenses` needs a ROCm SDK")
+            .help("give the recipe a [rocm] table")
+    })?;
+    let names = prefix.tree.files().filter_map(|(path, _)| path.file_name());
+    let libraries = names.filter(|name| name.contains(".so")).filter_map(|name| sdk.library(name));
+    let taken = libraries.map(|path| path.canonicalize_utf8()).collect::<Result<Vec<_>, _>>()?;
+    let licenses = sdk.licenses(&taken, &tools.policy.rocm)?;
+    Ok(licenses.iter().map(|each| format!("== {} ==\n\n{}\n", each.component, each.text)).collect())
 }
 
 /// The text of a file in site-packages, and whether it is executable.

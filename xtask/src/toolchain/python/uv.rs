@@ -24,7 +24,12 @@ impl<'a> Uv<'a> {
                 let (start, end) = (format!("uv-{}-", pin.version), "manylinux_2_17_x86_64");
                 let is_ours = |name: &str| name.starts_with(&start) && name.contains(end);
                 let wheel = download::verified(cache, pin.sha256, || {
-                    pypi::file("uv", &format!("wheel of version {}", pin.version), is_ours)
+                    pypi::file(
+                        &pypi::index()?,
+                        "uv",
+                        &format!("wheel of version {}", pin.version),
+                        is_ours,
+                    )
                 })?;
                 archive::unpack(&wheel, folder, |name| Some(name.split_once(".data/scripts/")?.1))
                     .map(drop)
@@ -39,8 +44,13 @@ impl<'a> Uv<'a> {
             .args(words)
     }
 
-    /// For a command that asks the job's indexes. It takes wheels only, since an sdist would be
-    /// built with tools that nothing pins.
+    /// What a command needs in reach, to run in a Debian root.
+    pub fn folders(&self) -> [&Utf8Path; 2] {
+        [files::parent(&self.program), &self.cache]
+    }
+
+    /// For a command that asks the job's indexes. It takes wheels only, since uv would build an
+    /// sdist with tools that nothing pins.
     pub fn with_indexes(&self, words: &[&str]) -> Result<Command> {
         let indexes = self.job.recipe.indexes.iter().map(|index| format!("--index={index}"));
         Ok(self

@@ -44,20 +44,13 @@ pub fn read(root: &Utf8Path, os: Os, jail: Option<Utf8PathBuf>) -> Result<Sdk> {
         llvm,
         library_folders,
         identity: Default::default(),
+        license_root: None,
     })
 }
 
 pub fn version_at(root: &Utf8Path) -> Result<Version> {
     let text = |name: &str| files::read_text(&root.join(name)).ok();
-    // Such as `6.4.3-128` or `10.3.0a20261105`.
-    let leading = |text: String| {
-        text.trim_start()
-            .split(|c: char| !c.is_ascii_digit() && c != '.')
-            .next()?
-            .trim_end_matches('.')
-            .parse()
-            .ok()
-    };
+    let leading = |text: String| Version::at_start_of(&text);
     // Only a distribution's ROCm has no version file, and there HIP's version is ROCm's.
     let of_distribution = || {
         let hip = text("share/hip/version")

@@ -10,6 +10,8 @@ use crate::binary::{paths_in, tensile};
 use crate::error::{Error, Result};
 use crate::exec::{Command, Environment};
 use crate::files::{self, Scratch};
+use crate::plan::Rocm;
+use crate::platform;
 use crate::recipe::{KernelData, Policy};
 use crate::types::Isa;
 
@@ -17,7 +19,37 @@ const KERNEL: &str = "#include <hip/hip_runtime.h>\n__global__ void probe(float 
 const LIMIT: Duration = Duration::from_secs(300);
 
 impl Sdk {
-    pub fn probe(&self, isas: &[Isa], policy: &Policy, scratch: &Utf8Path) -> Result<()> {
+    pub fn probe(
+        &self,
+        rocm: &Rocm,
+        isas: &[Isa],
+        policy: &Policy,
+        scratch: &Utf8Path,
+    ) -> Result<()> {
+        self.require_kernel_data(isas, policy)?;
+        self.require_named_files(rocm)?;
+        self.require_compiler(isas, scratch)
+    }
+
+    fn require_named_files(&self, rocm: &Rocm) -> Result<()> {
+        let folder = self.root.join("bin");
+        let has_program = |name: &str| folder.join(platform::OS.program(name)).is_file();
+        if let Some(name) = rocm.programs.iter().find(|name| !has_program(name)) {
+            return Err(Error::cannot_run(format!(
+                "the build runs {name}, which is not in {folder}"
+            ))
+            .help("use an SDK that has it, such as TheRock's tarball"));
+        }
+        match rocm.always_bundled.iter().find(|pattern| self.libraries(pattern).is_empty()) {
+            None => Ok(()),
+            Some(pattern) => {
+                Err(Error::cannot_run(format!("ROCm {} has no library {pattern}", self.version))
+                    .help("correct `rocm.always-bundled` in the recipe"))
+            }
+        }
+    }
+
+    fn require_kernel_data(&self, isas: &[Isa], policy: &Policy) -> Result<()> {
         for (index, data) in policy.runtime.kernel_data.iter().enumerate() {
             // Every engine needs the first; an SDK may do without the others.
             let Some(library) =
@@ -53,7 +85,10 @@ impl Sdk {
                     .help("use an SDK that has them, or name only the ISAs that it serves with --gpu"));
             }
         }
+        Ok(())
+    }
 
+    fn require_compiler(&self, isas: &[Isa], scratch: &Utf8Path) -> Result<()> {
         let banner = self.compiler_banner()?;
         if !banner.contains(&format!("clang version {}.", self.llvm_major)) {
             return Err(Error::cannot_run(format!(

@@ -121,6 +121,7 @@ fn the_source_is_built_against_the_bundled_packages() {
     sandbox.write(
         "upstream/setup.py",
         "import os, setuptools, torch
+assert os.system('tiny-cli') == 0, 'the scripts of the bundled packages run'
 library = setuptools.Extension('ops', ['ops.c'], libraries=['torch'], library_dirs=[torch.__path__[0] + '/lib'])
 setuptools.setup(name='ops', version=os.environ['OPS_VERSION'], license='MIT', packages=[], ext_modules=[library])",
     );
@@ -144,4 +145,53 @@ PyMODINIT_FUNC PyInit_ops(void) { only_in_this_torch(); return PyModule_Create(&
     let installed = sandbox.list(&format!("new home/{SITE}"));
     assert!(installed.iter().any(|name| name == "ops-1.0.dist-info"), "{installed:?}");
     assert!(!installed.iter().any(|name| name == "setuptools"));
+}
+
+/// As AMD's `rocm` is: with dependencies that only setup.py knows, on an index with no digests.
+#[test]
+#[ignore = "needs micromamba and pip"]
+fn a_package_with_no_wheel_is_built_from_its_locked_sdist() {
+    let sandbox = Sandbox::tiny_python();
+    sandbox.lock_wheels();
+    sandbox.write(
+        "meta-1.0/setup.py",
+        "import setuptools
+open('meta.py', 'w').write('print(%r)' % setuptools.__version__)
+setuptools.setup(name='meta', version='1.0', license='MIT', py_modules=['meta'], install_requires=['tiny-engine'])",
+    );
+    sandbox.write("index/meta/index.html", "<a href='meta-1.0.tar.gz'>meta-1.0.tar.gz</a>");
+    let publish = || sandbox.sh("tar -czf index/meta/meta-1.0.tar.gz meta-1.0");
+    publish();
+    sandbox.edit(RECIPE, "[\"tiny-engine\"]", "['meta']");
+    sandbox.run("lock --resolve").exits(2).says("`python.sdists`");
+    sandbox.edit(RECIPE, "[python]", "[python]\nsdists = ['Meta']");
+    sandbox.run("lock --resolve").exits(0);
+    let digest = sandbox.sha256("index/meta/meta-1.0.tar.gz");
+    let lock = sandbox.read(LOCK);
+    assert!(lock.contains(&format!("meta==1.0 --hash=sha256:{digest}\n")), "{lock}");
+
+    sandbox.sh("cp index/meta/meta-1.0.tar.gz locked; touch meta-1.0/changed");
+    publish();
+    sandbox.release().exits(1).says(&format!("says {digest}"));
+    sandbox.sh("mv locked index/meta/meta-1.0.tar.gz");
+    sandbox.release().exits(0);
+    sandbox.land_python();
+    let builder = sandbox.sh("'new home/bin/bundle-python' -m meta");
+    assert!(lock.contains(&format!("# only to build:\nsetuptools=={builder} ")), "{lock}");
+}
+
+#[test]
+#[ignore = "needs micromamba and pip"]
+fn a_stand_in_is_sealed_but_never_published() {
+    let sandbox = Sandbox::tiny_python();
+    sandbox.write("wheels/tiny-rocm/more-metadata", "Classifier: Private :: Stand-in\n");
+    sandbox.lock_wheels();
+    sandbox.release().exits(0);
+    assert!(sandbox.read(&format!("{FOLDER}/release-notes.md")).contains("is a stand-in"));
+    sandbox.run(&format!("merge {FOLDER} --out merged")).exits(0);
+    for folder in [FOLDER, "merged"] {
+        let publish = format!("publish {folder} --to dir:store --allow-partial");
+        sandbox.run(&publish).exits(1).says("tiny-rocm is a stand-in");
+    }
+    assert!(!sandbox.path("store").exists());
 }

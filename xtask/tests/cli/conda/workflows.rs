@@ -62,6 +62,7 @@ fn run_job(sandbox: &Sandbox, github: &GitHub, workflow: &Yaml, name: &str, cont
             }
             // It leaves the folder as the last run did.
             Some("actions/cache") => sandbox.write(&format!("job/{path}/earlier"), ""),
+            Some("mamba-org/setup-micromamba") => assert_eq!(expand(&step["if"], context), ""),
             Some(other) => assert_eq!(other, "actions/attest-build-provenance"),
             None if step["name"].as_str() == Some("Prepare the machine") => {
                 drop(sandbox.sh("cd job; [ ! -d tool ] || tar -xf tool/*.gz"))
@@ -108,6 +109,7 @@ fn the_release_workflow_ends_in_a_published_release_and_an_apt_repository() {
     github.state().is_mutable = true;
     sandbox.edit(RECIPE, "[deb]", "[deb]\npackage = 'tiny-{target}'");
     sandbox.edit(RECIPE, "bundled = true", "bundled = true, device-targets = ['tiny-hip']");
+    sandbox.add_hip_source();
     sandbox.make_key("ours");
     sandbox.sh(&format!("cp -r '{PACKAGE}/../scripts' ."));
     // The tool is built already.
@@ -156,6 +158,7 @@ fn the_release_workflow_ends_in_a_published_release_and_an_apt_repository() {
             }
         }
     }
+    assert_eq!(sandbox.sh("find artifacts/device-* -path '*/gfx*/*' -type f | wc -l"), "3");
     let install =
         "install tiny --from github:acme/tiny --gpu gfx1201 --key ours.public --into here";
     Ran::of(&mut github.serve(sandbox.command(install))).exits(0).says("v1.0-r2");
@@ -169,4 +172,16 @@ fn the_release_workflow_ends_in_a_published_release_and_an_apt_repository() {
         files.len() == 4 && files.iter().all(|name| repository.assets.contains_key(*name)),
         "{index}"
     );
+}
+
+#[test]
+fn only_a_python_from_conda_forge_asks_for_micromamba() {
+    for (arguments, is_needed) in [
+        ("vllm-cuda --pins mirror", true),
+        ("vllm-cuda", false),
+        ("llama-cpu --pins mirror", false),
+    ] {
+        let matrix = Sandbox::new().run(&format!("plan {arguments} --matrix")).exits(0).json();
+        assert_eq!(matrix["include"][0]["micromamba"] == "true", is_needed, "{arguments}");
+    }
 }

@@ -104,3 +104,18 @@ fn a_family_with_an_sdk_of_its_own_compiles_only_the_backend() {
         "Building C object CMakeFiles/tiny-hip.dir/gfx1200+gfx1201.c.o"
     );
 }
+
+#[test]
+#[ignore = "needs CMake"]
+fn a_recipes_flags_add_to_those_of_the_sdk() {
+    let sandbox = Sandbox::tiny_rocm();
+    sandbox.append("upstream/extra.cmake", "\nmessage(STATUS \"flags ${CMAKE_HIP_FLAGS}\")");
+    sandbox.pin_archive();
+    sandbox.pin_sdk("'installed'");
+    sandbox.edit(RECIPE, "[cmake]", "[cmake]\nCMAKE_HIP_FLAGS = '-DOURS'");
+    sandbox.cut("--gpu gfx1151");
+    let flags = sandbox.sh("grep -h -e '-- flags' cache/v1/builds/*/build.log");
+    for flag in ["--rocm-path=", "-fno-offload-lto", "-DOURS"] {
+        assert!(flags.contains(flag), "{flags}");
+    }
+}

@@ -1,4 +1,5 @@
 mod bundles;
 mod device_code;
 mod names;
+mod preflight;
 mod sdks;

@@ -1,7 +1,6 @@
 //! Getting an SDK, and refusing the wrong one before the build.
 
-use crate::support::project::FOLDER;
-use crate::support::server::Server;
+use crate::support::project::{FOLDER, PINS, RECIPE};
 use crate::support::{Ran, Sandbox};
 
 const RELEASE: &str = "release tiny --gpu gfx120X";
@@ -10,20 +9,13 @@ const TARBALL: &str = "/therock-dist-linux-gfx120X-all-10.1.0.tar.gz";
 #[test]
 #[ignore = "needs CMake"]
 fn a_tarball_is_resolved_resumed_and_checked() {
-    let (sandbox, server) = (Sandbox::tiny_rocm(), Server::start());
-    sandbox.sh("tar -C sdk -czf sdk.tar.gz .; rm -r sdk");
+    let sandbox = Sandbox::tiny_rocm();
+    let server = sandbox.serve_sdk();
     let tarball = std::fs::read(sandbox.path("sdk.tar.gz")).unwrap();
-    server.serve(TARBALL, tarball.clone());
-    server.serve(&TARBALL.replace("gfx120X-all", "gfx1151"), tarball.clone());
-    let tarballs = format!("{}/therock-dist-{{os}}-{{family}}-{{version}}.tar.gz", server.url);
-    let line = format!("{{ from = '10.0', below = '11.0', tarball = '{tarballs}', wheels = '' }}");
-    sandbox
-        .write("recipes/policy/rocm.toml", format!("schema = 1\ninstalled = []\nlines = [{line}]"));
-    sandbox.pin_sdk("{ therock = {} }");
     sandbox.run(RELEASE).exits(2).says("unresolved");
     sandbox.run("lock --resolve").exits(0).says(&sandbox.sha256("sdk.tar.gz"));
+    assert_eq!(sandbox.sh("find cache -type f -size +0"), "", "only the digests are kept");
 
-    sandbox.sh("rm -r cache");
     server.serve(TARBALL, "another tarball");
     sandbox.run(RELEASE).exits(1).says("but the pin says");
 
@@ -81,4 +73,39 @@ fn an_unfit_sdk_is_refused_before_the_build() {
             .never_says("Building");
     }
     sandbox.run(&format!("{RELEASE} --rocm-path nowhere")).exits(2).says("not a folder");
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn a_thin_job_takes_the_smallest_tarball_that_has_a_digest() {
+    let sandbox = Sandbox::tiny_rocm();
+    let _server = sandbox.serve_sdk();
+    sandbox.edit(RECIPE, "bundled = true", "bundled = false, device-targets = ['tiny-hip']");
+    let tarball = |gpus: &str| {
+        let plan = sandbox.run(&format!("plan tiny {gpus} --json")).exits(0).json();
+        assert_eq!(plan["releases"][0]["unresolved"], serde_json::json!([]));
+        plan["releases"][0]["jobs"][0]["toolchain"]["rocm"]["from"]["therock"]["key"].clone()
+    };
+    sandbox.run("lock --resolve").exits(0);
+    assert_eq!(tarball(""), "linux-multiarch");
+    assert_eq!(tarball("--gpu gfx1151"), "linux-gfx1151");
+    assert_eq!(tarball("--gpu gfx1200 --gpu gfx1201"), "linux-gfx120X-all");
+    sandbox.edit(PINS, "linux-gfx1151", "linux-other");
+    assert_eq!(tarball("--gpu gfx1151"), "linux-multiarch");
+}
+
+#[test]
+#[ignore = "needs CMake and mmdebstrap"]
+fn debian_gives_the_licence_texts_that_the_sdk_lacks() {
+    let sandbox = Sandbox::tiny_rocm();
+    let release = || sandbox.run(&format!("{RELEASE} --rocm-path sdk"));
+    release().exits(0).says("may lack the licence texts of llvm, rocm-device-libs, numactl");
+    sandbox.append(PINS, "licenses-from = 'bookworm'");
+    release().exits(0).never_says("may lack");
+    let text = sandbox.sh(&format!("tar -xOf {FOLDER}/*.tar.gz --wildcards '*/numactl/LICENSE'"));
+    assert!(text.starts_with("Its source code is at https://") && text.contains("LESSER GENERAL"));
+
+    let policy = include_str!("../../../../recipes/policy/rocm.toml");
+    sandbox.write("recipes/policy/rocm.toml", policy.replace("sysdeps_numa", "sysdeps_other"));
+    release().exits(1).says("no licence text for librocm_sysdeps_numa.so.1");
 }

@@ -92,7 +92,8 @@ impl Sandbox {
                     "[console_scripts]\ntiny-cli = engine:main\n",
                 );
             }
-            self.write(&format!("{info}/METADATA"), metadata);
+            let more = std::fs::read_to_string(self.path(&format!("wheels/{name}/more-metadata")));
+            self.write(&format!("{info}/METADATA"), metadata + &more.unwrap_or_default());
             self.write(
                 &format!("{info}/WHEEL"),
                 "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",

@@ -5,6 +5,7 @@ use super::Sandbox;
 use super::bundle::function;
 use super::gpu::{code_object, hip_code, message_pack, section};
 use super::project::{PINS, RECIPE};
+use super::server::Server;
 
 pub const ISAS: [&str; 3] = ["gfx1151", "gfx1200", "gfx1201"];
 
@@ -53,6 +54,45 @@ impl Sandbox {
             PINS,
             format!("{sources}[sdks.engines]\nversion = '10.1.0'\nglibc = '2.99'\nfrom = {from}\n"),
         );
+    }
+
+    /// Makes the backend run the launcher for each ISA, with a driver that lists one device job.
+    pub fn add_hip_source(&self) {
+        self.script(
+            "upstream/driver",
+            r#"isa=${1#*=}
+            echo " \"$(dirname "$0")/job\" -o \"$TMPDIR/code\" -emit-obj -fcuda-is-device -target-cpu $isa -x hip" >&2"#,
+        );
+        self.script("upstream/job", r#"echo code >"$2""#);
+        self.append(
+            "upstream/extra.cmake",
+            "\nforeach(isa ${CMAKE_HIP_ARCHITECTURES})
+              add_custom_command(TARGET tiny-hip POST_BUILD VERBATIM
+                COMMAND ${CMAKE_HIP_COMPILER_LAUNCHER} ${CMAKE_SOURCE_DIR}/driver --offload-arch=${isa})
+            endforeach()",
+        );
+        self.pin_archive();
+        self.pin_sdk("'installed'");
+    }
+
+    /// Moves `sdk/` into a tarball, serves that under every family's name, and pins it unresolved.
+    pub fn serve_sdk(&self) -> Server {
+        let server = Server::start();
+        self.sh("tar -C sdk -czf sdk.tar.gz .; rm -r sdk");
+        for family in ["gfx1151", "gfx120X-all", "multiarch"] {
+            let tarball = std::fs::read(self.path("sdk.tar.gz")).unwrap();
+            server.serve(&format!("/therock-dist-linux-{family}-10.1.0.tar.gz"), tarball);
+        }
+        let tarball = format!("{}/therock-dist-{{os}}-{{family}}-{{version}}.tar.gz", server.url);
+        self.write(
+            "recipes/policy/rocm.toml",
+            format!(
+                "schema = 1\ninstalled = []\n[[lines]]\nfrom = '10.0'\nbelow = '11.0'
+                tarball = '{tarball}'\nwheels = ''\nall-isas = 'multiarch'"
+            ),
+        );
+        self.pin_sdk("{ therock = {} }");
+        server
     }
 
     fn sdk(&self) {

@@ -67,3 +67,16 @@ fn a_mistake_in_the_table_of_a_system_has_its_line() {
     sandbox.append(RECIPE, "[windows.archive]\nnane = 'a.zip'");
     sandbox.run("plan").exits(2).says("tiny.toml:42").says("did you mean `name`");
 }
+
+#[test]
+fn the_thin_zip_has_its_own_hip_runtime_and_no_build_has_amx() {
+    let plan = Sandbox::new().run("plan llama-rocm-thin --json").exits(0).json();
+    for job in plan["releases"][0]["jobs"].as_array().unwrap() {
+        let is_windows = job["os"] == "windows";
+        let shipped = job["toolchain"]["rocm"]["always_bundled"].to_string();
+        for library in ["amdhip64", "amd_comgr", "rocm_kpack"] {
+            assert_eq!(shipped.contains(library), is_windows, "{shipped}");
+        }
+        assert_eq!(job["cmake"]["CMAKE_CXX_FLAGS"] == "-U__AMX_INT8__", is_windows);
+    }
+}

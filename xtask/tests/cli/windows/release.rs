@@ -47,7 +47,9 @@ fn tiny_rocm() -> Sandbox {
     let opens = "const char *name(void) { return \"amd_comgr0701.dll\"; }";
     sandbox.mingw("sdk/bin/amdhip64_7.dll", &(function("hip", &[]) + opens), "");
     let packs = message_pack("kpack_search_paths", "../.kpack/blas_lib_@GFXARCH@.kpack");
-    let blas = section(".kpackrf", &packs) + &function("gemm", &["hip"]);
+    // AMD's splitter removes the whole pages of `.hip_fat`, and so leaves the end of some GPU code.
+    let last_page = section(".hip_fat", &fat_binary(&ISAS)[1030..]);
+    let blas = last_page + &section(".kpackrf", &packs) + &function("gemm", &["hip"]);
     sandbox.mingw(
         "sdk/bin/rocblas.dll",
         &blas,
@@ -126,5 +128,11 @@ fn a_rocm_zip_has_its_dlls_and_a_missing_one_never_withholds_linux_in_silence() 
     assert_eq!(
         sandbox.sh(&format!("unzip -Z1 {folder}/*.zip | grep -ci -e roc -e amd || true")),
         "0"
+    );
+    sandbox.append(RECIPE, "rocm.always-bundled = ['amdhip64_*.dll', 'amd_comgr*.dll']");
+    sandbox.cut("--os windows --out thin");
+    assert_eq!(
+        sandbox.sh(&format!("unzip -Z1 {folder}/*.zip | grep -i -e roc -e amd | grep -v /$")),
+        "bin/AMDHIP64_7.dll\nbin/amd_comgr0701.dll\nlicenses/rocblas/LICENSE"
     );
 }
