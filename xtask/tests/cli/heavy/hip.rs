@@ -19,7 +19,7 @@ add_custom_command(TARGET tiny-hip POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E compare_files $<TARGET_OBJECTS:launched> $<TARGET_OBJECTS:direct>)
 add_dependencies(tiny-cli tiny-hip)"#;
 
-fn project() -> Sandbox {
+pub fn project() -> Sandbox {
     let sandbox = Sandbox::tiny_rocm_with(PROJECT);
     sandbox.write(
         "upstream/kernel.hip",
@@ -36,7 +36,7 @@ fn project() -> Sandbox {
     sandbox
 }
 
-fn run(sandbox: &Sandbox, line: &str) -> Ran {
+pub fn run(sandbox: &Sandbox, line: &str) -> Ran {
     Ran::of(with_callers_cache(&mut sandbox.command(line)))
 }
 

@@ -26,7 +26,7 @@ fn prepare(sandbox: &Sandbox, gfx_target_version: u32) {
     for (path, text) in [
         ("etc/hosts", "127.0.0.1 localhost github.com\n"),
         ("home/config/config.json", r#"{"no_fetch_executables": false}"#),
-        ("home/rocm/.info/version", "6.4.3\n"),
+        ("home/rocm/.info/version", "7.2.4\n"),
         ("home/rocm/lib/libamdhip64.so", ""),
         (
             "sys/class/kfd/kfd/topology/nodes/1/properties",
@@ -49,7 +49,7 @@ fn install(sandbox: &Sandbox, recipe: &str, backend: &str, fragment: &Value) -> 
     let mut pins =
         sandbox.json(&format!("{ROOT}/usr/share/lemonade-server/resources/backend_versions.json"));
     overlay(&mut pins, fragment);
-    overlay(&mut pins, &json!({ "therock": { "version": "6.4.3" } }));
+    overlay(&mut pins, &json!({ "therock": { "version": "7.2.4" } }));
     sandbox.write("pins.json", pins.to_string());
     let channel = backend.strip_prefix("rocm-").unwrap_or("stable");
     sandbox.write(
@@ -150,25 +150,35 @@ fn whisper_and_a_split_vllm_from_fixtures() {
     }
 }
 
+/// Releases a built-in recipe with ROCm 7.2, at two revisions of its source `pin`.
+fn from_a_real_build(arguments: &str, pin: &str, gfx_target_version: u32, names: [&str; 3]) {
+    const PINS: &str = "recipes/pins/mirror-rocm7.toml";
+    let sandbox = Sandbox::new();
+    // Lemonade takes no .deb, and xz would take longer than all the rest.
+    sandbox
+        .sh(&format!("cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/*-rocm.toml"));
+    prepare(&sandbox, gfx_target_version);
+    let pins = sandbox.read(PINS);
+    installs_then_upgrades(&sandbox, names, |revision| {
+        sandbox.write(PINS, format!("{pins}\n[sources.{pin}]\nrevision = {revision}\n"));
+        let mut command =
+            sandbox.command(&format!("release {arguments} --pins mirror-rocm7 --install-tools"));
+        Ran::of(with_callers_cache(&mut command)).exits(0).stdout.trim().to_owned()
+    });
+}
+
 #[test]
 #[ignore = "a real build"]
 fn stable_and_nightly_from_real_builds() {
     for (name, backend) in [("llama-rocm-thin", "rocm-stable"), ("llama-rocm", "rocm-nightly")] {
-        let sandbox = Sandbox::new();
-        // Lemonade takes no .deb, and xz would take longer than all the rest.
-        sandbox.sh(&format!(
-            "cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/llama-rocm.toml"
-        ));
-        prepare(&sandbox, 90008);
-        let pins = sandbox.read("recipes/pins/mirror.toml");
-        installs_then_upgrades(&sandbox, ["llamacpp", backend, "llama-server"], |revision| {
-            sandbox.write(
-                "recipes/pins/mirror.toml",
-                pins.replace("[sources.llama]", &format!("[sources.llama]\nrevision = {revision}")),
-            );
-            let mut command = sandbox
-                .command(&format!("release {name} --pins mirror --gpu gfx908 --install-tools"));
-            Ran::of(with_callers_cache(&mut command)).exits(0).stdout.trim().to_owned()
-        });
+        let arguments = format!("{name} --gpu gfx1151");
+        from_a_real_build(&arguments, "llama", 110501, ["llamacpp", backend, "llama-server"]);
     }
+}
+
+#[test]
+#[ignore = "a real build"]
+fn whisper_from_a_real_build() {
+    let names = ["whispercpp", "rocm", "whisper-server"];
+    from_a_real_build("whisper-rocm --gpu gfx120X", "whisper", 120001, names);
 }
