@@ -90,12 +90,22 @@ fn write(tree: &dyn Members, format: Format, time: Timestamp, path: &Utf8Path) -
 fn stream(tree: &dyn Members, format: Format, time: Timestamp, out: impl Write) -> Result<Written> {
     let mut hashed = HashingWriter::new(out);
     match format {
-        Format::TarGz => tar::write(tree, "", time, gzip::Encoder::new(&mut hashed)?)?.finish()?,
+        Format::TarGz => write_tar_gz(tree, "", time, &mut hashed)?,
         Format::TarXz => write_tar_xz(tree, "", time, &mut hashed)?,
         Format::Zip => zip::write(tree, time, &mut hashed)?,
     }
     let (sha256, size) = hashed.finish();
     Ok(Written { sha256, size })
+}
+
+/// Streams `tree` as a tar.gz whose member names start with `prefix`.
+pub fn write_tar_gz(
+    tree: &dyn Members,
+    prefix: &str,
+    time: Timestamp,
+    out: impl Write,
+) -> Result<()> {
+    Ok(tar::write(tree, prefix, time, gzip::Encoder::new(out)?)?.finish()?)
 }
 
 /// Streams `tree` as a tar.xz whose member names start with `prefix`.

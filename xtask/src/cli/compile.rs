@@ -34,7 +34,7 @@ impl Args {
         needs::require_resolved(&plan)?;
         self.tools.require(&needs::tools(&plan), &policy)?;
         let cache = Cache::from_env()?;
-        needs::require_disk_for_sdks(plan.jobs().map(|(_, job)| job), cache.root())?;
+        needs::require_disk_for_sdks(&plan, cache.root())?;
         let device_code = self.device_code.unwrap_or_else(|| cache.shelf(Shelf::DeviceCode));
         // In a tree that is up to date, ninja would start no compiler, and the folder would stay empty.
         let work = Scratch::new_in(cache.root())?;

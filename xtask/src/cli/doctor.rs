@@ -3,7 +3,7 @@ use serde_json::json;
 use super::options::{Planned, Selection, Tools};
 
 use crate::error::Result;
-use crate::pipeline::needs;
+use crate::pipeline::needs::{self, Disk};
 use crate::toolchain::host;
 use crate::types::Size;
 use crate::{cache, exec, platform, ui};
@@ -26,6 +26,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        let is_one_run = !self.names.is_empty();
         let Planned { policy, plan, .. } = self.selection.plan(self.names)?;
         let cache = cache::location()?;
         let required = needs::tools(&plan);
@@ -36,9 +37,13 @@ impl Args {
             (name, required, exec::find(name), host::package_of(name, &policy.packages))
         });
         let jobs = plan.jobs().map(|(_, job)| job);
-        let largest = jobs.clone().max_by_key(|job| job.disk);
-        let sdks = needs::sdk_disk(jobs.clone(), &cache);
-        let needed: Size = largest.map(|job| job.disk).into_iter().chain([sdks]).sum();
+        // Nobody builds every recipe in one run, so for all of them the largest job is enough.
+        let disk = if is_one_run {
+            Disk::of(jobs, &cache)
+        } else {
+            jobs.filter_map(|job| Disk::of([job], &cache)).max_by_key(Disk::total)
+        };
+        let needed = disk.as_ref().map_or(Size(0), Disk::total);
         let free = Size(platform::free_space(&cache)?);
         if self.json {
             let rows = tools.map(|(name, required, path, package)| json!({ "name": name, "required": required, "path": path, "package": package }));
@@ -55,12 +60,11 @@ impl Args {
             }
             let state = if free >= needed { "ok" } else { "missing" };
             ui::out(format!(
-                "{state:<10}{:<26}{needed} for the largest job and the SDKs, {free} free in {cache}",
+                "{state:<10}{:<26}{needed} for the largest job and ROCm, {free} free in {cache}",
                 "disk"
             ));
         }
         verdict?;
-        needs::require_disk_for_sdks(jobs, &cache)?;
-        largest.map_or(Ok(()), |job| needs::require_disk(job, &cache))
+        disk.map_or(Ok(()), |disk| disk.require(&cache))
     }
 }

@@ -12,11 +12,12 @@ use crate::plan::{Asset, Job, Release};
 use crate::recipe::Policy;
 use crate::ui;
 
-/// Writes one asset of the job into `folder`.
+/// Writes one asset of the job into `folder`. `earlier` are those that have been written.
 pub fn write(
     release: &Release,
     job: &Job,
     asset: Asset,
+    earlier: &[manifest::Asset],
     bundle: &Bundle,
     policy: &Policy,
     folder: &Utf8Path,
@@ -29,6 +30,7 @@ pub fn write(
                 package,
                 bundle,
                 &policy.libraries,
+                earlier.first().map_or(deb::Compression::Xz, deb::Compression::suiting),
                 &folder.join(&*asset.name),
             )?;
             (Packed { whole, pieces: Vec::new() }, size)

@@ -39,7 +39,7 @@ impl Pipeline<'_> {
     /// Refuses what can be known to fail, before the first of these releases is built. Each is
     /// examined again in its turn, so the first needs no more here.
     pub fn preflight(&self, plan: &Plan) -> Result<()> {
-        needs::require_disk_for_sdks(plan.jobs().map(|(_, job)| job), self.cache.root())?;
+        needs::require_disk_for_sdks(plan, self.cache.root())?;
         for release in plan.releases.iter().skip(1) {
             for job in &release.jobs {
                 let toolchain = self.toolchain(job)?;
@@ -142,8 +142,9 @@ impl Pipeline<'_> {
         let (mut assets, mut reports) = (Vec::new(), Vec::new());
         for planned in job.assets() {
             let stage = if planned.kind == AssetKind::Deb { "deb" } else { "archive" };
-            let asset = timings
-                .time(stage, || package::write(release, job, planned, &bundle, self.policy, out))?;
+            let asset = timings.time(stage, || {
+                package::write(release, job, planned, &assets, &bundle, self.policy, out)
+            })?;
             reports.push(judge.qualify(&asset, out, timings)?);
             assets.push(asset);
         }

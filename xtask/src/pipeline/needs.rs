@@ -37,35 +37,49 @@ pub fn require_resolved(plan: &Plan) -> Result<()> {
     }
 }
 
-/// Counts the SDKs that are still to be fetched, which all stay, and the largest job beside them.
-pub fn require_disk_for_sdks<'a>(
-    jobs: impl Iterator<Item = &'a Job> + Clone,
-    cache: &Utf8Path,
-) -> Result<()> {
-    let sdks = sdk_disk(jobs.clone(), cache);
-    match jobs.max_by_key(|job| job.disk) {
-        Some(largest) if sdks > Size(0) => require_free(
-            [largest.disk, sdks].into_iter().sum(),
-            &format!("{}, with {sdks} for ROCm,", largest.id),
-            cache,
-        ),
-        _ => Ok(()),
-    }
+/// The room that some jobs need in the cache, if they are built in one run.
+pub struct Disk<'a> {
+    largest: &'a Job,
+    /// For the SDKs that the cache lacks, which all stay.
+    pub sdks: Size,
 }
 
-pub fn sdk_disk<'a>(jobs: impl Iterator<Item = &'a Job>, cache: &Utf8Path) -> Size {
-    toolchain::rocm::disk_needed(jobs.filter_map(|job| job.toolchain.rocm.as_ref()), cache)
+impl<'a> Disk<'a> {
+    /// `None` if there are no jobs.
+    pub fn of(jobs: impl IntoIterator<Item = &'a Job>, cache: &Utf8Path) -> Option<Self> {
+        let jobs = Vec::from_iter(jobs);
+        let sdks = jobs.iter().filter_map(|job| job.toolchain.rocm.as_ref());
+        let sdks = toolchain::rocm::disk_needed(sdks, cache);
+        Some(Self { largest: jobs.into_iter().max_by_key(|job| job.disk)?, sdks })
+    }
+
+    pub fn total(&self) -> Size {
+        [self.largest.disk, self.sdks].into_iter().sum()
+    }
+
+    pub fn require(&self, cache: &Utf8Path) -> Result<()> {
+        let (needed, free) = (self.total(), Size(platform::free_space(cache)?));
+        if free >= needed {
+            return Ok(());
+        }
+        let (part, fewer) = match self.sdks {
+            Size(0) => (String::new(), ""),
+            sdks => (format!(", of which {sdks} are for ROCm"), "; --gpu may need fewer SDKs"),
+        };
+        Err(Error::cannot_run(format!(
+            "{} needs {needed} of disk{part}, and {cache} has {free} free",
+            self.largest.id
+        ))
+        .help(format!("run `cache --prune`, or set CROSSDOCK_CACHE to a larger disk{fewer}")))
+    }
 }
 
 pub fn require_disk(job: &Job, cache: &Utf8Path) -> Result<()> {
-    require_free(job.disk, &job.id, cache)
+    Disk { largest: job, sdks: Size(0) }.require(cache)
 }
 
-fn require_free(needed: Size, by: &str, cache: &Utf8Path) -> Result<()> {
-    let free = Size(platform::free_space(cache)?);
-    if free >= needed {
-        return Ok(());
-    }
-    Err(Error::cannot_run(format!("{by} needs {needed} of disk, and {cache} has {free} free"))
-        .help("run `cache --prune`, set CROSSDOCK_CACHE to a larger disk, or build fewer jobs at once with --gpu"))
+/// With every SDK in the cache, the jobs may all be finished, and need no room.
+pub fn require_disk_for_sdks(plan: &Plan, cache: &Utf8Path) -> Result<()> {
+    let disk = Disk::of(plan.jobs().map(|(_, job)| job), cache).filter(|disk| disk.sdks > Size(0));
+    disk.map_or(Ok(()), |disk| disk.require(cache))
 }

@@ -188,7 +188,7 @@ pub struct Package {
 }
 
 impl Plan {
-    pub fn jobs(&self) -> impl Iterator<Item = (&Release, &Job)> + Clone {
+    pub fn jobs(&self) -> impl Iterator<Item = (&Release, &Job)> {
         self.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job)))
     }
 }

@@ -129,3 +129,21 @@ fn versions_sort_as_their_tags_and_revisions_do() {
         drop(sandbox.sh(&format!("dpkg --compare-versions {} lt {}", pair[0], pair[1])))
     });
 }
+
+#[test]
+#[ignore = "needs the cross toolchain and dpkg"]
+fn a_large_package_that_xz_could_not_shrink_gets_gzip() {
+    for (filler, member) in [("/dev/zero", "data.tar.xz"), ("/dev/urandom", "data.tar.gz")] {
+        let sandbox = Sandbox::tiny();
+        sandbox.sh(&format!("head -c 65M {filler} >code"));
+        let code = sandbox.path("code");
+        sandbox.append(
+            "upstream/plugin.c",
+            &format!(r#"__asm__(".data\n.incbin \"{code}\"\n.text");"#),
+        );
+        sandbox.pin_archive();
+        sandbox.release().exits(0);
+        assert_eq!(sandbox.sh(&format!("ar t {DEB} | tail -n 1")), member);
+        sandbox.sh(&format!("dpkg-deb --raw-extract {DEB} x; cd x; md5sum --check DEBIAN/md5sums"));
+    }
+}

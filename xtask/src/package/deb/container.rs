@@ -8,19 +8,51 @@ use jiff::Timestamp;
 
 use crate::archive::{self, Tree};
 use crate::error::{Error, Result};
+use crate::manifest::Asset;
 
 const HEADER_SIZE: u64 = 60;
 /// The size field has ten digits.
 const LARGEST_MEMBER: u64 = 9_999_999_999;
 
-pub fn write(control: &Tree, data: &Tree, date: Timestamp, path: &Utf8Path) -> Result<()> {
+/// Up to this size, xz takes about a minute at worst.
+const LARGE: u64 = 64 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Compression {
+    Xz,
+    Gzip,
+}
+
+impl Compression {
+    /// For the files of `archive`. xz is at its slowest on what is compressed already, such as the
+    /// GPU code in ROCm 7's libraries, and gains nothing there.
+    pub fn suiting(archive: &Asset) -> Self {
+        let packed = archive.file.size;
+        if packed > LARGE && packed > archive.unpacked_size / 2 { Self::Gzip } else { Self::Xz }
+    }
+}
+
+pub fn write(
+    control: &Tree,
+    data: &Tree,
+    compression: Compression,
+    date: Timestamp,
+    path: &Utf8Path,
+) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     file.write_all(archive::deb::MAGIC)?;
     member(&mut file, "debian-binary", date, |out| Ok(out.write_all(b"2.0\n")?))?;
     member(&mut file, "control.tar.xz", date, |out| {
         archive::write_tar_xz(control, "./", date, out)
     })?;
-    member(&mut file, "data.tar.xz", date, |out| archive::write_tar_xz(data, "./", date, out))?;
+    match compression {
+        Compression::Xz => member(&mut file, "data.tar.xz", date, |out| {
+            archive::write_tar_xz(data, "./", date, out)
+        }),
+        Compression::Gzip => member(&mut file, "data.tar.gz", date, |out| {
+            archive::write_tar_gz(data, "./", date, out)
+        }),
+    }?;
     file.flush()?;
     Ok(file.get_ref().sync_all()?)
 }

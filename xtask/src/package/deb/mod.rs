@@ -9,6 +9,7 @@ mod service;
 
 use camino::Utf8Path;
 
+pub use self::container::Compression;
 use crate::archive::{Node, Tree, Written, gzipped};
 use crate::bundle::Bundle;
 use crate::error::Result;
@@ -21,6 +22,7 @@ pub fn write(
     package: &Package,
     bundle: &Bundle,
     known: &Libraries,
+    compression: Compression,
     path: &Utf8Path,
 ) -> Result<(Written, u64)> {
     let mut data = bundle.files.under(&package.folder);
@@ -60,6 +62,6 @@ pub fn write(
     );
     control.insert("md5sums", Node::data(control::md5sums(&data)?));
 
-    container::write(&control, &data, bundle.date, path)?;
+    container::write(&control, &data, compression, bundle.date, path)?;
     Ok((Written::of_file(path)?, data.size()))
 }

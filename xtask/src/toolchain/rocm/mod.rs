@@ -56,7 +56,10 @@ pub fn tools(rocm: &Rocm) -> &'static [&'static str] {
 /// The cache's entry for an SDK that is downloaded.
 fn cache_entry(rocm: &Rocm) -> Option<String> {
     match &rocm.from {
-        SdkSource::Therock { sha256, .. } => sha256.map(tarball_entry),
+        // No entry has the name of an unresolved tarball.
+        SdkSource::Therock { sha256, key, .. } => {
+            Some(sha256.map_or_else(|| format!("{}-{key}", rocm.pin), tarball_entry))
+        }
         SdkSource::Debian(root) => Some(sysroot::cache_entry(root, Arch::Amd64)),
         SdkSource::Installed => None,
     }

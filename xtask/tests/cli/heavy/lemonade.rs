@@ -154,7 +154,7 @@ fn whisper_and_a_split_vllm_from_fixtures() {
 fn from_a_real_build(arguments: &str, pin: &str, gfx_target_version: u32, names: [&str; 3]) {
     const PINS: &str = "recipes/pins/mirror-rocm7.toml";
     let sandbox = Sandbox::new();
-    // Lemonade takes no .deb, and xz would take longer than all the rest.
+    // Lemonade takes no .deb.
     sandbox
         .sh(&format!("cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/*-rocm.toml"));
     prepare(&sandbox, gfx_target_version);

@@ -19,7 +19,7 @@ fn an_sdk_that_would_not_fit_is_not_fetched() {
     sandbox.edit(RECIPE, "bundled = true", "bundled = true, device-targets = ['tiny-hip']");
     for command in ["release", "compile", "doctor"] {
         let ran = sandbox.run(&format!("{command} tiny --gpu gfx1151")).exits(2);
-        ran.says("for ROCm, needs").says("CROSSDOCK_CACHE");
+        ran.says("are for ROCm").says("CROSSDOCK_CACHE");
     }
     assert_eq!(server.state().requests.len(), resolved);
 
