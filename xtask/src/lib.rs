@@ -56,6 +56,8 @@ mod package;
 
 mod audit;
 
+mod vendor;
+
 mod smoke;
 
 mod release;

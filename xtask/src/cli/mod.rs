@@ -33,7 +33,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 
-use crate::{build, interrupt, ui};
+use crate::{build, interrupt, ui, vendor};
 
 /// From a locked tag to a checked release of llama.cpp, whisper.cpp or vLLM
 #[derive(Parser)]
@@ -85,6 +85,10 @@ enum Command {
         #[arg(last = true, required = true)]
         words: Vec<String>,
     },
+    #[command(name = vendor::adreno::device::COMMAND, hide = true)]
+    RunSimulatedAdreno {
+        settings: Utf8PathBuf,
+    },
 }
 
 /// Runs the command that the process was started with.
@@ -99,7 +103,12 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    if !matches!(cli.command, Command::RunCmake { .. } | Command::RunHipCompiler { .. }) {
+    if !matches!(
+        cli.command,
+        Command::RunCmake { .. }
+            | Command::RunHipCompiler { .. }
+            | Command::RunSimulatedAdreno { .. }
+    ) {
         interrupt::install_handler();
     }
     if let Some(jobs) = cli.jobs {
@@ -134,6 +143,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Test(args) => args.run(),
         Command::RunCmake { request } => build::child::run(&request),
         Command::RunHipCompiler { settings, words } => build::hip::run(&settings, words),
+        Command::RunSimulatedAdreno { settings } => vendor::adreno::device::run(&settings),
     }
 }
 

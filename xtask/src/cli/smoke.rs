@@ -1,31 +1,40 @@
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
 
-use super::options::{Recipes, Tools};
+use super::options::{Recipes, Signing, Tools};
 use crate::cache::Cache;
+use crate::client::detect;
 use crate::error::{Error, Result};
-use crate::manifest::Status;
+use crate::manifest::{self, Manifest, Status};
 use crate::plan::{Job, Release, Rocm, SdkSource};
 use crate::recipe::Policy;
-use crate::release;
-use crate::smoke::{self, Surroundings};
+use crate::smoke::{self, Report, Surroundings, Unpacked, mutation};
 use crate::toolchain::rocm::{self, Sdk};
-use crate::{platform, ui};
+use crate::{platform, release, ui, vendor};
 
-/// Run the archives of a release folder on real work
+/// Run the archives of a release folder on real work, on the CPU and on a simulated GPU
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock smoke dist/whisper-adreno/v1.8.5")]
+#[command(mut_arg("key", |key| key.requires("record")))]
 pub struct Args {
     path: Utf8PathBuf,
     /// Run on this machine's GPU, and fail if the work falls back to the CPU
     #[arg(long)]
     on_device: bool,
+    /// Add the run on this machine's GPU to the release, and seal it again
+    #[arg(long, requires = "on_device")]
+    record: bool,
+    /// Plant a fault in each kernel that the simulated GPU runs, and count those that the tests catch
+    #[arg(long, conflicts_with = "on_device")]
+    mutate: bool,
     /// Only the archive of this job
     #[arg(long, value_name = "JOB")]
     only: Option<String>,
     /// The ROCm for an archive that has none inside [default: on a device, ROCM_PATH or the usual places]
     #[arg(long, value_name = "DIR")]
     rocm_path: Option<Utf8PathBuf>,
+    #[command(flatten)]
+    signing: Signing,
     #[command(flatten)]
     recipes: Recipes,
     #[command(flatten)]
@@ -35,60 +44,85 @@ pub struct Args {
     json: bool,
 }
 
+struct Archive {
+    release: Utf8PathBuf,
+    path: Utf8PathBuf,
+    job: Job,
+    /// The board or ISA that a run on this machine's GPU counts for.
+    target: String,
+}
+
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut jobs = Vec::new();
+        if let Some(name) = vendor::simulator_variable().filter(|_| self.record) {
+            return Err(Error::cannot_run(format!(
+                "{name} is set, so the work may run on a simulator or as another GPU"
+            ))
+            .help("unset it; --record is for this machine's GPU as it is"));
+        }
+        let (policy, cache, key) =
+            (self.recipes.folder()?.policy()?, Cache::from_env()?, self.signing.key()?);
+        let (mut releases, mut archives) = (Vec::new(), Vec::new());
         for folder in release::find(std::slice::from_ref(&self.path))?.all_sealed()? {
             let manifest = release::sound_manifest(&folder)?;
-            for job in Release::of(&manifest)?.jobs {
-                let asset = manifest.archives().find(|asset| asset.job == job.id);
-                jobs.push((
-                    folder.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point())),
-                    job,
-                ));
-            }
+            archives.extend(archives_of(&folder, &manifest)?);
+            releases.push((folder, manifest));
         }
-        if self.only.is_none() {
-            // The others cannot run here, and are for a machine of their own system.
-            jobs.retain(|(_, job)| {
-                let runs_here =
-                    job.os == platform::OS || (!self.on_device && job.host() == platform::OS);
-                if !runs_here {
-                    ui::warn(format!("{} is not run: it needs {}", job.archive.name, job.os));
-                }
-                runs_here
-            });
-            if jobs.is_empty() {
-                return Err(Error::cannot_run(format!(
-                    "no archive of {} runs on {}",
-                    self.path,
-                    platform::OS
-                ))
-                .help("run `smoke` on its own system"));
-            }
+        let archives = self.for_this_gpu(self.chosen(archives)?, &policy)?;
+        let is_signed = |each: &&Archive| each.release.join(manifest::SIGNATURE).exists();
+        if let Some(signed) =
+            archives.iter().find(is_signed).filter(|_| self.record && key.is_none())
+        {
+            return Err(Error::cannot_run(format!(
+                "{} is signed, and sealing it again would lose that",
+                signed.release
+            ))
+            .help("give the key with --key"));
         }
-        let (policy, cache) = (self.recipes.folder()?.policy()?, Cache::from_env()?);
-        let mut results = Vec::new();
-        for (archive, job) in self.chosen(jobs)? {
-            let around = self.surroundings(&job, &policy, &cache)?;
-            results.push((
-                job.archive.name.clone(),
-                smoke::run(&job, &archive, &around, cache.root())?,
-            ));
+        if self.mutate {
+            return self.mutate(&archives, &policy, &cache);
         }
 
+        let mut reports = Vec::new();
+        for archive in &archives {
+            let around = self.surroundings(&archive.job, &policy, &cache)?;
+            let unpacked = Unpacked::new(&archive.job, &archive.path, &around, cache.root())?;
+            let report = if self.on_device {
+                unpacked.test_on_device(&archive.target)
+            } else {
+                unpacked.test()
+            };
+            reports.push((archive, report?));
+        }
+        self.report(&reports)?;
+        for (folder, manifest) in releases.into_iter().filter(|_| self.record) {
+            let own = reports.iter().filter(|(archive, _)| archive.release == folder);
+            let runs = Vec::from_iter(own.flat_map(|(_, report)| report.gpu_runs.clone()));
+            if !runs.is_empty() {
+                release::record(&folder, manifest, runs, key.as_ref())?;
+                ui::step("Sealed", folder);
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, reports: &[(&Archive, Report)]) -> Result<()> {
         let checks = || {
-            results.iter().flat_map(|(name, checks)| checks.iter().map(move |check| (name, check)))
+            reports.iter().flat_map(|(archive, report)| {
+                report.checks.iter().map(|check| (&archive.job.archive.name, check))
+            })
         };
+        let gpu_runs = Vec::from_iter(reports.iter().flat_map(|(_, report)| &report.gpu_runs));
         let failed = checks().filter(|(_, check)| check.status == Status::Failed).count();
         if self.json {
-            let assets: Vec<_> = results
-                .iter()
-                .map(|(name, checks)| json!({ "name": name, "smoke": checks }))
-                .collect();
-            ui::json(&json!({ "gpu_tested": self.on_device && failed == 0, "assets": assets }));
+            let assets = reports.iter().map(|(archive, report)| json!({ "name": archive.job.archive.name, "smoke": report.checks }));
+            let gpu_tested = self.on_device && failed == 0;
+            ui::json(
+                &json!({ "gpu_tested": gpu_tested, "gpu_runs": gpu_runs, "assets": Vec::from_iter(assets) }),
+            );
         } else {
             checks().for_each(|(name, check)| ui::out(format!("{name}: {check}")));
+            gpu_runs.iter().for_each(ui::out);
         }
         if failed == 0 {
             Ok(())
@@ -97,15 +131,89 @@ impl Args {
         }
     }
 
-    fn chosen(&self, mut jobs: Vec<(Utf8PathBuf, Job)>) -> Result<Vec<(Utf8PathBuf, Job)>> {
+    fn mutate(&self, archives: &[Archive], policy: &Policy, cache: &Cache) -> Result<()> {
+        let (mut assets, mut is_enough) = (Vec::new(), true);
+        for Archive { job, path, .. } in archives {
+            let around = self.surroundings(job, policy, cache)?;
+            let scores = mutation::measure(&Unpacked::new(job, path, &around, cache.root())?)?;
+            for score in scores.iter().filter(|_| !self.json) {
+                let (caught, planted) = (score.caught.len(), score.planted());
+                ui::out(format!(
+                    "{}: {caught} of {planted} kernels were caught {}",
+                    job.archive.name, score.fault
+                ));
+            }
+            is_enough &= scores.iter().all(mutation::Score::is_enough);
+            assets.push(json!({ "name": job.archive.name, "mutations": scores }));
+        }
+        if self.json {
+            ui::json(&json!({ "assets": assets }));
+        }
+        is_enough.then_some(()).ok_or_else(|| {
+            Error::fault(format!(
+                "the tests catch less than {}% of the faults",
+                mutation::REQUIRED_PERCENT
+            ))
+            .help("make `smoke.simulated` compare numbers that the missed kernels shape")
+        })
+    }
+
+    fn chosen(&self, mut archives: Vec<Archive>) -> Result<Vec<Archive>> {
         if let Some(id) = &self.only {
-            let known: Vec<_> = jobs.iter().map(|(_, job)| job.id.clone()).collect();
-            jobs.retain(|(_, job)| *job.id == **id);
-            if jobs.is_empty() {
-                return Err(Error::unknown("job", id, known));
+            let known: Vec<_> = archives.iter().map(|archive| archive.job.id.clone()).collect();
+            archives.retain(|archive| *archive.job.id == **id);
+            return if archives.is_empty() {
+                Err(Error::unknown("job", id, known))
+            } else {
+                Ok(archives)
+            };
+        }
+        // The others cannot run here, and are for a machine of their own system.
+        archives.retain(|Archive { job, .. }| {
+            let runs_here =
+                job.os == platform::OS || (!self.on_device && job.host() == platform::OS);
+            if !runs_here {
+                ui::warn(format!("{} is not run: it needs {}", job.archive.name, job.os));
+            }
+            runs_here
+        });
+        if archives.is_empty() {
+            return Err(Error::cannot_run(format!(
+                "no archive of {} runs on {}",
+                self.path,
+                platform::OS
+            ))
+            .help("run `smoke` on its own system"));
+        }
+        Ok(archives)
+    }
+
+    /// A record is for one board or ISA, so it takes only the archives that claim this machine's,
+    /// and those that claim none.
+    fn for_this_gpu(&self, mut archives: Vec<Archive>, policy: &Policy) -> Result<Vec<Archive>> {
+        if !self.record {
+            return Ok(archives);
+        }
+        let gpu = detect::this_machine(self.rocm_path.as_deref(), policy);
+        archives.retain_mut(|Archive { job, target, .. }| {
+            let claimed =
+                || job.isas.iter().map(|isa| &**isa).chain(job.boards.iter().map(|board| &**board));
+            let found = claimed().find(|each| Some(*each) == gpu.as_deref());
+            found.inspect(|found| *target = found.to_string()).is_some()
+                || claimed().next().is_none()
+        });
+        match gpu {
+            _ if !archives.is_empty() => Ok(archives),
+            Some(gpu) => Err(Error::cannot_run(format!(
+                "no archive of {} is for this machine's {gpu}",
+                self.path
+            ))
+            .help("run this on a machine with one of the release's GPUs")),
+            None => {
+                Err(detect::none_found()
+                    .help("run this on a machine with one of the release's GPUs"))
             }
         }
-        Ok(jobs)
     }
 
     fn surroundings(&self, job: &Job, policy: &Policy, cache: &Cache) -> Result<Surroundings> {
@@ -127,7 +235,16 @@ impl Args {
         if self.on_device {
             Ok(Surroundings::device(sdk.as_ref()))
         } else {
-            Surroundings::prepare(job, sdk.as_ref(), cache)
+            Surroundings::prepare(job, sdk.as_ref(), policy, cache)
         }
     }
+}
+
+fn archives_of(folder: &Utf8Path, manifest: &Manifest) -> Result<Vec<Archive>> {
+    let archive = |job: Job| {
+        let asset = manifest.archives().find(|asset| asset.job == job.id);
+        let path = folder.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point()));
+        Archive { release: folder.to_owned(), path, target: job.target.to_string(), job }
+    };
+    Ok(Release::of(manifest)?.jobs.into_iter().map(archive).collect())
 }

@@ -62,11 +62,7 @@ fn from_kernel(sysfs: &Utf8Path) -> Vec<Isa> {
             .trim()
             .parse()
             .ok()?;
-        // 90010 is gfx90a. A CPU's node has 0.
-        format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100)
-            .parse()
-            .ok()
-            .filter(|_| version > 0)
+        Isa::from_kfd_version(version)
     };
     numbers.into_iter().filter_map(isa).collect()
 }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived};
-pub use self::qualification::{AssetReport, Check, Qualification, Status};
+pub use self::qualification::{AssetReport, Check, Evidence, GpuRun, Qualification, Status};
 use crate::archive::Written;
 use crate::error::{Error, Result};
 use crate::files;

@@ -15,7 +15,10 @@ pub struct Qualification {
     pub recipe: Name,
     pub tag: Name,
     pub status: Status,
+    /// Whether any of `gpu_runs` was on hardware.
     pub gpu_tested: bool,
+    #[serde(default)]
+    pub gpu_runs: Vec<GpuRun>,
     pub not_tested: Vec<String>,
     pub known_defects: Vec<String>,
     pub assets: Vec<AssetReport>,
@@ -48,6 +51,30 @@ pub enum Status {
     NotRun,
 }
 
+/// An asset's GPU code ran on this device, and passed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GpuRun {
+    pub asset: Name,
+    /// The board or ISA.
+    pub target: String,
+    pub device: String,
+    pub evidence: Evidence,
+    /// How many kernels were compiled for the device or loaded into it. Hardware does not tell.
+    pub kernels_ready: Option<usize>,
+    pub kernels_launched: Option<usize>,
+}
+
+/// From the weakest to the strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Evidence {
+    /// The vendor's runtime loaded the kernels, on a device that computes nothing.
+    Loaded,
+    /// A simulator executed the kernels.
+    Simulated,
+    Hardware,
+}
+
 impl Qualification {
     pub const FILE: &str = "qualification.json";
 
@@ -72,6 +99,28 @@ impl fmt::Display for Status {
             Self::Failed => "failed",
             Self::NotRun => "not run",
         })
+    }
+}
+
+impl fmt::Display for GpuRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { asset, target, device, .. } = self;
+        let [ready, launched] =
+            [self.kernels_ready, self.kernels_launched].map(Option::unwrap_or_default);
+        write!(f, "{asset} for {target}: ")?;
+        match self.evidence {
+            Evidence::Loaded => write!(
+                f,
+                "loaded, on a simulated {device} that computes nothing. {ready} kernels loaded, and {launched} were launched."
+            ),
+            Evidence::Simulated => {
+                write!(
+                    f,
+                    "simulated, as an {device}. {ready} kernels compiled, and {launched} ran."
+                )
+            }
+            Evidence::Hardware => write!(f, "hardware, {device}."),
+        }
     }
 }
 

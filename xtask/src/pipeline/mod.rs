@@ -124,8 +124,9 @@ impl Pipeline<'_> {
         let &build::Inputs { release, job, toolchain, .. } = inputs;
         needs::require_disk(job, self.cache.root())?;
         let staging = Scratch::beside(out)?;
-        let mut around = timings
-            .time("smoke", || Surroundings::prepare(job, toolchain.sdk.as_ref(), self.cache))?;
+        let mut around = timings.time("smoke", || {
+            Surroundings::prepare(job, toolchain.sdk.as_ref(), self.policy, self.cache)
+        })?;
         let built = build::build(inputs)?;
         timings.add("compile", built.compile_time);
         let bundle = timings.time("bundle", || {
@@ -139,13 +140,15 @@ impl Pipeline<'_> {
             around: &around,
             scratch: staging.path(),
         };
-        let (mut assets, mut reports) = (Vec::new(), Vec::new());
+        let (mut assets, mut reports, mut gpu_runs) = (Vec::new(), Vec::new(), Vec::new());
         for planned in job.assets() {
             let stage = if planned.kind == AssetKind::Deb { "deb" } else { "archive" };
             let asset = timings.time(stage, || {
                 package::write(release, job, planned, &assets, &bundle, self.policy, out)
             })?;
-            reports.push(judge.qualify(&asset, out, timings)?);
+            let (report, runs) = judge.qualify(&asset, out, timings)?;
+            reports.push(report);
+            gpu_runs.extend(runs);
             assets.push(asset);
         }
         let mut tools = toolchain.all_versions();
@@ -156,6 +159,7 @@ impl Pipeline<'_> {
             folder: out.to_owned(),
             assets,
             reports,
+            gpu_runs,
             tools,
             components,
         })

@@ -6,10 +6,10 @@ use super::Timings;
 use crate::audit::{self, Claims};
 use crate::bundle::HostNeeds;
 use crate::error::Result;
-use crate::manifest::{Asset, AssetKind, AssetReport, Severity};
+use crate::manifest::{Asset, AssetKind, AssetReport, GpuRun, Severity};
 use crate::plan::Job;
 use crate::recipe::Policy;
-use crate::smoke::{self, Surroundings};
+use crate::smoke::{Report, Surroundings, Unpacked};
 use crate::ui;
 
 pub struct Judge<'a> {
@@ -27,7 +27,7 @@ impl Judge<'_> {
         asset: &Asset,
         folder: &Utf8Path,
         timings: &mut Timings,
-    ) -> Result<AssetReport> {
+    ) -> Result<(AssetReport, Vec<GpuRun>)> {
         let (name, path) = (&asset.file.name, folder.join(&**asset.entry_point()));
         ui::step("Auditing", name);
         let claims = self.claims(asset)?;
@@ -48,12 +48,14 @@ impl Judge<'_> {
                 ),
             );
         }
-        let smoke = if asset.kind == AssetKind::Archive {
-            timings.time("smoke", || smoke::run(self.job, &path, self.around, self.scratch))?
+        let Report { checks: smoke, gpu_runs } = if asset.kind == AssetKind::Archive {
+            timings.time("smoke", || {
+                Unpacked::new(self.job, &path, self.around, self.scratch)?.test()
+            })?
         } else {
-            Vec::new()
+            Report::default()
         };
-        Ok(AssetReport { name: name.clone(), sha256: asset.file.sha256, audit, smoke })
+        Ok((AssetReport { name: name.clone(), sha256: asset.file.sha256, audit, smoke }, gpu_runs))
     }
 
     fn claims(&self, asset: &Asset) -> Result<Claims> {

@@ -2,7 +2,7 @@
 
 use super::planner::Planner;
 use crate::error::{Error, Result};
-use crate::recipe::{Python, Smoke};
+use crate::recipe::{Comparison, Python, Smoke};
 use crate::types::Values;
 
 impl Planner<'_> {
@@ -16,8 +16,7 @@ impl Planner<'_> {
                 "list at least one CPU and one command",
             );
         }
-        for command in smoke.commands.iter().chain(smoke.on_device.iter().map(|test| &test.command))
-        {
+        for command in smoke.all_commands() {
             let is_python =
                 self.recipe.python.is_some() && *command.program == *Python::INTERPRETER;
             if !programs.contains(&command.program) && !is_python {
@@ -26,11 +25,38 @@ impl Planner<'_> {
                     Error::unknown("program", &command.program, programs),
                 ));
             }
-            if command.expect.is_empty() && command.requests.is_empty() {
+            if command.expect.is_empty() && command.requests.is_empty() && command.compare.is_none()
+            {
                 return refuse(
                     "smoke.commands",
                     format!("`{}` expects nothing", command.name),
                     "give it `expect` or `requests`: exit 0 proves little",
+                );
+            }
+        }
+        let compared =
+            Vec::from_iter(smoke.all_commands().filter_map(|each| each.compare.as_ref()));
+        if compared.len() > smoke.simulated.iter().filter(|each| each.compare.is_some()).count() {
+            return refuse(
+                "smoke",
+                "`compare` is outside `smoke.simulated`".to_owned(),
+                "only a simulated GPU that computes is compared with the CPU",
+            );
+        }
+        for Comparison { numbers, tolerance } in compared {
+            let mut groups = numbers.0.capture_names().flatten();
+            if !groups.any(|group| ["value", "probability"].contains(&group)) {
+                return refuse(
+                    "smoke.simulated",
+                    format!("the pattern `{numbers}` finds no number"),
+                    "give it a group such as (?<value>[-0-9.e]+)",
+                );
+            }
+            if !(0.0..f64::INFINITY).contains(tolerance) {
+                return refuse(
+                    "smoke.simulated",
+                    format!("a tolerance cannot be {tolerance}"),
+                    "give a finite number, 0 or more",
                 );
             }
         }

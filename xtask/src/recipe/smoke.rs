@@ -6,10 +6,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DebianRoot, Variable};
+use crate::manifest::Evidence;
 use crate::types::{Glob, InnerPath, Line, Name, Regex, Template, Values};
 
 /// Placeholders that are filled when the test runs.
-pub const RUN_TIME_VALUES: [&str; 4] = ["llama-model", "whisper-model", "audio", "port"];
+pub const RUN_TIME_VALUES: [&str; 7] = [
+    "llama-model",
+    "llama-model-eight-bit",
+    "llama-model-half",
+    "whisper-model",
+    "whisper-model-half",
+    "audio",
+    "port",
+];
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -23,6 +32,15 @@ pub struct Smoke {
     /// Native commands run in a root with only these packages.
     pub root: Option<DebianRoot>,
     pub on_device: Option<DeviceTest>,
+    /// Work for a simulated GPU that computes. With none, it gets the command of `on-device`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub simulated: Vec<SmokeCommand>,
+    /// The same for a simulated GPU that only loads kernels, where every result is garbage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loaded: Vec<SmokeCommand>,
+    /// Why this recipe cannot run on a simulated GPU. The report then says "not run", and this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_simulator: Option<Line>,
     #[serde(default)]
     pub stubs: Vec<Stub>,
 }
@@ -67,6 +85,19 @@ pub struct SmokeCommand {
     /// With any of these, the program is a server on `{port}`, and is stopped after the last.
     #[serde(default)]
     pub requests: Vec<SmokeRequest>,
+    /// In `simulated` only: the command also runs with no GPU, and the numbers must agree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compare: Option<Comparison>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Comparison {
+    /// Finds each number in the output or in an answer, as its group `value`. A group `probability`
+    /// is compared as log-odds instead. A group `key` pairs numbers that come in any order.
+    pub numbers: Regex,
+    /// The largest root mean square of the differences that passes.
+    pub tolerance: f64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -107,17 +138,16 @@ impl Smoke {
     pub fn filled(&self, values: &Values) -> Result<Self, String> {
         let values = values.clone().deferring(RUN_TIME_VALUES);
         let mut smoke = self.clone();
-        let in_commands = smoke
-            .commands
-            .iter_mut()
-            .chain(smoke.on_device.iter_mut().map(|test| &mut test.command))
-            .flat_map(|command| {
-                let in_requests = command
-                    .requests
-                    .iter_mut()
-                    .flat_map(|request| request.expect.iter_mut().chain(&mut request.upload));
-                command.args.iter_mut().chain(&mut command.expect).chain(in_requests)
-            });
+        let on_device = smoke.on_device.iter_mut().map(|test| &mut test.command);
+        let commands =
+            smoke.commands.iter_mut().chain(&mut smoke.simulated).chain(&mut smoke.loaded);
+        let in_commands = commands.chain(on_device).flat_map(|command| {
+            let in_requests = command
+                .requests
+                .iter_mut()
+                .flat_map(|request| request.expect.iter_mut().chain(&mut request.upload));
+            command.args.iter_mut().chain(&mut command.expect).chain(in_requests)
+        });
         for template in
             in_commands.chain(smoke.contents.iter_mut().flat_map(|content| &mut content.text))
         {
@@ -126,8 +156,26 @@ impl Smoke {
         Ok(smoke)
     }
 
+    /// The recipe's own commands for a simulator that gives this evidence.
+    pub fn work_for(&self, evidence: Evidence) -> &[SmokeCommand] {
+        if evidence == Evidence::Loaded { &self.loaded } else { &self.simulated }
+    }
+
+    pub fn all_commands(&self) -> impl Iterator<Item = &SmokeCommand> {
+        let on_device = self.on_device.iter().map(|test| &test.command);
+        self.commands.iter().chain(&self.simulated).chain(&self.loaded).chain(on_device)
+    }
+
     pub fn emulated_cpus(&self) -> impl Iterator<Item = &Name> {
         self.cpus.iter().filter(|cpu| !is_native(cpu))
+    }
+}
+
+impl SmokeCommand {
+    /// Whether it passes the program this placeholder.
+    pub fn mentions(&self, name: &str) -> bool {
+        let uploads = self.requests.iter().flat_map(|request| &request.upload);
+        self.args.iter().chain(uploads).any(|template| template.mentions(name))
     }
 }
 

@@ -113,14 +113,14 @@ impl Merged {
         {
             let assets: Vec<_> =
                 manifest.assets.iter().filter(|asset| asset.job == job.id).cloned().collect();
-            let reports = qualification
-                .assets
-                .iter()
-                .filter(|report| assets.iter().any(|asset| asset.file.name == report.name));
+            let is_own = |name: &Name| assets.iter().any(|asset| asset.file.name == *name);
+            let reports = qualification.assets.iter().filter(|report| is_own(&report.name));
+            let gpu_runs = qualification.gpu_runs.iter().filter(|run| is_own(&run.asset));
             self.jobs.push(JobResult {
                 id: job.id.clone(),
                 folder: folder.to_owned(),
                 reports: reports.cloned().collect(),
+                gpu_runs: gpu_runs.cloned().collect(),
                 assets,
                 tools: manifest.tools.get(&job.id).cloned().unwrap_or_default(),
                 components: manifest.components.get(&job.id).cloned().unwrap_or_default(),

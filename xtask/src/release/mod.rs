@@ -1,6 +1,7 @@
 //! Seals finished jobs into a release folder, and checks such a folder.
 
 mod documents;
+mod evidence;
 mod find;
 mod merge;
 mod seal;
@@ -11,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::find::find;
 pub use self::merge::merge;
-pub use self::seal::{check_replaceable, seal, summarise};
+pub use self::seal::{check_replaceable, record, seal, summarise};
 pub use self::verify::{require_none, sound_manifest, verify};
-use crate::manifest::{Asset, AssetReport, Component, Tools};
+use crate::manifest::{Asset, AssetReport, Component, GpuRun, Tools};
 use crate::types::Name;
 
 /// What one job made, and what its checks found.
@@ -25,6 +26,8 @@ pub struct JobResult {
     pub folder: Utf8PathBuf,
     pub assets: Vec<Asset>,
     pub reports: Vec<AssetReport>,
+    #[serde(default)]
+    pub gpu_runs: Vec<GpuRun>,
     pub tools: Tools,
     pub components: Vec<Component>,
 }

@@ -4,17 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8Path;
 
-use super::JobResult;
 use super::documents::{self, Facts};
+use super::{JobResult, evidence};
 use crate::archive::{Written, parts, sums};
 use crate::error::{Error, Result};
-use crate::manifest::{self, AssetReport, Manifest, Qualification, Status};
+use crate::manifest::{self, AssetReport, GpuRun, Manifest, Qualification, Status};
 use crate::openpgp::Key;
 use crate::plan::Release;
 use crate::{files, json};
-
-const NO_GPU: &str =
-    "No GPU was tested: every program ran on a CPU, so no GPU driver or kernel has run.";
 
 const NO_WINDOWS: &str = "The Windows programs ran under Wine, and not on Windows itself.";
 
@@ -61,15 +58,17 @@ pub fn seal(
     let stand_ins =
         stand_ins.map(|each| format!("{} is a stand-in, so this cannot be published.", each.name));
     let under_wine = release.jobs.iter().any(|job| job.os != job.host());
-    let qualification = Qualification {
+    let mut gpu_runs = Vec::from_iter(jobs.iter().flat_map(|job| job.gpu_runs.clone()));
+    gpu_runs.extend(evidence::recorded(folder, &reports));
+    let mut qualification = Qualification {
         schema: manifest::SCHEMA,
         recipe: release.recipe.clone(),
         tag: release.tag.clone(),
         status: if failures.is_empty() { Status::Passed } else { Status::Failed },
         gpu_tested: false,
-        not_tested: [NO_GPU.to_owned()]
+        gpu_runs: Vec::new(),
+        not_tested: stubbed
             .into_iter()
-            .chain(stubbed)
             .chain(stand_ins)
             .chain(under_wine.then(|| NO_WINDOWS.to_owned()))
             .collect(),
@@ -77,6 +76,7 @@ pub fn seal(
         assets: reports,
     };
     let mut manifest = describe(release, jobs)?;
+    evidence::add(&mut qualification, &manifest.assets, gpu_runs);
     files::replace(folder, |new| {
         files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
         for job in jobs {
@@ -110,6 +110,28 @@ pub fn seal(
         .help(format!(
             "{folder} has the assets and report.html, but no manifest, so it cannot be published"
         ))
+    })
+}
+
+/// Adds runs on hardware to a sound release, and seals it again. The assets stay as they are.
+pub fn record(
+    folder: &Utf8Path,
+    mut manifest: Manifest,
+    runs: Vec<GpuRun>,
+    key: Option<&Key>,
+) -> Result<()> {
+    let (release, mut qualification) = (Release::of(&manifest)?, Qualification::read(folder)?);
+    evidence::add(&mut qualification, &manifest.assets, runs);
+    files::replace(folder, |new| {
+        files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
+        // The provenance, for one, names the machine that built the assets, and not this one.
+        let rewritten = [Qualification::FILE, manifest::REPORT, manifest::NOTES];
+        for file in manifest.files().filter(|file| !rewritten.contains(&&*file.name)) {
+            files::link_or_copy(&folder.join(&*file.name), &new.join(&*file.name))?;
+        }
+        manifest.reports.clear();
+        write_documents(&release, &mut manifest, &qualification, new)?;
+        key.map(|key| key.sign_file(&new.join(sums::FILE))).transpose().map(drop)
     })
 }
 
@@ -166,6 +188,7 @@ fn describe(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
     })
 }
 
+/// A document that is in the folder already is kept.
 fn write_documents(
     release: &Release,
     manifest: &mut Manifest,
@@ -175,8 +198,13 @@ fn write_documents(
     let describe = |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
     manifest.reports.push(describe(Qualification::FILE)?);
     for (name, write) in documents::ALL {
-        if let Some(text) = write(&Facts { release, manifest, qualification }) {
-            files::write(&folder.join(name), text)?;
+        let path = folder.join(name);
+        if !path.exists()
+            && let Some(text) = write(&Facts { release, manifest, qualification })
+        {
+            files::write(&path, text)?;
+        }
+        if path.exists() {
             manifest.reports.push(describe(name)?);
         }
     }

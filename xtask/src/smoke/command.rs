@@ -13,8 +13,13 @@ use crate::{exec, files};
 /// The work takes seconds, even emulated on a busy machine.
 pub const LIMIT: Duration = Duration::from_secs(300);
 
-/// Also returns all that it printed, unless it is a server.
-pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<(Outcome, String)> {
+pub struct Ran {
+    pub outcome: Outcome,
+    /// A server's answers, or else one text with all that the program printed.
+    pub outputs: Vec<String>,
+}
+
+pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Ran> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
     let values = inputs.clone().with("port", port);
     let args =
@@ -26,26 +31,24 @@ pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<(Out
     }
     let shortened = |arg: String| if arg.contains('\n') { "<script>".to_owned() } else { arg };
     let written: Vec<String> = step.args.iter().map(Template::to_string).map(shortened).collect();
-    let mut printed = String::new();
+    let mut outputs = Vec::new();
     let outcome = if step.requests.is_empty() {
-        match command.output(LIMIT) {
-            Ok(output) => {
-                printed.clone_from(&output.text);
-                output.failure().map_or_else(|| expect(&printed, &step.expect), Err)
-            }
-            Err(error) => Err(error.to_string()),
-        }
+        command.output(LIMIT).map_err(|error| error.to_string()).and_then(|output| {
+            outputs.push(output.text.clone());
+            output.failure().map_or_else(|| expect(&output.text, &step.expect), Err)
+        })
     } else {
-        server::exercise(&command, step, port, &values)
+        server::exercise(&command, step, port, &values, &mut outputs)
     };
     let ran = |what| format!("`{} {}` {what}", step.program, written.join(" "));
-    Ok((outcome.map(ran).map_err(ran), printed))
+    Ok(Ran { outcome: outcome.map(ran).map_err(ran), outputs })
 }
 
 pub fn expect(output: &str, expected: &[Template]) -> Outcome {
     let expected: Vec<String> = expected.iter().map(Template::to_string).collect();
     match expected.iter().find(|text| !output.contains(*text)) {
         Some(absent) => Err(format!("did not give {absent:?}{}", exec::tail(output))),
+        None if expected.is_empty() => Ok("ran".to_owned()),
         None => Ok(format!("gave {expected:?}")),
     }
 }

@@ -8,23 +8,31 @@ use crate::exec;
 use crate::recipe::DeviceTest;
 use crate::types::Values;
 
-pub fn run(test: &DeviceTest, runner: &Runner, inputs: &Values) -> Result<Outcome> {
-    let (outcome, output) = command::run(&test.command, runner, inputs)?;
-    Ok(outcome.and_then(|seen| {
-        let device =
-            test.device.0.captures(&output).and_then(|found| found.iter().skip(1).flatten().next());
-        let unproven = test.proof.iter().find(|proof| !proof.0.is_match(&output));
-        match (device, unproven) {
-            (Some(device), None) => Ok(format!("on {}, {seen}", device.as_str())),
-            _ => {
-                let about_gpu = output.lines().filter(|line| {
-                    ["rocm", "opencl", "gpu"].iter().any(|word| line.to_lowercase().contains(word))
-                });
-                Err(format!(
-                    "the work fell back to the CPU{}",
-                    exec::tail(&Vec::from_iter(about_gpu).join("\n"))
-                ))
-            }
-        }
-    }))
+/// Also returns the GPU's name, if the test passed.
+pub fn run(
+    test: &DeviceTest,
+    runner: &Runner,
+    inputs: &Values,
+) -> Result<(Outcome, Option<String>)> {
+    let ran = command::run(&test.command, runner, inputs)?;
+    let found = ran.outcome.and_then(|seen| Ok((seen, gpu_in(&ran.outputs.concat(), test)?)));
+    Ok(match found {
+        Ok((seen, device)) => (Ok(format!("on {device}, {seen}")), Some(device)),
+        Err(cause) => (Err(cause), None),
+    })
+}
+
+/// The name of the GPU that the work ran on.
+fn gpu_in(output: &str, test: &DeviceTest) -> Result<String, String> {
+    let found = test.device.0.captures(output);
+    let device = found.and_then(|found| found.iter().skip(1).flatten().next());
+    let device = device.filter(|_| test.proof.iter().all(|proof| proof.0.is_match(output)));
+    device.map(|name| name.as_str().to_owned()).ok_or_else(|| fell_back(output))
+}
+
+pub fn fell_back(output: &str) -> String {
+    let about_gpu = output.lines().filter(|line| {
+        ["rocm", "opencl", "gpu"].iter().any(|word| line.to_lowercase().contains(word))
+    });
+    format!("the work fell back to the CPU{}", exec::tail(&Vec::from_iter(about_gpu).join("\n")))
 }

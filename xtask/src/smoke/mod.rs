@@ -2,167 +2,159 @@
 //! on a program that later dies of an illegal instruction.
 
 mod command;
+mod compare;
 mod contents;
 mod device;
 mod inputs;
+pub mod mutation;
 mod runner;
 mod server;
+mod simulation;
 mod stubs;
+mod surroundings;
 mod wine;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 use self::runner::Runner;
-use self::wine::Wine;
-use crate::cache::Cache;
+pub use self::surroundings::{Surroundings, tools};
 use crate::error::{Error, Result};
 use crate::files::Scratch;
-use crate::manifest::{Check, Status};
+use crate::manifest::{Check, Evidence, GpuRun, Status};
 use crate::plan::Job;
-use crate::toolchain::rocm::Sdk;
-use crate::toolchain::{self, sysroot};
-use crate::types::Os;
-use crate::{archive, exec, platform, ui};
-
-/// What a test may use besides the archive.
-#[derive(Default)]
-pub struct Surroundings {
-    /// Where native programs run, so that nothing of this machine can help them.
-    root: Option<Utf8PathBuf>,
-    /// The libraries that emulated programs find, if there is no root.
-    sysroot: Option<Utf8PathBuf>,
-    library_path: Vec<Utf8PathBuf>,
-    wine: Option<Wine>,
-    /// Only a build has the source tree at hand.
-    pub source: Option<Utf8PathBuf>,
-    on_device: bool,
-}
+use crate::types::Values;
+use crate::{archive, ui};
 
 /// What was seen, or why the check failed.
 type Outcome = std::result::Result<String, String>;
 
-/// The programs that testing this job takes.
-pub fn tools(job: &Job) -> impl Iterator<Item = String> {
-    let emulators = job.smoke.emulated_cpus().map(|_| runner::emulator(job.toolchain.arch));
-    emulators
-        .chain(job.smoke.root.as_ref().map(|_| exec::root::TOOL.to_owned()))
-        .chain(job.smoke.stubs.first().map(|_| stubs::COMPILER.to_owned()))
-        .chain(toolchain::sysroot_tool(job))
-        .chain(needs_wine(job).then(|| wine::TOOL.to_owned()))
+#[derive(Default)]
+pub struct Report {
+    pub checks: Vec<Check>,
+    pub gpu_runs: Vec<GpuRun>,
 }
 
-fn needs_wine(job: &Job) -> bool {
-    (job.os, platform::OS) == (Os::Windows, Os::Linux)
+/// An archive in a scratch folder, beside the inputs for its programs.
+pub struct Unpacked<'a> {
+    job: &'a Job,
+    around: &'a Surroundings,
+    scratch: Scratch,
+    bundle: Utf8PathBuf,
+    programs: Utf8PathBuf,
+    work: Utf8PathBuf,
+    inputs: Values,
 }
 
-impl Surroundings {
-    /// A bundle without ROCm of its own runs with `sdk`.
-    pub fn prepare(job: &Job, sdk: Option<&Sdk>, cache: &Cache) -> Result<Self> {
-        let sdk = sdk.filter(|_| !job.carries_rocm());
-        let mut around = Self {
-            sysroot: toolchain::sysroot(job, cache)?,
-            root: sdk.and_then(|sdk| sdk.jail.clone()),
-            wine: needs_wine(job).then(|| Wine::prepare(cache)).transpose()?,
-            ..Self::default()
-        };
-        if around.root.is_none() {
-            around.library_path = sdk.map(|sdk| sdk.library_folders.clone()).unwrap_or_default();
-            around.root = job
-                .smoke
-                .root
-                .as_ref()
-                .map(|root| sysroot::extract(root, job.toolchain.arch, cache))
-                .transpose()?;
+impl<'a> Unpacked<'a> {
+    /// The archive is unpacked under `scratch`.
+    pub fn new(
+        job: &'a Job,
+        archive: &Utf8Path,
+        around: &'a Surroundings,
+        scratch: &Utf8Path,
+    ) -> Result<Self> {
+        let scratch = Scratch::new_in(scratch)?;
+        let bundle = scratch.path().join("moved elsewhere");
+        archive::unpack(archive, &bundle, |name| Some(name))?;
+        let programs = bundle
+            .join(job.archive.top.as_deref().unwrap_or_default())
+            .join(job.bundle.folder.as_deref().unwrap_or_default());
+        let work = scratch.path().join("work");
+        let inputs = inputs::write(&work, &job.smoke)?;
+        for stub in &job.smoke.stubs {
+            stubs::write(stub, &bundle, &scratch.path().join(runner::STUBS))?;
         }
-        around.root.as_deref().map(exec::root::check).transpose()?;
-        Ok(around)
+        Ok(Self { job, around, scratch, bundle, programs, work, inputs })
     }
 
-    /// This machine as it is.
-    pub fn device(sdk: Option<&Sdk>) -> Self {
-        Self {
-            on_device: true,
-            library_path: sdk.map(|sdk| sdk.library_folders.clone()).unwrap_or_default(),
-            ..Self::default()
+    /// Every test that needs no GPU.
+    pub fn test(&self) -> Result<Report> {
+        let (smoke, mut report) = (&self.job.smoke, Report::default());
+        for runner in smoke.cpus.iter().map(|cpu| self.runner(Some(cpu))) {
+            for step in &smoke.commands {
+                report.checks.push(match runner.obstacle() {
+                    None => self.check(
+                        &step.name,
+                        &runner,
+                        command::run(step, &runner, &self.inputs)?.outcome,
+                    ),
+                    Some(reason) => self.not_run(&step.name, &runner, reason),
+                });
+            }
+        }
+        for content in &smoke.contents {
+            let (name, runner) = (&content.name, "file contents");
+            report.checks.push(match (&content.sources, self.around.source.as_deref()) {
+                (Some(_), None) => {
+                    self.not_run(name, runner, "it needs the source tree, which only `release` has")
+                }
+                (_, source) => {
+                    self.check(name, runner, contents::check(content, &self.programs, source)?)
+                }
+            });
+        }
+        simulation::test(self, &mut report)?;
+        Ok(report)
+    }
+
+    /// The test on this machine's GPU, which is the board or ISA `target`.
+    pub fn test_on_device(&self, target: &str) -> Result<Report> {
+        let test = self.job.smoke.on_device.as_ref().ok_or_else(|| {
+            Error::cannot_run(format!("{} has no test for a GPU", self.job.id))
+                .help("leave out --on-device, or give the recipe a [smoke.on-device]")
+        })?;
+        let runner = Runner { stubs: &[], ..self.runner(None) };
+        let (outcome, device) = match runner.obstacle() {
+            None => device::run(test, &runner, &self.inputs)?,
+            Some(reason) => (Err(reason.to_owned()), None),
+        };
+        let run = |device| GpuRun {
+            asset: self.job.archive.name.clone(),
+            target: target.to_owned(),
+            device,
+            evidence: Evidence::Hardware,
+            kernels_ready: None,
+            kernels_launched: None,
+        };
+        let checks = vec![self.check(&test.command.name, &runner, outcome)];
+        Ok(Report { checks, gpu_runs: Vec::from_iter(device.map(run)) })
+    }
+
+    fn runner<'b>(&'b self, cpu: Option<&'b str>) -> Runner<'b> {
+        Runner {
+            stubs: &self.job.smoke.stubs,
+            os: self.job.os,
+            arch: self.job.toolchain.arch,
+            cpu,
+            around: self.around,
+            gpu: None,
+            scratch: self.scratch.path(),
+            programs: &self.programs,
+            work: &self.work,
         }
     }
-}
 
-/// The archive is unpacked under `scratch`.
-pub fn run(
-    job: &Job,
-    archive: &Utf8Path,
-    around: &Surroundings,
-    scratch: &Utf8Path,
-) -> Result<Vec<Check>> {
-    let scratch = Scratch::new_in(scratch)?;
-    let unpacked = scratch.path().join("moved elsewhere");
-    archive::unpack(archive, &unpacked, |name| Some(name))?;
-    let programs = unpacked
-        .join(job.archive.top.as_deref().unwrap_or_default())
-        .join(job.bundle.folder.as_deref().unwrap_or_default());
-    let work = scratch.path().join("work");
-    let inputs = inputs::write(&work)?;
-    let stubs = if around.on_device { &[][..] } else { &job.smoke.stubs };
-    for stub in stubs {
-        stubs::write(stub, &unpacked, &scratch.path().join(runner::STUBS))?;
+    fn check(&self, name: &str, runner: impl ToString, outcome: Outcome) -> Check {
+        match outcome {
+            Ok(seen) => self.announce(name, runner, Status::Passed, &seen),
+            Err(cause) => self.announce(name, runner, Status::Failed, &cause),
+        }
     }
-    let runner = |cpu| Runner {
-        stubs,
-        os: job.os,
-        arch: job.toolchain.arch,
-        cpu,
-        around,
-        scratch: scratch.path(),
-        programs: &programs,
-        work: &work,
-    };
 
-    let mut checks = Vec::new();
-    let mut record = |name: &str, runner: &str, outcome: Result<Outcome, &str>| {
-        let (status, verb, detail) = match outcome {
-            Ok(Ok(seen)) => (Status::Passed, "Passed", seen),
-            Ok(Err(cause)) => (Status::Failed, "FAILED", cause),
-            Err(reason) => (Status::NotRun, "Not run", reason.to_owned()),
+    fn not_run(&self, name: &str, runner: impl ToString, reason: &str) -> Check {
+        self.announce(name, runner, Status::NotRun, reason)
+    }
+
+    fn announce(&self, name: &str, runner: impl ToString, status: Status, detail: &str) -> Check {
+        let verb = match status {
+            Status::Passed => "Passed",
+            Status::Failed => "FAILED",
+            Status::NotRun => "Not run",
         };
+        let runner = runner.to_string();
         ui::step(verb, format!("{name} ({runner})"));
         // The report is a release file, and must not depend on where the test ran.
-        let detail = detail.replace(scratch.path().as_str(), "...");
-        checks.push(Check { name: name.to_owned(), runner: runner.to_owned(), status, detail });
-    };
-    if around.on_device {
-        let test = job
-            .smoke
-            .on_device
-            .as_ref()
-            .filter(|_| !(job.isas.is_empty() && job.boards.is_empty()));
-        let test = test.ok_or_else(|| {
-            Error::cannot_run(format!("{} has no test for a GPU", job.id))
-                .help("leave out --on-device")
-        })?;
-        let runner = runner(None);
-        let outcome = runner.obstacle().map_or_else(
-            || device::run(test, &runner, &inputs),
-            |reason| Ok(Err(reason.to_owned())),
-        )?;
-        record(&test.command.name, &runner.to_string(), Ok(outcome));
-        return Ok(checks);
+        let detail = detail.replace(self.scratch.path().as_str(), "...");
+        Check { name: name.to_owned(), runner, status, detail }
     }
-    for runner in job.smoke.cpus.iter().map(|cpu| runner(Some(cpu))) {
-        for step in &job.smoke.commands {
-            let outcome = match runner.obstacle() {
-                None => Ok(command::run(step, &runner, &inputs)?.0),
-                Some(reason) => Err(reason),
-            };
-            record(&step.name, &runner.to_string(), outcome);
-        }
-    }
-    for content in &job.smoke.contents {
-        let outcome = match (&content.sources, &around.source) {
-            (Some(_), None) => Err("it needs the source tree, which only `release` has"),
-            _ => Ok(contents::check(content, &programs, around.source.as_deref())?),
-        };
-        record(&content.name, "file contents", outcome);
-    }
-    Ok(checks)
 }

@@ -7,9 +7,10 @@ use camino::Utf8Path;
 use super::Surroundings;
 use crate::error::{Error, Result};
 use crate::exec::{self, Command, Environment};
-use crate::platform;
 use crate::recipe::{Stub, is_native};
 use crate::types::{Arch, Os};
+use crate::vendor::Attachment;
+use crate::{files, platform};
 
 /// The only variables of the caller's that a program sees, and only on a device.
 const DEVICE_VARIABLES: [&str; 6] = ["HSA_", "HIP_", "ROCR_", "GGML_", "OCL_", "LD_LIBRARY_PATH"];
@@ -24,6 +25,8 @@ pub struct Runner<'a> {
     pub cpu: Option<&'a str>,
     pub around: &'a Surroundings,
     pub stubs: &'a [Stub],
+    /// The simulated GPU, if there is one.
+    pub gpu: Option<&'a Attachment>,
     /// Holds the two folders below, and is all that a program in a root can see.
     pub scratch: &'a Utf8Path,
     pub programs: &'a Utf8Path,
@@ -51,8 +54,15 @@ impl Runner<'_> {
         // Binding every symbol at the start finds one that this work would never call.
         let mut for_loader = vec![("LD_BIND_NOW", "1".to_owned())];
         let stubs = self.stubs.first().map(|_| self.scratch.join(STUBS));
-        let folders: Vec<&str> =
+        let mut folders: Vec<&str> =
             around.library_path.iter().chain(&stubs).map(|folder| folder.as_str()).collect();
+        let variables = self.gpu.iter().flat_map(|gpu| &gpu.variables);
+        environment.extend(variables.map(|(name, value)| (name.to_string(), value.clone())));
+        // By its name alone, since the loader splits this variable at spaces.
+        if let Some(library) = self.gpu.and_then(|gpu| gpu.preload.as_ref()) {
+            folders.push(files::parent(library).as_str());
+            for_loader.extend(library.file_name().map(|name| ("LD_PRELOAD", name.to_owned())));
+        }
         if !folders.is_empty() {
             for_loader.push(match (self.os, &around.wine) {
                 (Os::Linux, _) => ("LD_LIBRARY_PATH", folders.join(":")),

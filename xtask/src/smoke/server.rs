@@ -12,10 +12,23 @@ use crate::types::Values;
 const BOUNDARY: &str = "crossdock-smoke-test-boundary";
 const LOADING: u16 = 503;
 
-pub fn exercise(command: &Command, step: &SmokeCommand, port: u16, values: &Values) -> Outcome {
+/// The bodies of the answers are added to `bodies`.
+pub fn exercise(
+    command: &Command,
+    step: &SmokeCommand,
+    port: u16,
+    values: &Values,
+    bodies: &mut Vec<String>,
+) -> Outcome {
     let server = command.start().map_err(|error| error.to_string())?;
-    let answers: Result<Vec<String>, String> =
-        step.requests.iter().map(|request| ask(&server, request, port, values)).collect();
+    let judge = |request: &SmokeRequest| {
+        let body = ask(&server, request, port, values)?;
+        let outcome = expect(&body, &request.expect);
+        bodies.push(body);
+        let at_path = |what| format!("{} {what}", request.path);
+        outcome.map(at_path).map_err(at_path)
+    };
+    let answers: Result<Vec<String>, String> = step.requests.iter().map(judge).collect();
     let output = server.stop().map_err(|error| error.to_string())?;
     let answers = answers.map_err(|cause| {
         format!(
@@ -27,7 +40,7 @@ pub fn exercise(command: &Command, step: &SmokeCommand, port: u16, values: &Valu
     Ok(answers.join("; "))
 }
 
-/// Tries again for as long as the server is starting.
+/// Returns the body of the answer. Tries again for as long as the server is starting.
 fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> Outcome {
     let path = &request.path;
     let body = body(request, values)?;
@@ -54,9 +67,7 @@ fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> 
                         exec::tail(&text)
                     ));
                 }
-                return expect(&text, &request.expect)
-                    .map(|seen| format!("{path} {seen}"))
-                    .map_err(|cause| format!("{path} {cause}"));
+                return Ok(text);
             }
             Ok(response) => response.status().to_string(),
             Err(error) => error.to_string(),

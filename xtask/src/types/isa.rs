@@ -11,6 +11,17 @@ impl Isa {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric());
         words.filter_map(|word| word.parse().ok())
     }
+
+    /// From the kernel's `gfx_target_version`, in which gfx90a is 90010 and a CPU is 0.
+    pub fn from_kfd_version(version: u32) -> Option<Self> {
+        let name = format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
+        name.parse().ok().filter(|_| version > 0)
+    }
+
+    pub fn kfd_version(&self) -> u32 {
+        let digits = self.0.trim_start_matches("gfx").chars().filter_map(|c| c.to_digit(16));
+        digits.rev().zip([1, 100, 10_000, 100_000]).map(|(digit, weight)| digit * weight).sum()
+    }
 }
 
 impl FromStr for Isa {
@@ -45,3 +56,17 @@ impl fmt::Display for Isa {
 }
 
 super::stored_as_text!(Isa);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernels_number_goes_both_ways() {
+        for (name, version) in [("gfx90a", 90_010), ("gfx942", 90_402), ("gfx1151", 110_501)] {
+            let isa = Isa::from_kfd_version(version).unwrap();
+            assert_eq!((&*isa, isa.kfd_version()), (name, version));
+        }
+        assert_eq!(Isa::from_kfd_version(0), None);
+    }
+}

@@ -36,6 +36,7 @@ pub fn write(Facts { release, manifest, qualification }: &Facts) -> Option<Strin
         );
     }
     notes += &section("Known defects", source.known_defects.iter().map(|defect| text(defect)));
+    notes += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
     notes += &section("Not tested", qualification.not_tested.iter().map(|each| text(each)));
     notes += &section("Patches", source.patches.iter().map(|patch| format!("`{}`", patch.name)));
     Some(

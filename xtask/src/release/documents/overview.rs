@@ -54,6 +54,7 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<(&'static str
             "This release is partial, and lacks",
             manifest.missing.iter().map(ToString::to_string).collect(),
         ),
+        ("GPU runs", qualification.gpu_runs.iter().map(ToString::to_string).collect()),
         ("Not tested", qualification.not_tested.clone()),
         (
             "Known defects",

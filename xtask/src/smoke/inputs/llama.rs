@@ -1,9 +1,11 @@
-//! A one-layer Llama model as GGUF. Each word's output row is the embedding of the word before it.
+//! A Llama model as GGUF. Each word's output row is the embedding of the word before it.
 
 use super::WORDS;
-use super::tensor::{Tensor, WIDTH};
+use super::tensor::{HEADS, Kind, Tensor, WIDTH, noise, pattern};
 
-const FEED_FORWARD: usize = 128;
+/// In the last layer, llama.cpp keeps only the last token of a prompt for the feed-forward part.
+const LAYERS: usize = 2;
+const TOKENS: usize = 512;
 const ALIGNMENT: usize = 32;
 
 // GGUF's numbers for the types of values.
@@ -19,9 +21,9 @@ const UNKNOWN: i32 = 2;
 const CONTROL: i32 = 3;
 const BYTE: i32 = 6;
 
-pub fn model() -> Vec<u8> {
+pub fn model(kind: Kind) -> Vec<u8> {
     let tokens = vocabulary();
-    let (settings, tensors) = (settings(&tokens), tensors(&tokens));
+    let (settings, tensors) = (settings(&tokens), tensors(&tokens, kind));
     let mut file = [*b"GGUF", 3u32.to_le_bytes()].concat();
     file.extend([tensors.len(), settings.len()].into_iter().flat_map(length));
     for (key, value) in settings {
@@ -57,11 +59,7 @@ fn vocabulary() -> Vec<(String, i32)> {
             tokens.push(piece);
         }
     }
-    // Whole groups of rows, as the repacking and GPU kernels prefer.
-    tokens.extend(
-        (tokens.len()..tokens.len().next_multiple_of(64))
-            .map(|number| (format!("<pad{number}>"), CONTROL)),
-    );
+    tokens.extend((tokens.len()..TOKENS).map(|number| (format!("<pad{number}>"), CONTROL)));
     tokens
 }
 
@@ -75,9 +73,9 @@ fn settings(tokens: &[(String, i32)]) -> Vec<(&'static str, Vec<u8>)> {
         ("general.architecture", typed(STRING, &text("llama"))),
         ("llama.context_length", number(256)),
         ("llama.embedding_length", number(WIDTH)),
-        ("llama.block_count", number(1)),
-        ("llama.feed_forward_length", number(FEED_FORWARD)),
-        ("llama.attention.head_count", number(1)),
+        ("llama.block_count", number(LAYERS)),
+        ("llama.feed_forward_length", number(WIDTH)),
+        ("llama.attention.head_count", number(HEADS)),
         ("llama.attention.layer_norm_rms_epsilon", typed(F32, &1e-5f32.to_le_bytes())),
         ("tokenizer.ggml.model", typed(STRING, &text("llama"))),
         (
@@ -92,28 +90,45 @@ fn settings(tokens: &[(String, i32)]) -> Vec<(&'static str, Vec<u8>)> {
     ]
 }
 
-fn tensors(tokens: &[(String, i32)]) -> Vec<Tensor> {
-    let words: Vec<Option<usize>> = tokens
-        .iter()
-        .map(|token| WORDS.iter().position(|word| token.0.strip_prefix('▁') == Some(word)))
-        .collect();
+fn tensors(tokens: &[(String, i32)], kind: Kind) -> Vec<Tensor> {
+    let word = |token: usize| {
+        WORDS.iter().position(|word| tokens[token].0.strip_prefix('▁') == Some(word))
+    };
+    let noise = &noise("tokens");
+    // The row of a token that is no word is noise, so that its probability tells of all the rest.
+    let table = |name, exponent, shift| {
+        Tensor::matrix(name, kind, [WIDTH, TOKENS], exponent, |token| {
+            let word = word(token);
+            Some(move |column| {
+                word.map_or(noise(token, column), |word| 4 * pattern(word + shift, column))
+            })
+        })
+    };
     let mut tensors = vec![
-        Tensor::patterns("token_embd.weight", tokens.len(), |token| {
-            Some(words[token].map_or(WIDTH - 1, |word| word + 1))
-        }),
-        Tensor::patterns("output.weight", tokens.len(), |token| words[token]),
-        Tensor::faint_noise("blk.0.ffn_gate.weight", [WIDTH, FEED_FORWARD]),
-        Tensor::faint_noise("blk.0.ffn_up.weight", [WIDTH, FEED_FORWARD]),
-        Tensor::faint_noise("blk.0.ffn_down.weight", [FEED_FORWARD, WIDTH]),
+        table("token_embd.weight", -2, 1),
+        table("output.weight", -7, 0),
+        Tensor::around("output_norm.weight", &[WIDTH], 1.0),
     ];
-    tensors.extend(
-        ["q", "k", "v", "output"]
-            .map(|part| Tensor::faint_noise(&format!("blk.0.attn_{part}.weight"), [WIDTH, WIDTH])),
-    );
-    tensors.extend(
-        ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]
-            .map(|norm| Tensor::floats(&format!("{norm}.weight"), &[WIDTH], |_, _| 1.0)),
-    );
+    for layer in 0..LAYERS {
+        let name = |part| format!("blk.{layer}.{part}.weight");
+        let parts = [
+            ("attn_q", -6),
+            ("attn_k", -7),
+            ("attn_v", -6),
+            ("attn_output", -7),
+            ("ffn_gate", -6),
+            ("ffn_up", -7),
+            ("ffn_down", -7),
+        ];
+        tensors.extend(
+            parts.map(|(part, exponent)| {
+                Tensor::random(&name(part), kind, [WIDTH, WIDTH], exponent)
+            }),
+        );
+        tensors.extend(
+            ["attn_norm", "ffn_norm"].map(|part| Tensor::around(&name(part), &[WIDTH], 1.0)),
+        );
+    }
     tensors
 }
 

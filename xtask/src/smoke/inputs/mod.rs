@@ -1,7 +1,8 @@
 //! Tiny models and a sound for smoke tests, written by the tool so that nothing is downloaded.
 //!
-//! Each model has real, quantized layers and is wired to count: it continues "one two" with
-//! "three". A wrong result from any kernel on the way changes the words.
+//! Each model is wired to count: it continues "one two" with "three". Its layers are noise that is
+//! about as strong as that signal. So the words survive rounding, and a wrong result from a kernel
+//! moves the probabilities, which the simulated GPU's tests compare with the CPU's.
 
 mod llama;
 mod tensor;
@@ -10,32 +11,43 @@ mod whisper;
 use camino::Utf8Path;
 use fs_err as fs;
 
+use self::tensor::Kind;
 use crate::error::Result;
+use crate::recipe::Smoke;
 use crate::types::Values;
 
 const WORDS: [&str; 8] = ["one", "two", "three", "four", "five", "six", "seven", "eight"];
 
-/// Writes the inputs into `folder`, and returns their paths by placeholder.
-pub fn write(folder: &Utf8Path) -> Result<Values> {
+/// A placeholder, the name of its file, and what makes the file.
+type Input = (&'static str, &'static str, fn() -> Vec<u8>);
+
+const INPUTS: [Input; 6] = [
+    ("llama-model", "llama.gguf", || llama::model(Kind::Q4)),
+    ("llama-model-eight-bit", "llama-q8_0.gguf", || llama::model(Kind::Q8)),
+    ("llama-model-half", "llama-f16.gguf", || llama::model(Kind::F16)),
+    ("whisper-model", "whisper.bin", || whisper::model(Kind::Q4)),
+    ("whisper-model-half", "whisper-f16.bin", || whisper::model(Kind::F16)),
+    ("audio", "audio.wav", audio),
+];
+
+/// Writes the inputs that the tests use into `folder`, and returns their paths by placeholder.
+pub fn write(folder: &Utf8Path, smoke: &Smoke) -> Result<Values> {
     fs::create_dir_all(folder)?;
-    let inputs = [
-        ("llama-model", "llama.gguf", llama::model()),
-        ("whisper-model", "whisper.bin", whisper::model()),
-        ("audio", "audio.wav", audio()),
-    ];
     let mut values = Values::default();
-    for (placeholder, name, bytes) in inputs {
-        fs::write(folder.join(name), bytes)?;
+    for (placeholder, name, make) in INPUTS {
+        if smoke.all_commands().any(|command| command.mentions(placeholder)) {
+            fs::write(folder.join(name), make())?;
+        }
         values = values.with(placeholder, folder.join(name));
     }
     Ok(values)
 }
 
-/// A little over a second of a sawtooth, as 16-bit mono WAV at Whisper's rate.
+/// A little over a second of a sawtooth that rises in pitch, as 16-bit mono WAV at Whisper's rate.
 fn audio() -> Vec<u8> {
     const RATE: u32 = 16_000;
-    let samples: Vec<u8> =
-        (0..RATE * 5 / 4).flat_map(|n| ((n % 64) as i16 * 256 - 8192).to_le_bytes()).collect();
+    let sample = |n: u32| ((n + n * n / 4096) % 64) as i16 * 256 - 8192;
+    let samples: Vec<u8> = (0..RATE * 5 / 4).flat_map(|n| sample(n).to_le_bytes()).collect();
     let size = samples.len() as u32;
     let pcm_mono = [1u16, 1].map(u16::to_le_bytes).concat();
     let rates = [RATE, RATE * 2].map(u32::to_le_bytes).concat();
