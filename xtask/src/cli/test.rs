@@ -15,6 +15,7 @@ const TOOLS: &[&str] = &[
     "ccache",
     "chromium",
     "clang++-14",
+    "clang-19",
     "clang-offload-bundler-14",
     "lld-link-14",
     "llvm-lib-14",

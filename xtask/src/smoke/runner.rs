@@ -7,10 +7,10 @@ use camino::Utf8Path;
 use super::Surroundings;
 use crate::error::{Error, Result};
 use crate::exec::{self, Command, Environment};
+use crate::platform;
 use crate::recipe::{Stub, is_native};
 use crate::types::{Arch, Os};
 use crate::vendor::Attachment;
-use crate::{files, platform};
 
 /// The only variables of the caller's that a program sees, and only on a device.
 const DEVICE_VARIABLES: [&str; 6] = ["HSA_", "HIP_", "ROCR_", "GGML_", "OCL_", "LD_LIBRARY_PATH"];
@@ -56,12 +56,11 @@ impl Runner<'_> {
         let stubs = self.stubs.first().map(|_| self.scratch.join(STUBS));
         let mut folders: Vec<&str> =
             around.library_path.iter().chain(&stubs).map(|folder| folder.as_str()).collect();
-        let variables = self.gpu.iter().flat_map(|gpu| &gpu.variables);
-        environment.extend(variables.map(|(name, value)| (name.to_string(), value.clone())));
-        // By its name alone, since the loader splits this variable at spaces.
-        if let Some(library) = self.gpu.and_then(|gpu| gpu.preload.as_ref()) {
-            folders.push(files::parent(library).as_str());
-            for_loader.extend(library.file_name().map(|name| ("LD_PRELOAD", name.to_owned())));
+        if let Some(Attachment { variables, library_path, preload }) = self.gpu {
+            environment
+                .extend(variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
+            folders.extend(library_path.iter().map(|folder| folder.as_str()));
+            for_loader.extend(preload.map(|name| ("LD_PRELOAD", name.to_owned())));
         }
         if !folders.is_empty() {
             for_loader.push(match (self.os, &around.wine) {

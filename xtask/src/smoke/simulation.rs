@@ -154,12 +154,12 @@ impl Setup {
             return Ok(Some(reason.to_owned()));
         }
         let folder = Scratch::new_in(unpacked.scratch.path())?;
-        let Some((probe, arguments)) = self.simulator.probe(folder.path(), &unpacked.bundle) else {
+        let Some(probe) = self.simulator.probe(device, folder.path(), &unpacked.bundle)? else {
             return Ok(None);
         };
-        let gpu = self.simulator.attach(device, folder.path(), None)?;
-        let command = Runner { gpu: Some(&gpu), ..runner(unpacked) }.command(probe.as_str())?;
-        let failure = command.args(arguments).output(LIMIT)?.failure();
+        let runner = Runner { gpu: Some(&probe.attachment), ..runner(unpacked) };
+        let command = runner.command(probe.program.as_str())?.args(probe.arguments);
+        let failure = command.output(LIMIT)?.failure();
         Ok(failure
             .map(|how| format!("the runtime does not start on the simulated GPU: its probe {how}")))
     }

@@ -9,6 +9,7 @@ mod deb;
 mod diff;
 mod doctor;
 mod first_day;
+mod gpu;
 mod heavy;
 mod layers;
 mod lock;

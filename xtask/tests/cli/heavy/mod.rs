@@ -4,6 +4,7 @@ mod debian;
 mod hip;
 mod lemonade;
 mod new_user;
+mod simulators;
 mod therock;
 mod vllm;
 mod windows;
