@@ -7,6 +7,7 @@ use super::options::{Planned, Selection, Signing, Tools};
 use crate::cache::Cache;
 use crate::diff::Previous;
 use crate::error::Result;
+use crate::manifest::Qualification;
 use crate::pipeline::{Pipeline, Timings, needs};
 use crate::types::Size;
 use crate::{release, ui};
@@ -87,10 +88,13 @@ impl Args {
             for defect in &planned.known_defects {
                 ui::warn(format!("known defect: {defect}"));
             }
+            let qualification = Qualification::read(&folder)?;
+            qualification.gpu_runs.iter().for_each(|run| ui::step("Ran", run));
+            let caveat = if qualification.gpu_tested { "" } else { "; no GPU was tested" };
             ui::step(
                 "Finished",
                 format!(
-                    "{} {} in {:.1} s; no GPU was tested",
+                    "{} {} in {:.1} s{caveat}",
                     planned.recipe,
                     planned.tag,
                     started.elapsed().as_secs_f32()

@@ -97,6 +97,8 @@ fn vllm_rocm() {
     for seen in ["_C.paged_attention_v1", "_rocm_C.paged_attention", "tilelang 0."] {
         assert!(each(smoke, "detail").concat().contains(seen), "{smoke}");
     }
+    println!("{}", report["gpu_runs"]);
+    assert_eq!(each(&report["gpu_runs"], "evidence"), ["loaded"]);
     sandbox.run(&format!("publish {folder} --to dir:store")).exits(1).says("torch is a stand-in");
 
     sandbox.sh(&format!("mkdir x; cat {folder}/*.tar.gz | tar -xz --strip-components=1 -C x"));
