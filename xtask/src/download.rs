@@ -4,7 +4,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 use url::Url;
 
-use crate::cache::{Cache, Shelf};
+use crate::cache::{Cache, Entry, Shelf};
 use crate::error::{Error, Result};
 use crate::files::{self, Scratch};
 use crate::types::Sha256;
@@ -19,25 +19,27 @@ pub fn verified(
     pinned: Sha256,
     mut address: impl FnMut() -> Result<Url>,
 ) -> Result<Utf8PathBuf> {
-    checked(cache, pinned, "the pin", |partial| {
+    let (file, _lock) = checked(cache, pinned, "the pin", |partial| {
         let url = address()?;
         ui::step("Fetching", net::shown(&url));
         net::download(&url, partial).map(|()| net::shown(&url).into())
-    })
+    })?;
+    Ok(file)
 }
 
 /// `complete` finishes the file that it is given, and names it. `authority` states the digest.
+/// No other run can `forget` the file while the entry is held.
 pub fn checked(
     cache: &Cache,
     expected: Sha256,
     authority: &str,
     mut complete: impl FnMut(&Utf8Path) -> Result<String>,
-) -> Result<Utf8PathBuf> {
+) -> Result<(Utf8PathBuf, Entry)> {
     let entry = cache.lock(Shelf::Downloads, &expected.to_string())?;
     let (whole, partial) = (entry.path().join(WHOLE), entry.path().join(PARTIAL));
     if whole.exists() {
         if Sha256::of_file(&whole)? == expected {
-            return Ok(whole);
+            return Ok((whole, entry));
         }
         ui::warn(format!("{whole} is damaged; fetching it again"));
     }
@@ -47,7 +49,7 @@ pub fn checked(
         let found = Sha256::of_file(&partial)?;
         if found == expected {
             fs::rename(&partial, &whole)?;
-            return Ok(whole);
+            return Ok((whole, entry));
         }
         files::remove(&partial)?;
         // What an earlier run left may be to blame, so only a fresh download is judged.
@@ -58,6 +60,11 @@ pub fn checked(
             .help("nothing of it was used; find out why it differs before you trust it"));
         }
     }
+}
+
+/// Removes a download that is no longer needed.
+pub fn forget(cache: &Cache, digest: Sha256) -> Result<()> {
+    files::remove(&cache.lock(Shelf::Downloads, &digest.to_string())?.path().join(WHOLE))
 }
 
 /// Takes a file on trust, keeps it, and returns its digest.

@@ -1,5 +1,6 @@
 //! The one error type: a cause, a remedy, and whose fault it is.
 
+use std::time::Duration;
 use std::{fmt, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -9,7 +10,18 @@ pub struct Error {
     blame: Blame,
     cause: String,
     remedy: Option<String>,
-    transient: bool,
+    retry: Option<Retry>,
+}
+
+/// How another attempt may succeed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Retry {
+    /// Within seconds or never, as after a conflict with another run.
+    Briefly,
+    /// Within minutes, as after a server error.
+    Patiently,
+    /// After the time that the server stated.
+    After(Duration),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,7 +33,7 @@ enum Blame {
 impl Error {
     /// The thing examined is at fault: a finding, a digest mismatch, a failed build. Exit 1.
     pub fn fault(cause: impl fmt::Display) -> Self {
-        Self { blame: Blame::Subject, cause: cause.to_string(), remedy: None, transient: false }
+        Self { blame: Blame::Subject, cause: cause.to_string(), remedy: None, retry: None }
     }
 
     /// The work could not be done: usage, a bad recipe, a missing tool. Exit 2.
@@ -52,13 +64,26 @@ impl Error {
         Self { cause: format!("{subject}: {}", self.cause), ..self }
     }
 
-    /// Another attempt may succeed.
-    pub fn transient(self) -> Self {
-        Self { transient: true, ..self }
+    pub fn with_retry(self, retry: impl Into<Option<Retry>>) -> Self {
+        Self { retry: retry.into(), ..self }
     }
 
-    pub fn is_transient(&self) -> bool {
-        self.transient
+    /// For an error that has been retried, so that no caller retries it again.
+    pub fn permanent(self) -> Self {
+        self.with_retry(None)
+    }
+
+    pub fn retry(&self) -> Option<Retry> {
+        self.retry
+    }
+
+    /// Whatever was at fault, it was not the thing examined.
+    pub fn into_cannot_run(self) -> Self {
+        Self { blame: Blame::Setup, ..self }
+    }
+
+    pub fn remedy(&self) -> Option<&str> {
+        self.remedy.as_deref()
     }
 
     pub fn cause(&self) -> &str {

@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use crate::error::Error;
 use crate::platform::ProcessTree;
 use crate::ui;
 
 const EXIT_INTERRUPTED: i32 = 130;
+const INTERRUPTED: &str = "interrupted; run the same command again to resume";
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, PartialEq)]
@@ -49,6 +51,12 @@ pub fn stop_on_interrupt<T, E>(
     Ok((started, tree, Cleanup(Task::Stop(tree))))
 }
 
+/// For moving something out of a scratch folder, which Ctrl-C would empty at the same time.
+pub fn held_back<T>(work: impl FnOnce() -> T) -> T {
+    let _tasks = tasks();
+    work()
+}
+
 pub fn install_handler() {
     let installed = ctrlc::set_handler(|| {
         // Held to the end: the main thread waits here rather than report its dying children.
@@ -59,7 +67,8 @@ pub fn install_handler() {
                 Task::Remove(path) => drop(std::fs::remove_dir_all(path)),
             }
         }
-        ui::log("interrupted; run the same command again to resume");
+        ui::log(INTERRUPTED);
+        let _ = ui::finish(Some(&Error::cannot_run(INTERRUPTED)));
         std::process::exit(EXIT_INTERRUPTED);
     });
     if let Err(error) = installed {

@@ -19,6 +19,8 @@ mod interrupt;
 
 mod files;
 
+mod retry;
+
 mod exec;
 
 mod cache;

@@ -27,14 +27,28 @@ impl Key {
         Self::open(name, "--list-keys")
     }
 
+    /// What `armor` wrote.
+    pub fn from_armor(text: &str) -> Result<Self> {
+        let scratch = Scratch::in_temp()?;
+        let file = scratch.path().join("key");
+        fs_err::write(&file, text)?;
+        Self::public(file.as_str()).map_err(|error| error.within("the key of this install"))
+    }
+
+    /// The public key, as text.
+    pub fn armor(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.export(&["--armor"])?).into_owned())
+    }
+
     fn open(name: &str, list: &str) -> Result<Self> {
         if exec::find(TOOL).is_none() {
-            return Err(Error::cannot_run("--key needs gpg").help("install the package gnupg"));
+            return Err(Error::cannot_run("keys need gpg").help("install the package gnupg"));
         }
         let is_file = Utf8Path::new(name).is_file();
         let mut key =
             Self { fingerprint: String::new(), home: is_file.then(Scratch::in_temp).transpose()? };
-        let listing = if is_file {
+        let listing = if let Some(home) = &key.home {
+            crate::platform::set_mode(home.path(), 0o700)?;
             key.gpg(&["--import"], &fs_err::read(name)?)
                 .and_then(|_| key.gpg(&["--with-colons", list], b""))
         } else {
@@ -149,7 +163,8 @@ impl Key {
 }
 
 impl Drop for Key {
-    /// gpg leaves an agent running for each home.
+    /// gpg leaves an agent running for each home. After a kill, the agent ends when the next run
+    /// removes its home.
     fn drop(&mut self) {
         if let (Some(home), Ok(shell)) = (self.home.as_ref().map(Scratch::path), Shell::new()) {
             let _ = exec::chore(cmd!(shell, "gpgconf --homedir {home} --kill all")).output();

@@ -1,18 +1,64 @@
 //! What people see: results on stdout; progress on stderr, as a bar or as plain lines.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-/// Prints a result. A closed pipe, as after `| head`, is the reader's choice and no error.
-pub fn out(text: impl Display) {
-    let _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
+use crate::error::{Error, Result};
+
+struct Stdout {
+    /// Held back until the command ends, since a failure adds to it.
+    document: Option<String>,
+    failure: Option<io::Error>,
 }
 
+static STDOUT: Mutex<Stdout> = Mutex::new(Stdout { document: None, failure: None });
+
+fn stdout() -> MutexGuard<'static, Stdout> {
+    STDOUT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Prints a result. `finish` reports a failure to write it.
+pub fn out(text: impl Display) {
+    write(&(printable(&text.to_string()) + "\n"));
+}
+
+/// Sets the one JSON document that `finish` prints.
 pub fn json(value: &impl Serialize) {
-    let _ = io::stdout().write_all(crate::json::text(value).as_bytes());
+    stdout().document = Some(crate::json::text(value));
+}
+
+/// Prints the JSON document, if there is one, with the command's error in it. Fails if any result
+/// could not be written.
+pub fn finish(error: Option<&Error>) -> Result<()> {
+    let document = stdout().document.take();
+    match (document, error) {
+        (Some(text), Some(error)) => {
+            let mut fields: Map<String, Value> = serde_json::from_str(&text).unwrap_or_default();
+            let described = json!({ "message": error.cause(), "help": error.remedy() });
+            fields.insert("error".to_owned(), described);
+            write(&crate::json::text(&fields));
+        }
+        (Some(text), None) => write(&text),
+        (None, _) => {}
+    }
+    stdout().failure.take().map_or(Ok(()), |failure| {
+        Err(Error::cannot_run(format!("cannot write the result to stdout: {failure}"))
+            .help("send it to a place with room; the work itself may have been done"))
+    })
+}
+
+/// A closed pipe, as after `| head`, is the reader's choice and no failure.
+fn write(text: &str) {
+    let written = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
+    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        stdout().failure = Some(error);
+    }
 }
 
 pub fn step(verb: &str, text: impl Display) {
@@ -21,6 +67,13 @@ pub fn step(verb: &str, text: impl Display) {
 
 pub fn warn(text: impl Display) {
     log(format!("warning: {text}"));
+}
+
+pub fn warn_once(text: String) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+        warn(text);
+    }
 }
 
 pub fn log(text: impl Display) {

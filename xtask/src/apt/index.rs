@@ -7,20 +7,43 @@ use camino::Utf8Path;
 
 use crate::archive::deb;
 use crate::error::{Error, Result};
+use crate::types::Sha256;
 use crate::{files, manifest};
 
 /// Each paragraph, by package, version and architecture.
 #[derive(Default)]
 pub struct Index(BTreeMap<[String; 3], String>);
 
+/// A package's file, as its paragraph describes it.
+pub struct Entry {
+    /// From the top of the repository.
+    pub place: String,
+    pub size: u64,
+    pub sha256: Sha256,
+}
+
 impl Index {
     pub fn read(path: &Utf8Path) -> Result<Self> {
         let text = if path.exists() { files::read_text(path)? } else { String::new() };
+        Self::parse(&text).map_err(|error| error.within(path))
+    }
+
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let entry = |paragraph: &String| {
+            let field = |name| deb::field(paragraph, name);
+            let (size, sha256) = (field("Size")?.parse().ok()?, field("SHA256")?.parse().ok()?);
+            Some(Entry { place: field("Filename")?, size, sha256 })
+        };
+        self.0.values().map(entry).collect::<Option<_>>().ok_or_else(|| {
+            Error::fault("a paragraph lacks Filename, Size or SHA256")
+                .help("restore the repository's indexes")
+        })
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
         let paragraphs =
             text.split("\n\n").map(str::trim).filter(|paragraph| !paragraph.is_empty());
-        let entries = paragraphs.map(|paragraph| {
-            Ok((identity(paragraph).map_err(|error| error.within(path))?, paragraph.to_owned()))
-        });
+        let entries = paragraphs.map(|paragraph| Ok((identity(paragraph)?, paragraph.to_owned())));
         entries.collect::<Result<_>>().map(Self)
     }
 

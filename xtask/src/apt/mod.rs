@@ -1,6 +1,7 @@
 //! A signed apt repository. Its indexes are all its state, and are replaced in one step.
 
 mod index;
+mod presence;
 mod signed;
 
 use std::collections::BTreeMap;
@@ -9,10 +10,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use self::index::Index;
 use crate::error::{Error, Result};
+use crate::files::{LockedFolder, Scratch};
 use crate::manifest::{Asset, AssetKind};
 use crate::openpgp::Key;
 use crate::types::{Arch, Name, Sha256};
-use crate::{cache, files, release, ui};
+use crate::{files, release, ui};
 
 pub const KEYRING: &str = "crossdock-archive-keyring.gpg";
 
@@ -48,6 +50,8 @@ impl Repository<'_> {
             return Err(Error::fault("these releases hold no Debian package")
                 .help("name releases of a recipe that has `deb.package`"));
         }
+        let locked = LockedFolder::open(self.folder)?;
+        files::remove_abandoned(&self.folder.join("dists"));
         let other_layout = self.folder.join(if self.flat { "dists" } else { "Packages" });
         if other_layout.exists() {
             return Err(Error::cannot_run(format!(
@@ -55,15 +59,11 @@ impl Repository<'_> {
             ))
             .help("give --flat always, or never"));
         }
-        let (folder, _lock) = cache::lock_beside(self.folder)?;
-        fs_err::create_dir_all(&folder)?;
-        let repository =
-            Repository { folder: &folder, url: self.url.clone(), flat: self.flat, key: self.key };
         let mut updates = Vec::new();
         for (suite, debs) in &suites {
-            updates.push((suite, repository.update(suite, debs, suites.len())?));
+            updates.push((suite, self.update(suite, debs, suites.len())?));
         }
-        updates.into_iter().map(|(suite, update)| repository.write(suite, update)).collect()
+        updates.into_iter().map(|(suite, update)| self.write(&locked, suite, update)).collect()
     }
 
     fn suite_folder(&self, suite: &str) -> Utf8PathBuf {
@@ -73,6 +73,12 @@ impl Repository<'_> {
     /// From the suite's folder.
     fn index_name(&self, arch: Arch) -> String {
         if self.flat { "Packages".to_owned() } else { format!("main/binary-{arch}/Packages") }
+    }
+
+    /// From the top of the repository.
+    fn place(&self, suite: &str, deb: &Deb) -> String {
+        let name = &deb.asset.file.name;
+        if self.flat { name.to_string() } else { format!("pool/{suite}/{name}") }
     }
 
     /// Works out the new indexes, and writes nothing.
@@ -90,12 +96,7 @@ impl Repository<'_> {
             update.indexes.insert(name.clone(), Index::read(&folder.join(name))?);
         }
         for deb in debs {
-            let file = &deb.asset.file;
-            let place = if self.flat {
-                file.name.to_string()
-            } else {
-                format!("pool/{suite}/{}", file.name)
-            };
+            let (file, place) = (&deb.asset.file, self.place(suite, deb));
             update
                 .indexes
                 .entry(self.index_name(deb.asset.arch))
@@ -105,17 +106,34 @@ impl Repository<'_> {
                 update.arrivals.push((&deb.path, place));
             }
         }
+        for index in update.indexes.values() {
+            for entry in index.entries()? {
+                if debs.iter().all(|deb| self.place(suite, deb) != entry.place) {
+                    presence::require(self, &entry)?;
+                }
+            }
+        }
         Ok(update)
     }
 
     /// Packages first: no index names them yet, so no reader can meet half of one.
-    fn write(&self, suite: &str, update: Update) -> Result<Utf8PathBuf> {
+    fn write(&self, locked: &LockedFolder, suite: &str, update: Update) -> Result<Utf8PathBuf> {
         for (from, place) in &update.arrivals {
             ui::step("Adding", place);
             files::replace(&self.folder.join(place), |new| Ok(fs_err::copy(from, new).map(drop)?))?;
         }
         let folder = self.suite_folder(suite);
-        files::replace(&folder, |new| signed::write(self, suite, &update.indexes, &folder, new))?;
+        if self.flat {
+            let scratch = Scratch::new_in(self.folder)?;
+            let new = scratch.path().join("new");
+            signed::write(self, suite, &update.indexes, &new)?;
+            locked.swap(&new, &[])?;
+        } else {
+            files::replace(&folder, |new| {
+                signed::keep_old_indexes(&folder, new)?;
+                signed::write(self, suite, &update.indexes, new)
+            })?;
+        }
         let sources = self.folder.join(format!("crossdock-{suite}.sources"));
         files::write(&self.folder.join(KEYRING), self.key.export(&[])?)?;
         files::write(&sources, signed::sources(self, suite)?)?;

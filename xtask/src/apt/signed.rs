@@ -40,15 +40,8 @@ pub fn suite_of(folder: &Utf8Path) -> Result<Option<String>> {
     Ok(deb::field(&release, "Suite"))
 }
 
-/// Fills `new` with all that `old` holds, and then the new indexes.
-pub fn write(
-    repository: &Repository,
-    suite: &str,
-    indexes: &BTreeMap<String, Index>,
-    old: &Utf8Path,
-    new: &Utf8Path,
-) -> Result<()> {
-    // A reader that has the old Release file still finds its indexes, by their hashes.
+/// A reader that has the old Release file must still find its indexes, by their hashes.
+pub fn keep_old_indexes(old: &Utf8Path, new: &Utf8Path) -> Result<()> {
     for (path, node) in if old.exists() { Tree::scan(old)? } else { Tree::default() }.iter() {
         fs_err::create_dir_all(files::parent(&new.join(path)))?;
         match node {
@@ -56,6 +49,15 @@ pub fn write(
             _ => files::link_or_copy(&old.join(path), &new.join(path))?,
         }
     }
+    Ok(())
+}
+
+pub fn write(
+    repository: &Repository,
+    suite: &str,
+    indexes: &BTreeMap<String, Index>,
+    new: &Utf8Path,
+) -> Result<()> {
     let mut release = format!(
         "Origin: Crossdock\nLabel: Crossdock\nSuite: {suite}\nCodename: {suite}\nDate: {}\nArchitectures: amd64 arm64\n{SCHEMA_FIELD}: {SCHEMA}\n",
         Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S UTC")
@@ -89,7 +91,7 @@ pub fn write(
 
 /// With the key inside, so that it is the only file that a user needs.
 pub fn sources(repository: &Repository, suite: &str) -> Result<String> {
-    let key = deb::continuation(&String::from_utf8_lossy(&repository.key.export(&["--armor"])?));
+    let key = deb::continuation(&repository.key.armor()?);
     // A suite of `./` would put a dot into each address, which GitHub does not take.
     let place = if repository.flat {
         "Suites: /".to_owned()

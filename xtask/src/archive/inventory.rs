@@ -35,7 +35,9 @@ impl Inventory {
             true => deb::members(path, &mut String::new(), Some(&mut add)),
             false => read::members(path, &mut add),
         };
-        read.map_err(|error| Error::fault(error).within(path))?;
+        if let Err(failure) = read {
+            return Err(Error::fault(read::damage(path, failure)?).within(path));
+        }
         Ok(Self(items))
     }
 

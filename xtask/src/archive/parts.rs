@@ -92,6 +92,8 @@ impl Parts {
         let mut strays = files::list(folder)?;
         strays.retain(|name| {
             base_of(name) == Some(base) && *name != counter && !names.contains(name)
+            // A link to nothing is what a killed `pack` leaves of the set that does not count.
+            && folder.join(name).exists()
         });
         let absent: Vec<&String> =
             names.iter().filter(|name| !folder.join(name).is_file()).collect();

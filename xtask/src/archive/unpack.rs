@@ -59,9 +59,11 @@ pub fn unpack(
         .and_then(|()| {
             symlinks.iter().try_for_each(|(target, path)| platform::symlink(target, path))
         })
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::PermissionDenied => error.into(),
-            _ => Error::fault(format!("cannot unpack {archive}: {error}")),
+        .or_else(|failure| {
+            Err(Error::fault(format!(
+                "cannot unpack {archive}: {}",
+                read::damage(archive, failure)?
+            )))
         })?;
     let newest =
         i64::try_from(newest).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());

@@ -53,7 +53,7 @@ pub fn profile(path: &Utf8Path, policy: &Policy) -> Result<Profile> {
                 Kind::File(file) => Stored::File {
                     size: file.size,
                     crc: file.crc.map_or_else(
-                        || super::view::crc_of(path.join(shown(name)).as_std_path()),
+                        || crate::files::crc32(path.join(shown(name)).as_std_path()),
                         Ok,
                     )?,
                 },

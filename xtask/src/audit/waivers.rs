@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Claims, checks, finding};
-use crate::error::choices;
+use super::{Claims, finding};
 use crate::manifest::{AuditReport, Finding, Waived};
 
 /// A finding is waived only if each of its files and subjects is, so a waiver never hides news.
@@ -49,22 +48,15 @@ pub fn apply(report: &mut AuditReport, claims: &Claims) {
             .iter()
             .filter(|each| !used.contains(&(index, each.to_string())))
             .collect();
-        let names = checks::ALL.map(|(name, ..)| name);
-        let names_a_check = names.contains(&&*waiver.check);
-        if stale.is_empty() || (waiver.optional && names_a_check) {
+        if stale.is_empty() || waiver.optional {
             continue;
         }
-        let remedy = if names_a_check {
-            "take it out of `audit.waivers`".to_owned()
-        } else {
-            format!("there is no such check; {}", choices(&waiver.check, names))
-        };
         let message =
             format!("the waiver of {} for {} matches nothing", waiver.check, finding::list(&stale));
         let found = finding::error(
             stale.iter().map(|each| (waiver.path.to_string(), each)),
             message,
-            remedy,
+            "take it out of `audit.waivers`",
         );
         report.findings.push(Finding { check: "waivers".to_owned(), ..found });
     }

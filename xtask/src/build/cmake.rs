@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use camino::Utf8Path;
 use fs_err as fs;
+use serde::Serialize;
 
 use super::context::Context;
 use super::{Built, Inputs, child, log, settings};
@@ -42,7 +43,7 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     let request = settings::request(job, toolchain, tree, targets, &context.hip_launcher)?;
     let command = context.wrap(Command::new(&context.tool).arg(child::COMMAND), &[])?;
     let started = Instant::now();
-    let stored_isas = run(command, request, job, tree)?;
+    let stored_isas = run(command, request, &(targets, &pinned.from), job, tree)?;
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
@@ -53,21 +54,25 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     })
 }
 
+/// `contents` stands for whatever else decides which programs and libraries the build makes.
 fn run(
     command: Command,
     mut request: child::Request,
+    contents: &impl Serialize,
     job: &Job,
     tree: &Utf8Path,
 ) -> Result<BTreeSet<Isa>> {
     // CMake reports an unused option only the first time that it sees it. So its cache is trusted
     // only with this stamp, which says that those very settings were configured and all were used.
     let stamp = tree.join("configured");
-    let settings = json::text(&request.defines);
+    let settings = json::text(&(&request.defines, contents));
     request.configure = !(tree.join("build/build.ninja").exists()
         && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
     if request.configure {
         files::remove(&stamp)?;
         files::remove(&tree.join("build/CMakeCache.txt"))?;
+        // Plug-ins are shipped by pattern, so none that an earlier build linked may remain.
+        files::remove(&tree.join(settings::BINARIES))?;
     }
     let request_file = tree.join("request.json");
     files::write(&request_file, json::text(&request))?;

@@ -29,7 +29,7 @@ impl<'a> Context<'a> {
         let environment = environment::clean(toolchain, tree, cache, parallel)?;
         let device_code = inputs
             .device_code
-            .map_or_else(|| Ok(cache.shelf(Shelf::DeviceCode)), files::absolute)?;
+            .map_or_else(|| Ok(cache.shelf(Shelf::DeviceCode)), files::canonical)?;
         let caches = [Utf8PathBuf::from(&environment["CCACHE_DIR"]), device_code.clone()];
         caches.iter().try_for_each(fs_err::create_dir_all)?;
         let hip_settings = tree.join("hip.json");

@@ -53,7 +53,7 @@ pub fn location() -> Result<Utf8PathBuf> {
         _ => return Err(Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE")),
     };
     // Versioned, so that a later layout never misreads this one.
-    Ok(root.join("v1"))
+    files::canonical(root.join("v1"))
 }
 
 fn users_lock(root: &Utf8Path) -> Result<std::fs::File> {
@@ -75,8 +75,8 @@ impl Cache {
     }
 
     /// Shares only what was fetched with the cache that it came from.
-    pub fn working_in(self, work: Utf8PathBuf) -> Self {
-        Self { work, ..self }
+    pub fn working_in(self, work: Utf8PathBuf) -> Result<Self> {
+        Ok(Self { work: files::canonical(work)?, ..self })
     }
 
     pub fn shelf(&self, shelf: Shelf) -> Utf8PathBuf {
@@ -97,7 +97,8 @@ impl Cache {
         let lock = lock(&shelf.join(format!("{name}.lock")), name)?;
         let folder = shelf.join(name);
         fs::create_dir_all(&folder)?;
-        // Only the holder of the lock works here, so any scratch folder is a killed run's.
+        files::remove_abandoned(&folder);
+        // Earlier versions did not lock their scratch folders, but only this run works here now.
         for name in files::list(&folder)? {
             if name.starts_with(files::Scratch::PREFIX) {
                 files::remove(&folder.join(name))?;
@@ -119,16 +120,6 @@ pub fn lock(path: &Utf8Path, what: &str) -> Result<std::fs::File> {
         Err(TryLockError::Error(error)) => return Err(Error::from(error).within(path)),
     }
     Ok(lock)
-}
-
-/// Locks a folder that is about to be swapped, by a file beside it. Also returns its real path, so
-/// that a symlink to it stays one.
-pub fn lock_beside(folder: &Utf8Path) -> Result<(Utf8PathBuf, std::fs::File)> {
-    let real = folder.canonicalize_utf8().or_else(|_| files::absolute(folder))?;
-    let (beside, name) = (files::parent(&real), real.file_name().unwrap_or_default());
-    fs::create_dir_all(beside)?;
-    let lock = lock(&beside.join(format!(".{name}.lock")), real.as_str())?;
-    Ok((real, lock))
 }
 
 /// A locked folder. The system releases the lock when the process ends, however it ends.

@@ -42,7 +42,7 @@ impl Args {
             recipes: &recipes,
             policy: &policy,
             key: None,
-            cache: &cache.working_in(work.path().to_owned()),
+            cache: &cache.working_in(work.path().to_owned())?,
             rocm_path: self.selection.rocm_path.as_deref(),
             device_code: Some(&device_code),
         };

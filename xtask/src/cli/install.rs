@@ -6,9 +6,9 @@ use crate::cache::Cache;
 use crate::error::Result;
 use crate::openpgp::Key;
 use crate::types::Destination;
-use crate::{client, files, store, ui};
+use crate::{client, files, ui};
 
-/// Install the release that serves this machine, or upgrade to it
+/// Install the release that serves this machine, upgrade to it, or repair it
 #[derive(clap::Args)]
 #[command(
     after_help = "Example: crossdock install llama-rocm --from github:acme/llamacpp-rocm --into ~/llama"
@@ -23,7 +23,7 @@ pub struct Args {
     into: Utf8PathBuf,
     #[command(flatten)]
     machine: Machine,
-    /// Take only a release that this key has signed: a key file, or a key of your keyring
+    /// Take only a release that this key has signed: a key file, or a key of your keyring [default: the key of the earlier install]
     #[arg(long)]
     key: Option<String>,
     /// Print the result as JSON
@@ -43,16 +43,10 @@ impl Args {
             }
             remote => remote,
         };
-        let store = store::open(&from)?;
-        let choice = client::choose(&*store, &self.recipe, &wanted, key.as_ref())?;
-        let (receipt, changed) =
-            client::install(&*store, from, &choice, wanted.gpu, &self.into, &Cache::from_env()?)?;
-        choice
-            .manifest
-            .source
-            .known_defects
-            .iter()
-            .for_each(|defect| ui::warn(format!("known defect: {defect}")));
+        let cache = Cache::from_env()?;
+        let install =
+            client::Install { recipe: &self.recipe, from: &from, wanted: &wanted, cache: &cache };
+        let (receipt, changed) = install.run(&self.into, key)?;
         let client::Receipt { recipe, tag, asset, .. } = receipt;
         if self.json {
             ui::json(

@@ -1,6 +1,7 @@
 use super::options::Pins;
 use crate::cache::Cache;
 use crate::error::{Error, Result};
+use crate::files::LockedFolder;
 use crate::lock::{self, Expected};
 use crate::plan::Request;
 use crate::toolchain::host;
@@ -40,6 +41,9 @@ fn pin_and_tag(text: &str) -> Result<(String, Option<UpstreamTag>), String> {
 impl Args {
     pub fn run(self) -> Result<()> {
         let recipes = self.pins.recipes.folder()?;
+        // Two runs would each write back the pins as they had read them.
+        let is_writing = !self.check && recipes.checkout().is_some();
+        let _lock = is_writing.then(|| LockedFolder::open(&recipes.path(""))).transpose()?;
         if self.resolve {
             let pins = recipes.pin_set(&self.pins.name)?;
             let request = Request {

@@ -25,6 +25,7 @@ mod status;
 mod test;
 mod verify;
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
@@ -93,13 +94,32 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            ui::log(format!("error: {error}"));
-            ExitCode::from(error.exit_code())
-        }
+    // Looked for by hand, since a command line that does not parse gets its document too.
+    if std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
+        ui::json(&serde_json::json!({}));
     }
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(usage) => return explain(&usage),
+    };
+    let written = ui::finish(outcome.as_ref().err());
+    let mut code = 0;
+    for error in [outcome, written].into_iter().filter_map(Result::err) {
+        ui::log(format!("error: {error}"));
+        code = error.exit_code();
+    }
+    ExitCode::from(code)
+}
+
+/// Prints the help, the version, or what is wrong with the command line.
+fn explain(usage: &clap::Error) -> ExitCode {
+    let is_lost = usage.print().is_err_and(|error| error.kind() != io::ErrorKind::BrokenPipe);
+    if usage.use_stderr() {
+        let text = usage.render().to_string();
+        let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        let _ = ui::finish(Some(&Error::cannot_run(ui::one_line(cause)).help("see --help")));
+    }
+    ExitCode::from(if usage.use_stderr() || is_lost { 2 } else { 0 })
 }
 
 fn run(cli: Cli) -> Result<()> {

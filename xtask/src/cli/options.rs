@@ -145,7 +145,7 @@ pub struct Machine {
     /// A family, an ISA, a board, or `auto` for this machine's
     #[arg(long, value_name = "G", default_value = detect::AUTO)]
     gpu: String,
-    /// This release [default: the most recently published that serves the machine]
+    /// This release, even if it is older than the install [default: the latest that serves the machine]
     #[arg(long)]
     tag: Option<Name>,
     #[arg(long, ignore_case = true, default_value_t = crate::platform::OS)]
@@ -163,7 +163,8 @@ pub struct Machine {
 impl Machine {
     pub fn wanted<'a>(&'a self, policy: &'a Policy) -> Result<Wanted<'a>> {
         let rocm_path = self.rocm_path.as_deref();
-        let gpu = match self.gpu.eq_ignore_ascii_case(detect::AUTO) {
+        let is_detected = self.gpu.eq_ignore_ascii_case(detect::AUTO);
+        let gpu = match is_detected {
             true => detect::this_machine(rocm_path, policy),
             false => Some(policy.gpus.find(&self.gpu)?.name().to_owned()),
         };
@@ -174,6 +175,7 @@ impl Machine {
             rocm: self.rocm.clone(),
             rocm_path,
             tag: self.tag.clone(),
+            is_target_named: !is_detected || self.os != crate::platform::OS,
         })
     }
 }

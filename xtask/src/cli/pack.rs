@@ -1,11 +1,12 @@
 use std::env;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::archive::{self, Format, Walk, parts, sums};
+use crate::archive::{self, Format, Walk, Written, parts, sums};
 use crate::error::{Error, Result};
+use crate::files::LockedFolder;
 use crate::types::Size;
 use crate::{files, ui};
 
@@ -57,34 +58,19 @@ impl Args {
             .help("choose another --out"));
         }
 
-        // Other archives in that folder keep their lines.
-        let mut listed =
-            if beside.join(sums::FILE).exists() { sums::read(&beside)? } else { sums::Sums::new() };
+        // A damaged list must not wait for the end of a long run.
+        listed_in(&LockedFolder::open(&beside)?)?;
         let (tree, date) = (Walk { folder: &folder, top }, date()?);
         let scratch = files::Scratch::new_in(&beside)?;
-        let packed = archive::pack(&tree, date, scratch.path(), name, self.split)?;
+        let new = scratch.path().join("new");
+        fs_err::create_dir(&new)?;
+        let packed = archive::pack(&tree, date, &new, name, self.split)?;
         let written = if packed.pieces.is_empty() {
             vec![(name.to_owned(), packed.whole)]
         } else {
             packed.pieces
         };
-
-        // A stale count would hide a single file from Lemonade, and a stale part would spoil a join.
-        let base = (Format::of(name)? == Format::TarGz).then(|| parts::base_for(name));
-        let is_earlier =
-            |other: &str| other == name || (base.is_some() && parts::base_of(other) == base);
-        listed.retain(|other, _| !is_earlier(other));
-        for stale in files::list(&beside)?
-            .iter()
-            .filter(|other| is_earlier(other) && !(*other == name && written.len() == 1))
-        {
-            fs_err::remove_file(beside.join(stale))?;
-        }
-        for (name, file) in &written {
-            fs_err::rename(scratch.path().join(name), beside.join(name))?;
-            listed.insert(name.clone(), file.sha256);
-        }
-        sums::write(&beside, &listed)?;
+        put_in_place(&new, &written, name, &LockedFolder::open(&beside)?)?;
         if self.json {
             let files = written.iter().map(
                 |(name, file)| json!({ "name": name, "size": file.size, "sha256": file.sha256 }),
@@ -99,6 +85,32 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn listed_in(out: &LockedFolder) -> Result<sums::Sums> {
+    if out.path().join(sums::FILE).exists() {
+        sums::read(out.path())
+    } else {
+        Ok(sums::Sums::new())
+    }
+}
+
+/// Replaces every file of the earlier archive of that name. Other archives keep their lines.
+fn put_in_place(
+    new: &Utf8Path,
+    written: &[(String, Written)],
+    name: &str,
+    out: &LockedFolder,
+) -> Result<()> {
+    // A stale count would hide a single file from Lemonade, and a stale part would spoil a join.
+    let base = (Format::of(name)? == Format::TarGz).then(|| parts::base_for(name));
+    let is_earlier =
+        |other: &String| other == name || (base.is_some() && parts::base_of(other) == base);
+    let mut listed = listed_in(out)?;
+    listed.retain(|other, _| !is_earlier(other));
+    listed.extend(written.iter().map(|(name, file)| (name.clone(), file.sha256)));
+    sums::write(new, &listed)?;
+    out.swap(new, &Vec::from_iter(files::list(out.path())?.into_iter().filter(is_earlier)))
 }
 
 fn date() -> Result<Timestamp> {

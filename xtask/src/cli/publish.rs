@@ -3,7 +3,7 @@ use serde_json::json;
 
 use crate::error::Result;
 use crate::publish::{Candidate, Outcome};
-use crate::types::Destination;
+use crate::types::{Destination, Precedence};
 use crate::{release, ui};
 
 /// Make a release visible, whole or not at all
@@ -38,13 +38,18 @@ impl Args {
         let candidates = folders
             .iter()
             .map(|folder| Candidate::new(folder, self.to.clone(), self.allow_partial));
+        let mut candidates = candidates.collect::<Result<Vec<_>>>()?;
+        // Earlier clients, and other tools, take the last that was published for the latest.
+        candidates.sort_by_cached_key(|Candidate { manifest, .. }| {
+            (manifest.recipe.clone(), Precedence::of(&manifest.tag))
+        });
         let mut results = Vec::new();
-        for candidate in candidates.collect::<Result<Vec<_>>>()? {
+        for candidate in candidates {
             let Candidate { manifest, destination, .. } = &candidate;
             let outcome = candidate.publish(self.dry_run)?;
             let words = match outcome {
                 Outcome::Published => "is published at",
-                Outcome::AlreadyPublished => "was already published, with these assets, at",
+                Outcome::AlreadyPublished => "was already published, with these files, at",
                 Outcome::WouldPublish => "would be published at",
             };
             if !self.json {

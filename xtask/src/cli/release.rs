@@ -65,7 +65,7 @@ impl Args {
         // An output folder that cannot be written must not wait for the end of a long build.
         drop(crate::files::Scratch::new_in(&self.out)?);
 
-        let cache = self.work.into_iter().fold(Cache::from_env()?, Cache::working_in);
+        let cache = self.work.into_iter().try_fold(Cache::from_env()?, Cache::working_in)?;
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,

@@ -5,11 +5,11 @@ use super::options::Machine;
 use crate::client::{self, Receipt, State};
 use crate::error::{Error, Result};
 use crate::types::Destination;
-use crate::ui;
+use crate::{retry, ui};
 
 /// Say whether an install is current, has an update available, or requires one
 ///
-/// Exits with 1 if an update is required, or nothing is installed.
+/// Exits with 1 if an update is required, or nothing is installed, and with 2 if the store cannot be read.
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock status ~/llama")]
 pub struct Args {
@@ -27,6 +27,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        retry::make_interactive();
         let (policy, receipt) =
             (self.machine.recipes.folder()?.policy()?, Receipt::read(&self.folder)?);
         let mut wanted = self.machine.wanted(&policy)?;
@@ -34,7 +35,9 @@ impl Args {
             None => (State::NotInstalled, format!("{} has no {}", self.folder, Receipt::FILE)),
             Some(receipt) => {
                 // An install may be made for another machine, and then this one shows nothing.
-                wanted.gpu = wanted.gpu.or_else(|| receipt.gpu.clone());
+                if wanted.gpu.is_none() && receipt.gpu.is_some() {
+                    (wanted.gpu, wanted.is_target_named) = (receipt.gpu.clone(), true);
+                }
                 if receipt.asset.needs_rocm && wanted.system_rocm().is_err() {
                     ui::warn("no installed ROCm was found, and this build needs one");
                     wanted.rocm.clone_from(&receipt.asset.rocm);

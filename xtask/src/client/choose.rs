@@ -1,16 +1,18 @@
-//! Picks the most recently published release that really holds what a machine needs.
+//! Picks the latest release that serves a machine. A damaged one is an error, and never a reason
+//! to take an older one: that would let anyone who can damage a file force a downgrade.
 
 use super::Wanted;
 use crate::archive::sums;
 use crate::error::{Error, Result};
 use crate::manifest::{self, Asset, Manifest};
 use crate::openpgp::Key;
-use crate::store::{self, Published, Store};
+use crate::retry::retrying;
+use crate::store::{Published, Store};
 use crate::types::Sha256;
-use crate::ui;
+use crate::{files, ui};
 
-/// Of the releases that were passed over, those that an error names.
-const MOST_NAMED: usize = 8;
+/// How many of the releases that were passed over an error lists.
+const MAX_LISTED: usize = 8;
 
 pub struct Choice {
     pub release: Published,
@@ -24,84 +26,107 @@ pub fn choose(
     wanted: &Wanted,
     key: Option<&Key>,
 ) -> Result<Choice> {
-    let document = |release: &Published, name| store::retrying(|| store.document(release, name));
-    let mut passed_over = Vec::new();
     let may_be_tag = |tag: &str| {
         wanted
             .tag
             .as_ref()
             .is_none_or(|wanted| tag == &**wanted || tag.starts_with(&format!("{wanted}-gfx")))
     };
-    for release in store::retrying(|| store.releases())?
-        .into_iter()
-        .filter(|each| each.may_be_of(recipe) && may_be_tag(&each.tag))
-    {
-        let mut pass_over =
-            |why: &str| passed_over.push(format!("{} {why}", ui::escape(&release.tag)));
-        let Some(bytes) = document(&release, manifest::FILE)? else {
-            pass_over("has no manifest");
-            continue;
-        };
-        let manifest = match Manifest::parse(&bytes) {
-            Ok(manifest) if *manifest.recipe == *recipe && *manifest.tag == *release.tag => {
-                manifest
-            }
-            Err(error) if !error.is_fault() => return Err(error.within(&release.tag)),
-            _ => {
-                pass_over("has a manifest of something else");
-                continue;
-            }
-        };
-        let mut serving = Vec::new();
-        for asset in manifest.archives().filter(|asset| wanted.has_tag(&manifest.tag, asset)) {
-            serving.extend(wanted.is_served_by(asset)?.then_some(asset));
-        }
-        let is_whole = |asset: &Asset| {
-            asset.files().all(|file| {
-                release.files.get(&*file.name).is_some_and(|stored| stored.size == Some(file.size))
-            })
-        };
-        let Some(asset) =
-            serving.iter().find(|asset| is_whole(asset)).map(|asset| (*asset).clone())
+    let mut releases = retrying(|| store.releases())?;
+    releases.retain(|each| each.may_be_of(recipe) && may_be_tag(&each.tag));
+    let mut passed_over = Vec::new();
+    for release in releases {
+        let tag = ui::escape(&release.tag);
+        let in_release =
+            |error: Error| error.within(&tag).or_help("tell its publisher, or name another --tag");
+        let Some(manifest) = verified_manifest(store, &release, recipe, key).map_err(in_release)?
         else {
-            match serving.first() {
-                Some(asset) => {
-                    ui::warn(format!(
-                        "{} is passed over, since it lacks some or all of {}",
-                        manifest.tag, asset.file.name
-                    ));
-                    pass_over("is incomplete");
-                }
-                None => pass_over(&format!(
-                    "has only {}",
-                    Vec::from_iter(manifest.archives().map(|asset| &*asset.file.name)).join(", ")
-                )),
-            }
+            passed_over.push(format!("{tag} has no manifest of {recipe}"));
             continue;
         };
-        let [sums, signature] =
-            [sums::FILE, manifest::SIGNATURE].map(|name| document(&release, name));
-        // A release that fails here is never passed over: that would let anyone force a downgrade.
-        vouch(&bytes, &sums?.unwrap_or_default(), &signature?.unwrap_or_default(), key)
-            .map_err(|error| error.within(&manifest.tag))?;
-        return Ok(Choice { release, manifest, asset });
+        match serving_asset(&manifest, wanted)? {
+            Ok(asset) => {
+                require_whole(&release, &asset).map_err(in_release)?;
+                return Ok(Choice { release, manifest, asset });
+            }
+            Err(why) => passed_over.push(format!("{tag} {why}")),
+        }
     }
     let tag = wanted.tag.iter().map(|tag| format!(" {tag}")).collect::<String>();
     let gpu = wanted.gpu.iter().map(|gpu| format!("{gpu} on ")).collect::<String>();
     let seen: String =
-        passed_over.iter().take(MOST_NAMED).map(|why| format!("\n  {why}")).collect();
-    Err(Error::fault(format!("no release{tag} of {recipe} serves {gpu}{}{seen}", wanted.os))
-        .help("check --from, --gpu, --rocm and --tag"))
+        passed_over.iter().take(MAX_LISTED).map(|why| format!("\n  {why}")).collect();
+    Err(Error::fault(format!("no release{tag} of {recipe} serves {gpu}{}{seen}", wanted.os)).help(
+        "check --from, --gpu, --rocm and --tag; to install for another machine, name its --gpu",
+    ))
 }
 
-/// The key vouches for SHA256SUMS, that for the manifest, and the manifest for each part.
-fn vouch(manifest: &[u8], listing: &[u8], signature: &[u8], key: Option<&Key>) -> Result<()> {
-    key.map(|key| key.verify(listing, signature)).transpose()?;
-    let text = crate::files::text(listing).unwrap_or_default();
-    if sums::parse(&text).is_ok_and(|sums| sums.get(manifest::FILE) == Some(&Sha256::of(manifest)))
-    {
-        return Ok(());
+/// `None` for a release of another recipe, or one that Crossdock did not seal. The key signs
+/// SHA256SUMS, which has the manifest's digest, and the manifest has each part's.
+fn verified_manifest(
+    store: &dyn Store,
+    release: &Published,
+    recipe: &str,
+    key: Option<&Key>,
+) -> Result<Option<Manifest>> {
+    let document = |name| retrying(|| store.document(release, name));
+    let (bytes, listing) = (document(manifest::FILE)?, document(sums::FILE)?.unwrap_or_default());
+    let sums = sums::parse(&files::text(&listing).unwrap_or_default()).unwrap_or_default();
+    let listed = sums.get(manifest::FILE).copied();
+    let Some(bytes) = bytes else {
+        let lost = || Error::fault(format!("it has lost its {}", manifest::FILE));
+        return listed.map_or(Ok(None), |_| Err(lost()));
+    };
+    let (parsed, matches) = (Manifest::parse(&bytes), listed == Some(Sha256::of(&bytes)));
+    // A GitHub repository may also hold other recipes' releases, and other tools'.
+    let is_ours = release.recipe.is_some()
+        || match &parsed {
+            Ok(manifest) => *manifest.recipe == *recipe,
+            Err(error) => {
+                !error.is_fault() || release.files.contains_key(manifest::Qualification::FILE)
+            }
+        };
+    if !is_ours && (matches || listed.is_none()) {
+        return Ok(None);
     }
-    Err(Error::fault(format!("its {} is not the one that {} lists", manifest::FILE, sums::FILE))
-        .help("tell its publisher, or name another --tag"))
+    if let Some(key) = key {
+        key.verify(&listing, &document(manifest::SIGNATURE)?.unwrap_or_default())?;
+    }
+    if !matches {
+        let cause = format!("its {} is not the one that {} lists", manifest::FILE, sums::FILE);
+        return Err(Error::fault(cause));
+    }
+    let manifest = parsed?;
+    if *manifest.recipe != *recipe || *manifest.tag != *release.tag {
+        return Err(Error::fault(format!("it holds {} {}", manifest.recipe, manifest.tag)));
+    }
+    Ok(Some(manifest))
+}
+
+/// The archive for this machine, or why there is none.
+fn serving_asset(manifest: &Manifest, wanted: &Wanted) -> Result<Result<Asset, String>> {
+    let names = Vec::from_iter(manifest.archives().map(|asset| &*asset.file.name));
+    let mut why = format!("has only {}", names.join(", "));
+    for asset in manifest.archives().filter(|asset| wanted.has_tag(&manifest.tag, asset)) {
+        if !wanted.is_served_by(asset)? {
+            continue;
+        }
+        match wanted.why_it_cannot_run(asset).filter(|_| !wanted.is_target_named) {
+            None => return Ok(Ok(asset.clone())),
+            Some(reason) => why = reason,
+        }
+        ui::warn(format!("{} is passed over, since it {why}", manifest.tag));
+    }
+    Ok(Err(why))
+}
+
+fn require_whole(release: &Published, asset: &Asset) -> Result<()> {
+    let stored_size = |file: &manifest::File| release.files.get(&*file.name)?.size;
+    match asset.files().find(|file| stored_size(file) != Some(file.size)) {
+        None => Ok(()),
+        Some(file) => Err(Error::fault(format!(
+            "{} is missing from the store, or has another size",
+            file.name
+        ))),
+    }
 }

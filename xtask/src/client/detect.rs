@@ -1,4 +1,4 @@
-//! Which GPU this machine has.
+//! Which GPU and C library this machine has.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::exec::Command;
 use crate::files;
 use crate::recipe::Policy;
 use crate::toolchain::rocm;
-use crate::types::Isa;
+use crate::types::{Isa, Version};
 
 pub const AUTO: &str = "auto";
 
@@ -44,6 +44,12 @@ pub fn this_machine(rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<Str
     best(from_kernel(&sysfs))
         .or_else(|| board(&sysfs, policy))
         .or_else(|| best(from_tools(rocm_path, policy)?))
+}
+
+/// `None` on a system with another C library.
+pub fn glibc() -> Option<Version> {
+    let said = Command::new("getconf").arg("GNU_LIBC_VERSION").run(Duration::from_secs(30)).ok()?;
+    Version::at_start_of(said.strip_prefix("glibc")?)
 }
 
 fn from_kernel(sysfs: &Utf8Path) -> Vec<Isa> {

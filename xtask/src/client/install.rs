@@ -1,149 +1,172 @@
-//! Downloads, verifies and unpacks beside the old install, then swaps the two.
+//! Installs, upgrades or repairs. Nothing in the folder changes until the whole release has been
+//! downloaded, verified and unpacked.
 
-use std::collections::BTreeMap;
+use camino::Utf8Path;
 
-use camino::{Utf8Path, Utf8PathBuf};
-use fs_err as fs;
-
-use super::Receipt;
-use super::choose::Choice;
-use crate::archive::{self, Content, Members, Node, Tree, Walk};
-use crate::cache::{self, Cache};
+use super::choose::{Choice, choose};
+use super::update::Update;
+use super::{Receipt, Wanted};
+use crate::cache::Cache;
 use crate::error::{Error, Result};
-use crate::files::{self, Scratch};
-use crate::json;
+use crate::files::{self, LockedFolder, Scratch};
+use crate::openpgp::Key;
 use crate::store::{self, Store};
-use crate::types::{Destination, Size};
-use crate::{download, manifest, net, platform, ui};
+use crate::types::{Destination, Precedence, Size};
+use crate::{archive, download, manifest, net, platform, ui};
 
-/// Also returns whether anything had to change.
-pub fn install(
-    store: &dyn Store,
-    from: Destination,
-    choice: &Choice,
-    gpu: Option<String>,
-    into: &Utf8Path,
-    cache: &Cache,
-) -> Result<(Receipt, bool)> {
-    if !into.join(Receipt::FILE).exists() && into.exists() && !files::list(into)?.is_empty() {
-        return Err(Error::cannot_run(format!("{into} holds files, and is not an install"))
-            .help("name a new or empty folder"));
+pub struct Install<'a> {
+    pub recipe: &'a str,
+    pub from: &'a Destination,
+    pub wanted: &'a Wanted<'a>,
+    pub cache: &'a Cache,
+}
+
+impl Install<'_> {
+    /// Also returns whether any file had to change. Without `key`, the receipt's is used.
+    pub fn run(&self, into: &Utf8Path, key: Option<Key>) -> Result<(Receipt, bool)> {
+        let is_new = !into.exists();
+        let _lock = LockedFolder::open(into)?;
+        self.run_locked(into, key).inspect_err(|_| {
+            if is_new {
+                let _ = fs_err::remove_dir(into);
+            }
+        })
     }
-    let (into, _lock) = cache::lock_beside(into)?;
-    let (beside, name) = (files::parent(&into), into.file_name().unwrap_or_default());
 
-    let Choice { manifest, asset, .. } = choice;
-    let old = match Receipt::read(&into)? {
-        Some(old) if old.recipe != manifest.recipe || old.channel != manifest.channel => {
+    fn run_locked(&self, into: &Utf8Path, key: Option<Key>) -> Result<(Receipt, bool)> {
+        let old = read_receipt(into)?;
+        let key = match (key, &old) {
+            (None, Some(old)) => old.remembered_key()?,
+            (given, _) => given,
+        };
+        let store = store::open(self.from)?;
+        let choice = choose(&*store, self.recipe, self.wanted, key.as_ref())?;
+        let Choice { manifest, asset, .. } = &choice;
+        let mut receipt = Receipt {
+            schema: manifest::SCHEMA,
+            recipe: manifest.recipe.clone(),
+            tag: manifest.tag.clone(),
+            channel: manifest.channel.clone(),
+            from: self.from.clone(),
+            gpu: self.wanted.gpu.clone(),
+            key: key.as_ref().map(Key::armor).transpose()?,
+            asset: asset.clone(),
+            files: Default::default(),
+            contents: Default::default(),
+            unfinished: None,
+        };
+        let old_paths = old.as_ref().map(Receipt::owned_paths).unwrap_or_default();
+        let kept = old.map(|old| self.keep(old, &receipt, into)).transpose()?.flatten();
+        if kept.as_ref().is_none_or(|kept| kept.tag == manifest.tag) {
+            self.warn_about(&choice);
+        }
+        if let Some(kept) = kept {
+            return Ok((kept, false));
+        }
+
+        let staging = Scratch::new_in(into)?;
+        let unpacked = staging.path().join("new");
+        self.unpack(&*store, &choice, &unpacked)?;
+        receipt.record_files(&unpacked)?;
+        if receipt.contents.is_empty() || receipt.files.contains_key(Utf8Path::new(Receipt::FILE)) {
+            return Err(Error::fault(format!(
+                "{} holds no file, or has a {} of its own",
+                asset.file.name,
+                Receipt::FILE
+            ))
+            .help("tell its publisher"));
+        }
+        let update = Update { folder: into, old: &old_paths, new: &receipt.owned_paths() };
+        update.check()?;
+        platform::flush(&unpacked)?;
+        // From here on, a killed run leaves a receipt that says so, and that lists both releases.
+        receipt.unfinished = Some(old_paths.clone());
+        receipt.write(into)?;
+        update.apply(&unpacked).map_err(|error| error.or_help("run `install` again to finish"))?;
+        platform::flush_names(into)?;
+        receipt.unfinished = None;
+        receipt.write(into)?;
+        asset.files().try_for_each(|file| download::forget(self.cache, file.sha256))?;
+        Ok((receipt, true))
+    }
+
+    /// The old receipt, if the folder is to stay as it is.
+    fn keep(&self, mut old: Receipt, new: &Receipt, into: &Utf8Path) -> Result<Option<Receipt>> {
+        if old.recipe != new.recipe || old.channel != new.channel {
             return Err(Error::cannot_run(format!(
                 "{into} holds {} of the channel `{}`",
                 old.recipe, old.channel
             ))
             .help("name another folder, or remove that one"));
         }
-        Some(old)
-            if old.tag == manifest.tag
-                && old.asset.file.sha256 == asset.file.sha256
-                && old.damage(&into).is_none() =>
-        {
-            return Ok((old, false));
+        if self.wanted.tag.is_none() && Precedence::of(&new.tag) < Precedence::of(&old.tag) {
+            let fact = format!(
+                "{into} holds {}, and the latest that {} has for this machine is {}",
+                old.tag, self.from, new.tag
+            );
+            let is_usable = self.wanted.can_use(&old.asset)?;
+            if is_usable && (!old.is_whole(into) || (new.key.is_some() && new.key != old.key)) {
+                return Err(Error::fault(format!("{fact}, so it cannot be checked or repaired"))
+                    .help(format!("to go back, give --tag {}", new.tag)));
+            }
+            ui::warn(fact);
+            return Ok(is_usable.then_some(old));
         }
-        old => old,
-    };
-    let free = Size(platform::free_space(beside)?);
-    if free.0 < asset.unpacked_size {
-        return Err(Error::cannot_run(format!(
-            "it unpacks to {}, and {beside} has {free} free",
-            Size(asset.unpacked_size)
-        ))
-        .help("free some disk space"));
-    }
-
-    let parts = Scratch::new_in(cache.root())?;
-    let downloads = fetch(store, choice, parts.path(), cache)?;
-    ui::step("Unpacking", &asset.file.name);
-    let staging = Scratch::at(beside.join(format!(".{name}.new")))?;
-    let new = staging.path().join("new");
-    let top = asset.top.as_ref().map(|top| format!("{top}/")).unwrap_or_default();
-    archive::unpack(&parts.path().join(&**asset.entry_point()), &new, |member| {
-        member.strip_prefix(&top)
-    })?;
-    let receipt = Receipt {
-        schema: manifest::SCHEMA,
-        recipe: manifest.recipe.clone(),
-        tag: manifest.tag.clone(),
-        channel: manifest.channel.clone(),
-        from,
-        gpu,
-        asset: asset.clone(),
-        files: inventory(&new)?,
-    };
-    if receipt.files.is_empty() {
-        return Err(Error::fault(format!("{} has nothing in {top}", asset.file.name))
-            .help("tell its publisher"));
-    }
-    old.iter().try_for_each(|old| keep_users_files(old, &receipt, &into, &new))?;
-    files::write(&new.join(Receipt::FILE), json::text(&receipt))?;
-    platform::flush(&new)?;
-    if into.exists() {
-        platform::exchange(&new, &into)?;
-    } else {
-        fs::rename(&new, &into)?;
-    }
-    downloads.iter().try_for_each(|path| files::remove(path))?;
-    Ok((receipt, true))
-}
-
-/// Gives each verified file its name in `folder`. Returns where the cache has them.
-fn fetch(
-    store: &dyn Store,
-    Choice { release, asset, .. }: &Choice,
-    folder: &Utf8Path,
-    cache: &Cache,
-) -> Result<Vec<Utf8PathBuf>> {
-    let fetch = |file: &manifest::File| {
-        let stored = &release.files[&*file.name];
-        let cached = download::checked(cache, file.sha256, "the manifest", |partial| {
-            ui::step("Fetching", &file.name);
-            net::resume(partial, |from| {
-                Ok(store::retrying(|| store.open(stored, from))?.up_to(file.size))
-            })?;
-            Ok(file.name.to_string())
-        })?;
-        files::link_or_copy(&cached, &folder.join(&*file.name)).map(|()| cached)
-    };
-    asset.files().map(fetch).collect()
-}
-
-fn inventory(folder: &Utf8Path) -> Result<BTreeMap<Utf8PathBuf, Option<u64>>> {
-    let sized = |(path, node): (_, Node)| (path, node.content().map(Content::size));
-    Walk { folder, top: "" }.each().map(|member| member.map(sized)).collect()
-}
-
-/// People keep models and settings beside their programs.
-fn keep_users_files(old: &Receipt, new: &Receipt, from: &Utf8Path, to: &Utf8Path) -> Result<()> {
-    for (path, node) in Tree::scan(from)?.iter() {
-        if old.files.contains_key(path)
-            || path == Receipt::FILE
-            || path.iter().any(|part| part == "__pycache__")
-        {
-            continue;
+        let is_same = old.tag == new.tag && old.asset.file.sha256 == new.asset.file.sha256;
+        if !is_same || !old.is_whole(into) {
+            return Ok(None);
         }
-        let is_folder =
-            |path: &Utf8Path| to.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
-        let is_taken = |each: &Utf8Path| new.files.contains_key(each) && !is_folder(each);
-        if path.ancestors().any(is_taken) || is_folder(path) && !matches!(node, Node::Folder) {
+        if (&old.key, old.from.to_string()) != (&new.key, new.from.to_string()) {
+            (old.key, old.from) = (new.key.clone(), new.from.clone());
+            old.write(into)?;
+        }
+        Ok(Some(old))
+    }
+
+    fn warn_about(&self, Choice { manifest, asset, .. }: &Choice) {
+        if let Some(reason) = self.wanted.why_it_cannot_run(asset) {
+            ui::warn(format!("{} {reason}", asset.file.name));
+        }
+        for defect in &manifest.source.known_defects {
+            ui::warn(format!("known defect: {defect}"));
+        }
+    }
+
+    fn unpack(&self, store: &dyn Store, choice: &Choice, into: &Utf8Path) -> Result<()> {
+        let Choice { release, asset, .. } = choice;
+        let (needed, free) = (Size(asset.unpacked_size), Size(platform::free_space(into)?));
+        if free < needed {
             return Err(Error::cannot_run(format!(
-                "{from}/{path} is not from the install, and the new release needs its place"
+                "it unpacks to {needed}, and the disk of --into has {free} free"
             ))
-            .help("move it, and install again"));
+            .help("free some disk space"));
         }
-        fs::create_dir_all(files::parent(&to.join(path)))?;
-        match node {
-            Node::Folder => fs::create_dir_all(to.join(path))?,
-            Node::Symlink { target } => platform::symlink(target, &to.join(path))?,
-            _ => files::link_or_copy(&from.join(path), &to.join(path))?,
+        let parts = Scratch::new_in(self.cache.root())?;
+        for file in asset.files() {
+            let stored = &release.files[&*file.name];
+            let (cached, _lock) =
+                download::checked(self.cache, file.sha256, "the manifest", |partial| {
+                    ui::step("Fetching", &file.name);
+                    net::resume(partial, |from| Ok(store.open(stored, from)?.up_to(file.size)))?;
+                    Ok(file.name.to_string())
+                })?;
+            files::link_or_copy(&cached, &parts.path().join(&*file.name))?;
         }
+        ui::step("Unpacking", &asset.file.name);
+        let top = asset.top.as_ref().map(|top| format!("{top}/")).unwrap_or_default();
+        let archive = parts.path().join(&**asset.entry_point());
+        archive::unpack(&archive, into, |member| member.strip_prefix(&top)).map(drop)
     }
-    Ok(())
+}
+
+/// `None` for an empty folder. The top of a new file system counts as one.
+fn read_receipt(folder: &Utf8Path) -> Result<Option<Receipt>> {
+    let is_users = |name: &String| name != "lost+found" && !name.starts_with(Scratch::PREFIX);
+    match Receipt::read(folder)? {
+        None if files::list(folder)?.iter().any(is_users) => {
+            Err(Error::cannot_run(format!("{folder} holds files, and is not an install"))
+                .help("name a new or empty folder"))
+        }
+        receipt => Ok(receipt),
+    }
 }

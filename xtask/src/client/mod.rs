@@ -5,10 +5,10 @@ pub mod detect;
 mod install;
 mod receipt;
 mod status;
+mod update;
 mod wanted;
 
-pub use self::choose::choose;
-pub use self::install::install;
+pub use self::install::Install;
 pub use self::receipt::Receipt;
 pub use self::status::{State, status};
 pub use self::wanted::Wanted;

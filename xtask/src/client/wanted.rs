@@ -17,11 +17,29 @@ pub struct Wanted<'a> {
     pub rocm: Option<Version>,
     pub rocm_path: Option<&'a Utf8Path>,
     pub tag: Option<Name>,
+    /// The user said what it is for, so it may be for another machine than this one.
+    pub is_target_named: bool,
 }
 
 impl Wanted<'_> {
     pub fn is_served_by(&self, asset: &Asset) -> Result<bool> {
         Ok(asset.os == self.os && self.suits_gpu(asset)? && self.suits_rocm(asset)?)
+    }
+
+    /// Whether it serves the GPU and, unless it may be for another machine, runs on this one.
+    pub fn can_use(&self, asset: &Asset) -> Result<bool> {
+        let may_run = self.is_target_named || self.why_it_cannot_run(asset).is_none();
+        Ok(may_run && self.is_served_by(asset)?)
+    }
+
+    /// What this machine's CPU or C library lacks.
+    pub fn why_it_cannot_run(&self, asset: &Asset) -> Option<String> {
+        if !asset.arch.is_host() {
+            let (needed, own) = (asset.arch.cpu(), std::env::consts::ARCH);
+            return Some(format!("is for {needed} CPUs, and this machine has {own}"));
+        }
+        let (needed, own) = (asset.glibc.as_ref()?, detect::glibc()?);
+        (*needed > own).then(|| format!("needs glibc {needed}, and this machine has {own}"))
     }
 
     /// A tag without a target stands for each target's.

@@ -6,7 +6,8 @@ use camino::Utf8Path;
 use xshell::{Shell, cmd};
 
 use super::Command;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Retry};
+use crate::retry::retrying;
 use crate::types::{Commit, UpstreamTag};
 
 /// How long a host may stay silent before it counts as unreachable.
@@ -39,7 +40,7 @@ pub fn run(folder: &Utf8Path, arguments: &[&str]) -> Result<String> {
 pub fn remote_tag(url: &str, tag: &UpstreamTag) -> Result<Option<Commit>> {
     let plain = format!("refs/tags/{tag}");
     let peeled = format!("{plain}^{{}}");
-    let listing = networked().args(["ls-remote", "--", url, &plain, &peeled]).run(REACH_LIMIT)?;
+    let listing = ask_remote(&["ls-remote", "--", url, &plain, &peeled], REACH_LIMIT)?;
     let target = |name: &str| {
         let mut rows = listing.lines().filter_map(|line| line.split_once('\t'));
         rows.find(|row| row.1 == name).and_then(|row| row.0.parse().ok())
@@ -49,8 +50,7 @@ pub fn remote_tag(url: &str, tag: &UpstreamTag) -> Result<Option<Commit>> {
 }
 
 pub fn remote_tags(url: &str) -> Result<Vec<UpstreamTag>> {
-    let listing =
-        networked().args(["ls-remote", "--tags", "--refs", "--", url]).run(REACH_LIMIT)?;
+    let listing = ask_remote(&["ls-remote", "--tags", "--refs", "--", url], REACH_LIMIT)?;
     Ok(listing.lines().filter_map(|line| line.split_once("refs/tags/")?.1.parse().ok()).collect())
 }
 
@@ -65,12 +65,31 @@ pub fn fetch(repository: &Utf8Path, url: &str, commit: &Commit) -> Result<()> {
         "--depth=1",
         "--no-tags",
     ];
-    let command = networked().arg(format!("--git-dir={repository}")).args(options);
-    command.args(["--", url, &format!("{commit}:refs/heads/pinned")]).run(FETCH_LIMIT).map(drop)
+    let (place, wanted) =
+        (format!("--git-dir={repository}"), format!("{commit}:refs/heads/pinned"));
+    ask_remote(&[&[&*place], &options[..], &["--", url, &wanted]].concat(), FETCH_LIMIT).map(drop)
 }
 
-fn networked() -> Command {
-    Command::new("git").env("GIT_TERMINAL_PROMPT", 0)
+/// git exits with 128 whatever went wrong, so its words tell whether that may pass.
+fn ask_remote(arguments: &[&str], limit: Duration) -> Result<String> {
+    const BROKEN: [&str; 6] = [
+        "returned error: 5",
+        "returned error: 429",
+        "RPC failed",
+        "early EOF",
+        "Connection reset",
+        "Empty reply",
+    ];
+    const UNREACHED: [&str; 2] = ["Could not resolve", "Failed to connect"];
+    let git = Command::new("git").env("GIT_TERMINAL_PROMPT", 0).env("LC_ALL", "C").args(arguments);
+    retrying(|| {
+        git.run(limit).map_err(|error| {
+            let says = |signs: &[&str]| signs.iter().any(|sign| error.cause().contains(sign));
+            let retry = (says(&BROKEN).then_some(Retry::Patiently))
+                .or(says(&UNREACHED).then_some(Retry::Briefly));
+            error.with_retry(retry)
+        })
+    })
 }
 
 /// Where a checkout keeps the gitlink of a pin.

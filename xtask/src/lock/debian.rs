@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::ownership::MARK;
 use crate::archive::EARLIEST;
 use crate::package::deb::{control, documents};
 use crate::pipeline::needs;
@@ -10,7 +11,7 @@ use crate::plan::{Plan, Release};
 use crate::recipe::Policy;
 use crate::toolchain::host;
 
-const SOURCE: &str = "crossdock-engines";
+pub const SOURCE: &str = "crossdock-engines";
 
 pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
     let for_boards = |release: &&Release| {
@@ -32,7 +33,7 @@ pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
         .map(|tool| format!("{0}:native | {0}", host::package_of(tool, &policy.packages)))
         .collect();
     let mut control = format!(
-        "# Written by `cargo xtask lock` from recipes/.\nSource: {SOURCE}\nSection: {}\nPriority: optional\nMaintainer: {}\n\
+        "{MARK} from recipes/.\nSource: {SOURCE}\nSection: {}\nPriority: optional\nMaintainer: {}\n\
          Build-Depends: {}\nRules-Requires-Root: no\nStandards-Version: 4.6.2\n",
         first.section,
         first.maintainer,

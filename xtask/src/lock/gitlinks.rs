@@ -5,6 +5,7 @@ use std::fmt;
 
 use camino::Utf8Path;
 
+use super::ownership::MARK;
 use super::{Expected, Submodule};
 use crate::error::Result;
 use crate::exec::git;
@@ -19,6 +20,7 @@ pub struct Difference {
 }
 
 pub fn differences(expected: &Expected) -> Result<Vec<Difference>> {
+    let Some(others) = &expected.other_submodules else { return Ok(Vec::new()) };
     let listing = git::run(
         &expected.checkout,
         &["ls-files", "--stage", "-z", "--", &git::submodule_path("")],
@@ -28,7 +30,8 @@ pub fn differences(expected: &Expected) -> Result<Vec<Difference>> {
         Some((path.to_owned(), facts.split_whitespace().next()?.parse().ok()?))
     };
     let found: BTreeMap<String, Commit> = listing.split('\0').filter_map(gitlink).collect();
-    let paths: BTreeSet<&String> = found.keys().chain(expected.submodules.keys()).collect();
+    let mut paths: BTreeSet<&String> = found.keys().chain(expected.submodules.keys()).collect();
+    paths.retain(|path| !others.contains(path));
     let compare = |path: &String| Difference {
         path: path.clone(),
         found: found.get(path).copied(),
@@ -66,8 +69,23 @@ impl fmt::Display for Difference {
     }
 }
 
-/// `update = none` keeps `cargo install --git` from cloning them.
-pub fn gitmodules(submodules: &BTreeMap<String, Submodule>) -> String {
+/// The file, with the sections of `old` that someone else added, and the paths that those name.
+/// `update = none` keeps `cargo install --git` from cloning ours.
+pub fn gitmodules(submodules: &BTreeMap<String, Submodule>, old: &str) -> (String, Vec<String>) {
+    let (mut kept, mut other_paths) = (String::new(), Vec::new());
+    for section in old.split("[submodule").skip(1) {
+        let value = |key: &str| {
+            let mut settings = section.lines().filter_map(|line| line.split_once('='));
+            settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+        };
+        let path = value("path").unwrap_or_default();
+        let has_our_settings = value("update") == Some("none")
+            || (submodules.contains_key(path) && value("shallow").is_some());
+        if !(path.starts_with(&git::submodule_path("")) && has_our_settings) {
+            kept += &format!("[submodule{}\n", section.trim_end());
+            other_paths.push(path.to_owned());
+        }
+    }
     let section = |(path, submodule): (&String, &Submodule)| {
         let mut url = submodule.url.clone();
         if url.contains(['"', '\\', '#', ';', ' ']) {
@@ -77,6 +95,7 @@ pub fn gitmodules(submodules: &BTreeMap<String, Submodule>) -> String {
             "[submodule \"{path}\"]\n\tpath = {path}\n\turl = {url}\n\tupdate = none\n\tshallow = true\n"
         )
     };
-    let header = "# Written by `cargo xtask lock` from recipes/pins/.\n".to_owned();
-    [header].into_iter().chain(submodules.iter().map(section)).collect()
+    let ours = submodules.iter().filter(|(path, _)| !other_paths.contains(path));
+    let ours = String::from_iter(ours.map(section));
+    (format!("{MARK} from recipes/pins/.\n{ours}{kept}"), other_paths)
 }

@@ -4,6 +4,7 @@ mod containers;
 mod debian;
 mod edit;
 mod gitlinks;
+mod ownership;
 mod wheels;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,8 @@ use crate::recipe::{Folder, Origin, schema};
 use crate::types::Commit;
 use crate::{files, json, ui};
 
+const GITMODULES: &str = ".gitmodules";
+
 #[derive(PartialEq)]
 struct Submodule {
     url: String,
@@ -29,6 +32,8 @@ pub struct Expected {
     checkout: Utf8PathBuf,
     /// By path.
     submodules: BTreeMap<String, Submodule>,
+    /// The paths of the user's own submodules. `None` if all of `.gitmodules` is theirs.
+    other_submodules: Option<Vec<String>>,
     stale_locks: Vec<String>,
     /// By path in the checkout.
     derived_files: Vec<(String, String)>,
@@ -69,16 +74,25 @@ impl Expected {
                 submodules.insert(path, submodule);
             }
         }
-        let mut derived_files = vec![(".gitmodules".to_owned(), gitlinks::gitmodules(&submodules))];
+        let old = files::read_text(&checkout.join(GITMODULES)).unwrap_or_default();
+        let (gitmodules, others) = gitlinks::gitmodules(&submodules, &old);
+        let mut derived_files = vec![(GITMODULES.to_owned(), gitmodules)];
         derived_files
             .extend(plans.get("release").into_iter().flat_map(|plan| debian::files(plan, &policy)));
         derived_files.extend(containers::files(plans.values(), &policy));
         for (name, schema) in [("recipe", schema::recipe()), ("pins", schema::pins())] {
             derived_files.push((format!("recipes/schemas/{name}.json"), json::text(&schema)));
         }
-        // A checkout of someone's own recipes need not have these folders.
-        derived_files.retain(|(path, _)| files::parent(&checkout.join(path)).is_dir());
-        Ok(Self { checkout, submodules, stale_locks, derived_files })
+        derived_files.retain(|(path, text)| {
+            let is_ours = ownership::is_ours(&checkout, path, text);
+            if !is_ours && checkout.join(path).exists() {
+                ui::step("Leaving", format!("{path}, which `lock` did not write"));
+            }
+            is_ours
+        });
+        let other_submodules =
+            derived_files.iter().any(|(path, _)| path == GITMODULES).then_some(others);
+        Ok(Self { checkout, submodules, other_submodules, stale_locks, derived_files })
     }
 
     pub fn disagreements(&self) -> Result<Vec<String>> {

@@ -8,6 +8,34 @@ use super::Status;
 use crate::types::Version;
 use crate::ui::escape;
 
+/// The name of each check, for waivers to be held to before anything is built.
+pub const CHECKS: [&str; 24] = [
+    "integrity",
+    "members",
+    "symlinks",
+    "modes",
+    "owners",
+    "machine",
+    "segments",
+    "libraries",
+    "symbols",
+    "baseline",
+    "system-libraries",
+    "sonames",
+    "search-paths",
+    "shebangs",
+    "run-time-files",
+    "wheels",
+    "gpu-code",
+    "kernel-packs",
+    "kernel-data",
+    "opencl",
+    "package",
+    "licenses",
+    "duplicates",
+    "size",
+];
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct AuditReport {
     pub findings: Vec<Finding>,

@@ -10,7 +10,7 @@ use camino::Utf8Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived};
+pub use self::audit::{AuditReport, CHECKS, CheckResult, Finding, Severity, Share, Waived};
 pub use self::qualification::{AssetReport, Check, Evidence, GpuRun, Qualification, Status};
 use crate::archive::Written;
 use crate::error::{Error, Result};

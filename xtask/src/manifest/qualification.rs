@@ -15,6 +15,9 @@ pub struct Qualification {
     pub recipe: Name,
     pub tag: Name,
     pub status: Status,
+    /// What failed besides the checks of `assets`, such as a build.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<String>,
     /// Whether any of `gpu_runs` was on hardware.
     pub gpu_tested: bool,
     #[serde(default)]
@@ -81,9 +84,24 @@ impl Qualification {
     pub fn read(folder: &Utf8Path) -> Result<Self> {
         super::read_versioned(&folder.join(Self::FILE))
     }
+
+    pub fn all_failures(&self) -> impl Iterator<Item = String> {
+        self.failures.iter().cloned().chain(self.assets.iter().flat_map(AssetReport::failures))
+    }
+}
+
+impl Check {
+    /// The runner of a check that only reads files.
+    pub const FILE_CONTENTS: &str = "file contents";
 }
 
 impl AssetReport {
+    pub fn has_run_a_program(&self) -> bool {
+        self.smoke
+            .iter()
+            .any(|check| check.status != Status::NotRun && check.runner != Check::FILE_CONTENTS)
+    }
+
     /// One line or paragraph for each reason why this asset must not be published.
     pub fn failures(&self) -> impl Iterator<Item = String> {
         let failed = self.smoke.iter().filter(|check| check.status == Status::Failed);

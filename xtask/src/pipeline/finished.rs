@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::cache::{Cache, Entry, Shelf};
 use crate::error::Result;
 use crate::manifest::Asset;
-use crate::plan::{Job, Release};
+use crate::plan::{Job, Release, SdkSource};
 use crate::recipe::Policy;
 use crate::release::JobResult;
 use crate::toolchain::Toolchain;
 use crate::types::Sha256;
-use crate::{exec, files, json};
+use crate::{exec, files, json, platform};
 
 const RECORD: &str = "result.json";
 
@@ -39,11 +39,17 @@ impl Slot {
         policy: &Policy,
     ) -> Result<Self> {
         let tool = Sha256::of_file(&exec::own_executable()?)?;
+        let is_installed = job
+            .toolchain
+            .rocm
+            .as_ref()
+            .is_some_and(|rocm| matches!(rocm.from, SdkSource::Installed));
         let key = Sha256::key(&(
             &release.project,
             &release.source,
             job,
             toolchain.all_versions(),
+            toolchain.sdk.as_ref().filter(|_| is_installed).map(|sdk| state_of(&sdk.root)),
             policy,
             tool,
         ));
@@ -80,4 +86,14 @@ impl Slot {
             Ok(JobResult { folder: self.folder.clone(), ..record.result })
         })
     }
+}
+
+/// No digest pins an installed SDK, and its files may change while its version does not.
+fn state_of(folder: &Utf8Path) -> String {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    let state = entries.filter_map(|entry| {
+        let found = entry.path().symlink_metadata().ok().filter(|found| !found.is_dir())?;
+        Some((entry.path().to_string_lossy().into_owned(), platform::last_change(&found)))
+    });
+    Sha256::key(&Vec::from_iter(state))
 }

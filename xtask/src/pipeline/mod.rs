@@ -23,7 +23,7 @@ use crate::release::{self, JobResult};
 use crate::smoke::Surroundings;
 use crate::source::{self, Source};
 use crate::toolchain::Toolchain;
-use crate::{build, bundle, package, ui};
+use crate::{build, bundle, package, smoke, ui};
 
 pub struct Pipeline<'a> {
     pub recipes: &'a Folder,
@@ -39,6 +39,7 @@ impl Pipeline<'_> {
     /// Refuses what can be known to fail, before the first of these releases is built. Each is
     /// examined again in its turn, so the first needs no more here.
     pub fn preflight(&self, plan: &Plan) -> Result<()> {
+        plan.jobs().try_for_each(|(_, job)| smoke::require_a_runnable_cpu(job))?;
         needs::require_disk_for_sdks(plan, self.cache.root())?;
         for release in plan.releases.iter().skip(1) {
             for job in &release.jobs {
@@ -61,12 +62,7 @@ impl Pipeline<'_> {
     ) -> Result<Manifest> {
         // All that can fail in seconds does so before the first long build. The slots stay locked
         // until their assets are in the folder.
-        let mut prepared = Vec::new();
-        for job in &release.jobs {
-            let toolchain = timings.time("toolchain", || self.toolchain(job))?;
-            let slot = Slot::lock(self.cache, release, job, &toolchain, self.policy)?;
-            prepared.push((job, toolchain, slot));
-        }
+        let prepared = self.prepare(release, timings)?;
         let keys = Vec::from_iter(prepared.iter().map(|(_, _, slot)| &slot.key));
         let untouched = Untouched::lock(
             self.cache,
@@ -97,7 +93,13 @@ impl Pipeline<'_> {
                 );
             }
             let inputs = self.inputs(release, job, source.as_ref(), toolchain);
-            results.push(slot.fill(|out| self.job(&inputs, out, timings))?);
+            match slot.fill(|out| self.job(&inputs, out, timings)) {
+                Ok(result) => results.push(result),
+                Err(error) if error.is_fault() => {
+                    return Err(release::report_failure(release, &results, error, folder));
+                }
+                Err(error) => return Err(error),
+            }
         }
         if let Some(previous) = previous {
             previous.judge(release, &mut results);
@@ -106,6 +108,24 @@ impl Pipeline<'_> {
             timings.time("seal", || release::seal(release, &results, folder, self.key))?;
         untouched.remember()?;
         Ok(manifest)
+    }
+
+    /// Every run locks in the order of the IDs, so two never wait for each other.
+    fn prepare<'r>(
+        &self,
+        release: &'r Release,
+        timings: &mut Timings,
+    ) -> Result<Vec<(&'r Job, Toolchain, Slot)>> {
+        let mut jobs = Vec::from_iter(&release.jobs);
+        jobs.sort_by_key(|job| &job.id);
+        let mut prepared = Vec::new();
+        for job in jobs {
+            let toolchain = timings.time("toolchain", || self.toolchain(job))?;
+            let slot = Slot::lock(self.cache, release, job, &toolchain, self.policy)?;
+            prepared.push((job, toolchain, slot));
+        }
+        prepared.sort_by_key(|(job, ..)| release.jobs.iter().position(|each| each.id == job.id));
+        Ok(prepared)
     }
 
     pub fn compile_device_code(&self, release: &Release, job: &Job) -> Result<()> {

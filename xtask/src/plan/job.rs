@@ -8,6 +8,7 @@ use super::targets::Target;
 use super::{Archive, Job, Rocm, Toolchain};
 use crate::archive::Format;
 use crate::error::{Error, Result};
+use crate::manifest::CHECKS;
 use crate::recipe::{Audit, Compiler, OptionValue, Options, Places};
 use crate::types::{Name, Os, Size, Values, Version};
 
@@ -152,6 +153,10 @@ impl Planner<'_> {
                 .places
                 .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
                 .help("list the libraries, symbols or ISAs that it accepts"));
+        }
+        if let Some(waiver) = audit.waivers.iter().find(|each| !CHECKS.contains(&&*each.check)) {
+            let unknown = Error::unknown("check", &waiver.check, CHECKS);
+            return Err(self.places.locate("audit.waivers", unknown));
         }
         audit.waivers.retain(|waiver| {
             waiver.targets.is_empty()

@@ -66,15 +66,10 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
     let available =
         folder.recipe_names()?.into_iter().filter(|name| !pins.unavailable.contains_key(name));
     let available: Vec<String> = available.map(|name| name.to_string()).collect();
-    let mut names = request.recipes.clone();
-    if names.is_empty() {
-        for name in &available {
-            let has_os =
-                request.os != Some(Os::Windows) || folder.for_windows(name)? != When::Never;
-            names.extend(has_os.then(|| name.clone()));
-        }
-    }
-    let unnarrowed = Request { pins: request.pins.clone(), ..Request::default() };
+    let names = match request.recipes.is_empty() {
+        true => default_recipes(folder, &pins, request, &available)?,
+        false => request.recipes.clone(),
+    };
 
     let mut releases: Vec<Release> = Vec::new();
     for name in &names {
@@ -82,18 +77,32 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
             releases.extend(releases_of(folder, policy, &pins, request, name)?);
         }
     }
+    reject_shared_ids(&releases)?;
     if let Some(id) = &request.only {
         narrow::only(&mut releases, id)?;
     }
     if request.is_for_this_machine {
         narrow::buildable(&mut releases, request)?;
     }
-    // A tag is just as taken by a recipe that was not asked for. One that cannot be planned with
-    // these pins takes none.
-    let wholes = available
-        .iter()
-        .filter_map(|name| releases_of(folder, policy, &pins, &unnarrowed, name).ok());
-    let wholes: Vec<Release> = wholes.flatten().collect();
+    let unnarrowed = Request {
+        pins: request.pins.clone(),
+        uses_installed_sdk: request.uses_installed_sdk,
+        ..Request::default()
+    };
+    // A tag is just as taken by a recipe that was not asked for, unless that cannot be planned.
+    // One that was asked for must plan whole, or nothing would tell what a narrowed release lacks.
+    let mut wholes = Vec::new();
+    for name in &available {
+        match releases_of(folder, policy, &pins, &unnarrowed, name) {
+            Ok(whole) if names.contains(name) => {
+                reject_shared_ids(&whole)?;
+                wholes.extend(whole);
+            }
+            Ok(whole) => wholes.extend(whole),
+            Err(error) if names.contains(name) => return Err(error),
+            Err(_) => {}
+        }
+    }
     for release in &mut releases {
         reject_collisions(release, &wholes)?;
         deb::reject_shared_paths(release, &wholes)?;
@@ -112,6 +121,27 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
         release.unresolved = Vec::from_iter(unresolved.collect::<BTreeSet<_>>());
     }
     Ok(Plan { schema: SCHEMA, releases })
+}
+
+/// Every recipe that these pins are for. One whose source only another pin set has is left out, so
+/// that a recipe and a pin set of the user's can stand beside the built-in ones.
+fn default_recipes(
+    folder: &Folder,
+    pins: &PinSet,
+    request: &Request,
+    available: &[String],
+) -> Result<Vec<String>> {
+    let all_sets = folder.pin_set_names()?;
+    let all_sets = Vec::from_iter(all_sets.iter().filter_map(|name| folder.pin_set(name).ok()));
+    let mut names = Vec::new();
+    for name in available {
+        let (recipe, _) = folder.recipe(name, Os::Linux)?;
+        let has_source = |set: &PinSet| set.sources.contains_key(&recipe.pin);
+        let is_for_other_pins = !has_source(pins) && all_sets.iter().any(has_source);
+        let has_os = request.os != Some(Os::Windows) || recipe.for_windows != When::Never;
+        names.extend((has_os && !is_for_other_pins).then(|| name.clone()));
+    }
+    Ok(names)
 }
 
 fn pins(folder: &Folder, request: &Request) -> Result<PinSet> {
@@ -143,6 +173,17 @@ fn releases_of(
         Planner::new(folder, policy, pins, request, name, os)?.add_jobs(&mut releases)?;
     }
     Ok(releases)
+}
+
+/// An ID names a job in `--only`, in the matrix and in the cache.
+fn reject_shared_ids(releases: &[Release]) -> Result<()> {
+    let mut ids = BTreeSet::new();
+    let mut jobs = releases.iter().flat_map(|release| &release.jobs);
+    match jobs.find(|job| !ids.insert(job.id.to_lowercase())) {
+        None => Ok(()),
+        Some(job) => Err(Error::cannot_run(format!("two jobs would both have the ID {}", job.id))
+            .help("list each SDK and target once, and give each ROCm version a recipe or a pin set of its own")),
+    }
 }
 
 fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {

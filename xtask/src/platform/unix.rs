@@ -1,4 +1,4 @@
-use std::fs::{File, Metadata, Permissions};
+use std::fs::{File, Metadata, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
@@ -55,13 +55,43 @@ pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<
     file.read_exact_at(buffer, offset)
 }
 
-pub(super) fn exchange_at_once(a: &Utf8Path, b: &Utf8Path) -> bool {
+/// Swaps two folders in one step. Not every file system can.
+pub fn exchange(a: &Utf8Path, b: &Utf8Path) -> bool {
     rustix::fs::renameat_with(CWD, a.as_str(), CWD, b.as_str(), RenameFlags::EXCHANGE).is_ok()
 }
 
 /// Waits until what was written under `folder` is on the disk.
 pub fn flush(folder: &Utf8Path) -> io::Result<()> {
     Ok(rustix::fs::syncfs(File::open(folder)?)?)
+}
+
+/// Waits until the renames under `folder` are on the disk.
+pub fn flush_names(folder: &Utf8Path) -> io::Result<()> {
+    flush(folder)
+}
+
+/// Held until the result is dropped. `None` if another holds it.
+pub fn try_lock_folder(folder: &Utf8Path) -> io::Result<Option<File>> {
+    let handle = File::open(folder)?;
+    match handle.try_lock() {
+        Ok(()) => Ok(Some(handle)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Whether this user may add names to a folder, and remove them.
+pub fn may_change(folder: &Utf8Path) -> bool {
+    use rustix::fs::{Access, AtFlags};
+    let access = Access::WRITE_OK | Access::EXEC_OK;
+    rustix::fs::accessat(CWD, folder.as_str(), access, AtFlags::EACCESS).is_ok()
+}
+
+/// Gives `path` the owner that `other` has. Only root can, and not on every file system.
+pub fn copy_owner(other: &Metadata, path: &Utf8Path) {
+    if is_root() {
+        let _ = std::os::unix::fs::lchown(path, Some(other.uid()), Some(other.gid()));
+    }
 }
 
 pub fn is_root() -> bool {

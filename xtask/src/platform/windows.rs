@@ -1,6 +1,6 @@
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
-use std::os::windows::fs::{FileExt, MetadataExt};
+use std::os::windows::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::os::windows::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -75,7 +75,7 @@ pub fn read_exact_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io:
     Ok(())
 }
 
-pub(super) fn exchange_at_once(_: &Utf8Path, _: &Utf8Path) -> bool {
+pub fn exchange(_: &Utf8Path, _: &Utf8Path) -> bool {
     false
 }
 
@@ -89,6 +89,32 @@ pub fn flush(folder: &Utf8Path) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// NTFS records renames in order, so there is nothing to wait for.
+pub fn flush_names(_: &Utf8Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// A folder takes no lock here, so this holds a file in it, which goes when the process does.
+pub fn try_lock_folder(folder: &Utf8Path) -> io::Result<Option<File>> {
+    const FILE_SHARE_DELETE: u32 = 4;
+    const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).truncate(false);
+    options.share_mode(FILE_SHARE_DELETE).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
+    match options.open(folder.join(".crossdock-lock")) {
+        Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
+/// Only an attempt would tell.
+pub fn may_change(_: &Utf8Path) -> bool {
+    true
+}
+
+pub fn copy_owner(_: &Metadata, _: &Utf8Path) {}
 
 pub fn is_root() -> bool {
     false

@@ -10,6 +10,7 @@ use crate::archive::Written;
 use crate::error::Result;
 use crate::manifest::{self, Manifest};
 use crate::plan::Release;
+use crate::retry::retrying;
 use crate::store::{self, Store};
 use crate::types::Destination;
 use crate::{files, release};
@@ -53,14 +54,14 @@ impl Candidate {
     pub fn publish(&self, dry_run: bool) -> Result<Outcome> {
         let store: &dyn Store = &*store::open(&self.destination)?;
         let mut was_revealed = false;
-        store::retrying(|| {
+        retrying(|| {
             let releases = store.releases()?;
             refusals::require_channel(store, &releases, &self.manifest)?;
             let same_tag = releases.iter().find(|each| {
                 each.may_be_of(&self.manifest.recipe) && each.tag == *self.manifest.tag
             });
             if let Some(published) = same_tag {
-                refusals::require_same(store, published, &self.manifest)?;
+                refusals::require_same(store, published, &self.manifest, &self.files)?;
                 return Ok(if was_revealed {
                     Outcome::Published
                 } else {

@@ -1,7 +1,7 @@
 //! What must not be published.
 
 use crate::error::{Error, Result};
-use crate::manifest::{self, Asset, Manifest};
+use crate::manifest::{self, Asset, File, Manifest};
 use crate::store::{Published, Store};
 
 pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
@@ -32,7 +32,7 @@ pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
     Ok(())
 }
 
-/// Since every release passed this, the most recent one speaks for the store.
+/// Since every release passed this, the first with a manifest speaks for the store.
 pub fn require_channel(store: &dyn Store, releases: &[Published], ours: &Manifest) -> Result<()> {
     for release in releases {
         let Some(bytes) = store.document(release, manifest::FILE)? else { continue };
@@ -49,18 +49,33 @@ pub fn require_channel(store: &dyn Store, releases: &[Published], ours: &Manifes
     Ok(())
 }
 
-/// Reports may differ: a signature does each time.
-pub fn require_same(store: &dyn Store, published: &Published, ours: &Manifest) -> Result<()> {
-    for file in ours.assets.iter().flat_map(Asset::files) {
-        let difference = match published.files.get(&*file.name) {
-            Some(stored) if store.holds(stored, file)? => continue,
-            Some(_) => "with other bytes as",
-            None => "without",
-        };
-        return Err(Error::fault(format!("{} is already published, {difference} {}", ours.tag, file.name)).help(format!(
-            "consumers compare tags only, so cut a revision: set `revision = {}` in the source's pin, and release again",
-            ours.source.revision.next()
-        )));
+/// The store must hold exactly `files`, the signature and the reports too.
+pub fn require_same(
+    store: &dyn Store,
+    published: &Published,
+    ours: &Manifest,
+    files: &[File],
+) -> Result<()> {
+    let refuse = |difference: &str, name: &str| {
+        Error::fault(format!("{} is already published, {difference} {name}", ours.tag)).help(
+            format!(
+                "a published tag never changes, since consumers compare tags only; to publish this \
+             folder, set `revision = {}` in the source's pin, and release again",
+                ours.source.revision.next()
+            ),
+        )
+    };
+    // The assets come first, since any other difference follows from one of theirs.
+    let is_asset =
+        |file: &&File| ours.assets.iter().flat_map(Asset::files).any(|own| own.name == file.name);
+    let (assets, others): (Vec<_>, Vec<_>) = files.iter().partition(is_asset);
+    for file in assets.into_iter().chain(others) {
+        match published.files.get(&*file.name) {
+            Some(stored) if store.holds(stored, file)? => {}
+            Some(_) => return Err(refuse("with other bytes as", &file.name)),
+            None => return Err(refuse("without", &file.name)),
+        }
     }
-    Ok(())
+    let extra = published.files.keys().find(|name| files.iter().all(|file| *file.name != ***name));
+    extra.map_or(Ok(()), |name| Err(refuse("and also has", &crate::ui::escape(name))))
 }

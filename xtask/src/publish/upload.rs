@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use camino::Utf8Path;
 use rayon::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Retry};
 use crate::manifest::File;
 use crate::store::{Draft, Store};
 use crate::types::Size;
@@ -51,7 +51,7 @@ pub fn complete(
     let outcomes: Vec<Result<()>> = pool.install(|| absent.iter().par_bridge().map(put).collect());
     drop(meter);
     if let Some(error) =
-        outcomes.into_iter().filter_map(Result::err).min_by_key(Error::is_transient)
+        outcomes.into_iter().filter_map(Result::err).min_by_key(|error| error.retry().is_some())
     {
         return Err(error);
     }
@@ -66,13 +66,13 @@ pub fn complete(
         }
         _ => Err(Error::fault(format!("{} did not arrive as it was sent", file.name))
             .help("run `verify`, then publish again")
-            .transient()),
+            .with_retry(Retry::Briefly)),
     };
     pool.install(|| files.par_iter().try_for_each(read_back))?;
     match arrived.keys().find(|name| files.iter().all(|file| *file.name != ***name)) {
         Some(stray) => Err(Error::fault(format!("the draft also holds {stray:?}"))
             .help("publish a tag from one place at a time")
-            .transient()),
+            .with_retry(Retry::Briefly)),
         None => Ok(()),
     }
 }

@@ -3,8 +3,8 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::{Error, Result};
-use crate::files;
 use crate::types::Name;
+use crate::{files, ui};
 
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
 
@@ -88,12 +88,12 @@ impl Folder {
         };
         let visible = names.iter().filter(|name| !name.contains('/') && !name.starts_with('.'));
         let stems = visible.filter_map(|name| name.strip_suffix(".toml"));
-        stems
-            .map(|stem| {
-                stem.parse().map_err(|cause| {
-                    Error::cannot_run(cause).within(self.path(subfolder)).help("rename the file")
-                })
-            })
-            .collect()
+        // One file must not stop the work on all the others.
+        let name = |stem: &str| {
+            let skip =
+                |cause| ui::warn_once(format!("{stem}.toml is left out: {cause}; rename it"));
+            stem.parse().map_err(skip).ok()
+        };
+        Ok(stems.filter_map(name).collect())
     }
 }

@@ -4,6 +4,7 @@ mod documents;
 mod evidence;
 mod find;
 mod merge;
+mod qualification;
 mod seal;
 mod verify;
 
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::find::find;
 pub use self::merge::merge;
-pub use self::seal::{check_replaceable, record, seal, summarise};
+pub use self::seal::{check_replaceable, record, report_failure, seal, summarise};
 pub use self::verify::{require_none, sound_manifest, verify};
 use crate::manifest::{Asset, AssetReport, Component, GpuRun, Tools};
 use crate::types::Name;

@@ -1,19 +1,17 @@
 //! Writes a release folder. It appears whole, and has a manifest only if every check passed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use camino::Utf8Path;
 
 use super::documents::{self, Facts};
-use super::{JobResult, evidence};
+use super::{JobResult, evidence, qualification};
 use crate::archive::{Written, parts, sums};
 use crate::error::{Error, Result};
-use crate::manifest::{self, AssetReport, GpuRun, Manifest, Qualification, Status};
+use crate::manifest::{self, GpuRun, Manifest, Qualification};
 use crate::openpgp::Key;
 use crate::plan::Release;
-use crate::{files, json};
-
-const NO_WINDOWS: &str = "The Windows programs ran under Wine, and not on Windows itself.";
+use crate::{files, json, ui};
 
 /// Refuses a folder with files that no release put there, since replacing it would lose them.
 pub fn check_replaceable(folder: &Utf8Path) -> Result<()> {
@@ -48,35 +46,46 @@ pub fn seal(
     folder: &Utf8Path,
     key: Option<&Key>,
 ) -> Result<Manifest> {
+    let (manifest, failures) = write(release, jobs, None, folder, key)?;
+    failures.is_empty().then_some(manifest).ok_or_else(|| {
+        Error::fault(format!(
+            "{} {} failed its checks\n{}",
+            release.recipe,
+            release.tag,
+            failures.join("\n")
+        ))
+        .help(format!(
+            "{folder} has the assets and report.html, but no manifest, so it cannot be published"
+        ))
+    })
+}
+
+/// Leaves the report of a job that failed before it had assets, and gives its error back.
+pub fn report_failure(
+    release: &Release,
+    finished: &[JobResult],
+    error: Error,
+    folder: &Utf8Path,
+) -> Error {
+    match write(release, finished, Some(error.cause()), folder, None) {
+        Ok(_) => ui::step("Reported", format!("the failure in {}", folder.join(manifest::REPORT))),
+        Err(other) => ui::warn(format!("the failure has no report: {other}")),
+    }
+    error
+}
+
+/// Also returns every failure. With any, the folder gets a report but no manifest.
+fn write(
+    release: &Release,
+    jobs: &[JobResult],
+    job_failure: Option<&str>,
+    folder: &Utf8Path,
+    key: Option<&Key>,
+) -> Result<(Manifest, Vec<String>)> {
     check_replaceable(folder)?;
-    let reports: Vec<AssetReport> = jobs.iter().flat_map(|job| job.reports.clone()).collect();
-    let failures: Vec<String> = reports.iter().flat_map(AssetReport::failures).collect();
-    let stubs = release.jobs.iter().flat_map(|job| &job.smoke.stubs);
-    let stubbed: BTreeSet<String> =
-        stubs.map(|stub| format!("{} was a stub that reports no device.", stub.library)).collect();
-    let stand_ins = jobs.iter().flat_map(|job| &job.components).filter(|each| each.stand_in);
-    let stand_ins =
-        stand_ins.map(|each| format!("{} is a stand-in, so this cannot be published.", each.name));
-    let under_wine = release.jobs.iter().any(|job| job.os != job.host());
-    let mut gpu_runs = Vec::from_iter(jobs.iter().flat_map(|job| job.gpu_runs.clone()));
-    gpu_runs.extend(evidence::recorded(folder, &reports));
-    let mut qualification = Qualification {
-        schema: manifest::SCHEMA,
-        recipe: release.recipe.clone(),
-        tag: release.tag.clone(),
-        status: if failures.is_empty() { Status::Passed } else { Status::Failed },
-        gpu_tested: false,
-        gpu_runs: Vec::new(),
-        not_tested: stubbed
-            .into_iter()
-            .chain(stand_ins)
-            .chain(under_wine.then(|| NO_WINDOWS.to_owned()))
-            .collect(),
-        known_defects: release.known_defects.clone(),
-        assets: reports,
-    };
     let mut manifest = describe(release, jobs)?;
-    evidence::add(&mut qualification, &manifest.assets, gpu_runs);
+    let qualification = qualification::of(release, jobs, &manifest, job_failure, folder);
+    let failures = Vec::from_iter(qualification.all_failures());
     files::replace(folder, |new| {
         files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
         for job in jobs {
@@ -100,17 +109,7 @@ pub fn seal(
         manifest: &manifest,
         qualification: &qualification,
     });
-    failures.is_empty().then_some(manifest).ok_or_else(|| {
-        Error::fault(format!(
-            "{} {} failed its checks\n{}",
-            release.recipe,
-            release.tag,
-            failures.join("\n")
-        ))
-        .help(format!(
-            "{folder} has the assets and report.html, but no manifest, so it cannot be published"
-        ))
-    })
+    Ok((manifest, failures))
 }
 
 /// Adds runs on hardware to a sound release, and seals it again. The assets stay as they are.

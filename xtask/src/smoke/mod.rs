@@ -17,7 +17,7 @@ mod wine;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use self::runner::Runner;
-pub use self::surroundings::{Surroundings, tools};
+pub use self::surroundings::{Surroundings, require_a_runnable_cpu, tools};
 use crate::error::{Error, Result};
 use crate::files::Scratch;
 use crate::manifest::{Check, Evidence, GpuRun, Status};
@@ -83,7 +83,7 @@ impl<'a> Unpacked<'a> {
             }
         }
         for content in &smoke.contents {
-            let (name, runner) = (&content.name, "file contents");
+            let (name, runner) = (&content.name, Check::FILE_CONTENTS);
             report.checks.push(match (&content.sources, self.around.source.as_deref()) {
                 (Some(_), None) => {
                     self.not_run(name, runner, "it needs the source tree, which only `release` has")

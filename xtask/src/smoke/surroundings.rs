@@ -6,7 +6,7 @@ use super::simulation::Simulation;
 use super::wine::{self, Wine};
 use super::{runner, simulation, stubs};
 use crate::cache::Cache;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Job;
 use crate::recipe::Policy;
 use crate::toolchain::rocm::Sdk;
@@ -38,6 +38,18 @@ pub fn tools(job: &Job) -> impl Iterator<Item = String> {
         .chain(simulation::tools(job))
 }
 
+/// A test in which no program ran would pass anything.
+pub fn require_a_runnable_cpu(job: &Job) -> Result<()> {
+    if job.toolchain.arch.is_host() || job.smoke.emulated_cpus().next().is_some() {
+        return Ok(());
+    }
+    Err(Error::cannot_run(format!(
+        "no program of {} could be tested here: it is for {}, and `smoke.cpus` has only `native`",
+        job.id, job.toolchain.arch
+    ))
+    .help("add a CPU for qemu to emulate, such as `max`, or use a machine of that architecture"))
+}
+
 fn needs_wine(job: &Job) -> bool {
     (job.os, platform::OS) == (Os::Windows, Os::Linux)
 }
@@ -45,6 +57,7 @@ fn needs_wine(job: &Job) -> bool {
 impl Surroundings {
     /// A bundle without ROCm of its own runs with `sdk`.
     pub fn prepare(job: &Job, sdk: Option<&Sdk>, policy: &Policy, cache: &Cache) -> Result<Self> {
+        require_a_runnable_cpu(job)?;
         let sdk = sdk.filter(|_| !job.carries_rocm());
         let mut around = Self {
             sysroot: toolchain::sysroot(job, cache)?,

@@ -69,12 +69,28 @@ fn scan(folder: &Utf8Path) -> Result<Tree> {
     let mut tree = Tree::default();
     for entry in walkdir::WalkDir::new(folder).min_depth(1).into_iter().filter_entry(is_source) {
         let path = files::utf8(entry?.into_path())?;
-        tree.insert(
-            path.strip_prefix(folder).expect("found under the folder"),
-            Node::on_disk(&path)?,
-        );
+        let name = path.strip_prefix(folder).expect("found under the folder");
+        tree.insert(name, node(&path, name)?);
     }
     Ok(tree)
+}
+
+/// A symlink that leaves the checkout stands for the file that it leads to, so that the copy is
+/// whole and an edit of that file is seen.
+fn node(path: &Utf8Path, name: &Utf8Path) -> Result<Node> {
+    let found = Node::on_disk(path)?;
+    let Node::Symlink { target } = &found else { return Ok(found) };
+    if files::inside(&files::parent(name).join(target)).is_some() {
+        return Ok(found);
+    }
+    match path.canonicalize_utf8() {
+        Ok(real) if real.is_file() => Node::on_disk(&real),
+        Ok(_) => Err(Error::cannot_run(format!(
+            "{path} is a symlink to {target}, outside the checkout"
+        ))
+        .help("copy that folder in, or have git ignore the link if the build does not read it")),
+        Err(_) => Ok(found),
+    }
 }
 
 /// Empty unless the folder is the top of a repository.

@@ -7,7 +7,7 @@ use fs_err as fs;
 use jiff::Timestamp;
 
 use super::{Draft, Files, Published, Store, Stored};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Retry};
 use crate::manifest::{self, Manifest};
 use crate::net::Transfer;
 use crate::{cache, files};
@@ -58,7 +58,7 @@ impl Store for Folder {
         if visible.exists() {
             return Err(Error::cannot_run(format!("{visible} exists"))
                 .help("if it is not a release, remove it")
-                .transient());
+                .with_retry(Retry::Briefly));
         }
         fs::create_dir_all(&folder)?;
         Ok(Box::new(Hidden { folder, visible, _lock: lock }))

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::manifest::{self, Manifest};
 use crate::net::{self, Transfer};
+use crate::types::Precedence;
 
 pub struct GitHub {
     /// `…/repos/<owner>/<repository>/releases`
@@ -34,6 +35,8 @@ struct Release {
     id: u64,
     tag_name: String,
     draft: bool,
+    #[serde(default)]
+    prerelease: bool,
     body: Option<String>,
     published_at: Option<String>,
     upload_url: String,
@@ -96,7 +99,7 @@ impl GitHub {
         let (mut items, mut page) = (Vec::new(), self.url(&format!("{path}?per_page=100"))?);
         loop {
             let response = self.call(Method::GET, page.clone()).send(b"")?;
-            let links = http::header(&response, "link").unwrap_or_default().split(',');
+            let links = net::header(&response, "link").unwrap_or_default().split(',');
             let next = links
                 .filter(|link| link.contains("rel=\"next\""))
                 .find_map(|link| page.join(link.split(['<', '>']).nth(1)?).ok());
@@ -167,11 +170,13 @@ impl Store for GitHub {
             "draft": true,
         });
         let mut own = self.all::<Release>("")?;
-        own.retain(|release| {
-            release.draft
-                && release.tag_name == *manifest.tag
-                && release.body.as_ref().is_some_and(|body| body.contains(&mark))
+        own.retain(|release| release.body.as_ref().is_some_and(|body| body.contains(&mark)));
+        // A fix for an older tag must not become what "latest" links lead to.
+        let is_superseded = own.iter().any(|other| {
+            !(other.draft || other.prerelease)
+                && Precedence::of(&other.tag_name) > Precedence::of(&manifest.tag)
         });
+        own.retain(|release| release.draft && release.tag_name == *manifest.tag);
         // A request that got no answer may still have made one.
         own.sort_by_key(|release| release.assets.len());
         let release = match own.pop() {
@@ -180,7 +185,7 @@ impl Store for GitHub {
         };
         own.iter().try_for_each(|twin| self.delete(self.url(&format!("/{}", twin.id))?))?;
         settings["draft"] = json!(false);
-        settings["make_latest"] = json!((!manifest.partial).to_string());
+        settings["make_latest"] = json!((!manifest.partial && !is_superseded).to_string());
         Ok(Box::new(GitHubDraft { github: self, release, settings }))
     }
 }

@@ -5,18 +5,17 @@ mod github;
 mod http;
 mod s3;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::time::Duration;
 
 use camino::Utf8Path;
 use jiff::Timestamp;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Retry};
 use crate::manifest::{self, Manifest};
 use crate::net::Transfer;
-use crate::types::{Destination, Sha256};
-use crate::ui;
+use crate::types::{Destination, Precedence, Sha256};
 
 pub trait Store: Sync {
     /// Those that consumers can see, in any order.
@@ -61,12 +60,6 @@ pub struct Stored {
     place: String,
 }
 
-const PAUSES: [Duration; 4] = [
-    Duration::from_millis(250),
-    Duration::from_secs(1),
-    Duration::from_secs(2),
-    Duration::from_secs(4),
-];
 /// Far above the manifest of a release with every family.
 const LARGEST_DOCUMENT: u64 = 64 << 20;
 
@@ -80,25 +73,12 @@ pub fn open(destination: &Destination) -> Result<Box<dyn Store>> {
     })
 }
 
-/// Runs `attempt` again while it fails in a way that may pass.
-pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    for pause in PAUSES {
-        match attempt() {
-            Err(error) if error.is_transient() => {
-                ui::warn(format!("{}; trying again", error.cause()))
-            }
-            other => return other,
-        }
-        std::thread::sleep(pause);
-    }
-    attempt()
-}
-
 impl dyn Store + '_ {
-    /// The most recently published first.
+    /// The latest version first. The time of publishing only settles a tie.
     pub fn releases(&self) -> Result<Vec<Published>> {
         let mut releases = self.list()?;
-        releases.sort_by_key(|release| std::cmp::Reverse(release.time));
+        releases
+            .sort_by_cached_key(|release| Reverse((Precedence::of(&release.tag), release.time)));
         Ok(releases)
     }
 
@@ -109,7 +89,7 @@ impl dyn Store + '_ {
         }
         let read = || {
             Sha256::of_reader(self.open(stored, 0)?.body)
-                .map_err(|error| Error::from(error).within(&file.name).transient())
+                .map_err(|error| Error::from(error).within(&file.name).with_retry(Retry::Patiently))
         };
         Ok(stored.sha256.map_or_else(read, Ok)? == file.sha256)
     }
@@ -121,7 +101,7 @@ impl dyn Store + '_ {
         };
         let mut bytes = Vec::new();
         let read = self.open(stored, 0)?.body.take(LARGEST_DOCUMENT).read_to_end(&mut bytes);
-        read.map_err(|error| Error::from(error).within(name).transient())?;
+        read.map_err(|error| Error::from(error).within(name).with_retry(Retry::Patiently))?;
         Ok(Some(bytes))
     }
 }

@@ -14,7 +14,7 @@ use ureq::http::Method;
 
 use super::http::{self, Call};
 use super::{Draft, Files, Published, Store, Stored};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Retry};
 use crate::manifest::{self, Manifest};
 use crate::net::{self, Transfer};
 
@@ -139,9 +139,8 @@ impl Draft for Unlisted<'_> {
             .map(|(name, stored, _)| (name, stored))
             .collect();
         if files.contains_key(manifest::FILE) {
-            return Err(
-                Error::cannot_run("another run has published this tag meanwhile").transient()
-            );
+            return Err(Error::cannot_run("another run has published this tag meanwhile")
+                .with_retry(Retry::Briefly));
         }
         Ok(files)
     }

@@ -71,3 +71,11 @@ pub const ALL: [(&str, Check, Check); 24] = [
 fn require_binaries(subject: &Subject) -> Result<(), &'static str> {
     subject.view.payloads().next().map(drop).ok_or(NO_BINARIES)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_plan_knows_each_check_by_name() {
+        assert_eq!(super::ALL.map(|(name, ..)| name), crate::manifest::CHECKS);
+    }
+}

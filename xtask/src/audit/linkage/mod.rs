@@ -1,8 +1,8 @@
 //! Loads every program and plug-in of a bundle in the model of the loader, and keeps what failed.
 
 mod python;
-mod strangers;
 mod trial;
+mod unreadable;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};

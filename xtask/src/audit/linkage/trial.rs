@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::python::Python;
-use super::strangers;
+use super::unreadable::Unreadable;
 use super::world::{Bundle, SDK};
 use crate::audit::finding::demangled;
 use crate::audit::view::{file_name, folder_of, shown};
 use crate::binary::elf::Import;
-use crate::binary::loader::{Binder, Found, Object, Process, Provider, World};
+use crate::binary::loader::{Binder, Found, Object, Process, Provider, Scope, World};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -101,7 +101,9 @@ impl<'a> Judge<'a> {
         }
         let mut pending = vec![loaded];
         while let Some(local) = pending.pop() {
-            let scope = [&process.global[..], &local].concat();
+            let visible = [&process.global[..], &local].concat();
+            let (mut scope, mut unreadable) =
+                (Scope::of(&process, &visible), Unreadable::of(&process, &visible));
             for index in local.into_iter().filter(|index| judged.insert(*index)) {
                 let Some(object) =
                     process.object(index).filter(|object| !object.path.starts_with(SDK))
@@ -120,13 +122,18 @@ impl<'a> Judge<'a> {
                         },
                     ));
                 }
-                for import in self.binder.unbound(&process, index, &scope) {
+                // Any symbol may be one of a library that the file itself needs, and lacks.
+                let mut needs = process.loaded[index].needs.iter();
+                let lacks_one = needs
+                    .any(|need| matches!(process.loaded[*need].provider, Provider::Missing(_)));
+                for import in self.binder.unbound(&process, index, &mut scope) {
                     let is_explained = import.version.is_some_and(|version| {
                         absent.iter().any(|(need, _)| need.name == version.name)
                     });
                     if !(is_explained
-                        || strangers::missing_may_define(&process, index, &scope, &import)
-                        || strangers::host_defines(self.world.policy, &process, &scope, &import)
+                        || lacks_one
+                        || unreadable.missing_may_define(object.path, &import)
+                        || unreadable.host_defines(self.world.policy, &import)
                         || (is_python && self.python.defines(object.path, &import))
                         || self.companion_defines(object.path, &import))
                     {

@@ -25,6 +25,7 @@ pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
         Container::Deb => deb::members(path, &mut control, Some(visit)),
         _ => read::members(path, visit),
     })?;
+    let failure = failure.map(|failure| read::damage(path, failure)).transpose()?;
     let name = path.file_name().unwrap_or_default();
     view.damage.extend(
         failure
@@ -49,7 +50,8 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
     for path in &parts.paths {
         view.stored_as.push((name(path), fs_err::metadata(path)?.len()));
     }
-    if let Some(cause) = failure {
+    if let Some(failure) = failure {
+        let cause = read::damage(&parts.paths[0], failure)?;
         let mut suspects: Vec<String> = parts.suspects().into_iter().map(name).collect();
         if suspects.is_empty() {
             suspects = parts.paths.iter().map(|path| name(path)).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use camino::Utf8Path;
@@ -10,8 +10,9 @@ use rayon::prelude::*;
 
 use super::content::HEAD;
 use super::{Container, Content, Entry, File, Kind, Tally, View};
+use crate::archive::read::name_as_text;
 use crate::error::Result;
-use crate::platform;
+use crate::{files, platform};
 
 /// One file, under each of its names.
 struct Inode {
@@ -30,7 +31,7 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
         let found = found?;
         let metadata = fs_err::symlink_metadata(found.path())?;
         let name = found.path().strip_prefix(folder).expect("found under the folder");
-        let parts: Vec<_> = name.iter().map(|part| part.to_string_lossy()).collect();
+        let parts: Vec<_> = name.iter().map(|part| name_as_text(part.as_encoded_bytes())).collect();
         let path = format!("{}/{}", view.root, parts.join("/"));
         if let Err(cause) = tally.add(path.len(), metadata.len()) {
             view.damage.push((folder.to_string(), cause));
@@ -45,7 +46,9 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
             inodes.entry(identity).or_insert(inode).names.push(path);
             continue;
         } else if metadata.is_symlink() {
-            Kind::Symlink(fs_err::read_link(found.path())?.to_string_lossy().into_owned())
+            Kind::Symlink(name_as_text(
+                fs_err::read_link(found.path())?.as_os_str().as_encoded_bytes(),
+            ))
         } else if metadata.is_dir() {
             Kind::Folder
         } else {
@@ -82,13 +85,7 @@ fn examine(inode: &Inode, may_have_twin: bool) -> io::Result<File> {
     let needs_crc = may_have_twin && (is_binary || inode.size >= crate::archive::WORTH_SHARING);
     Ok(File {
         size: inode.size,
-        crc: needs_crc.then(|| crc_of(&inode.on_disk)).transpose()?,
+        crc: needs_crc.then(|| files::crc32(&inode.on_disk)).transpose()?,
         content,
     })
-}
-
-pub fn crc_of(path: &Path) -> io::Result<u32> {
-    let mut reader = flate2::CrcReader::new(fs_err::File::open(path)?);
-    io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
-    Ok(reader.crc().sum())
 }

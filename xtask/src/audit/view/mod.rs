@@ -15,10 +15,9 @@ use camino::Utf8Path;
 
 pub use self::content::{Binary, Content, Image};
 pub use self::entry::{Entry, File, Kind};
-pub use self::folder::crc_of;
 pub use self::paths::{file_name, folder_of, shown, unmounted};
 use self::tally::Tally;
-use crate::archive::{deb, parts};
+use crate::archive::{deb, parts, read};
 use crate::binary::Malformed;
 use crate::binary::gpu::GpuCode;
 use crate::error::{Error, Result};
@@ -95,25 +94,22 @@ impl View {
             return archive::read_parts(crate::files::parent(path), base);
         }
         let mut head = Vec::new();
-        fs_err::File::open(path)?.take(512).read_to_end(&mut head)?;
+        fs_err::File::open(path)?.take(read::HEAD).read_to_end(&mut head)?;
         let named_so =
             |endings: &[&str]| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
-        let container = match head[..] {
-            _ if head.starts_with(deb::MAGIC) => Container::Deb,
-            [b'P', b'K', ..] => Container::Zip,
-            [0x1f, 0x8b, ..] | [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                Container::Tar
-            }
-            // One that only has the name is a damaged archive, such as a saved error page.
-            _ if head.get(257..262) == Some(b"ustar")
-                || named_so(&[".tar", "gz", "xz", ".zst", ".zip", ".whl", ".deb"]) =>
-            {
-                Container::Tar
-            }
-            _ => {
-                return Err(Error::cannot_run(format!("{path} is not an archive"))
-                    .help("name a folder, a .tar.gz, .tar.xz, .zip, .partcount or .deb"));
-            }
+        // One that only has the name is a damaged archive, such as a saved error page.
+        let has_name = named_so(&[".tar", "gz", "xz", ".zst", ".zip", ".whl", ".deb"]);
+        let container = if head.starts_with(deb::MAGIC) {
+            Container::Deb
+        } else if read::is_zip(&head) {
+            Container::Zip
+        } else if read::is_tar(&head) || has_name {
+            Container::Tar
+        } else {
+            return Err(Error::cannot_run(format!(
+                "{path} is not an archive that crossdock reads"
+            ))
+            .help("name a folder, a .tar.gz, .tar.xz, .tar.zst, .zip, .partcount or .deb"));
         };
         archive::read(path, container)
     }

@@ -118,6 +118,10 @@ impl Dynamic {
         self.imports().any(|import| names.iter().any(|name| name.as_bytes() == import.name))
     }
 
+    pub fn defined_names(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.symbols.definitions.iter().map(|symbol| symbol.name(&self.symbols.strings))
+    }
+
     pub fn defines_any_with(&self, prefix: &[u8]) -> bool {
         self.symbols.starting_with(prefix).next().is_some()
     }

@@ -1,15 +1,21 @@
 //! Symbol lookup.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::definitions::{Definitions, Scope};
 use super::{Object, Process, Provider};
 use crate::binary::elf::{Import, VersionNeed};
+
+/// Imports, by the path of the file that defined them in the first process that had them.
+type ByDefiner<'a> = HashMap<Option<&'a str>, Vec<Import<'a>>>;
 
 /// Remembers what each file's direct needs leave unbound, since hundreds of plug-ins may each
 /// load the same large libraries.
 #[derive(Default)]
 pub struct Binder<'a> {
-    left_by_needs: HashMap<Vec<&'a str>, Vec<Import<'a>>>,
+    definitions: Definitions<'a>,
+    /// By the paths of the file and of its direct needs.
+    left_by_needs: HashMap<Vec<&'a str>, ByDefiner<'a>>,
 }
 
 impl<'a> Binder<'a> {
@@ -19,37 +25,47 @@ impl<'a> Binder<'a> {
         &mut self,
         process: &Process<'a>,
         index: usize,
-        scope: &[usize],
+        scope: &mut Scope<'a>,
     ) -> Vec<Import<'a>> {
         let Some(object) = process.object(index) else { return Vec::new() };
-        let objects = |indexes: &[usize]| -> Vec<Object<'a>> {
-            indexes.iter().filter_map(|index| process.object(*index)).collect()
+        let needs = &process.loaded[index].needs;
+        let key = [index].into_iter().chain(needs.iter().copied());
+        let key = key.filter_map(|index| Some(process.object(index)?.path)).collect();
+        let mut find = |scope: &mut Scope<'a>, import: &Import| {
+            self.definitions.find(scope, object.path, import)
         };
-        let defined_in = |providers: &[Object], import: &Import| {
-            providers.iter().any(|provider| {
-                !(import.copied && provider.path == object.path)
-                    && provider.elf.dynamic.satisfies(import)
-            })
-        };
-        let direct = objects(&process.loaded[index].needs);
-        let key = [object.path].into_iter().chain(direct.iter().map(|need| need.path)).collect();
         let left = self.left_by_needs.entry(key).or_insert_with(|| {
-            let from_host = |need: &VersionNeed| {
-                matches!(process.provider_for(index, &need.library), Some(Provider::Host))
-            };
-            let strong = object
-                .elf
-                .dynamic
-                .imports()
-                .filter(|import| !import.weak && !import.version.is_some_and(from_host));
-            strong.filter(|import| !defined_in(&direct, import)).collect()
+            let (mut direct, mut left) = (Scope::of(process, needs), ByDefiner::new());
+            for import in process.imports_from_files(index, object) {
+                if find(&mut direct, &import).is_none() {
+                    left.entry(find(scope, &import)).or_default().push(import);
+                }
+            }
+            left
         });
-        let everything = objects(scope);
-        left.iter().filter(|import| !defined_in(&everything, import)).copied().collect()
+        let mut unbound = Vec::new();
+        for (definer, imports) in left {
+            if !definer.is_some_and(|path| scope.contains(path)) {
+                unbound.extend(imports.iter().filter(|import| find(scope, import).is_none()));
+            }
+        }
+        unbound
     }
 }
 
 impl<'a> Process<'a> {
+    fn imports_from_files(&self, index: usize, object: Object<'a>) -> Vec<Import<'a>> {
+        let dynamic = &object.elf.dynamic;
+        let mut hosts =
+            HashSet::<&String>::from_iter(dynamic.version_needs.values().map(|need| &need.library));
+        hosts.retain(|library| matches!(self.provider_for(index, library), Some(Provider::Host)));
+        let is_hosts = |need: &VersionNeed| hosts.contains(&need.library);
+        dynamic
+            .imports()
+            .filter(|import| !import.weak && !import.version.is_some_and(is_hosts))
+            .collect()
+    }
+
     /// The versions that an object needs from a file which has versions, but not those.
     pub fn absent_versions(&self, index: usize) -> Vec<(&'a VersionNeed, Object<'a>)> {
         let needs = self

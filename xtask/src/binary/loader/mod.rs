@@ -2,11 +2,13 @@
 //! nothing. Where the real loader stops at the first fault, this one notes it and goes on.
 
 mod bind;
+mod definitions;
 mod search;
 
 use std::collections::{HashMap, HashSet};
 
 pub use self::bind::Binder;
+pub use self::definitions::Scope;
 pub use self::search::expand_origin;
 use super::elf::Elf;
 

@@ -45,10 +45,7 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<(&'static str
         .local
         .then(|| "It was built from a local checkout, and cannot be published.".to_owned());
     let mut lists = vec![
-        (
-            "Failures",
-            reports().flat_map(AssetReport::failures).map(|text| ui::one_line(&text)).collect(),
-        ),
+        ("Failures", qualification.all_failures().map(|text| ui::one_line(&text)).collect()),
         ("Not a release", Vec::from_iter(local)),
         (
             "This release is partial, and lacks",

@@ -14,7 +14,7 @@ pub fn locate(named: Option<&Utf8Path>, known: &RocmLocations) -> Result<Utf8Pat
         .map(|path| ("--rocm-path", path.to_owned()))
         .or(variable.map(|path| ("ROCM_PATH", path)));
     match stated {
-        Some((_, path)) if path.is_dir() => return files::absolute(path),
+        Some((_, path)) if path.is_dir() => return files::canonical(path),
         Some((how, path)) => {
             return Err(Error::cannot_run(format!("{how} names {path}, which is not a folder"))
                 .help("name the root of the SDK"));

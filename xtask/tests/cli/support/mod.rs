@@ -88,7 +88,7 @@ impl Sandbox {
                 .env(format!("GIT_{role}_EMAIL"), "test@example.org");
             command.env(format!("GIT_{role}_DATE"), "2026-01-02T03:04:05Z");
         }
-        command.env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("CROSSDOCK_RETRY_SECONDS", "4");
         command
     }
 

@@ -1,72 +1,19 @@
 //! File chores. Any step may be killed, so results are made beside their place and renamed.
 
+mod locked;
+mod scratch;
+
 use std::io;
 use std::path::PathBuf;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use fs_err as fs;
-
 use serde::de::DeserializeOwned;
 
+pub use self::locked::LockedFolder;
+pub use self::scratch::{Scratch, remove_abandoned, replace};
 use crate::error::{Error, Result};
-use crate::interrupt;
 use crate::types::Os;
-
-/// A private folder that is removed when dropped, and on Ctrl-C.
-pub struct Scratch {
-    path: Utf8PathBuf,
-    _cleanup: interrupt::Cleanup,
-}
-
-impl Scratch {
-    pub const PREFIX: &str = ".crossdock-";
-
-    pub fn new_in(parent: &Utf8Path) -> Result<Self> {
-        fs::create_dir_all(parent)?;
-        let folder = tempfile::Builder::new().prefix(Self::PREFIX).tempdir_in(parent)?;
-        let path = utf8(folder.keep())?;
-        Ok(Self { _cleanup: interrupt::remove_on_interrupt(&path), path })
-    }
-
-    /// On the same file system as `destination`, so that a rename to it is atomic.
-    pub fn beside(destination: &Utf8Path) -> Result<Self> {
-        Self::new_in(parent(destination))
-    }
-
-    /// For a caller that holds a lock on the name. What a killed run left there goes.
-    pub fn at(path: Utf8PathBuf) -> Result<Self> {
-        remove(&path)?;
-        fs::create_dir(&path)?;
-        Ok(Self { _cleanup: interrupt::remove_on_interrupt(&path), path })
-    }
-
-    pub fn in_temp() -> Result<Self> {
-        Self::new_in(&utf8(std::env::temp_dir())?)
-    }
-
-    pub fn path(&self) -> &Utf8Path {
-        &self.path
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.path);
-    }
-}
-
-/// Lets `make` create a file or folder out of sight, then puts it in place of `destination`.
-pub fn replace<T>(destination: &Utf8Path, make: impl FnOnce(&Utf8Path) -> Result<T>) -> Result<T> {
-    let scratch = Scratch::beside(destination)?;
-    let new = scratch.path().join("new");
-    let made = make(&new)?;
-    if new.is_dir() && destination.is_dir() {
-        crate::platform::exchange(&new, destination)?;
-    } else {
-        fs::rename(&new, destination)?;
-    }
-    Ok(made)
-}
 
 pub fn write(destination: &Utf8Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(destination, |new| Ok(fs::write(new, content)?))
@@ -144,28 +91,33 @@ pub fn absolute(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
     utf8(std::path::absolute(path)?)
 }
 
+/// The one spelling of a path: absolute, with no `..` and no symlink. Its end need not exist yet.
+pub fn canonical(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
+    let absolute = absolute(path)?;
+    // There the path is tidy already, and compilers cannot read the form that Windows resolves it to.
+    if crate::platform::OS == Os::Windows {
+        return Ok(absolute);
+    }
+    let mut resolved = Utf8PathBuf::new();
+    for part in absolute.components() {
+        if part == Utf8Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+            resolved = resolved.canonicalize_utf8().unwrap_or(resolved);
+        }
+    }
+    Ok(resolved)
+}
+
+pub fn crc32(path: &std::path::Path) -> io::Result<u32> {
+    let mut reader = flate2::CrcReader::new(fs::File::open(path)?);
+    io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
+    Ok(reader.crc().sum())
+}
+
 pub fn utf8(path: PathBuf) -> Result<Utf8PathBuf> {
     Utf8PathBuf::from_path_buf(path).map_err(|path| {
         Error::cannot_run(format!("the path {path:?} is not UTF-8")).help("rename it")
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_failed_replacement_leaves_the_old_folder_and_no_litter() {
-        let scratch = Scratch::in_temp().unwrap();
-        let folder = scratch.path().join("release");
-        let fill = |name: &'static str| move |new: &Utf8Path| write(&new.join(name), "");
-        replace(&folder, fill("first")).unwrap();
-        let failure = replace::<()>(&folder, |new| fill("half")(new).and(Err(Error::fault("no"))));
-        assert!(failure.is_err());
-        assert_eq!(list(&folder).unwrap(), ["first"]);
-
-        replace(&folder, fill("second")).unwrap();
-        assert_eq!(list(&folder).unwrap(), ["second"]);
-        assert_eq!(list(scratch.path()).unwrap(), ["release"]);
-    }
 }

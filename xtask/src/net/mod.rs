@@ -1,26 +1,29 @@
 //! HTTP: small pages, and downloads that resume.
 
+mod failure;
+
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 use camino::Utf8Path;
 use fs_err as fs;
-use ureq::ResponseExt;
+use ureq::http::{Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Body, ResponseExt};
 use url::Url;
 
-use crate::error::{Error, Result};
+pub use self::failure::{classify, header, retry_for};
+use crate::error::{Error, Result, Retry};
+use crate::retry::{self, Backoff, retrying};
 use crate::types::Size;
-use crate::ui::{self, Progress};
+use crate::ui::Progress;
 
 /// How long a host may take to be found, and then to accept a connection.
 const REACH_LIMIT: Duration = Duration::from_secs(5);
 /// A cache may fetch a whole file before it answers.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 const PAGE_LIMIT: u64 = 64 << 20;
-/// Broken transfers that are resumed, in one run.
-const RESUMES: usize = 5;
 
 #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
 pub fn agent(url: &Url) -> ureq::Agent {
@@ -32,6 +35,8 @@ pub fn agent(url: &Url) -> ureq::Agent {
         .tls_config(tls)
         .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback(url)))
         .user_agent(concat!("crossdock/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .timeout_global(retry::request_limit())
         .timeout_resolve(Some(REACH_LIMIT))
         .timeout_connect(Some(REACH_LIMIT))
         .timeout_per_read(Some(SILENCE_LIMIT))
@@ -73,11 +78,32 @@ pub fn page(url: &Url) -> Result<(Url, String)> {
     if let Some(folder) = url.to_file_path().ok().filter(|_| url.scheme() == "file") {
         return Ok((url.clone(), fs::read_to_string(folder.join("index.html"))?));
     }
-    let request = agent(url).get(url.as_str()).header("Accept", "text/html");
-    let mut response = request.call().map_err(|error| unreachable(url, error))?;
-    let base = Url::parse(&response.get_uri().to_string()).unwrap_or_else(|_| url.clone());
-    let text = response.body_mut().with_config().limit(PAGE_LIMIT).read_to_string();
-    Ok((base, text.map_err(|error| unreachable(url, error))?))
+    retrying(|| {
+        let mut response = get(url, Some(("Accept", "text/html".to_owned())))?;
+        let base = Url::parse(&response.get_uri().to_string()).unwrap_or_else(|_| url.clone());
+        let text = response.body_mut().with_config().limit(PAGE_LIMIT).read_to_string();
+        Ok((base, text.map_err(|error| unreachable(url, error).with_retry(Retry::Patiently))?))
+    })
+}
+
+/// The size of a file on a server, which is not downloaded.
+pub fn size(url: &Url) -> Result<Option<u64>> {
+    retrying(|| Ok(get(url, None)?.body().content_length()))
+}
+
+fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
+    let mut request = agent(url).get(url.as_str());
+    if let Some((name, value)) = header {
+        request = request.header(name, value);
+    }
+    let response = classify(url, request.call())
+        .map_err(|(error, retry)| unreachable(url, error).with_retry(retry))?;
+    match response.status() {
+        status if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE => {
+            Ok(response)
+        }
+        status => Err(unreachable(url, status).with_retry(retry_for(&response, ""))),
+    }
 }
 
 /// Completes `file`, which may hold the start of the download already.
@@ -87,14 +113,8 @@ pub fn download(url: &Url, file: &Utf8Path) -> Result<()> {
         return fs::copy(path, file).map(drop).map_err(|error| unreachable(url, error));
     }
     resume(file, |from| {
-        let mut request = agent(url).get(url.as_str());
-        if from > 0 {
-            request = request.header("Range", format!("bytes={from}-"));
-        }
-        match request.call() {
-            Err(ureq::Error::StatusCode(416)) if from > 0 => Ok(Transfer::nothing(from)),
-            other => Ok(Transfer::of(other.map_err(|error| unreachable(url, error))?, from)),
-        }
+        let range = (from > 0).then(|| ("Range", format!("bytes={from}-")));
+        Ok(Transfer::of(get(url, range)?, from))
     })
 }
 
@@ -107,7 +127,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// The answer to a request for the bytes from `from` on, which a server may ignore.
-    pub fn of(response: ureq::http::Response<ureq::Body>, from: u64) -> Self {
+    pub fn of(response: Response<Body>, from: u64) -> Self {
         let start = match response.status().as_u16() {
             206 => from,
             416 => return Self::nothing(from),
@@ -135,33 +155,39 @@ impl Transfer {
 /// Completes `path` with what `open` gives from a position on, again if that breaks off.
 pub fn resume(path: &Utf8Path, open: impl Fn(u64) -> Result<Transfer>) -> Result<()> {
     let mut file = fs::OpenOptions::new().create(true).truncate(false).write(true).open(path)?;
-    let mut resumes = 0;
-    while let Some(cause) = receive(open(file.seek(SeekFrom::End(0))?)?, &mut file)? {
-        resumes += 1;
-        if resumes > RESUMES {
-            return Err(Error::cannot_run(format!("the download keeps breaking off: {cause}"))
-                .help("check the network; the same command resumes it"));
+    let (mut backoff, mut furthest) = (Backoff::new()?, file.seek(SeekFrom::End(0))?);
+    loop {
+        let opened = open(file.seek(SeekFrom::End(0))?);
+        let Err(error) = opened.and_then(|transfer| receive(transfer, &mut file)) else {
+            return Ok(());
+        };
+        // A download that gains ground will end, however often it breaks.
+        let reached = file.seek(SeekFrom::End(0))?;
+        if reached > furthest {
+            (backoff, furthest) = (Backoff::new()?, reached);
         }
-        ui::warn(format!("the download broke off ({cause}); resuming"));
+        backoff.wait(error)?;
     }
-    Ok(())
 }
 
-/// Returns the cause if the transfer broke off.
-fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<Option<std::io::Error>> {
+fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
     file.set_len(transfer.start)?;
     let mut have = file.seek(SeekFrom::End(0))?;
     let mut progress = Progress::new("Downloading");
     let mut buffer = vec![0; 1 << 18];
     loop {
         match transfer.body.read(&mut buffer) {
-            Ok(0) => return Ok(None),
+            Ok(0) => return Ok(()),
             Ok(count) => {
                 file.write_all(&buffer[..count])?;
                 have += count as u64;
                 progress.set(have, transfer.total.unwrap_or(0), Size(have));
             }
-            Err(error) => return Ok(Some(error)),
+            Err(error) => {
+                return Err(Error::cannot_run(format!("the download broke off: {error}"))
+                    .help("check the network; the same command resumes it")
+                    .with_retry(Retry::Patiently));
+            }
         }
     }
 }

@@ -1,0 +1,144 @@
+//! Takes the compression off a tar. The first bytes tell which it is.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use flate2::bufread::GzDecoder;
+
+use super::{BUFFER, HEAD, is_plain_tar, unsupported};
+
+/// Enough for `xz -9` and `zstd --ultra -22`, several times over.
+const MAX_MEMORY_LOG: u32 = 29;
+
+/// Formats that a tar is found in, and that we do not read.
+const UNREAD: [(&[u8], &str); 7] = [
+    (b"BZh", "bzip2"),
+    (b"\x5d\0\0", "lzma"),
+    (b"LZIP", "lzip"),
+    (b"\x04\x22\x4d\x18", "lz4"),
+    (b"\x89LZO", "lzop"),
+    (b"\x1f\x9d", "compress"),
+    (b"7z\xbc\xaf", "7-Zip"),
+];
+
+#[derive(Clone, Copy)]
+enum Compression {
+    Gzip,
+    Xz,
+    Zstd,
+}
+
+impl Compression {
+    fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            // The second is a frame that decoders skip, with which pzstd starts.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
+pub fn is_compressed(head: &[u8]) -> bool {
+    Compression::of(head).is_some()
+}
+
+pub fn decompressed<'a>(mut stream: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut head = Vec::new();
+    stream.by_ref().take(HEAD).read_to_end(&mut head)?;
+    let whole = BufReader::with_capacity(BUFFER, io::Cursor::new(head.clone()).chain(stream));
+    Ok(match Compression::of(&head) {
+        Some(Compression::Gzip) => Box::new(Frames(Some(Frame::gzip(whole)))),
+        Some(Compression::Zstd) => Box::new(Frames(Some(Frame::zstd(whole)?))),
+        Some(Compression::Xz) => {
+            let flags = xz2::stream::CONCATENATED;
+            let decoder = xz2::stream::Stream::new_stream_decoder(1 << MAX_MEMORY_LOG, flags)?;
+            Box::new(Xz(xz2::bufread::XzDecoder::new_stream(whole, decoder)))
+        }
+        None => match UNREAD.iter().find(|(magic, _)| head.starts_with(magic)) {
+            Some((_, name)) if !is_plain_tar(&head) => {
+                return Err(unsupported(format!("it is compressed with {name}")));
+            }
+            _ => Box::new(whole),
+        },
+    })
+}
+
+fn too_much_memory() -> io::Error {
+    unsupported(format!(
+        "it takes more than {} MiB of memory to unpack",
+        1 << (MAX_MEMORY_LOG - 20)
+    ))
+}
+
+struct Xz<R>(xz2::bufread::XzDecoder<R>);
+
+impl<R: BufRead> Read for Xz<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        use xz2::stream::Error::{MemLimit, Options};
+        self.0.read(buffer).map_err(|error| {
+            match error.get_ref().and_then(|it| it.downcast_ref()) {
+                Some(MemLimit) => too_much_memory(),
+                Some(Options) => unsupported("it uses a filter of a later xz"),
+                _ => error,
+            }
+        })
+    }
+}
+
+/// Frames one after another. Zeros may follow the last, as when bsdtar writes to a pipe.
+struct Frames<R: BufRead>(Option<Frame<R>>);
+
+enum Frame<R: BufRead> {
+    Gzip(Box<GzDecoder<R>>),
+    Zstd(zstd::Decoder<'static, R>),
+}
+
+impl<R: BufRead> Frame<R> {
+    fn gzip(stream: R) -> Self {
+        Self::Gzip(Box::new(GzDecoder::new(stream)))
+    }
+
+    fn zstd(stream: R) -> io::Result<Self> {
+        let mut decoder = zstd::Decoder::with_buffer(stream)?.single_frame();
+        decoder.window_log_max(MAX_MEMORY_LOG)?;
+        Ok(Self::Zstd(decoder))
+    }
+
+    fn next(self) -> io::Result<Option<Self>> {
+        let (mut rest, is_gzip) = match self {
+            Self::Gzip(decoder) => (decoder.into_inner(), true),
+            Self::Zstd(decoder) => (decoder.finish(), false),
+        };
+        if rest.fill_buf()?.first().is_some_and(|byte| *byte != 0) {
+            return if is_gzip { Ok(Self::gzip(rest)) } else { Self::zstd(rest) }.map(Some);
+        }
+        match rest.bytes().find(|byte| !matches!(byte, Ok(0))).transpose()? {
+            None => Ok(None),
+            Some(_) => Err(io::Error::other("other data follows the compressed stream")),
+        }
+    }
+}
+
+impl<R: BufRead> Read for Frames<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(frame) = &mut self.0 {
+            let count = match frame {
+                Frame::Gzip(decoder) => decoder.read(buffer)?,
+                // The crate gives zstd's errors only as text.
+                Frame::Zstd(decoder) => {
+                    decoder.read(buffer).map_err(|error| match error.to_string() {
+                        text if text.contains("too much memory") => too_much_memory(),
+                        text if text.contains("Dictionary") => unsupported("it needs a dictionary"),
+                        _ => error,
+                    })?
+                }
+            };
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            self.0 = self.0.take().map_or(Ok(None), Frame::next)?;
+        }
+        Ok(0)
+    }
+}
