@@ -80,3 +80,7 @@ mod lock;
 mod repro;
 
 pub mod cli;
+
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;

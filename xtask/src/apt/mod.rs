@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use self::index::Index;
+pub use self::index::Index;
 use crate::error::{Error, Result};
 use crate::files::{LockedFolder, Scratch};
 use crate::manifest::{Asset, AssetKind};

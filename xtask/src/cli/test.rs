@@ -42,6 +42,7 @@ const TOOLS: &[&str] = &[
     "x86_64-w64-mingw32-g++-posix",
     "xz",
     "zip",
+    "zstd",
 ];
 
 const HEAVY_TOOLS: &[&str] =

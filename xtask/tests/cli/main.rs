@@ -22,6 +22,7 @@ mod release;
 mod report;
 mod repro;
 mod rocm;
+mod rules;
 mod source;
 mod split;
 mod support;

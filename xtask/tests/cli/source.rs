@@ -87,11 +87,13 @@ fn a_download_resumes_and_must_match_its_digest() {
     pin(&sandbox.source_digest());
     server.state().requests.clear();
     server.state().cut_after = Some(100);
-    sandbox.release().exits(2).says("keeps breaking off");
+    Ran::of(sandbox.command("release tiny").env("CROSSDOCK_RETRY_SECONDS", "0"))
+        .exits(2)
+        .says("broke off");
     server.state().cut_after = None;
     sandbox.release().exits(0);
     let starts: Vec<usize> = server.state().requests.iter().map(|request| request.1).collect();
-    assert_eq!(starts, [0, 100, 200, 300, 400, 500, 600]);
+    assert_eq!(starts, [0, 100]);
 
     sandbox.write(&format!("cache/v1/downloads/{}/file", sandbox.source_digest()), "rotten");
     sandbox.sh("rm -r cache/v1/jobs");

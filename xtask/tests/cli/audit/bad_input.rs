@@ -1,8 +1,9 @@
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::support::Sandbox;
-use crate::support::gpu::{compressed, fat_binary, section};
+use crate::support::bundle::ORIGIN;
+use crate::support::gpu::{compressed, fat_binary, message_pack, section, zlib};
+use crate::support::{Ran, Sandbox};
 
 /// Cuts it short, or overwrites a few bytes with values that make sizes and offsets extreme.
 fn mutate(original: &[u8], random: &mut TestRng) -> Vec<u8> {
@@ -24,40 +25,110 @@ fn seeded() -> TestRng {
     TestRng::from_seed(RngAlgorithm::ChaCha, &[3; 32])
 }
 
-#[test]
-fn damaged_libraries_give_findings_and_never_a_panic() {
-    let sandbox = Sandbox::bundle();
+/// Sound inputs: the fuzz target of each, a name that the audit reads it under, and its bytes.
+fn seeds(sandbox: &Sandbox) -> Vec<(&'static str, &'static str, Vec<u8>)> {
     let plain = fat_binary(&["gfx1200", "gfx1201"]);
-    let code = section(".hip_fatbin", &[compressed(&plain, 2), compressed(&plain, 3), plain]);
-    sandbox.library(
-        "libgpu.so",
-        &(code + "int puts(); int run() { return puts(); }"),
-        "b/libbase.so.0 -s",
+    let bundles = [compressed(&plain, 2), compressed(&plain, 3), plain];
+    let (index, packs) =
+        (message_pack("rows", "TensileLibrary_a"), message_pack("kpack_search_paths", "a.kpack"));
+    let code = "int puts(); int run() { return puts(); }";
+    let flags = format!("b/libbase.so.0 -s {ORIGIN} -Wl,-z,noseparate-code");
+    sandbox.library("fat.so", &(section(".hip_fatbin", &bundles) + code), &flags);
+    sandbox.library("packs.so", &section(".rocm_kpack_ref", std::slice::from_ref(&packs)), &flags);
+    sandbox.write("dll.c", code);
+    sandbox.sh("x86_64-w64-mingw32-gcc-posix -w -s -shared -nostartfiles dll.c -o a.dll
+        truncate -s 9999 holes; echo end >>holes; tar -S --format=pax -b 1 -cf a.tar holes dll.c");
+    let file = |name: &str| std::fs::read(sandbox.path(name)).unwrap();
+    let control = format!(
+        "Package: a\nVersion: 1\nArchitecture: amd64\nFilename: a.deb\nSize: 1\nSHA256: {}\nDescription: a\n b\n",
+        sandbox.sha256("dll.c")
     );
-    let (original, mut random) = (std::fs::read(sandbox.path("libgpu.so")).unwrap(), seeded());
-    for number in 0..1500 {
-        sandbox.write(&format!("b/lib{number}.so"), mutate(&original, &mut random));
-    }
-    let errors = sandbox.findings("b --gpu gfx120X --glibc 2.36", "error");
-    let causes = errors.iter().filter(|error| error["check"] == "integrity").count();
-    assert!(causes > 20, "only {causes} kinds of damage were met");
+    let mut seeds = vec![
+        ("elf", "fat.so", file("fat.so")),
+        ("elf", "packs.so", file("packs.so")),
+        ("pe", "a.dll", file("a.dll")),
+        ("tensile", "TensileLibrary_lazy_gfx1200.dat.zlib", zlib(&index)),
+        ("tensile", "TensileLibrary_lazy_gfx1200.dat", index),
+        ("tar", "a.tar", file("a.tar")),
+        ("control", "control", control.into_bytes()),
+        ("parts", "name", b"a-1.0.part01-of-02.tar.gz".to_vec()),
+        // These two reach the audit inside the libraries above.
+        ("kpack", "section", packs),
+    ];
+    seeds.extend(bundles.map(|bytes| ("fatbin", "section", bytes)));
+    seeds
 }
 
+/// Also leaves its seeds for `scripts/fuzz`.
 #[test]
-fn a_damaged_archive_never_passes() {
-    let sandbox = Sandbox::bundle();
-    let mut random = seeded();
-    for name in ["b.tar.gz", "b.tar.xz", "b.zip"] {
-        sandbox.run(&format!("pack b --out {name}")).exits(0);
-        let original = std::fs::read(sandbox.path(name)).unwrap();
-        for _ in 0..20 {
-            let bytes = mutate(&original, &mut random);
-            sandbox.write(name, &bytes);
-            // A zip has fields that nothing reads, and gzip has a few.
-            let is_harmless =
-                bytes.len() == original.len() && (name == "b.zip" || bytes[10..] == original[10..]);
-            assert!(!sandbox.findings(name, "error").is_empty() || is_harmless, "{name}");
+#[ignore = "needs mingw-w64"]
+fn each_parser_survives_seeded_damage() {
+    let (sandbox, mut random) = (Sandbox::bundle(), seeded());
+    for (number, (target, name, sound)) in seeds(&sandbox).into_iter().enumerate() {
+        sandbox.write(
+            &format!("{}/fuzz-seeds/{target}/{number}", env!("CARGO_TARGET_TMPDIR")),
+            &sound,
+        );
+        let damaged = std::iter::repeat_with(|| mutate(&sound, &mut random));
+        match target {
+            "elf" | "pe" | "tensile" => {
+                for (copy, bytes) in damaged.take(600).enumerate() {
+                    sandbox.write(&format!("{number}/rocblas/library/{copy}/{name}"), bytes);
+                }
+                let errors = sandbox.findings(&format!("{number} --gpu gfx120X"), "error");
+                assert!(!errors.is_empty(), "{name}");
+                let kinds = errors.iter().filter(|error| error["check"] == "integrity").count();
+                assert!(kinds > 5 || target == "tensile", "only {kinds} kinds of damage to {name}");
+            }
+            "tar" | "control" | "parts" => {
+                for bytes in damaged.take(40) {
+                    let path = as_input(&sandbox, target, &bytes);
+                    let ran = Ran::of(sandbox.command("audit --json --").arg(path));
+                    assert!(ran.json().is_object() && ran.code <= Some(2), "{ran:?}");
+                }
+            }
+            _ => {}
         }
+    }
+}
+
+/// Writes the bytes where the audit takes them for a tar, a package's control file or a part's name.
+fn as_input(sandbox: &Sandbox, target: &str, bytes: &[u8]) -> String {
+    if target == "control" {
+        sandbox.write("control", bytes);
+        sandbox.sh("echo 2.0 >debian-binary; tar -cf control.tar control; tar -cf data.tar b
+            ar rc a.deb debian-binary control.tar data.tar");
+        return "a.deb".to_owned();
+    }
+    let name = match target {
+        "parts" => "x".to_owned() + &String::from_utf8_lossy(bytes).replace(['\0', '/'], ""),
+        _ => "a.tar".to_owned(),
+    };
+    sandbox.write(&name, bytes);
+    name
+}
+
+/// The real tool judges: what it cannot unpack to the same files must not pass.
+#[test]
+#[ignore = "needs unzip and xz"]
+fn a_damaged_archive_never_passes() {
+    let (sandbox, mut random) = (Sandbox::bundle(), seeded());
+    for (name, unpack, count) in
+        [("b.tar.gz", "tar -xf", 20), ("b.tar.xz", "tar -xf", 20), ("b.zip", "unzip -q", 150)]
+    {
+        sandbox.run(&format!("pack b --out {name}")).exits(0);
+        let (original, mut refused) = (std::fs::read(sandbox.path(name)).unwrap(), 0);
+        for _ in 0..count {
+            sandbox.write(name, mutate(&original, &mut random));
+            let audit = sandbox.run(&format!("audit {name}"));
+            if audit.code == Some(0) {
+                sandbox.sh(&format!("rm -rf x; mkdir x; cd x; {unpack} ../{name}; diff -r b ../b"));
+            } else {
+                assert!(audit.code == Some(1) || audit.mentions("unsupported"), "{audit:?}");
+                refused += 1;
+            }
+        }
+        assert!(refused > count / 2, "only {refused} changes to {name} were seen");
     }
     sandbox.write("b.zip", "<html>404</html>");
     sandbox.is_broken("b.zip", "integrity", "b.zip");

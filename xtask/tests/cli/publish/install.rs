@@ -80,10 +80,8 @@ fn an_install_takes_the_latest_release_that_serves_the_machine() {
 
     sandbox.sh("rm 'my engine/bin/tiny-cli' store/tiny/v1.0-r2/*.part02-*");
     assert_eq!(state(""), "update_required");
-    run(&sandbox, &format!("{INSTALL} --gpu gfx1151"))
-        .exits(0)
-        .says("passed over")
-        .says("v1.0 for gfx1151");
+    run(&sandbox, &format!("{INSTALL} --gpu gfx1151")).exits(1).says("part02");
+    run(&sandbox, &format!("{INSTALL} --gpu gfx1151 --tag v1.0")).exits(0).says("v1.0 for gfx1151");
     run(&sandbox, &format!("{INSTALL} --gpu gfx908")).exits(1).says("has only");
     run(&sandbox, "install tiny --from dir:store --into upstream").exits(2).says("not an install");
 }

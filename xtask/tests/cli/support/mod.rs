@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod github;
 pub mod gpu;
+mod killed;
 pub mod project;
 pub mod python;
 pub mod released;
@@ -172,6 +173,12 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = (self.0.kill(), self.0.wait());
     }
+}
+
+/// The version of this machine's C library.
+pub fn host_glibc() -> String {
+    let said = Ran::of(Command::new("getconf").arg("GNU_LIBC_VERSION")).exits(0).stdout;
+    said.trim().trim_start_matches("glibc ").to_owned()
 }
 
 /// One text field of each item of a JSON array.

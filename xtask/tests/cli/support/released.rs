@@ -3,7 +3,32 @@
 use super::Sandbox;
 use super::project::{PINS, RECIPE};
 
+pub const INSTALL: &str = "install tiny --from dir:store --into app";
+
 impl Sandbox {
+    /// The tiny recipe for this machine's CPU, with no package.
+    pub fn tiny_native() -> Self {
+        let sandbox = Self::tiny();
+        for (old, new) in [
+            ("boards = [\"q6a\"]", ""),
+            ("\"arm64\"", "\"amd64\""),
+            ("2.99", &super::host_glibc()),
+            ("\"cortex-a76\"", "\"native\""),
+            ("package = \"tiny-engine\"", ""),
+        ] {
+            sandbox.edit(RECIPE, old, new);
+        }
+        sandbox
+    }
+
+    /// Releases the source under this tag, and publishes it to `store/`.
+    #[track_caller]
+    pub fn publish_as(&self, tag: &str, arguments: &str) {
+        self.sh(&format!("sed -i 's/^tag = .*/tag = \"{tag}\"/' {PINS}"));
+        self.run(&format!("release tiny {arguments}")).exits(0);
+        self.run(&format!("publish dist/tiny/{tag} --to dir:store")).exits(0);
+    }
+
     /// The tiny ROCm recipe, with gfx1151 and gfx120X in parts.
     pub fn tiny_split() -> Self {
         let sandbox = Self::tiny_rocm();

@@ -48,11 +48,13 @@ impl Sandbox {
     }
 
     pub fn pin_sdk(&self, from: &str) {
-        let pins = self.read(PINS);
+        let (pins, glibc) = (self.read(PINS), super::host_glibc());
         let sources = pins.split("[sdks").next().unwrap();
         self.write(
             PINS,
-            format!("{sources}[sdks.engines]\nversion = '10.1.0'\nglibc = '2.99'\nfrom = {from}\n"),
+            format!(
+                "{sources}[sdks.engines]\nversion = '10.1.0'\nglibc = '{glibc}'\nfrom = {from}\n"
+            ),
         );
     }
 

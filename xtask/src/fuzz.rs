@@ -1,0 +1,110 @@
+//! An entry point for each parser of ours that reads other people's files. `scripts/fuzz` runs
+//! them. Any input may be refused, but none may panic, hang or exhaust memory.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+
+use crate::apt::Index;
+use crate::archive::{deb, parts, read, sums};
+use crate::binary::elf::Elf;
+use crate::binary::gpu::{GpuCode, kpack};
+use crate::binary::pe::Pe;
+use crate::binary::{Bytes, Sections, tensile};
+
+pub type Target = fn(&[u8]);
+
+pub const TARGETS: [(&str, Target); 8] = [
+    ("fatbin", fat_binaries),
+    ("kpack", kernel_pack_references),
+    ("tensile", tensile_index),
+    ("pe", windows_image),
+    ("elf", dynamic_section),
+    ("parts", part_names),
+    ("control", control_file),
+    ("tar", tar_members),
+];
+
+/// The parsers of binaries read a file by offset, since real ones reach gigabytes.
+fn as_file(data: &[u8], parse: impl FnOnce(Bytes)) {
+    thread_local!(static FILE: File = tempfile::tempfile().expect("a temporary file"));
+    FILE.with(|mut file| {
+        let written = file.rewind().and_then(|()| file.write_all(data));
+        written.and_then(|()| file.set_len(data.len() as u64)).expect("room for one input");
+        parse(Bytes::of(file).expect("an open file"));
+    });
+}
+
+fn fat_binaries(data: &[u8]) {
+    as_file(data, |bytes| drop(GpuCode::read(bytes, None, true)));
+}
+
+fn kernel_pack_references(data: &[u8]) {
+    as_file(data, |bytes| {
+        assert!(kpack::references(bytes).iter().flatten().all(|paths| !paths.is_empty()));
+    });
+}
+
+fn tensile_index(data: &[u8]) {
+    for name in ["TensileLibrary_lazy_gfx1151.dat", "TensileLibrary_lazy_gfx1151.dat.zlib"] {
+        drop(tensile::tables(name, data));
+    }
+}
+
+fn sections(bytes: Bytes) {
+    if let Some(sections) = Sections::read(bytes) {
+        drop((sections.paths(), GpuCode::read(bytes, Some(&sections), false)));
+    }
+}
+
+fn windows_image(data: &[u8]) {
+    as_file(data, |bytes| Pe::read(bytes).iter().for_each(|_| sections(bytes)));
+}
+
+fn dynamic_section(data: &[u8]) {
+    as_file(data, |bytes| {
+        let Ok(Elf { dynamic, .. }) = Elf::read(bytes) else { return };
+        dynamic.imports().for_each(|import| _ = dynamic.satisfies(&import));
+        assert!(dynamic.defined_names().take(64).all(|name| dynamic.defines_any_with(name)));
+        // An edit past the end would be lost as the file is packed.
+        for (offset, new) in dynamic.replace_search_path("$ORIGIN", true).unwrap_or_default() {
+            assert!(offset + new.len() as u64 <= data.len() as u64);
+        }
+        sections(bytes);
+    });
+}
+
+fn part_names(data: &[u8]) {
+    let name = String::from_utf8_lossy(data);
+    assert!(parts::base_of(&name).is_none_or(|base| name.starts_with(base)));
+    let base = parts::base_for(&name);
+    // `pack` refuses a name with a control character.
+    if !base.is_empty() && !base.contains(char::is_control) {
+        for piece in [parts::part_name(base, 7, 12), parts::counter_name(base)] {
+            assert_eq!(parts::base_of(&piece), Some(base));
+        }
+    }
+    drop(sums::parse(&name));
+}
+
+fn control_file(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    if let Ok(index) = Index::parse(&text) {
+        let again = Index::parse(&index.to_string()).expect("what was written can be read");
+        assert_eq!(again.to_string(), index.to_string());
+        drop(index.entries());
+    }
+    // No text of a recipe may start a field or a paragraph of its own.
+    let paragraph = format!("Description: short{}\nEnd: here", deb::continuation(&text));
+    assert!(!paragraph.contains("\n\n") && deb::field(&paragraph, "Package").is_none());
+    assert_eq!(deb::field(&paragraph, "End").as_deref(), Some("here"));
+}
+
+fn tar_members(data: &[u8]) {
+    // The audit counts sizes against its limit before it reads, and so must this.
+    let mut bytes_left = 1_u64 << 20;
+    drop(read::tar_members(data, &mut |member, content| {
+        bytes_left = bytes_left.checked_sub(member.size).ok_or(std::io::ErrorKind::FileTooLarge)?;
+        assert!(std::io::copy(content, &mut std::io::sink())? <= member.size);
+        Ok(())
+    }));
+}

@@ -1,0 +1,10 @@
+//! What holds for every command, whatever the input or the mishap. `docs/guarantees.md` lists it.
+
+mod archives;
+mod inputs;
+mod install_folder;
+mod kills;
+mod own_files;
+mod reporting;
+mod retries;
+mod versions;

@@ -1,0 +1,94 @@
+//! An install never gets worse unasked.
+
+use crate::support::github::{GitHub, REPOSITORY};
+use crate::support::project::RECIPE;
+use crate::support::released::INSTALL;
+use crate::support::{Ran, Sandbox};
+
+fn installed(sandbox: &Sandbox) -> serde_json::Value {
+    sandbox.json("app/crossdock-install.json")["tag"].clone()
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn the_latest_is_the_highest_version_whatever_the_order_of_publishing() {
+    let (sandbox, github) = (Sandbox::tiny_native(), GitHub::start());
+    let mut latest = Vec::new();
+    for tag in ["v1.10", "v1.9"] {
+        sandbox.publish_as(tag, "");
+        let publish = sandbox.command(&format!("publish dist/tiny/{tag} --to {REPOSITORY}"));
+        Ran::of(&mut github.serve(publish)).exits(0);
+        latest.push(github.state().latest.unwrap());
+    }
+    assert_eq!(latest[0], latest[1]);
+    sandbox.run(INSTALL).exits(0).says("v1.10");
+
+    sandbox.sh("rm -r store/tiny/v1.10");
+    sandbox.run("status app").exits(0).says("nothing later");
+    sandbox.run(INSTALL).exits(0).says("v1.10 for amd64 was already");
+    sandbox.sh("rm app/tiny-cli");
+    sandbox.run(INSTALL).exits(1).says("--tag v1.9");
+    assert_eq!(installed(&sandbox), "v1.10");
+    sandbox.run(&format!("{INSTALL} --tag v1.9")).exits(0);
+    assert_eq!(installed(&sandbox), "v1.9");
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn a_damaged_latest_release_is_an_error() {
+    let sandbox = Sandbox::tiny_native();
+    sandbox.publish_as("v1.0", "");
+    sandbox.publish_as("v2.0", "");
+    for harm in [
+        "truncate -s 100 manifest.json",
+        "rm manifest.json",
+        "rm SHA256SUMS",
+        "rm *.tar.gz",
+        "truncate -s 9 *.tar.gz",
+        r#"sed -i 's/"os": "linux"/"os": "windows"/' manifest.json"#,
+        r#"sed -i 's/"recipe": "tiny"/"recipe": "other"/' manifest.json"#,
+        "cp ../v1.0/* .",
+    ] {
+        sandbox.sh(&format!("cd store/tiny/v2.0; cp ../../../dist/tiny/v2.0/* .; {harm}"));
+        sandbox.run(INSTALL).exits(1).says("error: v2.0: ");
+        assert!(!sandbox.path("app").exists(), "{harm}");
+    }
+    sandbox.run(&format!("{INSTALL} --tag v1.0")).exits(0);
+    sandbox.run("status app").exits(2).says("v2.0");
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and gpg"]
+fn the_receipt_remembers_the_key() {
+    let sandbox = Sandbox::tiny_native();
+    sandbox.make_key("ours");
+    sandbox.make_key("next");
+    sandbox.publish_as("v1.0", "--key ours.secret");
+    sandbox.run(INSTALL).exits(0);
+    sandbox.run(&format!("{INSTALL} --key ours.secret")).exits(0).says("already");
+    assert!(!sandbox.read("app/crossdock-install.json").contains("PRIVATE"));
+    for (tag, signing) in [("v2.0", ""), ("v3.0", "--key next.secret")] {
+        sandbox.publish_as(tag, signing);
+        for asked in [String::new(), format!("--tag {tag}")] {
+            sandbox.run(&format!("{INSTALL} {asked}")).exits(1).says("no valid signature");
+        }
+    }
+    sandbox.run(&format!("{INSTALL} --key next.public")).exits(0);
+    sandbox.publish_as("v4.0", "--key next.secret");
+    sandbox.run(INSTALL).exits(0).says("v4.0");
+}
+
+#[test]
+#[ignore = "needs the cross toolchain"]
+fn an_asset_that_cannot_run_here_is_installed_only_for_a_named_target() {
+    for (sandbox, why) in
+        [(Sandbox::tiny(), "is for aarch64 CPUs"), (Sandbox::tiny_native(), "needs glibc 2.99")]
+    {
+        let recipe = sandbox.read(RECIPE).replace(&crate::support::host_glibc(), "2.99");
+        sandbox.write(RECIPE, recipe.replace("boards = [\"q6a\"]", ""));
+        sandbox.publish_as("v1.0", "");
+        sandbox.run(INSTALL).exits(1).says(why);
+        sandbox.run(&format!("{INSTALL} --gpu q6a")).exits(0).says("warning: ").says(why);
+        sandbox.run("status app").exits(0);
+    }
+}
