@@ -54,7 +54,7 @@ fn a_failure_shows_the_first_compiler_error_and_the_log() {
     let ran = sandbox.release().exits(1).says("tiny.cpp:7:15: error: ").never_says("panicked");
     let log = ran.stderr.rsplit("the whole log is ").next().unwrap().trim();
     assert!(sandbox.read(log).contains("FAILED"));
-    assert_eq!(sandbox.list("dist"), [""; 0]);
+    assert_eq!(sandbox.list(FOLDER), ["qualification.json", "report.html"]);
 }
 
 #[test]

@@ -44,8 +44,8 @@ fn the_adreno_build_suits_both_boards_and_knows_its_version() {
 #[test]
 fn a_known_defect_shows_only_for_the_recipes_that_it_concerns() {
     let empty = Sandbox::new();
-    empty.run("plan whisper-adreno --pins mirror").exits(0).says("broken on the Q6A");
-    empty.run("plan whisper-cpu --pins mirror").exits(0).never_says("Q6A");
+    empty.run("plan whisper-adreno --pins mirror").exits(0).says("as soon as it finds an Adreno");
+    empty.run("plan whisper-cpu --pins mirror").exits(0).never_says("Adreno");
 }
 
 #[test]

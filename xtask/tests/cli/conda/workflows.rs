@@ -81,7 +81,7 @@ fn run_job(sandbox: &Sandbox, github: &GitHub, workflow: &Yaml, name: &str, cont
                 shell.envs([
                     ("GITHUB_REPOSITORY", "acme/tiny"),
                     ("GITHUB_REPOSITORY_OWNER", "acme"),
-                    ("GITHUB_SERVER_URL", "https://example.org"),
+                    ("GITHUB_SERVER_URL", &github.api()),
                 ]);
                 for (variable, value) in [workflow, job, &step]
                     .iter()

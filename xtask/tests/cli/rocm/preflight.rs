@@ -34,8 +34,9 @@ fn an_sdk_that_would_not_fit_is_not_fetched() {
 #[ignore = "needs CMake"]
 fn a_newer_glibc_or_a_missing_part_of_the_sdk_stops_the_build() {
     let sandbox = Sandbox::tiny_rocm();
+    let glibc = format!("glibc = '{}'", crate::support::host_glibc());
     for (file, old, new, said) in [
-        (PINS, "glibc = '2.99'", "glibc = '2.28'", "must run on glibc 2.28, but would be compiled"),
+        (PINS, &*glibc, "glibc = '2.28'", "must run on glibc 2.28, but would be compiled"),
         (
             RECIPE,
             "bundled = true",

@@ -108,6 +108,17 @@ impl State {
                 _ => refusal(400, "only one way to authenticate is allowed"),
             };
         }
+        // The address that a browser or apt uses.
+        let public = url.path().strip_prefix("/acme/tiny/releases/download/");
+        if let Some((tag, name)) = public.and_then(|rest| rest.split_once('/')) {
+            let mut visible = self.releases.iter().filter(|release| release.is_visible());
+            let release = visible.find(|release| release.fields["tag_name"] == tag);
+            return match release.and_then(|release| release.assets.get(name)) {
+                Some(asset) => Response::new(302, "")
+                    .with("Location", format!("{}/blobs/{}", self.hosts[2], asset.id)),
+                None => refusal(404, "Not Found"),
+            };
+        }
         let Some(path) = url.path().strip_prefix("/repos/acme/tiny/releases") else {
             return refusal(404, "Not Found");
         };
