@@ -48,6 +48,15 @@ const TOOLS: &[&str] = &[
 const HEAVY_TOOLS: &[&str] =
     &["arch-test", "buildah", "make", "openssl", "patchelf", "qemu-aarch64-static"];
 
+/// `cargo xtask` has compiled every dependency for this profile, so only our own crate is compiled
+/// again: quickly, and with the checks of a debug build.
+const PROFILE: &[&str] = &[
+    "--release",
+    "--config=profile.release.package.crossdock.opt-level=0",
+    "--config=profile.release.package.crossdock.debug-assertions=true",
+    "--config=profile.release.package.crossdock.overflow-checks=true",
+];
+
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
 /// And these take programs from conda-forge.
@@ -101,7 +110,7 @@ impl Args {
             let skip = &skip;
             cmd!(
                 shell,
-                "{cargo} test --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filters...} {arguments...}"
+                "{cargo} test {PROFILE...} --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filters...} {arguments...}"
             )
         };
         // cargo would call a run of no tests a success.
