@@ -71,7 +71,7 @@ impl Pipeline<'_> {
         )?;
         if let Some(manifest) = untouched.manifest() {
             ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
-            return release::summarise(release, &manifest, folder).map(|()| manifest);
+            return release::summarise(release, &manifest, folder, self.key).map(|()| manifest);
         }
 
         let earlier = Vec::from_iter(prepared.iter().map(|(_, _, slot)| slot.earlier_result()));

@@ -98,16 +98,17 @@ fn write(
                 release,
                 manifest: &manifest,
                 qualification: &qualification,
+                key: None,
             });
             return files::write(&new.join(manifest::REPORT), report.unwrap_or_default());
         }
-        write_documents(release, &mut manifest, &qualification, new)?;
-        key.map(|key| key.sign_file(&new.join(sums::FILE))).transpose().map(drop)
+        write_documents(release, &mut manifest, &qualification, key, new)
     })?;
     documents::summary::append(&Facts {
         release,
         manifest: &manifest,
         qualification: &qualification,
+        key,
     });
     Ok((manifest, failures))
 }
@@ -129,17 +130,22 @@ pub fn record(
             files::link_or_copy(&folder.join(&*file.name), &new.join(&*file.name))?;
         }
         manifest.reports.clear();
-        write_documents(&release, &mut manifest, &qualification, new)?;
-        key.map(|key| key.sign_file(&new.join(sums::FILE))).transpose().map(drop)
+        write_documents(&release, &mut manifest, &qualification, key, new)
     })
 }
 
 /// For a folder that an earlier run sealed.
-pub fn summarise(release: &Release, manifest: &Manifest, folder: &Utf8Path) -> Result<()> {
+pub fn summarise(
+    release: &Release,
+    manifest: &Manifest,
+    folder: &Utf8Path,
+    key: Option<&Key>,
+) -> Result<()> {
     documents::summary::append(&Facts {
         release,
         manifest,
         qualification: &Qualification::read(folder)?,
+        key,
     });
     Ok(())
 }
@@ -187,11 +193,12 @@ fn describe(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
     })
 }
 
-/// A document that is in the folder already is kept.
+/// Ends with SHA256SUMS and its signature. A document that is in the folder already is kept.
 fn write_documents(
     release: &Release,
     manifest: &mut Manifest,
     qualification: &Qualification,
+    key: Option<&Key>,
     folder: &Utf8Path,
 ) -> Result<()> {
     let describe = |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
@@ -199,7 +206,7 @@ fn write_documents(
     for (name, write) in documents::ALL {
         let path = folder.join(name);
         if !path.exists()
-            && let Some(text) = write(&Facts { release, manifest, qualification })
+            && let Some(text) = write(&Facts { release, manifest, qualification, key })
         {
             files::write(&path, text)?;
         }
@@ -216,5 +223,6 @@ fn write_documents(
             .chain([&itself])
             .map(|file| (file.name.to_string(), file.sha256))
             .collect(),
-    )
+    )?;
+    key.map(|key| key.sign_file(&folder.join(sums::FILE))).transpose().map(drop)
 }

@@ -62,15 +62,10 @@ impl GitHub {
                 .map(|value| value.trim().to_owned())
                 .filter(|value| !value.is_empty())
         };
-        let owner = owner
-            .map(str::to_owned)
-            .or_else(|| set("GITHUB_REPOSITORY_OWNER"))
-            .ok_or_else(|| {
-                Error::cannot_run(format!("the owner of the repository {repository} is not known"))
-                    .help(format!(
-                        "write github:OWNER/{repository}, or set GITHUB_REPOSITORY_OWNER"
-                    ))
-            })?;
+        let owner = owner.ok_or_else(|| {
+            Error::cannot_run(format!("the owner of the repository {repository} is not known"))
+                .help(format!("write github:OWNER/{repository}, or set GITHUB_REPOSITORY_OWNER"))
+        })?;
         let api = set("GITHUB_API_URL").unwrap_or_else(|| "https://api.github.com".to_owned());
         let releases = format!("{}/repos/{owner}/{repository}/releases", api.trim_end_matches('/'));
         Ok(Self { releases, token: set("GITHUB_TOKEN").or_else(|| set("GH_TOKEN")) })

@@ -64,7 +64,7 @@ pub struct Stored {
 const LARGEST_DOCUMENT: u64 = 64 << 20;
 
 pub fn open(destination: &Destination) -> Result<Box<dyn Store>> {
-    Ok(match destination {
+    Ok(match destination.with_known_owner().as_ref().unwrap_or(destination) {
         Destination::GitHub { owner, repository } => {
             Box::new(github::GitHub::new(owner.as_deref(), repository)?)
         }

@@ -16,6 +16,13 @@ pub enum Destination {
 }
 
 impl Destination {
+    /// `{owner}` is the owner of the repository whose workflow is running. Outside one, it is unknown.
+    pub fn with_known_owner(&self) -> Option<Self> {
+        let Self::GitHub { owner: None, repository } = self else { return Some(self.clone()) };
+        let owner = std::env::var("GITHUB_REPOSITORY_OWNER").ok()?.trim().parse().ok()?;
+        Some(Self::GitHub { owner: Some(owner), repository: repository.clone() })
+    }
+
     /// A GitHub repository has one list of tags; the other stores keep each recipe apart.
     pub fn shares_tags_with(&self, other: &Self) -> bool {
         matches!(self, Self::GitHub { .. })

@@ -21,7 +21,9 @@ pub fn install(Facts { release, manifest, .. }: &Facts, asset: &Asset) -> String
         Ok(Format::Zip) => format!("{check}\nunzip {name} -d {recipe}"),
         _ => format!("{check}\ntar -xf {name}"),
     };
-    let store = release.destination.to_string().replace("{owner}", "OWNER");
+    // A command with a gap in it would not run.
+    let Some(store) = release.destination.with_known_owner() else { return by_hand };
+    let store = store.to_string();
     let store = shlex::try_quote(&store).unwrap_or_default();
     let gpu = String::from_iter(asset.gpus().next().map(|gpu| format!(" --gpu {gpu}")));
     format!(

@@ -11,12 +11,15 @@ mod sbom;
 pub mod summary;
 
 use crate::manifest::{self, Manifest, Qualification};
+use crate::openpgp::Key;
 use crate::plan::Release;
 
 pub struct Facts<'a> {
     pub release: &'a Release,
     pub manifest: &'a Manifest,
     pub qualification: &'a Qualification,
+    /// The key that signs SHA256SUMS.
+    pub key: Option<&'a Key>,
 }
 
 /// `None` if this release has no use for the file.

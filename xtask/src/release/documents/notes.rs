@@ -4,7 +4,7 @@ use super::{Facts, overview};
 use crate::types::Size;
 use crate::ui;
 
-pub fn write(Facts { release, manifest, qualification }: &Facts) -> Option<String> {
+pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<String> {
     let source = &manifest.source;
     let (initial, rest) = source.project.split_at(1);
     let commit = source.commit.to_string();

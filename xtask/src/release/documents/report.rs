@@ -25,9 +25,16 @@ pub fn write(facts: &Facts) -> Option<String> {
                 h1 { (title) " " span.verdict.(class(qualification.status)) { (qualification.status) } }
                 p { (source.project) " " (source.tag) ", commit " code { (source.commit) } ", from " (escape(&source.origin))
                     ". Channel: " (manifest.channel) "." }
+                @if qualification.status == Status::Passed { (signature(facts)) }
                 @for (heading, items) in overview::lists(facts) {
                     h2 { (heading) }
                     ul { @for item in items { li { (escape(&item)) } } }
+                }
+                @if !source.patches.is_empty() {
+                    h2 { "Patches" }
+                    ul { @for patch in &source.patches {
+                        li { (patch.name) ", SHA-256 " code { (patch.sha256) } }
+                    } }
                 }
                 h2 { "Checks" }
                 (grid(&qualification.assets))
@@ -39,16 +46,28 @@ pub fn write(facts: &Facts) -> Option<String> {
     Some(page.into_string() + "\n")
 }
 
+fn signature(facts: &Facts) -> Markup {
+    html! { p {
+        @if let Some(key) = facts.key {
+            "SHA256SUMS is signed by the key " code { (key.fingerprint()) } ". To check that, run "
+            code { "gpg --verify SHA256SUMS.asc SHA256SUMS" } "."
+        } @else {
+            "This release is not signed."
+        }
+    } }
+}
+
 fn class(status: Status) -> String {
     status.to_string().replace(' ', "-")
 }
 
+/// A row for each check and a numbered column for each asset, since both have long names.
 fn grid(reports: &[AssetReport]) -> Markup {
-    let rows = Vec::from_iter(reports.iter().map(overview::cells));
-    let mut columns = Vec::new();
-    for cell in rows.iter().flatten() {
-        if !columns.contains(&&cell.check) {
-            columns.push(&cell.check);
+    let columns = Vec::from_iter(reports.iter().map(overview::cells));
+    let mut checks = Vec::new();
+    for cell in columns.iter().flatten() {
+        if !checks.contains(&&cell.check) {
+            checks.push(&cell.check);
         }
     }
     let cell = |Cell { status, detail, .. }: &Cell| {
@@ -59,14 +78,17 @@ fn grid(reports: &[AssetReport]) -> Markup {
         }
     };
     html! {
+        ol { @for report in reports { li { (report.name) } } }
         div.grid { table {
-            thead { tr { th {} @for column in &columns { th scope="col" { span { (escape(column)) } } } } }
-            tbody { @for (report, row) in reports.iter().zip(&rows) {
+            thead { tr { @for (index, report) in reports.iter().enumerate() {
+                th scope="col" title=(report.name) { (index + 1) }
+            } td {} } }
+            tbody { @for check in &checks {
                 tr {
-                    th scope="row" { (report.name) }
                     @for column in &columns {
-                        (row.iter().find(|each| each.check == **column).map_or_else(|| html! { td {} }, cell))
+                        (column.iter().find(|each| each.check == **check).map_or_else(|| html! { td {} }, cell))
                     }
+                    th scope="row" { (escape(check)) }
                 }
             } }
         } }

@@ -78,9 +78,14 @@ impl Sandbox {
     pub fn program(&self, program: impl AsRef<Utf8Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.root).env("CROSSDOCK_CACHE", self.path("cache"));
-        for name in
-            ["SOURCE_DATE_EPOCH", "CCACHE_DIR", "GIT_DIR", "GIT_INDEX_FILE", "GITHUB_STEP_SUMMARY"]
-        {
+        for name in [
+            "SOURCE_DATE_EPOCH",
+            "CCACHE_DIR",
+            "GIT_DIR",
+            "GIT_INDEX_FILE",
+            "GITHUB_STEP_SUMMARY",
+            "GITHUB_REPOSITORY_OWNER",
+        ] {
             command.env_remove(name);
         }
         for role in ["AUTHOR", "COMMITTER"] {
