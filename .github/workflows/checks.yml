@@ -22,6 +22,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD" && rustup component add clippy rustfmt
       - run: .ci/run
+      - run: target/deny/bin/cargo-deny --locked check advisories
 
   # The tests need Linux. This builds the tool, and has it plan, pack and audit its own PE file.
   windows:
