@@ -68,7 +68,7 @@ fn a_key_that_debian_13_refuses_signs_nothing() {
         "--cert-digest-algo SHA1 --allow-weak-key-signatures --quick-generate-key old rsa2048",
     ] {
         sandbox.sh(&format!(
-            r#"export GNUPGHOME="$(mktemp -d)"; trap 'gpgconf --kill all; rm -r "$GNUPGHOME"' EXIT
+            r#"export GNUPGHOME="$(mktemp -d)"; trap 'gpgconf --kill all; rm -rf "$GNUPGHOME"' EXIT
             gpg --batch --passphrase '' {options}; gpg --export-secret-keys >old"#
         ));
         sandbox.run("apt dist --out repo --key old").exits(2).says("Debian 13 would refuse");

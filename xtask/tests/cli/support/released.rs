@@ -59,7 +59,7 @@ impl Sandbox {
     /// Writes `<name>.secret` and `<name>.public`.
     pub fn make_key(&self, name: &str) {
         self.sh(&format!(
-            r#"export GNUPGHOME="$(mktemp -d)"; trap 'gpgconf --kill all; rm -r "$GNUPGHOME"' EXIT
+            r#"export GNUPGHOME="$(mktemp -d)"; trap 'gpgconf --kill all; rm -rf "$GNUPGHOME"' EXIT
             gpg --batch --passphrase '' --quick-generate-key '{name} <{name}@example.org>' ed25519
             gpg --armor --export-secret-keys >{name}.secret; gpg --armor --export >{name}.public"#
         ));
