@@ -4,12 +4,12 @@
 use std::fs::File;
 use std::io::{Seek, Write};
 
-use crate::apt::Index;
-use crate::archive::{deb, parts, read, sums};
-use crate::binary::elf::Elf;
-use crate::binary::gpu::{GpuCode, kpack};
-use crate::binary::pe::Pe;
-use crate::binary::{Bytes, Sections, tensile};
+use crate::delivery::apt::Index;
+use crate::formats::archive::{deb, parts, read, sums};
+use crate::formats::binary::elf::Elf;
+use crate::formats::binary::gpu::{GpuCode, kpack};
+use crate::formats::binary::pe::Pe;
+use crate::formats::binary::{Bytes, Sections, tensile};
 
 pub type Target = fn(&[u8]);
 

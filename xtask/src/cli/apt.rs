@@ -2,10 +2,11 @@ use camino::Utf8PathBuf;
 use serde_json::json;
 use url::Url;
 
-use crate::apt::{KEYRING, Repository};
-use crate::error::{Error, Result};
-use crate::openpgp::Key;
-use crate::{files, release, ui};
+use crate::delivery::apt::{KEYRING, Repository};
+use crate::stages::seal;
+use crate::sys::error::{Error, Result};
+use crate::sys::openpgp::Key;
+use crate::sys::{files, ui};
 
 /// Add the Debian packages of releases to a signed apt repository
 #[derive(clap::Args)]
@@ -35,8 +36,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (key, releases) =
-            (Key::secret(&self.key)?, release::find(&self.folders)?.all_sealed()?);
+        let (key, releases) = (Key::secret(&self.key)?, seal::find(&self.folders)?.all_sealed()?);
         let itself = || {
             Url::from_file_path(files::absolute(&self.out)?)
                 .map_err(|()| Error::cannot_run("--out has no URL").help("give --url"))

@@ -1,11 +1,12 @@
 use camino::Utf8PathBuf;
 
 use super::options::Recipes;
-use crate::audit::{self, Claims};
-use crate::error::{Error, Result};
-use crate::manifest::{AuditReport, Status};
-use crate::types::{Arch, Os, Version};
-use crate::ui;
+use crate::formats::artifact::Claims;
+use crate::formats::manifest::{AuditReport, Status};
+use crate::formats::types::{Arch, Os, Version};
+use crate::stages::audit;
+use crate::sys::error::{Error, Result};
+use crate::sys::ui;
 
 /// Find defects in anyone's folder, archive, .partcount or .deb, without running anything in it
 #[derive(clap::Args)]

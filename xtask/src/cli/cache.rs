@@ -1,11 +1,11 @@
 use serde_json::json;
 
-use crate::cache::{self, usage};
-use crate::error::Result;
-use crate::types::Size;
-use crate::ui;
+use crate::formats::types::Size;
+use crate::sys::cache::{self, usage};
+use crate::sys::error::Result;
+use crate::sys::ui;
 
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 /// Show what takes the cache's space, or free it
 ///
@@ -35,7 +35,7 @@ impl Args {
             ui::json(&json!({ "path": root, "size": size, "pruned": self.prune, "items": items }));
             return Ok(());
         }
-        let (large, small) = items.split_at(items.len().min(MOST_LISTED));
+        let (large, small) = items.split_at(items.len().min(MAX_LISTED));
         for item in large {
             ui::out(format!(
                 "{:>11}  {:>3} days unused  {}",

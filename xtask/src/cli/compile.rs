@@ -1,10 +1,11 @@
 use camino::Utf8PathBuf;
 
 use super::options::{Planned, Selection, Tools};
-use crate::cache::{Cache, Shelf};
-use crate::error::{Error, Result};
-use crate::files::Scratch;
+use crate::delivery::consumers;
 use crate::pipeline::{Pipeline, needs};
+use crate::sys::cache::{Cache, CacheDir};
+use crate::sys::error::{Error, Result};
+use crate::sys::files::Scratch;
 
 /// Compile only a ROCm recipe's device code, for `release --device-code` to use
 ///
@@ -27,7 +28,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let Planned { recipes, policy, plan } = self.selection.plan(vec![self.recipe.clone()])?;
-        if plan.jobs().any(|(_, job)| job.device_targets.is_empty()) {
+        if plan.jobs().any(|(_, job)| job.build.device_targets.is_empty()) {
             return Err(Error::cannot_run(format!("{} has no `rocm.device-targets`", self.recipe))
                 .help("run `release`, or name the CMake targets that hold its HIP sources"));
         }
@@ -35,15 +36,15 @@ impl Args {
         self.tools.require(&needs::tools(&plan), &policy)?;
         let cache = Cache::from_env()?;
         needs::require_disk_for_sdks(&plan, cache.root())?;
-        let device_code = self.device_code.unwrap_or_else(|| cache.shelf(Shelf::DeviceCode));
+        let device_code = self.device_code.unwrap_or_else(|| cache.dir(CacheDir::DeviceCode));
         // In a tree that is up to date, ninja would start no compiler, and the folder would stay empty.
         let work = Scratch::new_in(cache.root())?;
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,
-            key: None,
+            sealer: consumers::sealer(None),
             cache: &cache.working_in(work.path().to_owned())?,
-            rocm_path: self.selection.rocm_path.as_deref(),
+            sdk_path: self.selection.rocm_path.as_deref(),
             device_code: Some(&device_code),
         };
         plan.jobs().try_for_each(|(release, job)| pipeline.compile_device_code(release, job))

@@ -1,5 +1,5 @@
-use crate::error::Result;
-use crate::ui;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Print the script that completes commands and options in a shell
 #[derive(clap::Args)]

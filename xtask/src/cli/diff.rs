@@ -1,8 +1,9 @@
 use camino::Utf8PathBuf;
 
 use super::options::Recipes;
-use crate::error::Result;
-use crate::{diff, ui};
+use crate::delivery::diff;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Show what changed between two release folders, or two archives, packages or folders
 #[derive(clap::Args)]

@@ -1,12 +1,11 @@
 use serde_json::json;
 
 use super::options::{Planned, Selection, Tools};
-
-use crate::error::Result;
+use crate::formats::types::Size;
 use crate::pipeline::needs::{self, Disk};
-use crate::toolchain::host;
-use crate::types::Size;
-use crate::{cache, exec, platform, ui};
+use crate::stages::toolchain::host;
+use crate::sys::error::Result;
+use crate::sys::{cache, exec, platform, ui};
 
 /// Show which tools and how much disk are missing
 #[derive(clap::Args)]

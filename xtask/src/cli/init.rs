@@ -1,8 +1,8 @@
 use camino::Utf8PathBuf;
 
-use crate::error::Result;
-use crate::recipe::Folder;
-use crate::ui;
+use crate::formats::recipe::Folder;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Write out the built-in recipes, to change or add to
 #[derive(clap::Args)]

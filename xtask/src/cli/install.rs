@@ -2,11 +2,12 @@ use camino::Utf8PathBuf;
 use serde_json::json;
 
 use super::options::Machine;
-use crate::cache::Cache;
-use crate::error::Result;
-use crate::openpgp::Key;
-use crate::types::Destination;
-use crate::{client, files, ui};
+use crate::delivery::client;
+use crate::formats::types::Destination;
+use crate::sys::cache::Cache;
+use crate::sys::error::Result;
+use crate::sys::openpgp::Key;
+use crate::sys::{files, ui};
 
 /// Install the release that serves this machine, upgrade to it, or repair it
 #[derive(clap::Args)]

@@ -1,12 +1,13 @@
 use super::options::Pins;
-use crate::cache::Cache;
-use crate::error::{Error, Result};
-use crate::files::LockedFolder;
-use crate::lock::{self, Expected};
-use crate::plan::Request;
-use crate::toolchain::host;
-use crate::types::UpstreamTag;
-use crate::ui;
+use crate::formats::plan::Request;
+use crate::formats::types::UpstreamTag;
+use crate::lock;
+use crate::lock::Expected;
+use crate::stages::toolchain::host;
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::files::LockedFolder;
+use crate::sys::ui;
 
 /// Keep pins, gitlinks and derived files in step
 ///

@@ -1,7 +1,7 @@
 use camino::Utf8PathBuf;
 
-use crate::error::Result;
-use crate::ui;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Print the manual page
 #[derive(clap::Args)]

@@ -2,8 +2,10 @@ use camino::Utf8PathBuf;
 use serde_json::json;
 
 use super::options::Signing;
-use crate::error::Result;
-use crate::{release, ui};
+use crate::delivery::consumers;
+use crate::stages::seal;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Join the outputs of matrix jobs into whole releases
 #[derive(clap::Args)]
@@ -27,7 +29,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (key, found) = (self.signing.key()?, release::find(&self.folders)?);
+        let (key, found) = (self.signing.key()?, seal::find(&self.folders)?);
         let folders = if self.allow_partial {
             found.failed.iter().for_each(|folder| {
                 ui::warn(format!("{folder} failed its checks, and is left out"))
@@ -37,9 +39,10 @@ impl Args {
             found.all_sealed()?
         };
         let mut sealed = Vec::new();
-        for merged in release::merge(&folders, self.allow_partial)? {
+        for merged in seal::merge(&folders, self.allow_partial)? {
             let folder = merged.release.folder_in(&self.out);
-            let manifest = release::seal(&merged.release, &merged.jobs, &folder, key.as_ref())?;
+            let manifest =
+                consumers::sealer(key.as_ref()).seal(&merged.release, &merged.jobs, &folder)?;
             if !self.json {
                 ui::out(&folder);
             }

@@ -32,9 +32,10 @@ use std::process::ExitCode;
 use camino::Utf8PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Error, Result};
-
-use crate::{build, interrupt, ui, vendor};
+use crate::stages::build;
+use crate::sys::error::{Error, Result};
+use crate::sys::{interrupt, ui};
+use crate::vendor;
 
 /// From a locked tag to a checked release of llama.cpp, whisper.cpp or vLLM
 #[derive(Parser)]
@@ -80,13 +81,13 @@ enum Command {
     RunCmake {
         request: Utf8PathBuf,
     },
-    #[command(name = build::hip::COMMAND, hide = true)]
+    #[command(name = vendor::rocm::hip::COMMAND, hide = true)]
     RunHipCompiler {
         settings: Utf8PathBuf,
         #[arg(last = true, required = true)]
         words: Vec<String>,
     },
-    #[command(name = vendor::adreno::device::COMMAND, hide = true)]
+    #[command(name = vendor::adreno::simulator::device::COMMAND, hide = true)]
     RunSimulatedAdreno {
         settings: Utf8PathBuf,
     },
@@ -162,8 +163,10 @@ fn run(cli: Cli) -> Result<()> {
         Command::Apt(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::RunCmake { request } => build::child::run(&request),
-        Command::RunHipCompiler { settings, words } => build::hip::run(&settings, words),
-        Command::RunSimulatedAdreno { settings } => vendor::adreno::device::run(&settings),
+        Command::RunHipCompiler { settings, words } => vendor::rocm::hip::run(&settings, words),
+        Command::RunSimulatedAdreno { settings } => {
+            vendor::adreno::simulator::device::run(&settings)
+        }
     }
 }
 

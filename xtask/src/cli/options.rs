@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use camino::Utf8PathBuf;
 
-use crate::client::{Wanted, detect};
-use crate::error::Result;
-use crate::openpgp::{self, Key};
-use crate::plan::{self, Plan, Request};
-use crate::recipe::{Folder, Policy};
-use crate::toolchain::host;
-use crate::types::{Name, Os, Version};
+use crate::delivery::client::{Wanted, detect};
+use crate::formats::plan::{Plan, Request};
+use crate::formats::recipe::{Folder, Policy};
+use crate::formats::types::{Name, Os, Version};
+use crate::stages::plan;
+use crate::stages::toolchain::host;
+use crate::sys::error::Result;
+use crate::sys::openpgp::{self, Key};
 
 #[derive(clap::Args)]
 pub struct Recipes {
@@ -99,10 +100,10 @@ impl Selection {
             pins: self.pins.name.clone(),
             gpus: self.gpus.clone(),
             os: self.os,
-            rocm: self.rocm.clone(),
+            sdk_version: self.rocm.clone(),
             uses_installed_sdk: self.rocm_path.is_some(),
             only: self.only.clone(),
-            checkout: self.source.as_deref().map(crate::source::inspect).transpose()?,
+            checkout: self.source.as_deref().map(crate::stages::source::inspect).transpose()?,
             ..request
         };
         Ok(Planned { plan: plan::plan(&recipes, &policy, &request)?, recipes, policy })
@@ -148,7 +149,7 @@ pub struct Machine {
     /// This release, even if it is older than the install [default: the latest that serves the machine]
     #[arg(long)]
     tag: Option<Name>,
-    #[arg(long, ignore_case = true, default_value_t = crate::platform::OS)]
+    #[arg(long, ignore_case = true, default_value_t = crate::sys::platform::OS)]
     os: Os,
     /// The ROCm version [default: the installed one, for a build that has none inside]
     #[arg(long, value_name = "X.Y")]
@@ -175,7 +176,7 @@ impl Machine {
             rocm: self.rocm.clone(),
             rocm_path,
             tag: self.tag.clone(),
-            is_target_named: !is_detected || self.os != crate::platform::OS,
+            is_target_named: !is_detected || self.os != crate::sys::platform::OS,
         })
     }
 }

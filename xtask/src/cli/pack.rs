@@ -4,11 +4,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::archive::{self, Format, Walk, Written, parts, sums};
-use crate::error::{Error, Result};
-use crate::files::LockedFolder;
-use crate::types::Size;
-use crate::{files, ui};
+use crate::formats::archive::{self, Format, Walk, Written, parts, sums};
+use crate::formats::types::Size;
+use crate::sys::error::{Error, Result};
+use crate::sys::files::{self, LockedFolder};
+use crate::sys::ui;
 
 /// Write a folder as a deterministic archive, with SHA256SUMS beside it
 ///

@@ -1,7 +1,7 @@
 use super::options::Selection;
-use crate::error::Result;
-use crate::plan::{Release, Request};
-use crate::ui;
+use crate::formats::plan::{Release, Request};
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Show what would be built, without the network
 #[derive(clap::Args)]
@@ -14,7 +14,7 @@ pub struct Args {
     selection: Selection,
     /// Name everything after this tag, and not after the pin's
     #[arg(long)]
-    tag: Option<crate::types::Name>,
+    tag: Option<crate::formats::types::Name>,
     /// Print the whole plan as JSON
     #[arg(long)]
     json: bool,
@@ -59,7 +59,7 @@ fn describe(release: &Release) {
     release.known_defects.iter().for_each(|defect| row("known defect", defect));
     for job in &release.jobs {
         row("job", &job.id);
-        job.runner.iter().for_each(|runner| row("  runner", runner));
+        job.resources.runner.iter().for_each(|runner| row("  runner", runner));
         job.assets().for_each(|asset| row("  asset", &asset.name));
     }
 }

@@ -1,10 +1,11 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use crate::error::Result;
-use crate::publish::{Candidate, Outcome};
-use crate::types::{Destination, Precedence};
-use crate::{release, ui};
+use crate::delivery::publish::{Candidate, Outcome};
+use crate::formats::types::{Destination, Precedence};
+use crate::stages::seal;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Make a release visible, whole or not at all
 ///
@@ -34,7 +35,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let folders = release::find(&[self.folder])?.all_sealed()?;
+        let folders = seal::find(&[self.folder])?.all_sealed()?;
         let candidates = folders
             .iter()
             .map(|folder| Candidate::new(folder, self.to.clone(), self.allow_partial));

@@ -4,13 +4,14 @@ use camino::Utf8PathBuf;
 use serde_json::json;
 
 use super::options::{Planned, Selection, Signing, Tools};
-use crate::cache::Cache;
-use crate::diff::Previous;
-use crate::error::Result;
-use crate::manifest::Qualification;
+use crate::delivery::consumers;
+use crate::delivery::diff::Previous;
+use crate::formats::manifest::Qualification;
+use crate::formats::types::Size;
 use crate::pipeline::{Pipeline, Timings, needs};
-use crate::types::Size;
-use crate::{release, ui};
+use crate::sys::cache::Cache;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Build, check and seal releases
 #[derive(clap::Args)]
@@ -50,7 +51,7 @@ impl Args {
         needs::require_resolved(&plan)?;
         let mut earlier = Vec::new();
         for planned in &plan.releases {
-            release::check_replaceable(&planned.folder_in(&self.out))?;
+            consumers::sealer(None).check_replaceable(&planned.folder_in(&self.out))?;
             let previous = self
                 .previous
                 .as_ref()
@@ -63,15 +64,15 @@ impl Args {
         self.tools.require(&tools, &policy)?;
         let key = self.signing.key()?;
         // An output folder that cannot be written must not wait for the end of a long build.
-        drop(crate::files::Scratch::new_in(&self.out)?);
+        drop(crate::sys::files::Scratch::new_in(&self.out)?);
 
         let cache = self.work.into_iter().try_fold(Cache::from_env()?, Cache::working_in)?;
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,
-            key: key.as_ref(),
+            sealer: consumers::sealer(key.as_ref()),
             cache: &cache,
-            rocm_path: self.selection.rocm_path.as_deref(),
+            sdk_path: self.selection.rocm_path.as_deref(),
             device_code: self.device_code.as_deref(),
         };
         pipeline.preflight(&plan)?;
@@ -84,7 +85,7 @@ impl Args {
             for asset in &manifest.assets {
                 ui::step("Sealed", format!("{} ({})", asset.file.name, Size(asset.file.size)));
             }
-            manifest.shortfall().into_iter().for_each(ui::warn);
+            manifest.missing_summary().into_iter().for_each(ui::warn);
             for defect in &planned.known_defects {
                 ui::warn(format!("known defect: {defect}"));
             }

@@ -1,10 +1,10 @@
 use serde_json::json;
 
 use super::options::{Planned, Selection, Tools};
-use crate::cache::Cache;
-use crate::error::{Error, Result};
-use crate::pipeline::needs;
-use crate::{repro, ui};
+use crate::pipeline::{needs, repro};
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::ui;
 
 /// Build twice and compare the bytes
 ///
@@ -27,8 +27,13 @@ impl Args {
         let Planned { policy, plan, .. } = self.selection.plan(vec![self.recipe.clone()])?;
         needs::require_resolved(&plan)?;
         self.tools.require(&needs::tools(&plan), &policy)?;
-        let outcome =
-            repro::run(&self.recipe, &self.selection.arguments(), &plan, &Cache::from_env()?)?;
+        let outcome = repro::run(
+            &self.recipe,
+            &self.selection.arguments(),
+            &plan,
+            &policy,
+            &Cache::from_env()?,
+        )?;
         let difference = outcome.files.iter().find_map(|file| file.difference.as_ref());
         if self.json {
             ui::json(&json!({ "reproducible": difference.is_none(), "files": outcome.files }));

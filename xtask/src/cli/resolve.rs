@@ -1,9 +1,10 @@
 use super::options::Pins;
-use crate::client::detect;
-use crate::error::Result;
-use crate::plan::{self, Request};
-use crate::types::{Name, Os, Version};
-use crate::ui;
+use crate::delivery::client::detect;
+use crate::formats::plan::Request;
+use crate::formats::types::{Name, Os, Version};
+use crate::stages::plan;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Show which tag and asset serve a GPU
 #[derive(clap::Args)]
@@ -16,7 +17,7 @@ pub struct Args {
     /// The release's tag [default: the pin's]
     #[arg(long)]
     tag: Option<Name>,
-    #[arg(long, ignore_case = true, default_value_t = crate::platform::OS)]
+    #[arg(long, ignore_case = true, default_value_t = crate::sys::platform::OS)]
     os: Os,
     /// The ROCm version, where the name has one [default: the newest pinned]
     #[arg(long, value_name = "X.Y")]
@@ -37,7 +38,7 @@ impl Args {
         let request = Request {
             pins: self.pins.name,
             os: Some(self.os),
-            rocm: self.rocm,
+            sdk_version: self.rocm,
             tag: self.tag,
             ..Request::default()
         };

@@ -1,7 +1,7 @@
-use crate::error::Result;
-use crate::manifest::Manifest;
-use crate::recipe::schema;
-use crate::ui;
+use crate::formats::manifest::Manifest;
+use crate::formats::recipe::schema;
+use crate::sys::error::Result;
+use crate::sys::ui;
 
 /// Print the JSON Schema of a file
 #[derive(clap::Args)]

@@ -2,15 +2,17 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
 
 use super::options::{Recipes, Signing, Tools};
-use crate::cache::Cache;
-use crate::client::detect;
-use crate::error::{Error, Result};
-use crate::manifest::{self, Manifest, Status};
-use crate::plan::{Job, Release, Rocm, SdkSource};
-use crate::recipe::Policy;
-use crate::smoke::{self, Report, Surroundings, Unpacked, mutation};
-use crate::toolchain::rocm::{self, Sdk};
-use crate::{platform, release, ui, vendor};
+use crate::delivery::client::detect;
+use crate::delivery::consumers;
+use crate::formats::manifest::{self, Manifest, Status};
+use crate::formats::plan::{Job, Release, SdkSource};
+use crate::formats::recipe::Policy;
+use crate::stages::seal;
+use crate::stages::smoke::{self, Report, TestHost, Unpacked, mutation};
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::{platform, ui};
+use crate::vendor;
 
 /// Run the archives of a release folder on real work, on the CPU and on a simulated GPU
 #[derive(clap::Args)]
@@ -54,7 +56,7 @@ struct Archive {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        if let Some(name) = vendor::simulator_variable().filter(|_| self.record) {
+        if let Some(name) = vendor::simulator::simulator_variable().filter(|_| self.record) {
             return Err(Error::cannot_run(format!(
                 "{name} is set, so the work may run on a simulator or as another GPU"
             ))
@@ -63,8 +65,8 @@ impl Args {
         let (policy, cache, key) =
             (self.recipes.folder()?.policy()?, Cache::from_env()?, self.signing.key()?);
         let (mut releases, mut archives) = (Vec::new(), Vec::new());
-        for folder in release::find(std::slice::from_ref(&self.path))?.all_sealed()? {
-            let manifest = release::sound_manifest(&folder)?;
+        for folder in seal::find(std::slice::from_ref(&self.path))?.all_sealed()? {
+            let manifest = seal::verified_manifest(&folder)?;
             archives.extend(archives_of(&folder, &manifest)?);
             releases.push((folder, manifest));
         }
@@ -85,8 +87,8 @@ impl Args {
 
         let mut reports = Vec::new();
         for archive in &archives {
-            let around = self.surroundings(&archive.job, &policy, &cache)?;
-            let unpacked = Unpacked::new(&archive.job, &archive.path, &around, cache.root())?;
+            let host = self.test_host(&archive.job, &policy, &cache)?;
+            let unpacked = Unpacked::new(&archive.job, &archive.path, &host, cache.root())?;
             let report = if self.on_device {
                 unpacked.test_on_device(&archive.target)
             } else {
@@ -99,7 +101,7 @@ impl Args {
             let own = reports.iter().filter(|(archive, _)| archive.release == folder);
             let runs = Vec::from_iter(own.flat_map(|(_, report)| report.gpu_runs.clone()));
             if !runs.is_empty() {
-                release::record(&folder, manifest, runs, key.as_ref())?;
+                consumers::sealer(key.as_ref()).record(&folder, manifest, runs)?;
                 ui::step("Sealed", folder);
             }
         }
@@ -134,8 +136,8 @@ impl Args {
     fn mutate(&self, archives: &[Archive], policy: &Policy, cache: &Cache) -> Result<()> {
         let (mut assets, mut is_enough) = (Vec::new(), true);
         for Archive { job, path, .. } in archives {
-            let around = self.surroundings(job, policy, cache)?;
-            let scores = mutation::measure(&Unpacked::new(job, path, &around, cache.root())?)?;
+            let host = self.test_host(job, policy, cache)?;
+            let scores = mutation::measure(&Unpacked::new(job, path, &host, cache.root())?)?;
             for score in scores.iter().filter(|_| !self.json) {
                 let (caught, planted) = (score.caught.len(), score.planted());
                 ui::out(format!(
@@ -171,9 +173,9 @@ impl Args {
         // The others cannot run here, and are for a machine of their own system.
         archives.retain(|Archive { job, .. }| {
             let runs_here =
-                job.os == platform::OS || (!self.on_device && job.host() == platform::OS);
+                job.target.os == platform::OS || (!self.on_device && job.host() == platform::OS);
             if !runs_here {
-                ui::warn(format!("{} is not run: it needs {}", job.archive.name, job.os));
+                ui::warn(format!("{} is not run: it needs {}", job.archive.name, job.target.os));
             }
             runs_here
         });
@@ -196,8 +198,7 @@ impl Args {
         }
         let gpu = detect::this_machine(self.rocm_path.as_deref(), policy);
         archives.retain_mut(|Archive { job, target, .. }| {
-            let claimed =
-                || job.isas.iter().map(|isa| &**isa).chain(job.boards.iter().map(|board| &**board));
+            let claimed = || job.target.gpus();
             let found = claimed().find(|each| Some(*each) == gpu.as_deref());
             found.inspect(|found| *target = found.to_string()).is_some()
                 || claimed().next().is_none()
@@ -216,26 +217,29 @@ impl Args {
         }
     }
 
-    fn surroundings(&self, job: &Job, policy: &Policy, cache: &Cache) -> Result<Surroundings> {
-        let mut pinned = job.toolchain.rocm.clone().filter(|rocm| !rocm.bundled);
-        if self.on_device || self.rocm_path.is_some() {
-            pinned = pinned.map(|rocm| Rocm {
-                from: SdkSource::Installed,
-                version: rocm.version.major_minor(),
-                ..rocm
-            });
+    fn test_host(&self, job: &Job, policy: &Policy, cache: &Cache) -> Result<TestHost> {
+        // Only an archive with no SDK inside needs one here.
+        let mut with_sdk = job.clone();
+        let pinned = &mut with_sdk.build.toolchain.sdk;
+        pinned.take_if(|sdk| sdk.bundled);
+        if let Some(sdk) = pinned.as_mut().filter(|_| self.on_device || self.rocm_path.is_some()) {
+            (sdk.from, sdk.version) = (SdkSource::Installed, sdk.version.major_minor());
         }
         if !self.on_device {
-            let for_sdk = pinned.iter().flat_map(rocm::tools).map(|tool| tool.to_string());
+            let for_sdk = pinned.iter().flat_map(|sdk| sdk.tools()).map(ToString::to_string);
             self.tools.require(&smoke::tools(job).chain(for_sdk).collect(), policy)?;
         }
-        let sdk = pinned
-            .map(|rocm| Sdk::prepare(&rocm, job.os, self.rocm_path.as_deref(), &policy.rocm, cache))
-            .transpose()?;
+        let sdk = vendor::stack_of(job).prepare_sdk(
+            &with_sdk,
+            self.rocm_path.as_deref(),
+            policy,
+            cache,
+        )?;
+        let sdk = sdk.as_ref().map(|sdk| sdk.info());
         if self.on_device {
-            Ok(Surroundings::device(sdk.as_ref()))
+            Ok(TestHost::device(sdk))
         } else {
-            Surroundings::prepare(job, sdk.as_ref(), policy, cache)
+            TestHost::prepare(job, sdk, policy, cache)
         }
     }
 }
@@ -244,7 +248,7 @@ fn archives_of(folder: &Utf8Path, manifest: &Manifest) -> Result<Vec<Archive>> {
     let archive = |job: Job| {
         let asset = manifest.archives().find(|asset| asset.job == job.id);
         let path = folder.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point()));
-        Archive { release: folder.to_owned(), path, target: job.target.to_string(), job }
+        Archive { release: folder.to_owned(), path, target: job.target.name.to_string(), job }
     };
     Ok(Release::of(manifest)?.jobs.into_iter().map(archive).collect())
 }

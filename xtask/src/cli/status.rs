@@ -2,10 +2,10 @@ use camino::Utf8PathBuf;
 use serde_json::json;
 
 use super::options::Machine;
-use crate::client::{self, Receipt, State};
-use crate::error::{Error, Result};
-use crate::types::Destination;
-use crate::{retry, ui};
+use crate::delivery::client::{self, Receipt, State};
+use crate::formats::types::Destination;
+use crate::sys::error::{Error, Result};
+use crate::sys::{retry, ui};
 
 /// Say whether an install is current, has an update available, or requires one
 ///
@@ -38,9 +38,9 @@ impl Args {
                 if wanted.gpu.is_none() && receipt.gpu.is_some() {
                     (wanted.gpu, wanted.is_target_named) = (receipt.gpu.clone(), true);
                 }
-                if receipt.asset.needs_rocm && wanted.system_rocm().is_err() {
+                if receipt.asset.needs_sdk && wanted.system_rocm().is_err() {
                     ui::warn("no installed ROCm was found, and this build needs one");
-                    wanted.rocm.clone_from(&receipt.asset.rocm);
+                    wanted.rocm.clone_from(&receipt.asset.sdk_version);
                 }
                 client::status(
                     &self.folder,

@@ -1,9 +1,9 @@
 use xshell::{Shell, cmd};
 
-use crate::error::{Error, Result};
-use crate::recipe::Folder;
-use crate::toolchain::host;
-use crate::{exec, ui};
+use crate::formats::recipe::Folder;
+use crate::stages::toolchain::host;
+use crate::sys::error::{Error, Result};
+use crate::sys::{exec, ui};
 
 /// Programs that the tests marked `#[ignore]` run.
 const TOOLS: &[&str] = &[
@@ -59,7 +59,7 @@ const PROFILE: &[&str] = &[
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
-/// And these take programs from conda-forge.
+/// Tests with this in their path take programs from conda-forge.
 const CONDA: &str = "conda::";
 
 /// In a checkout: install the tools that the tests need, then run them all

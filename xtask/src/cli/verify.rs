@@ -1,11 +1,12 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use crate::archive::sums;
-use crate::error::Result;
-use crate::manifest;
-use crate::openpgp::Key;
-use crate::{release, ui};
+use crate::formats::archive::sums;
+use crate::formats::manifest;
+use crate::stages::seal;
+use crate::sys::error::Result;
+use crate::sys::openpgp::Key;
+use crate::sys::ui;
 
 /// Check a release folder against its manifest
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let key = self.key.as_deref().map(Key::public).transpose()?;
-        let (manifest, mut problems) = match release::verify(&self.folder) {
+        let (manifest, mut problems) = match seal::verify(&self.folder) {
             Ok((manifest, problems)) => (Some(manifest), problems),
             Err(error) if error.is_fault() && self.json => (None, vec![error.cause().to_owned()]),
             Err(error) => return Err(error),
@@ -45,6 +46,6 @@ impl Args {
                 manifest.files().count()
             ));
         }
-        release::require_none(&self.folder, &problems)
+        seal::require_none(&self.folder, &problems)
     }
 }

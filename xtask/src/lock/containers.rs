@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use crate::openpgp;
+use crate::formats::plan::{ContainerImage, Plan};
+use crate::formats::recipe::Policy;
 use crate::pipeline::needs;
-use crate::plan::{Image, Plan};
-use crate::recipe::Policy;
-use crate::toolchain::host;
+use crate::stages::toolchain::host;
+use crate::sys::openpgp;
 
-/// For downloads, the compiler cache, signatures and checkouts.
+/// Every image needs these, for downloads, the compiler cache, signatures and checkouts.
 const ALWAYS: [&str; 4] = ["ca-certificates", "ccache", openpgp::TOOL, "git"];
 
 pub fn files<'a>(
     plans: impl Iterator<Item = &'a Plan> + Clone,
     policy: &Policy,
 ) -> Vec<(String, String)> {
-    let list = |image: Image| {
+    let list = |image: ContainerImage| {
         let releases = plans
             .clone()
             .flat_map(|plan| &plan.releases)
@@ -28,9 +28,9 @@ pub fn files<'a>(
         let packages: BTreeSet<&str> =
             from_apt.map(|tool| host::package_of(tool, &policy.packages)).collect();
         (
-            format!("containers/{image}.packages"),
+            format!("containers/{}.packages", image.name()),
             packages.into_iter().map(|package| format!("{package}\n")).collect(),
         )
     };
-    [Image::Cross, Image::Rocm].map(list).into()
+    [ContainerImage::Cross, ContainerImage::Rocm].map(list).into()
 }

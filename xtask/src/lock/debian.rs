@@ -3,19 +3,19 @@
 
 use std::collections::BTreeSet;
 
-use super::ownership::MARK;
-use crate::archive::EARLIEST;
-use crate::package::deb::{control, documents};
+use super::MARK;
+use crate::formats::archive::EARLIEST;
+use crate::formats::plan::{Plan, Release};
+use crate::formats::recipe::Policy;
 use crate::pipeline::needs;
-use crate::plan::{Plan, Release};
-use crate::recipe::Policy;
-use crate::toolchain::host;
+use crate::stages::package::deb::{control, documents};
+use crate::stages::toolchain::host;
 
 pub const SOURCE: &str = "crossdock-engines";
 
 pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
     let for_boards = |release: &&Release| {
-        release.jobs.iter().any(|job| !job.boards.is_empty() && job.deb.is_some())
+        release.jobs.iter().any(|job| !job.target.boards.is_empty() && job.deb.is_some())
     };
     let releases: Vec<&Release> = plan.releases.iter().filter(for_boards).collect();
     let packages = || {

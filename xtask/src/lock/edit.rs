@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use camino::Utf8PathBuf;
 use toml_edit::{DocumentMut, Item, Value};
 
-use crate::cache::Cache;
-use crate::error::{Error, Result};
-use crate::exec::git;
-use crate::plan::{self, Plan, Request, SdkSource};
-use crate::recipe::{Folder, Interpreter, Origin, PinSet, Policy};
-use crate::types::{Line, Name, Sha256, UpstreamTag};
-use crate::{download, files, net, source, ui};
+use crate::formats::plan::{Plan, Request, SdkSource};
+use crate::formats::recipe::{Folder, Interpreter, Origin, PinSet, Policy};
+use crate::formats::types::{Line, Name, Sha256, UpstreamTag};
+use crate::stages::{plan, source};
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::git;
+use crate::sys::{download, files, net, ui};
 
 /// Moves a git pin to another tag, or with `None` to the newest.
 pub fn update(
@@ -73,7 +74,7 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache
     }
     let policy = recipes.policy()?;
     let plan = plan::plan(recipes, &policy, request)?;
-    let python = plan.jobs().map(|(_, job)| job).find_map(|job| job.python.as_ref());
+    let python = plan.jobs().map(|(_, job)| job).find_map(|job| job.build.python.as_ref());
     if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
     {
         let digest = digest_of(url, cache)?;
@@ -90,7 +91,9 @@ pub fn resolve(recipes: &Folder, pins: &PinSet, request: &Request, cache: &Cache
         ui::step("Resolved", format!("{pin} {key}: {digest}"));
     }
     for (release, job) in plan.jobs() {
-        if let Some(python) = job.python.as_ref().filter(|python| python.lock_sha256.is_none()) {
+        if let Some(python) =
+            job.build.python.as_ref().filter(|python| python.lock_sha256.is_none())
+        {
             let path = writable(recipes, &python.lock)?;
             let lock = super::wheels::resolve(release, python, recipes, cache)
                 .map_err(|error| error.within(&job.id))?;
@@ -113,19 +116,20 @@ fn unresolved_sdks(
     policy: &Policy,
     request: &Request,
 ) -> Result<BTreeMap<(Name, Name), Line>> {
-    let mut sdks = Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.toolchain.rocm.clone()));
+    let mut sdks =
+        Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.build.toolchain.sdk.clone()));
     for (release, job) in plan.jobs() {
-        let Some(rocm) = job.toolchain.rocm.as_ref().filter(|rocm| !rocm.bundled) else { continue };
-        for isa in job.isas.iter().filter(|_| !job.device_targets.is_empty()) {
+        let Some(rocm) = job.sdk().filter(|rocm| !rocm.bundled) else { continue };
+        for isa in job.target.isas.iter().filter(|_| !job.build.device_targets.is_empty()) {
             let one_isa = Request {
                 recipes: vec![release.recipe.to_string()],
                 gpus: vec![isa.to_string()],
-                os: Some(job.os),
-                rocm: Some(rocm.version.clone()),
+                os: Some(job.target.os),
+                sdk_version: Some(rocm.version.clone()),
                 ..request.clone()
             };
             let narrowed = plan::plan(recipes, policy, &one_isa)?;
-            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.toolchain.rocm.clone()));
+            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.build.toolchain.sdk.clone()));
         }
     }
     let unresolved = sdks.into_iter().filter_map(|rocm| match rocm.from {

@@ -5,11 +5,10 @@ use std::fmt;
 
 use camino::Utf8Path;
 
-use super::ownership::MARK;
-use super::{Expected, Submodule};
-use crate::error::Result;
-use crate::exec::git;
-use crate::types::Commit;
+use super::{Expected, MARK, Submodule};
+use crate::formats::types::Commit;
+use crate::sys::error::Result;
+use crate::sys::exec::git;
 
 const GITLINK_MODE: &str = "160000";
 

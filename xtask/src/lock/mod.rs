@@ -12,13 +12,16 @@ use std::collections::BTreeMap;
 use camino::Utf8PathBuf;
 
 pub use self::edit::{resolve, update};
-use crate::error::{Error, Result};
-use crate::exec::git;
-use crate::plan::{self, Request};
-use crate::recipe::{Folder, Origin, schema};
-use crate::types::Commit;
-use crate::{files, json, ui};
+use crate::formats::plan::Request;
+use crate::formats::recipe::{Folder, Origin, schema};
+use crate::formats::types::Commit;
+use crate::stages::plan;
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::git;
+use crate::sys::{files, json, ui};
 
+/// How a file starts that `lock` wrote, if its format has comments.
+const MARK: &str = "# Written by `cargo xtask lock`";
 const GITMODULES: &str = ".gitmodules";
 
 #[derive(PartialEq)]
@@ -30,17 +33,17 @@ struct Submodule {
 /// What a checkout must hold, given its pins.
 pub struct Expected {
     checkout: Utf8PathBuf,
-    /// By path.
+    /// The submodules that the git pins call for, by path.
     submodules: BTreeMap<String, Submodule>,
     /// The paths of the user's own submodules. `None` if all of `.gitmodules` is theirs.
     other_submodules: Option<Vec<String>>,
     stale_locks: Vec<String>,
-    /// By path in the checkout.
+    /// The path and the text of each file that follows from the recipes.
     derived_files: Vec<(String, String)>,
 }
 
 impl Expected {
-    /// Also proves that every pin set can be planned.
+    /// Works out what the checkout must hold. It fails if any pin set cannot be planned.
     pub fn from_pins(recipes: &Folder) -> Result<Self> {
         let checkout = checkout(recipes)?;
         let policy = recipes.policy()?;
@@ -52,7 +55,8 @@ impl Expected {
                 &policy,
                 &Request { pins: set.to_string(), ..Request::default() },
             )?;
-            let bundles = plan.jobs().map(|(_, job)| job).filter_map(|job| job.python.as_ref());
+            let bundles =
+                plan.jobs().map(|(_, job)| job).filter_map(|job| job.build.python.as_ref());
             let stale =
                 bundles.filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists());
             stale_locks.extend(stale.map(|job| job.lock.clone()));

@@ -2,11 +2,8 @@
 
 use camino::Utf8Path;
 
-use super::debian;
-use crate::files;
-
-/// How a file starts that `lock` wrote, if its format has comments.
-pub const MARK: &str = "# Written by `cargo xtask lock`";
+use super::{MARK, debian};
+use crate::sys::files;
 
 /// `path` is from the checkout, and `new` is what would be written there.
 pub fn is_ours(checkout: &Utf8Path, path: &str, new: &str) -> bool {

@@ -6,14 +6,15 @@ use std::time::Duration;
 use camino::Utf8Path;
 use serde::Deserialize;
 
-use crate::cache::Cache;
-use crate::error::{Error, Result};
-use crate::files::{self, Scratch};
-use crate::plan::{PythonJob, Release};
-use crate::recipe::{Folder, WheelLock};
-use crate::toolchain::python::Uv;
-use crate::types::{Sha256, Template};
-use crate::{download, net, source};
+use crate::formats::plan::{PythonJob, Release};
+use crate::formats::recipe::{Folder, WheelLock};
+use crate::formats::types::{Sha256, Template};
+use crate::stages::source;
+use crate::stages::toolchain::python::Uv;
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::files::{self, Scratch};
+use crate::sys::{download, net};
 
 /// From this version on, it needs no other package to make a wheel.
 const SDIST_BUILDER: &str = "setuptools>=70.2";

@@ -4,20 +4,20 @@ use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Cache, Entry, Shelf};
-use crate::error::Result;
-use crate::manifest::Asset;
-use crate::plan::{Job, Release, SdkSource};
-use crate::recipe::Policy;
-use crate::release::JobResult;
-use crate::toolchain::Toolchain;
-use crate::types::Sha256;
-use crate::{exec, files, json, platform};
+use crate::formats::manifest::Asset;
+use crate::formats::plan::{Job, Release, SdkSource};
+use crate::formats::recipe::Policy;
+use crate::formats::types::Sha256;
+use crate::stages::seal::JobResult;
+use crate::stages::toolchain::Toolchain;
+use crate::sys::cache::{Cache, CacheDir, Entry};
+use crate::sys::error::Result;
+use crate::sys::{exec, files, json, platform};
 
 const RECORD: &str = "result.json";
 
 /// Holds the last result of one job of one release.
-pub struct Slot {
+pub struct JobCache {
     folder: Utf8PathBuf,
     /// Stands for everything that the result depends on, this very tool included.
     pub key: String,
@@ -30,7 +30,7 @@ struct Record {
     result: JobResult,
 }
 
-impl Slot {
+impl JobCache {
     pub fn lock(
         cache: &Cache,
         release: &Release,
@@ -39,22 +39,18 @@ impl Slot {
         policy: &Policy,
     ) -> Result<Self> {
         let tool = Sha256::of_file(&exec::own_executable()?)?;
-        let is_installed = job
-            .toolchain
-            .rocm
-            .as_ref()
-            .is_some_and(|rocm| matches!(rocm.from, SdkSource::Installed));
+        let is_installed = job.sdk().is_some_and(|sdk| matches!(sdk.from, SdkSource::Installed));
         let key = Sha256::key(&(
             &release.project,
             &release.source,
             job,
             toolchain.all_versions(),
-            toolchain.sdk.as_ref().filter(|_| is_installed).map(|sdk| state_of(&sdk.root)),
+            toolchain.sdk_info().filter(|_| is_installed).map(|sdk| state_of(&sdk.root)),
             policy,
             tool,
         ));
-        let entry =
-            cache.lock(Shelf::Jobs, &format!("{}-{}-{}", job.id, release.channel, release.tag))?;
+        let entry = cache
+            .lock(CacheDir::Jobs, &format!("{}-{}-{}", job.id, release.channel, release.tag))?;
         Ok(Self { folder: entry.path().join("assets"), key, _entry: entry })
     }
 
@@ -69,7 +65,7 @@ impl Slot {
     pub fn earlier_result(&self) -> Option<JobResult> {
         let Record { key, result } = files::read_json(&self.folder.join(RECORD)).ok()?;
         let passed = result.reports.iter().all(|report| report.failures().next().is_none());
-        let is_intact = |file: &crate::manifest::File| {
+        let is_intact = |file: &crate::formats::manifest::File| {
             Sha256::of_file(&self.folder.join(&*file.name)).is_ok_and(|found| found == file.sha256)
         };
         let files: Vec<_> = result.assets.iter().flat_map(Asset::files).collect();

@@ -3,34 +3,38 @@
 mod finished;
 pub mod needs;
 mod qualify;
+pub mod repro;
+mod seal_record;
 mod timings;
-mod untouched;
 
 use camino::Utf8Path;
 
-use self::finished::Slot;
+use self::finished::JobCache;
+use self::seal_record::SealRecord;
 pub use self::timings::Timings;
-use self::untouched::Untouched;
-use crate::cache::Cache;
-use crate::diff::Previous;
-use crate::error::Result;
-use crate::files::Scratch;
-use crate::manifest::{AssetKind, Manifest};
-use crate::openpgp::Key;
-use crate::plan::{Job, Plan, Release};
-use crate::recipe::{Folder, Policy};
-use crate::release::{self, JobResult};
-use crate::smoke::Surroundings;
-use crate::source::{self, Source};
-use crate::toolchain::Toolchain;
-use crate::{build, bundle, package, smoke, ui};
+use crate::delivery::diff::Previous;
+use crate::formats::manifest::{AssetKind, Manifest};
+use crate::formats::plan::{Job, Plan, Release};
+use crate::formats::recipe::{Folder, Policy};
+use crate::stages::seal::{JobResult, Sealer};
+use crate::stages::smoke::{self, TestHost};
+use crate::stages::source::{self, FetchedSource};
+use crate::stages::toolchain::Toolchain;
+use crate::stages::{build, bundle, package};
+use crate::sys::cache::Cache;
+use crate::sys::error::Result;
+use crate::sys::files::Scratch;
+use crate::sys::openpgp::Key;
+use crate::sys::ui;
+use crate::vendor;
 
 pub struct Pipeline<'a> {
     pub recipes: &'a Folder,
     pub policy: &'a Policy,
     pub cache: &'a Cache,
-    pub key: Option<&'a Key>,
-    pub rocm_path: Option<&'a Utf8Path>,
+    pub sealer: Sealer<'a>,
+    /// An installed SDK, in place of the pin's download.
+    pub sdk_path: Option<&'a Utf8Path>,
     /// Where compiled device code is kept, if not in the cache.
     pub device_code: Option<&'a Utf8Path>,
 }
@@ -44,8 +48,8 @@ impl Pipeline<'_> {
         for release in plan.releases.iter().skip(1) {
             for job in &release.jobs {
                 let toolchain = self.toolchain(job)?;
-                let slot = Slot::lock(self.cache, release, job, &toolchain, self.policy)?;
-                if !slot.has_result() {
+                let cached = JobCache::lock(self.cache, release, job, &toolchain, self.policy)?;
+                if !cached.has_result() {
                     self.probe(job, &toolchain)?;
                 }
             }
@@ -60,28 +64,28 @@ impl Pipeline<'_> {
         previous: Option<&Previous>,
         timings: &mut Timings,
     ) -> Result<Manifest> {
-        // All that can fail in seconds does so before the first long build. The slots stay locked
+        // All that can fail in seconds does so before the first long build. The jobs' cache entries stay locked
         // until their assets are in the folder.
         let prepared = self.prepare(release, timings)?;
-        let keys = Vec::from_iter(prepared.iter().map(|(_, _, slot)| &slot.key));
-        let untouched = Untouched::lock(
+        let keys = Vec::from_iter(prepared.iter().map(|(_, _, cached)| &cached.key));
+        let seal_record = SealRecord::lock(
             self.cache,
             folder,
-            &(release, keys, previous, self.key.map(Key::fingerprint)),
+            &(release, keys, previous, self.sealer.key.map(Key::fingerprint)),
         )?;
-        if let Some(manifest) = untouched.manifest() {
+        if let Some(manifest) = seal_record.manifest() {
             ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
-            return release::summarise(release, &manifest, folder, self.key).map(|()| manifest);
+            return self.sealer.summarise(release, &manifest, folder).map(|()| manifest);
         }
 
-        let earlier = Vec::from_iter(prepared.iter().map(|(_, _, slot)| slot.earlier_result()));
+        let earlier = Vec::from_iter(prepared.iter().map(|(_, _, cached)| cached.earlier_result()));
         for ((job, toolchain, _), _) in
             prepared.iter().zip(&earlier).filter(|(_, result)| result.is_none())
         {
             self.probe(job, toolchain)?;
         }
         let (mut source, mut results) = (None, Vec::new());
-        for ((job, toolchain, slot), earlier) in prepared.iter().zip(earlier) {
+        for ((job, toolchain, cached), earlier) in prepared.iter().zip(earlier) {
             if let Some(result) = earlier {
                 ui::step("Fresh", format!("{} {}", job.id, release.tag));
                 results.push(result);
@@ -93,10 +97,10 @@ impl Pipeline<'_> {
                 );
             }
             let inputs = self.inputs(release, job, source.as_ref(), toolchain);
-            match slot.fill(|out| self.job(&inputs, out, timings)) {
+            match cached.fill(|out| self.job(job, &inputs, out, timings)) {
                 Ok(result) => results.push(result),
                 Err(error) if error.is_fault() => {
-                    return Err(release::report_failure(release, &results, error, folder));
+                    return Err(self.sealer.report_failure(release, &results, error, folder));
                 }
                 Err(error) => return Err(error),
             }
@@ -104,9 +108,8 @@ impl Pipeline<'_> {
         if let Some(previous) = previous {
             previous.judge(release, &mut results);
         }
-        let manifest =
-            timings.time("seal", || release::seal(release, &results, folder, self.key))?;
-        untouched.remember()?;
+        let manifest = timings.time("seal", || self.sealer.seal(release, &results, folder))?;
+        seal_record.remember()?;
         Ok(manifest)
     }
 
@@ -115,14 +118,14 @@ impl Pipeline<'_> {
         &self,
         release: &'r Release,
         timings: &mut Timings,
-    ) -> Result<Vec<(&'r Job, Toolchain, Slot)>> {
+    ) -> Result<Vec<(&'r Job, Toolchain, JobCache)>> {
         let mut jobs = Vec::from_iter(&release.jobs);
         jobs.sort_by_key(|job| &job.id);
         let mut prepared = Vec::new();
         for job in jobs {
             let toolchain = timings.time("toolchain", || self.toolchain(job))?;
-            let slot = Slot::lock(self.cache, release, job, &toolchain, self.policy)?;
-            prepared.push((job, toolchain, slot));
+            let cached = JobCache::lock(self.cache, release, job, &toolchain, self.policy)?;
+            prepared.push((job, toolchain, cached));
         }
         prepared.sort_by_key(|(job, ..)| release.jobs.iter().position(|each| each.id == job.id));
         Ok(prepared)
@@ -137,27 +140,37 @@ impl Pipeline<'_> {
 
     fn job(
         &self,
+        job: &Job,
         inputs: &build::Inputs,
         out: &Utf8Path,
         timings: &mut Timings,
     ) -> Result<JobResult> {
-        let &build::Inputs { release, job, toolchain, .. } = inputs;
+        let &build::Inputs { release, toolchain, .. } = inputs;
         needs::require_disk(job, self.cache.root())?;
         let staging = Scratch::beside(out)?;
-        let mut around = timings.time("smoke", || {
-            Surroundings::prepare(job, toolchain.sdk.as_ref(), self.policy, self.cache)
+        let mut host = timings.time("smoke", || {
+            TestHost::prepare(job, toolchain.sdk_info(), self.policy, self.cache)
         })?;
-        let built = build::build(inputs)?;
+        let built = build::build(inputs, &job.bundle.programs)?;
         timings.add("compile", built.compile_time);
+        ui::step("Bundling", &job.id);
         let bundle = timings.time("bundle", || {
-            bundle::assemble(job, &built, toolchain, self.policy, staging.path())
+            bundle::assemble(
+                &job.bundle,
+                &job.target,
+                &job.build,
+                &built,
+                toolchain,
+                self.policy,
+                staging.path(),
+            )
         })?;
-        around.source = Some(built.source.clone());
-        let judge = qualify::Judge {
+        host.source = Some(built.source.clone());
+        let qualifier = qualify::Qualifier {
             job,
             needs: &bundle.host_needs,
             policy: self.policy,
-            around: &around,
+            host: &host,
             scratch: staging.path(),
         };
         let (mut assets, mut reports, mut gpu_runs) = (Vec::new(), Vec::new(), Vec::new());
@@ -166,7 +179,7 @@ impl Pipeline<'_> {
             let asset = timings.time(stage, || {
                 package::write(release, job, planned, &assets, &bundle, self.policy, out)
             })?;
-            let (report, runs) = judge.qualify(&asset, out, timings)?;
+            let (report, runs) = qualifier.qualify(&asset, out, timings)?;
             reports.push(report);
             gpu_runs.extend(runs);
             assets.push(asset);
@@ -186,31 +199,41 @@ impl Pipeline<'_> {
     }
 
     fn toolchain(&self, job: &Job) -> Result<Toolchain> {
-        Toolchain::prepare(job, self.rocm_path, self.policy, self.cache)
+        let sdk = vendor::stack_of(job).prepare_sdk(job, self.sdk_path, self.policy, self.cache)?;
+        Toolchain::prepare(job.target.os, &job.build, sdk, self.cache)
     }
 
     fn probe(&self, job: &Job, toolchain: &Toolchain) -> Result<()> {
         needs::require_disk(job, self.cache.root())?;
-        let Some((sdk, rocm)) = toolchain.sdk.as_ref().zip(job.toolchain.rocm.as_ref()) else {
-            return Ok(());
-        };
-        ui::step(
-            "Probing",
-            format!("ROCm {} (LLVM {}) for {}", sdk.version, sdk.llvm_major, job.target),
-        );
-        toolchain.require_glibc(job)?;
-        sdk.probe(rocm, &job.isas, self.policy, self.cache.root())
+        let Some(sdk) = &toolchain.sdk else { return Ok(()) };
+        ui::step("Probing", format!("{sdk} for {}", job.target.name));
+        if let Some(oldest) = &job.build.toolchain.glibc {
+            toolchain.require_glibc(&job.id, oldest)?;
+        }
+        sdk.probe(&job.target.isas, self.policy, self.cache.root())
     }
 
     fn inputs<'a>(
         &'a self,
         release: &'a Release,
         job: &'a Job,
-        source: Option<&'a Source>,
+        source: Option<&'a FetchedSource>,
         toolchain: &'a Toolchain,
     ) -> build::Inputs<'a> {
         let Self { recipes, cache, device_code, .. } = *self;
         let parallel = rayon::current_num_threads();
-        build::Inputs { release, job, source, recipes, toolchain, cache, device_code, parallel }
+        let Job { id, target, build: plan, .. } = job;
+        build::Inputs {
+            release,
+            id,
+            target,
+            plan,
+            source,
+            recipes,
+            toolchain,
+            cache,
+            device_code,
+            parallel,
+        }
     }
 }

@@ -1,24 +1,24 @@
 //! What a plan needs from the machine, known before any work starts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8Path;
 
-use crate::error::{Error, Result};
-use crate::plan::{Job, Plan, Release};
-use crate::types::Size;
-use crate::{platform, smoke, source, toolchain};
+use crate::formats::plan::{Job, Plan, Release};
+use crate::formats::types::Size;
+use crate::stages::{smoke, source, toolchain};
+use crate::sys::cache::CacheDir;
+use crate::sys::error::{Error, Result};
+use crate::sys::platform;
 
 pub fn tools(plan: &Plan) -> BTreeSet<String> {
     plan.releases.iter().flat_map(tools_of).collect()
 }
 
 pub fn tools_of(release: &Release) -> impl Iterator<Item = String> {
-    let for_jobs = release
-        .jobs
-        .iter()
-        .filter(|job| job.host() == platform::OS)
-        .flat_map(|job| toolchain::tools(job).into_iter().chain(smoke::tools(job)));
+    let for_jobs = release.jobs.iter().filter(|job| job.host() == platform::OS).flat_map(|job| {
+        toolchain::tools(job.target.os, &job.build).into_iter().chain(smoke::tools(job))
+    });
     source::tools(&release.source).map(str::to_owned).chain(for_jobs)
 }
 
@@ -40,7 +40,7 @@ pub fn require_resolved(plan: &Plan) -> Result<()> {
 /// The room that some jobs need in the cache, if they are built in one run.
 pub struct Disk<'a> {
     largest: &'a Job,
-    /// For the SDKs that the cache lacks, which all stay.
+    /// The space for the SDKs that the cache lacks. They stay there, so their sizes add up.
     pub sdks: Size,
 }
 
@@ -48,13 +48,18 @@ impl<'a> Disk<'a> {
     /// `None` if there are no jobs.
     pub fn of(jobs: impl IntoIterator<Item = &'a Job>, cache: &Utf8Path) -> Option<Self> {
         let jobs = Vec::from_iter(jobs);
-        let sdks = jobs.iter().filter_map(|job| job.toolchain.rocm.as_ref());
-        let sdks = toolchain::rocm::disk_needed(sdks, cache);
-        Some(Self { largest: jobs.into_iter().max_by_key(|job| job.disk)?, sdks })
+        let sdks = jobs.iter().filter_map(|job| job.sdk());
+        let mut absent =
+            BTreeMap::from_iter(sdks.filter_map(|sdk| Some((sdk.cache_entry()?, sdk.disk?))));
+        absent.retain(|entry, _| {
+            !cache.join(CacheDir::Roots.name()).join(entry).join("root").exists()
+        });
+        let sdks = absent.into_values().sum();
+        Some(Self { largest: jobs.into_iter().max_by_key(|job| job.resources.disk)?, sdks })
     }
 
     pub fn total(&self) -> Size {
-        [self.largest.disk, self.sdks].into_iter().sum()
+        [self.largest.resources.disk, self.sdks].into_iter().sum()
     }
 
     pub fn require(&self, cache: &Utf8Path) -> Result<()> {

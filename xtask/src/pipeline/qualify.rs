@@ -3,24 +3,25 @@
 use camino::Utf8Path;
 
 use super::Timings;
-use crate::audit::{self, Claims};
-use crate::bundle::HostNeeds;
-use crate::error::Result;
-use crate::manifest::{Asset, AssetKind, AssetReport, GpuRun, Severity};
-use crate::plan::Job;
-use crate::recipe::Policy;
-use crate::smoke::{Report, Surroundings, Unpacked};
-use crate::ui;
+use crate::formats::artifact::Claims;
+use crate::formats::manifest::{Asset, AssetKind, AssetReport, GpuRun, Severity};
+use crate::formats::plan::Job;
+use crate::formats::recipe::Policy;
+use crate::stages::audit;
+use crate::stages::bundle::HostNeeds;
+use crate::stages::smoke::{Report, TestHost, Unpacked};
+use crate::sys::error::Result;
+use crate::sys::ui;
 
-pub struct Judge<'a> {
+pub struct Qualifier<'a> {
     pub job: &'a Job,
     pub needs: &'a HostNeeds,
     pub policy: &'a Policy,
-    pub around: &'a Surroundings,
+    pub host: &'a TestHost,
     pub scratch: &'a Utf8Path,
 }
 
-impl Judge<'_> {
+impl Qualifier<'_> {
     /// A package holds the archive's programs, so only the archive is run.
     pub fn qualify(
         &self,
@@ -49,9 +50,8 @@ impl Judge<'_> {
             );
         }
         let Report { checks: smoke, gpu_runs } = if asset.kind == AssetKind::Archive {
-            timings.time("smoke", || {
-                Unpacked::new(self.job, &path, self.around, self.scratch)?.test()
-            })?
+            timings
+                .time("smoke", || Unpacked::new(self.job, &path, self.host, self.scratch)?.test())?
         } else {
             Report::default()
         };
@@ -62,10 +62,10 @@ impl Judge<'_> {
         let job = self.job;
         let package = job.deb.as_ref().filter(|_| asset.kind == AssetKind::Deb);
         let mut claims = Claims {
-            arch: Some(job.toolchain.arch),
-            isas: job.isas.iter().cloned().collect(),
-            os: Some(job.os),
-            glibc: job.toolchain.glibc.clone(),
+            arch: Some(job.build.toolchain.arch),
+            isas: job.target.isas.iter().cloned().collect(),
+            os: Some(job.target.os),
+            glibc: job.build.toolchain.glibc.clone(),
             opencl: job.audit.opencl.clone(),
             host_libraries: job.bundle.host_libraries.iter().map(ToString::to_string).collect(),
             sdk_libraries: self.needs.from_sdk.clone(),
@@ -76,7 +76,7 @@ impl Judge<'_> {
             ..Claims::default()
         };
         // A board's GPU is claimed by the recipe's OpenCL version; without one, the build is for its CPU.
-        for board in job.boards.iter().filter(|_| job.audit.opencl.is_some()) {
+        for board in job.target.boards.iter().filter(|_| job.audit.opencl.is_some()) {
             claims.add_gpu(self.policy.gpus.find(board)?);
         }
         Ok(claims)

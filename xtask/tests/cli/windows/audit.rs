@@ -115,13 +115,22 @@ fn gpu_code_is_read_from_what_clang_writes() {
 fn a_zip_holds_only_what_windows_can_unpack() {
     let sandbox = Sandbox::windows_bundle();
     let zip = |extra: &str| {
-        let mut zip = zip::ZipWriter::new(std::fs::File::create(sandbox.path("b.zip")).unwrap());
-        let options = zip::write::SimpleFileOptions::default().system(zip::System::Dos);
-        for name in ["LICENSE", "base.dll", "server.exe"] {
-            zip.start_file(name, options).unwrap();
-            zip.write_all(&std::fs::read(sandbox.path("b").join(name)).unwrap()).unwrap();
+        let mut zip =
+            rawzip::ZipArchiveWriter::new(std::fs::File::create(sandbox.path("b.zip")).unwrap());
+        for name in ["LICENSE", "base.dll", "server.exe", extra] {
+            let bytes = if name == extra {
+                Vec::new()
+            } else {
+                std::fs::read(sandbox.path("b").join(name)).unwrap()
+            };
+            // As it is, since the crate would turn a backslash into a slash.
+            let path = rawzip::path::EntryPath::verbatim(name.as_bytes());
+            let (mut file, settings) = zip.new_file(path).start().unwrap();
+            let mut content = settings.wrap(&mut file);
+            content.write_all(&bytes).unwrap();
+            let (_, descriptor) = content.finish().unwrap();
+            file.finish(descriptor).unwrap();
         }
-        zip.start_file(extra, options).unwrap();
         zip.finish().unwrap();
     };
     for fine in ["console.txt", "com10", r"docs\a.txt"] {

@@ -1,0 +1,188 @@
+//! Replaces an install's files one by one, in place. The folder is the user's, so nothing outside
+//! the receipt is moved, copied or removed, and no symlink is followed.
+
+use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::io::ErrorKind;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+use serde::Deserialize;
+use serde::Serialize;
+
+use crate::sys::error::{Error, Result};
+use crate::sys::{files, interrupt, platform};
+
+const PYTHON_CACHE: &str = "__pycache__";
+
+/// What an upgrade may replace or remove. A path is in both if two releases disagree on its kind.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct OwnedPaths {
+    pub folders: BTreeSet<Utf8PathBuf>,
+    /// Files and symlinks.
+    pub files: BTreeSet<Utf8PathBuf>,
+}
+
+pub struct Update<'a> {
+    pub folder: &'a Utf8Path,
+    pub old: &'a OwnedPaths,
+    pub new: &'a OwnedPaths,
+}
+
+impl Update<'_> {
+    /// Refuses what would stop the update halfway, or cost the user a file.
+    pub fn check(&self) -> Result<()> {
+        let parents = BTreeSet::from_iter(self.new_paths().filter_map(|path| path.parent()));
+        for path in &self.new.folders {
+            let Some(found) = self.metadata(path) else { continue };
+            let is_moved_elsewhere =
+                self.folder.join(path).is_dir() && !parents.contains(path.as_path());
+            if !(found.is_dir() || is_moved_elsewhere || self.is_our_file(path, &found)) {
+                return Err(self.in_the_way(path));
+            }
+        }
+        for path in &self.new.files {
+            let Some(found) = self.metadata(path) else { continue };
+            if found.is_dir() {
+                self.require_only_ours(path)?;
+            } else if !self.is_our_file(path, &found) {
+                return Err(self.in_the_way(path));
+            }
+        }
+        let absent = self.new.folders.iter().filter(|path| self.metadata(path).is_none());
+        let removed = self.old.files.iter().filter(|path| self.metadata(path).is_some());
+        let changed = self.new.files.iter().chain(absent).chain(removed);
+        for parent in BTreeSet::from_iter(changed.filter_map(|path| path.parent())) {
+            let is_there = self.metadata(parent).is_some_and(|found| found.is_dir());
+            if is_there && !platform::may_change(&self.folder.join(parent)) {
+                return Err(Error::cannot_run(format!(
+                    "{} is read-only for this user, and files in it must change",
+                    self.folder.join(parent)
+                ))
+                .help("make it writable, or install as its owner"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the new files out of `unpacked`. It may be repeated after a kill.
+    pub fn apply(&self, unpacked: &Utf8Path) -> Result<()> {
+        self.remove_compiled_python()?;
+        for path in self.old.files.difference(&self.new.files) {
+            if self.metadata(path).is_some_and(|found| self.is_our_file(path, &found)) {
+                fs::remove_file(self.folder.join(path))?;
+            }
+        }
+        let obsolete = Vec::from_iter(self.old.folders.difference(&self.new.folders));
+        for path in obsolete.into_iter().rev().filter(|path| self.metadata(path).is_some()) {
+            // It stays if it is a mount point, or holds anything of the user's.
+            let _ = fs::remove_dir(self.folder.join(path));
+        }
+        for path in self.new.folders.iter().filter(|path| self.metadata(path).is_none()) {
+            let place = self.folder.join(path);
+            fs::create_dir(&place)?;
+            platform::copy_owner(&fs::metadata(files::parent(&place))?, &place);
+        }
+        for path in &self.new.files {
+            let place = self.folder.join(path);
+            if self.metadata(path).is_some_and(|found| found.is_dir()) {
+                fs::remove_dir(&place)?;
+            }
+            move_file(&unpacked.join(path), &place)?;
+        }
+        Ok(())
+    }
+
+    fn new_paths(&self) -> impl Iterator<Item = &Utf8PathBuf> {
+        self.new.folders.iter().chain(&self.new.files)
+    }
+
+    /// `None` if nothing is there, or if the way to it leads through a symlink.
+    fn metadata(&self, path: &Utf8Path) -> Option<Metadata> {
+        let of = |path: &Utf8Path| self.folder.join(path).symlink_metadata().ok();
+        let mut above = path.ancestors().skip(1).filter(|folder| *folder != "");
+        of(path).filter(|_| above.all(|folder| of(folder).is_some_and(|found| found.is_dir())))
+    }
+
+    fn is_our_file(&self, path: &Utf8Path, found: &Metadata) -> bool {
+        self.old.files.contains(path) && (found.is_file() || found.is_symlink())
+    }
+
+    /// A file may replace a folder only if the folder holds nothing of the user's.
+    fn require_only_ours(&self, folder: &Utf8Path) -> Result<()> {
+        for name in files::list(&self.folder.join(folder))? {
+            let path = folder.join(name);
+            match self.metadata(&path) {
+                Some(found) if found.is_dir() && self.old.folders.contains(&path) => {
+                    self.require_only_ours(&path)?;
+                }
+                Some(found) if self.is_our_file(&path, &found) => {}
+                _ => return Err(self.in_the_way(&path)),
+            }
+        }
+        Ok(())
+    }
+
+    fn in_the_way(&self, path: &Utf8Path) -> Error {
+        let path = self.folder.join(path);
+        Error::cannot_run(format!(
+            "{path} is not from the install, and the release needs its place"
+        ))
+        .help("move it, and install again; nothing has been changed")
+    }
+
+    /// Python writes `__pycache__/a.<version>.pyc` for our `a.py`. Left behind, that would keep
+    /// the folder of a removed package, which Python would then import as an empty one.
+    fn remove_compiled_python(&self) -> Result<()> {
+        for folder in &self.old.folders {
+            let cache = folder.join(PYTHON_CACHE);
+            if !self.metadata(&cache).is_some_and(|found| found.is_dir()) {
+                continue;
+            }
+            for name in files::list(&self.folder.join(&cache))? {
+                let source = folder.join(format!("{}.py", name.split('.').next().unwrap_or(&name)));
+                if name.ends_with(".pyc") && self.old.files.contains(&source) {
+                    let _ = fs::remove_file(self.folder.join(&cache).join(name));
+                }
+            }
+            let _ = fs::remove_dir(self.folder.join(cache));
+        }
+        Ok(())
+    }
+}
+
+/// Each program is replaced in one step, and one that is running keeps its old file.
+fn move_file(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
+    inherit(to, from)?;
+    match interrupt::uninterrupted(|| fs::rename(from, to)) {
+        // One of the install's own folders is a mount point.
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => files::replace(to, |new| {
+            match from.read_link_utf8() {
+                Ok(target) => platform::symlink(target, new)?,
+                Err(_) => {
+                    fs::copy(from, new)?;
+                    fs::OpenOptions::new().read(true).open(new)?.sync_all()?;
+                }
+            }
+            inherit(to, new)
+        }),
+        renamed => Ok(renamed?),
+    }
+}
+
+/// Gives `new` the owner and the mode that the user gave the file at `place`. If there is none, it
+/// gets the owner of the folder.
+pub fn inherit(place: &Utf8Path, new: &Utf8Path) -> Result<()> {
+    let Ok(old) = place.symlink_metadata() else {
+        platform::copy_owner(&fs::metadata(files::parent(place))?, new);
+        return Ok(());
+    };
+    platform::copy_owner(&old, new);
+    let fresh = fs::symlink_metadata(new)?;
+    let [old_mode, new_mode] = [&old, &fresh].map(platform::mode);
+    // One that its owner cannot read or run as the release needs is damaged, and is not copied.
+    if old.is_file() && fresh.is_file() && old_mode & 0o500 == new_mode & 0o500 {
+        platform::set_mode(new, old_mode & 0o777)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! What a machine needs of an asset.
+
+use camino::Utf8Path;
+
+use super::detect;
+use crate::formats::manifest::Asset;
+use crate::formats::recipe::{Gpu, Policy};
+use crate::formats::types::{Name, Os, Version};
+use crate::sys::error::{Error, Result};
+use crate::vendor::rocm;
+
+pub struct Wanted<'a> {
+    pub policy: &'a Policy,
+    /// `None` if none was named or found, which only a build for the CPU can serve.
+    pub gpu: Option<String>,
+    pub os: Os,
+    pub rocm: Option<Version>,
+    pub rocm_path: Option<&'a Utf8Path>,
+    pub tag: Option<Name>,
+    /// The user said what it is for, so it may be for another machine than this one.
+    pub is_target_named: bool,
+}
+
+impl Wanted<'_> {
+    pub fn is_served_by(&self, asset: &Asset) -> Result<bool> {
+        Ok(asset.os == self.os && self.suits_gpu(asset)? && self.suits_rocm(asset)?)
+    }
+
+    /// Whether it serves the GPU and, unless it may be for another machine, runs on this one.
+    pub fn can_use(&self, asset: &Asset) -> Result<bool> {
+        let may_run = self.is_target_named || self.why_it_cannot_run(asset).is_none();
+        Ok(may_run && self.is_served_by(asset)?)
+    }
+
+    /// What this machine's CPU or C library lacks.
+    pub fn why_it_cannot_run(&self, asset: &Asset) -> Option<String> {
+        if !asset.arch.is_host() {
+            let (needed, own) = (asset.arch.cpu(), std::env::consts::ARCH);
+            return Some(format!("is for {needed} CPUs, and this machine has {own}"));
+        }
+        let (needed, own) = (asset.glibc.as_ref()?, detect::glibc()?);
+        (*needed > own).then(|| format!("needs glibc {needed}, and this machine has {own}"))
+    }
+
+    /// A tag without a target stands for each target's.
+    pub fn has_tag(&self, tag: &str, asset: &Asset) -> bool {
+        self.tag
+            .as_ref()
+            .is_none_or(|wanted| **wanted == *tag || format!("{wanted}-{}", asset.target) == tag)
+    }
+
+    fn suits_gpu(&self, asset: &Asset) -> Result<bool> {
+        if asset.gpus().next().is_none() {
+            return Ok(true);
+        }
+        Ok(match self.policy.gpus.find(self.gpu.as_ref().ok_or_else(detect::none_found)?)? {
+            Gpu::Board(name, _) => asset.boards.contains(name),
+            amd => amd.isas().iter().all(|isa| asset.isas.contains(isa)),
+        })
+    }
+
+    fn suits_rocm(&self, asset: &Asset) -> Result<bool> {
+        let Some(built_with) = &asset.sdk_version else { return Ok(true) };
+        Ok(match (&self.rocm, asset.needs_sdk) {
+            (Some(wanted), false) => built_with.starts_with(wanted),
+            (None, false) => true,
+            (_, true) => built_with.major_minor() == self.system_rocm()?.major_minor(),
+        })
+    }
+
+    pub fn system_rocm(&self) -> Result<Version> {
+        let installed = || rocm::installed_version(self.rocm_path, &self.policy.rocm);
+        self.rocm.clone().map_or_else(installed, Ok).map_err(|error: Error| {
+            error
+                .within("this build has no ROCm inside")
+                .help("install ROCm, or name it with --rocm-path or --rocm")
+        })
+    }
+}

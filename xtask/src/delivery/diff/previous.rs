@@ -1,0 +1,178 @@
+//! Holds a release to the one before it: nothing that users had may vanish unnoticed.
+
+use std::collections::BTreeSet;
+
+use camino::Utf8PathBuf;
+use serde::Serialize;
+
+use crate::formats::manifest::{
+    Asset, CheckResult, Finding, Manifest, Qualification, Severity, Status, Waived,
+};
+use crate::formats::plan::Release;
+use crate::formats::types::{Name, Version};
+use crate::stages::seal::{self, JobResult};
+use crate::sys::error::{Error, Result};
+
+const CHECK: &str = "previous";
+/// What `--waive` calls a risen floor.
+const FLOOR: &str = "glibc";
+
+/// Only its manifest and its qualification are read, so its assets need not be at hand.
+#[derive(Serialize)]
+pub struct Previous {
+    assets: Vec<Earlier>,
+    waivers: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Earlier {
+    asset: Asset,
+    programs: BTreeSet<Name>,
+    glibc_floor: Option<Version>,
+}
+
+impl Previous {
+    /// `folder` is a release folder, or holds some.
+    pub fn read(folder: &Utf8PathBuf, release: &Release, waivers: &[String]) -> Result<Self> {
+        let refuse = |cause: String| {
+            Error::cannot_run(cause).help("give --previous the folder of one earlier release")
+        };
+        let found = seal::find(std::slice::from_ref(folder))
+            .map_err(|error| refuse(error.cause().to_owned()))?;
+        let mut assets: Vec<Earlier> = Vec::new();
+        for sealed in found.sealed {
+            let manifest = Manifest::read(&sealed)?;
+            if manifest.recipe != release.recipe {
+                continue;
+            }
+            if assets
+                .iter()
+                .any(|earlier| manifest.assets.iter().any(|asset| asset.job == earlier.asset.job))
+            {
+                return Err(refuse(format!(
+                    "{folder} holds several releases of {}",
+                    release.recipe
+                )));
+            }
+            let (plan, qualification) = (Release::of(&manifest)?, Qualification::read(&sealed)?);
+            for asset in manifest.assets {
+                let jobs = plan.jobs.iter().filter(|job| job.id == asset.job);
+                let report =
+                    qualification.assets.iter().find(|report| report.name == asset.file.name);
+                assets.push(Earlier {
+                    programs: jobs.flat_map(|job| job.bundle.programs.clone()).collect(),
+                    glibc_floor: report.and_then(|report| report.audit.glibc_floor.clone()),
+                    asset,
+                });
+            }
+        }
+        if assets.is_empty() {
+            return Err(refuse(format!("{folder} holds no release of {}", release.recipe)));
+        }
+        Ok(Self { assets, waivers: waivers.to_vec() })
+    }
+
+    /// What vanishes is known from the plan, before anything is built.
+    pub fn check_plan(&self, release: &Release) -> Result<()> {
+        let losses = self.losses(release).into_iter().filter(|loss| !self.is_waived(loss));
+        let losses = String::from_iter(losses.map(|loss| format!("\n{loss}")));
+        if losses.is_empty() {
+            return Ok(());
+        }
+        Err(Error::fault(format!(
+            "{} {} would lose what the previous release has{losses}",
+            release.recipe, release.tag
+        )))
+    }
+
+    /// Adds the verdict to each asset's report. A waived loss goes into the first.
+    pub fn judge(&self, release: &Release, results: &mut [JobResult]) {
+        let mut losses = self.losses(release);
+        for result in results {
+            for (asset, report) in result.assets.iter().zip(&mut result.reports) {
+                let earlier = self
+                    .assets
+                    .iter()
+                    .find(|each| (&each.asset.job, each.asset.kind) == (&asset.job, asset.kind));
+                let mut findings = std::mem::take(&mut losses);
+                if let Some((old, new)) = earlier
+                    .and_then(|earlier| earlier.glibc_floor.as_ref())
+                    .zip(report.audit.glibc_floor.as_ref())
+                    && new > old
+                {
+                    findings.push(loss(
+                        &asset.file.name,
+                        FLOOR,
+                        format!("the glibc floor rose from {old} to {new}"),
+                    ));
+                }
+                let (waived, errors): (Vec<_>, Vec<_>) =
+                    findings.into_iter().partition(|each| self.is_waived(each));
+                let (status, detail) = match (earlier, errors.is_empty()) {
+                    (_, false) => (Status::Failed, None),
+                    (Some(_), _) => (Status::Passed, None),
+                    (None, _) => {
+                        (Status::NotRun, Some("the previous release has no such asset".to_owned()))
+                    }
+                };
+                report.audit.checks.push(CheckResult { check: CHECK.to_owned(), status, detail });
+                report.audit.findings.extend(errors);
+                let accepted = |finding| Waived {
+                    finding,
+                    reason: "It was accepted with --waive.".to_owned(),
+                };
+                report.audit.waived.extend(waived.into_iter().map(accepted));
+            }
+        }
+    }
+
+    fn losses(&self, release: &Release) -> Vec<Finding> {
+        let mut losses = Vec::new();
+        for Earlier { asset, programs, .. } in &self.assets {
+            let (name, is_same) =
+                (&asset.file.name, |other: &crate::formats::plan::PlannedAsset| {
+                    (&other.job, other.kind) == (&asset.job, asset.kind)
+                });
+            let job = release.jobs.iter().find(|job| job.assets().any(|other| is_same(&other)));
+            // Another job of the matrix makes it, or another target's release.
+            let is_elsewhere = release.missing.iter().any(is_same)
+                || release.siblings.iter().any(|tag| tag.ends_with(&format!("-{}", asset.target)));
+            let Some(job) = job else {
+                losses.extend(
+                    (!is_elsewhere)
+                        .then(|| loss(name, name, "this asset has no successor".to_owned())),
+                );
+                continue;
+            };
+            let serves = |gpu: &&str| job.target.gpus().any(|served| served == *gpu);
+            losses.extend(
+                asset
+                    .gpus()
+                    .filter(|gpu| !serves(gpu))
+                    .map(|gpu| loss(name, gpu, format!("{gpu} is no longer served"))),
+            );
+            let gone = programs.iter().filter(|program| !job.bundle.programs.contains(program));
+            losses.extend(
+                gone.map(|program| loss(name, program, format!("the program {program} is gone"))),
+            );
+        }
+        losses
+    }
+
+    fn is_waived(&self, loss: &Finding) -> bool {
+        loss.concerns.iter().all(|(_, subject)| {
+            self.waivers.iter().any(|waiver| waiver.eq_ignore_ascii_case(subject))
+        })
+    }
+}
+
+fn loss(asset: &str, subject: &str, message: String) -> Finding {
+    Finding {
+        check: CHECK.to_owned(),
+        severity: Severity::Error,
+        path: asset.to_owned(),
+        message,
+        remedy: format!("undo that, or accept it with `--waive {subject}`"),
+        concerns: vec![(asset.to_owned(), subject.to_owned())],
+    }
+}

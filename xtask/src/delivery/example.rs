@@ -1,0 +1,46 @@
+//! Small releases in a folder store, for the tests of the stores and the client.
+
+use camino::Utf8Path;
+use serde_json::json;
+
+use super::store;
+use super::store::Store;
+use crate::formats::archive::sums;
+use crate::formats::manifest::{self, Manifest};
+use crate::formats::types::{Destination, Os, Sha256};
+use crate::sys::json;
+
+pub const ARCHIVE: &str = "tiny.tar.gz";
+
+pub fn open(folder: &Utf8Path) -> Box<dyn Store> {
+    store::open(&Destination::Folder(folder.to_string())).unwrap()
+}
+
+/// Its archive holds the text of its tag.
+pub fn manifest(tag: &str, isa: &str) -> Manifest {
+    let asset = json!({
+        "name": ARCHIVE, "size": tag.len(), "sha256": Sha256::of(tag), "kind": "archive",
+        "target": isa, "job": "tiny", "unpacked_size": 0, "os": Os::Linux, "arch": "amd64",
+        "isas": [isa], "boards": [], "needs_rocm": false,
+    });
+    let source = json!({
+        "project": "tiny", "tag": "v1", "commit": "0".repeat(40), "revision": 1, "origin": "a test",
+        "patches": [], "known_defects": [],
+    });
+    let manifest = json!({
+        "schema": 1, "recipe": "tiny", "tag": tag, "channel": "stable", "partial": false,
+        "source": source, "assets": [asset], "reports": [], "tools": {}, "plan": null,
+    });
+    serde_json::from_value(manifest).unwrap()
+}
+
+pub fn publish(store: &dyn Store, tag: &str, isa: &str) {
+    let manifest = manifest(tag, isa);
+    let text = json::text(&manifest);
+    let listing = format!("{}  {}\n", Sha256::of(&text), manifest::FILE);
+    let draft = store.draft(&manifest, "unused".into()).unwrap();
+    for (name, text) in [(ARCHIVE, tag), (manifest::FILE, &text), (sums::FILE, &listing)] {
+        draft.put(name, text.len() as u64, &mut text.as_bytes()).unwrap();
+    }
+    draft.publish().unwrap();
+}

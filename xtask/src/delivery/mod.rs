@@ -1,0 +1,10 @@
+//! What follows the seal: publishing, comparing and installing releases.
+
+pub mod apt;
+pub mod client;
+pub mod consumers;
+pub mod diff;
+#[cfg(test)]
+mod example;
+pub mod publish;
+pub mod store;

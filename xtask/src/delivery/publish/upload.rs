@@ -1,0 +1,99 @@
+//! Makes a draft hold exactly the files of a release.
+
+use std::io::{self, Read};
+use std::sync::Mutex;
+
+use camino::Utf8Path;
+use rayon::prelude::*;
+
+use crate::delivery::store::{Draft, Store};
+use crate::formats::manifest::File;
+use crate::formats::types::Size;
+use crate::sys::error::{Error, Result, Retry};
+use crate::sys::ui::{self, Progress};
+
+/// The network sets the pace, not the cores; GitHub frowns on many more.
+const AT_ONCE: usize = 4;
+
+pub fn complete(
+    store: &dyn Store,
+    draft: &dyn Draft,
+    folder: &Utf8Path,
+    files: &[File],
+) -> Result<()> {
+    let files: Vec<&File> =
+        files.iter().filter(|file| draft.publishing_file() != Some(&file.name)).collect();
+    let mut absent = files.clone();
+    let mut kept = Vec::new();
+    for (name, stored) in draft.files()? {
+        match files.iter().find(|file| *file.name == *name) {
+            Some(file) if store.holds(&stored, file)? => {
+                ui::step("Keeping", &name);
+                absent.retain(|other| other.name != file.name);
+                kept.push(name);
+            }
+            _ => draft.remove(&stored)?,
+        }
+    }
+    absent.sort_by_key(|file| std::cmp::Reverse(file.size));
+
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(AT_ONCE).build().map_err(Error::cannot_run)?;
+    let meter = UploadProgress {
+        total: absent.iter().map(|file| file.size).sum(),
+        state: Mutex::new((0, Progress::new("Uploading"))),
+    };
+    let put = |file: &&File| {
+        let content = fs_err::File::open(folder.join(&*file.name))?;
+        draft.put(&file.name, file.size, &mut CountingReader { content, meter: &meter })
+    };
+    // One failure does not stop the others, so each attempt leaves less to do.
+    let outcomes: Vec<Result<()>> = pool.install(|| absent.iter().par_bridge().map(put).collect());
+    drop(meter);
+    if let Some(error) =
+        outcomes.into_iter().filter_map(Result::err).min_by_key(|error| error.retry().is_some())
+    {
+        return Err(error);
+    }
+
+    let arrived = draft.files()?;
+    let read_back = |file: &&File| match arrived.get(&*file.name) {
+        Some(stored)
+            if (stored.sha256.is_none() && kept.iter().any(|name| **name == *file.name))
+                || store.holds(stored, file)? =>
+        {
+            Ok(())
+        }
+        _ => Err(Error::fault(format!("{} did not arrive as it was sent", file.name))
+            .help("run `verify`, then publish again")
+            .with_retry(Retry::ForSeconds)),
+    };
+    pool.install(|| files.par_iter().try_for_each(read_back))?;
+    match arrived.keys().find(|name| files.iter().all(|file| *file.name != ***name)) {
+        Some(stray) => Err(Error::fault(format!("the draft also holds {stray:?}"))
+            .help("publish a tag from one place at a time")
+            .with_retry(Retry::ForSeconds)),
+        None => Ok(()),
+    }
+}
+
+struct UploadProgress {
+    total: u64,
+    state: Mutex<(u64, Progress)>,
+}
+
+struct CountingReader<'a> {
+    content: fs_err::File,
+    meter: &'a UploadProgress,
+}
+
+impl Read for CountingReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.content.read(buffer)?;
+        if let Ok((sent, progress)) = self.meter.state.lock().as_deref_mut() {
+            *sent += count as u64;
+            progress.set(*sent, self.meter.total, Size(*sent));
+        }
+        Ok(count)
+    }
+}

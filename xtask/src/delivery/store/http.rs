@@ -1,0 +1,146 @@
+//! Requests to a store. Secrets stay out of messages, and a token stays with the host it is for.
+
+use std::io::Read;
+
+use ureq::http::{Method, Request, Response, StatusCode};
+use ureq::{Body, SendBody};
+use url::Url;
+
+use crate::sys::error::{Error, Result, Retry};
+use crate::sys::net::{self, header};
+use crate::sys::ui;
+
+const MAX_REDIRECTS: usize = 5;
+
+pub struct Call<'a> {
+    method: Method,
+    url: Url,
+    token: Option<&'a str>,
+    headers: Vec<(&'static str, String)>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self { method, url, token: None, headers: Vec::new() }
+    }
+
+    pub fn token(self, token: Option<&'a str>) -> Self {
+        Self { token, ..self }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.headers.retain(|header| header.0 != name);
+        self.headers.push((name, value.to_string()));
+        self
+    }
+
+    pub fn from(self, position: u64) -> Self {
+        if position == 0 { self } else { self.header("Range", format!("bytes={position}-")) }
+    }
+
+    /// Follows redirects.
+    pub fn send(mut self, body: &[u8]) -> Result<Response<Body>> {
+        let mut redirects = 0;
+        loop {
+            let mut response = if self.method == Method::GET {
+                self.once(SendBody::none())
+            } else {
+                self.once(body)
+            }?;
+            if let Some(next) = self.redirection(&response).filter(|_| redirects < MAX_REDIRECTS) {
+                redirects += 1;
+                self.token = self.token.filter(|_| next.origin() == self.url.origin());
+                self.url = next;
+            } else {
+                return self.refusal(&mut response).map_or(Ok(response), Err);
+            }
+        }
+    }
+
+    pub fn upload(self, size: u64, content: &mut dyn Read) -> Result<Response<Body>> {
+        let call =
+            self.header("Content-Type", "application/octet-stream").header("Content-Length", size);
+        let mut response = call.once(SendBody::from_reader(content))?;
+        call.refusal(&mut response).map_or(Ok(response), Err)
+    }
+
+    fn once(&self, body: impl ureq::AsSendBody) -> Result<Response<Body>> {
+        let mut request = Request::builder().method(&self.method).uri(self.url.as_str());
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        if let Some(token) = self.token {
+            if self.url.scheme() != "https" && !net::is_loopback(&self.url) {
+                return Err(self.error("the token would travel unencrypted").help("use https://"));
+            }
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let request = request.body(body).map_err(|error| self.error(error))?;
+        let agent = net::agent(&self.url);
+        let request = agent.configure_request(request).max_redirects(0).build();
+        net::classify(&self.url, agent.run(request))
+            .map_err(|(error, retry)| self.error(error).help("check the network").with_retry(retry))
+    }
+
+    fn redirection(&self, response: &Response<Body>) -> Option<Url> {
+        let keeps_method =
+            self.method == Method::GET || matches!(response.status().as_u16(), 307 | 308);
+        let location = header(response, "location")
+            .filter(|_| response.status().is_redirection() && keeps_method)?;
+        self.url
+            .join(location)
+            .ok()
+            .filter(|next| next.scheme() == "https" || next.scheme() == self.url.scheme())
+    }
+
+    fn refusal(&self, response: &mut Response<Body>) -> Option<Error> {
+        let status = response.status();
+        if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE {
+            return None;
+        }
+        let mut said = Vec::new();
+        let _ = response.body_mut().as_reader().take(4096).read_to_end(&mut said);
+        let said = explanation(&String::from_utf8_lossy(&said));
+        let error = self.error(format!("{status} {said}"));
+        if let Some(retry) = net::retry_for(response, &said) {
+            return Some(error.help("try again later").with_retry(retry));
+        }
+        Some(match status.as_u16() {
+            401 | 403 => error.help("check the credentials, and that they may write there"),
+            404 => error.help(
+                "check the name; a private store takes credentials, and is not found without them",
+            ),
+            // What is there has changed, or was not what it seemed. Another look settles it.
+            409 | 412 | 422 => error
+                .help("if this tag was ever published there, raise the pin's `revision`")
+                .with_retry(Retry::ForSeconds),
+            _ => error,
+        })
+    }
+
+    /// The query is left out, since that of S3 is a credential.
+    fn error(&self, cause: impl ToString) -> Error {
+        let mut url = net::shown(&self.url);
+        url.set_query(None);
+        let cause = self
+            .token
+            .into_iter()
+            .fold(cause.to_string(), |cause, token| cause.replace(token, "***"));
+        Error::cannot_run(format!("{} {url}: {}", self.method, ui::escape(&cause)))
+    }
+}
+
+pub fn text(mut response: Response<Body>) -> Result<String> {
+    let read = response.body_mut().with_config().limit(super::LARGEST_DOCUMENT).read_to_string();
+    read.map_err(|error| {
+        Error::cannot_run(error).within("the store's answer").with_retry(Retry::ForMinutes)
+    })
+}
+
+/// GitHub's JSON, or the message of S3's XML, whose other fields repeat the credentials.
+fn explanation(body: &str) -> String {
+    let message = body.split_once("<Message>").and_then(|(_, rest)| rest.split_once("</Message>"));
+    let text = message
+        .map_or(if body.trim_start().starts_with('<') { "" } else { body }, |(message, _)| message);
+    ui::one_line(text)
+}

@@ -1,0 +1,74 @@
+//! Reads the two tars inside a Debian package, and the fields of control files.
+
+use std::io::{self, BufReader, Read};
+
+use camino::Utf8Path;
+
+use super::read;
+use super::read::Visitor;
+
+pub const MAGIC: &[u8; 8] = b"!<arch>\n";
+
+/// The control file. The rest of the package is not read.
+pub fn control(path: &Utf8Path) -> io::Result<String> {
+    let mut control = String::new();
+    members(path, &mut control, None).map(|()| control)
+}
+
+/// `control` gets the control file, even if what follows it is damaged.
+pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>) -> io::Result<()> {
+    let mut keep_control = |member: read::Member, content: &mut dyn Read| {
+        if read::tidy(&member.name).as_deref() == Some("control") {
+            let mut bytes = Vec::new();
+            content.take(1 << 20).read_to_end(&mut bytes)?;
+            *control = String::from_utf8_lossy(&bytes).into_owned();
+        }
+        Ok(())
+    };
+    let invalid = |cause: &str| io::Error::new(io::ErrorKind::InvalidData, cause);
+    let mut file = BufReader::new(fs_err::File::open(path)?);
+    file.read_exact(&mut [0; MAGIC.len()])?;
+    let mut expected = ["debian-binary", "control.tar", "data.tar"].into_iter().peekable();
+    while let Some(&next) = expected.peek() {
+        let mut header = [0; 60];
+        file.read_exact(&mut header).map_err(|_| invalid(&format!("it ends before its {next}")))?;
+        let size = String::from_utf8_lossy(&header[48..58]).trim().parse::<u64>();
+        let size = size.map_err(|_| invalid("a member's header is damaged"))?;
+        let mut member = file.by_ref().take(size);
+        if header.starts_with(next.as_bytes()) {
+            match (next, &mut data) {
+                ("control.tar", _) => read::tar_members(&mut member, &mut keep_control)?,
+                ("data.tar", Some(data)) => read::tar_members(&mut member, data)?,
+                ("data.tar", None) => break,
+                _ => {}
+            }
+            expected.next();
+        } else if !header.starts_with(b"_") {
+            return Err(invalid(&format!("another member stands where its {next} should")));
+        }
+        io::copy(&mut member, &mut io::sink())?;
+        if member.limit() > 0 {
+            return Err(invalid("it is cut off"));
+        }
+        io::copy(&mut file.by_ref().take(size % 2), &mut io::sink())?;
+    }
+    Ok(())
+}
+
+/// A field of a paragraph, on one line.
+pub fn field(paragraph: &str, name: &str) -> Option<String> {
+    let starts =
+        |line: &str| line.split_once(':').is_some_and(|field| field.0.eq_ignore_ascii_case(name));
+    let mut lines = paragraph.lines().skip_while(|line| !starts(line));
+    let first = lines.next()?[name.len() + 1..].trim().to_owned();
+    Some(lines.take_while(|line| line.starts_with([' ', '\t'])).fold(first, |all, line| all + line))
+}
+
+/// Text as the further lines of a field. Each is indented, so none can start a field of its own.
+pub fn continuation(text: &str) -> String {
+    let line = |line: &str| {
+        let line = line.replace(|c: char| c.is_control() && c != '\t', "");
+        format!("\n {}", if line.trim().is_empty() { "." } else { line.trim_end() })
+    };
+    text.trim_end().lines().map(line).collect()
+}

@@ -1,0 +1,28 @@
+use crate::sys::error::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    TarGz,
+    TarXz,
+    Zip,
+}
+
+const EXTENSIONS: [(&str, Format); 5] = [
+    (".tar.gz", Format::TarGz),
+    (".tgz", Format::TarGz),
+    (".tar.xz", Format::TarXz),
+    (".txz", Format::TarXz),
+    (".zip", Format::Zip),
+];
+
+impl Format {
+    /// The format that a file name asks for, in any letter case.
+    pub fn of(name: &str) -> Result<Self> {
+        let lower = name.to_ascii_lowercase();
+        let found = EXTENSIONS.iter().find(|(extension, _)| lower.ends_with(extension));
+        found.map(|(_, format)| *format).ok_or_else(|| {
+            Error::cannot_run(format!("`{name}` does not name an archive format"))
+                .help("end the name with .tar.gz, .tar.xz or .zip")
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! Split archives, as Lemonade names them: `<base>.partcount` holds the count, and
+//! `<base>.partNN-of-MM.tar.gz` are slices of one gzip stream.
+
+use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+use regex::Regex;
+
+use crate::formats::types::Size;
+use crate::sys::error::{Error, Result};
+use crate::sys::files;
+
+pub const MAX_PARTS: usize = 99;
+
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?<base>.+)\.(partcount|part[0-9]+(-of-[0-9]+)?\.tar\.gz)$")
+        .expect("a valid pattern")
+});
+
+pub struct Parts {
+    pub paths: Vec<Utf8PathBuf>,
+}
+
+/// A file of the set, and what is wrong with it.
+pub struct PartError {
+    pub name: String,
+    pub cause: String,
+}
+
+/// The name that the files of a split archive share, if `name` is one of them.
+pub fn base_of(name: &str) -> Option<&str> {
+    Some(NAME.captures(name)?.name("base")?.as_str())
+}
+
+/// Refuses a split that Lemonade could not join.
+pub fn check(name: &str, size: Size) -> Result<()> {
+    if super::Format::of(name)? != super::Format::TarGz {
+        return Err(Error::cannot_run(format!("{name} cannot be split")).help("only a .tar.gz can"));
+    }
+    if size.0 == 0 {
+        return Err(
+            Error::cannot_run("a part cannot have size 0").help("give a size such as 1900MiB")
+        );
+    }
+    Ok(())
+}
+
+/// An archive's name without its extension.
+pub fn base_for(name: &str) -> &str {
+    let lower = name.to_ascii_lowercase();
+    &name[..lower.strip_suffix(".tar.gz").or(lower.strip_suffix(".tgz")).unwrap_or(&lower).len()]
+}
+
+pub fn counter_name(base: &str) -> String {
+    format!("{base}.partcount")
+}
+
+pub fn part_name(base: &str, number: usize, count: usize) -> String {
+    format!("{base}.part{number:02}-of-{count:02}.tar.gz")
+}
+
+impl Parts {
+    /// Finds the whole set in `folder`, or all that keeps it from being whole.
+    pub fn find(folder: &Utf8Path, base: &str) -> Result<Result<Self, Vec<PartError>>> {
+        let counter = counter_name(base);
+        let flaw = |name: &str, cause: &str| PartError {
+            name: name.to_owned(),
+            cause: format!("{name} {cause}"),
+        };
+        let mut text = Vec::new();
+        match fs::File::open(folder.join(&counter)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Err(vec![flaw(&counter, "is missing")]));
+            }
+            other => other?.take(64).read_to_end(&mut text)?,
+        };
+        let digits = text.trim_ascii_end();
+        let count = str::from_utf8(digits)
+            .ok()
+            .filter(|_| digits.iter().all(u8::is_ascii_digit))
+            .and_then(|text| text.parse().ok());
+        let Some(count) = count.filter(|count| (1..=MAX_PARTS).contains(count)) else {
+            return Ok(Err(vec![flaw(
+                &counter,
+                &format!("does not hold a number from 1 to {MAX_PARTS}"),
+            )]));
+        };
+
+        let names: Vec<String> = (1..=count).map(|number| part_name(base, number, count)).collect();
+        let mut unlisted = files::list(folder)?;
+        unlisted.retain(|name| {
+            base_of(name) == Some(base) && *name != counter && !names.contains(name)
+            // A link to nothing is what a killed `pack` leaves of the set that does not count.
+            && folder.join(name).exists()
+        });
+        let absent: Vec<&String> =
+            names.iter().filter(|name| !folder.join(name).is_file()).collect();
+        if !unlisted.is_empty() {
+            let cause = format!("says {count}, which does not fit {}", unlisted.join(", "));
+            return Ok(Err(vec![flaw(&counter, &cause)]));
+        }
+        if !absent.is_empty() {
+            return Ok(Err(absent.iter().map(|name| flaw(name, "is missing")).collect()));
+        }
+        Ok(Ok(Self { paths: names.iter().map(|name| folder.join(name)).collect() }))
+    }
+
+    /// The parts, one after another.
+    pub fn joined(&self) -> io::Result<impl Read> {
+        let start: Box<dyn Read> = Box::new(io::empty());
+        self.paths.iter().try_fold(start, |joined, path| {
+            Ok(Box::new(joined.chain(fs::File::open(path)?)) as Box<dyn Read>)
+        })
+    }
+
+    /// The parts that are likely to blame for a damaged stream: those that SHA256SUMS disagrees with,
+    /// else those that are shorter than a slice. Empty if there is no telling.
+    pub fn suspects(&self) -> Vec<&Utf8Path> {
+        let paths = || self.paths.iter().map(Utf8PathBuf::as_path);
+        let sums = super::sums::read(files::parent(&self.paths[0])).unwrap_or_default();
+        let differs = |path: &&Utf8Path| {
+            let listed = sums.get(path.file_name().unwrap_or_default());
+            listed.is_some_and(|listed| {
+                crate::formats::types::Sha256::of_file(path).is_ok_and(|found| found != *listed)
+            })
+        };
+        let mismatched: Vec<_> = paths().filter(differs).collect();
+        if !mismatched.is_empty() {
+            return mismatched;
+        }
+        let size = |path: &Utf8Path| path.metadata().map_or(0, |found| found.len());
+        let slice = paths().map(size).max().unwrap_or(0);
+        let last = self.paths.len() - 1;
+        paths()
+            .enumerate()
+            .filter(|(index, path)| size(path) < if *index == last { 1 } else { slice })
+            .map(|(_, path)| path)
+            .collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! Reads the members of an archive in order. The format is told by the first bytes, not the name.
+
+mod compression;
+mod sparse;
+mod tar;
+mod zip;
+
+use std::io::{self, Read, Seek};
+
+use camino::Utf8Path;
+use fs_err as fs;
+
+pub use self::tar::tar_members;
+use crate::sys::error::Error;
+
+/// The longest name or link target that Linux accepts.
+pub const PATH_MAX: u64 = 4096;
+/// This many bytes of a file tell its format.
+pub const HEAD: u64 = 512;
+/// The size of a block of a tar.
+const BLOCK: u64 = 512;
+const BUFFER: usize = 1 << 18;
+
+/// A member as its header states it. Nothing in it has been checked.
+#[derive(Debug)]
+pub struct Member {
+    pub name: String,
+    pub kind: Kind,
+    pub size: u64,
+    /// `None` where the format did not record it, as in a zip made on Windows.
+    pub mode: Option<u32>,
+    /// User and group. A zip has none.
+    pub owner: Option<(u64, u64)>,
+    /// Seconds since 1970.
+    pub time: u64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Folder,
+    Symlink(String),
+    HardLink(String),
+    /// A device, pipe or socket.
+    Special,
+}
+
+pub type Visitor<'a> = &'a mut dyn FnMut(Member, &mut dyn Read) -> io::Result<()>;
+
+/// `path` may be the .partcount of a split archive.
+pub fn members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
+    if let Some(base) = path.file_name().and_then(|name| name.strip_suffix(".partcount")) {
+        let found = super::parts::Parts::find(crate::sys::files::parent(path), base)
+            .map_err(|error| io::Error::other(error.to_string()))?;
+        let parts = found.map_err(|flaws| io::Error::other(flaws[0].cause.clone()))?;
+        return tar_members(parts.joined()?, visit);
+    }
+    let (mut file, mut head) = (fs::File::open(path)?, Vec::new());
+    file.by_ref().take(HEAD).read_to_end(&mut head)?;
+    file.rewind()?;
+    if is_zip(&head) { zip::members(file.into_file(), visit) } else { tar_members(file, visit) }
+}
+
+/// It starts with a member, or if it is empty with its end.
+pub fn is_zip(head: &[u8]) -> bool {
+    head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
+}
+
+/// Plain, or in a compression that we read.
+pub fn is_tar(head: &[u8]) -> bool {
+    is_plain_tar(head) || compression::is_compressed(head)
+}
+
+fn is_plain_tar(head: &[u8]) -> bool {
+    head.get(257..262) == Some(b"ustar")
+}
+
+/// For an archive that may be sound, but that has something which we do not read.
+fn unsupported(what: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, what.to_string())
+}
+
+/// Separates the failures that say nothing against the archive, which are `Err`, from damage.
+pub fn damage(archive: &Utf8Path, failure: io::Error) -> Result<io::Error, Error> {
+    match failure.kind() {
+        io::ErrorKind::Unsupported => {
+            Err(Error::cannot_run(format!("{archive} is unsupported: {failure}"))
+                .help("unpack it with another tool, and name the folder or pack that again"))
+        }
+        io::ErrorKind::StorageFull
+        | io::ErrorKind::QuotaExceeded
+        | io::ErrorKind::ReadOnlyFilesystem
+        | io::ErrorKind::PermissionDenied => Err(failure.into()),
+        _ => Ok(failure),
+    }
+}
+
+/// A byte that is not UTF-8 is written as `%E9`, so that two names never become one.
+pub fn name_as_text(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+    }
+    text
+}
+
+/// A member's name without `.` parts or a final slash; `None` if it could leave the destination.
+pub fn tidy(name: &str) -> Option<String> {
+    let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    // On Windows, a backslash separates too.
+    let climbs = name.split(['/', '\\']).any(|part| part == "..");
+    (!name.starts_with(['/', '\\']) && !climbs).then(|| parts.join("/"))
+}

@@ -1,0 +1,146 @@
+//! Reads a tar. A kind of member that we do not know is an error, since tar may unpack a file from it.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, Read};
+
+use tar::EntryType;
+
+use super::compression::decompressed;
+use super::sparse::Sparse;
+use super::{BLOCK, BUFFER, Kind, Member, Visitor, is_plain_tar, name_as_text, unsupported};
+
+/// The tar crate keeps long names and attributes in memory, so they need a limit.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// Padding after the end of a tar.
+const MAX_TRAILING_BYTES: u64 = 64 << 20;
+const SPARSE: &str = "GNU.sparse.";
+
+/// The attributes of a pax header.
+type Attributes = BTreeMap<String, Vec<u8>>;
+
+/// Reads a tar that is plain, or compressed with gzip, xz or zstd.
+pub fn tar_members(stream: impl Read, visit: Visitor) -> io::Result<()> {
+    let bytes_left = Cell::new(MAX_HEADER_BYTES);
+    let plain = BufReader::with_capacity(BUFFER, decompressed(stream)?);
+    let mut archive = tar::Archive::new(Limited { inner: plain, bytes_left: &bytes_left });
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        // A global header's attributes are its content, so they too are read under the limit.
+        let attributes = attributes(&mut entry)?;
+        let is_global = entry.header().entry_type().is_pax_global_extensions();
+        bytes_left.set(u64::MAX);
+        let size = entry.size();
+        if is_global {
+            require_harmless(&attributes)?;
+        } else {
+            visit_entry(&mut entry, &attributes, visit)?;
+        }
+        io::copy(&mut entry, &mut io::sink())?;
+        let is_sparse = entry.header().entry_type().is_gnu_sparse();
+        if !is_sparse && !is_global && u64::MAX - bytes_left.get() < size {
+            return Err(cut_off());
+        }
+        bytes_left.set(MAX_HEADER_BYTES);
+    }
+    // A tar ends with two empty blocks, of which the crate has read one. After them comes the
+    // checksum of the compressed stream.
+    bytes_left.set(MAX_TRAILING_BYTES);
+    let (mut rest, mut block) = (archive.into_inner(), vec![0; BLOCK as usize]);
+    rest.read_exact(&mut block).map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => cut_off(),
+        _ => error,
+    })?;
+    while !block.is_empty() {
+        if is_plain_tar(&block) {
+            return Err(unsupported("more members follow the end of the tar"));
+        }
+        block.clear();
+        rest.by_ref().take(BLOCK).read_to_end(&mut block)?;
+    }
+    Ok(())
+}
+
+fn cut_off() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the tar is cut off")
+}
+
+fn attributes(entry: &mut tar::Entry<impl Read>) -> io::Result<Attributes> {
+    // The crate cannot read a value with a line break, such as an extended attribute may have.
+    let readable = entry.pax_extensions()?.into_iter().flatten().flatten();
+    Ok(readable.map(|each| (name_as_text(each.key_bytes()), each.value_bytes().into())).collect())
+}
+
+/// git writes a global header, with the commit in it. Others would change every later member.
+fn require_harmless(global: &Attributes) -> io::Result<()> {
+    let changes_members = |key: &&String| {
+        ["path", "linkpath", "size", "uid", "gid"].contains(&key.as_str())
+            || key.starts_with(SPARSE)
+    };
+    match global.keys().find(changes_members) {
+        Some(key) => Err(unsupported(format!("a global header sets `{key}` for all members"))),
+        None => Ok(()),
+    }
+}
+
+fn visit_entry(
+    entry: &mut tar::Entry<impl Read>,
+    attributes: &Attributes,
+    visit: Visitor,
+) -> io::Result<()> {
+    let member = describe(entry)?;
+    if !attributes.keys().any(|key| key.starts_with(SPARSE)) {
+        return visit(member, entry);
+    }
+    let sparse = |key: &str| attributes.get(&format!("{SPARSE}{key}")).map(|it| name_as_text(it));
+    let size = sparse("realsize").and_then(|size| size.parse().ok());
+    let (Some("1"), Some(name), Some(size)) = (sparse("major").as_deref(), sparse("name"), size)
+    else {
+        return Err(unsupported(format!("{:?} is in an old format for sparse files", member.name)));
+    };
+    visit(Member { name, size, ..member }, &mut Sparse::new(entry, size)?)
+}
+
+fn describe(entry: &tar::Entry<impl Read>) -> io::Result<Member> {
+    let header = entry.header();
+    let target = || name_as_text(&entry.link_name_bytes().unwrap_or_default());
+    let name = name_as_text(&entry.path_bytes());
+    let kind = match header.entry_type() {
+        EntryType::Directory => Kind::Folder,
+        EntryType::Symlink => Kind::Symlink(target()),
+        EntryType::Link => Kind::HardLink(target()),
+        EntryType::Char | EntryType::Block | EntryType::Fifo => Kind::Special,
+        EntryType::Regular if name.ends_with('/') => Kind::Folder,
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Kind::File,
+        other => {
+            let letter = char::from(other.as_byte());
+            return Err(unsupported(format!("{name:?} is a tar member of the kind {letter:?}")));
+        }
+    };
+    // Some writers leave these fields blank, which tar reads as zero.
+    Ok(Member {
+        name,
+        kind,
+        size: entry.size(),
+        mode: Some(header.mode().unwrap_or(0) & 0o7777),
+        owner: Some((header.uid().unwrap_or(0), header.gid().unwrap_or(0))),
+        time: header.mtime().unwrap_or(0),
+    })
+}
+
+/// Fails once it has given more than `bytes_left`.
+struct Limited<'a, R> {
+    inner: R,
+    bytes_left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Limited<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        let left = self.bytes_left.get().checked_sub(count as u64);
+        self.bytes_left.set(
+            left.ok_or_else(|| io::Error::other("a header or the padding is implausibly long"))?,
+        );
+        Ok(count)
+    }
+}

@@ -1,0 +1,106 @@
+//! Unpacks an archive into a new folder, and nowhere else.
+
+use std::io::{self, Write};
+
+use camino::Utf8Path;
+use fs_err as fs;
+use jiff::Timestamp;
+
+use super::read;
+use super::read::Kind;
+use crate::sys::error::{Error, Result};
+use crate::sys::platform;
+
+/// Unpacks each member to the place under `into` that `select` gives for its name, if it gives
+/// one. Returns the time of the newest of them.
+pub fn unpack(
+    archive: &Utf8Path,
+    into: &Utf8Path,
+    select: impl Fn(&str) -> Option<&str>,
+) -> Result<Timestamp> {
+    fs::create_dir_all(into)?;
+    let mut newest = 0;
+    let mut symlinks = Vec::new();
+    let place = |name: &str| -> io::Result<_> {
+        let tidy = read::tidy(name).ok_or_else(|| invalid(name, "leads outside the archive"))?;
+        let inner = select(&tidy).filter(|inner| !inner.is_empty());
+        // On Windows, a name such as `C:x` starts a path of its own.
+        match inner.map(|inner| into.join(inner)) {
+            Some(path) if !path.starts_with(into) => {
+                Err(invalid(name, "leads outside the archive"))
+            }
+            path => Ok(path),
+        }
+    };
+    let unpacked = read::members(archive, &mut |member, content| {
+        let Some(path) = place(&member.name)? else { return Ok(()) };
+        newest = newest.max(member.time);
+        fs::create_dir_all(path.parent().unwrap_or(into))?;
+        match member.kind {
+            Kind::Folder => fs::create_dir_all(path)?,
+            Kind::File => {
+                let mut file = io::BufWriter::with_capacity(1 << 18, fs::File::create(&path)?);
+                io::copy(content, &mut file)?;
+                file.flush()?;
+                let executable = member.mode.is_some_and(|mode| mode & 0o100 != 0);
+                platform::set_mode(&path, if executable { 0o755 } else { 0o644 })?;
+            }
+            Kind::HardLink(target) => {
+                let original = place(&target)?
+                    .ok_or_else(|| invalid(&member.name, "links to a file that is left out"))?;
+                fs::hard_link(original, path)?;
+            }
+            // Made last, when all folders exist, so that nothing is ever written through one.
+            Kind::Symlink(target) => symlinks.push((target, path)),
+            Kind::Special => return Err(invalid(&member.name, "is a device or a pipe")),
+        }
+        Ok(())
+    });
+    unpacked
+        .and_then(|()| {
+            symlinks.iter().try_for_each(|(target, path)| platform::symlink(target, path))
+        })
+        .or_else(|failure| {
+            Err(Error::fault(format!(
+                "cannot unpack {archive}: {}",
+                read::damage(archive, failure)?
+            )))
+        })?;
+    let newest =
+        i64::try_from(newest).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    Ok(newest.unwrap_or(super::EARLIEST))
+}
+
+fn invalid(name: &str, fault: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("the member {name:?} {fault}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{EARLIEST, Format, Node, Tree, write};
+    use super::*;
+    use crate::sys::files::{self, Scratch};
+
+    #[test]
+    fn nothing_is_written_outside_the_destination() {
+        let scratch = Scratch::in_temp().unwrap();
+        let outside = scratch.path().join("outside");
+        fs::create_dir(&outside).unwrap();
+        let mut climbs = Tree::default();
+        climbs.insert("../outside/file", Node::data("x"));
+        let mut through_link = Tree::default();
+        through_link.insert("link", Node::Symlink { target: outside.to_string() });
+        through_link.insert("link/file", Node::data("x"));
+        through_link.insert("link/other", Node::Symlink { target: "file".to_owned() });
+
+        for (number, tree) in [climbs, through_link].iter().enumerate() {
+            let archive = scratch.path().join("archive");
+            write(tree, Format::TarGz, EARLIEST, &archive).unwrap();
+            let error =
+                unpack(&archive, &scratch.path().join(number.to_string()), |name| Some(name))
+                    .unwrap_err();
+            assert_eq!(error.exit_code(), 1, "{error}");
+            assert!(files::list(&outside).unwrap().is_empty());
+        }
+    }
+}

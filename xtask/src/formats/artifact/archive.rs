@@ -1,0 +1,66 @@
+//! Reads an archive, a package or the parts of a split archive into a view.
+
+use std::io;
+
+use camino::Utf8Path;
+
+use super::{Container, View, layout, scan};
+use crate::formats::archive::deb;
+use crate::formats::archive::parts::Parts;
+use crate::formats::archive::read::{self, Visitor};
+use crate::sys::error::Result;
+
+pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
+    let mut control = String::new();
+    let (mut view, failure) = scan(container, |visit| match container {
+        Container::Deb => deb::members(path, &mut control, Some(visit)),
+        _ => read::members(path, visit),
+    })?;
+    let failure = failure.map(|failure| read::damage(path, failure)).transpose()?;
+    let name = path.file_name().unwrap_or_default();
+    view.damage.extend(
+        failure
+            .map(|cause| (name.to_owned(), format!("{name} cannot be read to its end: {cause}"))),
+    );
+    view.stored_as.push((name.to_owned(), fs_err::metadata(path)?.len()));
+    view.control = control;
+    Ok(view)
+}
+
+pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
+    let parts = match Parts::find(folder, base)? {
+        Ok(parts) => parts,
+        Err(flaws) => {
+            let damage = flaws.into_iter().map(|flaw| (flaw.name, flaw.cause)).collect();
+            return Ok(View { damage, ..View::new(Container::Tar) });
+        }
+    };
+    let (mut view, failure) =
+        scan(Container::Tar, |visit| read::tar_members(parts.joined()?, visit))?;
+    let name = |path: &Utf8Path| path.file_name().unwrap_or_default().to_owned();
+    for path in &parts.paths {
+        view.stored_as.push((name(path), fs_err::metadata(path)?.len()));
+    }
+    if let Some(failure) = failure {
+        let cause = read::damage(&parts.paths[0], failure)?;
+        let mut suspects: Vec<String> = parts.suspects().into_iter().map(name).collect();
+        if suspects.is_empty() {
+            suspects = parts.paths.iter().map(|path| name(path)).collect();
+        }
+        let message = format!(
+            "the parts of {base}.partcount do not join ({cause}); look at {}",
+            suspects.join(", ")
+        );
+        view.damage.push((suspects.swap_remove(0), message));
+    }
+    Ok(view)
+}
+
+/// Returns the view, and why the archive could not be read to its end, if that is so.
+fn scan(
+    container: Container,
+    members: impl FnOnce(Visitor) -> io::Result<()>,
+) -> Result<(View, Option<io::Error>)> {
+    let (listed, failure) = scan::members(members)?;
+    Ok((layout::arrange(container, listed), failure))
+}

@@ -1,0 +1,193 @@
+//! A read-only picture of a folder, archive or package: names, modes, and what each file turned
+//! out to be. No member is ever written under its own name.
+
+mod archive;
+mod claims;
+mod content;
+mod entry;
+pub mod finding;
+mod folder;
+mod layout;
+mod limits;
+mod paths;
+mod scan;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+
+use camino::Utf8Path;
+
+pub use self::claims::Claims;
+pub use self::content::{Content, ElfBinary, PeBinary};
+pub use self::entry::{Entry, File, Kind};
+use self::limits::Limits;
+pub use self::paths::{file_name, folder_of, shown, unmounted};
+use crate::formats::archive::{deb, parts, read};
+use crate::formats::binary::Malformed;
+use crate::formats::binary::gpu::GpuCode;
+use crate::formats::manifest::Finding;
+use crate::formats::recipe::Policy;
+use crate::formats::types::{Arch, Os};
+use crate::sys::error::{Error, Result};
+
+/// An artifact's files, what it is said to be, and what is known of the systems that it lands on.
+#[derive(Clone, Copy)]
+pub struct Artifact<'a> {
+    pub view: &'a View,
+    pub claims: &'a Claims,
+    pub policy: &'a Policy,
+}
+
+/// The findings of a check, or why it could not run.
+pub type CheckOutcome = Result<Vec<Finding>, &'static str>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Container {
+    Folder,
+    Tar,
+    Zip,
+    Deb,
+}
+
+pub struct View {
+    pub container: Container,
+    /// Whose rules apply.
+    pub os: Os,
+    /// By absolute path. A package's files are where they get installed; anything else lies under
+    /// `root`, a place that no path in a file can name.
+    pub entries: BTreeMap<String, Entry>,
+    pub root: &'static str,
+    /// Names as the archive states them, and what is wrong with each.
+    pub member_problems: Vec<(String, MemberProblem)>,
+    /// Files that keep it from being read to the end, and why.
+    pub damage: Vec<(String, String)>,
+    /// The files that it was read from, and their sizes.
+    pub stored_as: Vec<(String, u64)>,
+    control: String,
+    /// For Windows: each path, by its lower case.
+    folded: BTreeMap<String, String>,
+}
+
+/// What the checks of GPU code ask of a file, on either system.
+pub struct GpuView<'a> {
+    pub gpu: &'a Result<GpuCode, Malformed>,
+    pub strings: &'a BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MemberProblem {
+    Escapes,
+    Repeated,
+    BelowNonFolder,
+    LinksToNothing,
+    Dotted,
+    SeveralTops,
+}
+
+impl View {
+    /// Without `os`, it is for Windows if it has more PE files than ELF files.
+    pub fn open(path: &Utf8Path, os: Option<Os>) -> Result<Self> {
+        let mut view = Self::read(path)?;
+        let images =
+            view.files().filter(|(_, file)| matches!(file.content, Content::Pe(_))).count();
+        let is_windows = images > view.binaries().count() && view.container != Container::Deb;
+        view.os = os.unwrap_or(if is_windows { Os::Windows } else { Os::Linux });
+        if view.os == Os::Windows {
+            view.folded =
+                view.entries.keys().map(|path| (path.to_lowercase(), path.clone())).collect();
+        }
+        Ok(view)
+    }
+
+    fn read(path: &Utf8Path) -> Result<Self> {
+        let name = path.file_name().unwrap_or_default();
+        if fs_err::metadata(path)?.is_dir() {
+            return folder::read(path);
+        }
+        if !path.is_file() {
+            return Err(Error::cannot_run(format!("{path} is a device or a pipe"))
+                .help("save it to a file first"));
+        }
+        if let Some(base) = parts::base_of(name) {
+            return archive::read_parts(crate::sys::files::parent(path), base);
+        }
+        let mut head = Vec::new();
+        fs_err::File::open(path)?.take(read::HEAD).read_to_end(&mut head)?;
+        let named_so =
+            |endings: &[&str]| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
+        // One that only has the name is a damaged archive, such as a saved error page.
+        let has_name = named_so(&[".tar", "gz", "xz", ".zst", ".zip", ".whl", ".deb"]);
+        let container = if head.starts_with(deb::MAGIC) {
+            Container::Deb
+        } else if read::is_zip(&head) {
+            Container::Zip
+        } else if read::is_tar(&head) || has_name {
+            Container::Tar
+        } else {
+            return Err(Error::cannot_run(format!(
+                "{path} is not an archive that crossdock reads"
+            ))
+            .help("name a folder, a .tar.gz, .tar.xz, .tar.zst, .zip, .partcount or .deb"));
+        };
+        archive::read(path, container)
+    }
+
+    fn new(container: Container) -> Self {
+        Self {
+            container,
+            os: Os::Linux,
+            folded: BTreeMap::new(),
+            entries: BTreeMap::new(),
+            root: if container == Container::Deb { "" } else { paths::MOUNT },
+            member_problems: Vec::new(),
+            damage: Vec::new(),
+            stored_as: Vec::new(),
+            control: String::new(),
+        }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&str, &File)> {
+        self.entries.iter().filter_map(|(path, entry)| Some((path.as_str(), entry.file()?)))
+    }
+
+    /// The programs and libraries that parsed, for whichever CPU.
+    pub fn binaries(&self) -> impl Iterator<Item = (&str, &ElfBinary)> {
+        self.files().filter_map(|(path, file)| Some((path, file.binary()?)))
+    }
+
+    /// The Windows programs and DLLs that parsed. For Linux they are data, as in Python's packages.
+    pub fn images(&self) -> impl Iterator<Item = (&str, &PeBinary)> {
+        self.files()
+            .filter(|_| self.os == Os::Windows)
+            .filter_map(|(path, file)| Some((path, file.image()?)))
+    }
+
+    /// The GPU code and the strings of each program and library of its own system.
+    pub fn gpu_views(&self) -> impl Iterator<Item = (&str, GpuView<'_>)> {
+        let elf = self
+            .binaries()
+            .filter(|_| self.os == Os::Linux)
+            .map(|(path, ElfBinary { gpu, strings, .. })| (path, GpuView { gpu, strings }));
+        elf.chain(
+            self.images()
+                .map(|(path, PeBinary { gpu, strings, .. })| (path, GpuView { gpu, strings })),
+        )
+    }
+
+    /// The CPU that most of its files are for.
+    pub fn main_arch(&self) -> Option<Arch> {
+        let count = |arch: &Arch| {
+            let of_files = self
+                .binaries()
+                .map(|(_, binary)| binary.elf.identity.arch())
+                .chain(self.images().map(|(_, image)| image.pe.arch()));
+            of_files.filter(|each| *each == Some(*arch)).count()
+        };
+        [Arch::Arm64, Arch::Amd64].into_iter().max_by_key(count)
+    }
+
+    /// A field of a package's control file, on one line.
+    pub fn control_field(&self, name: &str) -> Option<String> {
+        deb::field(&self.control, name)
+    }
+}

@@ -1,0 +1,128 @@
+//! The dynamic section: what a file needs, where it looks, and which symbols it defines.
+
+use std::collections::BTreeMap;
+
+use object::elf::{self, DT_RPATH, DT_RUNPATH};
+
+use super::symbols::{HIDDEN, Symbols, UNVERSIONED};
+use super::table::{Place, Table, VersionNeed};
+use super::{Malformed, Mapping};
+
+/// Bytes to write over the file, at an offset.
+pub type Edit = (u64, Vec<u8>);
+
+/// A symbol that the loader must find in another file.
+#[derive(Debug, Clone, Copy)]
+pub struct Import<'a> {
+    pub name: &'a [u8],
+    pub version: Option<&'a VersionNeed>,
+    pub weak: bool,
+    /// A program's copy of a library's variable. It defines the name too, which does not count.
+    pub copied: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Dynamic {
+    pub soname: Option<String>,
+    pub needed: Vec<String>,
+    /// `None` if there is a RUNPATH, since the loader then ignores it.
+    pub rpath: Option<String>,
+    pub runpath: Option<String>,
+    search_path_place: Option<Place>,
+    pub is_pie: bool,
+    /// Linked with `-z nodefaultlib`: the system's folders are not searched for its needs.
+    pub skips_system: bool,
+    /// The versions that it needs, by the index that its symbols refer to them with.
+    pub version_needs: BTreeMap<u16, VersionNeed>,
+    pub version_definitions: BTreeMap<u16, String>,
+    symbols: Symbols,
+}
+
+impl Dynamic {
+    pub(super) fn read(mapping: Mapping) -> Result<Self, Malformed> {
+        let Some(table) = Table::read(mapping)? else { return Ok(Self::default()) };
+        let text = |tag| table.get(tag).map(|offset| table.text(offset)).transpose();
+        let needed = table.entries.iter().filter(|entry| entry.0 == elf::DT_NEEDED);
+        let flag = |bit: elf::DynamicFlags1| {
+            table.get(elf::DT_FLAGS_1).is_some_and(|flags| flags & bit.0 != 0)
+        };
+        let runpath = text(elf::DT_RUNPATH)?;
+        Ok(Self {
+            soname: text(elf::DT_SONAME)?,
+            needed: needed.map(|entry| table.text(entry.1)).collect::<Result<_, _>>()?,
+            rpath: text(elf::DT_RPATH)?.filter(|_| runpath.is_none()),
+            runpath,
+            search_path_place: table.place(elf::DT_RUNPATH).or(table.place(elf::DT_RPATH)),
+            is_pie: flag(elf::DF_1_PIE),
+            skips_system: flag(elf::DF_1_NODEFLIB),
+            version_needs: table.version_needs()?,
+            version_definitions: table.version_definitions()?,
+            symbols: Symbols::read(table)?,
+        })
+    }
+
+    /// The entries of the search path that is in effect. An empty string has none.
+    pub fn search_path(&self) -> impl Iterator<Item = &str> {
+        let path = self.runpath.as_ref().or(self.rpath.as_ref());
+        path.filter(|path| !path.is_empty()).into_iter().flat_map(|path| path.split(':'))
+    }
+
+    /// The edits that make `new` the search path; as an RPATH if it must be `inherited`. `None` if
+    /// it does not fit. Nothing in the file moves, so this is safe on vendor libraries that patchelf
+    /// and strip would damage.
+    pub fn replace_search_path(&self, new: &str, inherited: bool) -> Option<Vec<Edit>> {
+        let old =
+            self.runpath.as_ref().or(self.rpath.as_ref()).filter(|old| old.len() >= new.len())?;
+        let place = self.search_path_place?;
+        let tag = if inherited || self.runpath.is_none() { DT_RPATH } else { DT_RUNPATH };
+        let mut edits = vec![(place.tag, tag.0.to_le_bytes().to_vec())];
+        // The rest of the old text stays, since a symbol's name may share its end.
+        edits.extend((old != new).then(|| (place.text, [new.as_bytes(), &[0]].concat())));
+        Some(edits)
+    }
+
+    pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {
+        self.symbols.imports.iter().map(|symbol| Import {
+            name: symbol.name(&self.symbols.strings),
+            version: self.version_needs.get(&(symbol.version & !HIDDEN)),
+            weak: symbol.weak,
+            copied: symbol.copied,
+        })
+    }
+
+    pub fn imports_any(&self, names: &[&str]) -> bool {
+        self.imports().any(|import| names.iter().any(|name| name.as_bytes() == import.name))
+    }
+
+    pub fn defined_names(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.symbols.definitions.iter().map(|symbol| symbol.name(&self.symbols.strings))
+    }
+
+    pub fn defines_any_with(&self, prefix: &[u8]) -> bool {
+        self.symbols.starting_with(prefix).next().is_some()
+    }
+
+    /// Whether the loader would bind `import` to a definition in this file.
+    pub fn satisfies(&self, import: &Import) -> bool {
+        let mut named = self
+            .symbols
+            .starting_with(import.name)
+            .take_while(|symbol| symbol.len as usize == import.name.len());
+        named.any(|symbol| {
+            let (index, hidden) = (symbol.version & !HIDDEN, symbol.version & HIDDEN != 0);
+            match import.version {
+                // Without versions at all, the very library that should have them stops glibc 2.36.
+                Some(need) if !self.symbols.has_versions => {
+                    self.soname.as_ref() != Some(&need.library)
+                }
+                Some(_) if index <= UNVERSIONED => !hidden,
+                Some(need) => {
+                    let copied_from = || self.version_needs.get(&index).map(|need| &need.name);
+                    self.version_definitions.get(&index).or_else(copied_from) == Some(&need.name)
+                }
+                // A file from before the library had versions gets its first version, or its default.
+                None => index <= UNVERSIONED + 1 || !hidden,
+            }
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! ELF as the loader sees it: through program headers, since section headers may be gone or wrong.
+
+mod dynamic;
+mod symbols;
+mod table;
+
+use camino::Utf8Path;
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, ProgramHeader64};
+
+pub use self::dynamic::{Dynamic, Import};
+pub use self::table::VersionNeed;
+pub(super) use self::table::string_at;
+use super::{Bytes, Malformed};
+use crate::formats::types::Arch;
+use crate::sys::error::{Error, Result};
+
+pub const MAGIC: &[u8] = &elf::ELFMAG;
+
+/// The start of the header, which reads the same for every class and byte order.
+#[derive(Debug, Clone, Copy)]
+pub struct Identity {
+    pub machine: elf::Machine,
+    kind: elf::FileType,
+    is_64_bit_little_endian: bool,
+}
+
+#[derive(Debug)]
+pub struct Elf {
+    pub identity: Identity,
+    pub segments: Vec<Segment>,
+    pub interpreter: Option<String>,
+    /// Empty for a static program.
+    pub dynamic: Dynamic,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Segment {
+    pub kind: elf::ProgramType,
+    pub executable: bool,
+    pub offset: u64,
+    pub address: u64,
+    pub file_size: u64,
+    pub memory_size: u64,
+    pub align: u64,
+}
+
+impl Identity {
+    /// Whether a driver loads it: code for Xtensa, Hexagon, CUDA, Intel graphics, an AMD GPU, BPF or
+    /// an AI Engine.
+    pub fn is_device_code(&self) -> bool {
+        [94, 164, 190, 205, 224, 247, 264].contains(&self.machine.0)
+    }
+
+    pub fn read(bytes: Bytes) -> Result<Self, Malformed> {
+        let head = bytes.read(0, 20, "header")?;
+        let (is_64_bit, is_little) = match (&head[..4] == MAGIC, head[4], head[5]) {
+            (true, class @ (1 | 2), order @ (1 | 2)) => (class == 2, order == 1),
+            _ => return Err("its header names no class or byte order".into()),
+        };
+        let half = |at: usize| if is_little { u16::from_le_bytes } else { u16::from_be_bytes }([head[at], head[at + 1]]);
+        Ok(Self {
+            machine: elf::Machine(half(18)),
+            kind: elf::FileType(half(16)),
+            is_64_bit_little_endian: is_64_bit && is_little,
+        })
+    }
+
+    pub fn arch(&self) -> Option<Arch> {
+        match self.machine {
+            elf::EM_X86_64 if self.is_64_bit_little_endian => Some(Arch::Amd64),
+            elf::EM_AARCH64 if self.is_64_bit_little_endian => Some(Arch::Arm64),
+            _ => None,
+        }
+    }
+
+    /// An object file or a core dump, which no loader is asked to load.
+    pub fn is_data(&self) -> bool {
+        matches!(self.kind, elf::ET_REL | elf::ET_CORE)
+    }
+}
+
+impl Elf {
+    pub fn open(path: &Utf8Path) -> Result<Self> {
+        let file = fs_err::File::open(path)?;
+        Self::read(Bytes::of(file.file())?)
+            .map_err(|cause| Error::fault(format!("{path} is not a sound ELF file: {cause}")))
+    }
+
+    /// Reads a 64-bit, little-endian program or library, and refuses the headers that glibc does.
+    pub fn read(bytes: Bytes) -> Result<Self, Malformed> {
+        let identity = Identity::read(bytes)?;
+        let header: FileHeader64<LE> = bytes.value(0, "header")?;
+        let for_linux = matches!(header.e_ident.os_abi, elf::ELFOSABI_NONE | elf::ELFOSABI_GNU);
+        for (holds, fault) in [
+            (identity.is_64_bit_little_endian, "it is not 64-bit and little-endian"),
+            (
+                matches!(identity.kind, elf::ET_EXEC | elf::ET_DYN),
+                "it is neither a program nor a library",
+            ),
+            (
+                header.e_ident.version == elf::EV_CURRENT && header.e_version.get(LE) == 1,
+                "its ELF version is unknown",
+            ),
+            (for_linux, "it is for another operating system"),
+            (
+                usize::from(header.e_phentsize.get(LE)) == size_of::<ProgramHeader64<LE>>(),
+                "its program headers have the wrong size",
+            ),
+        ] {
+            if !holds {
+                return Err(fault.into());
+            }
+        }
+        let segments = segments(bytes)?;
+        let has =
+            |kind| segments.iter().any(|segment| segment.kind == kind && segment.file_size > 0);
+        if !has(elf::PT_LOAD) || (identity.kind == elf::ET_DYN && !has(elf::PT_DYNAMIC)) {
+            return Err("it lacks a loadable or a dynamic segment".into());
+        }
+        let interpreter = segments.iter().find(|segment| segment.kind == elf::PT_INTERP);
+        let interpreter = interpreter
+            .map(|segment| bytes.read(segment.offset, segment.file_size.min(4096), "interpreter"))
+            .transpose()?;
+        let interpreter = interpreter.map(|text| {
+            String::from_utf8_lossy(text.split(|byte| *byte == 0).next().unwrap_or_default())
+                .into_owned()
+        });
+        let dynamic = Dynamic::read(Mapping { bytes, segments: &segments })?;
+        Ok(Self { identity, segments, interpreter, dynamic })
+    }
+
+    /// A few libraries can be run too, as libc.so.6 can; their soname tells them apart.
+    pub fn is_program(&self) -> bool {
+        self.identity.kind == elf::ET_EXEC
+            || self.dynamic.is_pie
+            || (self.interpreter.is_some() && self.dynamic.soname.is_none())
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
+    }
+}
+
+/// The program headers of any 64-bit, little-endian file. What they load must be in the file.
+pub fn segments(bytes: Bytes) -> Result<Vec<Segment>, Malformed> {
+    let header: FileHeader64<LE> = bytes.value(0, "header")?;
+    let headers: Vec<ProgramHeader64<LE>> = bytes.array(
+        header.e_phoff.get(LE),
+        header.e_phnum.get(LE).into(),
+        "program header table",
+    )?;
+    let segments: Vec<Segment> = headers.iter().map(Segment::from).collect();
+    for segment in
+        segments.iter().filter(|segment| segment.kind == elf::PT_LOAD && segment.file_size > 0)
+    {
+        bytes.range(segment.offset, segment.file_size, "loadable segment")?;
+    }
+    Ok(segments)
+}
+
+impl From<&ProgramHeader64<LE>> for Segment {
+    fn from(header: &ProgramHeader64<LE>) -> Self {
+        Self {
+            kind: header.p_type.get(LE),
+            executable: header.p_flags.get(LE).0 & elf::PF_X.0 != 0,
+            offset: header.p_offset.get(LE),
+            address: header.p_vaddr.get(LE),
+            file_size: header.p_filesz.get(LE),
+            memory_size: header.p_memsz.get(LE),
+            align: header.p_align.get(LE),
+        }
+    }
+}
+
+/// The file, addressed as it would be in memory.
+#[derive(Clone, Copy)]
+struct Mapping<'a> {
+    bytes: Bytes<'a>,
+    segments: &'a [Segment],
+}
+
+impl<'a> Mapping<'a> {
+    /// The bytes from `address` to the end of the segment that holds it.
+    fn at(&self, address: u64, what: &str) -> Result<Bytes<'a>, Malformed> {
+        let mut loaded = self.segments.iter().rev().filter(|segment| segment.kind == elf::PT_LOAD);
+        let found = loaded.find_map(|segment| {
+            let skipped =
+                address.checked_sub(segment.address).filter(|n| *n < segment.file_size)?;
+            Some((segment.offset + skipped, segment.file_size - skipped))
+        });
+        let (offset, len) =
+            found.ok_or_else(|| Malformed(format!("its {what} lies in no loaded segment")))?;
+        self.bytes.range(offset, len, what)
+    }
+}

@@ -1,0 +1,156 @@
+//! The table of dynamic symbols: what a file imports and defines.
+
+use std::collections::BTreeMap;
+
+use object::elf::{self, GnuHashHeader, Rela64, Sym64};
+use object::{LittleEndian as LE, U16, U32};
+
+use super::table::{Table, string_at};
+use super::{Bytes, Malformed};
+
+/// Set in a symbol's version when it is not the default one: `name@V`, not `name@@V`.
+pub const HIDDEN: u16 = 0x8000;
+/// Indexes up to this mean that a symbol has no version.
+pub const UNVERSIONED: u16 = 1;
+/// Names may share their ends, but not by this factor.
+const MAX_SHARING: usize = 16;
+
+/// The dynamic symbols of a file, stored compactly, since a large bundle has millions.
+#[derive(Debug, Default)]
+pub struct Symbols {
+    pub strings: Vec<u8>,
+    pub imports: Vec<Symbol>,
+    /// Sorted by name.
+    pub definitions: Vec<Symbol>,
+    pub has_versions: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Symbol {
+    start: u32,
+    pub len: u32,
+    pub version: u16,
+    pub weak: bool,
+    pub copied: bool,
+}
+
+impl Symbols {
+    pub(super) fn read(table: Table) -> Result<Self, Malformed> {
+        let what = "symbol table";
+        let Some(bytes) = table.at(elf::DT_SYMTAB, what)? else { return Ok(Self::default()) };
+        let relocated = relocated(&table)?;
+        // Nothing states the table's length. Only symbols that are hashed or relocated matter.
+        let count = hashed(&table)?
+            .max(relocated.last_key_value().map_or(0, |(last, _)| u64::from(*last) + 1));
+        let raw: Vec<Sym64<LE>> = bytes.array(0, count, what)?;
+        let versions = table.at(elf::DT_VERSYM, "version table")?;
+        let versions: Option<Vec<U16<LE>>> =
+            versions.map(|bytes| bytes.array(0, count, "version table")).transpose()?;
+
+        let mut symbols =
+            Self { has_versions: versions.is_some(), strings: table.strings, ..Self::default() };
+        let mut text_left = symbols.strings.len().saturating_mul(MAX_SHARING);
+        for (index, raw) in
+            raw.iter().enumerate().filter(|(_, raw)| raw.st_info.st_bind() != elf::STB_LOCAL)
+        {
+            let start = raw.st_name.get(LE);
+            let len = string_at(&symbols.strings, start.into())?.len();
+            text_left =
+                text_left.checked_sub(len).ok_or("its symbols' names overlap implausibly")?;
+            let copied = relocated.get(&(index as u32)).copied();
+            let symbol = Symbol {
+                start,
+                len: len as u32,
+                version: versions.as_ref().map_or(UNVERSIONED, |versions| versions[index].get(LE)),
+                weak: raw.st_info.st_bind() == elf::STB_WEAK,
+                copied: copied == Some(true),
+            };
+            let is_defined = raw.st_shndx.get(LE) != elf::SHN_UNDEF;
+            if is_defined {
+                symbols.definitions.push(symbol);
+            }
+            if symbol.copied || (!is_defined && copied.is_some()) {
+                symbols.imports.push(symbol);
+            }
+        }
+        let strings = &symbols.strings;
+        symbols.definitions.sort_unstable_by_key(|symbol| symbol.name(strings));
+        symbols.definitions.shrink_to_fit();
+        Ok(symbols)
+    }
+
+    /// The definitions whose names start with `prefix`; those with just that name come first.
+    pub fn starting_with<'a>(&'a self, prefix: &'a [u8]) -> impl Iterator<Item = &'a Symbol> {
+        let first = self.definitions.partition_point(|symbol| symbol.name(&self.strings) < prefix);
+        self.definitions[first..]
+            .iter()
+            .take_while(move |symbol| symbol.name(&self.strings).starts_with(prefix))
+    }
+}
+
+impl Symbol {
+    pub fn name<'a>(&self, strings: &'a [u8]) -> &'a [u8] {
+        &strings[self.start as usize..][..self.len as usize]
+    }
+}
+
+/// The symbols that relocations name, and whether a relocation copies each.
+fn relocated(table: &Table) -> Result<BTreeMap<u32, bool>, Malformed> {
+    const COPY_AMD64: u32 = 5;
+    const COPY_ARM64: u32 = 1024;
+    const AT_ONCE: u64 = 1 << 16;
+    let what = "relocation table";
+    let mut symbols = BTreeMap::new();
+    for (start, size) in [(elf::DT_RELA, elf::DT_RELASZ), (elf::DT_JMPREL, elf::DT_PLTRELSZ)] {
+        let count = table.get(size).unwrap_or(0) / 24;
+        let Some(bytes) = table
+            .at(start, what)
+            .or_else(|error| if count == 0 { Ok(None) } else { Err(error) })?
+        else {
+            continue;
+        };
+        for first in (0..count).step_by(AT_ONCE as usize) {
+            for relocation in
+                bytes.array::<Rela64<LE>>(first * 24, AT_ONCE.min(count - first), what)?
+            {
+                let info = relocation.r_info.get(LE);
+                if info >> 32 != 0 {
+                    *symbols.entry((info >> 32) as u32).or_default() |=
+                        matches!(info as u32, COPY_AMD64 | COPY_ARM64);
+                }
+            }
+        }
+    }
+    Ok(symbols)
+}
+
+/// One more than the highest index in the hash table.
+fn hashed(table: &Table) -> Result<u64, Malformed> {
+    let what = "hash table";
+    let word = |bytes: Bytes, index: u64| {
+        bytes.value::<U32<LE>>(index * 4, what).map(|word| u64::from(word.get(LE)))
+    };
+    let Some(bytes) = table.at(elf::DT_GNU_HASH, what)? else {
+        return table.at(elf::DT_HASH, what)?.map_or(Ok(0), |bytes| word(bytes, 1));
+    };
+    let header: GnuHashHeader<LE> = bytes.value(0, what)?;
+    let (buckets, base) =
+        (u64::from(header.bucket_count.get(LE)), u64::from(header.symbol_base.get(LE)));
+    let first_bucket = 4 + 2 * u64::from(header.bloom_count.get(LE));
+    let starts = bytes.array::<U32<LE>>(first_bucket * 4, buckets, what)?;
+    let Some(last_chain) = starts
+        .iter()
+        .map(|start| u64::from(start.get(LE)))
+        .max()
+        .filter(|start| *start >= base.max(1))
+    else {
+        return Ok(0);
+    };
+    // A set low bit ends a chain, and real chains have a handful of symbols.
+    for index in last_chain..last_chain + (1 << 16) {
+        if word(bytes, first_bucket + buckets + index - base)? & 1 == 1 {
+            return Ok(index + 1);
+        }
+    }
+    Err("its hash table has no end".into())
+}

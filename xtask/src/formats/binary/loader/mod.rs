@@ -1,0 +1,214 @@
+//! A model of glibc's dynamic loader, after ld.so(8). It reads files through a [`FileSystem`] and runs
+//! nothing. Where the real loader stops at the first fault, this one notes it and goes on.
+
+mod bind;
+mod definitions;
+mod search;
+
+use std::collections::{HashMap, HashSet};
+
+pub use self::bind::Binder;
+pub use self::definitions::Scope;
+pub use self::search::expand_origin;
+use super::elf::Elf;
+
+/// The files that a process can see.
+pub trait FileSystem<'a> {
+    fn open(&self, path: &str) -> Found<'a>;
+    /// The folders of LD_LIBRARY_PATH.
+    fn library_path(&self) -> &[String];
+    /// The system's own folders, where a package may put libraries too.
+    fn system_folders(&self) -> &[String];
+    /// If the system has this library: the others that it needs.
+    fn host_library(&self, soname: &str) -> Option<Vec<String>>;
+}
+
+pub enum Found<'a> {
+    Nothing,
+    /// A library for another CPU. The search goes on past it.
+    Foreign(&'a str),
+    /// Not a library. The search ends on it.
+    Unusable(&'a str),
+    File(Object<'a>),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Object<'a> {
+    /// Its path, with all symlinks resolved.
+    pub path: &'a str,
+    pub elf: &'a Elf,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Provider<'a> {
+    File(Object<'a>),
+    Host,
+    /// With the file that the search ended on or passed over, if there was one.
+    Missing(Option<&'a str>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Loaded<'a> {
+    /// The name by which it was asked for.
+    pub name: String,
+    pub provider: Provider<'a>,
+    /// What `$ORIGIN` means for it.
+    origin: String,
+    /// The object whose DT_NEEDED brought it in.
+    pub parent: Option<usize>,
+    /// What each of its DT_NEEDED entries resolved to.
+    pub needs: Vec<usize>,
+}
+
+/// Given the path of a file and a library that it needs, the path of that library if something
+/// has loaded it beforehand.
+pub type Preloads<'a> = &'a dyn Fn(&str, &str) -> Option<&'a str>;
+
+#[derive(Clone)]
+pub struct Process<'a> {
+    file_system: &'a dyn FileSystem<'a>,
+    preloads: Option<Preloads<'a>>,
+    /// The program comes first.
+    pub loaded: Vec<Loaded<'a>>,
+    by_name: HashMap<String, usize>,
+    by_path: HashMap<&'a str, usize>,
+    /// Where every object looks first for a symbol.
+    pub global: Vec<usize>,
+}
+
+impl<'a> Process<'a> {
+    /// Without a `program`, a process of the system that has loaded only the C library.
+    pub fn start(file_system: &'a dyn FileSystem<'a>, program: Option<Object<'a>>) -> Self {
+        let mut process = Self {
+            file_system,
+            preloads: None,
+            loaded: Vec::new(),
+            by_name: HashMap::new(),
+            by_path: HashMap::new(),
+            global: Vec::new(),
+        };
+        let main = match program {
+            // The kernel tells a program its real path, whichever link started it.
+            Some(object) => process.add(object.path, Provider::File(object), object.path, None),
+            None => process.add("libc.so.6", Provider::Host, "", None),
+        };
+        process.global = process.load_needs(main);
+        process
+    }
+
+    pub fn with_preloads(self, preloads: Preloads<'a>) -> Self {
+        Self { preloads: Some(preloads), ..self }
+    }
+
+    /// As `dlopen(name, RTLD_LOCAL)` in the object `caller`. Returns the library and all that it
+    /// needs, which is where they look for symbols after the global scope.
+    pub fn open(&mut self, caller: usize, name: &str) -> Vec<usize> {
+        let opened = self.request(caller, name, None);
+        self.load_needs(opened)
+    }
+
+    /// The same, for a plug-in that is opened by its full path.
+    pub fn open_file(&mut self, object: Object<'a>) -> Vec<usize> {
+        let opened = self.add_once(object.path, object, object.path, None);
+        self.load_needs(opened)
+    }
+
+    /// Breadth first, as the loader does: the order decides whose search path finds a library.
+    fn load_needs(&mut self, root: usize) -> Vec<usize> {
+        let mut scope = vec![root];
+        let mut seen = HashSet::from([root]);
+        let mut next = 0;
+        while let Some(&index) = scope.get(next) {
+            next += 1;
+            if self.loaded[index].needs.is_empty() {
+                let names = match self.loaded[index].provider {
+                    Provider::File(object) => object.elf.dynamic.needed.clone(),
+                    Provider::Host => {
+                        self.file_system.host_library(&self.loaded[index].name).unwrap_or_default()
+                    }
+                    Provider::Missing(_) => Vec::new(),
+                };
+                self.loaded[index].needs =
+                    names.iter().map(|name| self.request(index, name, Some(index))).collect();
+            }
+            scope.extend(self.loaded[index].needs.iter().filter(|need| seen.insert(**need)));
+        }
+        scope
+    }
+
+    fn request(&mut self, asker: usize, name: &str, parent: Option<usize>) -> usize {
+        if let Some(known) = self.by_name.get(name) {
+            return *known;
+        }
+        let (provider, found_as) = self.search(asker, name);
+        let Provider::File(object) = provider else { return self.add(name, provider, "", parent) };
+        let index = self.add_once(name, object, &found_as, parent);
+        self.by_name.insert(name.to_owned(), index);
+        index
+    }
+
+    /// Under another name, the same file is still loaded once.
+    fn add_once(
+        &mut self,
+        name: &str,
+        object: Object<'a>,
+        found_as: &str,
+        parent: Option<usize>,
+    ) -> usize {
+        let same = self.by_path.get(object.path).copied();
+        same.unwrap_or_else(|| self.add(name, Provider::File(object), found_as, parent))
+    }
+
+    fn add(
+        &mut self,
+        name: &str,
+        provider: Provider<'a>,
+        found_as: &str,
+        parent: Option<usize>,
+    ) -> usize {
+        let index = self.loaded.len();
+        let origin = found_as.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned();
+        self.loaded.push(Loaded {
+            name: name.to_owned(),
+            provider,
+            origin,
+            parent,
+            needs: Vec::new(),
+        });
+        let known_as = match provider {
+            Provider::File(object) => {
+                self.by_path.insert(object.path, index);
+                object.elf.dynamic.soname.as_deref()
+            }
+            Provider::Host => Some(name),
+            // Another object's search path may yet find it.
+            Provider::Missing(_) => None,
+        };
+        if let Some(name) = known_as {
+            self.by_name.entry(name.to_owned()).or_insert(index);
+        }
+        index
+    }
+
+    pub fn object(&self, index: usize) -> Option<Object<'a>> {
+        match self.loaded[index].provider {
+            Provider::File(object) => Some(object),
+            _ => None,
+        }
+    }
+
+    /// The object, the one that needed it, and so on up to a program or plug-in.
+    pub fn ancestry(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |index| self.loaded[*index].parent)
+    }
+
+    /// What an object's DT_NEEDED entry, or the library in a version need, stands for.
+    pub fn provider_for(&self, index: usize, name: &str) -> Option<Provider<'a>> {
+        let position =
+            self.object(index)?.elf.dynamic.needed.iter().position(|needed| needed == name);
+        let found = position
+            .map(|position| self.loaded[index].needs[position])
+            .or_else(|| self.by_name.get(name).copied());
+        Some(self.loaded[found?].provider)
+    }
+}

@@ -1,0 +1,150 @@
+//! A Debian root, for a sysroot, an SDK or a test. Its packages are only extracted, which takes
+//! neither privileges nor namespaces.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+use regex::Regex;
+
+use crate::formats::manifest::Tools;
+use crate::formats::recipe::DebianRoot;
+use crate::formats::types::{Arch, Sha256};
+use crate::sys::cache::{Cache, CacheDir};
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::Command;
+use crate::sys::{files, platform, ui};
+
+pub const TOOL: &str = "mmdebstrap";
+/// The names of the package files that a sysroot was made from.
+const LISTING: &str = "crossdock-packages";
+
+/// The paths that each package holds.
+const CONTENTS: &str = "crossdock-contents";
+/// What a program that runs in the root takes for granted.
+const BASE: [&str; 2] = ["coreutils", "dash"];
+
+pub fn cache_entry(root: &DebianRoot, arch: Arch) -> String {
+    format!("{}-{arch}-{}", root.suite, Sha256::key(root))
+}
+
+pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathBuf> {
+    let entry = cache.lock(CacheDir::Roots, &cache_entry(root, arch))?;
+    entry.once("root", |folder| {
+        let packages: Vec<&str> = root.packages.iter().map(|name| &**name).chain(BASE.into_iter().filter(|_| arch.is_host())).collect();
+        ui::step(
+            "Extracting",
+            format!("a Debian {} root for {arch}: {}", root.suite, packages.join(", ")),
+        );
+        let output = with_extra_suite(Command::new(TOOL), root)
+            .args(["--mode=chrootless", "--variant=extract", "--format=directory"])
+            .arg(format!("--architectures={arch}"))
+            .arg(format!("--include={}", packages.join(",")))
+            .arg(format!(r#"--extract-hook=ls "$1/var/cache/apt/archives" >"$1/{LISTING}""#))
+            .arg(format!(r#"--extract-hook=cd "$1"; mkdir {CONTENTS}; for deb in var/cache/apt/archives/*.deb; do dpkg-deb --info "$deb" md5sums >"{CONTENTS}/${{deb##*/}}" 2>/dev/null || :; done"#))
+            .args(root.allow_expired.then_some(r#"--aptopt=Acquire::Check-Valid-Until "false""#))
+            .args([root.suite.as_ref(), folder.as_str()])
+            .env("LC_ALL", "C")
+            .output(Duration::from_secs(3600))?;
+        if let Some(failure) = output.failure() {
+            return Err(absent_packages(&output.text).unwrap_or_else(|| {
+                Error::cannot_run(format!("{TOOL} {failure}")).help(
+                    "check that apt reaches a Debian mirror, and the names of the suite and packages",
+                )
+            }));
+        }
+        confine_symlinks(folder)?;
+        // qemu finds the loader only at the path that programs name.
+        for name in ["bin", "lib", "lib64"].into_iter().filter(|name| !folder.join(name).exists() && folder.join("usr").join(name).exists()) {
+            platform::symlink(format!("usr/{name}"), &folder.join(name))?;
+        }
+        Ok(())
+    })
+}
+
+/// Reads apt's complaints about packages that the suite no longer has, or the mirror no longer serves.
+fn absent_packages(log: &str) -> Option<Error> {
+    let matches = |pattern: &str| {
+        let pattern = Regex::new(pattern).expect("a valid pattern");
+        let names =
+            BTreeSet::from_iter(pattern.captures_iter(log).map(|found| found[1].to_owned()));
+        (!names.is_empty()).then(|| Vec::from_iter(names).join(", "))
+    };
+    if let Some(files) = matches(r"Failed to fetch \S+/(\S+\.deb) +404") {
+        return Some(
+            Error::cannot_run(format!(
+                "Debian's index lists {files}, which the mirror no longer has"
+            ))
+            .help("the package has just been replaced; try again once the mirror has caught up"),
+        );
+    }
+    // With no index at all, apt would call every package unknown.
+    let names = matches(r"E: (?:Unable to locate package |Package ')([^\s']+)")?;
+    (!log.contains("Failed to fetch")).then(|| {
+        Error::cannot_run(format!("the pinned Debian suites have no {names}")).help(
+            "it is misspelt, or Debian has renamed or removed it; correct the pin's `packages`",
+        )
+    })
+}
+
+/// The suite is read from mmdebstrap's default mirror, like the first.
+fn with_extra_suite(mmdebstrap: Command, root: &DebianRoot) -> Command {
+    let Some(extra) = &root.extra_suite else { return mmdebstrap };
+    let patterns = Vec::from_iter(extra.packages.iter().map(ToString::to_string)).join(" ");
+    // A suite may be named by its role or by its code name. Above 500, it wins over the first.
+    let preferences = ["a", "n"].map(|field| {
+        format!("Package: {patterns}\nPin: release {field}={}\nPin-Priority: 600\n", extra.name)
+    });
+    // Through variables, so that the hook's shell reads nothing that a recipe says.
+    mmdebstrap.env("EXTRA_SUITE", &extra.name).env("PREFERENCES", preferences.join("\n")).arg(
+        r#"--setup-hook=cd "$1/etc/apt" && printf %s "$PREFERENCES" >preferences.d/extra-suite && awk 'NR == 1 { $(NF - 1) = ENVIRON["EXTRA_SUITE"]; print }' sources.list >sources.list.d/extra-suite.list"#,
+    )
+}
+
+/// An absolute link would lead the linker and qemu to the build machine's own libraries.
+fn confine_symlinks(root: &Utf8Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(root) {
+        let entry = entry?;
+        if !entry.path_is_symlink() {
+            continue;
+        }
+        if let Ok(inside) = files::utf8(fs::read_link(entry.path())?)?.strip_prefix("/") {
+            let climb = "../".repeat(entry.depth() - 1);
+            fs::remove_file(entry.path())?;
+            platform::symlink(format!("{climb}{inside}"), &files::utf8(entry.into_path())?)?;
+        }
+    }
+    Ok(())
+}
+
+/// The version of each package, from file names such as `libc6_2.36-9_arm64.deb`.
+pub fn packages(root: &Utf8Path, label: &str) -> Result<Tools> {
+    let listing = files::read_text(&root.join(LISTING))?;
+    let versions = listing.lines().filter_map(|file| {
+        let mut parts = file.strip_suffix(".deb")?.split('_');
+        Some((format!("{label}/{}", parts.next()?), parts.next()?.replace("%3a", ":")))
+    });
+    Ok(versions.collect())
+}
+
+/// The packages that hold these files of the root.
+pub fn owners(root: &Utf8Path, paths: &[Utf8PathBuf]) -> Result<BTreeSet<String>> {
+    let real = root.canonicalize_utf8()?;
+    let mut lists = Vec::new();
+    for name in files::list(&root.join(CONTENTS))? {
+        lists.push((
+            name.split('_').next().unwrap_or_default().to_owned(),
+            fs::read_to_string(root.join(CONTENTS).join(name))?,
+        ));
+    }
+    let owner = |path: &Utf8PathBuf| {
+        let row_end = format!("  {}\n", path.strip_prefix(&real).unwrap_or(path));
+        let found = lists.iter().find(|(_, list)| list.contains(&row_end));
+        found.map(|(package, _)| package.clone()).ok_or_else(|| {
+            Error::fault(format!("no package holds {path}, so its licence is unknown"))
+                .help("run `cache --prune`")
+        })
+    };
+    paths.iter().map(owner).collect()
+}

@@ -1,0 +1,152 @@
+//! One job of a plan, in the parts that the stages take.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
+
+use super::{Package, PlannedArchive, PlannedAsset, PlannedSdk};
+use crate::formats::debian_root;
+use crate::formats::manifest::AssetKind;
+use crate::formats::recipe::{
+    Audit, BundleSpec, Compiler, DebianRoot, Interpreter, Python, PythonPin, Smoke,
+};
+use crate::formats::types::{Arch, Isa, Name, Os, Sha256, Size, Version};
+use crate::sys::cache::Cache;
+use crate::sys::error::Result;
+
+/// One recipe, system and target: the unit of caching and of a CI matrix.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub id: Name,
+    #[serde(flatten)]
+    pub target: Target,
+    #[serde(flatten)]
+    pub resources: Resources,
+    #[serde(flatten)]
+    pub build: BuildPlan,
+    pub bundle: BundleSpec,
+    pub archive: PlannedArchive,
+    pub deb: Option<Package>,
+    #[serde(default)]
+    pub audit: Audit,
+    pub smoke: Smoke,
+}
+
+/// The system and the GPUs that a job's assets are for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Target {
+    #[serde(default)]
+    pub os: Os,
+    #[serde(rename = "target")]
+    pub name: Name,
+    #[serde(default)]
+    pub isas: Vec<Isa>,
+    pub boards: Vec<Name>,
+}
+
+/// What a job needs of the machine that builds it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resources {
+    pub disk: Size,
+    /// The label of the GitHub Actions runner for the whole job.
+    pub runner: Option<Name>,
+    /// The label of the runner for compiling the device code of one ISA.
+    pub device_runner: Option<Name>,
+}
+
+/// What is compiled, and with which tools.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BuildPlan {
+    pub tools: Vec<Name>,
+    pub toolchain: PlannedToolchain,
+    pub cmake: BTreeMap<Name, String>,
+    /// The CMake targets that hold its GPU sources.
+    #[serde(default)]
+    pub device_targets: Vec<Name>,
+    pub python: Option<PythonJob>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlannedToolchain {
+    pub arch: Arch,
+    /// `None` for Windows.
+    pub glibc: Option<Version>,
+    #[serde(default)]
+    pub compiler: Compiler,
+    pub sysroot: Option<DebianRoot>,
+    #[serde(rename = "rocm")]
+    pub sdk: Option<PlannedSdk>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PythonJob {
+    pub recipe: Python,
+    pub pin: PythonPin,
+    /// The platform of the wheels, as uv names it.
+    pub platform: String,
+    /// The lock's path among the recipes.
+    pub lock: String,
+    /// What the lock must have been resolved from.
+    pub inputs: String,
+    /// `None` while the lock is absent or stale.
+    pub lock_sha256: Option<Sha256>,
+}
+
+impl Job {
+    /// The system that builds it.
+    pub fn host(&self) -> Os {
+        self.build.toolchain.compiler.host()
+    }
+
+    pub fn sdk(&self) -> Option<&PlannedSdk> {
+        self.build.toolchain.sdk.as_ref()
+    }
+
+    /// Whether its archive has the SDK's libraries inside.
+    pub fn carries_sdk(&self) -> bool {
+        self.sdk().is_some_and(|sdk| sdk.bundled)
+    }
+
+    /// What it would download that has no digest yet.
+    pub fn unresolved(&self) -> Vec<String> {
+        let mut unresolved = Vec::new();
+        if let Some((url, None)) = self.sdk().and_then(PlannedSdk::tarball) {
+            unresolved.push(url.to_string());
+        }
+        if let Some(python) = &self.build.python {
+            if let Interpreter::Archive { url, sha256: None } = &python.pin.from {
+                unresolved.push(url.to_string());
+            }
+            unresolved.extend(python.lock_sha256.is_none().then(|| python.lock.clone()));
+        }
+        unresolved
+    }
+
+    /// Whether the pinned source is compiled. If not, everything comes from wheels.
+    pub fn builds_source(&self) -> bool {
+        self.build.python.as_ref().is_none_or(|python| python.recipe.build.is_some())
+    }
+
+    pub fn assets(&self) -> impl Iterator<Item = PlannedAsset> {
+        let deb = self.deb.as_ref().map(|package| (&package.file, AssetKind::Deb));
+        [(&self.archive.name, AssetKind::Archive)].into_iter().chain(deb).map(|(name, kind)| {
+            let (target, job) = (self.target.name.clone(), self.id.clone());
+            PlannedAsset { name: name.clone(), kind, target, job }
+        })
+    }
+}
+
+impl PlannedToolchain {
+    /// The libraries that the job is linked against, and that its programs are emulated with.
+    pub fn extract_sysroot(&self, cache: &Cache) -> Result<Option<Utf8PathBuf>> {
+        self.sysroot.as_ref().map(|root| debian_root::extract(root, self.arch, cache)).transpose()
+    }
+}
+
+impl Target {
+    /// Its ISAs and boards, by the names that `--gpu` takes.
+    pub fn gpus(&self) -> impl Iterator<Item = &str> {
+        self.isas.iter().map(|isa| &**isa).chain(self.boards.iter().map(|board| &**board))
+    }
+}

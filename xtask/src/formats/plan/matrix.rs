@@ -1,0 +1,102 @@
+//! The plan as the matrices of GitHub Actions.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Job, Plan, Release};
+use crate::formats::recipe::Interpreter;
+use crate::formats::types::Os;
+
+impl Plan {
+    /// A row for each job.
+    pub fn matrix(&self) -> Value {
+        let rows = self.jobs().map(|(release, job)| {
+            // The names of its rows in the device matrix, as a pattern.
+            let device_code =
+                device_prefix(release, job).map(|prefix| match &job.target.isas[..] {
+                    [only] => format!("{prefix}-{only}"),
+                    isas => format!(
+                        "{prefix}-{{{}}}",
+                        Vec::from_iter(isas.iter().map(|isa| &**isa)).join(",")
+                    ),
+                });
+            let mut row = row(release, job);
+            row["job"] = json!(job.id);
+            row["tag"] = json!(release.tag);
+            row["target"] = json!(job.target.name);
+            // apt does not have it, so the workflow installs it apart.
+            let interpreter = job.build.python.as_ref().map(|python| &python.pin.from);
+            let is_conda = matches!(interpreter, Some(Interpreter::Conda(_)));
+            row["micromamba"] = json!(if is_conda { "true" } else { "" });
+            row["device-code"] = json!(device_code.unwrap_or_default());
+            row
+        });
+        json!({ "include": Vec::from_iter(rows) })
+    }
+
+    /// A row for each ISA, however many jobs hold its code.
+    pub fn device_matrix(&self) -> Value {
+        let mut jobs = Vec::from_iter(self.jobs());
+        // A family's SDK is the smaller download.
+        jobs.sort_by_key(|(_, job)| !job.carries_sdk());
+        let mut rows = BTreeMap::new();
+        for (release, job) in jobs {
+            let Some((prefix, rocm)) = device_prefix(release, job).zip(job.sdk()) else {
+                continue;
+            };
+            for isa in &job.target.isas {
+                let mut row = row(release, job);
+                row["job"] = json!(format!("{prefix}-{isa}"));
+                row["isa"] = json!(isa);
+                row["runner"] = json!(job.resources.device_runner);
+                row["rocm"] = json!(rocm.version);
+                rows.entry(format!("{prefix}-{isa}")).or_insert(row);
+            }
+        }
+        json!({ "include": Vec::from_iter(rows.into_values()) })
+    }
+}
+
+fn row(release: &Release, job: &Job) -> Value {
+    json!({ "recipe": release.recipe, "os": job.target.os, "host": job.host(), "runner": job.resources.runner, "image": job.image().name() })
+}
+
+fn device_prefix(Release { source, .. }: &Release, job: &Job) -> Option<String> {
+    let rocm = job.sdk().filter(|_| !job.build.device_targets.is_empty())?;
+    let version = source.tag.revised(source.revision);
+    Some(format!("device-{}-{version}-{}-rocm{}", source.pin, job.target.os, rocm.version))
+}
+
+/// The image of `containers/` that a job runs in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ContainerImage {
+    /// Needs no privileges.
+    Cross,
+    /// Enters Debian roots, which takes user namespaces.
+    Rocm,
+    /// No image: the job runs on the runner itself.
+    Windows,
+}
+
+impl ContainerImage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cross => "cross",
+            Self::Rocm => "rocm",
+            Self::Windows => "windows",
+        }
+    }
+}
+
+impl Job {
+    pub fn image(&self) -> ContainerImage {
+        if self.host() == Os::Windows {
+            ContainerImage::Windows
+        } else if self.sdk().is_some() || self.smoke.root.is_some() {
+            ContainerImage::Rocm
+        } else {
+            ContainerImage::Cross
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The plan. Manifests embed it and `smoke` reads it back, so new fields need a default.
+
+mod job;
+mod matrix;
+mod request;
+mod sdk;
+
+use std::collections::BTreeMap;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+pub use self::job::*;
+pub use self::matrix::ContainerImage;
+pub use self::request::*;
+pub use self::sdk::*;
+
+use crate::formats::manifest::{AssetKind, Manifest, Patch};
+use crate::formats::recipe::{
+    Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service,
+};
+use crate::formats::types::{
+    Arch, Commit, Destination, InnerPath, Line, Name, Revision, Size, UpstreamTag,
+};
+use crate::sys::error::{Error, Result};
+
+pub const SCHEMA: u64 = 1;
+
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    pub schema: u64,
+    pub releases: Vec<Release>,
+}
+
+/// One recipe's jobs under one tag.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Release {
+    pub recipe: Name,
+    pub tag: Name,
+    pub pins: Name,
+    pub channel: Name,
+    pub destination: Destination,
+    #[serde(rename = "lemonade")]
+    pub consumer: Option<Lemonade>,
+    /// The other tags of a recipe that has one for each target.
+    #[serde(default)]
+    pub siblings: Vec<Name>,
+    pub partial: bool,
+    /// The assets of the whole release that this one lacks.
+    #[serde(default)]
+    pub missing: Vec<PlannedAsset>,
+    /// Pins that have no digest yet. `release` refuses to build with any.
+    pub unresolved: Vec<String>,
+    pub known_defects: Vec<String>,
+    pub project: Project,
+    pub source: PlannedSource,
+    pub assets: Vec<PlannedAsset>,
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlannedSource {
+    pub pin: Name,
+    pub tag: UpstreamTag,
+    pub commit: Commit,
+    pub revision: Revision,
+    pub from: Origin,
+    pub patches: Vec<Patch>,
+    /// The pin's own CMake options.
+    #[serde(default)]
+    pub cmake: Options,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlannedAsset {
+    pub name: Name,
+    pub kind: AssetKind,
+    pub target: Name,
+    pub job: Name,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlannedArchive {
+    pub name: Name,
+    pub top: Option<Name>,
+    pub split: Option<Size>,
+}
+
+/// A Debian package: all of it that does not depend on what the compiler wrote.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Package {
+    pub file: Name,
+    pub name: PackageName,
+    pub version: String,
+    pub arch: Arch,
+    pub maintainer: Line,
+    pub section: Name,
+    pub summary: Line,
+    pub description: Vec<String>,
+    pub depends: Vec<Relation>,
+    pub provides: Vec<Relation>,
+    pub conflicts: Vec<Relation>,
+    /// Where the bundle goes.
+    pub folder: InnerPath,
+    /// Symlinks, and what they point to.
+    pub links: BTreeMap<InnerPath, String>,
+    #[serde(default)]
+    pub manuals: BTreeMap<Name, Manual>,
+    pub service: Option<Service>,
+    #[serde(default)]
+    pub lintian_overrides: BTreeMap<Name, Line>,
+    #[serde(default, rename = "radxa_suites")]
+    pub apt_suites: Vec<Name>,
+}
+
+impl Plan {
+    pub fn jobs(&self) -> impl Iterator<Item = (&Release, &Job)> {
+        self.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job)))
+    }
+}
+
+impl Release {
+    pub fn folder_in(&self, out: &Utf8Path) -> Utf8PathBuf {
+        out.join(&*self.recipe).join(&*self.tag)
+    }
+
+    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+        self.jobs.iter().filter_map(|job| job.deb.as_ref())
+    }
+
+    /// The plan that a manifest embeds.
+    pub fn of(manifest: &Manifest) -> Result<Self> {
+        Self::deserialize(&manifest.plan).map_err(|error| {
+            Error::cannot_run(format!("the manifest's plan: {error}")).help("upgrade crossdock")
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! Where the recipes are: a folder, or the copy inside the binary.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::formats::types::Name;
+use crate::sys::error::{Error, Result};
+use crate::sys::{files, ui};
+
+const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
+
+#[derive(Debug, Clone)]
+pub enum Folder {
+    OnDisk(Utf8PathBuf),
+    BuiltIn,
+}
+
+impl Folder {
+    /// The named folder, else `./recipes`, else the built-in copy.
+    pub fn locate(named: Option<&Utf8Path>) -> Result<Self> {
+        match named {
+            Some(folder) if folder.is_dir() => Ok(Self::OnDisk(folder.to_owned())),
+            Some(folder) => Err(Error::cannot_run(format!("there is no folder {folder}"))
+                .help("give --recipes the folder that holds the recipes and pins/")),
+            None if Utf8Path::new("recipes").is_dir() => Ok(Self::OnDisk("recipes".into())),
+            None => Ok(Self::BuiltIn),
+        }
+    }
+
+    /// Replaces nothing: a file that is there must be the same.
+    pub fn write_built_in(folder: &Utf8Path) -> Result<()> {
+        let is_changed = |(name, bytes): &&(&str, &[u8])| {
+            folder.join(name).exists()
+                && fs_err::read(folder.join(name)).ok().as_deref() != Some(*bytes)
+        };
+        if let Some((name, _)) = BUILT_IN.iter().find(is_changed) {
+            return Err(Error::cannot_run(format!(
+                "{} is there, and is not the built-in file",
+                folder.join(name)
+            ))
+            .help("name another folder, and compare the two"));
+        }
+        BUILT_IN.iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
+    }
+
+    /// The folder that holds `recipes/`, and `submodules/` beside it.
+    pub fn checkout(&self) -> Option<Utf8PathBuf> {
+        let Self::OnDisk(folder) = self else { return None };
+        folder.canonicalize_utf8().ok()?.parent().map(Utf8Path::to_owned)
+    }
+
+    /// The path of a file, or for a built-in one its name in messages.
+    pub fn path(&self, file: &str) -> Utf8PathBuf {
+        match self {
+            Self::OnDisk(folder) => folder.join(file),
+            Self::BuiltIn => Utf8Path::new("<built-in>").join(file),
+        }
+    }
+
+    pub(super) fn has(&self, file: &str) -> bool {
+        match self {
+            Self::OnDisk(_) => self.path(file).is_file(),
+            Self::BuiltIn => BUILT_IN.iter().any(|(name, _)| *name == file),
+        }
+    }
+
+    pub(super) fn read(&self, file: &str) -> Result<Vec<u8>> {
+        match self {
+            Self::OnDisk(_) => Ok(fs_err::read(self.path(file))?),
+            Self::BuiltIn => {
+                let found = BUILT_IN.iter().find(|(name, _)| *name == file);
+                found
+                    .map(|(_, bytes)| bytes.to_vec())
+                    .ok_or_else(|| Error::cannot_run(format!("there is no {}", self.path(file))))
+            }
+        }
+    }
+
+    /// The TOML files directly in `subfolder`, less their extension. FolderDraft files are editors'.
+    pub(super) fn toml_stems(&self, subfolder: &str) -> Result<Vec<Name>> {
+        let names = match self {
+            Self::OnDisk(_) if !self.path(subfolder).is_dir() => Vec::new(),
+            Self::OnDisk(_) => files::list(&self.path(subfolder))?,
+            Self::BuiltIn => BUILT_IN
+                .iter()
+                .filter_map(|(name, _)| name.strip_prefix(subfolder))
+                .map(str::to_owned)
+                .collect(),
+        };
+        let visible = names.iter().filter(|name| !name.contains('/') && !name.starts_with('.'));
+        let stems = visible.filter_map(|name| name.strip_suffix(".toml"));
+        // One file must not stop the work on all the others.
+        let name = |stem: &str| {
+            let skip =
+                |cause| ui::warn_once(format!("{stem}.toml is left out: {cause}; rename it"));
+            stem.parse().map_err(skip).ok()
+        };
+        Ok(stems.filter_map(name).collect())
+    }
+}

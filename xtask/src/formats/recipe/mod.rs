@@ -1,0 +1,114 @@
+//! Recipes, pins and policy, as they are written. `docs/recipes.md` describes the files.
+
+mod deb;
+mod definition;
+mod document;
+mod folder;
+mod gpus;
+mod pins;
+mod policy;
+mod python;
+mod rocm;
+mod runtime;
+pub mod schema;
+mod smoke;
+mod wheel_lock;
+mod windows;
+
+pub use self::deb::*;
+pub use self::definition::*;
+use self::document::Document;
+pub use self::document::Places;
+pub use self::folder::Folder;
+pub use self::gpus::*;
+pub use self::pins::{Origin, Pin, PinSet};
+pub use self::policy::*;
+pub use self::python::*;
+pub use self::rocm::*;
+pub use self::runtime::*;
+pub use self::smoke::*;
+pub use self::wheel_lock::WheelLock;
+pub use self::windows::SystemDlls;
+use crate::formats::types::{Name, Os};
+use crate::sys::error::{Error, Result};
+
+/// The `schema` of every TOML file in `recipes/`.
+const SCHEMA: i64 = 1;
+
+impl Folder {
+    pub fn recipe_names(&self) -> Result<Vec<Name>> {
+        self.toml_stems("")
+    }
+
+    pub fn pin_set_names(&self) -> Result<Vec<Name>> {
+        self.toml_stems("pins/")
+    }
+
+    /// A recipe, laid over the shared files that it uses, as it is for `os`.
+    pub fn recipe(&self, name: &str, os: Os) -> Result<(Recipe, Places)> {
+        let known = self.recipe_names()?;
+        if !known.iter().any(|each| **each == *name) {
+            return Err(Error::unknown("recipe", name, known));
+        }
+        Document::load(self, &format!("{name}.toml"))?.parse_for(os)
+    }
+
+    pub fn for_windows(&self, recipe: &str) -> Result<When> {
+        Ok(self.recipe(recipe, Os::Linux)?.0.for_windows)
+    }
+
+    pub fn pin_set(&self, name: &str) -> Result<PinSet> {
+        let known = self.pin_set_names()?;
+        let found = known.iter().find(|each| ***each == *name);
+        let name = found.ok_or_else(|| Error::unknown("pin set", name, &known))?;
+        let (written, places): (PinSet, _) = Document::load_pin_set(self, name)?.parse()?;
+        let base = written.extends.as_ref().map(|base| self.pin_set(base)).transpose()?;
+        let inherited = base.into_iter().flat_map(|base| base.lineage);
+        let lineage = [name.clone()].into_iter().chain(inherited).collect();
+        Ok(PinSet { name: name.clone(), lineage, places, ..written })
+    }
+
+    pub fn patch(&self, name: &Name) -> Result<Vec<u8>> {
+        self.read(&format!("patches/{name}"))
+    }
+
+    pub fn wheel_lock(&self, file: &str) -> Result<Option<WheelLock>> {
+        if !self.has(file) {
+            return Ok(None);
+        }
+        let text = crate::sys::files::text(&self.read(file)?).map_err(|cause| format!(" {cause}"));
+        text.and_then(|text| WheelLock::parse(&text)).map(Some).map_err(|cause| {
+            Error::cannot_run(format!("{}:{cause}", self.path(file)))
+                .help("delete it, and run `lock --resolve`")
+        })
+    }
+
+    pub fn policy(&self) -> Result<Policy> {
+        let mut libraries: Libraries = self.policy_file("libraries")?;
+        for soname in libraries.host.iter().flat_map(|library| &library.sonames) {
+            let file = format!("policy/symbols/{soname}.txt");
+            if let Some(folder) = [self, &Self::BuiltIn].into_iter().find(|each| each.has(&file)) {
+                let text = crate::sys::files::text(&folder.read(&file)?)
+                    .map_err(|cause| Error::cannot_run(cause).within(&file))?;
+                let names = text.split_whitespace().map(str::to_owned).collect();
+                libraries.symbol_lists.insert(soname.to_string(), names);
+            }
+        }
+        Ok(Policy {
+            libraries,
+            packages: self.policy_file("packages")?,
+            gpus: self.policy_file("gpus")?,
+            runtime: self.policy_file("runtime")?,
+            rocm: self.policy_file("rocm")?,
+            runners: self.policy_file("runners")?,
+            windows: self.policy_file("windows")?,
+        })
+    }
+
+    /// Policy is knowledge of the world, so a folder that has none uses the built-in files.
+    fn policy_file<T: serde::de::DeserializeOwned>(&self, stem: &str) -> Result<T> {
+        let file = format!("policy/{stem}.toml");
+        let folder = if self.has(&file) { self } else { &Self::BuiltIn };
+        Ok(Document::load(folder, &file)?.parse()?.0)
+    }
+}

@@ -1,0 +1,143 @@
+//! A bundle of Python packages with an interpreter of its own, and the pins for that.
+//!
+//! Paths and patterns start at site-packages, or with a leading `/` at the bundle's top.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::formats::types::{
+    Glob, InnerPath, Line, Name, Sha256, Template, Values, Version, checked_text,
+};
+use crate::sys::pypi;
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Python {
+    #[serde(default)]
+    pub requirements: Vec<Template>,
+    /// Files of the pinned source that list more.
+    #[serde(default)]
+    pub requirement_files: Vec<InnerPath>,
+    /// Packages that are never installed, whatever requires them.
+    #[serde(default)]
+    pub without: Vec<Name>,
+    /// Packages that have no wheel. Each is built from its sdist, with a locked setuptools.
+    #[serde(default)]
+    pub sdists: Vec<Name>,
+    /// Installed last, in this order, so that their files win over those of other wheels.
+    #[serde(default)]
+    pub overriding: Vec<Name>,
+    /// Indexes that are tried before the one that pip is set up to use.
+    #[serde(default)]
+    pub indexes: Vec<Template>,
+    pub build: Option<WheelBuild>,
+    #[serde(default)]
+    pub trim: Vec<Glob>,
+    #[serde(default)]
+    pub steps: Vec<PythonStep>,
+    pub launcher: Launcher,
+}
+
+/// Builds the pinned source against the very packages in the bundle.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct WheelBuild {
+    /// Tools that stay out of the bundle.
+    pub requirements: Vec<Template>,
+    /// `{source}` is the source tree.
+    #[serde(default)]
+    pub env: BTreeMap<Variable, Template>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub enum PythonStep {
+    /// Gives each `libx.so.N` that matches a `libx.so`.
+    LinkUnversioned(Glob),
+    /// `old` must be in the file exactly once.
+    Replace { file: InnerPath, old: String, new: String },
+    /// Puts the licence texts of the ROCm SDK into each `.dist-info` folder that matches.
+    AddSdkLicenses(Glob),
+    /// Makes an extension module of a C file.
+    Compile { source: InnerPath, output: InnerPath, include: Vec<InnerPath> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Launcher {
+    /// Each program of `bin/`, and the module that it runs.
+    pub modules: BTreeMap<Name, Line>,
+    /// Folders that go before the caller's LD_LIBRARY_PATH.
+    #[serde(default)]
+    pub library_path: Vec<Glob>,
+    /// Folders that go after the caller's PYTHONPATH.
+    #[serde(default)]
+    pub python_path: Vec<Glob>,
+    /// Variables that name a file of the bundle.
+    #[serde(default)]
+    pub paths: BTreeMap<Variable, Glob>,
+    /// Variables that the caller may override.
+    #[serde(default)]
+    pub env: BTreeMap<Variable, Line>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PythonPin {
+    pub version: Version,
+    pub from: Interpreter,
+    pub uv: UvPin,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub enum Interpreter {
+    /// With one top folder, as python-build-standalone's `install_only` has.
+    Archive { url: Line, sha256: Option<Sha256> },
+    /// The digest of each package of conda-forge, by `<name>-<version>-<build>`.
+    Conda(BTreeMap<String, Sha256>),
+}
+
+/// uv's own wheel for x86-64 Linux.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct UvPin {
+    pub version: Version,
+    pub sha256: Sha256,
+}
+
+checked_text!(Variable, "the name of a variable: use letters, digits and `_`", |text| {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+});
+
+impl Python {
+    /// The program of `bin/` that starts the interpreter with the launcher's variables.
+    pub const INTERPRETER: &str = "bundle-python";
+
+    pub fn is_sdist(&self, package: &str) -> bool {
+        self.sdists.iter().any(|name| pypi::normalise(name) == pypi::normalise(package))
+    }
+
+    pub fn filled(&self, values: &Values) -> Result<Self, String> {
+        let mut python = self.clone();
+        let values = values.clone().deferring(["source"]);
+        let for_build = python
+            .build
+            .iter_mut()
+            .flat_map(|build| build.requirements.iter_mut().chain(build.env.values_mut()));
+        for template in python.requirements.iter_mut().chain(&mut python.indexes).chain(for_build) {
+            *template = template.fill(&values)?;
+        }
+        Ok(python)
+    }
+}
+
+impl PythonPin {
+    /// The interpreter's name, such as `python3.12`.
+    pub fn versioned_name(&self) -> String {
+        format!("python{}", self.version.major_minor())
+    }
+}

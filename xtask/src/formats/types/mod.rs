@@ -1,0 +1,65 @@
+//! Values with rules of their own. Each is checked once, when it is read.
+
+mod arch;
+mod destination;
+mod isa;
+mod names;
+mod pattern;
+mod precedence;
+mod tag;
+mod template;
+mod version;
+
+pub use arch::Arch;
+pub use destination::Destination;
+pub use isa::Isa;
+pub use names::{InnerPath, Line, Name, PackagePattern};
+pub use pattern::{Glob, Regex};
+pub use precedence::Precedence;
+pub use tag::{Revision, UpstreamTag};
+pub use template::{Template, Values};
+pub use version::Version;
+
+pub(crate) use crate::sys::types::stored_as_text;
+pub use crate::sys::types::{Commit, HashingWriter, Os, Sha256, Size};
+
+/// Declares a string that `$is_valid` has accepted; `$rule` tells people what it accepts.
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $type:ident, $rule:literal, $is_valid:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $type(String);
+
+        impl std::str::FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let is_valid: fn(&str) -> bool = $is_valid;
+                if is_valid(text) { Ok(Self(text.to_owned())) } else { Err(format!("{text:?} is not {}", $rule)) }
+            }
+        }
+
+        impl std::ops::Deref for $type {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl AsRef<str> for $type {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        $crate::formats::types::stored_as_text!($type);
+    };
+}
+pub(crate) use checked_text;

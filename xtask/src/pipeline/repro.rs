@@ -1,0 +1,116 @@
+//! Makes a release twice, in environments that differ, and compares the two.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::Serialize;
+
+use crate::formats::manifest::{Asset, Manifest};
+use crate::formats::plan::Plan;
+use crate::formats::recipe::Policy;
+use crate::formats::types::Sha256;
+use crate::stages::audit;
+use crate::sys::cache::{Cache, CacheDir};
+use crate::sys::error::{Error, Result};
+use crate::sys::{exec, files, platform, ui};
+
+struct Round {
+    folder: &'static str,
+    umask: u32,
+    /// The time zone, in POSIX's form, which needs no table of zones.
+    zone: &'static str,
+    more_jobs: usize,
+}
+
+const ROUNDS: [Round; 2] = [
+    Round { folder: "first", umask: 0o022, zone: "UTC0", more_jobs: 0 },
+    Round { folder: "second/with a longer path", umask: 0o077, zone: "LINT-14", more_jobs: 1 },
+];
+
+pub struct Outcome {
+    /// The assets, and then the reports.
+    pub files: Vec<Compared>,
+    /// Both builds stay in this folder if they differ.
+    pub folder: Utf8PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct Compared {
+    pub name: String,
+    /// Its digest in the first build.
+    pub sha256: Sha256,
+    pub difference: Option<String>,
+}
+
+/// `arguments` are those that select `plan` for `release`.
+pub fn run(
+    recipe: &str,
+    arguments: &[String],
+    plan: &Plan,
+    policy: &Policy,
+    cache: &Cache,
+) -> Result<Outcome> {
+    let entry = cache.lock(CacheDir::Builds, &format!("repro-{recipe}"))?;
+    let folder = entry.path().join("rounds");
+    files::remove(&folder)?;
+    let mut outs = Vec::new();
+    for round in &ROUNDS {
+        outs.push(round.release(recipe, arguments, &folder.join(round.folder))?);
+    }
+    let mut files = Vec::new();
+    for release in &plan.releases {
+        files.extend(compare(&release.folder_in(&outs[0]), &release.folder_in(&outs[1]), policy)?);
+    }
+    if files.iter().all(|file| file.difference.is_none()) {
+        files::remove(&folder)?;
+    }
+    Ok(Outcome { files, folder })
+}
+
+impl Round {
+    /// Returns its `--out`. A umask and a time zone belong to a process, so each round is one.
+    fn release(&self, recipe: &str, arguments: &[String], work: &Utf8Path) -> Result<Utf8PathBuf> {
+        let (out, jobs) = (work.join("dist"), rayon::current_num_threads() + self.more_jobs);
+        ui::step(
+            "Round",
+            format!("with umask {:03o}, TZ={} and {jobs} jobs", self.umask, self.zone),
+        );
+        platform::set_umask(self.umask);
+        let command = exec::Command::new(exec::own_executable()?)
+            .args(["release", recipe, "--out", out.as_str(), "--work", work.as_str()])
+            .arg(format!("--jobs={jobs}"))
+            .args(arguments);
+        let running = command.env("TZ", self.zone).env("CCACHE_DISABLE", 1).start()?;
+        running.lines().for_each(ui::log);
+        match running.finish(std::time::Duration::MAX)?.exit_code() {
+            Some(0) => Ok(out),
+            Some(1) => Err(Error::fault("the release failed, so there is nothing to compare")),
+            _ => {
+                Err(Error::cannot_run("the release could not run, so there is nothing to compare"))
+            }
+        }
+    }
+}
+
+fn compare(first: &Utf8Path, second: &Utf8Path, policy: &Policy) -> Result<Vec<Compared>> {
+    let (ours, theirs) = (Manifest::read(first)?, Manifest::read(second)?);
+    let mut compared = Vec::new();
+    for (one, other) in ours.assets.iter().zip(&theirs.assets) {
+        let name = one.file.name.to_string();
+        let mut difference = None;
+        if one.file.sha256 != other.file.sha256 {
+            let list = |folder: &Utf8Path, asset: &Asset| {
+                audit::profile(&folder.join(&**asset.entry_point()), policy)
+            };
+            let inside = list(first, one)?.differing_files(&list(second, other)?).next().cloned();
+            let top = String::from_iter(one.top.iter().map(|top| format!("{top}/")));
+            let inside = inside.map_or("its headers".to_owned(), |path| top + &ui::escape(&path));
+            difference = Some(format!("{inside} of {name}"));
+        }
+        compared.push(Compared { name, sha256: one.file.sha256, difference });
+    }
+    for (one, other) in ours.reports.iter().zip(&theirs.reports) {
+        let name = one.name.to_string();
+        let difference = (one.sha256 != other.sha256).then(|| name.clone());
+        compared.push(Compared { name, sha256: one.sha256, difference });
+    }
+    Ok(compared)
+}

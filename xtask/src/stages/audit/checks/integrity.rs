@@ -1,0 +1,47 @@
+//! The artifact can be read to its end, holds something, and its compiled files are whole.
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::Content;
+use crate::formats::artifact::finding::{Causes, error};
+use crate::formats::types::Os;
+
+pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+    if !view.damage.is_empty() {
+        let causes: Vec<&str> = view.damage.iter().map(|(_, cause)| cause.as_str()).collect();
+        let concerns = view.damage.iter().map(|(name, _)| (name, name));
+        return Ok(vec![error(
+            concerns,
+            causes.join("; "),
+            "download or pack it again, with all its parts and no others",
+        )]);
+    }
+    let mut causes = Causes::default();
+    if view.files().next().is_none() {
+        causes.error(view.root, "there is no file in it", "check what was packed");
+    }
+    let remedy = "build or copy it again; strip and patchelf are known to damage some files";
+    for (path, file) in view.files() {
+        match &file.content {
+            Content::Malformed(cause) => {
+                causes.error(path, format!("a damaged ELF file ({cause})"), remedy)
+            }
+            Content::Pe(Err(cause)) if view.os == Os::Windows => {
+                causes.error(path, format!("a damaged PE file ({cause})"), remedy)
+            }
+            Content::Pe(_) => {}
+            _ if view.os == Os::Windows && Os::is_pe_name(path) => {
+                causes.error(path, "not a PE file", remedy)
+            }
+            _ if file.size == 0 && path.ends_with(".so") => {
+                causes.error(path, "an empty library", remedy)
+            }
+            _ => {}
+        }
+    }
+    for (path, binary) in view.gpu_views() {
+        if let Err(cause) = binary.gpu {
+            causes.error(path, format!("damaged GPU code ({cause})"), remedy);
+        }
+    }
+    Ok(causes.findings())
+}

@@ -1,0 +1,54 @@
+//! Any user can read everything and run the programs, and nobody else can change them.
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::finding::Causes;
+use crate::formats::artifact::{Container, Content, Kind, file_name, folder_of};
+
+pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+    let mut causes = Causes::default();
+    for (path, entry) in
+        view.entries.iter().filter(|(_, entry)| matches!(entry.kind, Kind::File(_) | Kind::Folder))
+    {
+        let is_program = entry.file().is_some_and(|file| match &file.content {
+            Content::Elf(binary) => binary.elf.is_program(),
+            // Elsewhere, and with an extension, it is commonly a module or is sourced.
+            Content::Script(_) => {
+                !file_name(path).contains('.')
+                    && (folder_of(path) == view.root || folder_of(path).ends_with("/bin"))
+            }
+            _ => false,
+        });
+        let Some(mode) = entry.mode else {
+            if is_program {
+                causes.error(
+                    path,
+                    "the zip records no Unix mode, so these will not be executable",
+                    "make the zip on Linux, with `zip -y` or `crossdock pack`",
+                );
+            }
+            continue;
+        };
+        let is_folder = matches!(entry.kind, Kind::Folder);
+        if is_program && mode & 0o111 != 0o111 {
+            causes.error(
+                path,
+                format!("a program with mode {mode:04o}, which not everyone may run"),
+                "give it mode 0755; CI artifact uploads drop modes, so pack first",
+            );
+        } else if mode & 0o444 != 0o444 || (is_folder && mode & 0o111 != 0o111) {
+            causes.error(
+                path,
+                format!("mode {mode:04o}, which not everyone may read"),
+                "run `chmod -R a+rX` before packing",
+            );
+        } else if !is_folder && mode & 0o6000 != 0 {
+            causes.error(path, "setuid or setgid", "run `chmod ug-s` on it");
+        } else if mode & 0o002 != 0 && mode & 0o1000 == 0 {
+            // unzip applies the user's umask; tar as root and dpkg do not.
+            let add =
+                if view.container == Container::Zip { Causes::warning } else { Causes::error };
+            add(&mut causes, path, "anyone may write to", "run `chmod -R o-w` before packing");
+        }
+    }
+    Ok(causes.findings())
+}

@@ -1,0 +1,91 @@
+//! A Debian package's relations cover what it takes from the system and the paths that it shares.
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::finding::{Causes, error};
+use crate::formats::artifact::{Container, View, shown};
+use crate::formats::manifest::Severity;
+
+pub fn check(subject: &Subject) -> Outcome {
+    let Subject { view, claims, policy, linkage, .. } = subject;
+    if view.container != Container::Deb {
+        return Err("it is not a Debian package");
+    }
+    let mut causes = Causes::default();
+    let depends = relations(view, &["Depends", "Pre-Depends"]);
+    for (soname, needers) in &linkage.host_libraries {
+        let path = needers.first().copied().unwrap_or_default();
+        let Some(library) = policy.libraries.find(soname) else {
+            let severity = if claims.is_own { Severity::Error } else { Severity::Warning };
+            causes.add(
+                severity,
+                path,
+                soname,
+                format!("no Debian package is known for {soname}, needed by"),
+                "add it to policy/libraries.toml",
+            );
+            continue;
+        };
+        let providers: Vec<&str> =
+            library.packages.iter().chain(&library.virtual_packages).map(|name| &**name).collect();
+        // apt may pick any alternative, so each must provide it.
+        if !depends
+            .iter()
+            .any(|alternatives| alternatives.iter().all(|name| providers.contains(&name.as_str())))
+        {
+            causes.add(
+                Severity::Error,
+                path,
+                soname,
+                format!("Depends lacks {}, needed by", providers.join(" | ")),
+                "add it to Depends",
+            );
+        }
+    }
+
+    let excluded = relations(view, &["Conflicts", "Replaces", "Breaks", "Package"]).concat();
+    for (other, patterns) in
+        policy.packages.foreign.iter().filter(|(other, _)| !excluded.contains(&other.to_string()))
+    {
+        for path in view
+            .entries
+            .keys()
+            .filter(|path| crate::formats::types::Glob::any(patterns, shown(path)))
+        {
+            let severity = if claims.is_own { Severity::Error } else { Severity::Warning };
+            causes.add(
+                severity,
+                path,
+                other,
+                format!("Conflicts lacks {other}, which also owns"),
+                "add it to Conflicts",
+            );
+        }
+    }
+
+    let mut findings = causes.findings();
+    let (stated, arch) =
+        (view.control_field("Architecture").unwrap_or_default(), claims.arch_of(view));
+    if stated != arch.to_string() && view.binaries().next().is_some() {
+        let message = format!(
+            "Architecture is {stated:?}, but it holds compiled files and is audited as {arch}"
+        );
+        findings.push(error(
+            [("control", &stated)],
+            message,
+            "state the architecture that the files are for",
+        ));
+    }
+    Ok(findings)
+}
+
+/// The names in each relation's alternatives.
+fn relations(view: &View, fields: &[&str]) -> Vec<Vec<String>> {
+    let name =
+        |text: &str| text.trim().split([' ', '(', ':']).next().unwrap_or_default().to_owned();
+    let values = fields.iter().filter_map(|field| view.control_field(field));
+    values
+        .flat_map(|value| {
+            Vec::from_iter(value.split(',').map(|relation| relation.split('|').map(name).collect()))
+        })
+        .collect()
+}

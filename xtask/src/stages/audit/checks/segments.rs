@@ -1,0 +1,75 @@
+//! The kernel and the loader accept each file's program headers, on every page size.
+
+use object::elf::PT_GNU_STACK;
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::finding::Causes;
+use crate::formats::binary::elf::Segment;
+use crate::formats::types::Arch;
+
+const RELINK: &str = "link it again; old versions of patchelf and strip cause this";
+
+pub fn check(subject: &Subject) -> Outcome {
+    super::require_binaries(subject)?;
+    let arch = subject.claims.arch_of(subject.view);
+    // Kernels for arm64 use pages of up to 64 KiB.
+    let (page, loader) = match arch {
+        Arch::Amd64 => (0x1000, "/lib64/ld-linux-x86-64.so.2"),
+        Arch::Arm64 => (0x10000, "/lib/ld-linux-aarch64.so.1"),
+    };
+    let mut causes = Causes::default();
+    for (path, binary) in
+        subject.view.binaries().filter(|(_, binary)| binary.elf.identity.arch() == Some(arch))
+    {
+        let elf = &binary.elf;
+        let loads: Vec<&Segment> = elf.loads().collect();
+        let is_skewed = |load: &&Segment| {
+            !load.address.wrapping_sub(load.offset).is_multiple_of(load.align.max(page))
+        };
+        if arch == Arch::Arm64 && loads.iter().any(|load| load.align < page) {
+            causes.error(
+                path,
+                "aligned to less than 64 KiB, which kernels with larger pages cannot load",
+                "link with `-z max-page-size=65536`",
+            );
+        } else if loads.iter().any(is_skewed) {
+            causes.error(path, "a segment's address and offset are not aligned alike", RELINK);
+        }
+        if loads.iter().any(|load| load.file_size > load.memory_size)
+            || !loads.is_sorted_by_key(|load| load.address)
+        {
+            causes.error(
+                path,
+                "segments are out of order, or larger in the file than in memory",
+                RELINK,
+            );
+        }
+        let remedy = "link with `-z noexecstack`";
+        match elf.segments.iter().rfind(|segment| segment.kind == PT_GNU_STACK) {
+            Some(stack) if stack.executable => causes.error(
+                path,
+                "an executable stack, which dlopen refuses from glibc 2.41 on",
+                remedy,
+            ),
+            // A static program never meets the loader.
+            None if arch == Arch::Amd64 && (!elf.is_program() || elf.interpreter.is_some()) => {
+                causes.error(
+                    path,
+                    "no stack header, which on amd64 asks for an executable stack",
+                    remedy,
+                )
+            }
+            _ => {}
+        }
+        if let Some(other) =
+            elf.interpreter.as_ref().filter(|named| elf.is_program() && *named != loader)
+        {
+            causes.error(
+                path,
+                format!("started by {other}, where systems have {loader}"),
+                "link it with the system's own toolchain, against glibc",
+            );
+        }
+    }
+    Ok(causes.findings())
+}

@@ -1,0 +1,33 @@
+//! The C library and GPU drivers come from the system, since they must match its loader and kernel.
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::finding::Causes;
+use crate::formats::artifact::{file_name, folder_of};
+use crate::formats::recipe::Baseline;
+use crate::formats::types::Glob;
+
+pub fn check(subject: &Subject) -> Outcome {
+    super::require_binaries(subject)?;
+    let known = &subject.policy.libraries;
+    let mut causes = Causes::default();
+    // Only a linker is ever pointed at a folder of stubs.
+    for (path, binary) in
+        subject.view.binaries().filter(|(path, _)| !folder_of(path).ends_with("/stubs"))
+    {
+        let names = [Some(file_name(path)), binary.elf.dynamic.soname.as_deref()];
+        let any = |test: &dyn Fn(&str) -> bool| names.iter().flatten().any(|name| test(name));
+        let remedy = "leave it out; the system provides it";
+        if any(&|name| {
+            known.find(name).is_some_and(|library| library.baseline == Some(Baseline::Glibc))
+        }) {
+            causes.error(path, "part of glibc, which must match the system's loader", remedy);
+        } else if any(&|name| Glob::any(&known.drivers, name)) {
+            causes.error(
+                path,
+                "part of a GPU driver, which must match the system's kernel and hardware",
+                remedy,
+            );
+        }
+    }
+    Ok(causes.findings())
+}

@@ -1,0 +1,56 @@
+//! Every file that an installed wheel's RECORD names is there.
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::finding::{error, list};
+use crate::formats::artifact::{file_name, folder_of};
+
+pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+    // A package that vendors others keeps their RECORD files, and only some of what those name.
+    let is_record = |path: &str| path.ends_with(".dist-info/RECORD") && !path.contains("/_vendor/");
+    let records: Vec<_> = view.files().filter(|(path, _)| is_record(path)).collect();
+    if records.is_empty() {
+        return Err("there is no installed wheel");
+    }
+    let mut findings = Vec::new();
+    for (record, file) in records {
+        let site = folder_of(folder_of(record));
+        let text = file.text().unwrap_or_default().as_bytes();
+        let rows = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text)
+            .into_records();
+        let mut lost = Vec::new();
+        for row in rows.map_while(Result::ok) {
+            let (name, size) = (
+                row.get(0).unwrap_or_default(),
+                row.get(2).and_then(|size| size.parse::<u64>().ok()),
+            );
+            let path = format!("{site}/{name}");
+            let is_lost = match view.resolve(&path) {
+                Some((_, entry)) => entry
+                    .file()
+                    .is_some_and(|file| file.size == 0 && size.is_some_and(|size| size > 0)),
+                // Bytecode is made again, and a folder of packages alone has no bin/.
+                None => !name.ends_with(".pyc") && !view.is_outside(&path),
+            };
+            if is_lost {
+                lost.push(name.to_owned());
+            }
+        }
+        // Kernels and libraries first, since only a few are named.
+        lost.sort_by_key(|name| !(name.ends_with(".kpack") || name.contains(".so")));
+        if !lost.is_empty() {
+            findings.push(error(
+                lost.iter().map(|name| (record, name)),
+                format!(
+                    "files of {} are missing or empty: {}",
+                    file_name(folder_of(record)),
+                    list(&lost)
+                ),
+                "ship them, dot-folders included, or take what you trim out of RECORD",
+            ));
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,124 @@
+//! Every DLL and export that a file asks for is where Windows looks for it.
+
+use std::collections::BTreeMap;
+
+use crate::formats::artifact::finding::{Causes, demangled, error, list};
+use crate::formats::artifact::{file_name, shown};
+use crate::formats::manifest::Severity;
+use crate::formats::types::Glob;
+use crate::stages::audit::checks::{Outcome, Subject, require_binaries};
+use crate::stages::audit::dlls::Provider;
+
+pub fn libraries(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let (view, mut causes) = (subject.view, Causes::default());
+    for (path, image) in view.images() {
+        for library in &image.pe.libraries {
+            let (name, when) =
+                (&library.name, if library.delayed { " at its first call" } else { "" });
+            let same_name =
+                || view.entries.keys().find(|path| file_name(path).eq_ignore_ascii_case(name));
+            let (severity, state, remedy) = match subject.dlls.find(path, name) {
+                Provider::Missing => match same_name() {
+                    Some(other) => (
+                        Severity::Error,
+                        format!("is at {}, where Windows does not look", shown(other)),
+                        "put it beside the program; if a launcher sets PATH, say so with --library-path",
+                    ),
+                    None => (Severity::Error, "is not in the bundle".to_owned(), DECLARE),
+                },
+                Provider::Redistributable => {
+                    let severity =
+                        if subject.claims.is_own { Severity::Error } else { Severity::Warning };
+                    (
+                        severity,
+                        "comes with the Visual C++ Redistributable, and not with Windows"
+                            .to_owned(),
+                        DECLARE,
+                    )
+                }
+                _ => continue,
+            };
+            causes.add(severity, path, name, format!("{name} {state}; needed{when} by"), remedy);
+        }
+    }
+    Ok(causes.findings())
+}
+
+const DECLARE: &str =
+    "ship it, or declare that the system provides it (--host-lib, or `bundle.host-libraries`)";
+
+pub fn symbols(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let mut absent = BTreeMap::<_, Vec<_>>::new();
+    for (path, image) in subject.view.images() {
+        for library in &image.pe.libraries {
+            for symbol in library
+                .symbols
+                .iter()
+                .filter(|symbol| subject.dlls.lacks(path, &library.name, symbol))
+            {
+                let name = demangled(symbol.to_string().as_bytes());
+                absent.entry(library.name.to_lowercase()).or_default().push((path, name));
+            }
+        }
+    }
+    let finding = |(library, concerns): (String, Vec<(&str, String)>)| {
+        let (names, paths) =
+            (list(concerns.iter().map(|each| &each.1)), list(concerns.iter().map(|each| each.0)));
+        let message = format!("{library} does not export {names}; needed by {paths}");
+        error(concerns, message, "build it against the very DLLs that the bundle ships")
+    };
+    Ok(absent.into_iter().map(finding).collect())
+}
+
+/// What `policy/runtime.toml` says that a DLL loads by name.
+pub fn run_time(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let (view, mut causes) = (subject.view, Causes::default());
+    for (path, image) in view.images() {
+        for rule in
+            subject.policy.runtime.opens.iter().filter(|rule| rule.caller.matches(file_name(path)))
+        {
+            let named =
+                Vec::from_iter(image.strings.iter().filter(|name| rule.library.matches(name)));
+            let is_found =
+                |name: &&String| !matches!(subject.dlls.find(path, name), Provider::Missing);
+            // When the caller builds the name at run time, any version within its reach will do.
+            let is_near = || {
+                let near = subject
+                    .dlls
+                    .folders(path)
+                    .into_iter()
+                    .flat_map(|folder| view.children(&folder));
+                let declared = subject.claims.host_libraries.iter().map(String::as_str);
+                near.map(file_name).chain(declared).any(|name| rule.library.matches(name))
+            };
+            if !(named.iter().any(is_found) || named.is_empty() && (!rule.always || is_near())) {
+                let name =
+                    named.last().map_or_else(|| rule.library.to_string(), ToString::to_string);
+                let cause = format!(
+                    "LoadLibrary would not find {name}, which is needed because {}; opened by",
+                    rule.why
+                );
+                causes.add(Severity::Error, path, &name, cause, "ship it beside the program");
+            }
+        }
+    }
+    Ok(causes.findings())
+}
+
+pub fn system_libraries(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let (known, mut causes) = (&subject.policy.windows, Causes::default());
+    for (path, _) in subject.view.images() {
+        if [&known.core, &known.drivers].iter().any(|names| Glob::any(names, file_name(path))) {
+            causes.error(
+                path,
+                "part of Windows or of a GPU driver",
+                "leave it out; the system provides it",
+            );
+        }
+    }
+    Ok(causes.findings())
+}

@@ -1,0 +1,4 @@
+//! The checks that Windows's rules change.
+
+pub mod linking;
+pub mod members;

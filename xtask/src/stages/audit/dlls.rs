@@ -1,0 +1,119 @@
+//! Resolves the imports of a Windows bundle as its loader would: beside the program, then from the
+//! system, and in any letter case.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::Utf8PathBuf;
+
+use crate::formats::artifact::{Claims, View, folder_of};
+use crate::formats::binary::pe::{Export, Pe, Symbol};
+use crate::formats::recipe::Policy;
+use crate::formats::types::Glob;
+use crate::sys::error::Result;
+
+/// Longer chains of forwarded exports are loops.
+const MAX_FORWARDS: usize = 16;
+
+/// The DLLs of an SDK on the user's system, by their names in lower case.
+pub type SdkDlls = BTreeMap<String, Pe>;
+
+pub fn read_sdk(libraries: &BTreeMap<String, Utf8PathBuf>) -> Result<SdkDlls> {
+    libraries.iter().map(|(name, path)| Ok((name.to_lowercase(), Pe::open(path)?))).collect()
+}
+
+pub struct Loader<'a> {
+    view: &'a View,
+    sdk: &'a SdkDlls,
+    claims: &'a Claims,
+    policy: &'a Policy,
+    program_folders: BTreeSet<&'a str>,
+}
+
+pub enum Provider<'a> {
+    Bundle(&'a Pe),
+    Sdk(&'a Pe),
+    Host,
+    /// The Visual C++ runtime, which is no part of Windows, and which nobody has declared.
+    Redistributable,
+    /// It is there, but damaged or for another CPU, which has a finding of its own.
+    Unusable,
+    Missing,
+}
+
+impl Provider<'_> {
+    pub fn is_outside(&self) -> bool {
+        matches!(self, Self::Sdk(_) | Self::Host | Self::Redistributable)
+    }
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(view: &'a View, sdk: &'a SdkDlls, claims: &'a Claims, policy: &'a Policy) -> Self {
+        let programs = view.images().filter(|(_, image)| image.pe.is_program);
+        let program_folders = programs.map(|(path, _)| folder_of(path)).collect();
+        Self { view, sdk, claims, policy, program_folders }
+    }
+
+    /// Where the imports of a file are sought. A DLL away from every program may be loaded by any.
+    pub fn folders(&self, importer: &str) -> Vec<String> {
+        let own = folder_of(importer);
+        let programs = self.program_folders.iter().filter(|_| !self.program_folders.contains(own));
+        let on_path =
+            self.claims.library_path.iter().map(|folder| format!("{}/{folder}", self.view.root));
+        [&own].into_iter().chain(programs).map(ToString::to_string).chain(on_path).collect()
+    }
+
+    pub fn find(&self, importer: &str, name: &str) -> Provider<'a> {
+        let (known, name) = (&self.policy.windows, name.to_lowercase());
+        if Glob::any(&known.core, &name) || Glob::any(&known.api_sets, &name) {
+            return Provider::Host;
+        }
+        let found = self
+            .folders(importer)
+            .into_iter()
+            .find_map(|folder| self.view.file_at(&format!("{folder}/{name}")));
+        let arch = Some(self.claims.arch_of(self.view));
+        match (found, self.sdk.get(&name)) {
+            (Some(file), _) => {
+                let usable = file.image().filter(|image| image.pe.arch() == arch);
+                usable.map_or(Provider::Unusable, |image| Provider::Bundle(&image.pe))
+            }
+            (None, Some(pe)) => Provider::Sdk(pe),
+            _ if known.provides(&name) || self.is_declared(&name) => Provider::Host,
+            _ if Glob::any(&known.redistributable, &name) => Provider::Redistributable,
+            _ => Provider::Missing,
+        }
+    }
+
+    /// A DLL that is absent is not judged here, unless an export is forwarded to it.
+    pub fn lacks(&self, importer: &str, library: &str, symbol: &Symbol) -> bool {
+        let (mut provider, mut symbol) = (self.find(importer, library), symbol);
+        for hop in 0..MAX_FORWARDS {
+            let (Provider::Bundle(pe) | Provider::Sdk(pe)) = provider else {
+                return hop > 0 && matches!(provider, Provider::Missing);
+            };
+            match pe.exports.get(symbol) {
+                None => break,
+                Some(Export::Own) => return false,
+                Some(Export::Forwarded(library, other)) => {
+                    (provider, symbol) = (self.find(importer, library), other)
+                }
+            }
+        }
+        true
+    }
+
+    /// Each DLL that a file imports, in lower case.
+    pub fn imports(&self) -> impl Iterator<Item = (String, Provider<'a>)> {
+        self.view.images().flat_map(move |(path, image)| {
+            image
+                .pe
+                .libraries
+                .iter()
+                .map(move |library| (library.name.to_lowercase(), self.find(path, &library.name)))
+        })
+    }
+
+    fn is_declared(&self, name: &str) -> bool {
+        self.claims.host_libraries.iter().any(|declared| declared.eq_ignore_ascii_case(name))
+    }
+}

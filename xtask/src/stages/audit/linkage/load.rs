@@ -1,0 +1,223 @@
+//! Judges one load: a program with its libraries, or a plug-in in some process.
+
+use std::collections::HashMap;
+
+use super::file_system::{BundleFiles, SDK};
+use super::opaque::OpaqueLibraries;
+use super::python::Python;
+use crate::formats::artifact::finding::demangled;
+use crate::formats::artifact::{file_name, folder_of, shown};
+use crate::formats::binary::elf::Import;
+use crate::formats::binary::loader::{Binder, FileSystem, Found, Object, Process, Provider, Scope};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// `chain` runs from the program or plug-in to the file that needs it.
+    MissingLibrary {
+        name: String,
+        chain: Vec<String>,
+        ended_on: Option<String>,
+    },
+    /// A library of the run-time table that dlopen would not find.
+    Unopened {
+        name: String,
+        why: String,
+    },
+    AbsentVersion {
+        library: String,
+        version: String,
+    },
+    /// `name` is demangled, and has its version if it asks for one.
+    UndefinedSymbol {
+        name: String,
+    },
+}
+
+#[derive(Default)]
+pub struct Load<'a> {
+    pub reached: Vec<&'a str>,
+    pub faults: Vec<(&'a str, Fault)>,
+    /// A file, and a library that the system gives it.
+    pub from_host: Vec<(&'a str, &'a str)>,
+}
+
+impl Load<'_> {
+    /// A missing library hides the symbols that it would leave undefined, so it weighs more.
+    pub fn severity(&self) -> (usize, usize) {
+        let missing =
+            self.faults.iter().filter(|(_, fault)| matches!(fault, Fault::MissingLibrary { .. }));
+        (missing.count(), self.faults.len())
+    }
+}
+
+pub struct Checker<'a> {
+    file_system: &'a BundleFiles<'a>,
+    python: &'a Python<'a>,
+    binder: Binder<'a>,
+    /// For a library that some file opens by name: all that this file opens.
+    companions: HashMap<&'a str, Vec<Vec<Object<'a>>>>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(file_system: &'a BundleFiles<'a>, python: &'a Python<'a>) -> Self {
+        let mut companions: HashMap<&str, Vec<Vec<Object>>> = HashMap::new();
+        for (opener, binary) in file_system.view.binaries() {
+            let beside = binary.strings.iter().filter_map(|name| {
+                match file_system.open(&format!("{}/{name}", folder_of(opener))) {
+                    Found::File(library)
+                        if !binary.elf.dynamic.needed.contains(name) && library.path != opener =>
+                    {
+                        Some(library)
+                    }
+                    _ => None,
+                }
+            });
+            let opened: Vec<Object> = beside.collect();
+            opened.iter().for_each(|library| {
+                companions.entry(library.path).or_default().push(opened.clone())
+            });
+        }
+        Self { file_system, python, binder: Binder::default(), companions }
+    }
+
+    /// A dispatcher such as MKL's opens its parts with RTLD_GLOBAL, and they lean on each other.
+    fn companion_defines(&self, path: &str, import: &Import) -> bool {
+        let mut others = self.companions.get(path).into_iter().flatten().flatten();
+        others.any(|other| other.elf.dynamic.satisfies(import))
+    }
+
+    pub fn plug_in(&mut self, library: Object<'a>, mut process: Process<'a>) -> Load<'a> {
+        let loaded = process.open_file(library);
+        self.run(process, loaded)
+    }
+
+    /// `loaded` has just entered the process. What it opens at run time is loaded and judged too.
+    pub fn run(&mut self, mut process: Process<'a>, loaded: Vec<usize>) -> Load<'a> {
+        let mut load = Load::default();
+        let is_python = process.object(loaded[0]).is_some_and(|root| self.python.loads(root));
+        let mut judged = std::collections::BTreeSet::new();
+        if loaded[0] != 0 {
+            judged.extend(process.global.iter().copied());
+        }
+        let mut pending = vec![loaded];
+        while let Some(local) = pending.pop() {
+            let visible = [&process.global[..], &local].concat();
+            let (mut scope, mut opaque) =
+                (Scope::of(&process, &visible), OpaqueLibraries::of(&process, &visible));
+            for index in local.into_iter().filter(|index| judged.insert(*index)) {
+                let Some(object) =
+                    process.object(index).filter(|object| !object.path.starts_with(SDK))
+                else {
+                    continue;
+                };
+                load.reached.push(object.path);
+                note_needs(&process, index, &mut load);
+                let absent = process.absent_versions(index);
+                for (need, library) in &absent {
+                    load.faults.push((
+                        object.path,
+                        Fault::AbsentVersion {
+                            library: file_name(library.path).to_owned(),
+                            version: need.name.clone(),
+                        },
+                    ));
+                }
+                // Any symbol may be one of a library that the file itself needs, and lacks.
+                let mut needs = process.loaded[index].needs.iter();
+                let lacks_one = needs
+                    .any(|need| matches!(process.loaded[*need].provider, Provider::Missing(_)));
+                for import in self.binder.unbound(&process, index, &mut scope) {
+                    let is_explained = import.version.is_some_and(|version| {
+                        absent.iter().any(|(need, _)| need.name == version.name)
+                    });
+                    if !(is_explained
+                        || lacks_one
+                        || opaque.missing_may_define(object.path, &import)
+                        || opaque.host_defines(self.file_system.policy, &import)
+                        || (is_python && self.python.defines(object.path, &import))
+                        || self.companion_defines(object.path, &import))
+                    {
+                        let version = import
+                            .version
+                            .map(|need| format!("@{}", need.name))
+                            .unwrap_or_default();
+                        load.faults.push((
+                            object.path,
+                            Fault::UndefinedSymbol { name: demangled(import.name) + &version },
+                        ));
+                    }
+                }
+                pending.extend(self.open_run_time_libraries(&mut process, index, &mut load));
+            }
+        }
+        load
+    }
+
+    fn open_run_time_libraries(
+        &self,
+        process: &mut Process<'a>,
+        index: usize,
+        load: &mut Load<'a>,
+    ) -> Vec<Vec<usize>> {
+        let (view, mut opened) = (self.file_system.view, Vec::new());
+        let Some(caller) = process.object(index) else { return opened };
+        let strings =
+            view.file_at(caller.path).and_then(|file| file.binary()).map(|binary| &binary.strings);
+        let rules = self.file_system.policy.runtime.opens.iter();
+        for rule in rules.filter(|rule| rule.caller.matches(file_name(caller.path))) {
+            let named: Vec<&String> =
+                strings.into_iter().flatten().filter(|name| rule.library.matches(name)).collect();
+            let is_linked = caller.elf.dynamic.needed.iter().any(|name| rule.library.matches(name));
+            if is_linked || (named.is_empty() && !rule.always) {
+                continue;
+            }
+            let mut attempts =
+                named.iter().map(|name| process.open(index, name)).collect::<Vec<_>>().into_iter();
+            let found = attempts
+                .find(|scope| !matches!(process.loaded[scope[0]].provider, Provider::Missing(_)));
+            // When the caller builds the name at run time, any version within its reach will do.
+            let is_near = || {
+                let folders =
+                    process.folders(index).into_iter().chain([folder_of(caller.path).to_owned()]);
+                let mut paths = folders.flat_map(|folder| view.children(&folder));
+                paths.any(|path| {
+                    rule.library.matches(file_name(path))
+                        && view.file_at(path).is_some_and(|file| file.size > 0)
+                }) || self.file_system.declares(&rule.library)
+            };
+            if found.is_none() && !(named.is_empty() && is_near()) {
+                let name =
+                    named.last().map_or_else(|| rule.library.to_string(), ToString::to_string);
+                load.faults
+                    .push((caller.path, Fault::Unopened { name, why: rule.why.to_string() }));
+            }
+            opened.extend(found);
+        }
+        opened
+    }
+}
+
+fn note_needs<'a>(process: &Process<'a>, index: usize, load: &mut Load<'a>) {
+    let Some(object) = process.object(index) else { return };
+    for (name, need) in object.elf.dynamic.needed.iter().zip(&process.loaded[index].needs) {
+        match process.loaded[*need].provider {
+            Provider::Missing(ended_on) => {
+                let mut chain: Vec<String> = process
+                    .ancestry(index)
+                    .filter_map(|each| Some(shown(process.object(each)?.path).to_owned()))
+                    .collect();
+                chain.reverse();
+                load.faults.push((
+                    object.path,
+                    Fault::MissingLibrary {
+                        name: name.clone(),
+                        chain,
+                        ended_on: ended_on.map(str::to_owned),
+                    },
+                ));
+            }
+            Provider::File(library) if !library.path.starts_with(SDK) => {}
+            _ => load.from_host.push((object.path, name)),
+        }
+    }
+}

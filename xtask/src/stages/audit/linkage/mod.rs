@@ -1,0 +1,142 @@
+//! Loads every program and plug-in of a bundle in the model of the loader, and keeps what failed.
+
+mod file_system;
+mod load;
+mod opaque;
+mod python;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::Utf8PathBuf;
+
+use self::file_system::BundleFiles;
+pub use self::load::Fault;
+use self::load::{Checker, Load};
+use self::python::Python;
+use crate::formats::artifact::{Claims, View, file_name};
+use crate::formats::binary::elf::{Elf, VersionNeed};
+use crate::formats::binary::loader::{Object, Process};
+use crate::formats::recipe::Policy;
+use crate::sys::error::Result;
+
+/// Programs that a plug-in is tried in, when it cannot load on its own.
+const MAX_HOSTS: usize = 16;
+
+#[derive(Default)]
+pub struct Linkage<'a> {
+    /// Each fault, with the path of the file that has it.
+    pub faults: BTreeSet<(&'a str, Fault)>,
+    /// By soname, the files that need it.
+    pub host_libraries: BTreeMap<String, BTreeSet<&'a str>>,
+    pub host_versions: BTreeMap<&'a str, Vec<&'a VersionNeed>>,
+}
+
+/// The libraries of an SDK on the user's system, by the path that the model finds them at.
+pub type SdkLibraries = BTreeMap<String, Elf>;
+
+pub fn read_sdk(libraries: &BTreeMap<String, Utf8PathBuf>) -> Result<SdkLibraries> {
+    libraries
+        .iter()
+        .map(|(soname, path)| Ok((format!("{}/{soname}", file_system::SDK), Elf::open(path)?)))
+        .collect()
+}
+
+impl<'v> Linkage<'v> {
+    pub fn of(
+        view: &'v View,
+        sdk: &'v SdkLibraries,
+        claims: &'v Claims,
+        policy: &'v Policy,
+    ) -> Self {
+        let arch = claims.arch_of(view);
+        let file_system = BundleFiles::new(view, sdk, claims, policy);
+        let objects = view.binaries().map(|(path, binary)| Object { path, elf: &binary.elf });
+        let (programs, mut libraries): (Vec<_>, Vec<_>) = objects
+            .filter(|object| object.elf.identity.arch() == Some(arch))
+            .partition(|object| object.elf.is_program());
+        let python = Python::new(view, policy, &programs, &libraries);
+        let preloads = |asker: &str, name: &str| python.preloaded(asker, name);
+        let mut checker = Checker::new(&file_system, &python);
+
+        let mut loads = Vec::new();
+        let mut hosts = Vec::new();
+        for program in &programs {
+            let process = Process::start(&file_system, Some(*program));
+            loads.push(checker.run(process.clone(), process.global.clone()));
+            let mut objects = process.global.iter().filter_map(|index| process.object(*index));
+            if objects.any(|object| object.elf.dynamic.imports_any(&["dlopen"])) {
+                hosts.push((program.path, process));
+            }
+        }
+
+        // A library is judged where something loads it. What nothing links is a plug-in.
+        let needed: BTreeSet<&str> = programs
+            .iter()
+            .chain(&libraries)
+            .flat_map(|object| &object.elf.dynamic.needed)
+            .map(String::as_str)
+            .collect();
+        let name_of = |object: &Object<'v>| {
+            object.elf.dynamic.soname.as_deref().unwrap_or(file_name(object.path))
+        };
+        libraries.sort_by_key(|library| needed.contains(name_of(library)));
+        let mut reached: BTreeSet<&str> =
+            loads.iter().flat_map(|load| load.reached.clone()).collect();
+        for library in libraries {
+            if reached.contains(library.path) {
+                continue;
+            }
+            let is_python = python.loads(library);
+            let mut alone = Process::start(&file_system, None);
+            if is_python {
+                alone = python.process(&file_system).with_preloads(&preloads);
+            }
+            let mut best = checker.plug_in(library, alone);
+            hosts.sort_by_key(|(path, _)| std::cmp::Reverse(shared_start(path, library.path)));
+            for (_, host) in hosts.iter().take(if is_python { 0 } else { MAX_HOSTS }) {
+                if !best.faults.is_empty() {
+                    best = std::cmp::min_by_key(
+                        best,
+                        checker.plug_in(library, host.clone()),
+                        Load::severity,
+                    );
+                }
+            }
+            reached.extend(&best.reached);
+            loads.push(best);
+        }
+        Self::gather(view, loads)
+    }
+
+    /// Keeps what concerns the bundle's own files, under the view's own strings.
+    fn gather(view: &'v View, loads: Vec<Load>) -> Self {
+        let mut linkage = Self::default();
+        let own = |path: &str| {
+            view.entries
+                .get_key_value(path)
+                .and_then(|(path, entry)| Some((path.as_str(), entry.file()?.binary()?)))
+        };
+        for load in loads {
+            linkage.faults.extend(
+                load.faults.into_iter().filter_map(|(path, fault)| Some((own(path)?.0, fault))),
+            );
+            for (path, soname) in load.from_host {
+                let Some((path, binary)) = own(path) else { continue };
+                if linkage.host_libraries.entry(soname.to_owned()).or_default().insert(path) {
+                    let needs = binary
+                        .elf
+                        .dynamic
+                        .version_needs
+                        .values()
+                        .filter(|need| need.library == soname && !need.weak);
+                    linkage.host_versions.entry(path).or_default().extend(needs);
+                }
+            }
+        }
+        linkage
+    }
+}
+
+fn shared_start(a: &str, b: &str) -> usize {
+    a.split('/').zip(b.split('/')).take_while(|(a, b)| a == b).count()
+}

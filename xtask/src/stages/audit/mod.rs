@@ -1,0 +1,108 @@
+//! Finds what would break a bundle where it lands. Nothing in the bundle is run, and none of this
+//! machine's libraries is looked at. `docs/checks.md` describes each check.
+
+mod checks;
+mod dlls;
+mod linkage;
+mod profile;
+#[cfg(test)]
+mod tests;
+mod waivers;
+
+use std::collections::BTreeSet;
+
+use camino::Utf8Path;
+
+use self::linkage::Linkage;
+pub use self::profile::{FileSummary, Profile, profile};
+use crate::formats::artifact::{Artifact, Claims, View};
+use crate::formats::manifest::{AuditReport, CheckResult, Finding, Status};
+use crate::formats::recipe::Policy;
+use crate::formats::types::Os;
+use crate::sys::error::Result;
+
+/// All that a check may look at.
+struct Subject<'a> {
+    view: &'a View,
+    claims: &'a Claims,
+    policy: &'a Policy,
+    linkage: Linkage<'a>,
+    dlls: dlls::Loader<'a>,
+}
+
+impl<'a> Subject<'a> {
+    fn artifact(&self) -> Artifact<'a> {
+        Artifact { view: self.view, claims: self.claims, policy: self.policy }
+    }
+
+    fn host_libraries(&self) -> impl Iterator<Item = String> {
+        let dlls =
+            self.dlls.imports().filter(|(_, provider)| provider.is_outside()).map(|(name, _)| name);
+        self.linkage.host_libraries.keys().cloned().chain(dlls)
+    }
+}
+
+pub fn check_names() -> Vec<&'static str> {
+    checks::all().map(|check| check.name).collect()
+}
+
+pub fn audit(path: &Utf8Path, claims: &Claims, policy: &Policy) -> Result<AuditReport> {
+    let view = View::open(path, claims.os)?;
+    examine(&view, claims, policy, |subject| Ok(run_checks(subject)))
+}
+
+fn examine<T>(
+    view: &View,
+    claims: &Claims,
+    policy: &Policy,
+    look: impl FnOnce(&Subject) -> Result<T>,
+) -> Result<T> {
+    let (sdk, sdk_dlls) = match view.os {
+        Os::Linux => (linkage::read_sdk(&claims.sdk_libraries)?, dlls::SdkDlls::new()),
+        Os::Windows => (linkage::SdkLibraries::new(), dlls::read_sdk(&claims.sdk_libraries)?),
+    };
+    let subject = Subject {
+        view,
+        claims,
+        policy,
+        linkage: Linkage::of(view, &sdk, claims, policy),
+        dlls: dlls::Loader::new(view, &sdk_dlls, claims, policy),
+    };
+    look(&subject)
+}
+
+fn run_checks(subject: &Subject) -> AuditReport {
+    let Subject { view, claims, .. } = subject;
+    let mut report = AuditReport {
+        host_libraries: BTreeSet::from_iter(subject.host_libraries()).into_iter().collect(),
+        shares: profile::shares(view),
+        glibc_floor: checks::glibc_floor(subject),
+        ..AuditReport::default()
+    };
+    for check in checks::all() {
+        let name = check.name;
+        // What is absent from half an archive says nothing about the whole.
+        let outcome = if view.damage.is_empty() || name == checks::INTEGRITY {
+            check.run(subject)
+        } else {
+            Err("the archive is damaged")
+        };
+        let (status, detail) = match outcome {
+            Ok(found) => {
+                report.findings.extend(
+                    found.into_iter().map(|each| Finding { check: name.to_owned(), ..each }),
+                );
+                (Status::Passed, None)
+            }
+            Err(reason) => (Status::NotRun, Some(reason.to_owned())),
+        };
+        report.checks.push(CheckResult { check: name.to_owned(), status, detail });
+    }
+    waivers::apply(&mut report, claims);
+    report.findings.sort_by_key(|finding| finding.severity);
+    let failed: Vec<String> = report.errors().map(|finding| finding.check.clone()).collect();
+    for result in report.checks.iter_mut().filter(|result| failed.contains(&result.check)) {
+        result.status = Status::Failed;
+    }
+    report
+}

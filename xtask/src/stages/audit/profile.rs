@@ -1,0 +1,132 @@
+//! What an artifact holds and needs, for a comparison or a report. None of it is a verdict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::Utf8Path;
+
+use super::dlls::Provider;
+use super::linkage::Fault;
+use super::{Subject, checks};
+use crate::formats::artifact::{Claims, Content, Entry, Kind, View, file_name, folder_of, shown};
+use crate::formats::manifest::Share;
+use crate::formats::recipe::Policy;
+use crate::formats::types::Version;
+use crate::sys::error::{Error, Result};
+use crate::vendor;
+
+/// The report gives each share a colour, and more colours would be hard to tell apart.
+const MAX_SHARES: usize = 7;
+
+pub struct Profile {
+    pub files: BTreeMap<String, FileSummary>,
+    pub programs: BTreeSet<String>,
+    pub isas: BTreeSet<String>,
+    pub outside_libraries: BTreeSet<String>,
+    pub glibc_floor: Option<Version>,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum FileSummary {
+    File { size: u64, crc: u32 },
+    Symlink(String),
+}
+
+impl Profile {
+    /// The paths that only one of the two has, or at which they have different files, in order.
+    pub fn differing_files<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
+        let paths = BTreeSet::from_iter(self.files.keys().chain(other.files.keys()));
+        paths.into_iter().filter(|path| self.files.get(*path) != other.files.get(*path))
+    }
+}
+
+impl FileSummary {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::File { size, .. } => *size,
+            Self::Symlink(_) => 0,
+        }
+    }
+}
+
+pub fn profile(path: &Utf8Path, policy: &Policy) -> Result<Profile> {
+    let view = View::open(path, None)?;
+    if let Some((_, cause)) = view.damage.first() {
+        return Err(Error::fault(cause).help("download or pack it again"));
+    }
+    let claims = Claims { arch: view.main_arch(), ..Claims::default() };
+    super::examine(&view, &claims, policy, |subject| {
+        let mut files = BTreeMap::new();
+        for (name, entry) in &view.entries {
+            let stored = match &entry.kind {
+                // Only the files of a folder have not been read to their end.
+                Kind::File(file) => FileSummary::File {
+                    size: file.size,
+                    crc: file.crc.map_or_else(
+                        || crate::sys::files::crc32(path.join(shown(name)).as_std_path()),
+                        Ok,
+                    )?,
+                },
+                Kind::Symlink(target) => FileSummary::Symlink(target.clone()),
+                _ => continue,
+            };
+            files.insert(shown(name).to_owned(), stored);
+        }
+        let programs = view.entries.iter().filter(|(path, entry)| is_program(path, entry));
+        Ok(Profile {
+            files,
+            programs: programs.map(|(path, _)| file_name(path).to_owned()).collect(),
+            isas: vendor::STACKS
+                .iter()
+                .flat_map(|stack| stack.gpus_served_by(&subject.artifact()))
+                .collect(),
+            outside_libraries: subject.host_libraries().chain(missing(subject)).collect(),
+            glibc_floor: checks::glibc_floor(subject),
+        })
+    })
+}
+
+fn is_program(path: &str, entry: &Entry) -> bool {
+    entry.file().is_some_and(|file| match &file.content {
+        Content::Elf(binary) => binary.elf.is_program(),
+        Content::Pe(Ok(image)) => image.pe.is_program,
+        Content::Script(_) => folder_of(path).ends_with("/bin"),
+        _ => false,
+    })
+}
+
+fn missing<'a>(subject: &'a Subject) -> impl Iterator<Item = String> + 'a {
+    let sonames = subject.linkage.faults.iter().filter_map(|(_, fault)| match fault {
+        Fault::MissingLibrary { name, .. } => Some(name.clone()),
+        _ => None,
+    });
+    let dlls = subject.dlls.imports().filter(|(_, provider)| matches!(provider, Provider::Missing));
+    sonames.chain(dlls.map(|(name, _)| name))
+}
+
+/// The largest files and folders, which do not overlap, and then all the rest.
+pub fn shares(view: &View) -> Vec<Share> {
+    let (mut sizes, mut counted) = (BTreeMap::<&str, u64>::new(), BTreeSet::new());
+    // Hard links are stored once.
+    for (path, file) in view.files().filter(|(_, file)| counted.insert(std::ptr::from_ref(*file))) {
+        for place in
+            std::iter::successors(Some(path), |path| (*path != view.root).then(|| folder_of(path)))
+        {
+            *sizes.entry(place).or_default() += file.size;
+        }
+    }
+    let size = |path: &str| sizes.get(path).copied().unwrap_or(0);
+    let (total, mut open, mut parts) = (size(view.root), view.children(view.root), Vec::new());
+    while let Some(path) = open.pop() {
+        // A large folder is opened, unless it is a heap of small files.
+        let inside = if size(path) > total / 4 { view.children(path) } else { Vec::new() };
+        if inside.iter().any(|child| size(child) > size(path) / 10) {
+            open.extend(inside);
+        } else if size(path) > 0 {
+            parts.push(Share { path: shown(path).to_owned(), size: size(path) });
+        }
+    }
+    parts.sort_by(|a, b| b.size.cmp(&a.size).then_with(|| a.path.cmp(&b.path)));
+    let rest: u64 = parts.split_off(parts.len().min(MAX_SHARES)).iter().map(|part| part.size).sum();
+    parts.extend((rest > 0).then(|| Share { path: String::new(), size: rest }));
+    parts
+}

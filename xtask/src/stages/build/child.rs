@@ -1,0 +1,77 @@
+//! The child process that calls the `cmake` and `cc` crates. They read the environment, print and
+//! panic, and here all three are contained.
+
+use std::collections::BTreeMap;
+use std::{io, panic, thread};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use super::environment;
+use crate::formats::types::{Arch, Name};
+use crate::sys::error::{Error, Result};
+use crate::sys::platform::{self, ProcessTree};
+use crate::sys::{exec, files};
+
+/// The hidden subcommand that runs this.
+pub const COMMAND: &str = "run-cmake";
+
+/// Never a target, so that `cc` always names the GNU compiler by its triple, and never takes
+/// whatever `cc` is on this machine.
+const HOST: &str = "unknown-unknown-linux-gnu";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub tree: Utf8PathBuf,
+    pub arch: Arch,
+    /// For C and C++, unless they are those that `cc` finds for Linux.
+    pub compilers: Option<[Utf8PathBuf; 2]>,
+    pub defines: BTreeMap<String, String>,
+    pub targets: Vec<Name>,
+    pub configure: bool,
+}
+
+pub fn run(request: &Utf8Path) -> Result<()> {
+    // Standard input closes when the parent dies, even by SIGKILL. Its lock on the tree is gone
+    // by then, so the build must not go on.
+    thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        ProcessTree::own().terminate();
+    });
+
+    let request: Request = files::read_json(request)?;
+    let triple = format!("{}-unknown-linux-gnu", request.arch.cpu());
+    let mut config = cmake::Config::new(request.tree.join("source"));
+    config.host(HOST).target(&triple).profile("Release").generator("Ninja");
+    config.out_dir(&request.tree).always_configure(request.configure);
+    let [c, cxx] = match &request.compilers {
+        Some(named) => named.clone(),
+        None => [compiler(&triple, false)?, compiler(&triple, true)?],
+    };
+    config.define("CMAKE_C_COMPILER", platform::for_cmake(c.as_str()));
+    config.define("CMAKE_CXX_COMPILER", platform::for_cmake(cxx.as_str()));
+    // `cc` would set the plain C locale for the whole build.
+    config.env("LC_ALL", environment::LOCALE);
+    for (name, value) in &request.defines {
+        config.define(name, value);
+    }
+    // The crate names one target at most; these go straight to ninja.
+    config.no_build_target(true);
+    for target in &request.targets {
+        config.build_arg(&**target);
+    }
+    // The cause is in the log already; the panic's text would only bury it.
+    panic::set_hook(Box::new(|_| {}));
+    panic::catch_unwind(panic::AssertUnwindSafe(|| config.build()))
+        .map(drop)
+        .map_err(|_| Error::fault("CMake failed"))
+}
+
+/// Only its path: the flags that `cc` suggests are for Rust's idea of the target.
+fn compiler(triple: &str, cxx: bool) -> Result<Utf8PathBuf> {
+    let mut build = cc::Build::new();
+    build.host(HOST).target(triple).opt_level(0).debug(false).cargo_metadata(false).cpp(cxx);
+    let tool = build.try_get_compiler().map_err(Error::cannot_run)?;
+    let name = tool.path().to_string_lossy();
+    exec::find(&name).ok_or_else(|| Error::cannot_run(format!("{name} is not on PATH")))
+}

@@ -1,0 +1,95 @@
+//! Configures and compiles a CMake project, in a build tree that later runs resume.
+//!
+//! A tree holds `source/`, `build/` and a link to the sysroot. Those names are the same in every
+//! tree, so ccache's entries serve other pins and other machines too.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use camino::Utf8Path;
+use fs_err as fs;
+use serde::Serialize;
+
+use super::context::Context;
+use super::{Built, Inputs, child, log, settings};
+use crate::formats::recipe::Origin;
+use crate::formats::types::{Isa, Name, Sha256};
+use crate::sys::cache::CacheDir;
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::Command;
+use crate::sys::{files, json, platform, ui};
+
+pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
+    let &Inputs { release, id, plan, source, toolchain, cache, .. } = inputs;
+    let pinned = &release.source;
+    // The ISAs are not in it, so that all families share one tree and its host code.
+    // Nor is the state of a checkout, so that an edit compiles only what it touches.
+    let source_key = match &pinned.from {
+        Origin::Local { path, .. } => Sha256::key(path),
+        from => Sha256::key(&(pinned.commit, from)),
+    };
+    let key = Sha256::key(&(source_key, &pinned.patches, &plan.cmake, &toolchain.versions));
+    let entry = cache
+        .lock(CacheDir::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
+    let tree = entry.path();
+    let date = super::extract(source.expect("a CMake job builds its source"), &entry)?;
+    if let Some(sysroot) = &toolchain.sysroot {
+        files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
+    }
+
+    ui::step("Building", format!("{id} {}", release.tag));
+    let context = Context::prepare(inputs, tree)?;
+    let request = settings::request(
+        plan,
+        toolchain,
+        tree,
+        targets,
+        context.sdk.as_ref().map_or(&[], |sdk| &sdk.cmake),
+    )?;
+    let command = context.wrap(Command::new(&context.tool).arg(child::COMMAND), &[])?;
+    let started = Instant::now();
+    let stored_isas = run(command, request, &(targets, &pinned.from), inputs, tree)?;
+    Ok(Built {
+        source: tree.join("source"),
+        binaries: tree.join(settings::BINARIES),
+        date,
+        compile_time: started.elapsed(),
+        stored_isas,
+        _tree: entry,
+    })
+}
+
+/// `contents` stands for whatever else decides which programs and libraries the build makes.
+fn run(
+    command: Command,
+    mut request: child::Request,
+    contents: &impl Serialize,
+    Inputs { id, plan, .. }: &Inputs,
+    tree: &Utf8Path,
+) -> Result<BTreeSet<Isa>> {
+    // CMake reports an unused option only the first time that it sees it. So its cache is trusted
+    // only with this stamp, which says that those very settings were configured and all were used.
+    let stamp = tree.join("configured");
+    let settings = json::text(&(&request.defines, contents));
+    request.configure = !(tree.join("build/build.ninja").exists()
+        && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
+    if request.configure {
+        files::remove(&stamp)?;
+        files::remove(&tree.join("build/CMakeCache.txt"))?;
+        // Plug-ins are shipped by pattern, so none that an earlier build linked may remain.
+        files::remove(&tree.join(settings::BINARIES))?;
+    }
+    let request_file = tree.join("request.json");
+    files::write(&request_file, json::text(&request))?;
+    log::follow(&command.arg(request_file), id, tree, |mut unused| {
+        unused.retain(|name| plan.cmake.keys().any(|option| **option == *name));
+        if unused.is_empty() {
+            return files::write(&stamp, &settings);
+        }
+        let cause = format!("{id}: CMake did not use these options: {}", unused.join(", "));
+        Err(Error::cannot_run(cause).help(
+            "they are misspelt, or this version of the source lacks them; \
+             one that only some versions have belongs in the pin",
+        ))
+    })
+}

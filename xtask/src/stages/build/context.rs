@@ -1,0 +1,57 @@
+//! Where a build's commands run: their environment, the SDK's settings, and the
+//! folders that they may use in a Debian root.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::{Inputs, environment};
+use crate::stages::toolchain::Toolchain;
+use crate::sys::cache::CacheDir;
+use crate::sys::error::Result;
+use crate::sys::exec::{self, Command, Environment};
+use crate::sys::files;
+use crate::vendor::{BuildContext, BuildSettings};
+
+pub struct Context<'a> {
+    pub environment: Environment,
+    /// This program, as the build sees it.
+    pub tool: Utf8PathBuf,
+    pub sdk: Option<BuildSettings>,
+    toolchain: &'a Toolchain,
+    tree: &'a Utf8Path,
+    caches: [Utf8PathBuf; 2],
+}
+
+impl<'a> Context<'a> {
+    pub fn prepare(inputs: &Inputs<'a>, tree: &'a Utf8Path) -> Result<Self> {
+        let &Inputs { toolchain, cache, parallel, .. } = inputs;
+        let tool: Utf8PathBuf =
+            if toolchain.is_in_root() { "/run/crossdock".into() } else { exec::own_executable()? };
+        let mut environment = environment::clean(toolchain, tree, cache, parallel)?;
+        let device_code = inputs
+            .device_code
+            .map_or_else(|| Ok(cache.dir(CacheDir::DeviceCode)), files::canonical)?;
+        let caches = [Utf8PathBuf::from(&environment["CCACHE_DIR"]), device_code.clone()];
+        caches.iter().try_for_each(fs_err::create_dir_all)?;
+        let build = BuildContext {
+            tree,
+            isas: &inputs.target.isas,
+            compiler: toolchain.compiler,
+            tool: &tool,
+            device_code: &device_code,
+            ccache: toolchain.ccache.as_deref(),
+        };
+        let sdk = toolchain.sdk.as_ref().map(|sdk| sdk.build_settings(&build)).transpose()?;
+        let variables = sdk.iter().flat_map(|sdk| &sdk.variables);
+        environment.extend(variables.map(|(name, value)| (name.to_string(), value.clone())));
+        Ok(Self { environment, tool, sdk, toolchain, tree, caches })
+    }
+
+    /// `command`, to be run in the tree. It may also use `folders`.
+    pub fn wrap(&self, command: Command, folders: &[&Utf8Path]) -> Result<Command> {
+        let own = [self.tree, &self.caches[0], &self.caches[1]];
+        let mut shared = Vec::from_iter(own.iter().chain(folders).map(|&folder| (folder, folder)));
+        let executable = exec::own_executable()?;
+        shared.push((&executable, &self.tool));
+        self.toolchain.enter(command.only_env(self.environment.clone()).folder(self.tree), &shared)
+    }
+}

@@ -1,0 +1,78 @@
+//! The environment of a build. Nothing of the caller's is in it, but for ccache's settings.
+
+use std::env;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::stages::toolchain::Toolchain;
+use crate::sys::cache::Cache;
+use crate::sys::error::Result;
+use crate::sys::exec::Environment;
+use crate::sys::{files, platform};
+
+pub const LOCALE: &str = "C.UTF-8";
+
+/// curl, git, npm, pip and CMake all refuse this proxy, and so download nothing.
+const NO_NETWORK: &str = "crossdock-builds-may-not-download://none";
+
+/// `SOURCE_DATE_EPOCH` stays unset: some engines take it as a request to leave out AVX2.
+pub fn clean(
+    toolchain: &Toolchain,
+    tree: &Utf8Path,
+    cache: &Cache,
+    parallel: usize,
+) -> Result<Environment> {
+    let temporary = tree.join("tmp");
+    files::remove(&temporary)?;
+    fs_err::create_dir(&temporary)?;
+    let mut environment = toolchain.variables.clone();
+    let mut set =
+        |name: &str, value: &dyn ToString| environment.insert(name.to_owned(), value.to_string());
+    set("PATH", &search_path(toolchain));
+    for name in ["HOME", "TMPDIR", "TMP", "TEMP"] {
+        set(name, &temporary);
+    }
+    set("LC_ALL", &LOCALE);
+    set("TZ", &"UTC");
+    if let Some(cmake) = toolchain.programs.get("cmake") {
+        set("CMAKE", cmake);
+    }
+    set("NUM_JOBS", &parallel);
+    // Else git would describe whichever repository the cache happens to lie in.
+    set("GIT_CEILING_DIRECTORIES", &tree);
+    for name in ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
+    {
+        set(name, &NO_NETWORK);
+    }
+    set("CCACHE_DIR", &cache.root().join("ccache"));
+    for (name, value) in env::vars_os() {
+        match (name.to_str(), value.to_str()) {
+            (Some(name @ "CCACHE_DIR"), Some(value)) => set(name, &files::absolute(value)?),
+            (Some(name), Some(value)) if name.starts_with("CCACHE_") && !value.is_empty() => {
+                set(name, &value)
+            }
+            _ => None,
+        };
+    }
+    set("CCACHE_BASEDIR", &tree);
+    Ok(environment)
+}
+
+/// The compilers that were checked, then the system's programs, then wherever other tools were.
+fn search_path(toolchain: &Toolchain) -> String {
+    let (compilers, system) = (toolchain.compilers(), platform::system_folders());
+    let others = toolchain.programs.values().map(Utf8PathBuf::as_path).map(files::parent);
+    let mut folders: Vec<&str> = Vec::new();
+    for folder in compilers
+        .iter()
+        .map(|path| files::parent(path))
+        .chain(system.iter().map(Utf8PathBuf::as_path))
+        .chain(others)
+    {
+        if !folders.contains(&folder.as_str()) {
+            folders.push(folder.as_str());
+        }
+    }
+    folders.extend(toolchain.variables.get("PATH").map(String::as_str));
+    folders.join(platform::PATH_SEPARATOR)
+}

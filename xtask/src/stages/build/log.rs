@@ -1,0 +1,49 @@
+//! Follows a running build: its log file, its progress, and what to say if it fails.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::time::Duration;
+
+use camino::Utf8Path;
+
+use super::output::{Event, OutputParser};
+use crate::formats::types::Isa;
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::Command;
+use crate::sys::ui::{self, Progress};
+
+/// Runs `command`. Once CMake has configured, `configured` gets the options that it did not use.
+/// Returns the ISAs whose device code passed through the store.
+pub fn follow(
+    command: &Command,
+    job: &str,
+    tree: &Utf8Path,
+    mut configured: impl FnMut(Vec<String>) -> Result<()>,
+) -> Result<BTreeSet<Isa>> {
+    let path = tree.join("build.log");
+    let (mut log, mut parser) = (fs_err::File::create(&path)?, OutputParser::default());
+    let (mut progress, mut compiled, mut reused) = (Progress::new("Compiling"), 0, 0);
+    let mut isas = BTreeSet::new();
+    let running = command.start()?;
+    for line in running.lines() {
+        writeln!(log, "{line}")?;
+        match parser.read(&line) {
+            Some(Event::Step { done, total, what }) => progress.set(done, total, what),
+            Some(Event::Configured { unused }) => configured(unused)?,
+            Some(Event::DeviceCode { isa, was_reused }) => {
+                *(if was_reused { &mut reused } else { &mut compiled }) += 1;
+                isas.insert(isa);
+            }
+            None => {}
+        }
+    }
+    drop(progress);
+    if compiled + reused > 0 {
+        ui::step("Device code", format!("{compiled} compiled, {reused} reused"));
+    }
+    match running.finish(Duration::MAX)?.failure() {
+        None => Ok(isas),
+        Some(_) => Err(Error::fault(format!("the build of {job} failed{}", parser.first_error()))
+            .help(format!("the whole log is {path}"))),
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads the output of CMake and ninja as it arrives.
+
+use std::collections::VecDeque;
+
+use crate::formats::types::Isa;
+use crate::vendor::{DEVICE_CODE_COMPILED, DEVICE_CODE_REUSED};
+
+/// Lines kept from the first error on, and from the end when no error is recognised.
+const EXCERPT: usize = 10;
+/// A compiler's command line can fill a screen.
+const WIDTH: usize = 400;
+
+/// How compilers, linkers, CMake and ninja begin an error.
+const ERROR_MARKS: [&str; 5] =
+    ["error: ", "Error: ", "undefined reference to", "CMake Error", ": cannot find "];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event<'a> {
+    Step { done: u64, total: u64, what: &'a str },
+    Configured { unused: Vec<String> },
+    DeviceCode { isa: Isa, was_reused: bool },
+}
+
+#[derive(Default)]
+pub struct OutputParser {
+    unused: Option<Vec<String>>,
+    error: Vec<String>,
+    error_is_whole: bool,
+
+    recent: VecDeque<String>,
+}
+
+impl OutputParser {
+    pub fn read<'a>(&mut self, line: &'a str) -> Option<Event<'a>> {
+        for (start, was_reused) in [(DEVICE_CODE_COMPILED, false), (DEVICE_CODE_REUSED, true)] {
+            if let Some(isa) = line.strip_prefix(start).and_then(|isa| isa.parse().ok()) {
+                return Some(Event::DeviceCode { isa, was_reused });
+            }
+        }
+        let step = step(line);
+        self.remember(line, step.is_some());
+        if line.contains("Manually-specified variables were not used by the project") {
+            self.unused = Some(Vec::new());
+        } else if line.starts_with("-- Build files have been written to") {
+            return Some(Event::Configured { unused: self.unused.take().unwrap_or_default() });
+        } else if let (Some(unused), Some(name)) = (&mut self.unused, line.strip_prefix("    ")) {
+            unused.push(name.trim().to_owned());
+        }
+        step
+    }
+
+    fn remember(&mut self, line: &str, is_step: bool) {
+        let line = &line[..line.floor_char_boundary(WIDTH)];
+        if line.starts_with("error: CMake failed") {
+            return;
+        }
+        if !self.error.is_empty() {
+            self.error_is_whole |=
+                is_step || line.starts_with("ninja: ") || self.error.len() == EXCERPT;
+        }
+        if !self.error_is_whole
+            && (!self.error.is_empty() || ERROR_MARKS.iter().any(|mark| line.contains(mark)))
+        {
+            self.error.push(line.to_owned());
+        }
+        if self.recent.len() == EXCERPT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(line.to_owned());
+    }
+
+    pub fn first_error(&self) -> String {
+        let lines = if self.error.is_empty() {
+            self.recent.iter().cloned().collect()
+        } else {
+            self.error.clone()
+        };
+        crate::sys::exec::tail(&lines.join("\n"))
+    }
+}
+
+/// Ninja's status line: `[12/340] Building ...`.
+fn step(line: &str) -> Option<Event<'_>> {
+    let (counts, what) = line.strip_prefix('[')?.split_once("] ")?;
+    let (done, total) = counts.split_once('/')?;
+    Some(Event::Step { done: done.parse().ok()?, total: total.parse().ok()?, what })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shows_the_first_error_and_not_what_follows_from_it() {
+        let log = "[1/3] Building a.o\na.c:1:1: warning: odd\nFAILED: b.o\ng++ -Werror=x -c b.cpp\n\
+                   b.cpp:2:5: error: no such thing\n    2 | thing();\n[3/3] Building c.o\nc.c:9:1: error: later\n\
+                   ninja: build stopped: subcommand failed.";
+        let mut parser = OutputParser::default();
+        let events: Vec<_> = log.lines().filter_map(|line| parser.read(line)).collect();
+        assert_eq!(events[1], Event::Step { done: 3, total: 3, what: "Building c.o" });
+        assert_eq!(
+            parser.first_error(),
+            "\n    b.cpp:2:5: error: no such thing\n        2 | thing();"
+        );
+    }
+}

@@ -1,0 +1,109 @@
+//! Installs a job's locked packages straight into its interpreter, with no virtual environment, and
+//! builds the pinned source against them.
+
+mod wheel;
+
+use std::time::Instant;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use self::wheel::Builder;
+use super::{Built, Inputs};
+use crate::formats::archive;
+use crate::formats::plan::PythonJob;
+use crate::formats::recipe::WheelLock;
+use crate::formats::types::Sha256;
+use crate::stages::toolchain::python::{self, Uv};
+use crate::sys::cache::{Cache, CacheDir};
+use crate::sys::error::{Error, Result};
+use crate::sys::{download, files, pypi, ui};
+
+pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Built> {
+    let Inputs { release, toolchain, cache, .. } = inputs;
+    let built_from =
+        job.recipe.build.as_ref().map(|build| (build, &release.source, toolchain.all_versions()));
+    let packages = (&lock.bundled, &lock.build_only, &job.recipe.overriding);
+    let key = Sha256::key(&(&job.pin, packages, built_from));
+    let entry = cache.lock(CacheDir::Builds, &format!("{}-{key}", inputs.id))?;
+    let (tree, uv) = (entry.path(), Uv::prepare(job, cache)?);
+    let prefix = tree.join("prefix");
+    let python = prefix.join("bin").join(job.pin.versioned_name());
+    let builder = Builder { inputs, uv: &uv, tree, python: &python, tools: &lock.build_only };
+    let started = Instant::now();
+
+    // A build runs the packages' scripts, which name the interpreter by its path. So the prefix is
+    // made in its final place, and a stamp says that it is whole.
+    let stamp = tree.join("installed");
+    if !stamp.exists() {
+        files::remove(&prefix)?;
+        python::unpack(&job.pin, &prefix, cache)?;
+        let (sdists, wheels): (Vec<_>, Vec<_>) = lock.bundled.iter().cloned().partition(|line| {
+            WheelLock::split(line).is_some_and(|(name, ..)| job.recipe.is_sdist(name))
+        });
+        install_wheels(&uv, job, wheels, &python, tree)?;
+        for (name, version, digest) in sdists.iter().filter_map(|line| WheelLock::split(line)) {
+            let sdist = fetch_sdist(job, name, version, digest, cache)?;
+            ui::step("Building", format!("{name} {version} from its sdist"));
+            builder.install_sdist(&sdist).map_err(|error| error.within(name))?;
+        }
+        files::write(&stamp, "")?;
+    }
+
+    let mut date = archive::EARLIEST;
+    if let Some((build, source)) = job.recipe.build.as_ref().zip(inputs.source) {
+        date = super::extract(source, &entry)?;
+        let wheels = entry.once("wheel", |out| {
+            ui::step("Building", format!("{} {}", inputs.id, release.tag));
+            builder.build(&tree.join("source"), &build.env, out)
+        })?;
+        builder.install_from(&wheels)?;
+    }
+    Ok(Built {
+        source: tree.join("source"),
+        binaries: prefix,
+        date,
+        compile_time: started.elapsed(),
+        stored_isas: Default::default(),
+        _tree: entry,
+    })
+}
+
+fn install_wheels(
+    uv: &Uv,
+    job: &PythonJob,
+    mut lines: Vec<String>,
+    python: &Utf8Path,
+    scratch: &Utf8Path,
+) -> Result<()> {
+    ui::step("Installing", format!("{} wheels of {}", lines.len(), job.lock));
+    // uv installs in parallel, and whichever wheel comes second would own a shared path.
+    let turn = |line: &String| {
+        job.recipe.overriding.iter().position(|name| line.starts_with(&format!("{name}==")))
+    };
+    lines.sort_by_key(turn);
+    lines
+        .chunk_by(|a, b| turn(a) == turn(b))
+        .try_for_each(|batch| uv.install(python, batch, scratch))
+}
+
+/// Downloads an sdist from the first index that has it.
+fn fetch_sdist(
+    job: &PythonJob,
+    name: &str,
+    version: &str,
+    digest: Sha256,
+    cache: &Cache,
+) -> Result<Utf8PathBuf> {
+    download::verified(cache, digest, || {
+        let mut causes = String::new();
+        let own = job.recipe.indexes.iter().map(ToString::to_string);
+        for index in own.chain([pypi::index()?]) {
+            match pypi::sdist_on(&index, name, version) {
+                Ok(link) => return Ok(link),
+                Err(error) => causes += &format!("\n    {}", error.cause()),
+            }
+        }
+        Err(Error::cannot_run(format!("no index gave the sdist of {name} {version}:{causes}"))
+            .help("check the network, and `python.indexes`"))
+    })
+}

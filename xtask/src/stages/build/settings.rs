@@ -1,0 +1,124 @@
+//! What CMake is told: the tool's own settings, then the recipe's options.
+
+use std::collections::BTreeMap;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::child::Request;
+use crate::formats::plan::BuildPlan;
+use crate::formats::recipe::Compiler;
+use crate::formats::types::{Arch, Name, Os};
+use crate::stages::toolchain::Toolchain;
+use crate::sys::error::Result;
+use crate::sys::{files, platform};
+
+/// Where in a build tree the programs and shared libraries land.
+pub const BINARIES: &str = "build/bin";
+
+pub fn request(
+    plan: &BuildPlan,
+    toolchain: &Toolchain,
+    tree: &Utf8Path,
+    targets: &[Name],
+    sdk_options: &[(String, String)],
+) -> Result<Request> {
+    let toolchain_file = write_toolchain_file(tree, toolchain_text(toolchain, tree))?;
+    let binaries = tree.join(BINARIES);
+    let launcher = toolchain.ccache.as_ref().map_or("", |path| path.as_str());
+    let own = [
+        ("CMAKE_TOOLCHAIN_FILE", toolchain_file.as_str()),
+        ("CMAKE_MAKE_PROGRAM", toolchain.programs["ninja"].as_str()),
+        ("CMAKE_C_COMPILER_LAUNCHER", launcher),
+        ("CMAKE_CXX_COMPILER_LAUNCHER", launcher),
+        // Else the cmake crate fills these with flags that suit Rust.
+        ("CMAKE_C_FLAGS", ""),
+        ("CMAKE_CXX_FLAGS", ""),
+        ("CMAKE_ASM_FLAGS", ""),
+        // Else it names the build tree, and some projects compile it in.
+        ("CMAKE_INSTALL_PREFIX", "/usr/local"),
+        ("CMAKE_RUNTIME_OUTPUT_DIRECTORY", binaries.as_str()),
+        ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", binaries.as_str()),
+        // Linked with their final search path, the files need no editing afterwards.
+        ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
+        ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
+        ("FETCHCONTENT_FULLY_DISCONNECTED", "ON"),
+    ];
+    let mut defines: BTreeMap<String, String> =
+        own.iter().map(|(name, value)| (name.to_string(), platform::for_cmake(value))).collect();
+    defines.extend(sdk_options.iter().cloned());
+    for (name, value) in &plan.cmake {
+        // A recipe's flags add to those without which the SDK's clang would not work.
+        let own = defines.get(&**name).filter(|own| name.ends_with("_FLAGS") && !own.is_empty());
+        let value = own.map_or_else(|| value.clone(), |own| format!("{own} {value}"));
+        defines.insert(name.to_string(), value);
+    }
+    Ok(Request {
+        tree: tree.to_owned(),
+        arch: toolchain.arch,
+        compilers: (toolchain.os == Os::Windows).then(|| toolchain.compilers()),
+        defines,
+        targets: targets.to_vec(),
+        configure: true,
+    })
+}
+
+/// The SDK's options, for a CMake that another program starts. They win over that program's own.
+pub fn sdk_toolchain_file(options: &[(String, String)], tree: &Utf8Path) -> Result<Utf8PathBuf> {
+    let set = |(name, value): &(String, String)| {
+        format!("set({name} {} CACHE STRING \"\" FORCE)\n", quoted(value))
+    };
+    let mut text = String::from_iter(options.iter().map(set));
+    text += &format!("add_compile_options({})\n", quoted(&format!("-ffile-prefix-map={tree}/=")));
+    write_toolchain_file(tree, text)
+}
+
+fn write_toolchain_file(tree: &Utf8Path, text: String) -> Result<Utf8PathBuf> {
+    let file = tree.join("toolchain.cmake");
+    // A newer file would make ninja configure again.
+    if fs_err::read_to_string(&file).ok().as_ref() != Some(&text) {
+        files::write(&file, text)?;
+    }
+    Ok(file)
+}
+
+fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
+    let mut lines = Vec::new();
+    let (system, processor) = match (toolchain.os, toolchain.arch) {
+        (Os::Windows, Arch::Amd64) => ("Windows", "AMD64"),
+        (Os::Windows, Arch::Arm64) => ("Windows", "ARM64"),
+        (Os::Linux, arch) => ("Linux", arch.cpu()),
+    };
+    if toolchain.os != toolchain.compiler.host() || !toolchain.arch.is_host() {
+        lines.push(format!("set(CMAKE_SYSTEM_NAME {system})"));
+        lines.push(format!("set(CMAKE_SYSTEM_PROCESSOR {processor})"));
+    }
+    if toolchain.os == Os::Windows {
+        // Else each file holds the time at which it was linked.
+        let option =
+            if toolchain.compiler == Compiler::Sdk { "/Brepro" } else { "--no-insert-timestamp" };
+        lines.push(format!("add_link_options(LINKER:{option})"));
+    }
+    if toolchain.sysroot.is_some() {
+        lines.push(format!("set(CMAKE_SYSROOT {})", quoted(tree.join("sysroot").as_str())));
+        // CMake works this out from the linker's output, but not if the path has a space.
+        lines.push(format!("set(CMAKE_LIBRARY_ARCHITECTURE {})", toolchain.arch.gnu_triple()));
+        lines.push("set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)".to_owned());
+        lines.extend(
+            ["LIBRARY", "INCLUDE", "PACKAGE"]
+                .map(|kind| format!("set(CMAKE_FIND_ROOT_PATH_MODE_{kind} ONLY)")),
+        );
+    }
+    // Keeps the tree's place out of `__FILE__`. ccache hands the compiler relative paths, so both
+    // forms must give the same name.
+    let prefixes = [format!("{tree}/source/"), "../source/".to_owned(), format!("{tree}/build/")];
+    let maps = prefixes.map(|prefix| quoted(&format!("-ffile-prefix-map={prefix}=")));
+    lines.push(format!("add_compile_options({})\n", maps.join(" ")));
+    lines.join("\n")
+}
+
+fn quoted(text: &str) -> String {
+    format!(
+        "\"{}\"",
+        platform::for_cmake(text).replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$")
+    )
+}

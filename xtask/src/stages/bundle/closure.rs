@@ -1,0 +1,194 @@
+//! The files that a bundle needs, read from the compiled files themselves and from the table of
+//! what they open at run time. There is no copy list.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::HostNeeds;
+use crate::formats::binary::elf::{Elf, VersionNeed};
+use crate::formats::binary::paths_in;
+use crate::formats::binary::pe::Pe;
+use crate::formats::recipe::{BundleSpec, Policy};
+use crate::formats::types::Os;
+use crate::stages::toolchain::Toolchain;
+use crate::sys::error::{Error, Result};
+use crate::sys::files;
+use crate::vendor::SdkInfo;
+
+#[derive(Default)]
+pub struct Closure {
+    /// What the build made, by file name.
+    pub built: BTreeMap<String, Utf8PathBuf>,
+    /// What comes from the SDK, by file name.
+    pub vendor: BTreeMap<String, Utf8PathBuf>,
+    /// The compiler's own DLLs, by file name.
+    pub runtime: BTreeMap<String, Utf8PathBuf>,
+    /// Other names of those files, and the file name that each stands for.
+    pub links: BTreeMap<String, String>,
+    pub host_needs: HostNeeds,
+}
+
+enum Origin {
+    Built(Utf8PathBuf),
+    Vendor(Utf8PathBuf),
+    Runtime(Utf8PathBuf),
+    Host,
+}
+
+struct Search<'a> {
+    spec: &'a BundleSpec,
+    built: &'a Utf8Path,
+    toolchain: &'a Toolchain,
+    policy: &'a Policy,
+}
+
+impl Closure {
+    pub fn of(
+        spec: &BundleSpec,
+        built: &Utf8Path,
+        toolchain: &Toolchain,
+        policy: &Policy,
+    ) -> Result<Self> {
+        let (search, sdk) = (Search { spec, built, toolchain, policy }, toolchain.sdk_info());
+        let os = toolchain.os;
+        let names = if built.is_dir() { files::list(built)? } else { Vec::new() };
+        let mut closure = Self::default();
+        let roots = roots(spec, os, built, &names)?.into_iter();
+        let mut wanted =
+            Vec::from_iter(roots.map(|name| (name.clone(), Origin::Built(built.join(name)))));
+        while let Some((name, origin)) = wanted.pop() {
+            let (files, found) = match origin {
+                Origin::Built(path) => (&mut closure.built, path),
+                Origin::Vendor(path) => (&mut closure.vendor, path),
+                Origin::Runtime(path) => (&mut closure.runtime, path),
+                Origin::Host => {
+                    closure.host_needs.libraries.insert(name);
+                    continue;
+                }
+            };
+            // A zip for Windows holds no links, so there a file goes by the name that is asked for.
+            let file_name = found.file_name().unwrap_or_default().to_owned();
+            let real_name = if os == Os::Windows { file_name.clone() } else { real_name(&found)? };
+            if file_name != real_name {
+                closure.links.insert(file_name, real_name.clone());
+            }
+            if files.insert(real_name.clone(), found.canonicalize_utf8()?).is_some() {
+                continue;
+            }
+            let (linked, versions) = needs(&found, os)?;
+            let opened =
+                sdk.map(|sdk| opened_at_run_time(&real_name, &found, sdk, policy)).transpose()?;
+            for needed in linked.into_iter().chain(opened.unwrap_or_default()) {
+                let origin = search.find(&needed)?.ok_or_else(|| {
+                    let nor = if sdk.is_some() { ", and the SDK lacks" } else { "" };
+                    Error::fault(format!(
+                        "{real_name} needs {needed}, which the build did not make{nor}"
+                    ))
+                    .help("if users' systems provide it, add it to `bundle.host-libraries`")
+                })?;
+                if matches!(origin, Origin::Host) {
+                    closure
+                        .host_needs
+                        .versions
+                        .extend(versions.iter().filter(|need| need.library == needed).cloned());
+                }
+                wanted.push((needed, origin));
+            }
+        }
+        for name in names.iter().filter(|name| os == Os::Linux && built.join(name).is_symlink()) {
+            if real_name(&built.join(name)).is_ok_and(|real| closure.built.contains_key(&real)) {
+                let target = files::utf8(fs_err::read_link(built.join(name))?)?;
+                closure
+                    .links
+                    .insert(name.clone(), target.file_name().unwrap_or_default().to_owned());
+            }
+        }
+        Ok(closure)
+    }
+
+    /// Takes these of the SDK's files out, and notes them under every name that they are asked for by.
+    pub fn leave_to_installed_sdk(&mut self, is_left: impl Fn(&str) -> bool) {
+        let left = BTreeMap::from_iter(self.vendor.extract_if(.., |name, _| is_left(name)));
+        for (name, real) in self.links.extract_if(.., |_, real| left.contains_key(real)) {
+            self.host_needs.from_sdk.insert(name, left[&real].clone());
+        }
+        self.host_needs.from_sdk.extend(left);
+    }
+}
+
+impl Search<'_> {
+    fn find(&self, name: &str) -> Result<Option<Origin>> {
+        let os = self.toolchain.os;
+        let on_every_host = match os {
+            Os::Linux => self.policy.libraries.is_on_every_host(name),
+            Os::Windows => self.policy.windows.provides(name),
+        };
+        Ok(if let Some(path) = files::find(self.built, name, os) {
+            Some(Origin::Built(path))
+        } else if on_every_host
+            || self.spec.host_libraries.iter().any(|each| os.is_same_name(each, name))
+        {
+            Some(Origin::Host)
+        } else if let Some(path) = self.toolchain.sdk_info().and_then(|sdk| sdk.library(name)) {
+            Some(Origin::Vendor(path))
+        } else {
+            self.toolchain.runtime_library(name)?.map(Origin::Runtime)
+        })
+    }
+}
+
+/// The libraries that a file links, at its start or later, and the versions that it needs of them.
+fn needs(path: &Utf8Path, os: Os) -> Result<(Vec<String>, Vec<VersionNeed>)> {
+    Ok(match os {
+        Os::Windows => (
+            Pe::open(path)?.libraries.into_iter().map(|library| library.name).collect(),
+            Vec::new(),
+        ),
+        Os::Linux => {
+            let dynamic = Elf::open(path)?.dynamic;
+            (dynamic.needed, dynamic.version_needs.into_values().collect())
+        }
+    })
+}
+
+fn roots(spec: &BundleSpec, os: Os, built: &Utf8Path, names: &[String]) -> Result<Vec<String>> {
+    let mut roots = Vec::from_iter(spec.program_files(os));
+    if let Some(program) = roots.iter().find(|program| !names.contains(program)) {
+        return Err(Error::fault(format!("the build made no program {program} in {built}"))
+            .help("correct `bundle.programs`"));
+    }
+    for pattern in &spec.plugins {
+        if !names.iter().any(|name| pattern.matches(name)) {
+            return Err(Error::fault(format!("the build made no plug-in {pattern} in {built}"))
+                .help("check the CMake option that turns it on"));
+        }
+        roots.extend(names.iter().filter(|name| pattern.matches(name)).cloned());
+    }
+    Ok(roots)
+}
+
+/// The SDK's libraries that a file opens by name. What the SDK lacks is the audit's to report.
+fn opened_at_run_time(
+    name: &str,
+    path: &Utf8Path,
+    sdk: &SdkInfo,
+    policy: &Policy,
+) -> Result<BTreeSet<String>> {
+    let mut opened = BTreeSet::new();
+    for rule in policy.runtime.opens.iter().filter(|rule| rule.caller.matches(name)) {
+        let (strings, offered) = (paths_in(path)?, sdk.libraries(&rule.library));
+        let is_named =
+            |name: &String| strings.iter().any(|string| sdk.os.is_same_name(string, name));
+        let names_any = offered.iter().any(is_named);
+        opened.extend(
+            offered.into_iter().filter(|name| if names_any { is_named(name) } else { rule.always }),
+        );
+    }
+    Ok(opened)
+}
+
+/// The name at the end of a chain of symlinks.
+fn real_name(path: &Utf8Path) -> Result<String> {
+    Ok(files::utf8(fs_err::canonicalize(path)?)?.file_name().unwrap_or_default().to_owned())
+}

@@ -1,0 +1,155 @@
+//! Chooses what to ship: the programs, their plug-ins, every library and kernel that those need,
+//! and licences.
+
+mod closure;
+
+mod licenses;
+mod python;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use jiff::Timestamp;
+
+use self::closure::Closure;
+
+use crate::formats::archive::{Node, Tree};
+use crate::formats::binary::elf::{Elf, VersionNeed};
+use crate::formats::manifest::Component;
+use crate::formats::notice::Notice;
+use crate::formats::plan::{BuildPlan, Target};
+use crate::formats::recipe::{BundleSpec, Policy};
+use crate::formats::types::{Glob, Os};
+use crate::stages::build::Built;
+use crate::stages::toolchain::Toolchain;
+use crate::stages::toolchain::compilers::runtime_licenses;
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::Command;
+use crate::sys::files;
+
+pub struct Bundle {
+    /// All but the licences, for which each package format has its own place.
+    pub files: Tree,
+    pub notices: Vec<Notice>,
+    pub components: Vec<Component>,
+    pub host_needs: HostNeeds,
+    pub date: Timestamp,
+}
+
+/// What the bundle takes from the system that it lands on.
+#[derive(Debug, Default)]
+pub struct HostNeeds {
+    pub libraries: BTreeSet<String>,
+    pub versions: Vec<VersionNeed>,
+    /// From the SDK that the system has installed: each soname, and that library in the SDK.
+    pub from_sdk: BTreeMap<String, Utf8PathBuf>,
+    /// Folders of the bundle that its launcher tells the loader of.
+    pub library_path: Vec<String>,
+}
+
+/// Stripped copies are written to `staging`, which must outlive the bundle.
+pub fn assemble(
+    spec: &BundleSpec,
+    target: &Target,
+    plan: &BuildPlan,
+    built: &Built,
+    toolchain: &Toolchain,
+    policy: &Policy,
+    staging: &Utf8Path,
+) -> Result<Bundle> {
+    if let Some(python) = &plan.python {
+        return python::assemble(python, built, toolchain, policy, staging);
+    }
+    let sdk = toolchain.sdk.as_ref();
+    let mut closure = Closure::of(spec, &built.binaries, toolchain, policy)?;
+    let mut notices = licenses::collect(&spec.licenses, &built.source)?;
+    let folder = Utf8Path::new(spec.folder.as_deref().unwrap_or_default());
+    let mut files = Tree::default();
+
+    let placed = |path: &Utf8Path| {
+        if sdk.is_some() && target.os == Os::Linux { relocated(path) } else { Node::on_disk(path) }
+    };
+    for (name, path) in closure.built.iter().chain(&closure.runtime) {
+        let stripped = stripped(path, &staging.join(name), toolchain, built.date)?;
+        // Debian policy: shared libraries are not executable.
+        files.insert(
+            folder.join(name),
+            placed(&stripped)?
+                .executable(spec.program_files(target.os).any(|program| program == *name)),
+        );
+    }
+    notices.extend(runtime_licenses(closure.runtime.values())?);
+    let planned = plan.toolchain.sdk.as_ref();
+    let is_shipped =
+        |name: &str| planned.is_some_and(|sdk| sdk.bundled || Glob::any(&sdk.always_bundled, name));
+    closure.leave_to_installed_sdk(|name| !is_shipped(name));
+    if let Some(sdk) =
+        sdk.filter(|_| planned.is_some_and(|sdk| sdk.bundled) || !closure.vendor.is_empty())
+    {
+        for (name, path) in &closure.vendor {
+            files.insert(folder.join(name), placed(path)?.executable(false));
+            for data in sdk.data_files(path, &target.isas, policy)? {
+                add_data(&mut files, folder, path, &data)?;
+            }
+        }
+        notices.extend(sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()), policy)?);
+    }
+    for (name, target) in closure.links {
+        files.insert(folder.join(name), Node::Symlink { target });
+    }
+    let version = sdk.map(|sdk| sdk.info().version.to_string());
+    let libraries = closure.vendor.into_keys().map(|name| Component {
+        name,
+        version: version.clone(),
+        ..Component::default()
+    });
+    let components = notices.iter().map(Notice::component).chain(libraries).collect();
+    Ok(Bundle { files, notices, components, host_needs: closure.host_needs, date: built.date })
+}
+
+/// Adds the file that `library`, which the bundle has in `folder`, reads at the path `relative`.
+fn add_data(
+    tree: &mut Tree,
+    folder: &Utf8Path,
+    library: &Utf8Path,
+    relative: &Utf8Path,
+) -> Result<()> {
+    let place = files::inside(&folder.join(relative)).ok_or_else(|| {
+        Error::fault(format!("{library} reads {relative}, which would lie outside the bundle"))
+            .help("set `bundle.folder`, so that the libraries are one level down")
+    })?;
+    let source = files::parent(library).join(relative).canonicalize_utf8()?;
+    tree.insert(place, Node::on_disk(&source)?.executable(false));
+    Ok(())
+}
+
+/// Returns `copy`, or the file itself if it has no symbols to lose.
+fn stripped(
+    file: &Utf8Path,
+    copy: &Utf8Path,
+    toolchain: &Toolchain,
+    date: Timestamp,
+) -> Result<Utf8PathBuf> {
+    let Some(strip) = toolchain.strip() else { return Ok(file.to_owned()) };
+    let options =
+        ["--strip-unneeded", "--remove-section=.comment", "-o", copy.as_str(), file.as_str()];
+    // A PE file holds the time at which it was last written.
+    let command = Command::new(strip).args(options).env("SOURCE_DATE_EPOCH", date.as_second());
+    let folders = [copy, file].map(files::parent).map(|folder| (folder, folder));
+    toolchain.enter(command, &folders)?.run(Duration::MAX).map(|_| copy.to_owned())
+}
+
+/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which
+/// have no search path, and wins over the LD_LIBRARY_PATH that a launcher may set.
+fn relocated(path: &Utf8Path) -> Result<Node> {
+    let dynamic = Elf::open(path)?.dynamic;
+    if dynamic.search_path().next().is_none() {
+        return Node::on_disk(path);
+    }
+    let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
+        Error::fault(format!("the search path of {path} is too short to be replaced"))
+            .help("use an SDK whose libraries have none, or one from $ORIGIN")
+    })?;
+    Ok(Node::on_disk(path)?.edited(edits))
+}

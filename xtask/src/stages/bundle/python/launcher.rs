@@ -1,0 +1,81 @@
+//! The scripts of `bin/` that start the bundle's Python, wherever it has been put.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::Prefix;
+use crate::formats::archive::Node;
+use crate::formats::recipe::{Launcher, Python};
+use crate::formats::types::Glob;
+use crate::sys::error::Result;
+
+const START: &str = r#"#!/bin/sh
+root=$(PATH=/usr/bin:/bin:$PATH readlink -f -- "$0") || exit
+root=${root%/*/*}
+"#;
+
+/// The system's certificates come first, since those have its administrator's own. torch needs a
+/// user name, and a container's user may have none but its number.
+const COMMON: &str = r#"unset PYTHONHOME
+export PYTHONNOUSERSITE=1 PATH="$root/bin:$PATH"
+export USER="${USER:-$(id -un 2>/dev/null || :)}"
+for file in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem \
+  "$root"/ssl/cacert.pem "$root"/lib/python3*/site-packages/certifi/cacert.pem; do
+  if [ -z "${SSL_CERT_FILE:-}" ] && [ -f "$file" ]; then export SSL_CERT_FILE="$file"; fi
+done
+"#;
+
+/// Returns the folders that the scripts put in LD_LIBRARY_PATH.
+pub fn add(prefix: &mut Prefix, launcher: &Launcher, python: &str) -> Result<Vec<String>> {
+    let find = |patterns: &[Glob]| -> Result<Vec<Utf8PathBuf>> {
+        Ok(patterns
+            .iter()
+            .map(|pattern| prefix.find(pattern, "python.launcher"))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
+    };
+    let joined = |paths: &[Utf8PathBuf]| {
+        Vec::from_iter(paths.iter().map(|path| format!("\"$root\"/{}", quoted(path.as_str()))))
+            .join(":")
+    };
+    let (libraries, modules) = (find(&launcher.library_path)?, find(&launcher.python_path)?);
+    let mut script = format!("{START}{COMMON}");
+    if !libraries.is_empty() {
+        script += &format!(
+            "export LD_LIBRARY_PATH={}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\"\n",
+            joined(&libraries)
+        );
+    }
+    if !modules.is_empty() {
+        script +=
+            &format!("export PYTHONPATH=\"${{PYTHONPATH:+$PYTHONPATH:}}\"{}\n", joined(&modules));
+    }
+    for (name, pattern) in &launcher.paths {
+        script +=
+            &format!("export {name}={}\n", joined(&find(std::slice::from_ref(pattern))?[..1]));
+    }
+    for (name, value) in &launcher.env {
+        script += &format!("[ -n \"${{{name}+set}}\" ] || export {name}={}\n", quoted(value));
+    }
+    script += &format!("exec \"$root/bin/{python}\" \"$@\"\n");
+
+    let mut add = |name: &str, text: String| {
+        prefix.replace(&Utf8Path::new("bin").join(name), Node::data(text).executable(true))
+    };
+    add(Python::INTERPRETER, script);
+    for (name, module) in &launcher.modules {
+        // -P keeps the working folder, which may have a `vllm` of its own, off Python's path.
+        add(
+            name,
+            format!(
+                "{START}exec \"$root/bin/{}\" -P -m {} \"$@\"\n",
+                Python::INTERPRETER,
+                quoted(module)
+            ),
+        );
+    }
+    Ok(libraries.into_iter().map(Utf8PathBuf::into_string).collect())
+}
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

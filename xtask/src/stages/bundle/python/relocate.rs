@@ -1,0 +1,99 @@
+//! Takes every build machine, ours and the wheels' makers', out of shebangs and search paths.
+
+use std::io::Read;
+
+use camino::Utf8Path;
+use rayon::prelude::*;
+
+use super::Prefix;
+use crate::formats::archive::{Content, Node};
+use crate::formats::binary::elf::{self, Elf};
+use crate::formats::recipe::Python;
+use crate::sys::error::Result;
+use crate::sys::files;
+
+pub fn apply(prefix: &mut Prefix, installed: &Utf8Path) -> Result<()> {
+    let nodes: Vec<_> = prefix.tree.iter().collect();
+    let relocate = |(path, node): (&Utf8Path, &Node)| {
+        let Node::File { content, executable } = node else { return Ok(None) };
+        let mut head = Vec::new();
+        content.open()?.take(4).read_to_end(&mut head)?;
+        let new = if head == elf::MAGIC {
+            with_own_search_path(path, node, installed)
+        } else if head.starts_with(b"#!") && (*executable || path.starts_with("bin")) {
+            with_own_python(path, content)?.map(|text| Node::data(text).executable(true))
+        } else {
+            None
+        };
+        Ok(new.map(|new| (path.to_owned(), new)))
+    };
+    let changes: Vec<_> = nodes.into_par_iter().map(relocate).collect::<Result<_>>()?;
+    for (path, node) in changes.into_iter().flatten() {
+        prefix.replace(&path, node);
+    }
+    Ok(())
+}
+
+/// What cannot be mended in place is left for the audit to report.
+fn with_own_search_path(path: &Utf8Path, node: &Node, installed: &Utf8Path) -> Option<Node> {
+    let dynamic = Elf::open(node.path_on_disk()?).ok()?.dynamic;
+    let old: Vec<&str> = dynamic.search_path().collect();
+    let new: Vec<String> =
+        old.iter().filter_map(|entry| own_entry(entry, files::parent(path), installed)).collect();
+    if new == old {
+        return None;
+    }
+    let new = if new.is_empty() { "$ORIGIN".to_owned() } else { new.join(":") };
+    Some(node.clone().edited(dynamic.replace_search_path(&new, false)?))
+}
+
+/// The entry as one from `$ORIGIN`, if it leads into the bundle.
+fn own_entry(entry: &str, folder: &Utf8Path, installed: &Utf8Path) -> Option<String> {
+    if let Ok(inner) = Utf8Path::new(entry).strip_prefix(installed) {
+        let shared = folder.iter().zip(inner).take_while(|(a, b)| a == b).count();
+        let steps = folder.iter().skip(shared).map(|_| "..").chain(inner.iter().skip(shared));
+        return Some(Vec::from_iter(["$ORIGIN"].into_iter().chain(steps)).join("/"));
+    }
+    let rest = entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}"))?;
+    files::inside(Utf8Path::new(&format!("{folder}{rest}"))).map(|_| entry.to_owned())
+}
+
+fn with_own_python(path: &Utf8Path, content: &Content) -> Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    content.open()?.read_to_end(&mut bytes)?;
+    let lines: Vec<&[u8]> = bytes.splitn(4, |byte| *byte == b'\n').collect();
+    // pip and uv hide a long path, or one with a space, on a second line.
+    let is_hidden =
+        lines.len() == 4 && lines[1].starts_with(b"'''exec' ") && lines[2].starts_with(b"' '''");
+    let old = &lines[..if is_hidden { 3 } else { 1 }];
+    let is_command = files::parent(path) == "bin";
+    let is_portable = !is_command && lines[0].starts_with(b"#!/usr/bin/env ");
+    if is_portable || memchr::memmem::find(&old.concat(), b"python").is_none() {
+        return Ok(None);
+    }
+    let shebang = if is_command {
+        format!(
+            "#!/bin/sh\n'''exec' \"$(dirname -- \"$(readlink -f -- \"$0\")\")/{}\" \"$0\" \"$@\"\n' '''\n",
+            Python::INTERPRETER
+        )
+    } else {
+        "#!/usr/bin/env python3\n".to_owned()
+    };
+    let body = bytes.get(old.iter().map(|line| line.len() + 1).sum()..).unwrap_or_default();
+    Ok(Some([shebang.as_bytes(), body].concat()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_entries_that_lead_into_the_bundle_stay() {
+        let own = |entry| own_entry(entry, "lib/site/vllm".into(), "/cache/prefix".into());
+        assert_eq!(own("/cache/prefix/lib/site/torch/lib").unwrap(), "$ORIGIN/../torch/lib");
+        assert_eq!(own("${ORIGIN}/../../..").unwrap(), "${ORIGIN}/../../..");
+        for foreign in ["", ".", "/usr/local/cuda/lib64", "$ORIGIN/../../../.."] {
+            assert_eq!(own(foreign), None, "{foreign}");
+        }
+    }
+}

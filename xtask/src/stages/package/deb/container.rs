@@ -1,0 +1,81 @@
+//! The `ar` archive of deb(5). A member's size is filled in afterwards, so none is held in memory.
+
+use std::io::{BufWriter, Seek, SeekFrom, Write};
+
+use camino::Utf8Path;
+use fs_err::File;
+use jiff::Timestamp;
+
+use crate::formats::archive::{self, Tree};
+use crate::formats::manifest::Asset;
+use crate::sys::error::{Error, Result};
+
+const HEADER_SIZE: u64 = 60;
+/// The size field has ten digits.
+const LARGEST_MEMBER: u64 = 9_999_999_999;
+
+/// Up to this size, xz takes about a minute at worst.
+const LARGE: u64 = 64 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Compression {
+    Xz,
+    Gzip,
+}
+
+impl Compression {
+    /// The compression for a package with the files of `archive`. xz is at its slowest on what is compressed already, such as the
+    /// GPU code in an SDK's libraries, and gains nothing there.
+    pub fn suiting(archive: &Asset) -> Self {
+        let packed = archive.file.size;
+        if packed > LARGE && packed > archive.unpacked_size / 2 { Self::Gzip } else { Self::Xz }
+    }
+}
+
+pub fn write(
+    control: &Tree,
+    data: &Tree,
+    compression: Compression,
+    date: Timestamp,
+    path: &Utf8Path,
+) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    file.write_all(archive::deb::MAGIC)?;
+    member(&mut file, "debian-binary", date, |out| Ok(out.write_all(b"2.0\n")?))?;
+    member(&mut file, "control.tar.xz", date, |out| {
+        archive::write_tar_xz(control, "./", date, out)
+    })?;
+    match compression {
+        Compression::Xz => member(&mut file, "data.tar.xz", date, |out| {
+            archive::write_tar_xz(data, "./", date, out)
+        }),
+        Compression::Gzip => member(&mut file, "data.tar.gz", date, |out| {
+            archive::write_tar_gz(data, "./", date, out)
+        }),
+    }?;
+    file.flush()?;
+    Ok(file.get_ref().sync_all()?)
+}
+
+fn member<W: Write + Seek>(
+    file: &mut W,
+    name: &str,
+    date: Timestamp,
+    fill: impl FnOnce(&mut W) -> Result<()>,
+) -> Result<()> {
+    let start = file.stream_position()?;
+    file.write_all(&[b' '; HEADER_SIZE as usize])?;
+    fill(file)?;
+    let size = file.stream_position()? - start - HEADER_SIZE;
+    if size > LARGEST_MEMBER {
+        return Err(Error::fault(format!("{name} has {size} bytes, more than a .deb can hold"))
+            .help("ship this recipe as an archive only"));
+    }
+    file.seek(SeekFrom::Start(start))?;
+    writeln!(file, "{name:<16}{:<12}0     0     100644  {size:<10}`", date.as_second())?;
+    file.seek(SeekFrom::End(0))?;
+    if size % 2 == 1 {
+        file.write_all(b"\n")?;
+    }
+    Ok(())
+}

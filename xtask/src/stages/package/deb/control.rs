@@ -1,0 +1,102 @@
+//! The files of control.tar.
+
+use std::io::Read;
+
+use md5::{Digest, Md5};
+
+use crate::formats::archive::deb::continuation;
+use crate::formats::archive::{Node, Tree};
+use crate::formats::plan::{Package, Release};
+use crate::formats::recipe::Relation;
+use crate::sys::error::Result;
+
+/// Leaves room for the space that starts a continuation line.
+const WIDTH: usize = 76;
+
+/// Without `data`, as a source package states it: with no field that only a build can fill.
+pub fn paragraph(
+    release: &Release,
+    package: &Package,
+    libraries: &[String],
+    data: Option<&Tree>,
+) -> String {
+    let built = |value: String| data.map(|_| value).unwrap_or_default();
+    let list =
+        |relations: &[Relation]| relations.iter().map(Relation::to_string).collect::<Vec<_>>();
+    let fields = [
+        ("Package", package.name.to_string()),
+        ("Version", built(package.version.clone())),
+        ("Architecture", package.arch.to_string()),
+        ("Maintainer", built(package.maintainer.to_string())),
+        ("Installed-Size", data.map(|data| installed_kib(data).to_string()).unwrap_or_default()),
+        ("Depends", [libraries, &list(&package.depends)].concat().join(", ")),
+        ("Conflicts", list(&package.conflicts).join(", ")),
+        ("Provides", list(&package.provides).join(", ")),
+        ("Section", package.section.to_string()),
+        ("Priority", "optional".to_owned()),
+        ("Homepage", release.project.homepage.to_string()),
+        (
+            "Description",
+            format!("{}{}", package.summary, continuation(&wrap(&package.description))),
+        ),
+    ];
+    let present = fields.iter().filter(|(_, value)| !value.is_empty());
+    present.map(|(name, value)| format!("{name}: {value}\n")).collect()
+}
+
+fn wrap(paragraphs: &[String]) -> String {
+    let mut text = String::new();
+    for paragraph in paragraphs {
+        let mut column = 0;
+        for word in paragraph.split_whitespace() {
+            if column > 0 {
+                let fits = column + 1 + word.chars().count() <= WIDTH;
+                text.push(if fits { ' ' } else { '\n' });
+                column = if fits { column + 1 } else { 0 };
+            }
+            text.push_str(word);
+            column += word.chars().count();
+        }
+        text.push_str("\n\n");
+    }
+    text
+}
+
+/// The Installed-Size field, as deb-substvars(5) defines it.
+fn installed_kib(data: &Tree) -> u64 {
+    let kib = |node: &Node| match node {
+        Node::File { content, .. } => content.size().div_ceil(1024),
+        _ => 1,
+    };
+    data.iter().map(|(_, node)| kib(node)).sum()
+}
+
+/// For `dpkg --verify`, which keeps the sums of conffiles itself.
+pub fn md5sums(data: &Tree) -> Result<String> {
+    let mut lines = String::new();
+    let mut buffer = vec![0; 1 << 18];
+    for (name, content) in data.files().filter(|(name, _)| !name.starts_with("etc")) {
+        let (mut reader, mut hasher) = (content.open()?, Md5::new());
+        while let count @ 1.. = reader.read(&mut buffer)? {
+            hasher.update(&buffer[..count]);
+        }
+        lines += &format!("{}  {name}\n", hex::encode(hasher.finalize()));
+    }
+    Ok(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_start_a_field_or_a_paragraph() {
+        assert_eq!(continuation("a\r\n\nEssential: yes\n"), "\n a\n .\n Essential: yes");
+    }
+
+    #[test]
+    fn paragraphs_fit_a_terminal() {
+        let text = wrap(&["word ".repeat(20), "end".to_owned()]);
+        assert_eq!(text.trim_end().lines().map(str::len).collect::<Vec<_>>(), [74, 24, 0, 3]);
+    }
+}

@@ -1,0 +1,57 @@
+//! The files of /usr/share/doc that Debian policy demands, and lintian's overrides.
+
+use jiff::Timestamp;
+
+use crate::formats::archive::deb::continuation;
+use crate::formats::notice::Notice;
+use crate::formats::plan::{Package, Release};
+
+/// Free-form, since the machine-readable format describes source files, and these are binaries
+/// that each mix several components.
+pub fn copyright(release: &Release, notices: &[Notice]) -> String {
+    let (project, source) = (&release.project, &release.source);
+    let mut text = format!(
+        "This package holds {} {}, built from commit\n{} of {}\n\nIt contains these components, under these terms.\n",
+        project.name, source.tag, source.commit, project.homepage
+    );
+    for notice in notices {
+        text += &format!(
+            "\nComponent: {}\nLicense: {}{}\n",
+            notice.component,
+            notice.spdx.as_deref().unwrap_or("as its own notice states"),
+            continuation(&notice.text)
+        );
+    }
+    text
+}
+
+pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> String {
+    let source = &release.source;
+    let mut changes = format!(
+        "  * Build {} {}, commit {}.\n",
+        release.project.name,
+        source.tag,
+        source.commit.short()
+    );
+    changes.extend(source.patches.iter().map(|patch| format!("  * Apply {}.\n", patch.name)));
+    entry(&package.name, &package.version, &changes, &package.maintainer, date)
+}
+
+pub fn entry(
+    name: &str,
+    version: &str,
+    changes: &str,
+    maintainer: &str,
+    date: Timestamp,
+) -> String {
+    let date = date.strftime("%a, %d %b %Y %H:%M:%S +0000");
+    format!("{name} ({version}) stable; urgency=medium\n\n{changes}\n -- {maintainer}  {date}\n")
+}
+
+pub fn overrides(package: &Package) -> String {
+    package
+        .lintian_overrides
+        .iter()
+        .map(|(tag, reason)| format!("# {reason}\n{}: {tag}\n", package.name))
+        .collect()
+}

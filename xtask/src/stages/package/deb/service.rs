@@ -1,0 +1,73 @@
+//! A systemd unit that is off until its administrator enables it, with its settings and scripts.
+
+use crate::formats::archive::{Node, Tree};
+use crate::formats::plan::Package;
+use crate::formats::recipe::Service;
+
+/// All are named after the package, so that purging one never touches another's.
+pub fn add(package: &Package, service: &Service, data: &mut Tree, control: &mut Tree) {
+    let name = &package.name;
+    let settings = format!("etc/default/{name}");
+    data.insert(
+        format!("usr/lib/systemd/system/{name}.service"),
+        Node::data(unit(package, service)),
+    );
+    data.insert(&settings, Node::data(service.settings.as_str()));
+    control.insert("conffiles", Node::data(format!("/{settings}\n")));
+    for (script, body) in [("postinst", POSTINST), ("prerm", PRERM), ("postrm", POSTRM)] {
+        let text = format!("#!/bin/sh\nset -e\n\n{}", body.replace("PACKAGE", name));
+        control.insert(script, Node::data(text).executable(true));
+    }
+}
+
+fn unit(Package { name, summary, .. }: &Package, service: &Service) -> String {
+    // systemd would expand these.
+    let text = |text: &str| text.replace('\\', r"\\").replace('%', "%%");
+    let defaults = service.environment.iter().map(|(variable, value)| {
+        format!("Environment=\"{variable}={}\"\n", text(value).replace('"', "\\\""))
+    });
+    let (defaults, program, summary) =
+        (String::from_iter(defaults), &service.program, text(summary));
+    format!(
+        "[Unit]
+Description={program}: {summary}
+Documentation=man:{program}(1)
+After=network.target
+
+[Service]
+{defaults}Environment=XDG_CACHE_HOME=%C/{name}
+EnvironmentFile=/etc/default/{name}
+ExecStart=/usr/bin/{program}
+Restart=on-failure
+DynamicUser=yes
+SupplementaryGroups=render video
+CacheDirectory={name}
+ProtectHome=yes
+
+[Install]
+WantedBy=multi-user.target
+"
+    )
+}
+
+const POSTINST: &str = r#"if [ "$1" = configure ] && [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
+    systemctl --system daemon-reload || true
+    if [ -n "${2:-}" ]; then
+        deb-systemd-invoke try-restart PACKAGE.service || true
+    fi
+fi
+"#;
+
+const PRERM: &str = r#"if [ "$1" = remove ] && [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
+    deb-systemd-invoke stop PACKAGE.service || true
+fi
+"#;
+
+const POSTRM: &str = r#"if [ "$1" = purge ]; then
+    rm -f "${DPKG_ROOT:-}/etc/systemd/system/multi-user.target.wants/PACKAGE.service"
+    rm -rf "${DPKG_ROOT:-}/var/cache/private/PACKAGE" "${DPKG_ROOT:-}/var/cache/PACKAGE"
+fi
+if [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
+    systemctl --system daemon-reload || true
+fi
+"#;

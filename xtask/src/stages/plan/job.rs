@@ -1,0 +1,174 @@
+//! Plans one job.
+
+use std::collections::BTreeMap;
+
+use super::planner::Planner;
+use crate::formats::archive::Format;
+use crate::formats::plan::{BuildPlan, Job, PlannedArchive, PlannedToolchain, Target};
+use crate::formats::recipe::{Audit, Compiler, OptionValue, Options, Places};
+use crate::formats::types::{Name, Os, Values, Version};
+use crate::stages::audit;
+use crate::sys::error::{Error, Result};
+use crate::vendor::{SdkChoice, Variant};
+
+impl Planner<'_> {
+    pub fn job(&self, variant: Variant, values: &Values) -> Result<Job> {
+        let (recipe, os) = (&self.recipe, self.os);
+        self.require_suits_system(variant.sdk.is_some())?;
+        // Wheels carry their own licences.
+        if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
+            return Err(self
+                .places
+                .error("bundle.licenses", "it is empty")
+                .help("name the file of the source that holds its licence"));
+        }
+        let mut cmake = options(&recipe.cmake, values, &self.places, "cmake")?;
+        cmake.extend(options(
+            &self.pin.cmake,
+            values,
+            &self.pins.places,
+            &format!("sources.{}.cmake", recipe.pin),
+        )?);
+        let Variant { target, isas, sdk, .. } = variant;
+        let sdk = sdk.as_ref();
+        let glibc = self.glibc(sdk)?;
+        let id = format!("{}-{os}-{target}{}", self.name, sdk.map_or("", |sdk| &sdk.id_suffix));
+        let python = recipe.python.as_ref().zip(glibc).map(|(written, glibc)| {
+            let values =
+                sdk.iter().fold(values.clone(), |all, sdk| all.with_all(&sdk.python_values));
+            self.python(written, &id, glibc, &values)
+        });
+        let mut smoke = self.smoke(values)?;
+        smoke.root = smoke.root.or_else(|| sdk?.runtime.clone()).filter(|_| os == Os::Linux);
+        // Shared files describe a package; only a recipe that names one makes it.
+        let deb = recipe
+            .deb
+            .as_ref()
+            .and_then(|deb| Some((deb, deb.package.as_ref()?)))
+            .filter(|_| os.has_packages());
+        Ok(Job {
+            id: id.parse().map_err(Error::cannot_run)?,
+            resources: self.resources(isas.len(), sdk)?,
+            build: BuildPlan {
+                tools: recipe.tools.clone(),
+                toolchain: PlannedToolchain {
+                    arch: recipe.toolchain.arch,
+                    glibc: glibc.cloned(),
+                    sysroot: recipe.toolchain.sysroot.clone().filter(|_| os == Os::Linux),
+                    compiler: recipe.toolchain.compiler,
+                    sdk: sdk.map(|sdk| sdk.planned.clone()),
+                },
+                cmake,
+                device_targets: sdk.map(|sdk| sdk.device_targets.clone()).unwrap_or_default(),
+                python: python.transpose()?,
+            },
+            bundle: recipe.bundle.clone(),
+            archive: self.archive(values)?,
+            deb: deb.map(|(deb, name)| self.package(deb, name, values)).transpose()?,
+            audit: self.audit(&target)?,
+            smoke,
+            target: Target {
+                os,
+                name: target,
+                isas,
+                boards: recipe
+                    .boards
+                    .iter()
+                    .map(|board| self.board(board))
+                    .collect::<Result<_>>()?,
+            },
+        })
+    }
+
+    /// The board's name, as the table of GPUs spells it.
+    fn board(&self, name: &str) -> Result<Name> {
+        let known = self.policy.gpus.boards.keys();
+        let found = known.clone().find(|board| board.eq_ignore_ascii_case(name)).cloned();
+        found.ok_or_else(|| self.places.locate("boards", Error::unknown("board", name, known)))
+    }
+
+    fn glibc<'s>(&'s self, sdk: Option<&'s SdkChoice>) -> Result<Option<&'s Version>> {
+        match (self.os, sdk.map(|sdk| &sdk.glibc).or(self.recipe.toolchain.glibc.as_ref())) {
+            (Os::Windows, _) => Ok(None),
+            (Os::Linux, None) => Err(self
+                .places
+                .error("toolchain", "it has no `glibc`")
+                .help("state the oldest glibc that the result must run on")),
+            (Os::Linux, stated) => Ok(stated),
+        }
+    }
+
+    fn require_suits_system(&self, has_sdk: bool) -> Result<()> {
+        let (recipe, is_windows) = (&self.recipe, self.os == Os::Windows);
+        let (key, cause) = if recipe.toolchain.compiler == Compiler::Sdk && !(is_windows && has_sdk)
+        {
+            ("toolchain.compiler", "`sdk` is only for builds for Windows that have an SDK")
+        } else if is_windows && recipe.python.is_some() {
+            ("python", "a Python bundle is for Linux only")
+        } else if is_windows && recipe.smoke.emulated_cpus().next().is_some() {
+            ("smoke.cpus", "qemu runs only Linux programs")
+        } else {
+            return Ok(());
+        };
+        Err(self
+            .places
+            .error(key, cause)
+            .help("move it under the table of its system, [linux] or [windows]"))
+    }
+
+    pub fn archive(&self, values: &Values) -> Result<PlannedArchive> {
+        let written = &self.recipe.archive;
+        let name: Name = self.fill("archive.name", &written.name, values)?;
+        Format::of(&name).map_err(|error| self.places.locate("archive.name", error))?;
+        if let Some(size) = written.split {
+            crate::formats::archive::parts::check(&name, size)
+                .map_err(|error| self.places.locate("archive.split", error))?;
+        }
+        let top =
+            written.top.as_ref().map(|top| self.fill("archive.top", top, values)).transpose()?;
+        Ok(PlannedArchive { name, top, split: written.split })
+    }
+
+    fn audit(&self, target: &Name) -> Result<Audit> {
+        let mut audit = self.recipe.audit.clone();
+        if let Some(blanket) = audit.waivers.iter().find(|waiver| waiver.subjects.is_empty()) {
+            return Err(self
+                .places
+                .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
+                .help("list the libraries, symbols or ISAs that it accepts"));
+        }
+        let checks = audit::check_names();
+        if let Some(waiver) = audit.waivers.iter().find(|each| !checks.contains(&&*each.check)) {
+            let unknown = Error::unknown("check", &waiver.check, checks);
+            return Err(self.places.locate("audit.waivers", unknown));
+        }
+        audit.waivers.retain(|waiver| {
+            waiver.targets.is_empty()
+                || waiver.targets.iter().any(|each| each.eq_ignore_ascii_case(target))
+        });
+        audit.waivers.retain(|waiver| {
+            waiver.pins.is_empty() || waiver.pins.iter().any(|set| self.pins.lineage.contains(set))
+        });
+        Ok(audit)
+    }
+}
+
+fn options(
+    written: &Options,
+    values: &Values,
+    places: &Places,
+    table: &str,
+) -> Result<BTreeMap<Name, String>> {
+    let resolve = |(name, value): (&Name, &OptionValue)| {
+        let value = match value {
+            OptionValue::Switch(true) => "ON".to_owned(),
+            OptionValue::Switch(false) => "OFF".to_owned(),
+            OptionValue::Number(number) => number.to_string(),
+            OptionValue::Text(text) => text
+                .fill(values)
+                .map_err(|cause| places.error(&format!("{table}.{name}"), cause))?,
+        };
+        Ok((name.clone(), value))
+    };
+    written.iter().map(resolve).collect()
+}

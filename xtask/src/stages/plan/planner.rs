@@ -1,0 +1,135 @@
+//! One recipe with its pins: what every part of a plan is worked out from.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use crate::formats::plan::Request;
+use crate::formats::recipe::{Folder, Gpus, Pin, PinSet, Places, Policy, Recipe, When};
+use crate::formats::types::{Name, Os, Template, Values};
+use crate::sys::error::{Error, Result};
+use crate::vendor::{PlanContext, Variant};
+
+pub struct Planner<'a> {
+    pub folder: &'a Folder,
+    pub policy: &'a Policy,
+    pub pins: &'a PinSet,
+    pub request: &'a Request,
+    pub pin: &'a Pin,
+    pub name: Name,
+    pub os: Os,
+    pub recipe: Recipe,
+    pub places: Places,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        folder: &'a Folder,
+        policy: &'a Policy,
+        pins: &'a PinSet,
+        request: &'a Request,
+        name: &str,
+        os: Os,
+    ) -> Result<Self> {
+        if os == Os::Windows && folder.for_windows(name)? == When::Never {
+            return Err(
+                Error::cannot_run(format!("{name} has no build for {os}")).help("leave out --os")
+            );
+        }
+        let (recipe, places) = folder.recipe(name, os)?;
+        if let Some((_, reason)) = pins.unavailable.iter().find(|(recipe, _)| ***recipe == *name) {
+            return Err(Error::cannot_run(format!(
+                "the pin set `{}` cannot build {name}: {reason}",
+                pins.name
+            ))
+            .help("choose another with --pins"));
+        }
+        let unknown = || {
+            Error::unknown(
+                &format!("source of the pin set `{}`", pins.name),
+                &recipe.pin,
+                pins.sources.keys(),
+            )
+        };
+        let pin = pins.sources.get(&recipe.pin).ok_or_else(|| places.locate("pin", unknown()))?;
+        let name = name.parse().map_err(Error::cannot_run)?;
+        Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
+    }
+
+    pub fn context(&self) -> PlanContext<'_> {
+        let Self { policy, pins, request, name, os, recipe, places, .. } = self;
+        PlanContext { policy, pins, request, name, os: *os, recipe, places }
+    }
+
+    /// The value of each placeholder that the recipe may use, `{tag}` included.
+    pub fn values(&self, variant: &Variant) -> Result<Values> {
+        let (pin, version) =
+            (self.pin, self.pin.tag.revised(self.pin.revision) + &self.local_mark('-'));
+        let products = self
+            .policy
+            .gpus
+            .processors()
+            .filter(|(isa, _)| variant.isas.contains(isa))
+            .map(|(_, each)| &*each.products);
+        let values = variant
+            .values
+            .clone()
+            .with("bare-version", version.trim_start_matches(['b', 'v']))
+            .with("version", &version)
+            .with("number", pin.tag.number())
+            .with("commit", pin.commit.short())
+            .with("target", &variant.target)
+            .with("isas", Vec::from_iter(variant.isas.iter().map(|isa| &**isa)).join(";"))
+            .with("products", Vec::from_iter(products).join(", "));
+        let tag = self.tag(&variant.target, &values)?;
+        Ok(values.with("tag", tag))
+    }
+
+    pub fn local_mark(&self, separator: char) -> String {
+        if self.pin.from.is_local() {
+            format!("{separator}{}", super::LOCAL)
+        } else {
+            String::new()
+        }
+    }
+
+    fn tag(&self, target: &Name, values: &Values) -> Result<Name> {
+        let template = &self.recipe.tag;
+        if !template.mentions("version") && !template.mentions("bare-version") {
+            return Err(self
+                .places
+                .error("tag", "it lacks `{version}`")
+                .help("add it, so that each source and revision gets a tag of its own"));
+        }
+        let Some(given) = &self.request.tag else { return self.fill("tag", template, values) };
+        if !template.mentions("target") {
+            return Ok(given.clone());
+        }
+        let base = match self.target_suffix(given) {
+            Some((base, suffix)) if suffix.eq_ignore_ascii_case(target) => base,
+            Some((_, suffix)) => {
+                return Err(Error::cannot_run(format!(
+                    "the tag {given} is for {suffix}, not for {}",
+                    target
+                ))
+                .help("leave the target off the tag, and it is added for each GPU"));
+            }
+            None => given,
+        };
+        format!("{base}-{}", target).parse().map_err(Error::cannot_run)
+    }
+
+    /// Splits a tag into its start and its target, for a recipe that has a tag for each target.
+    pub fn target_suffix<'t>(&self, tag: &'t str) -> Option<(&'t str, &'t str)> {
+        let is_target = |(_, suffix): &(&str, &str)| Gpus::is_target_name(suffix);
+        tag.rsplit_once('-').filter(is_target).filter(|_| self.recipe.tag.mentions("target"))
+    }
+
+    pub fn fill<T: FromStr<Err: Display>>(
+        &self,
+        key: &str,
+        template: &Template,
+        values: &Values,
+    ) -> Result<T> {
+        template.fill(values).map_err(|cause| self.places.error(key, cause))
+    }
+}

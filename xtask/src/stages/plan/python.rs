@@ -1,0 +1,81 @@
+//! Plans a Python bundle, and finds its lock.
+
+use super::planner::Planner;
+use crate::formats::plan::PythonJob;
+use crate::formats::recipe::Python;
+use crate::formats::types::{Name, Sha256, Values, Version};
+use crate::sys::error::Result;
+
+impl Planner<'_> {
+    pub fn python(
+        &self,
+        written: &Python,
+        id: &str,
+        glibc: &Version,
+        values: &Values,
+    ) -> Result<PythonJob> {
+        let pin = self.pins.python.clone().ok_or_else(|| {
+            self.places
+                .error("python", format!("the pin set `{}` has no [python]", self.pins.name))
+                .help("pin an interpreter there")
+        })?;
+        if self.recipe.deb.as_ref().is_some_and(|deb| deb.package.is_some()) {
+            return Err(self
+                .places
+                .error("deb.package", "a Python bundle cannot be a Debian package")
+                .help("take it out"));
+        }
+        let recipe = written.filled(values).map_err(|cause| self.places.error("python", cause))?;
+        let platform = format!("{}-{}", self.recipe.toolchain.arch.cpu(), manylinux(glibc));
+        let from_source = (!recipe.requirement_files.is_empty())
+            .then_some((self.pin.commit, &recipe.requirement_files));
+        let for_build = recipe.build.as_ref().map(|build| &build.requirements);
+        let mut inputs = Sha256::key(&(
+            pin.version.major_minor(),
+            &platform,
+            &recipe.requirements,
+            from_source,
+            &recipe.without,
+            &recipe.indexes,
+            for_build,
+        ));
+        // Apart from the rest, so that the locks of recipes without any stay valid.
+        if !recipe.sdists.is_empty() {
+            inputs = Sha256::key(&(inputs, &recipe.sdists));
+        }
+        let (lock, lock_sha256) = self.lock(id, &inputs)?;
+        Ok(PythonJob { recipe, pin, platform, lock, inputs, lock_sha256 })
+    }
+
+    /// The path and digest of the nearest lock that fits `inputs`; else where to write one.
+    fn lock(&self, id: &str, inputs: &str) -> Result<(String, Option<Sha256>)> {
+        let path = |set: &Name| format!("locks/{set}/{id}.txt");
+        for path in self.pins.lineage.iter().map(path) {
+            if let Some(found) = self.folder.wheel_lock(&path)?.filter(|lock| lock.inputs == inputs)
+            {
+                return Ok((path, Some(Sha256::of(found.to_string()))));
+            }
+        }
+        Ok((path(&self.pins.name), None))
+    }
+}
+
+/// The newest platform that uv knows and that `glibc` can run.
+fn manylinux(glibc: &Version) -> String {
+    let runs =
+        |minor: &u32| format!("2.{minor}").parse().is_ok_and(|needed: Version| needed <= *glibc);
+    let known = [17, 28].into_iter().chain(31..=40);
+    format!("manylinux_2_{}", known.rev().find(runs).unwrap_or(17))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_glibc_gives_a_platform_that_uv_knows() {
+        for (glibc, minor) in [("2.17", 17), ("2.30", 28), ("2.36", 36), ("2.43", 40)] {
+            assert_eq!(manylinux(&glibc.parse().unwrap()), format!("manylinux_2_{minor}"));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Release notes, in Markdown.
+
+use super::{Facts, overview};
+use crate::formats::types::Size;
+use crate::sys::ui;
+
+pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<String> {
+    let source = &manifest.source;
+    let (initial, rest) = source.project.split_at(1);
+    let commit = source.commit.to_string();
+    let mut notes = format!(
+        "{} {}, built as `{}` from the {} channel.\n\n",
+        text(&source.project),
+        source.tag,
+        manifest.recipe,
+        text(&manifest.channel)
+    );
+    // Programs that read upstream's nightly notes look for this line, in exactly this form.
+    notes += &format!("**{}{rest} Commit Hash**: {}\n", initial.to_uppercase(), &commit[..5]);
+
+    let missing = release.missing.iter().map(|asset| format!("`{}`", asset.name));
+    notes += &section("This release is partial, and lacks", missing);
+    notes += "\n| Asset | Serves | Needs | Size |\n|---|---|---|---|\n";
+    for asset in &manifest.assets {
+        let parts = if asset.parts.is_empty() {
+            String::new()
+        } else {
+            format!(" in {} parts", asset.parts.len())
+        };
+        notes += &format!(
+            "| `{}` | {} | {} | {}{parts} |\n",
+            asset.file.name,
+            overview::serves(asset),
+            overview::needs(asset),
+            Size(asset.file.size)
+        );
+    }
+    notes += &section("Known defects", source.known_defects.iter().map(|defect| text(defect)));
+    notes += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
+    notes += &section("Not tested", qualification.not_tested.iter().map(|each| text(each)));
+    notes += &section("Patches", source.patches.iter().map(|patch| format!("`{}`", patch.name)));
+    Some(
+        notes
+            + &format!(
+                "\nThe source is commit `{commit}`. Check downloads with `sha256sum -c --ignore-missing SHA256SUMS`.\n"
+            ),
+    )
+}
+
+pub fn section(title: &str, items: impl Iterator<Item = String>) -> String {
+    let list: String = items.map(|item| format!("- {item}\n")).collect();
+    if list.is_empty() { list } else { format!("\n## {title}\n\n{list}") }
+}
+
+/// One line that Markdown shows as it is.
+pub fn text(plain: &str) -> String {
+    let mut escaped = String::new();
+    for c in ui::escape(&ui::one_line(plain)).chars() {
+        escaped.extend("\\`*_[]<>|&~#@$".contains(c).then_some('\\').into_iter().chain([c]));
+    }
+    escaped
+}

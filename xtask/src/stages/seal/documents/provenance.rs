@@ -1,0 +1,62 @@
+//! SLSA provenance, version 1, as an in-toto statement.
+
+use std::env;
+
+use serde_json::{Value, json};
+
+use super::Facts;
+use crate::formats::manifest::Asset;
+use crate::formats::recipe::Origin;
+use crate::sys::json;
+
+pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
+    let named = |name: &str, sha256| json!({ "name": name, "digest": { "sha256": sha256 } });
+    let source = &release.source;
+    let mut digest = json!({ "gitCommit": source.commit });
+    if let Origin::Archive { sha256, .. } | Origin::Pypi { sha256, .. } = &source.from {
+        digest["sha256"] = json!(sha256);
+    }
+    let mut inputs: Vec<Value> = Vec::new();
+    if release.jobs.iter().any(|job| job.builds_source()) {
+        inputs.push(json!({ "name": manifest.source.origin, "digest": digest }));
+    }
+    inputs.extend(source.patches.iter().map(|patch| named(&patch.name, patch.sha256)));
+    for job in &release.jobs {
+        if let Some((url, Some(sha256))) = job.sdk().and_then(|sdk| sdk.tarball()) {
+            inputs.push(named(url, sha256));
+        }
+        inputs.extend(
+            job.build
+                .python
+                .iter()
+                .filter_map(|python| Some(named(&python.lock, python.lock_sha256?))),
+        );
+    }
+    let subjects =
+        manifest.assets.iter().flat_map(Asset::files).map(|file| named(&file.name, file.sha256));
+    Some(json::text(&json!({
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": Vec::from_iter(subjects),
+        "predicateType": "https://slsa.dev/provenance/v1",
+        "predicate": {
+            "buildDefinition": {
+                "buildType": "urn:crossdock:release:v1",
+                "externalParameters": {
+                    "recipe": release.recipe,
+                    "pins": release.pins,
+                    "jobs": Vec::from_iter(release.jobs.iter().map(|job| &job.id)),
+                },
+                "internalParameters": { "tools": manifest.tools },
+                "resolvedDependencies": inputs,
+            },
+            "runDetails": { "builder": { "id": builder(), "version": { "crossdock": env!("CARGO_PKG_VERSION") } } },
+        },
+    })))
+}
+
+fn builder() -> String {
+    match (env::var("GITHUB_SERVER_URL"), env::var("GITHUB_WORKFLOW_REF")) {
+        (Ok(server), Ok(workflow)) => format!("{server}/{workflow}"),
+        _ => "urn:crossdock:local".to_owned(),
+    }
+}

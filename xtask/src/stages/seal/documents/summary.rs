@@ -1,0 +1,69 @@
+//! The report in Markdown, for the job summary of GitHub Actions.
+
+use std::io::Write;
+
+use super::notes::{section, text};
+use super::{Facts, commands, overview};
+use crate::formats::manifest::Status;
+use crate::formats::types::Size;
+use crate::sys::ui;
+
+/// A summary that cannot be written must not cost the release.
+pub fn append(facts: &Facts) {
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+        return;
+    };
+    let file = fs_err::OpenOptions::new().create(true).append(true).open(path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(markdown(facts).as_bytes())) {
+        ui::warn(format!("the job has no summary: {error}"));
+    }
+}
+
+fn markdown(facts: &Facts) -> String {
+    let Facts { manifest, qualification, .. } = facts;
+    let mut page = format!("# `{} {}` {}\n", manifest.recipe, manifest.tag, qualification.status);
+    for (heading, items) in overview::lists(facts) {
+        page += &section(heading, items.iter().map(|item| text(item)));
+    }
+    page += "\n## Checks\n\n| Asset | Passed | Failed | Not run |\n|---|---|---|---|\n";
+    for report in &qualification.assets {
+        let cells = overview::cells(report);
+        let with = |status| {
+            Vec::from_iter(
+                cells.iter().filter(|cell| cell.status == status).map(|cell| text(&cell.check)),
+            )
+        };
+        let [passed, failed, not_run] = [Status::Passed, Status::Failed, Status::NotRun].map(with);
+        page += &format!(
+            "| `{}` | {} | {} | {} |\n",
+            report.name,
+            passed.len(),
+            failed.join(", "),
+            not_run.join(", ")
+        );
+    }
+    for (asset, report) in manifest.assets.iter().zip(&qualification.assets) {
+        let largest = report.audit.shares.iter().filter(|share| !share.path.is_empty()).take(3);
+        let largest = Vec::from_iter(
+            largest.map(|share| format!("{} ({})", text(&share.path), Size(share.size))),
+        );
+        page += &format!(
+            "\n## `{}`\n\nServes {}. Needs {}. {}; SHA-256 `{}`. Largest inside: {}.\n\n",
+            asset.file.name,
+            overview::serves(asset),
+            overview::needs(asset),
+            Size(asset.file.size),
+            asset.file.sha256,
+            largest.join(", ")
+        );
+        if qualification.status == Status::Passed {
+            // Indented, since text could end a fence.
+            page.extend(
+                commands::install(facts, asset)
+                    .lines()
+                    .map(|line| format!("    {}\n", ui::escape(line))),
+            );
+        }
+    }
+    page + "\n"
+}

@@ -1,0 +1,72 @@
+//! What a qualification says of GPUs: where their code has run, and what that leaves untested.
+
+use camino::Utf8Path;
+
+use crate::formats::manifest::{Asset, AssetKind, AssetReport, Evidence, GpuRun, Qualification};
+
+/// Every sentence from here starts so, which tells them from the others in `not_tested`.
+const NO_GPU: &str = "No GPU was tested";
+
+/// Adds the runs, and rewrites all that follows from them. A later run replaces an earlier one of
+/// its kind on the same device.
+pub fn add(qualification: &mut Qualification, assets: &[Asset], runs: Vec<GpuRun>) {
+    let all = &mut qualification.gpu_runs;
+    let identity =
+        |run: &GpuRun| (run.asset.clone(), run.target.clone(), run.evidence, run.device.clone());
+    all.splice(..0, runs);
+    all.sort_by_key(identity);
+    all.dedup_by_key(|run| identity(run));
+    qualification.gpu_tested = all.iter().any(|run| run.evidence == Evidence::Hardware);
+    qualification.not_tested.retain(|sentence| !sentence.starts_with(NO_GPU));
+    qualification.not_tested.splice(..0, untested(assets, all));
+}
+
+/// The runs on hardware that the release in `folder` records for these very bytes. Only someone
+/// with the GPU could repeat them, so a new seal keeps them.
+pub fn recorded(folder: &Utf8Path, reports: &[AssetReport]) -> Vec<GpuRun> {
+    let Ok(Qualification { mut gpu_runs, assets, .. }) = Qualification::read(folder) else {
+        return Vec::new();
+    };
+    gpu_runs.retain(|run| {
+        let digest = |reports: &[AssetReport]| {
+            reports.iter().find(|report| report.name == run.asset).map(|report| report.sha256)
+        };
+        run.evidence == Evidence::Hardware && digest(&assets) == digest(reports)
+    });
+    gpu_runs
+}
+
+fn untested(assets: &[Asset], runs: &[GpuRun]) -> Vec<String> {
+    let mut strongest = Vec::new();
+    for asset in assets.iter().filter(|asset| asset.kind == AssetKind::Archive) {
+        let own = || runs.iter().filter(|run| run.asset == asset.file.name);
+        let targets = asset.gpus().chain(asset.gpus().next().is_none().then_some(&*asset.target));
+        for target in targets {
+            let evidence = own().filter(|run| run.target == target).map(|run| run.evidence).max();
+            strongest.push((target, evidence));
+        }
+    }
+    strongest.sort();
+    strongest.dedup();
+    let limits = [
+        (None, "every program ran on a CPU, so no GPU driver or kernel has run."),
+        (
+            Some(Evidence::Loaded),
+            "the kernels were loaded on a simulated GPU that computes nothing, so no result of theirs has been seen.",
+        ),
+        (
+            Some(Evidence::Simulated),
+            "the kernels ran in a simulator, which cannot show the vendor's compiler and driver, the device's true limits, races or speed.",
+        ),
+    ];
+    let sentence = |(level, limit): (Option<Evidence>, &str)| {
+        let targets =
+            Vec::from_iter(strongest.iter().filter(|each| each.1 == level).map(|each| each.0));
+        match targets.len() {
+            0 => None,
+            count if count == strongest.len() => Some(format!("{NO_GPU}: {limit}")),
+            _ => Some(format!("{NO_GPU} for {}: {limit}", targets.join(", "))),
+        }
+    };
+    limits.into_iter().filter_map(sentence).collect()
+}

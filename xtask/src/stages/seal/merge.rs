@@ -1,0 +1,139 @@
+//! Joins the folders that matrix jobs made into whole releases.
+
+use std::collections::BTreeMap;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde_json::{Value, json};
+
+use super::{JobResult, verified_manifest};
+use crate::formats::manifest::{Manifest, Qualification};
+use crate::formats::plan::Release;
+use crate::formats::types::{Name, Sha256};
+use crate::sys::error::{Error, Result};
+
+/// A release that is ready to be sealed.
+pub struct Merged {
+    pub release: Release,
+    pub jobs: Vec<JobResult>,
+}
+
+/// Everything is checked before anything is written.
+pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>> {
+    let mut releases: BTreeMap<(Name, Name), Merged> = BTreeMap::new();
+    let mut pins: BTreeMap<(Name, String), (Value, &Utf8Path)> = BTreeMap::new();
+    let mut files: BTreeMap<(Name, Name, String), (Sha256, &Utf8Path)> = BTreeMap::new();
+    for folder in folders {
+        let manifest = verified_manifest(folder)?;
+        let plan = Release::of(&manifest)?;
+        for (what, value) in pinned(&plan) {
+            let (first, from) =
+                pins.entry((plan.recipe.clone(), what.clone())).or_insert((value.clone(), folder));
+            if *first != value {
+                return Err(Error::fault(format!(
+                    "{from} and {folder} were built from different pins: their {what} differs"
+                ))
+                .help("build every job from one commit of the recipes"));
+            }
+        }
+        for file in manifest.assets.iter().map(|asset| &asset.file) {
+            let key = (plan.recipe.clone(), plan.tag.clone(), file.name.to_lowercase());
+            let (first, from) = files.entry(key).or_insert((file.sha256, folder));
+            if *first != file.sha256 {
+                return Err(Error::fault(format!(
+                    "{from} and {folder} have different files named {}",
+                    file.name
+                ))
+                .help("keep the output of one run of that job"));
+            }
+        }
+        let empty = || Merged {
+            release: Release { jobs: Vec::new(), assets: Vec::new(), ..plan.clone() },
+            jobs: Vec::new(),
+        };
+        releases
+            .entry((plan.recipe.clone(), plan.tag.clone()))
+            .or_insert_with(empty)
+            .add(folder, &manifest, plan)?;
+    }
+
+    let mut lacking = Vec::new();
+    for Merged { release, .. } in releases.values() {
+        lacking.extend(
+            release
+                .missing
+                .iter()
+                .map(|asset| format!("\n  {} of the job {}", asset.name, asset.job)),
+        );
+        let absent = release
+            .siblings
+            .iter()
+            .filter(|tag| !releases.contains_key(&(release.recipe.clone(), (*tag).clone())));
+        lacking.extend(absent.map(|tag| format!("\n  the release {tag} of {}", release.recipe)));
+    }
+    lacking.sort();
+    lacking.dedup();
+    if !lacking.is_empty() {
+        let cause = format!("these are missing:{}", lacking.concat());
+        if !allow_partial {
+            return Err(Error::fault(cause)
+                .help("run those jobs again, or go on without them with --allow-partial"));
+        }
+        crate::sys::ui::warn(cause);
+    }
+    Ok(releases.into_values().collect())
+}
+
+/// What all jobs of a recipe must agree on.
+fn pinned(plan: &Release) -> Vec<(String, Value)> {
+    let mut pinned = vec![
+        ("channel".to_owned(), json!(plan.channel)),
+        ("source".to_owned(), json!(plan.source)),
+    ];
+    for job in &plan.jobs {
+        pinned.extend(job.sdk().map(|sdk| (format!("SDK `{}`", sdk.pin), json!(sdk.version))));
+        pinned
+            .extend(job.build.python.iter().map(|python| ("Python".to_owned(), json!(python.pin))));
+    }
+    pinned
+}
+
+impl Merged {
+    fn add(&mut self, folder: &Utf8Path, manifest: &Manifest, plan: Release) -> Result<()> {
+        let qualification = Qualification::read(folder)?;
+        let release = &mut self.release;
+        for job in plan
+            .jobs
+            .into_iter()
+            .filter(|job| release.jobs.iter().all(|known| known.id != job.id))
+            .collect::<Vec<_>>()
+        {
+            let assets: Vec<_> =
+                manifest.assets.iter().filter(|asset| asset.job == job.id).cloned().collect();
+            let is_own = |name: &Name| assets.iter().any(|asset| asset.file.name == *name);
+            let reports = qualification.assets.iter().filter(|report| is_own(&report.name));
+            let gpu_runs = qualification.gpu_runs.iter().filter(|run| is_own(&run.asset));
+            self.jobs.push(JobResult {
+                id: job.id.clone(),
+                folder: folder.to_owned(),
+                reports: reports.cloned().collect(),
+                gpu_runs: gpu_runs.cloned().collect(),
+                assets,
+                tools: manifest.tools.get(&job.id).cloned().unwrap_or_default(),
+                components: manifest.components.get(&job.id).cloned().unwrap_or_default(),
+            });
+            release.jobs.push(job);
+        }
+        // Whatever order the jobs finished in.
+        self.jobs.sort_by(|a, b| a.id.cmp(&b.id));
+        release.jobs.sort_by(|a, b| a.id.cmp(&b.id));
+        release.assets = release.jobs.iter().flat_map(|job| job.assets()).collect();
+        release.missing.extend(plan.missing);
+        release.missing.sort_by(|a, b| a.name.cmp(&b.name));
+        release.missing.dedup_by(|a, b| a.name == b.name);
+        release
+            .missing
+            .retain(|asset| release.assets.iter().all(|present| present.name != asset.name));
+        release.partial = !release.missing.is_empty();
+        Ok(())
+    }
+}

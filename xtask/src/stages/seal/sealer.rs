@@ -1,0 +1,203 @@
+//! Writes a release folder. It appears whole, and has a manifest only if every check passed.
+
+use camino::Utf8Path;
+
+use super::documents::{Document, Facts};
+use super::{JobResult, describe, documents, evidence, qualification};
+use crate::formats::archive::{Written, parts, sums};
+use crate::formats::manifest::{self, GpuRun, Manifest, Qualification};
+use crate::formats::plan::Release;
+use crate::sys::error::{Error, Result};
+use crate::sys::openpgp::Key;
+use crate::sys::{files, json, ui};
+
+pub struct Sealer<'a> {
+    /// Signs SHA256SUMS.
+    pub key: Option<&'a Key>,
+    /// Documents for particular consumers, which are written after the standard ones.
+    pub extra_documents: &'a [Document],
+}
+
+impl Sealer<'_> {
+    /// Refuses a folder with files that no release put there, since replacing it would lose them.
+    pub fn check_replaceable(&self, folder: &Utf8Path) -> Result<()> {
+        if !folder.exists() {
+            return Ok(());
+        }
+        let mut foreign = files::list(folder)?;
+        if let Ok(earlier) = Qualification::read(folder) {
+            let own = [manifest::FILE, Qualification::FILE, sums::FILE, manifest::SIGNATURE];
+            let own = Vec::from_iter(self.documents().map(|document| document.name).chain(own));
+            foreign.retain(|name| {
+                !own.contains(&name.as_str())
+                    && earlier.assets.iter().all(|asset| {
+                        *asset.name != **name
+                            && parts::base_of(name) != Some(parts::base_for(&asset.name))
+                    })
+            });
+        }
+        if foreign.is_empty() {
+            return Ok(());
+        }
+        Err(Error::cannot_run(format!(
+            "{folder} holds files that are not part of a release: {}",
+            foreign.join(", ")
+        ))
+        .help("move them, or choose another --out"))
+    }
+
+    pub fn seal(
+        &self,
+        release: &Release,
+        jobs: &[JobResult],
+        folder: &Utf8Path,
+    ) -> Result<Manifest> {
+        let (manifest, failures) = self.write(release, jobs, None, folder)?;
+        failures.is_empty().then_some(manifest).ok_or_else(|| {
+            Error::fault(format!(
+            "{} {} failed its checks\n{}",
+            release.recipe,
+            release.tag,
+            failures.join("\n")
+        ))
+        .help(format!(
+            "{folder} has the assets and report.html, but no manifest, so it cannot be published"
+        ))
+        })
+    }
+
+    /// Leaves the report of a job that failed before it had assets, and gives its error back.
+    pub fn report_failure(
+        &self,
+        release: &Release,
+        finished: &[JobResult],
+        error: Error,
+        folder: &Utf8Path,
+    ) -> Error {
+        match self.write(release, finished, Some(error.cause()), folder) {
+            Ok(_) => {
+                ui::step("Reported", format!("the failure in {}", folder.join(manifest::REPORT)))
+            }
+            Err(other) => ui::warn(format!("the failure has no report: {other}")),
+        }
+        error
+    }
+
+    /// Returns the manifest and every failure. With any failure, the folder gets a report but no manifest.
+    fn write(
+        &self,
+        release: &Release,
+        jobs: &[JobResult],
+        job_failure: Option<&str>,
+        folder: &Utf8Path,
+    ) -> Result<(Manifest, Vec<String>)> {
+        self.check_replaceable(folder)?;
+        let mut manifest = describe::manifest(release, jobs)?;
+        let qualification = qualification::of(release, jobs, &manifest, job_failure, folder);
+        let failures = Vec::from_iter(qualification.all_failures());
+        files::replace(folder, |new| {
+            files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
+            for job in jobs {
+                for name in
+                    job.assets.iter().flat_map(manifest::Asset::files).map(|file| &*file.name)
+                {
+                    files::link_or_copy(&job.folder.join(name), &new.join(name))?;
+                }
+            }
+            if !failures.is_empty() {
+                let report = documents::report::write(&Facts {
+                    release,
+                    manifest: &manifest,
+                    qualification: &qualification,
+                    key: None,
+                });
+                return files::write(&new.join(manifest::REPORT), report.unwrap_or_default());
+            }
+            self.write_documents(release, &mut manifest, &qualification, new)
+        })?;
+        documents::summary::append(&Facts {
+            release,
+            manifest: &manifest,
+            qualification: &qualification,
+            key: self.key,
+        });
+        Ok((manifest, failures))
+    }
+
+    /// Adds runs on hardware to a sound release, and seals it again. The assets stay as they are.
+    pub fn record(
+        &self,
+        folder: &Utf8Path,
+        mut manifest: Manifest,
+        runs: Vec<GpuRun>,
+    ) -> Result<()> {
+        let (release, mut qualification) = (Release::of(&manifest)?, Qualification::read(folder)?);
+        evidence::add(&mut qualification, &manifest.assets, runs);
+        files::replace(folder, |new| {
+            files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
+            // The provenance, for one, names the machine that built the assets, and not this one.
+            let rewritten = [Qualification::FILE, manifest::REPORT, manifest::NOTES];
+            for file in manifest.files().filter(|file| !rewritten.contains(&&*file.name)) {
+                files::link_or_copy(&folder.join(&*file.name), &new.join(&*file.name))?;
+            }
+            manifest.reports.clear();
+            self.write_documents(&release, &mut manifest, &qualification, new)
+        })
+    }
+
+    /// Writes the job summary for a folder that an earlier run sealed.
+    pub fn summarise(
+        &self,
+        release: &Release,
+        manifest: &Manifest,
+        folder: &Utf8Path,
+    ) -> Result<()> {
+        documents::summary::append(&Facts {
+            release,
+            manifest,
+            qualification: &Qualification::read(folder)?,
+            key: self.key,
+        });
+        Ok(())
+    }
+
+    /// Writes the documents that the folder lacks, then the manifest, SHA256SUMS and its signature.
+    fn write_documents(
+        &self,
+        release: &Release,
+        manifest: &mut Manifest,
+        qualification: &Qualification,
+        folder: &Utf8Path,
+    ) -> Result<()> {
+        let describe =
+            |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
+        manifest.reports.push(describe(Qualification::FILE)?);
+        for Document { name, write } in self.documents() {
+            let path = folder.join(name);
+            if !path.exists()
+                && let Some(text) =
+                    write(&Facts { release, manifest, qualification, key: self.key })
+            {
+                files::write(&path, text)?;
+            }
+            if path.exists() {
+                manifest.reports.push(describe(name)?);
+            }
+        }
+        files::write(&folder.join(manifest::FILE), json::text(&manifest))?;
+        let itself = describe(manifest::FILE)?;
+        sums::write(
+            folder,
+            &manifest
+                .files()
+                .chain([&itself])
+                .map(|file| (file.name.to_string(), file.sha256))
+                .collect(),
+        )?;
+        self.key.map(|key| key.sign_file(&folder.join(sums::FILE))).transpose().map(drop)
+    }
+
+    fn documents(&self) -> impl Iterator<Item = &Document> {
+        documents::STANDARD.iter().chain(self.extra_documents)
+    }
+}

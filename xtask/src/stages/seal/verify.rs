@@ -1,0 +1,133 @@
+//! Checks a release folder against its manifest.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8Path;
+use rayon::prelude::*;
+
+use crate::formats::archive::sums::{self, Sums};
+use crate::formats::manifest::{self, File, Manifest, Qualification, Status};
+use crate::formats::types::Sha256;
+use crate::sys::error::{Error, Result};
+use crate::sys::files;
+
+/// Returns the manifest and every way in which the folder departs from it.
+pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
+    let manifest = Manifest::read(folder)?;
+    let mut listed: Vec<&File> = manifest.files().collect();
+    // The largest first, and each to whichever core is free.
+    listed.sort_by_key(|file| std::cmp::Reverse(file.size));
+    let mut problems: Vec<String> =
+        listed.iter().par_bridge().filter_map(|file| file_problem(folder, file)).collect();
+    problems.sort();
+
+    let mut expected: Sums =
+        listed.iter().map(|file| (file.name.to_string(), file.sha256)).collect();
+    if expected.len() < listed.len() {
+        problems.push(format!("{} lists a file twice", manifest::FILE));
+    }
+    if manifest.assets.is_empty() {
+        problems.push(format!("{} lists no asset", manifest::FILE));
+    }
+    expected.insert(manifest::FILE.to_owned(), Sha256::of_file(&folder.join(manifest::FILE))?);
+    match sums::read(folder) {
+        Ok(found) if was_saved_again(folder, &found) => problems.push(format!("{} was saved again, with other line ends or a byte order mark, so {} has another digest for it", manifest::FILE, sums::FILE)),
+Ok(found) => problems.extend(sums_problems(&expected, &found)),
+        Err(error) => problems.push(error.cause().to_owned()),
+    }
+    let unlisted = files::list(folder)?.into_iter().filter(|name| {
+        ![sums::FILE, manifest::SIGNATURE].contains(&&**name) && !expected.contains_key(name)
+    });
+    problems
+        .extend(unlisted.map(|name| format!("{name:?} is in the folder, but not in the manifest")));
+    problems.extend(plan_problems(&manifest));
+    match Qualification::read(folder) {
+        Ok(qualification) => problems.extend(qualification_problems(&manifest, &qualification)),
+        Err(error) => problems.push(error.cause().to_owned()),
+    }
+    Ok((manifest, problems))
+}
+
+/// The manifest of a folder that matches it.
+pub fn verified_manifest(folder: &Utf8Path) -> Result<Manifest> {
+    let (manifest, problems) = verify(folder)?;
+    require_none(folder, &problems).map(|()| manifest)
+}
+
+pub fn require_none(folder: &Utf8Path, problems: &[String]) -> Result<()> {
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(Error::fault(format!(
+        "{folder} does not match its manifest\n    {}",
+        problems.join("\n    ")
+    ))
+    .help("download the release again, or make it again with `release`"))
+}
+
+fn file_problem(folder: &Utf8Path, file: &File) -> Option<String> {
+    let (name, path) = (&file.name, folder.join(&*file.name));
+    let Some(size) = path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len())
+    else {
+        return Some(format!("{name} is missing"));
+    };
+    if size != file.size {
+        return Some(format!("{name} has {size} bytes, but the manifest says {}", file.size));
+    }
+    match Sha256::of_file(&path) {
+        Ok(found) if found == file.sha256 => None,
+        Ok(found) => {
+            Some(format!("{name} has the digest {found}, but the manifest says {}", file.sha256))
+        }
+        Err(error) => Some(error.to_string()),
+    }
+}
+
+/// Other tools would refuse it too, and a signature covers only the first form.
+fn was_saved_again(folder: &Utf8Path, sums: &Sums) -> bool {
+    let (path, listed) = (folder.join(manifest::FILE), sums.get(manifest::FILE).copied());
+    files::read_text(&path).ok().map(Sha256::of) == listed && Sha256::of_file(&path).ok() != listed
+}
+
+fn sums_problems(expected: &Sums, found: &Sums) -> Vec<String> {
+    let wrong = expected.iter().filter_map(|(name, digest)| match found.get(name) {
+        None => Some(format!("{} does not list {name}", sums::FILE)),
+        Some(other) => {
+            (other != digest).then(|| format!("{} has another digest for {name}", sums::FILE))
+        }
+    });
+    let extra = found.keys().filter(|name| !expected.contains_key(*name));
+    wrong
+        .chain(
+            extra.map(|name| format!("{} lists {name:?}, which the manifest does not", sums::FILE)),
+        )
+        .collect()
+}
+
+fn plan_problems(manifest: &Manifest) -> impl Iterator<Item = String> {
+    let planned = manifest.plan["assets"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|asset| asset["name"].as_str());
+    let absent =
+        planned.filter(|name| manifest.assets.iter().all(|asset| *asset.file.name != **name));
+    absent.map(|name| format!("{name:?} was planned, but is not in the manifest"))
+}
+
+/// The checks must have passed, and on these very bytes.
+fn qualification_problems(manifest: &Manifest, qualification: &Qualification) -> Vec<String> {
+    let checked: BTreeMap<_, _> =
+        qualification.assets.iter().map(|asset| (&asset.name, asset.sha256)).collect();
+    let unchecked = manifest
+        .assets
+        .iter()
+        .map(|asset| &asset.file)
+        .filter(|file| checked.get(&file.name) != Some(&file.sha256));
+    let failed = (qualification.status != Status::Passed)
+        .then(|| format!("{} does not say passed", Qualification::FILE));
+    unchecked
+        .map(|file| format!("{} does not cover these bytes of {}", Qualification::FILE, file.name))
+        .chain(failed)
+        .collect()
+}

@@ -1,0 +1,58 @@
+//! Looks in the unpacked files for proof that a feature was compiled in.
+
+use camino::Utf8Path;
+use fs_err as fs;
+use memchr::memmem;
+
+use super::Verdict;
+use crate::formats::recipe::SmokeContent;
+use crate::sys::error::Result;
+use crate::sys::files;
+
+pub(super) fn check(
+    content: &SmokeContent,
+    folder: &Utf8Path,
+    source: Option<&Utf8Path>,
+) -> Result<Verdict> {
+    if content.sources.is_some() && source.is_none() {
+        return Ok(Verdict::NotRun(
+            "it needs the source tree, which only `release` has".to_owned(),
+        ));
+    }
+    let mut sought: Vec<(String, Vec<u8>)> = Vec::new();
+    if let Some(text) = &content.text {
+        sought.push((format!("{:?}", text.to_string()), text.to_string().into_bytes()));
+    }
+    if let (Some(sources), Some(source)) = (&content.sources, source) {
+        let from = source.join(&*sources.folder);
+        let mut names = if from.is_dir() { files::list(&from)? } else { Vec::new() };
+        names.retain(|name| sources.names.matches(name));
+        if names.is_empty() {
+            return Ok(Verdict::Failed(format!(
+                "the source has no {}/{}",
+                sources.folder, sources.names
+            )));
+        }
+        for name in names {
+            sought.push((name.clone(), fs::read(from.join(name))?));
+        }
+    }
+
+    let all = match sought.as_slice() {
+        [(only, _)] => only.clone(),
+        many => format!("all {} files", many.len()),
+    };
+    for name in files::list(folder)?.iter().filter(|name| content.files.matches(name)) {
+        let path = folder.join(name);
+        if !sought.is_empty() && fs::symlink_metadata(&path)?.is_file() {
+            let bytes = fs::read(path)?;
+            sought.retain(|(_, needle)| memmem::find(&bytes, needle).is_none());
+        }
+    }
+    let absent: Vec<&str> = sought.iter().map(|(name, _)| name.as_str()).collect();
+    Ok(if absent.is_empty() {
+        Verdict::Passed(format!("{} holds {all}", content.files))
+    } else {
+        Verdict::Failed(format!("{} lacks {}", content.files, absent.join(", ")))
+    })
+}

@@ -1,0 +1,85 @@
+//! Measures the tests themselves: plants a fault in each kernel that they launch, one at a time,
+//! and counts the faults that would fail the release.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Unpacked;
+use super::simulation::Simulation;
+use crate::formats::manifest::Evidence;
+use crate::sys::error::{Error, Result};
+use crate::sys::ui;
+use crate::vendor::simulator::{Fault, Mutation};
+
+/// The share of each kind of fault that must be caught.
+pub const REQUIRED_PERCENT: usize = 90;
+
+#[derive(Serialize)]
+pub struct Score {
+    pub fault: Fault,
+    pub caught: Vec<String>,
+    pub missed: Vec<String>,
+}
+
+impl Score {
+    pub fn planted(&self) -> usize {
+        self.caught.len() + self.missed.len()
+    }
+
+    pub fn is_enough(&self) -> bool {
+        100 * self.caught.len() >= REQUIRED_PERCENT * self.planted()
+    }
+}
+
+/// Scores each kind of fault, on the job's first device.
+pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
+    let refuse = |reason: &str| {
+        Error::cannot_run(format!("no fault can be planted in {}: {reason}", unpacked.job.id))
+            .help("--mutate is for a release whose kernels a simulator executes")
+    };
+    let (setup, device) = match &unpacked.host.simulation {
+        Simulation::Ready(setup) if setup.evidence == Evidence::Simulated => {
+            (setup, &setup.devices[0])
+        }
+        Simulation::NotRun(reason) => return Err(refuse(reason)),
+        _ => return Err(refuse("no simulator computes for its targets")),
+    };
+    if let Some(reason) = setup.skip_reason(unpacked, device)? {
+        return Err(refuse(&reason));
+    }
+    let references = setup.references(unpacked)?;
+    let sound = setup.run_all(unpacked, device, &references)?;
+    if let Some(cause) = sound.iter().find_map(|run| run.outcome.as_ref().err()) {
+        return Err(Error::fault(format!("a test fails with no fault planted: {cause}")));
+    }
+
+    let is_caught = |mutation: &Mutation| {
+        for ((command, reference), run) in setup.commands.iter().zip(&references).zip(&sound) {
+            if run.journal.launched.contains(&mutation.kernel)
+                && setup
+                    .run(unpacked, device, command, reference.as_ref(), Some(mutation))?
+                    .outcome
+                    .is_err()
+            {
+                return Ok(true);
+            }
+        }
+        Result::<bool>::Ok(false)
+    };
+    let kernels = BTreeSet::from_iter(sound.iter().flat_map(|run| &run.journal.launched));
+    let score = |fault| {
+        let plant = |kernel: &&String| {
+            let caught = is_caught(&Mutation { kernel: kernel.to_string(), fault })?;
+            ui::step(if caught { "Caught" } else { "MISSED" }, format!("{kernel} {fault}"));
+            Ok((kernel.to_string(), caught))
+        };
+        let results = kernels.par_iter().map(plant).collect::<Result<Vec<_>>>()?;
+        let with = |wanted| {
+            results.iter().filter(|each| each.1 == wanted).map(|each| each.0.clone()).collect()
+        };
+        Ok(Score { fault, caught: with(true), missed: with(false) })
+    };
+    [Fault::Skip, Fault::Skew].into_iter().map(score).collect()
+}

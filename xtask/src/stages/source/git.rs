@@ -1,0 +1,89 @@
+//! Git sources: one commit, from an initialised submodule or else from upstream.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use jiff::Timestamp;
+
+use crate::formats::plan;
+use crate::formats::recipe::Folder;
+use crate::formats::types::{Commit, Sha256};
+use crate::sys::cache::{Cache, CacheDir};
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::git;
+use crate::sys::files::Scratch;
+use crate::sys::ui;
+
+/// A bare repository in the cache that holds the pinned commit.
+pub fn fetch(
+    source: &plan::PlannedSource,
+    url: &str,
+    recipes: &Folder,
+    cache: &Cache,
+) -> Result<Utf8PathBuf> {
+    // The tag is in the key, since it is checked only when the commit is fetched.
+    let key = Sha256::key(&(&source.tag, source.commit));
+    cache.lock(CacheDir::Git, &format!("{}-{key}", source.pin))?.once("repository", |repository| {
+        let from = match submodule(source, recipes)? {
+            Some(path) => path.into_string(),
+            None => url.to_owned(),
+        };
+        ui::step("Fetching", format!("{} from {from}", source.tag));
+        match git::remote_tag(&from, &source.tag)? {
+            Some(commit) if commit == source.commit => {}
+            Some(other) => {
+                return Err(Error::fault(format!(
+                    "the tag {} is at {other}, but the pin says {}",
+                    source.tag, source.commit
+                ))
+                .help(format!(
+                    "find out why it moved; to accept it, run `lock --update {}={}`",
+                    source.pin, source.tag
+                )));
+            }
+            None if from == url => {
+                return Err(Error::fault(format!("{url} has no tag {}", source.tag))
+                    .help("correct the pin with `lock --update`"));
+            }
+            // A shallow submodule has no tags.
+            None => {}
+        }
+        fs_err::create_dir(repository)?;
+        git::run(repository, &["init", "--quiet", "--bare", "--template="])?;
+        git::fetch(repository, &from, &source.commit)
+    })
+}
+
+fn submodule(source: &plan::PlannedSource, recipes: &Folder) -> Result<Option<Utf8PathBuf>> {
+    let path = recipes.checkout().map(|checkout| checkout.join(git::submodule_path(&source.pin)));
+    let Some(path) = path.filter(|path| path.join(".git").exists()) else { return Ok(None) };
+    if git::run(&path, &["cat-file", "-e", &format!("{}^{{commit}}", source.commit)]).is_err() {
+        return Err(Error::cannot_run(format!("the submodule {path} lacks the pinned commit {}", source.commit))
+            .help("run `git submodule update --checkout` on it, or `git submodule deinit` to download instead"));
+    }
+    Ok(Some(path))
+}
+
+/// Writes the files of the commit, as committed, and returns its date.
+pub fn export(repository: &Utf8Path, commit: &Commit, into: &Utf8Path) -> Result<Timestamp> {
+    // The cached repository is shared, so the index goes into one that borrows its objects.
+    let scratch = Scratch::beside(into)?;
+    let borrower = scratch.path();
+    git::run(borrower, &["init", "--quiet", "--bare", "--template="])?;
+    fs_err::write(borrower.join("objects/info/alternates"), repository.join("objects").as_str())?;
+    fs_err::write(borrower.join("shallow"), format!("{commit}\n"))?;
+    // Outranks every other source of attributes: no line-ending or filter setting changes a byte.
+    crate::sys::files::write(
+        &borrower.join("info/attributes"),
+        "* -text -filter -ident -working-tree-encoding\n",
+    )?;
+    fs_err::create_dir(into)?;
+    let commit = commit.to_string();
+    // Below the cache, a source's longest path is near Windows's limit of 260 characters.
+    let options = ["-c", "core.longpaths=true", "--git-dir=.", "--work-tree", into.as_str()];
+    git::run(borrower, &[&options[..], &["read-tree", "--reset", "-u", &commit]].concat())?;
+    let seconds = git::run(
+        borrower,
+        &["--git-dir=.", "log", "-1", "--no-show-signature", "--format=%ct", &commit],
+    )?;
+    let date = seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    date.ok_or_else(|| Error::fault(format!("the commit {commit} has no valid date")))
+}

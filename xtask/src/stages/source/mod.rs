@@ -1,0 +1,143 @@
+//! Brings a pinned source into the cache, verifies it, and lays it out with its patches applied.
+
+mod git;
+mod local;
+mod patch;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use jiff::Timestamp;
+use url::Url;
+
+pub use self::local::inspect;
+use crate::formats::archive::{self, Tree};
+use crate::formats::plan;
+use crate::formats::recipe::{Folder, Origin};
+use crate::formats::types::{Commit, InnerPath, Name, Sha256};
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::files::Scratch;
+use crate::sys::{download, pypi};
+
+/// The pin set for networks that reach only package registries.
+const MIRROR: &str = "mirror";
+
+/// A source that is in the cache, and is what its pin says.
+pub struct FetchedSource {
+    location: Location,
+    patches: Vec<(Name, Vec<u8>)>,
+}
+
+enum Location {
+    Git { repository: Utf8PathBuf, commit: Commit },
+    Archive { file: Utf8PathBuf, folder: Option<InnerPath> },
+    Local { path: Utf8PathBuf, digest: Sha256 },
+}
+
+/// The programs that getting this source takes.
+pub fn tools(source: &plan::PlannedSource) -> impl Iterator<Item = &'static str> {
+    let fetcher = match source.from {
+        Origin::Git(_) => Some("git"),
+        Origin::Pypi { .. } => Some(pypi::PIP),
+        Origin::Archive { .. } | Origin::Local { .. } => None,
+    };
+    fetcher.into_iter().chain((!source.patches.is_empty()).then_some(patch::TOOL))
+}
+
+pub fn fetch(release: &plan::Release, recipes: &Folder, cache: &Cache) -> Result<FetchedSource> {
+    let source = &release.source;
+    let location = match &source.from {
+        Origin::Local { path, digest } => {
+            Ok(Location::Local { path: path.clone(), digest: *digest })
+        }
+        Origin::Git(url) => git::fetch(source, url, recipes, cache)
+            .map(|repository| Location::Git { repository, commit: source.commit }),
+        Origin::Archive { sha256, folder, .. } | Origin::Pypi { sha256, folder, .. } => {
+            let sha256 = sha256
+                .ok_or_else(|| Error::cannot_run(format!("{} has no digest", source.from)))?;
+            download::verified(cache, sha256, || address(&source.from, recipes))
+                .map(|file| Location::Archive { file, folder: folder.clone() })
+        }
+    };
+    let location = location.map_err(|error| {
+        let other = if *release.pins == *MIRROR {
+            ""
+        } else {
+            "; on one that reaches only package registries, use `--pins mirror`"
+        };
+        error
+            .or_help(format!("check the network{other}"))
+            .within(format!("source `{}`", source.pin))
+    })?;
+    let patches =
+        source.patches.iter().map(|patch| Ok((patch.name.clone(), recipes.patch(&patch.name)?)));
+    Ok(FetchedSource { location, patches: patches.collect::<Result<_>>()? })
+}
+
+/// Downloads an archive that has no digest yet, and returns the digest that it turns out to have.
+pub fn resolve(origin: &Origin, recipes: &Folder, cache: &Cache) -> Result<Sha256> {
+    download::unverified(cache, &address(origin, recipes)?)
+}
+
+fn address(origin: &Origin, recipes: &Folder) -> Result<Url> {
+    let written = match origin {
+        Origin::Pypi { package, version, .. } => return pypi::sdist(package, version),
+        other => other.to_string(),
+    };
+    if written.contains(':') {
+        return crate::sys::net::address(&written);
+    }
+    let file = fs_err::canonicalize(recipes.path(&written)).map_err(|error| {
+        Error::from(error).help("write a URL in full, or a path from the folder of recipes")
+    })?;
+    Url::from_file_path(file).map_err(|()| Error::cannot_run(format!("{written} has no URL")))
+}
+
+impl FetchedSource {
+    /// Writes the patched tree to the new folder `into`, and returns the date of the source.
+    pub fn extract(&self, into: &Utf8Path) -> Result<Timestamp> {
+        let date = match &self.location {
+            Location::Git { repository, commit } => git::export(repository, commit, into)?,
+            Location::Archive { file, folder } => extract_archive(file, folder.as_deref(), into)?,
+            Location::Local { path, digest } => {
+                local::copy(path, *digest, into).map(|()| archive::EARLIEST)?
+            }
+        };
+        for (name, text) in &self.patches {
+            patch::apply(name, text, into, self.is_local())?;
+        }
+        Ok(date.max(archive::EARLIEST))
+    }
+
+    /// Brings a tree that `extract` once wrote up to date. Only a local checkout can have changed.
+    pub fn refresh(&self, tree: &Utf8Path) -> Result<()> {
+        if !self.is_local() {
+            return Ok(());
+        }
+        let scratch = Scratch::beside(tree)?;
+        self.extract(&scratch.path().join("new"))?;
+        local::update(&Tree::scan(&scratch.path().join("new"))?, tree)
+    }
+
+    fn is_local(&self) -> bool {
+        matches!(self.location, Location::Local { .. })
+    }
+}
+
+fn extract_archive(file: &Utf8Path, folder: Option<&str>, into: &Utf8Path) -> Result<Timestamp> {
+    let date = archive::unpack(file, into, |name| {
+        let mut inner = name.split_once('/')?.1;
+        if let Some(folder) = folder {
+            inner = inner.strip_prefix(folder)?.strip_prefix('/')?;
+        }
+        // A shallow history would give the build a wrong number.
+        inner.split('/').all(|part| part != ".git").then_some(inner)
+    })?;
+    if crate::sys::files::list(into)?.is_empty() {
+        return Err(Error::cannot_run(format!(
+            "the source archive has nothing in <top folder>/{}",
+            folder.unwrap_or_default()
+        ))
+        .help("correct the pin's `folder`, which starts below the archive's top folder"));
+    }
+    Ok(date)
+}

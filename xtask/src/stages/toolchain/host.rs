@@ -1,0 +1,96 @@
+//! Programs of the build machine: which are missing, and how to get them.
+
+use std::collections::BTreeSet;
+
+use crate::formats::recipe::Packages;
+use crate::formats::types::Os;
+use crate::sys::error::{Error, Result};
+use crate::sys::{exec, platform, ui};
+
+/// The Debian package that holds a program.
+pub fn package_of<'a>(program: &'a str, known: &'a Packages) -> &'a str {
+    known.tools.iter().find(|(name, _)| ***name == *program).map_or(program, |(_, package)| package)
+}
+
+/// Succeeds if every program is on PATH, after installing the missing ones if `install` allows.
+pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> Result<()> {
+    let missing = || {
+        programs
+            .iter()
+            .map(String::as_str)
+            .filter(|name| exec::find(name).is_none())
+            .collect::<Vec<_>>()
+    };
+    let absent = missing();
+    if absent.is_empty() {
+        return Ok(());
+    }
+    if let Some((name, how)) =
+        known.elsewhere.iter().find(|(name, _)| absent.contains(&name.as_ref()))
+    {
+        return Err(Error::cannot_run(format!(
+            "missing tools: {}; apt has no {name}",
+            absent.join(", ")
+        ))
+        .help(how));
+    }
+    if platform::OS == Os::Windows {
+        return Err(Error::cannot_run(format!("missing tools: {}", absent.join(", ")))
+            .help("install them, and add their folders to PATH"));
+    }
+    let packages: BTreeSet<&str> =
+        absent.iter().map(|program| package_of(program, known)).collect();
+    let packages: Vec<&str> = packages.into_iter().collect();
+    let commands = apt_commands(&packages, platform::is_root());
+    let by_hand = commands.each_ref().map(|words| words.join(" ")).join(" && ");
+    if !install {
+        return Err(Error::cannot_run(format!("missing tools: {}", absent.join(", ")))
+            .help(format!("add --install-tools, or run: {by_hand}")));
+    }
+
+    ui::step("Installing", packages.join(" "));
+    let [update, installation] = commands.map(|words| {
+        // In our own process group, so that sudo can ask for a password.
+        let apt = duct::cmd(words[0], &words[1..]);
+        exec::SECRETS
+            .iter()
+            .fold(apt, |apt, name| apt.env_remove(name))
+            .env("DEBIAN_FRONTEND", "noninteractive")
+            .stdout_to_stderr()
+    });
+    // One broken third-party source fails the update, though Debian's lists have arrived.
+    if let Err(error) = update.run() {
+        ui::warn(format!("the package lists may be old: {error}"));
+    }
+    installation.run().map_err(|error| {
+        Error::cannot_run(format!("cannot install the tools: {error}"))
+            .help(format!("on Debian or Ubuntu, run: {by_hand}"))
+    })?;
+    match missing().as_slice() {
+        [] => Ok(()),
+        still => {
+            Err(Error::cannot_run(format!("installed, but not on PATH: {}", still.join(", ")))
+                .help("add /usr/bin to PATH"))
+        }
+    }
+}
+
+fn apt_commands<'a>(packages: &[&'a str], is_root: bool) -> [Vec<&'a str>; 2] {
+    let apt: &[&str] = if is_root { &["apt-get"] } else { &["sudo", "apt-get"] };
+    [
+        [apt, &["update"]].concat(),
+        [apt, &["install", "-y", "--no-install-recommends"], packages].concat(),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_root_goes_without_sudo() {
+        let install = |is_root| apt_commands(&["cmake"], is_root)[1].join(" ");
+        assert_eq!(install(true), "apt-get install -y --no-install-recommends cmake");
+        assert_eq!(install(false), "sudo apt-get install -y --no-install-recommends cmake");
+    }
+}

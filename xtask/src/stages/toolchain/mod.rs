@@ -1,0 +1,141 @@
+//! The tools, the sysroot and the SDK that a job is built with.
+
+pub mod compilers;
+pub mod host;
+pub mod python;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::formats::debian_root;
+use crate::formats::manifest::Tools;
+use crate::formats::plan::{BuildPlan, SdkSource};
+use crate::formats::recipe::Compiler;
+use crate::formats::types::{Arch, Os};
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::{self, Command, Environment};
+use crate::vendor::{Sdk, SdkInfo};
+
+pub struct Toolchain {
+    pub os: Os,
+    pub arch: Arch,
+    pub compiler: Compiler,
+    /// What its compilers need in their environment.
+    pub variables: Environment,
+    /// Where each program is, as the build sees it.
+    pub programs: BTreeMap<String, Utf8PathBuf>,
+    pub sysroot: Option<Utf8PathBuf>,
+    pub sdk: Option<Box<dyn Sdk>>,
+    pub ccache: Option<Utf8PathBuf>,
+    /// The versions of everything that shapes the host code.
+    pub versions: Tools,
+}
+
+/// The programs of this machine that a build takes.
+pub fn tools(os: Os, plan: &BuildPlan) -> Vec<String> {
+    let sdk = plan.toolchain.sdk.as_ref();
+    let has_own_tools = sdk.is_some_and(|sdk| matches!(sdk.from, SdkSource::Debian(_)));
+    let for_sdk = sdk.into_iter().flat_map(|sdk| sdk.tools()).copied();
+    let for_python = plan.python.iter().flat_map(|job| python::tools(&job.pin));
+    let for_sysroot = plan.toolchain.sysroot.as_ref().map(|_| debian_root::TOOL);
+    let fetchers = for_sdk.chain(for_python).chain(for_sysroot).map(str::to_owned);
+    build_programs(os, plan).filter(|_| !has_own_tools).chain(fetchers).collect()
+}
+
+fn build_programs(os: Os, plan: &BuildPlan) -> impl Iterator<Item = String> {
+    let gnu = ["gcc", "g++", "strip"].map(|tool| plan.toolchain.arch.gnu_tool(os, tool));
+    let gnu = gnu.into_iter().filter(|_| plan.toolchain.compiler == Compiler::Gnu);
+    // A wheel's build tools are in its lock.
+    let cmake = ["cmake", "ninja"].into_iter().filter(|_| plan.python.is_none());
+    gnu.chain(cmake.chain(plan.tools.iter().map(|tool| &**tool)).map(str::to_owned))
+}
+
+impl Toolchain {
+    pub fn prepare(
+        os: Os,
+        plan: &BuildPlan,
+        sdk: Option<Box<dyn Sdk>>,
+        cache: &Cache,
+    ) -> Result<Self> {
+        let (arch, compiler) = (plan.toolchain.arch, plan.toolchain.compiler);
+        let sdk_root = sdk.as_ref().and_then(|sdk| sdk.info().debian_root.clone());
+        let find = |name: &str| match &sdk_root {
+            Some(root) => {
+                let path = format!("usr/bin/{name}");
+                root.join(&path).exists().then(|| Utf8Path::new("/").join(path))
+            }
+            None => exec::find(name),
+        };
+        let mut programs = BTreeMap::new();
+        for name in build_programs(os, plan) {
+            let path = find(&name).ok_or_else(|| match sdk_root {
+                Some(_) => Error::cannot_run(format!("{name} is not in the SDK's Debian root"))
+                    .help("add its package to the pin"),
+                None => Error::cannot_run(format!("{name} is not on PATH")).help("run `doctor`"),
+            })?;
+            programs.insert(name, path);
+        }
+        let mut toolchain = Self {
+            os,
+            arch,
+            compiler,
+            variables: Environment::new(),
+            programs,
+            sysroot: plan.toolchain.extract_sysroot(cache)?,
+            sdk,
+            ccache: find("ccache"),
+            versions: Tools::new(),
+        };
+
+        for name in [
+            arch.gnu_tool(os, "g++"),
+            arch.gnu_tool(os, "strip"),
+            "cmake".to_owned(),
+            "ninja".to_owned(),
+        ] {
+            let Some(program) = toolchain.programs.get(&name) else { continue };
+            let command = Command::new(program).arg("--version").env("LC_ALL", "C");
+            let said = toolchain.enter(command, &[])?.run(Duration::from_secs(60))?;
+            toolchain.versions.insert(name, said.lines().next().unwrap_or_default().to_owned());
+        }
+        if compiler == Compiler::Sdk {
+            let (variables, version) = compilers::visual_studio(arch)?;
+            toolchain.variables = variables;
+            toolchain.versions.insert("msvc".to_owned(), version);
+        }
+        if let Some(root) = &toolchain.sysroot {
+            toolchain.versions.extend(debian_root::packages(root, "sysroot")?);
+        }
+        toolchain.versions.extend(toolchain.sdk.iter().flat_map(|sdk| sdk.host_versions()));
+        Ok(toolchain)
+    }
+
+    /// The versions of everything that shapes the result.
+    pub fn all_versions(&self) -> Tools {
+        self.versions
+            .clone()
+            .into_iter()
+            .chain(self.sdk.iter().flat_map(|sdk| sdk.info().identity.clone()))
+            .collect()
+    }
+
+    pub fn sdk_info(&self) -> Option<&SdkInfo> {
+        self.sdk.as_ref().map(|sdk| sdk.info())
+    }
+
+    /// Whether its programs run in the Debian root of the SDK.
+    pub fn is_in_root(&self) -> bool {
+        self.sdk_info().is_some_and(|sdk| sdk.debian_root.is_some())
+    }
+
+    /// Runs `command` where the toolchain's programs are, with each `(outside, inside)` in reach.
+    pub fn enter(&self, command: Command, shared: &[(&Utf8Path, &Utf8Path)]) -> Result<Command> {
+        match self.sdk_info() {
+            Some(sdk) => sdk.enter(command, shared),
+            None => Ok(command),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Packages of conda-forge. micromamba only says where they are: each is checked against its pin
+//! and unpacked here, so that none of their scripts runs and no file learns this machine's paths.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use camino::Utf8Path;
+use url::Url;
+
+use crate::formats::archive;
+use crate::formats::types::Sha256;
+use crate::sys::cache::Cache;
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::Command;
+use crate::sys::files::Scratch;
+use crate::sys::{download, net};
+
+pub const TOOL: &str = "micromamba";
+
+pub fn unpack(packages: &BTreeMap<String, Sha256>, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
+    let scratch = Scratch::beside(prefix)?;
+    let mut links = None;
+    for (package, sha256) in packages {
+        let file = download::verified(cache, *sha256, || {
+            let links = match &mut links {
+                Some(known) => known,
+                None => links.insert(locate(packages, scratch.path())?),
+            };
+            let found =
+                links.iter().find(|link| link.path().ends_with(&format!("/{package}.conda")));
+            found.cloned().ok_or_else(|| {
+                Error::cannot_run(format!("conda-forge has no {package}.conda"))
+                    .help("correct the pin")
+            })
+        })?;
+        // A .conda file is a zip of two tars: `pkg-` has the files, and `info-` the licences.
+        let members = scratch.path().join(sha256.to_string());
+        archive::unpack(&file, &members, |name| Some(name))?;
+        let licenses = prefix.join("licenses").join(package);
+        for half in ["pkg", "info"].map(|half| members.join(format!("{half}-{package}.tar.zst"))) {
+            archive::unpack(&half, prefix, |name| {
+                (name.split('/').next() != Some("info")).then_some(name)
+            })?;
+            archive::unpack(&half, &licenses, |name| name.strip_prefix("info/licenses/"))?;
+        }
+    }
+    Ok(())
+}
+
+fn locate(packages: &BTreeMap<String, Sha256>, scratch: &Utf8Path) -> Result<Vec<Url>> {
+    let specification = |package: &String| {
+        let mut parts: Vec<&str> = package.rsplitn(3, '-').collect();
+        parts.reverse();
+        parts.join("=")
+    };
+    let said = Command::new(TOOL)
+        .args([
+            "create",
+            "--dry-run",
+            "--json",
+            "--quiet",
+            "--yes",
+            "--no-deps",
+            "--override-channels",
+            "--channel=conda-forge",
+        ])
+        .arg(format!("--prefix={scratch}/unused"))
+        .arg("--")
+        .args(packages.keys().map(specification))
+        .run(Duration::from_secs(600))
+        .map_err(|error| error.help("check the network, and the names of the pinned packages"))?;
+    // Warnings may come before and after the document.
+    let document = &said[said.find('{').unwrap_or(0)..];
+    let plan: serde_json::Value =
+        serde::Deserialize::deserialize(&mut serde_json::Deserializer::from_str(document))
+            .map_err(|error| Error::from(io::Error::from(error)).within(TOOL))?;
+    let listed = plan["actions"]["LINK"].as_array().into_iter().flatten();
+    listed.filter_map(|package| package["url"].as_str()).map(net::address).collect()
+}

@@ -1,0 +1,105 @@
+//! uv, from its makers' wheel. Debian 12 has no package of it.
+
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::formats::archive;
+use crate::formats::plan::PythonJob;
+use crate::sys::cache::{Cache, CacheDir};
+use crate::sys::error::Result;
+use crate::sys::exec::Command;
+use crate::sys::{download, files, pypi};
+
+pub struct Uv<'a> {
+    program: Utf8PathBuf,
+    cache: Utf8PathBuf,
+    job: &'a PythonJob,
+}
+
+impl<'a> Uv<'a> {
+    pub fn prepare(job: &'a PythonJob, cache: &Cache) -> Result<Self> {
+        let pin = &job.pin.uv;
+        let folder =
+            cache.lock(CacheDir::Roots, &format!("uv-{}", pin.sha256))?.once("bin", |folder| {
+                let (start, end) = (format!("uv-{}-", pin.version), "manylinux_2_17_x86_64");
+                let is_ours = |name: &str| name.starts_with(&start) && name.contains(end);
+                let wheel = download::verified(cache, pin.sha256, || {
+                    pypi::file(
+                        &pypi::index()?,
+                        "uv",
+                        &format!("wheel of version {}", pin.version),
+                        is_ours,
+                    )
+                })?;
+                archive::unpack(&wheel, folder, |name| Some(name.split_once(".data/scripts/")?.1))
+                    .map(drop)
+            })?;
+        Ok(Self { program: folder.join("uv"), cache: cache.root().join("uv"), job })
+    }
+
+    /// No project or user file of uv's has a say.
+    pub fn command(&self, words: &[&str]) -> Command {
+        Command::new(&self.program)
+            .args(["--no-config", "--no-python-downloads", "--cache-dir", self.cache.as_str()])
+            .args(words)
+    }
+
+    /// What a command needs in reach, to run in a Debian root.
+    pub fn folders(&self) -> [&Utf8Path; 2] {
+        [files::parent(&self.program), &self.cache]
+    }
+
+    /// For a command that asks the job's indexes. It takes wheels only, since uv would build an
+    /// sdist with tools that nothing pins.
+    pub fn with_indexes(&self, words: &[&str]) -> Result<Command> {
+        let indexes = self.job.recipe.indexes.iter().map(|index| format!("--index={index}"));
+        Ok(self
+            .command(words)
+            .args([
+                "--only-binary=:all:",
+                "--index-strategy=unsafe-first-match",
+                "--python-platform",
+                &self.job.platform,
+            ])
+            .args(indexes)
+            .env("UV_DEFAULT_INDEX", pypi::index()?))
+    }
+
+    /// Installs exactly these lines of a lock, as links into uv's cache: nothing may edit them.
+    pub fn install(&self, python: &Utf8Path, lines: &[String], scratch: &Utf8Path) -> Result<()> {
+        let list = scratch.join("requirements.txt");
+        files::write(&list, lines.join("\n"))?;
+        let install = self.with_indexes(&[
+            "pip",
+            "install",
+            "--require-hashes",
+            "--requirement",
+            list.as_str(),
+        ])?;
+        let installed = into(install, python).run(Duration::MAX);
+        installed.map(drop).map_err(|error| {
+            error.help(
+                "check the network; if a digest differs, find out why before you resolve again",
+            )
+        })
+    }
+
+    pub fn install_file(&self, python: &Utf8Path, wheel: &Utf8Path) -> Result<()> {
+        let install = self.command(&["pip", "install", "--offline", "--reinstall", wheel.as_str()]);
+        into(install, python).run(Duration::MAX).map(drop)
+    }
+}
+
+/// uv's own records in each package would name this machine.
+fn into(install: Command, python: &Utf8Path) -> Command {
+    let options = [
+        "--no-deps",
+        "--break-system-packages",
+        "--no-installer-metadata",
+        "--link-mode=hardlink",
+        "--python",
+        python.as_str(),
+    ];
+    install.args(options).env("PYTHONDONTWRITEBYTECODE", 1)
+}

@@ -1,0 +1,148 @@
+//! The cache: downloads, sysroots, build trees and finished jobs, each entry under its own lock.
+
+pub mod usage;
+
+use std::env;
+use std::fs::TryLockError;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+
+use crate::sys::error::{Error, Result};
+use crate::sys::{files, ui};
+
+/// A folder of the cache.
+#[derive(Debug, Clone, Copy)]
+pub enum CacheDir {
+    Downloads,
+    Git,
+    Roots,
+    Builds,
+    DeviceCode,
+    Jobs,
+}
+
+impl CacheDir {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Downloads => "downloads",
+            Self::Git => "git",
+            Self::Roots => "roots",
+            Self::Builds => "builds",
+            Self::DeviceCode => "device-code",
+            Self::Jobs => "jobs",
+        }
+    }
+}
+
+pub struct Cache {
+    root: Utf8PathBuf,
+    /// Holds the folders of what is built here, as opposed to downloaded.
+    work: Utf8PathBuf,
+    /// Keeps `prune` away, also from entries that are read with no lock of their own.
+    _in_use: std::fs::File,
+}
+
+/// The cache's root, which may not exist yet.
+pub fn location() -> Result<Utf8PathBuf> {
+    let set = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let root = match (set("CROSSDOCK_CACHE"), set("XDG_CACHE_HOME"), env::home_dir()) {
+        (Some(named), ..) => files::absolute(named)?,
+        (_, Some(caches), _) => files::absolute(caches)?.join("crossdock"),
+        (.., Some(home)) => files::absolute(home)?.join(".cache/crossdock"),
+        _ => return Err(Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE")),
+    };
+    // Versioned, so that a later layout never misreads this one.
+    files::canonical(root.join("v1"))
+}
+
+fn users_lock(root: &Utf8Path) -> Result<std::fs::File> {
+    let opened = fs::create_dir_all(root).and_then(|()| fs::File::create(root.join("users.lock")));
+    Ok(opened
+        .map_err(|error| {
+            Error::from(error).help("set CROSSDOCK_CACHE to a folder that you may write")
+        })?
+        .into_parts()
+        .0)
+}
+
+impl Cache {
+    pub fn from_env() -> Result<Self> {
+        let root = location()?;
+        let in_use = users_lock(&root)?;
+        in_use.lock_shared()?;
+        Ok(Self { work: root.clone(), root, _in_use: in_use })
+    }
+
+    /// Shares only what was fetched with the cache that it came from.
+    pub fn working_in(self, work: Utf8PathBuf) -> Result<Self> {
+        Ok(Self { work: files::canonical(work)?, ..self })
+    }
+
+    pub fn dir(&self, dir: CacheDir) -> Utf8PathBuf {
+        match dir {
+            CacheDir::Downloads | CacheDir::Git | CacheDir::Roots => self.root.join(dir.name()),
+            CacheDir::Builds | CacheDir::DeviceCode | CacheDir::Jobs => self.work.join(dir.name()),
+        }
+    }
+
+    pub fn root(&self) -> &Utf8Path {
+        &self.root
+    }
+
+    /// Takes an entry for this process alone, waiting for whoever has it.
+    pub fn lock(&self, dir: CacheDir, name: &str) -> Result<Entry> {
+        let dir = self.dir(dir);
+        fs::create_dir_all(&dir)?;
+        let lock = lock(&dir.join(format!("{name}.lock")), name)?;
+        let folder = dir.join(name);
+        fs::create_dir_all(&folder)?;
+        files::remove_abandoned(&folder);
+        // Earlier versions did not lock their scratch folders, but only this run works here now.
+        for name in files::list(&folder)? {
+            if name.starts_with(files::Scratch::PREFIX) {
+                files::remove(&folder.join(name))?;
+            }
+        }
+        Ok(Entry { folder, _lock: lock })
+    }
+}
+
+/// Takes the lock file `path` until the result is dropped, waiting for whoever is busy with `what`.
+pub fn lock(path: &Utf8Path, what: &str) -> Result<std::fs::File> {
+    let lock = fs::File::create(path)?.into_parts().0;
+    match lock.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => {
+            ui::step("Waiting", format!("for another run to finish with {what}"));
+            lock.lock()?;
+        }
+        Err(TryLockError::Error(error)) => return Err(Error::from(error).within(path)),
+    }
+    Ok(lock)
+}
+
+/// A locked folder. The system releases the lock when the process ends, however it ends.
+pub struct Entry {
+    folder: Utf8PathBuf,
+    _lock: std::fs::File,
+}
+
+impl Entry {
+    pub fn path(&self) -> &Utf8Path {
+        &self.folder
+    }
+
+    /// The path of `name` in this entry, which `make` creates unless an earlier run has.
+    pub fn once(
+        &self,
+        name: &str,
+        make: impl FnOnce(&Utf8Path) -> Result<()>,
+    ) -> Result<Utf8PathBuf> {
+        let path = self.folder.join(name);
+        if !path.exists() {
+            files::replace(&path, make)?;
+        }
+        Ok(path)
+    }
+}

@@ -1,0 +1,167 @@
+//! The one error type: a cause, a remedy, and whose fault it is.
+
+use std::time::Duration;
+use std::{fmt, io};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub struct Error {
+    exit_code: ExitCode,
+    cause: String,
+    remedy: Option<String>,
+    retry: Option<Retry>,
+}
+
+/// How another attempt may succeed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Retry {
+    /// Within seconds or never, as after a conflict with another run.
+    ForSeconds,
+    /// Within minutes, as after a server error.
+    ForMinutes,
+    /// After the time that the server stated.
+    After(Duration),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum ExitCode {
+    Fault = 1,
+    CannotRun = 2,
+}
+
+impl Error {
+    /// The thing examined is at fault: a finding, a digest mismatch, a failed build. Exit 1.
+    pub fn fault(cause: impl fmt::Display) -> Self {
+        Self { exit_code: ExitCode::Fault, cause: cause.to_string(), remedy: None, retry: None }
+    }
+
+    /// The work could not be done: usage, a bad recipe, a missing tool. Exit 2.
+    pub fn cannot_run(cause: impl fmt::Display) -> Self {
+        Self { exit_code: ExitCode::CannotRun, ..Self::fault(cause) }
+    }
+
+    /// `name` is none of `known`; the remedy suggests the nearest and lists them all.
+    pub fn unknown<S: AsRef<str>>(
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = S>,
+    ) -> Self {
+        Self::cannot_run(format!("unknown {what} `{name}`")).help(choices(name, known))
+    }
+
+    pub fn help(self, remedy: impl fmt::Display) -> Self {
+        Self { remedy: Some(remedy.to_string()), ..self }
+    }
+
+    /// Gives the remedy only if a closer look has not already given one.
+    pub fn or_help(self, remedy: impl fmt::Display) -> Self {
+        if self.remedy.is_some() { self } else { self.help(remedy) }
+    }
+
+    /// Says what was being worked on.
+    pub fn within(self, subject: impl fmt::Display) -> Self {
+        Self { cause: format!("{subject}: {}", self.cause), ..self }
+    }
+
+    pub fn with_retry(self, retry: impl Into<Option<Retry>>) -> Self {
+        Self { retry: retry.into(), ..self }
+    }
+
+    /// For an error that has been retried, so that no caller retries it again.
+    pub fn permanent(self) -> Self {
+        self.with_retry(None)
+    }
+
+    pub fn retry(&self) -> Option<Retry> {
+        self.retry
+    }
+
+    /// Whatever was at fault, it was not the thing examined.
+    pub fn into_cannot_run(self) -> Self {
+        Self { exit_code: ExitCode::CannotRun, ..self }
+    }
+
+    pub fn remedy(&self) -> Option<&str> {
+        self.remedy.as_deref()
+    }
+
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    pub fn is_fault(&self) -> bool {
+        self.exit_code == ExitCode::Fault
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        self.exit_code as u8
+    }
+}
+
+/// Lists the valid names, after the one nearest to `name` if any is near.
+pub fn choices<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
+    let known: Vec<String> = known.into_iter().map(|each| each.as_ref().to_owned()).collect();
+    let likeness = |other: &str| {
+        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
+    };
+    let list = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) >= 0.6 => {
+            format!("did you mean `{nearest}`? Known: {list}")
+        }
+        _ => format!("known: {list}"),
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)?;
+        match &self.remedy {
+            Some(remedy) => write!(f, "\nhelp: {remedy}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Files are opened through `fs_err`, so the message already names the path.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let remedy = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "free some disk space, or move the work with CROSSDOCK_CACHE and --out"
+            }
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                "check who owns that path, or name one that you may use"
+            }
+            io::ErrorKind::NotFound => "check the path",
+            _ => return Self::cannot_run(error),
+        };
+        Self::cannot_run(error).help(remedy)
+    }
+}
+
+impl From<walkdir::Error> for Error {
+    fn from(error: walkdir::Error) -> Self {
+        let kind = error.io_error().map_or(io::ErrorKind::Other, io::Error::kind);
+        io::Error::new(kind, error.to_string()).into()
+    }
+}
+
+impl From<xshell::Error> for Error {
+    fn from(error: xshell::Error) -> Self {
+        Self::cannot_run(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_only_a_name_that_is_near() {
+        let known = ["mirror", "release"];
+        assert_eq!(choices("miror", known), "did you mean `mirror`? Known: mirror, release");
+        assert_eq!(choices("nightly", known), "known: mirror, release");
+    }
+}

@@ -1,0 +1,113 @@
+//! A folder of the user's that one run at a time may change, and in which several files can be
+//! replaced at once.
+//!
+//! No system call replaces several files. So each name first becomes a symlink that leads, through
+//! the one link `current`, to the old file. One rename then points `current` at the new files, and
+//! these take the symlinks' places. After a kill, readers find one whole set, and the next run
+//! finishes the work. Where there are no symlinks, only the next run makes the set whole.
+
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use fs_err as fs;
+
+use super::{Scratch, link_or_copy, list, remove, remove_abandoned, replace};
+use crate::sys::error::{Error, Result};
+use crate::sys::types::Os;
+use crate::sys::{interrupt, platform, ui};
+
+const SWAP: &str = ".crossdock-swap";
+const CURRENT: &str = "current";
+const OLD: &str = "old";
+const NEW: &str = "new";
+
+/// The system releases the lock when the process ends, however it ends.
+pub struct LockedFolder {
+    path: Utf8PathBuf,
+    _lock: std::fs::File,
+}
+
+impl LockedFolder {
+    /// Creates the folder if need be, waits for any other run, and tidies up after a killed one.
+    pub fn open(path: &Utf8Path) -> Result<Self> {
+        let mut has_waited = false;
+        let lock = loop {
+            fs::create_dir_all(path)?;
+            let lock = platform::try_lock_folder(path);
+            if let Some(lock) = lock.map_err(|error| Error::from(error).within(path))? {
+                break lock;
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                ui::step("Waiting", format!("for another run to finish with {path}"));
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        };
+        let folder = Self { path: path.to_owned(), _lock: lock };
+        remove_abandoned(path);
+        if path.join(SWAP).exists() {
+            folder.finish_swap()?;
+        }
+        Ok(folder)
+    }
+
+    pub fn path(&self) -> &Utf8Path {
+        &self.path
+    }
+
+    /// Moves in the files of the folder `new`, and removes those named in `obsolete`, all at once.
+    /// `new` must be on the same file system.
+    pub fn swap(&self, new: &Utf8Path, obsolete: &[String]) -> Result<()> {
+        let mut names = [list(new)?, obsolete.to_vec()].concat();
+        names.sort();
+        names.dedup();
+        if let Some(folder) = names.iter().map(|name| self.path.join(name)).find(|at| at.is_dir()) {
+            return Err(Error::cannot_run(format!("{folder} is a folder, where a file must go"))
+                .help("move it, or choose another --out"));
+        }
+        let (scratch, swap) = (Scratch::new_in(&self.path)?, self.path.join(SWAP));
+        let prepared = scratch.path().join(SWAP);
+        fs::create_dir_all(prepared.join(OLD))?;
+        interrupt::uninterrupted(|| fs::rename(new, prepared.join(NEW)))?;
+        let has_symlinks =
+            platform::OS == Os::Linux && platform::symlink(OLD, &prepared.join(CURRENT)).is_ok();
+        for name in names.iter().filter(|name| self.path.join(name).exists()) {
+            let kept = prepared.join(OLD).join(name);
+            if has_symlinks {
+                link_or_copy(&self.path.join(name).canonicalize_utf8()?, &kept)?;
+            } else {
+                fs::write(kept, "")?;
+            }
+        }
+        interrupt::uninterrupted(|| fs::rename(&prepared, &swap))?;
+
+        if has_symlinks {
+            let link = |target: &str, at: &Utf8Path| {
+                replace(at, |new| Ok(platform::symlink(target, new)?))
+            };
+            for name in &names {
+                link(&format!("{SWAP}/{CURRENT}/{name}"), &self.path.join(name))?;
+            }
+            link(NEW, &swap.join(CURRENT))?;
+        }
+        self.finish_swap()
+    }
+
+    /// Puts the set that readers see into place, and drops the other. It may be repeated.
+    fn finish_swap(&self) -> Result<()> {
+        let swap = self.path.join(SWAP);
+        let is_old = swap.join(CURRENT).read_link_utf8().is_ok_and(|target| target == OLD);
+        let [kept, dropped] = if is_old { [OLD, NEW] } else { [NEW, OLD] }.map(|at| swap.join(at));
+        for name in list(&dropped).unwrap_or_default() {
+            if !kept.join(&name).exists() {
+                remove(&self.path.join(&name))?;
+            }
+            remove(&dropped.join(name))?;
+        }
+        for name in list(&kept).unwrap_or_default() {
+            fs::rename(kept.join(&name), self.path.join(&name))?;
+            // A rename leaves both names if they were links to one file.
+            remove(&kept.join(name))?;
+        }
+        remove(&swap)
+    }
+}

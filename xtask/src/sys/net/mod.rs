@@ -1,0 +1,193 @@
+//! HTTP: small pages, and downloads that resume.
+
+mod failure;
+
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use camino::Utf8Path;
+use fs_err as fs;
+use ureq::http::{Response, StatusCode};
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Body, ResponseExt};
+use url::Url;
+
+pub use self::failure::{classify, header, retry_for};
+use crate::sys::error::{Error, Result, Retry};
+use crate::sys::retry::{self, Backoff, retrying};
+use crate::sys::types::Size;
+use crate::sys::ui::Progress;
+
+/// How long a host may take to be found, and then to accept a connection.
+const REACH_LIMIT: Duration = Duration::from_secs(5);
+/// A cache may fetch a whole file before it answers.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const PAGE_LIMIT: u64 = 64 << 20;
+
+#[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
+pub fn agent(url: &Url) -> ureq::Agent {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .build();
+    ureq::Agent::config_builder()
+        .tls_config(tls)
+        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback(url)))
+        .user_agent(concat!("crossdock/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .timeout_global(retry::request_limit())
+        .timeout_resolve(Some(REACH_LIMIT))
+        .timeout_connect(Some(REACH_LIMIT))
+        .timeout_per_read(Some(SILENCE_LIMIT))
+        .timeout_per_write(Some(SILENCE_LIMIT))
+        .build()
+        .new_agent()
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(url::Host::Domain("localhost")),
+    }
+}
+
+pub fn address(text: &str) -> Result<Url> {
+    Url::parse(text).map_err(|error| {
+        Error::cannot_run(format!("{text:?} is not a URL: {error}"))
+            .help("write it in full, with https://")
+    })
+}
+
+/// The address as it may be shown: without a password.
+pub fn shown(url: &Url) -> Url {
+    let mut url = url.clone();
+    let _ = (url.set_username(""), url.set_password(None));
+    url.set_fragment(None);
+    url
+}
+
+fn unreachable(url: &Url, cause: impl std::fmt::Display) -> Error {
+    Error::cannot_run(format!("cannot fetch {}: {cause}", shown(url)))
+}
+
+/// An HTML page, and the address that its links are relative to.
+pub fn page(url: &Url) -> Result<(Url, String)> {
+    // pip and uv read an index in a folder so.
+    if let Some(folder) = url.to_file_path().ok().filter(|_| url.scheme() == "file") {
+        return Ok((url.clone(), fs::read_to_string(folder.join("index.html"))?));
+    }
+    retrying(|| {
+        let mut response = get(url, Some(("Accept", "text/html".to_owned())))?;
+        let base = Url::parse(&response.get_uri().to_string()).unwrap_or_else(|_| url.clone());
+        let text = response.body_mut().with_config().limit(PAGE_LIMIT).read_to_string();
+        Ok((base, text.map_err(|error| unreachable(url, error).with_retry(Retry::ForMinutes))?))
+    })
+}
+
+/// The size of a file on a server, which is not downloaded.
+pub fn size(url: &Url) -> Result<Option<u64>> {
+    retrying(|| Ok(get(url, None)?.body().content_length()))
+}
+
+fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
+    let mut request = agent(url).get(url.as_str());
+    if let Some((name, value)) = header {
+        request = request.header(name, value);
+    }
+    let response = classify(url, request.call())
+        .map_err(|(error, retry)| unreachable(url, error).with_retry(retry))?;
+    match response.status() {
+        status if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE => {
+            Ok(response)
+        }
+        status => Err(unreachable(url, status).with_retry(retry_for(&response, ""))),
+    }
+}
+
+/// Completes `file`, which may hold the start of the download already.
+pub fn download(url: &Url, file: &Utf8Path) -> Result<()> {
+    if url.scheme() == "file" {
+        let path = url.to_file_path().map_err(|()| unreachable(url, "not a local path"))?;
+        return fs::copy(path, file).map(drop).map_err(|error| unreachable(url, error));
+    }
+    resume(file, |from| {
+        let range = (from > 0).then(|| ("Range", format!("bytes={from}-")));
+        Ok(Transfer::of(get(url, range)?, from))
+    })
+}
+
+/// The bytes of a file, from `start` on.
+pub struct Transfer {
+    pub start: u64,
+    pub total: Option<u64>,
+    pub body: Box<dyn Read>,
+}
+
+impl Transfer {
+    /// The answer to a request for the bytes from `from` on, which a server may ignore.
+    pub fn of(response: Response<Body>, from: u64) -> Self {
+        let start = match response.status().as_u16() {
+            206 => from,
+            416 => return Self::nothing(from),
+            _ => 0,
+        };
+        let total = response.body().content_length().map(|rest| start + rest);
+        Self { start, total, body: Box::new(response.into_body().into_reader()) }
+    }
+
+    /// Nothing lies past our end. The digest will tell whether we have the right bytes.
+    fn nothing(start: u64) -> Self {
+        Self { start, total: None, body: Box::new(std::io::empty()) }
+    }
+
+    /// Stops at `size` bytes, so that a server cannot fill the disk.
+    pub fn up_to(self, size: u64) -> Self {
+        Self {
+            total: Some(size),
+            body: Box::new(self.body.take(size.saturating_sub(self.start))),
+            ..self
+        }
+    }
+}
+
+/// Completes `path` with what `open` gives from a position on, again if that breaks off.
+pub fn resume(path: &Utf8Path, open: impl Fn(u64) -> Result<Transfer>) -> Result<()> {
+    let mut file = fs::OpenOptions::new().create(true).truncate(false).write(true).open(path)?;
+    let (mut backoff, mut furthest) = (Backoff::new()?, file.seek(SeekFrom::End(0))?);
+    loop {
+        let opened = open(file.seek(SeekFrom::End(0))?);
+        let Err(error) = opened.and_then(|transfer| receive(transfer, &mut file)) else {
+            return Ok(());
+        };
+        // A download that gains ground will end, however often it breaks.
+        let reached = file.seek(SeekFrom::End(0))?;
+        if reached > furthest {
+            (backoff, furthest) = (Backoff::new()?, reached);
+        }
+        backoff.wait(error)?;
+    }
+}
+
+fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
+    file.set_len(transfer.start)?;
+    let mut have = file.seek(SeekFrom::End(0))?;
+    let mut progress = Progress::new("Downloading");
+    let mut buffer = vec![0; 1 << 18];
+    loop {
+        match transfer.body.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(count) => {
+                file.write_all(&buffer[..count])?;
+                have += count as u64;
+                progress.set(have, transfer.total.unwrap_or(0), Size(have));
+            }
+            Err(error) => {
+                return Err(Error::cannot_run(format!("the download broke off: {error}"))
+                    .help("check the network; the same command resumes it")
+                    .with_retry(Retry::ForMinutes));
+            }
+        }
+    }
+}

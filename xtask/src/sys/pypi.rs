@@ -1,0 +1,101 @@
+//! Finds a file on the index that pip is set up to use. `pip download` is no substitute: it
+//! installs an sdist's build tools, unpinned, and runs them.
+
+use std::time::Duration;
+
+use regex::Regex;
+use url::Url;
+
+use crate::sys::error::{Error, Result};
+use crate::sys::exec::Command;
+use crate::sys::net;
+
+pub const PIP: &str = "pip3";
+const PYTHON: &str = "python3";
+const PIP_LIMIT: Duration = Duration::from_secs(60);
+
+pub fn sdist(package: &str, version: &str) -> Result<Url> {
+    sdist_on(&index()?, package, version)
+}
+
+pub fn sdist_on(index: &str, package: &str, version: &str) -> Result<Url> {
+    let what = format!("sdist of version {version}");
+    file(index, package, &what, |name| is_sdist(name, package, version))
+}
+
+/// `what` describes the file that `is_wanted` accepts by its name.
+pub fn file(
+    index: &str,
+    package: &str,
+    what: &str,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Url> {
+    let page = net::address(&format!("{}/{}/", index.trim_end_matches('/'), normalise(package)))?;
+    let (base, html) = net::page(&page)?;
+    let mut link = find_link(&base, &html, is_wanted).ok_or_else(|| {
+        Error::cannot_run(format!("{} lists no {what}", net::shown(&page)))
+            .help("correct the pin, or point pip at an index that has it")
+    })?;
+    if link.origin() == page.origin() {
+        let _ = (link.set_username(page.username()), link.set_password(page.password()));
+    }
+    Ok(link)
+}
+
+/// pip's setting from the environment or its files, else its built-in default.
+pub fn index() -> Result<String> {
+    let settings = Command::new(PIP).args(["config", "list"]).run(PIP_LIMIT)?;
+    let setting = |section| {
+        let mut lines = settings.lines();
+        lines.find_map(|line| {
+            line.strip_prefix(section)?.strip_prefix(".index-url='")?.strip_suffix('\'')
+        })
+    };
+    if let Some(set) = [":env:", "download", "global"].into_iter().find_map(setting) {
+        return Ok(set.to_owned());
+    }
+    // No command of pip's prints the default, so this reads the constant.
+    let script = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)";
+    let said = Command::new(PYTHON).args(["-c", script]).run(PIP_LIMIT);
+    let said = said.map_err(|error| {
+        error.within("pip's default index is unknown").help("set PIP_INDEX_URL")
+    })?;
+    Ok(said.lines().last().unwrap_or_default().to_owned())
+}
+
+fn find_link(base: &Url, html: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Url> {
+    let href = Regex::new(r#"(?i)href\s*=\s*["']([^"']+)["']"#).expect("a valid pattern");
+
+    let mut links = href
+        .captures_iter(html)
+        .filter_map(|found| base.join(&found[1].replace("&amp;", "&")).ok());
+    links.find(|link| is_wanted(link.path().rsplit('/').next().unwrap_or_default()))
+}
+
+fn is_sdist(name: &str, package: &str, version: &str) -> bool {
+    // In a link, the `+` of a local version is escaped.
+    name.replace("%2B", "+")
+        .strip_suffix(&format!("-{version}.tar.gz"))
+        .is_some_and(|name| normalise(name) == normalise(package))
+}
+
+/// A package's name in the normal form of PEP 503.
+pub fn normalise(name: &str) -> String {
+    let words: Vec<&str> = name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
+    words.join("-").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn picks_the_sdist_of_exactly_that_version() {
+        let base = Url::parse("http://127.0.0.1/simple/a-b/").unwrap();
+        let html = r#"<a href="../../f/a_b-1.2-py3-none-any.whl"></a> <a href="/f/a_b-0.1.2.tar.gz"></a>
+            <a href="../../f/A_b-1.2.tar.gz#sha256=00"></a>"#;
+        let link = find_link(&base, html, |name| is_sdist(name, "a.B", "1.2")).unwrap();
+        assert_eq!(link.path(), "/f/A_b-1.2.tar.gz");
+        assert_eq!(find_link(&base, html, |name| is_sdist(name, "a-b", "2")), None);
+    }
+}
