@@ -63,7 +63,8 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
     })
 }
 
-/// Reads apt's complaints about packages that the suite no longer has, or the mirror no longer serves.
+/// Reads apt's complaints about packages that the suite no longer has, or the mirror no longer
+/// serves.
 fn absent_packages(log: &str) -> Option<Error> {
     let matches = |pattern: &str| {
         let pattern = Regex::new(pattern).expect("a valid pattern");

@@ -1,4 +1,5 @@
-//! Which derived files are ours to write. A repository may have packaging and submodules of its own.
+//! Which derived files are ours to write. A repository may have packaging and submodules of its
+//! own.
 
 use camino::Utf8Path;
 

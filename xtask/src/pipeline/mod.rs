@@ -64,8 +64,8 @@ impl Pipeline<'_> {
         previous: Option<&Previous>,
         timings: &mut Timings,
     ) -> Result<Manifest> {
-        // All that can fail in seconds does so before the first long build. The jobs' cache entries stay locked
-        // until their assets are in the folder.
+        // All that can fail in seconds does so before the first long build. The jobs' cache entries
+        // stay locked until their assets are in the folder.
         let prepared = self.prepare(release, timings)?;
         let keys = Vec::from_iter(prepared.iter().map(|(_, _, cached)| &cached.key));
         let seal_record = SealRecord::lock(

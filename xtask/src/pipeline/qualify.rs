@@ -75,7 +75,8 @@ impl Qualifier<'_> {
             package_folder: package.map(|package| package.folder.to_string()),
             ..Claims::default()
         };
-        // A board's GPU is claimed by the recipe's OpenCL version; without one, the build is for its CPU.
+        // A board's GPU is claimed by the recipe's OpenCL version; without one, the build is for
+        // its CPU.
         for board in job.target.boards.iter().filter(|_| job.audit.opencl.is_some()) {
             claims.add_gpu(self.policy.gpus.find(board)?);
         }

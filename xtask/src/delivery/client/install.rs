@@ -23,7 +23,8 @@ pub struct Install<'a> {
 }
 
 impl Install<'_> {
-    /// Returns the receipt, and whether any file had to change. Without `key`, the receipt's key is used.
+    /// Returns the receipt, and whether any file had to change. Without `key`, the receipt's key is
+    /// used.
     pub fn run(&self, into: &Utf8Path, key: Option<Key>) -> Result<(Receipt, bool)> {
         let is_new = !into.exists();
         let _lock = LockedFolder::open(into)?;

@@ -13,7 +13,8 @@ use crate::sys::error::{Error, Result};
 #[serde(rename_all = "snake_case")]
 pub enum State {
     NotInstalled,
-    /// It is unfinished or damaged, cannot serve this machine, or is not the tag that was asked for.
+    /// It is unfinished or damaged, cannot serve this machine, or is not the tag that was asked
+    /// for.
     UpdateRequired,
     /// It works, and a later release would too.
     UpdateAvailable,

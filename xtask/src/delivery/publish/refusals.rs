@@ -35,7 +35,8 @@ pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
     Ok(())
 }
 
-/// A store holds one channel. Every release in it has passed this check, so one manifest tells which.
+/// A store holds one channel. Every release in it has passed this check, so one manifest tells
+/// which.
 pub fn require_channel(store: &dyn Store, releases: &[Published], ours: &Manifest) -> Result<()> {
     for release in releases {
         let Some(bytes) = store.document(release, manifest::FILE)? else { continue };

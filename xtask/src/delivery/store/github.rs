@@ -160,7 +160,8 @@ impl Store for GitHub {
         }
         let mark = format!("<!-- crossdock {} -->", manifest.recipe);
         let notes = files::read_text(&folder.join(manifest::NOTES)).unwrap_or_default();
-        // GitHub calls its only release the latest whatever it is told, unless that is a prerelease.
+        // GitHub calls its only release the latest whatever it is told, unless that is a
+        // prerelease.
         let mut settings = json!({
             "tag_name": manifest.tag,
             "name": manifest.tag,

@@ -28,7 +28,8 @@ impl Members for Tree {
     }
 }
 
-/// Everything under `folder`. Symlinks stay symlinks. Memory does not grow with the number of files.
+/// Everything under `folder`. Symlinks stay symlinks. Memory does not grow with the number of
+/// files.
 pub struct Walk<'a> {
     pub folder: &'a Utf8Path,
     /// What the folder itself is called. If empty, it is no member.

@@ -115,8 +115,8 @@ impl Parts {
         })
     }
 
-    /// The parts that are likely to blame for a damaged stream: those that SHA256SUMS disagrees with,
-    /// else those that are shorter than a slice. Empty if there is no telling.
+    /// The parts that are likely to blame for a damaged stream: those that SHA256SUMS disagrees
+    /// with, else those that are shorter than a slice. Empty if there is no telling.
     pub fn suspects(&self) -> Vec<&Utf8Path> {
         let paths = || self.paths.iter().map(Utf8PathBuf::as_path);
         let sums = super::sums::read(files::parent(&self.paths[0])).unwrap_or_default();

@@ -1,5 +1,5 @@
-//! Lists the members of an archive in one pass. Each program or library goes to a nameless temporary
-//! file, which a second thread parses and drops.
+//! Lists the members of an archive in one pass. Each program or library goes to a nameless
+//! temporary file, which a second thread parses and drops.
 
 use std::io::{self, Read, Write};
 use std::sync::mpsc::{self, SyncSender};

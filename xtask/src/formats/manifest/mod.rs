@@ -49,7 +49,8 @@ pub struct Manifest {
     /// For each job, what its bundle contains.
     #[serde(default)]
     pub components: BTreeMap<Name, Vec<Component>>,
-    /// As `plan --json` shows it. Kept untyped here, so that reading a manifest never depends on it.
+    /// As `plan --json` shows it. Kept untyped here, so that reading a manifest never depends on
+    /// it.
     pub plan: serde_json::Value,
 }
 

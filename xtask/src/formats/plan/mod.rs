@@ -14,7 +14,6 @@ pub use self::job::*;
 pub use self::matrix::ContainerImage;
 pub use self::request::*;
 pub use self::sdk::*;
-
 use crate::formats::manifest::{AssetKind, Manifest, Patch};
 use crate::formats::recipe::{
     Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service,

@@ -97,6 +97,7 @@ pub struct Project {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Toolchain")]
 pub struct ToolchainSpec {
     pub arch: Arch,
     /// The oldest glibc that the result must run on. An SDK's pin states its own.
@@ -176,6 +177,7 @@ pub enum OptionValue {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Bundle")]
 pub struct BundleSpec {
     /// CMake targets. The libraries that they link follow from the files themselves.
     pub programs: Vec<Name>,
@@ -207,6 +209,7 @@ pub struct License {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Archive")]
 pub struct ArchiveSpec {
     pub name: Template,
     /// The one folder at the top.

@@ -75,7 +75,8 @@ impl Folder {
         }
     }
 
-    /// The TOML files directly in `subfolder`, less their extension. FolderDraft files are editors'.
+    /// The TOML files directly in `subfolder`, less their extension. FolderDraft files are
+    /// editors'.
     pub(super) fn toml_stems(&self, subfolder: &str) -> Result<Vec<Name>> {
         let names = match self {
             Self::OnDisk(_) if !self.path(subfolder).is_dir() => Vec::new(),

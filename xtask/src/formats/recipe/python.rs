@@ -53,6 +53,7 @@ pub struct WheelBuild {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Step")]
 pub enum PythonStep {
     /// Gives each `libx.so.N` that matches a `libx.so`.
     LinkUnversioned(Glob),

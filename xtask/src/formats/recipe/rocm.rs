@@ -10,6 +10,7 @@ use crate::formats::types::{Glob, Line, Name, Sha256, Size, Template, Version};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Rocm")]
 pub struct RocmSpec {
     /// The SDKs of the pin set to build with.
     pub sdks: Glob,

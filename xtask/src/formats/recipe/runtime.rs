@@ -54,7 +54,8 @@ pub struct KernelData {
 }
 
 impl KernelData {
-    /// Where a library with these strings looks. One such as `/rocblas/4.4.1/library` gives the version.
+    /// Where a library with these strings looks. One such as `/rocblas/4.4.1/library` gives the
+    /// version.
     pub fn folders<'a>(&self, strings: impl IntoIterator<Item = &'a String>) -> Vec<String> {
         let version =
             strings.into_iter().find_map(|text| text.strip_suffix("/library")?.rsplit('/').next());

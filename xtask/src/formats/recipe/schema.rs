@@ -1,4 +1,5 @@
-//! JSON Schemas for editors. They describe one file, which may leave any key to a file that it uses.
+//! JSON Schemas for editors. They describe one file, which may leave any key to a file that it
+//! uses.
 
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};

@@ -39,8 +39,8 @@ impl Arch {
         self.cpu() == std::env::consts::ARCH
     }
 
-    /// The name of a GNU tool that builds for it and `os`. Of mingw-w64's two kinds of compiler, only
-    /// the `posix` one has `std::thread`.
+    /// The name of a GNU tool that builds for it and `os`. Of mingw-w64's two kinds of compiler,
+    /// only the `posix` one has `std::thread`.
     pub fn gnu_tool(self, os: Os, tool: &str) -> String {
         match (os, tool) {
             (Os::Linux, _) => format!("{}-{tool}", self.gnu_triple()),

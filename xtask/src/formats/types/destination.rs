@@ -16,7 +16,8 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// `{owner}` is the owner of the repository whose workflow is running. Outside one, it is unknown.
+    /// `{owner}` is the owner of the repository whose workflow is running. Outside one, it is
+    /// unknown.
     pub fn with_known_owner(&self) -> Option<Self> {
         let Self::GitHub { owner: None, repository } = self else { return Some(self.clone()) };
         let owner = std::env::var("GITHUB_REPOSITORY_OWNER").ok()?.trim().parse().ok()?;

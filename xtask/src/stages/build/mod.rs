@@ -4,7 +4,6 @@ pub mod child;
 mod cmake;
 mod context;
 mod environment;
-
 mod log;
 mod output;
 mod python;

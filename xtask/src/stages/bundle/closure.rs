@@ -107,7 +107,8 @@ impl Closure {
         Ok(closure)
     }
 
-    /// Takes these of the SDK's files out, and notes them under every name that they are asked for by.
+    /// Takes these of the SDK's files out, and notes them under every name that they are asked for
+    /// by.
     pub fn leave_to_installed_sdk(&mut self, is_left: impl Fn(&str) -> bool) {
         let left = BTreeMap::from_iter(self.vendor.extract_if(.., |name, _| is_left(name)));
         for (name, real) in self.links.extract_if(.., |_, real| left.contains_key(real)) {

@@ -2,7 +2,6 @@
 //! and licences.
 
 mod closure;
-
 mod licenses;
 mod python;
 
@@ -13,7 +12,6 @@ use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
 use self::closure::Closure;
-
 use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::{Elf, VersionNeed};
 use crate::formats::manifest::Component;
@@ -81,12 +79,11 @@ pub fn assemble(
     }
     notices.extend(runtime_licenses(closure.runtime.values())?);
     let planned = plan.toolchain.sdk.as_ref();
+    let is_bundled = planned.is_some_and(|sdk| sdk.bundled);
     let is_shipped =
-        |name: &str| planned.is_some_and(|sdk| sdk.bundled || Glob::any(&sdk.always_bundled, name));
+        |name: &str| is_bundled || planned.is_some_and(|sdk| Glob::any(&sdk.always_bundled, name));
     closure.leave_to_installed_sdk(|name| !is_shipped(name));
-    if let Some(sdk) =
-        sdk.filter(|_| planned.is_some_and(|sdk| sdk.bundled) || !closure.vendor.is_empty())
-    {
+    if let Some(sdk) = sdk.filter(|_| is_bundled || !closure.vendor.is_empty()) {
         for (name, path) in &closure.vendor {
             files.insert(folder.join(name), placed(path)?.executable(false));
             for data in sdk.data_files(path, &target.isas, policy)? {

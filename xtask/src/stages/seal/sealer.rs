@@ -53,17 +53,13 @@ impl Sealer<'_> {
         folder: &Utf8Path,
     ) -> Result<Manifest> {
         let (manifest, failures) = self.write(release, jobs, None, folder)?;
-        failures.is_empty().then_some(manifest).ok_or_else(|| {
-            Error::fault(format!(
-            "{} {} failed its checks\n{}",
-            release.recipe,
-            release.tag,
-            failures.join("\n")
-        ))
-        .help(format!(
-            "{folder} has the assets and report.html, but no manifest, so it cannot be published"
-        ))
-        })
+        if failures.is_empty() {
+            return Ok(manifest);
+        }
+        let (Release { recipe, tag, .. }, failures) = (release, failures.join("\n"));
+        let remedy = "has the assets and report.html, but no manifest, so it cannot be published";
+        Err(Error::fault(format!("{recipe} {tag} failed its checks\n{failures}"))
+            .help(format!("{folder} {remedy}")))
     }
 
     /// Leaves the report of a job that failed before it had assets, and gives its error back.
@@ -83,7 +79,8 @@ impl Sealer<'_> {
         error
     }
 
-    /// Returns the manifest and every failure. With any failure, the folder gets a report but no manifest.
+    /// Returns the manifest and every failure. With any failure, the folder gets a report but no
+    /// manifest.
     fn write(
         &self,
         release: &Release,

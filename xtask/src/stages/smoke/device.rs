@@ -1,5 +1,5 @@
-//! Runs real work on this machine's GPU. An engine may fall back to the CPU with exit 0, so only the
-//! program's own account of where the work ran counts.
+//! Runs real work on this machine's GPU. An engine may fall back to the CPU with exit 0, so only
+//! the program's own account of where the work ran counts.
 
 use super::runner::Runner;
 use super::{Outcome, command};

@@ -1,4 +1,5 @@
-//! How a program of the bundle is started: natively, in a bare root, under qemu or Wine, or on the GPU.
+//! How a program of the bundle is started: natively, in a bare root, under qemu or Wine, or on the
+//! GPU.
 
 use std::fmt;
 

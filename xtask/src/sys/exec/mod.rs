@@ -1,7 +1,6 @@
 //! Runs long commands. Each gets a process tree of its own, which never outlives its handle.
 
 pub mod git;
-
 pub mod root;
 mod running;
 

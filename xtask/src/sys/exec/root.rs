@@ -8,7 +8,8 @@ use crate::sys::error::{Error, Result};
 pub const TOOL: &str = "bwrap";
 
 impl Command {
-    /// The command sees the root's /usr and /etc, each `(outside, inside)` of `shared`, and nothing else.
+    /// The command sees the root's /usr and /etc, each `(outside, inside)` of `shared`, and nothing
+    /// else.
     pub fn inside(mut self, root: &Utf8Path, shared: &[(&Utf8Path, &Utf8Path)]) -> Result<Self> {
         let bwrap = super::find(TOOL).ok_or_else(|| {
             Error::cannot_run(format!("{TOOL} is not on PATH")).help("run `doctor`")

@@ -1,4 +1,5 @@
-//! Reading and writing files. Any step may be killed, so results are made beside their place and renamed.
+//! Reading and writing files. Any step may be killed, so results are made beside their place and
+//! renamed.
 
 mod locked;
 mod scratch;
@@ -99,7 +100,8 @@ pub fn absolute(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
 /// The one spelling of a path: absolute, with no `..` and no symlink. Its end need not exist yet.
 pub fn canonical(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
     let absolute = absolute(path)?;
-    // There the path is tidy already, and compilers cannot read the form that Windows resolves it to.
+    // There the path is tidy already, and compilers cannot read the form that Windows resolves it
+    // to.
     if crate::sys::platform::OS == Os::Windows {
         return Ok(absolute);
     }

@@ -1,5 +1,5 @@
-//! libdeflate is three times as fast as zlib, but ends every stream. Python's tarfile, for one, reads
-//! only the first stream of a gzip file, so each is opened again for the next to continue it.
+//! libdeflate is three times as fast as zlib, but ends every stream. Python's tarfile, for one,
+//! reads only the first stream of a gzip file, so each is opened again for the next to continue it.
 
 use std::io;
 

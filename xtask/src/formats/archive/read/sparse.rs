@@ -1,5 +1,6 @@
 //! Files with holes, as bsdtar and `tar --sparse --format=pax` store them: version 1.0 of the
-//! format in GNU tar's manual. The content starts with a map, in decimal lines, of the runs of data.
+//! format in GNU tar's manual. The content starts with a map, in decimal lines, of the runs of
+//! data.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};

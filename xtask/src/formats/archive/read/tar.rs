@@ -1,4 +1,5 @@
-//! Reads a tar. A kind of member that we do not know is an error, since tar may unpack a file from it.
+//! Reads a tar. A kind of member that we do not know is an error, since tar may unpack a file from
+//! it.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

@@ -68,8 +68,8 @@ impl Dynamic {
     }
 
     /// The edits that make `new` the search path; as an RPATH if it must be `inherited`. `None` if
-    /// it does not fit. Nothing in the file moves, so this is safe on vendor libraries that patchelf
-    /// and strip would damage.
+    /// it does not fit. Nothing in the file moves, so this is safe on vendor libraries that
+    /// patchelf and strip would damage.
     pub fn replace_search_path(&self, new: &str, inherited: bool) -> Option<Vec<Edit>> {
         let old =
             self.runpath.as_ref().or(self.rpath.as_ref()).filter(|old| old.len() >= new.len())?;
@@ -120,7 +120,8 @@ impl Dynamic {
                     let copied_from = || self.version_needs.get(&index).map(|need| &need.name);
                     self.version_definitions.get(&index).or_else(copied_from) == Some(&need.name)
                 }
-                // A file from before the library had versions gets its first version, or its default.
+                // A file from before the library had versions gets its first version, or its
+                // default.
                 None => index <= UNVERSIONED + 1 || !hidden,
             }
         })

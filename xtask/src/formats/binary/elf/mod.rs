@@ -46,8 +46,8 @@ pub struct Segment {
 }
 
 impl Identity {
-    /// Whether a driver loads it: code for Xtensa, Hexagon, CUDA, Intel graphics, an AMD GPU, BPF or
-    /// an AI Engine.
+    /// Whether a driver loads it: code for Xtensa, Hexagon, CUDA, Intel graphics, an AMD GPU, BPF
+    /// or an AI Engine.
     pub fn is_device_code(&self) -> bool {
         [94, 164, 190, 205, 224, 247, 264].contains(&self.machine.0)
     }

@@ -1,5 +1,5 @@
-//! A model of glibc's dynamic loader, after ld.so(8). It reads files through a [`FileSystem`] and runs
-//! nothing. Where the real loader stops at the first fault, this one notes it and goes on.
+//! A model of glibc's dynamic loader, after ld.so(8). It reads files through a [`FileSystem`] and
+//! runs nothing. Where the real loader stops at the first fault, this one notes it and goes on.
 
 mod bind;
 mod definitions;

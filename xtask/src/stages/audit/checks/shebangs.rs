@@ -33,7 +33,8 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
                     let is_hosts_python =
                         has_python && is_command && interpreter.contains("/python");
                     if is_hosts_python || !is_on_every_system(view, interpreter) {
-                        // Deep in a package, a script of the system's kind is its authors' own tool.
+                        // Deep in a package, a script of the system's kind is its authors' own
+                        // tool.
                         let is_tool = !is_command && interpreter.starts_with("/usr/local/bin/");
                         let severity = if is_tool { Severity::Warning } else { Severity::Error };
                         causes.add(

@@ -53,8 +53,8 @@ impl<'a> OpaqueLibraries<'a> {
         unknown.iter().any(|soname| soname.contains(word)) || self.owners(prefix).is_empty()
     }
 
-    /// A missing library explains what it may have defined. One far down the chain, such as a driver's
-    /// below torch, must not hide that the file at `path` was built against another torch.
+    /// A missing library explains what it may have defined. One far down the chain, such as a
+    /// driver's below torch, must not hide that the file at `path` was built against another torch.
     pub fn missing_may_define(&mut self, path: &str, import: &Import) -> bool {
         if self.missing.is_empty() {
             return false;

@@ -122,7 +122,8 @@ impl<'a> Python<'a> {
         self.libraries.get(name)?.iter().find(is_loaded).map(|library| library.path)
     }
 
-    /// Whether a Python file of `package` that mentions `flag` names this library, or all of its own.
+    /// Whether a Python file of `package` that mentions `flag` names this library, or all of its
+    /// own.
     fn is_loaded_by(&self, package: &str, library: &str, flag: &str) -> bool {
         let stem = file_name(library).split(".so").next().unwrap_or_default();
         let is_own = self.package_of(library).is_some_and(|(_, folder)| folder == package);

@@ -1,4 +1,5 @@
-//! Makes an installed Python fit to ship. Every change is to the tree; no installed file is touched.
+//! Makes an installed Python fit to ship. Every change is to the tree; no installed file is
+//! touched.
 
 mod launcher;
 mod records;

@@ -24,8 +24,8 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// The compression for a package with the files of `archive`. xz is at its slowest on what is compressed already, such as the
-    /// GPU code in an SDK's libraries, and gains nothing there.
+    /// The compression for a package with the files of `archive`. xz is at its slowest on what is
+    /// compressed already, such as the GPU code in an SDK's libraries, and gains nothing there.
     pub fn suiting(archive: &Asset) -> Self {
         let packed = archive.file.size;
         if packed > LARGE && packed > archive.unpacked_size / 2 { Self::Gzip } else { Self::Xz }

@@ -1,4 +1,5 @@
-//! A short manual page for each command. Its options change with every tag, so `--help` keeps those.
+//! A short manual page for each command. Its options change with every tag, so `--help` keeps
+//! those.
 
 use jiff::Timestamp;
 
