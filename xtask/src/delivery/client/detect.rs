@@ -30,7 +30,10 @@ pub fn none_found() -> Error {
 pub fn this_machine(rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<String> {
     let sysfs =
         Utf8PathBuf::from(std::env::var("CROSSDOCK_SYSFS").unwrap_or_else(|_| "/sys".to_owned()));
-    vendor::STACKS.iter().find_map(|stack| stack.detect(&sysfs, rocm_path, policy))
+    let from_kernel = vendor::STACKS.iter().find_map(|stack| stack.detect(&sysfs, policy));
+    from_kernel.or_else(|| {
+        vendor::STACKS.iter().find_map(|stack| stack.detect_with_tools(rocm_path, policy))
+    })
 }
 
 /// `None` on a system with another C library.
