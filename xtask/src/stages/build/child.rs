@@ -53,7 +53,9 @@ pub fn run(request: &Utf8Path) -> Result<()> {
     // `cc` would set the plain C locale for the whole build.
     config.env("LC_ALL", environment::LOCALE);
     for (name, value) in &request.defines {
-        config.define(name, value);
+        // CMake takes one pair of single quotes off a value, though they may belong to different words.
+        let is_quoted = value.len() > 1 && value.starts_with('\'') && value.ends_with('\'');
+        config.define(name, if is_quoted { format!("'{value}'") } else { value.clone() });
     }
     // The crate names one target at most; these go straight to ninja.
     config.no_build_target(true);

@@ -24,6 +24,11 @@ pub fn for_cmake(paths: &str) -> String {
     paths.to_owned()
 }
 
+/// Quotes one word of a command line. Only a zero byte cannot be quoted, and no path holds one.
+pub fn quote(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
 pub fn mode(metadata: &Metadata) -> u32 {
     metadata.permissions().mode() & 0o7777
 }

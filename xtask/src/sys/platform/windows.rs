@@ -36,6 +36,11 @@ pub fn for_cmake(paths: &str) -> String {
     paths.replace('\\', "/")
 }
 
+/// Quotes one word of a command line. Windows knows only double quotes, which no path can hold.
+pub fn quote(word: &str) -> String {
+    format!("\"{word}\"")
+}
+
 /// Windows has no modes, so this is what an archive gives any file or folder.
 pub fn mode(metadata: &Metadata) -> u32 {
     if metadata.is_dir() { 0o755 } else { 0o644 }

@@ -107,15 +107,23 @@ fn a_family_with_an_sdk_of_its_own_compiles_only_the_backend() {
 
 #[test]
 #[ignore = "needs CMake"]
-fn a_recipes_flags_add_to_those_of_the_sdk() {
+fn the_compiler_gets_each_flag_of_the_sdk_as_one_word_and_then_the_recipes() {
     let sandbox = Sandbox::tiny_rocm();
     sandbox.append("upstream/extra.cmake", "\nmessage(STATUS \"flags ${CMAKE_HIP_FLAGS}\")");
     sandbox.pin_archive();
     sandbox.pin_sdk("'installed'");
+    let words = || {
+        sandbox.sh("rm -rf cache");
+        sandbox.cut("--gpu gfx1151");
+        sandbox.sh(r#"eval "set -- $(sed -n 's/^-- flags //p' cache/v1/builds/*/build.log)"
+            printf '%s\n' "$@""#)
+    };
+    let (of_sdk, sdk) = (words(), sandbox.path("sdk"));
+    assert!(of_sdk.starts_with(&format!("--rocm-path={sdk}\n")), "{of_sdk}");
+    assert!(
+        of_sdk.ends_with(&format!("\n-fno-offload-lto\n-ffile-prefix-map={sdk}/=")),
+        "{of_sdk}"
+    );
     sandbox.edit(RECIPE, "[cmake]", "[cmake]\nCMAKE_HIP_FLAGS = '-DOURS'");
-    sandbox.cut("--gpu gfx1151");
-    let flags = sandbox.sh("grep -h -e '-- flags' cache/v1/builds/*/build.log");
-    for flag in ["--rocm-path=", "-fno-offload-lto", "-DOURS"] {
-        assert!(flags.contains(flag), "{flags}");
-    }
+    assert_eq!(words(), format!("{of_sdk}\n-DOURS"));
 }
