@@ -86,6 +86,7 @@ fn from_lock_to_merge(llvm_major: u32, options: &str) -> Sandbox {
 
     // A thin archive for one family takes that family's tarball: there is no other.
     sandbox.edit(RECIPE, "bundled = true", "bundled = false");
+    sandbox.edit(RECIPE, "['gfx1151', 'gfx120X']", "['gfx120X']");
     release("thin", "gfx120X").says("0 compiled, 4 reused");
     sandbox
 }
