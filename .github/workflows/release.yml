@@ -3,28 +3,82 @@ name: release
 on:
   workflow_dispatch:
     inputs:
-      recipe:
+      recipe: &recipe
         description: The recipes to release, with spaces between
+        type: string
         required: true
-      pins:
+      pins: &pins
         description: The pin set
+        type: string
         default: release
-      to:
+      to: &to
         description: "The store [default: the recipe's]"
-      allow-partial:
+        type: string
+      allow-partial: &allow-partial
         description: Publish without the jobs that failed
         type: boolean
         default: false
-      on-device:
-        description: Before publishing, test on the self-hosted runner with this label
-      device-job:
-        description: "The job whose archive that runner tests [default: all]"
+      on-device: &on-device
+        description: First test on the self-hosted runners with these labels, with spaces between
+        type: string
+      device-job: &device-job
+        description: "The one job whose archive those runners download [default: all]"
+        type: string
+      compare: &compare
+        description: Fail if the release loses something that the last one in the store has
+        type: boolean
+        default: false
+      waive: &waive
+        description: The losses to accept, with spaces between
+        type: string
+      prerelease: &prerelease
+        description: Publish a prerelease without waiting for the devices, and promote it after them
+        type: boolean
+        default: false
+      keep: &keep
+        description: "How many releases and package versions to keep [default: all]"
+        type: string
+  workflow_call:
+    inputs:
+      recipe: *recipe
+      pins: *pins
+      to: *to
+      allow-partial: *allow-partial
+      on-device: *on-device
+      device-job: *device-job
+      compare: *compare
+      waive: *waive
+      prerelease: *prerelease
+      keep: *keep
+      follow:
+        description: First move the pins along their branches and indexes, and push that commit
+        type: boolean
+        default: false
+      apt:
+        description: "The store of the apt repository [default: `to`, else the calling repository]"
+        type: string
+      tool-repository:
+        description: "Where Crossdock is released [default: build it from the calling repository]"
+        type: string
+      tool-tag:
+        description: The tag of that release
+        type: string
+    secrets:
+      SIGNING_KEY:
+        required: true
+      NEXT_SIGNING_KEY:
+      PUBLISH_TOKEN:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      CCACHE_REMOTE_STORAGE:
 
 permissions:
   contents: read
 
-# One publisher at a time, also for the apt repository.
-concurrency: release
+# One publisher at a time, also for the apt repository. By default, a third run cancels the second.
+concurrency:
+  group: crossdock-release
+  queue: max
 
 defaults:
   run:
@@ -33,36 +87,88 @@ defaults:
 env:
   RECIPES: ${{ inputs.recipe }}
   PINS: ${{ inputs.pins }}
+  TO: ${{ inputs.to }}
+  # A trial with `to` stays out of the real apt repository.
+  APT: ${{ inputs.apt || inputs.to || format('github:{0}', github.repository) }}
   PARTIAL: ${{ inputs.allow-partial && '--allow-partial' || '' }}
+  COMPARE: ${{ inputs.compare && 'yes' || '' }}
+  WAIVE: ${{ inputs.waive }}
+  KEEP: ${{ inputs.keep }}
+  DEVICES: ${{ inputs.on-device }}
 
 jobs:
+  # All that can be refused without a build is refused here.
   plan:
     runs-on: ubuntu-24.04
     container: rust:1.95-bookworm
+    permissions:
+      contents: write
     outputs:
+      commit: ${{ steps.lock.outputs.commit }}
       matrix: ${{ steps.plan.outputs.matrix }}
       device-matrix: ${{ steps.plan.outputs.device-matrix }}
+      devices: ${{ steps.plan.outputs.devices }}
     steps:
       - uses: actions/checkout@v6
         with:
+          # A run that has waited must go on from the last run's lock.
+          ref: ${{ inputs.follow && github.ref || github.sha }}
+          persist-credentials: ${{ inputs.follow == true }}
+      - uses: actions/checkout@v6
+        with:
+          repository: ${{ inputs.tool-repository || github.repository }}
+          ref: ${{ inputs.tool-tag || github.sha }}
+          path: crossdock-source
           persist-credentials: false
       - name: Prepare the machine
         run: |
-          apt-get update && apt-get install -y --no-install-recommends g++-aarch64-linux-gnu
+          apt-get update && apt-get install -y --no-install-recommends g++-aarch64-linux-gnu jq python3-pip
           rustup target add aarch64-unknown-linux-gnu
-      - run: scripts/build-tool tool amd64 arm64
-      - id: plan
+          git config --global --add safe.directory "$PWD"
+      - if: ${{ !inputs.tool-repository }}
+        run: cd crossdock-source && scripts/build-tool ../tool amd64 arm64
+      - if: ${{ inputs.tool-repository }}
+        env:
+          RELEASE: ${{ github.server_url }}/${{ inputs.tool-repository }}/releases/download/${{ inputs.tool-tag }}
         run: |
-          tar -xf tool/crossdock-linux-amd64.tar.gz
+          mkdir tool && cd tool
+          curl --fail --location --retry 8 --remote-name-all \
+            "$RELEASE"/{SHA256SUMS,crossdock-linux-amd64.tar.gz,crossdock-linux-arm64.tar.gz}
+          sha256sum --check SHA256SUMS
+      # The later jobs find their scripts beside the tool.
+      - run: cp -r crossdock-source/{scripts,containers} tool && tar -xf tool/crossdock-linux-amd64.tar.gz
+      - if: ${{ inputs.follow }}
+        run: |
           read -ra recipes <<<"$RECIPES"
-          for name in matrix device-matrix; do
-            rows=$(crossdock/crossdock plan "${recipes[@]}" --pins "$PINS" "--$name")
-            echo "$name=$rows" >>"$GITHUB_OUTPUT"
-          done
+          crossdock/crossdock lock --pins "$PINS" --follow --resolve "${recipes[@]}"
+      - id: plan
+        env: &credentials
+          SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
+          NEXT_SIGNING_KEY: ${{ secrets.NEXT_SIGNING_KEY }}
+          # The workflow's own token can write only to this repository.
+          GITHUB_TOKEN: ${{ secrets.PUBLISH_TOKEN || github.token }}
+          OWN_TOKEN: ${{ github.token }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          AWS_REGION: ${{ vars.AWS_REGION }}
+          AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
+        run: bash tool/scripts/release-step preflight
+      - id: lock
+        env:
+          FOLLOW: ${{ inputs.follow && 'yes' || '' }}
+        run: |
+          if [ -n "$FOLLOW" ] && git add recipes && ! git diff --cached --quiet; then
+            git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' \
+              commit --message "Move the $PINS pins"
+            git push
+          fi
+          echo "commit=$(git rev-parse HEAD)" >>"$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v7
         with:
           name: tool
           path: tool
+          retention-days: 7
+          overwrite: true
 
   # Each ISA is compiled once, here, for every archive that holds it.
   device-code:
@@ -72,7 +178,7 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.device-matrix) }}
     name: ${{ matrix.job }}
-    runs-on: ${{ matrix.runner }}
+    runs-on: &runner ${{ matrix.host == 'linux' && vars.LINUX_RUNNER || matrix.host == 'windows' && vars.WINDOWS_RUNNER || matrix.runner }}
     container: &container
       # With no image, the job runs on the runner itself.
       image: ${{ matrix.host == 'linux' && 'debian:12' || '' }}
@@ -84,21 +190,31 @@ jobs:
       - &checkout
         uses: actions/checkout@v6
         with:
+          ref: ${{ needs.plan.outputs.commit }}
           persist-credentials: false
       - &tool
         uses: actions/download-artifact@v8
         with:
           name: tool
           path: tool
+      - &source-for-windows
+        if: ${{ runner.os == 'Windows' }}
+        uses: actions/checkout@v6
+        with:
+          repository: ${{ inputs.tool-repository || github.repository }}
+          ref: ${{ inputs.tool-tag || github.sha }}
+          path: crossdock-source
+          persist-credentials: false
       - &prepare
         name: Prepare the machine
         env:
           IMAGE: ${{ matrix.image }}
-        run: scripts/prepare-runner "$IMAGE"
-      - uses: actions/cache@v5
+        run: bash tool/scripts/prepare-runner "$IMAGE" crossdock-source
+      - uses: actions/cache/restore@v5
         with:
           path: device-code
-          key: ${{ matrix.job }}
+          key: ${{ matrix.job }}-${{ github.run_id }}
+          restore-keys: ${{ matrix.job }}-
       - env:
           RECIPE: ${{ matrix.recipe }}
           TARGET_OS: ${{ matrix.os }}
@@ -106,25 +222,33 @@ jobs:
           ISA: ${{ matrix.isa }}
         run: >-
           crossdock/crossdock compile "$RECIPE" --pins "$PINS" --os "$TARGET_OS" --rocm "$ROCM" --gpu "$ISA"
-          --device-code device-code
+          --device-code device-code --install-tools -v
+      - if: ${{ !cancelled() }}
+        uses: actions/cache/save@v5
+        with:
+          path: device-code
+          key: ${{ matrix.job }}-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.job }}
           path: device-code
+          retention-days: 3
+          overwrite: true
 
   build:
     needs: [plan, device-code]
-    # A job compiles for itself whatever device code it lacks.
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    # A job compiles for itself whatever device code it lacks. A tag that the store has gets no job.
+    if: &has-work ${{ !cancelled() && needs.plan.result == 'success' && fromJSON(needs.plan.outputs.matrix).include[0] != null }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     name: ${{ matrix.job }}
-    runs-on: ${{ matrix.runner }}
+    runs-on: *runner
     container: *container
     steps:
       - *checkout
       - *tool
+      - *source-for-windows
       - *prepare
       - uses: mamba-org/setup-micromamba@v2
         if: ${{ matrix.micromamba }}
@@ -136,121 +260,120 @@ jobs:
           pattern: ${{ matrix.device-code }}
           path: device-code
           merge-multiple: true
-      - uses: actions/cache@v5
+      - uses: actions/cache/restore@v5
         with:
           path: ccache
           key: ccache-${{ matrix.job }}-${{ github.run_id }}
           restore-keys: ccache-${{ matrix.job }}-
+      # With -v, the job's own log holds the compiler's.
       - env:
           RECIPE: ${{ matrix.recipe }}
           JOB: ${{ matrix.job }}
           CCACHE_DIR: ccache
           CCACHE_MAXSIZE: 1G
           CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
-        run: crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code device-code
-      # A release folder holds archives and reports only, so it has no mode or link to lose.
-      - uses: actions/upload-artifact@v7
+        run: >-
+          crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code device-code
+          --install-tools -v
+      - if: ${{ !cancelled() }}
+        uses: actions/cache/save@v5
+        with:
+          path: ccache
+          key: ccache-${{ matrix.job }}-${{ github.run_id }}-${{ github.run_attempt }}
+      # A release folder has no mode or link to lose. That of a failed job holds its report.
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
         with:
           name: job-${{ matrix.job }}
           path: dist
           compression-level: 0
+          retention-days: 3
+          overwrite: true
 
   merge:
     needs: [plan, build]
     # It also runs after a failed job, to name it.
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
-    runs-on: ubuntu-24.04
+    if: *has-work
+    runs-on: &host ${{ vars.LINUX_RUNNER || 'ubuntu-24.04' }}
     steps:
-      - uses: actions/download-artifact@v8
-        with:
-          name: tool
-          path: tool
+      - *tool
+      - &make-room
+        name: Prepare the machine
+        run: bash tool/scripts/prepare-runner host
       - uses: actions/download-artifact@v8
         with:
           pattern: job-*
           path: jobs
-      - env:
-          SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
-        run: |
-          tar -xf tool/crossdock-linux-amd64.tar.gz
-          key="$RUNNER_TEMP/key.asc" && printenv SIGNING_KEY >"$key"
-          crossdock/crossdock merge jobs --out dist --key "$key" ${PARTIAL:+"$PARTIAL"}
-      - uses: actions/upload-artifact@v7
+      - env: *credentials
+        run: bash tool/scripts/release-step merge
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
         with:
           name: dist
           path: dist
           compression-level: 0
+          retention-days: 7
+          overwrite: true
 
-  on-device:
+  prerelease:
     needs: merge
-    if: ${{ !cancelled() && needs.merge.result == 'success' && inputs.on-device }}
-    runs-on: [self-hosted, "${{ inputs.on-device }}"]
+    if: ${{ !cancelled() && needs.merge.result == 'success' && inputs.prerelease }}
+    runs-on: *host
+    permissions:
+      contents: write
     steps:
-      - run: rm -rf dist tool
-      - uses: actions/download-artifact@v8
-        with:
-          name: tool
-          path: tool
-      - uses: actions/download-artifact@v8
+      - *tool
+      - *make-room
+      - &dist
+        uses: actions/download-artifact@v8
         with:
           name: dist
           path: dist
-      - env:
-          JOB: ${{ inputs.device-job }}
-        run: |
-          tar -xf "tool/crossdock-linux-$(dpkg --print-architecture).tar.gz"
-          crossdock/crossdock smoke dist --on-device ${JOB:+--only "$JOB"}
+      - env: *credentials
+        run: bash tool/scripts/release-step prerelease
+
+  on-device:
+    needs: [plan, merge]
+    if: ${{ !cancelled() && needs.merge.result == 'success' && inputs.on-device }}
+    strategy:
+      fail-fast: false
+      matrix:
+        label: ${{ fromJSON(needs.plan.outputs.devices) }}
+    runs-on: [self-hosted, "${{ matrix.label }}"]
+    steps:
+      - run: rm -rf crossdock dist tool
+      - *tool
+      - *source-for-windows
+      - name: Prepare the machine
+        env:
+          IMAGE: ${{ runner.os == 'Windows' && 'windows' || 'host' }}
+        run: bash tool/scripts/prepare-runner "$IMAGE" crossdock-source
+      - uses: actions/download-artifact@v8
+        with:
+          name: ${{ inputs.device-job && format('job-{0}', inputs.device-job) || 'dist' }}
+          path: dist
+      - run: crossdock/crossdock smoke dist --on-device
 
   publish:
-    needs: [merge, on-device]
-    if: ${{ !cancelled() && needs.merge.result == 'success' && needs.on-device.result != 'failure' }}
-    runs-on: ubuntu-24.04
+    needs: [merge, prerelease, on-device]
+    # A job whose runner is offline is cancelled after a day, and does not count as failed.
+    if: >-
+      ${{ !cancelled() && needs.merge.result == 'success'
+      && (needs.prerelease.result == 'success' || !inputs.prerelease)
+      && (needs.on-device.result == 'success' || !inputs.on-device) }}
+    runs-on: *host
     permissions:
       contents: write
       id-token: write
       attestations: write
     steps:
-      - uses: actions/download-artifact@v8
-        with:
-          name: tool
-          path: tool
-      - uses: actions/download-artifact@v8
-        with:
-          name: dist
-          path: dist
-      - uses: actions/attest-build-provenance@v4
+      - *tool
+      - *make-room
+      - *dist
+      # A private repository can attest only on GitHub Enterprise Cloud.
+      - if: ${{ github.event.repository.visibility == 'public' }}
+        uses: actions/attest-build-provenance@v4
         with:
           subject-path: dist/*/*/*
-      - env:
-          # The workflow's own token can write only to this repository.
-          GITHUB_TOKEN: ${{ secrets.PUBLISH_TOKEN || github.token }}
-          TO: ${{ inputs.to }}
-        run: |
-          tar -xf tool/crossdock-linux-amd64.tar.gz
-          crossdock/crossdock publish dist ${TO:+--to "$TO"} ${PARTIAL:+"$PARTIAL"}
-
-  apt:
-    needs: publish
-    if: ${{ !cancelled() && needs.publish.result == 'success' }}
-    runs-on: ubuntu-24.04
-    permissions:
-      contents: write
-    steps:
-      - uses: actions/checkout@v6
-        with:
-          persist-credentials: false
-      - uses: actions/download-artifact@v8
-        with:
-          name: tool
-          path: tool
-      - uses: actions/download-artifact@v8
-        with:
-          name: dist
-          path: dist
-      - env:
-          GH_TOKEN: ${{ github.token }}
-          SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
-        run: |
-          tar -xf tool/crossdock-linux-amd64.tar.gz
-          key="$RUNNER_TEMP/key.asc" && printenv SIGNING_KEY >"$key"
-          PATH="$PWD/crossdock:$PATH" scripts/update-apt dist "$key"
+      - env: *credentials
+        run: bash tool/scripts/release-step publish

@@ -6,6 +6,7 @@ use std::io::{Seek, Write};
 
 use crate::delivery::apt::Index;
 use crate::formats::archive::{deb, parts, read, sums};
+use crate::formats::binary::code::Code;
 use crate::formats::binary::elf::Elf;
 use crate::formats::binary::gpu::{GpuCode, kpack};
 use crate::formats::binary::pe::Pe;
@@ -52,7 +53,11 @@ fn tensile_index(data: &[u8]) {
 
 fn sections(bytes: Bytes) {
     if let Some(sections) = Sections::read(bytes) {
-        drop((sections.paths(), GpuCode::read(bytes, Some(&sections), false)));
+        drop((
+            sections.paths(),
+            sections.absolute_paths(),
+            GpuCode::read(bytes, Some(&sections), false),
+        ));
     }
 }
 
@@ -62,7 +67,9 @@ fn windows_image(data: &[u8]) {
 
 fn dynamic_section(data: &[u8]) {
     as_file(data, |bytes| {
-        let Ok(Elf { dynamic, .. }) = Elf::read(bytes) else { return };
+        let Ok(elf) = Elf::read(bytes) else { return };
+        drop(Code::read(bytes, &elf));
+        let dynamic = elf.dynamic;
         dynamic.imports().for_each(|import| _ = dynamic.satisfies(&import));
         assert!(dynamic.defined_names().take(64).all(|name| dynamic.defines_any_with(name)));
         // An edit past the end would be lost as the file is packed.
@@ -89,8 +96,8 @@ fn part_names(data: &[u8]) {
 fn control_file(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     if let Ok(index) = Index::parse(&text) {
-        let again = Index::parse(&index.to_string()).expect("what was written can be read");
-        assert_eq!(again.to_string(), index.to_string());
+        let again = Index::parse(&index.text(None)).expect("what was written can be read");
+        assert_eq!(again.text(None), index.text(None));
         drop(index.entries());
     }
     // No text of a recipe may start a field or a paragraph of its own.

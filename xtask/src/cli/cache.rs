@@ -1,9 +1,9 @@
 use serde_json::json;
 
+use super::options::Json;
 use crate::formats::types::Size;
 use crate::sys::cache::{self, usage};
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 const MAX_LISTED: usize = 20;
 
@@ -19,9 +19,8 @@ pub struct Args {
     /// Only what has not been used for this many days
     #[arg(long, value_name = "DAYS", default_value_t = 0)]
     older_than: u64,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
@@ -31,18 +30,11 @@ impl Args {
             if self.prune { usage::prune(&root, self.older_than)? } else { usage::items(&root)? };
         items.retain(|item| item.days_unused >= self.older_than);
         let size = Size(items.iter().map(|item| item.size).sum());
-        if self.json {
-            ui::json(&json!({ "path": root, "size": size, "pruned": self.prune, "items": items }));
-            return Ok(());
-        }
+        ui::json(&json!({ "path": root, "size": size, "pruned": self.prune, "items": items }));
         let (large, small) = items.split_at(items.len().min(MAX_LISTED));
         for item in large {
-            ui::out(format!(
-                "{:>11}  {:>3} days unused  {}",
-                Size(item.size),
-                item.days_unused,
-                item.path
-            ));
+            let usage::Item { path, size, days_unused } = item;
+            ui::out(format!("{:>11}  {days_unused:>3} days unused  {path}", Size(*size)));
         }
         if !small.is_empty() {
             let size = Size(small.iter().map(|item| item.size).sum());

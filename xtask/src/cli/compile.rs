@@ -3,9 +3,9 @@ use camino::Utf8PathBuf;
 use super::options::{Planned, Selection, Tools};
 use crate::delivery::consumers;
 use crate::pipeline::{Pipeline, needs};
-use crate::sys::cache::{Cache, CacheDir};
-use crate::sys::error::{Error, Result};
-use crate::sys::files::Scratch;
+use crate::sys::cache::CacheDir;
+use crate::sys::openpgp::Keys;
+use crate::sys::{Cache, Result, Scratch, cannot_run};
 
 /// Compile only a ROCm recipe's device code, for `release --device-code` to use
 ///
@@ -29,7 +29,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let Planned { recipes, policy, plan } = self.selection.plan(vec![self.recipe.clone()])?;
         if plan.jobs().any(|(_, job)| job.build.device_targets.is_empty()) {
-            return Err(Error::cannot_run(format!("{} has no `rocm.device-targets`", self.recipe))
+            return Err(cannot_run!("{} has no `rocm.device-targets`", self.recipe)
                 .help("run `release`, or name the CMake targets that hold its HIP sources"));
         }
         needs::require_resolved(&plan)?;
@@ -39,10 +39,11 @@ impl Args {
         let device_code = self.device_code.unwrap_or_else(|| cache.dir(CacheDir::DeviceCode));
         // In a tree that is up to date, ninja would start no compiler, and the folder would stay empty.
         let work = Scratch::new_in(cache.root())?;
+        let no_keys = Keys::default();
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,
-            sealer: consumers::sealer(None),
+            sealer: consumers::sealer(&no_keys),
             cache: &cache.working_in(work.path().to_owned())?,
             sdk_path: self.selection.rocm_path.as_deref(),
             device_code: Some(&device_code),

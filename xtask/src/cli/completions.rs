@@ -1,5 +1,4 @@
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Print the script that completes commands and options in a shell
 #[derive(clap::Args)]

@@ -1,9 +1,8 @@
 use camino::Utf8PathBuf;
 
-use super::options::Recipes;
+use super::options::{Json, Recipes};
 use crate::delivery::diff;
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Show what changed between two release folders, or two archives, packages or folders
 #[derive(clap::Args)]
@@ -13,19 +12,15 @@ pub struct Args {
     new: Utf8PathBuf,
     #[command(flatten)]
     recipes: Recipes,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let diff = diff::diff(&self.old, &self.new, &self.recipes.folder()?.policy()?)?;
-        if self.json {
-            ui::json(&diff)
-        } else {
-            ui::out(diff)
-        }
+        ui::json(&diff);
+        ui::out(diff);
         Ok(())
     }
 }

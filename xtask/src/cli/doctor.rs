@@ -1,11 +1,10 @@
 use serde_json::json;
 
-use super::options::{Planned, Selection, Tools};
+use super::options::{Json, Planned, Selection, Tools};
 use crate::formats::types::Size;
 use crate::pipeline::needs::{self, Disk};
 use crate::stages::toolchain::host;
-use crate::sys::error::Result;
-use crate::sys::{cache, exec, platform, ui};
+use crate::sys::{Result, cache, exec, platform, ui};
 
 /// Show which tools and how much disk are missing
 #[derive(clap::Args)]
@@ -18,9 +17,8 @@ pub struct Args {
     selection: Selection,
     #[command(flatten)]
     tools: Tools,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
@@ -44,25 +42,22 @@ impl Args {
         };
         let needed = disk.as_ref().map_or(Size(0), Disk::total);
         let free = Size(platform::free_space(&cache)?);
-        if self.json {
-            let rows = tools.map(|(name, required, path, package)| json!({ "name": name, "required": required, "path": path, "package": package }));
-            ui::json(
-                &json!({ "tools": rows.collect::<Vec<_>>(), "disk": { "path": cache, "needed": needed, "free": free } }),
-            );
-        } else {
-            for (name, required, path, package) in tools {
-                ui::out(match (path, required) {
-                    (Some(path), _) => format!("ok        {name:<26}{path}"),
-                    (None, true) => format!("missing   {name:<26}package {package}"),
-                    (None, false) => format!("optional  {name:<26}package {package}"),
-                });
-            }
-            let state = if free >= needed { "ok" } else { "missing" };
-            ui::out(format!(
-                "{state:<10}{:<26}{needed} for the largest job and ROCm, {free} free in {cache}",
-                "disk"
-            ));
+        let rows = tools.clone().map(|(name, required, path, package)| json!({ "name": name, "required": required, "path": path, "package": package }));
+        ui::json(
+            &json!({ "tools": rows.collect::<Vec<_>>(), "disk": { "path": cache, "needed": needed, "free": free } }),
+        );
+        for (name, required, path, package) in tools {
+            ui::out(match (path, required) {
+                (Some(path), _) => format!("ok        {name:<26}{path}"),
+                (None, true) => format!("missing   {name:<26}package {package}"),
+                (None, false) => format!("optional  {name:<26}package {package}"),
+            });
         }
+        let state = if free >= needed { "ok" } else { "missing" };
+        ui::out(format!(
+            "{state:<10}{:<26}{needed} for the largest job and ROCm, {free} free in {cache}",
+            "disk"
+        ));
         verdict?;
         disk.map_or(Ok(()), |disk| disk.require(&cache))
     }

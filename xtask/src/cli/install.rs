@@ -1,13 +1,11 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::Machine;
+use super::options::{Json, Machine};
 use crate::delivery::client;
 use crate::formats::types::Destination;
-use crate::sys::cache::Cache;
-use crate::sys::error::Result;
-use crate::sys::openpgp::Key;
-use crate::sys::{files, ui};
+use crate::sys::openpgp::Keys;
+use crate::sys::{Cache, Result, files, ui};
 
 /// Install the release that serves this machine, upgrade to it, or repair it
 #[derive(clap::Args)]
@@ -24,19 +22,17 @@ pub struct Args {
     into: Utf8PathBuf,
     #[command(flatten)]
     machine: Machine,
-    /// Take only a release that this key has signed: a key file, or a key of your keyring [default: the key of the earlier install]
-    #[arg(long)]
-    key: Option<String>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    /// Take only a release that this key has signed: a key file, or a key of your keyring; if repeated, any [default: the keys of the earlier install]
+    #[arg(long = "key", value_name = "KEY")]
+    keys: Vec<String>,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let policy = self.machine.recipes.folder()?.policy()?;
-        let (wanted, key) =
-            (self.machine.wanted(&policy)?, self.key.as_deref().map(Key::public).transpose()?);
+        let (wanted, keys) = (self.machine.wanted(&policy)?, Keys::public(&self.keys)?);
         let from = match self.from {
             // `status` may run in another folder.
             Destination::Folder(path) => {
@@ -47,19 +43,16 @@ impl Args {
         let cache = Cache::from_env()?;
         let install =
             client::Install { recipe: &self.recipe, from: &from, wanted: &wanted, cache: &cache };
-        let (receipt, changed) = install.run(&self.into, key)?;
+        let (receipt, changed) = install.run(&self.into, keys)?;
         let client::Receipt { recipe, tag, asset, .. } = receipt;
-        if self.json {
-            ui::json(
-                &json!({ "recipe": recipe, "tag": tag, "target": asset.target, "asset": asset.file.name, "path": self.into, "changed": changed }),
-            );
-        } else {
-            let already = if changed { "is now" } else { "was already" };
-            ui::out(format!(
-                "{recipe} {tag} for {} {already} installed in {}",
-                asset.target, self.into
-            ));
-        }
+        ui::json(
+            &json!({ "recipe": recipe, "tag": tag, "target": asset.target, "asset": asset.file.name, "path": self.into, "changed": changed }),
+        );
+        let already = if changed { "is now" } else { "was already" };
+        ui::out(format!(
+            "{recipe} {tag} for {} {already} installed in {}",
+            asset.target, self.into
+        ));
         Ok(())
     }
 }

@@ -1,13 +1,11 @@
 use super::options::Pins;
 use crate::formats::plan::Request;
-use crate::formats::types::UpstreamTag;
+
 use crate::lock;
-use crate::lock::Expected;
+use crate::lock::{Expected, Update};
 use crate::stages::toolchain::host;
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
 use crate::sys::files::LockedFolder;
-use crate::sys::ui;
+use crate::sys::{Cache, Error, Result, ui};
 
 /// Keep pins, gitlinks and derived files in step
 ///
@@ -18,13 +16,17 @@ pub struct Args {
     #[command(flatten)]
     pins: Pins,
     /// Change nothing, and fail if anything disagrees
-    #[arg(long, conflicts_with_all = ["update", "resolve"])]
+    #[arg(long, conflicts_with_all = ["update", "follow", "resolve"])]
     check: bool,
-    /// Move a git pin to a tag, or to `latest`; may be repeated
-    #[arg(long, value_name = "PIN=TAG", value_parser = pin_and_tag)]
-    update: Vec<(String, Option<UpstreamTag>)>,
+    /// Move a git pin to a tag, `latest`, `branch:NAME` or `commit:SHA`; or an SDK to a version,
+    /// `latest` or `nightly`. May be repeated
+    #[arg(long, value_name = "PIN=TAG")]
+    update: Vec<Update>,
+    /// Move each pin that follows a branch or an index to where that now stands
+    #[arg(long)]
+    follow: bool,
     /// Download what has no digest yet, and record its digest
-    #[arg(long, conflicts_with = "update")]
+    #[arg(long)]
     resolve: bool,
     /// With --resolve: only what these recipes need
     #[arg(value_name = "RECIPE", requires = "resolve")]
@@ -34,36 +36,39 @@ pub struct Args {
     gpus: Vec<String>,
 }
 
-fn pin_and_tag(text: &str) -> Result<(String, Option<UpstreamTag>), String> {
-    let (pin, tag) = text.split_once('=').ok_or("write it as PIN=TAG, such as whisper=v1.8.4")?;
-    Ok((pin.to_owned(), (tag != "latest").then(|| tag.parse()).transpose()?))
-}
-
 impl Args {
     pub fn run(self) -> Result<()> {
-        let recipes = self.pins.recipes.folder()?;
+        let mut recipes = self.pins.recipes.folder()?;
         // Two runs would each write back the pins as they had read them.
         let is_writing = !self.check && recipes.checkout().is_some();
         let _lock = is_writing.then(|| LockedFolder::open(&recipes.path(""))).transpose()?;
+        let only_resolves = self.resolve && self.update.is_empty() && !self.follow;
+        if !only_resolves {
+            host::require(&["git".to_owned()].into(), &recipes.policy()?.packages, false)?;
+            lock::checkout(&recipes)?;
+        }
+        let mut updates = self.update;
+        if self.follow {
+            updates.splice(..0, lock::followed(&recipes.pin_set(&self.pins.name)?)?);
+        }
+        if !updates.is_empty() {
+            lock::update(&mut recipes, &self.pins.name, &updates, &Cache::from_env()?)?;
+        }
         if self.resolve {
-            let pins = recipes.pin_set(&self.pins.name)?;
             let request = Request {
                 recipes: self.names,
                 pins: self.pins.name,
                 gpus: self.gpus,
                 ..Request::default()
             };
-            return lock::resolve(&recipes, &pins, &request, &Cache::from_env()?);
+            lock::resolve(&mut recipes, &request, &Cache::from_env()?)?;
         }
-        host::require(&["git".to_owned()].into(), &recipes.policy()?.packages, false)?;
-        for (pin, tag) in &self.update {
-            lock::update(&recipes, &recipes.pin_set(&self.pins.name)?, pin, tag.as_ref())?;
-            // After each, so that a later failure leaves nothing out of step.
-            Expected::from_pins(&recipes)?.write()?;
+        if only_resolves {
+            return lock::save(&recipes);
         }
         let expected = Expected::from_pins(&recipes)?;
         if !self.check {
-            expected.write()?;
+            expected.write(&recipes)?;
         }
         let disagreements = expected.disagreements()?;
         if disagreements.is_empty() {

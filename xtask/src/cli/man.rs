@@ -1,7 +1,6 @@
 use camino::Utf8PathBuf;
 
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Print the manual page
 #[derive(clap::Args)]

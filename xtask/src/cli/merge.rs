@@ -1,11 +1,10 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::Signing;
+use super::options::{Comparison, Json, Signing};
 use crate::delivery::consumers;
 use crate::stages::seal;
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Join the outputs of matrix jobs into whole releases
 #[derive(clap::Args)]
@@ -21,15 +20,16 @@ pub struct Args {
     #[arg(long)]
     allow_partial: bool,
     #[command(flatten)]
+    comparison: Comparison,
+    #[command(flatten)]
     signing: Signing,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (key, found) = (self.signing.key()?, seal::find(&self.folders)?);
+        let (keys, found) = (self.signing.keys()?, seal::find(&self.folders)?);
         let folders = if self.allow_partial {
             found.failed.iter().for_each(|folder| {
                 ui::warn(format!("{folder} failed its checks, and is left out"))
@@ -39,18 +39,19 @@ impl Args {
             found.all_sealed()?
         };
         let mut sealed = Vec::new();
-        for merged in seal::merge(&folders, self.allow_partial)? {
-            let folder = merged.release.folder_in(&self.out);
-            let manifest =
-                consumers::sealer(key.as_ref()).seal(&merged.release, &merged.jobs, &folder)?;
-            if !self.json {
-                ui::out(&folder);
+        let mut releases = seal::merge(&folders, self.allow_partial)?;
+        for merged in &mut releases {
+            if let Some(previous) = self.comparison.previous(&merged.release)? {
+                previous.judge(&merged.release, &mut merged.jobs);
             }
+        }
+        for merged in releases {
+            let folder = merged.release.folder_in(&self.out);
+            let manifest = consumers::sealer(&keys).seal(&merged.release, &merged.jobs, &folder)?;
+            ui::out(&folder);
             sealed.push(json!({ "recipe": manifest.recipe, "tag": manifest.tag, "path": folder, "missing": manifest.missing }));
         }
-        if self.json {
-            ui::json(&json!({ "releases": sealed }));
-        }
+        ui::json(&json!({ "releases": sealed }));
         Ok(())
     }
 }

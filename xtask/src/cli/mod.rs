@@ -5,8 +5,10 @@ mod audit;
 mod cache;
 mod compile;
 mod completions;
+mod diagnose;
 mod diff;
 mod doctor;
+mod fetch;
 mod init;
 mod install;
 mod lock;
@@ -15,6 +17,7 @@ mod merge;
 mod options;
 mod pack;
 mod plan;
+mod preflight;
 mod publish;
 mod release;
 mod repro;
@@ -22,7 +25,9 @@ mod resolve;
 mod schema;
 mod smoke;
 mod status;
+mod store;
 mod test;
+mod uninstall;
 mod verify;
 
 use std::io;
@@ -33,8 +38,7 @@ use camino::Utf8PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::stages::build;
-use crate::sys::error::{Error, Result};
-use crate::sys::{interrupt, ui};
+use crate::sys::{Error, Result, interrupt, ui};
 use crate::vendor;
 
 /// From a locked tag to a checked release of llama.cpp, whisper.cpp or vLLM
@@ -46,6 +50,9 @@ struct Cli {
     /// How many compilers or threads to run [default: one for each core]
     #[arg(long, short, global = true, value_name = "N", display_order = 100)]
     jobs: Option<NonZeroUsize>,
+    /// Show all that a build prints, as it prints it
+    #[arg(long, short, global = true, display_order = 101)]
+    verbose: bool,
 }
 
 const AFTER_HELP: &str = "\
@@ -57,7 +64,9 @@ enum Command {
     Release(release::Args),
     Plan(plan::Args),
     Doctor(doctor::Args),
+    Preflight(preflight::Args),
     Lock(lock::Args),
+    Fetch(fetch::Args),
     Compile(compile::Args),
     Repro(repro::Args),
     Audit(audit::Args),
@@ -66,10 +75,13 @@ enum Command {
     Verify(verify::Args),
     Merge(merge::Args),
     Publish(publish::Args),
+    Store(store::Args),
     Apt(apt::Args),
     Resolve(resolve::Args),
     Install(install::Args),
+    Uninstall(uninstall::Args),
     Status(status::Args),
+    Diagnose(diagnose::Args),
     Diff(diff::Args),
     Init(init::Args),
     Cache(cache::Args),
@@ -97,7 +109,7 @@ enum Command {
 pub fn main() -> ExitCode {
     // Looked for by hand, since a command line that does not parse gets its document too.
     if std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
-        ui::json(&serde_json::json!({}));
+        ui::use_json();
     }
     let outcome = match Cli::try_parse() {
         Ok(cli) => run(cli),
@@ -132,6 +144,9 @@ fn run(cli: Cli) -> Result<()> {
     ) {
         interrupt::install_handler();
     }
+    if cli.verbose {
+        ui::be_verbose();
+    }
     if let Some(jobs) = cli.jobs {
         rayon::ThreadPoolBuilder::new()
             .num_threads(jobs.get())
@@ -142,7 +157,9 @@ fn run(cli: Cli) -> Result<()> {
         Command::Release(args) => args.run(),
         Command::Plan(args) => args.run(),
         Command::Doctor(args) => args.run(),
+        Command::Preflight(args) => args.run(),
         Command::Lock(args) => args.run(),
+        Command::Fetch(args) => args.run(),
         Command::Compile(args) => args.run(),
         Command::Repro(args) => args.run(),
         Command::Audit(args) => args.run(),
@@ -152,8 +169,11 @@ fn run(cli: Cli) -> Result<()> {
         Command::Resolve(args) => args.run(),
         Command::Merge(args) => args.run(),
         Command::Publish(args) => args.run(),
+        Command::Store(args) => args.run(),
         Command::Install(args) => args.run(),
+        Command::Uninstall(args) => args.run(),
         Command::Status(args) => args.run(),
+        Command::Diagnose(args) => args.run(),
         Command::Schema(args) => args.run(),
         Command::Diff(args) => args.run(),
         Command::Init(args) => args.run(),

@@ -1,17 +1,28 @@
 //! Options that several commands share.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use camino::Utf8PathBuf;
+use itertools::chain;
 
 use crate::delivery::client::{Wanted, detect};
-use crate::formats::plan::{Plan, Request};
+use crate::delivery::diff::Previous;
+use crate::formats::plan::{Plan, Release, Request};
 use crate::formats::recipe::{Folder, Policy};
-use crate::formats::types::{Name, Os, Version};
+use crate::formats::types::{Name, Os, Place, Version};
 use crate::stages::plan;
 use crate::stages::toolchain::host;
-use crate::sys::error::Result;
-use crate::sys::openpgp::{self, Key};
+use crate::sys::Result;
+use crate::sys::openpgp::{self, Keys};
+
+/// `main` acts on it, so a command gives its result in both forms, and one is printed.
+#[derive(clap::Args)]
+pub struct Json {
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
 
 #[derive(clap::Args)]
 pub struct Recipes {
@@ -86,11 +97,8 @@ impl Selection {
             option("rocm", self.rocm.as_ref()),
             option("rocm-path", self.rocm_path.as_ref()),
         ];
-        single
-            .into_iter()
-            .chain(self.gpus.iter().map(|gpu| option("gpu", Some(gpu))))
-            .flatten()
-            .collect()
+        let gpus = self.gpus.iter().map(|gpu| option("gpu", Some(gpu)));
+        chain(single, gpus).flatten().collect()
     }
 
     pub fn plan_as(&self, request: Request) -> Result<Planned> {
@@ -125,19 +133,44 @@ impl Tools {
 
 #[derive(clap::Args)]
 pub struct Signing {
-    /// Sign SHA256SUMS with this OpenPGP key: a secret key file, or a key of your keyring
-    #[arg(long)]
-    key: Option<String>,
+    /// Sign SHA256SUMS with this OpenPGP key: a secret key file, or a key of your keyring; may be repeated, the oldest key first
+    #[arg(long = "key", value_name = "KEY")]
+    keys: Vec<String>,
 }
 
 impl Signing {
     pub fn tool(&self) -> Option<String> {
-        self.key.as_ref().map(|_| openpgp::TOOL.to_owned())
+        self.keys.first().map(|_| openpgp::TOOL.to_owned())
     }
 
-    pub fn key(&self) -> Result<Option<Key>> {
-        self.key.as_deref().map(Key::secret).transpose()
+    pub fn keys(&self) -> Result<Keys> {
+        Keys::secret(&self.keys)
     }
+}
+
+#[derive(clap::Args)]
+pub struct Comparison {
+    /// Fail if an asset, an ISA or a program of the earlier release in this folder or store is gone, or the glibc floor rose; with no value, the recipe's store
+    #[arg(long, value_name = "DIR|STORE")]
+    previous: Option<Option<Place>>,
+    /// With --previous: accept the loss of this asset, ISA or program, or `glibc`; may be repeated
+    #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
+    waivers: Vec<String>,
+}
+
+impl Comparison {
+    /// The release to compare with, if there is one. What the plan alone loses is an error here.
+    pub fn previous(&self, release: &Release) -> Result<Option<Previous>> {
+        let Some(place) = self.previous.clone() else { return Ok(None) };
+        let place = place.unwrap_or_else(|| Place::Store(release.destination.clone()));
+        let previous = Previous::read(&place, release, &self.waivers)?;
+        previous.iter().try_for_each(|previous| previous.check_plan(release))?;
+        Ok(previous)
+    }
+}
+
+pub fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "it must be 1 or more, so that users can still install something")
 }
 
 /// The machine that an install is for.
@@ -149,6 +182,9 @@ pub struct Machine {
     /// This release, even if it is older than the install [default: the latest that serves the machine]
     #[arg(long)]
     tag: Option<Name>,
+    /// Take prereleases too
+    #[arg(long)]
+    prerelease: bool,
     #[arg(long, ignore_case = true, default_value_t = crate::sys::platform::OS)]
     os: Os,
     /// The ROCm version [default: the installed one, for a build that has none inside]
@@ -176,6 +212,7 @@ impl Machine {
             rocm: self.rocm.clone(),
             rocm_path,
             tag: self.tag.clone(),
+            prerelease: self.prerelease,
             is_target_named: !is_detected || self.os != crate::sys::platform::OS,
         })
     }

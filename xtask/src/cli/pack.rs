@@ -1,14 +1,12 @@
-use std::env;
-
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::options::Json;
 use crate::formats::archive::{self, Format, Walk, Written, parts, sums};
 use crate::formats::types::Size;
-use crate::sys::error::{Error, Result};
 use crate::sys::files::{self, LockedFolder};
-use crate::sys::ui;
+use crate::sys::{Result, cannot_run, ui, variable};
 
 /// Write a folder as a deterministic archive, with SHA256SUMS beside it
 ///
@@ -25,9 +23,8 @@ pub struct Args {
     /// Cut a larger .tar.gz into parts of this size, as Lemonade joins them
     #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "1900MiB")]
     split: Option<Size>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
@@ -36,13 +33,13 @@ impl Args {
         Format::of(name)?;
         self.split.map(|size| parts::check(name, size)).transpose()?;
         if name.contains(|c: char| c.is_control() || c == '\\') {
-            return Err(Error::cannot_run(format!("{name:?} cannot be listed in {}", sums::FILE))
+            return Err(cannot_run!("{name:?} cannot be listed in {}", sums::FILE)
                 .help("choose a plainer name"));
         }
         let folder = files::utf8(fs_err::canonicalize(&self.folder)?)?;
         let top = self.folder.file_name().or(folder.file_name()).filter(|_| folder.is_dir());
         let top = top.ok_or_else(|| {
-            Error::cannot_run(format!("{} is not a folder with a name", self.folder))
+            cannot_run!("{} is not a folder with a name", self.folder)
                 .help("name the folder to pack")
         })?;
         let beside = files::absolute(files::parent(&self.out))?;
@@ -51,11 +48,8 @@ impl Args {
             .find_map(|each| each.canonicalize_utf8().ok())
             .is_some_and(|real| real.starts_with(&folder))
         {
-            return Err(Error::cannot_run(format!(
-                "{} would be inside the folder that it packs",
-                self.out
-            ))
-            .help("choose another --out"));
+            return Err(cannot_run!("{} would be inside the folder that it packs", self.out)
+                .help("choose another --out"));
         }
 
         // A damaged list must not wait for the end of a long run.
@@ -71,18 +65,15 @@ impl Args {
             packed.pieces
         };
         put_in_place(&new, &written, name, &LockedFolder::open(&beside)?)?;
-        if self.json {
-            let files = written.iter().map(
-                |(name, file)| json!({ "name": name, "size": file.size, "sha256": file.sha256 }),
-            );
-            ui::json(
-                &json!({ "files": Vec::from_iter(files), "size": packed.whole.size, "sha256": packed.whole.sha256 }),
-            );
-        } else {
-            written.iter().for_each(|(name, file)| {
-                ui::out(format!("{}  {}", file.sha256, self.out.with_file_name(name)))
-            });
-        }
+        let files = written
+            .iter()
+            .map(|(name, file)| json!({ "name": name, "size": file.size, "sha256": file.sha256 }));
+        ui::json(
+            &json!({ "files": Vec::from_iter(files), "size": packed.whole.size, "sha256": packed.whole.sha256 }),
+        );
+        written.iter().for_each(|(name, file)| {
+            ui::out(format!("{}  {}", file.sha256, self.out.with_file_name(name)))
+        });
         Ok(())
     }
 }
@@ -114,13 +105,13 @@ fn put_in_place(
 }
 
 fn date() -> Result<Timestamp> {
-    let Some(text) = env::var("SOURCE_DATE_EPOCH").ok().filter(|text| !text.is_empty()) else {
+    let Some(text) = variable("SOURCE_DATE_EPOCH") else {
         return Ok(archive::EARLIEST);
     };
     let date =
         text.parse::<u32>().ok().and_then(|seconds| Timestamp::from_second(seconds.into()).ok());
     date.ok_or_else(|| {
-        Error::cannot_run(format!("SOURCE_DATE_EPOCH is {text:?}"))
+        cannot_run!("SOURCE_DATE_EPOCH is {text:?}")
             .help("set it to seconds since 1970, or unset it")
     })
 }

@@ -1,7 +1,6 @@
 use super::options::Selection;
 use crate::formats::plan::{Release, Request};
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Show what would be built, without the network
 #[derive(clap::Args)]
@@ -53,7 +52,7 @@ fn describe(release: &Release) {
         release.recipe, release.tag, release.channel, release.destination
     ));
     let row = |label: &str, text: &dyn std::fmt::Display| ui::out(format!("  {label:<13}{text}"));
-    row("source", &format!("{} {} from {}", source.tag, source.commit.short(), source.from));
+    row("source", &format!("{} {} from {}", source.version(), source.commit.short(), source.from));
     source.patches.iter().for_each(|patch| row("patch", &patch.name));
     release.unresolved.iter().for_each(|pin| row("unresolved", pin));
     release.known_defects.iter().for_each(|defect| row("known defect", defect));

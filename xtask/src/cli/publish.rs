@@ -1,11 +1,12 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
+use super::options::Json;
 use crate::delivery::publish::{Candidate, Outcome};
+use crate::delivery::store::State;
 use crate::formats::types::{Destination, Precedence};
 use crate::stages::seal;
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Make a release visible, whole or not at all
 ///
@@ -25,12 +26,14 @@ pub struct Args {
     /// Publish a release that lacks some jobs; it never becomes the latest
     #[arg(long)]
     allow_partial: bool,
+    /// Show it only to those who ask for it, until `store promote`
+    #[arg(long)]
+    prerelease: bool,
     /// Make every check, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
@@ -47,20 +50,25 @@ impl Args {
         let mut results = Vec::new();
         for candidate in candidates {
             let Candidate { manifest, destination, .. } = &candidate;
-            let outcome = candidate.publish(self.dry_run)?;
+            let (outcome, state) = candidate.publish(self.prerelease, self.dry_run)?;
             let words = match outcome {
                 Outcome::Published => "is published at",
                 Outcome::AlreadyPublished => "was already published, with these files, at",
                 Outcome::WouldPublish => "would be published at",
             };
-            if !self.json {
-                ui::out(format!("{} {} {words} {destination}", manifest.recipe, manifest.tag));
-            }
-            results.push(json!({ "recipe": manifest.recipe, "tag": manifest.tag, "to": destination, "outcome": outcome }));
+            let (recipe, tag) = (&manifest.recipe, &manifest.tag);
+            let caveat = if state == State::Prerelease {
+                ", as a prerelease until `store promote`"
+            } else {
+                ""
+            };
+            ui::out(format!("{recipe} {tag} {words} {destination}{caveat}"));
+            let mut result =
+                json!({ "recipe": recipe, "tag": tag, "to": destination, "outcome": outcome });
+            result["state"] = json!(state.to_string());
+            results.push(result);
         }
-        if self.json {
-            ui::json(&json!({ "releases": results }));
-        }
+        ui::json(&json!({ "releases": results }));
         Ok(())
     }
 }

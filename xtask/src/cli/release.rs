@@ -3,15 +3,14 @@ use std::time::Instant;
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::{Planned, Selection, Signing, Tools};
+use super::options::{Comparison, Json, Planned, Selection, Signing, Tools};
 use crate::delivery::consumers;
-use crate::delivery::diff::Previous;
+
 use crate::formats::manifest::Qualification;
 use crate::formats::types::Size;
 use crate::pipeline::{Pipeline, Timings, needs};
-use crate::sys::cache::Cache;
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::openpgp::Keys;
+use crate::sys::{Cache, Result, offline, ui};
 
 /// Build, check and seal releases
 #[derive(clap::Args)]
@@ -24,12 +23,11 @@ pub struct Args {
     /// Releases go to DIR/<recipe>/<tag>/
     #[arg(long, value_name = "DIR", default_value = "dist")]
     out: Utf8PathBuf,
-    /// Fail if an asset, an ISA or a program of this earlier release is gone, or the glibc floor rose
-    #[arg(long, value_name = "DIR")]
-    previous: Option<Utf8PathBuf>,
-    /// With --previous: accept the loss of this asset, ISA or program, or `glibc`; may be repeated
-    #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
-    waivers: Vec<String>,
+    #[command(flatten)]
+    comparison: Comparison,
+    /// Use only what `fetch` or an earlier run has downloaded
+    #[arg(long, conflicts_with = "install_tools")]
+    offline: bool,
     /// Take compiled device code from this folder, and add what is compiled [default: the cache]
     #[arg(long, value_name = "DIR")]
     device_code: Option<Utf8PathBuf>,
@@ -40,29 +38,26 @@ pub struct Args {
     tools: Tools,
     #[command(flatten)]
     signing: Signing,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        if self.offline {
+            offline::begin();
+        }
         let Planned { recipes, policy, plan } = self.selection.plan(self.names)?;
         needs::require_resolved(&plan)?;
-        let mut earlier = Vec::new();
+        let (mut earlier, no_keys) = (Vec::new(), Keys::default());
         for planned in &plan.releases {
-            consumers::sealer(None).check_replaceable(&planned.folder_in(&self.out))?;
-            let previous = self
-                .previous
-                .as_ref()
-                .map(|folder| Previous::read(folder, planned, &self.waivers))
-                .transpose()?;
-            previous.iter().try_for_each(|previous| previous.check_plan(planned))?;
-            earlier.push(previous);
+            consumers::sealer(&no_keys).check_replaceable(&planned.folder_in(&self.out))?;
+            earlier.push(self.comparison.previous(planned)?);
+            planned.warn_of_placeholders();
         }
         let tools = needs::tools(&plan).into_iter().chain(self.signing.tool()).collect();
         self.tools.require(&tools, &policy)?;
-        let key = self.signing.key()?;
+        let keys = self.signing.keys()?;
         // An output folder that cannot be written must not wait for the end of a long build.
         drop(crate::sys::files::Scratch::new_in(&self.out)?);
 
@@ -70,7 +65,7 @@ impl Args {
         let pipeline = Pipeline {
             recipes: &recipes,
             policy: &policy,
-            sealer: consumers::sealer(key.as_ref()),
+            sealer: consumers::sealer(&keys),
             cache: &cache,
             sdk_path: self.selection.rocm_path.as_deref(),
             device_code: self.device_code.as_deref(),
@@ -92,23 +87,12 @@ impl Args {
             let qualification = Qualification::read(&folder)?;
             qualification.gpu_runs.iter().for_each(|run| ui::step("Ran", run));
             let caveat = if qualification.gpu_tested { "" } else { "; no GPU was tested" };
-            ui::step(
-                "Finished",
-                format!(
-                    "{} {} in {:.1} s{caveat}",
-                    planned.recipe,
-                    planned.tag,
-                    started.elapsed().as_secs_f32()
-                ),
-            );
-            if !self.json {
-                ui::out(&folder);
-            }
+            let (recipe, tag, time) = (&planned.recipe, &planned.tag, started.elapsed());
+            ui::step("Finished", format!("{recipe} {tag} in {:.1} s{caveat}", time.as_secs_f32()));
+            ui::out(&folder);
             sealed.push(json!({ "recipe": manifest.recipe, "tag": manifest.tag, "path": folder, "assets": manifest.assets, "seconds": timings }));
         }
-        if self.json {
-            ui::json(&json!({ "releases": sealed }));
-        }
+        ui::json(&json!({ "releases": sealed }));
         Ok(())
     }
 }

@@ -1,10 +1,8 @@
 use serde_json::json;
 
-use super::options::{Planned, Selection, Tools};
+use super::options::{Json, Planned, Selection, Tools};
 use crate::pipeline::{needs, repro};
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::ui;
+use crate::sys::{Cache, Result, fault, ui};
 
 /// Build twice and compare the bytes
 ///
@@ -17,9 +15,8 @@ pub struct Args {
     selection: Selection,
     #[command(flatten)]
     tools: Tools,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
@@ -27,24 +24,16 @@ impl Args {
         let Planned { policy, plan, .. } = self.selection.plan(vec![self.recipe.clone()])?;
         needs::require_resolved(&plan)?;
         self.tools.require(&needs::tools(&plan), &policy)?;
-        let outcome = repro::run(
-            &self.recipe,
-            &self.selection.arguments(),
-            &plan,
-            &policy,
-            &Cache::from_env()?,
-        )?;
+        let outcome =
+            repro::run(&self.recipe, &self.selection.arguments(), &plan, &Cache::from_env()?)?;
         let difference = outcome.files.iter().find_map(|file| file.difference.as_ref());
-        if self.json {
-            ui::json(&json!({ "reproducible": difference.is_none(), "files": outcome.files }));
-        } else {
-            for file in &outcome.files {
-                let verdict = if file.difference.is_none() { "same" } else { "DIFFERS" };
-                ui::out(format!("{verdict:<8}{}  {}", file.sha256, file.name));
-            }
+        ui::json(&json!({ "reproducible": difference.is_none(), "files": outcome.files }));
+        for file in &outcome.files {
+            let verdict = if file.difference.is_none() { "same" } else { "DIFFERS" };
+            ui::out(format!("{verdict:<8}{}  {}", file.sha256, file.name));
         }
         difference.map_or(Ok(()), |difference| {
-            Err(Error::fault(format!("the builds differ, first in {difference}"))
+            Err(fault!("the builds differ, first in {difference}")
                 .help(format!("both are in {}; diffoscope shows more", outcome.folder)))
         })
     }

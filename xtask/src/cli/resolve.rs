@@ -1,10 +1,9 @@
-use super::options::Pins;
+use super::options::{Json, Pins};
 use crate::delivery::client::detect;
 use crate::formats::plan::Request;
 use crate::formats::types::{Name, Os, Version};
 use crate::stages::plan;
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Show which tag and asset serve a GPU
 #[derive(clap::Args)]
@@ -27,9 +26,8 @@ pub struct Args {
     rocm_path: Option<camino::Utf8PathBuf>,
     #[command(flatten)]
     pins: Pins,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
@@ -45,14 +43,11 @@ impl Args {
         let policy = recipes.policy()?;
         let gpu = detect::named(&self.gpu, self.rocm_path.as_deref(), &policy)?;
         let resolved = plan::resolve(&recipes, &policy, &request, &self.recipe, &gpu)?;
-        if self.json {
-            ui::json(&resolved);
-        } else {
-            ui::out(format!(
-                "target  {}\ntag     {}\nasset   {}",
-                resolved.target, resolved.tag, resolved.asset
-            ));
-        }
+        ui::json(&resolved);
+        ui::out(format!(
+            "target  {}\ntag     {}\nasset   {}",
+            resolved.target, resolved.tag, resolved.asset
+        ));
         Ok(())
     }
 }

@@ -1,7 +1,6 @@
 use crate::formats::manifest::Manifest;
 use crate::formats::recipe::schema;
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 /// Print the JSON Schema of a file
 #[derive(clap::Args)]
@@ -20,6 +19,7 @@ enum File {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        ui::use_json();
         ui::json(&match self.file {
             File::Recipe => schema::recipe(),
             File::Pins => schema::pins(),

@@ -1,23 +1,21 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
 
-use super::options::{Recipes, Signing, Tools};
+use super::options::{Json, Recipes, Signing, Tools};
 use crate::delivery::client::detect;
 use crate::delivery::consumers;
-use crate::formats::manifest::{self, Manifest, Status};
+use crate::formats::manifest::{Manifest, Status, signatures};
 use crate::formats::plan::{Job, Release, SdkSource};
 use crate::formats::recipe::Policy;
 use crate::stages::seal;
 use crate::stages::smoke::{self, Report, TestHost, Unpacked, mutation};
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::{platform, ui};
+use crate::sys::{Cache, Error, Result, cannot_run, fault, platform, ui};
 use crate::vendor;
 
 /// Run the archives of a release folder on real work, on the CPU and on a simulated GPU
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock smoke dist/whisper-adreno/v1.8.5")]
-#[command(mut_arg("key", |key| key.requires("record")))]
+#[command(mut_arg("keys", |key| key.requires("record")))]
 pub struct Args {
     path: Utf8PathBuf,
     /// Run on this machine's GPU, and fail if the work falls back to the CPU
@@ -41,9 +39,8 @@ pub struct Args {
     recipes: Recipes,
     #[command(flatten)]
     tools: Tools,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 struct Archive {
@@ -57,13 +54,13 @@ struct Archive {
 impl Args {
     pub fn run(self) -> Result<()> {
         if let Some(name) = vendor::simulator::simulator_variable().filter(|_| self.record) {
-            return Err(Error::cannot_run(format!(
+            return Err(cannot_run!(
                 "{name} is set, so the work may run on a simulator or as another GPU"
-            ))
+            )
             .help("unset it; --record is for this machine's GPU as it is"));
         }
-        let (policy, cache, key) =
-            (self.recipes.folder()?.policy()?, Cache::from_env()?, self.signing.key()?);
+        let (policy, cache, keys) =
+            (self.recipes.folder()?.policy()?, Cache::from_env()?, self.signing.keys()?);
         let (mut releases, mut archives) = (Vec::new(), Vec::new());
         for folder in seal::find(std::slice::from_ref(&self.path))?.all_sealed()? {
             let manifest = seal::verified_manifest(&folder)?;
@@ -71,14 +68,14 @@ impl Args {
             releases.push((folder, manifest));
         }
         let archives = self.for_this_gpu(self.chosen(archives)?, &policy)?;
-        let is_signed = |each: &&Archive| each.release.join(manifest::SIGNATURE).exists();
+        let is_signed = |each: &&Archive| each.release.join(signatures::FIRST).exists();
         if let Some(signed) =
-            archives.iter().find(is_signed).filter(|_| self.record && key.is_none())
+            archives.iter().find(is_signed).filter(|_| self.record && keys.is_empty())
         {
-            return Err(Error::cannot_run(format!(
+            return Err(cannot_run!(
                 "{} is signed, and sealing it again would lose that",
                 signed.release
-            ))
+            )
             .help("give the key with --key"));
         }
         if self.mutate {
@@ -88,7 +85,7 @@ impl Args {
         let mut reports = Vec::new();
         for archive in &archives {
             let host = self.test_host(&archive.job, &policy, &cache)?;
-            let unpacked = Unpacked::new(&archive.job, &archive.path, &host, cache.root())?;
+            let unpacked = Unpacked::new(archive.job.tests(), &archive.path, &host, cache.root())?;
             let report = if self.on_device {
                 unpacked.test_on_device(&archive.target)
             } else {
@@ -101,7 +98,7 @@ impl Args {
             let own = reports.iter().filter(|(archive, _)| archive.release == folder);
             let runs = Vec::from_iter(own.flat_map(|(_, report)| report.gpu_runs.clone()));
             if !runs.is_empty() {
-                consumers::sealer(key.as_ref()).record(&folder, manifest, runs)?;
+                consumers::sealer(&keys).record(&folder, manifest, runs)?;
                 ui::step("Sealed", folder);
             }
         }
@@ -116,20 +113,19 @@ impl Args {
         };
         let gpu_runs = Vec::from_iter(reports.iter().flat_map(|(_, report)| &report.gpu_runs));
         let failed = checks().filter(|(_, check)| check.status == Status::Failed).count();
-        if self.json {
-            let assets = reports.iter().map(|(archive, report)| json!({ "name": archive.job.archive.name, "smoke": report.checks }));
-            let gpu_tested = self.on_device && failed == 0;
-            ui::json(
-                &json!({ "gpu_tested": gpu_tested, "gpu_runs": gpu_runs, "assets": Vec::from_iter(assets) }),
-            );
-        } else {
-            checks().for_each(|(name, check)| ui::out(format!("{name}: {check}")));
-            gpu_runs.iter().for_each(ui::out);
-        }
+        let assets = reports.iter().map(
+            |(archive, report)| json!({ "name": archive.job.archive.name, "smoke": report.checks }),
+        );
+        let gpu_tested = self.on_device && failed == 0;
+        ui::json(
+            &json!({ "gpu_tested": gpu_tested, "gpu_runs": gpu_runs, "assets": Vec::from_iter(assets) }),
+        );
+        checks().for_each(|(name, check)| ui::out(format!("{name}: {check}")));
+        gpu_runs.iter().for_each(ui::out);
         if failed == 0 {
             Ok(())
         } else {
-            Err(Error::fault(format!("{failed} of {} checks failed", checks().count())))
+            Err(fault!("{failed} of {} checks failed", checks().count()))
         }
     }
 
@@ -137,8 +133,9 @@ impl Args {
         let (mut assets, mut is_enough) = (Vec::new(), true);
         for Archive { job, path, .. } in archives {
             let host = self.test_host(job, policy, cache)?;
-            let scores = mutation::measure(&Unpacked::new(job, path, &host, cache.root())?)?;
-            for score in scores.iter().filter(|_| !self.json) {
+            let scores =
+                mutation::measure(&Unpacked::new(job.tests(), path, &host, cache.root())?)?;
+            for score in &scores {
                 let (caught, planted) = (score.caught.len(), score.planted());
                 ui::out(format!(
                     "{}: {caught} of {planted} kernels were caught {}",
@@ -148,15 +145,10 @@ impl Args {
             is_enough &= scores.iter().all(mutation::Score::is_enough);
             assets.push(json!({ "name": job.archive.name, "mutations": scores }));
         }
-        if self.json {
-            ui::json(&json!({ "assets": assets }));
-        }
+        ui::json(&json!({ "assets": assets }));
         is_enough.then_some(()).ok_or_else(|| {
-            Error::fault(format!(
-                "the tests catch less than {}% of the faults",
-                mutation::REQUIRED_PERCENT
-            ))
-            .help("make `smoke.simulated` compare numbers that the missed kernels shape")
+            fault!("the tests catch less than {}% of the faults", mutation::REQUIRED_PERCENT)
+                .help("make `smoke.simulated` compare numbers that the missed kernels shape")
         })
     }
 
@@ -180,12 +172,8 @@ impl Args {
             runs_here
         });
         if archives.is_empty() {
-            return Err(Error::cannot_run(format!(
-                "no archive of {} runs on {}",
-                self.path,
-                platform::OS
-            ))
-            .help("run `smoke` on its own system"));
+            return Err(cannot_run!("no archive of {} runs on {}", self.path, platform::OS)
+                .help("run `smoke` on its own system"));
         }
         Ok(archives)
     }
@@ -205,11 +193,10 @@ impl Args {
         });
         match gpu {
             _ if !archives.is_empty() => Ok(archives),
-            Some(gpu) => Err(Error::cannot_run(format!(
-                "no archive of {} is for this machine's {gpu}",
-                self.path
-            ))
-            .help("run this on a machine with one of the release's GPUs")),
+            Some(gpu) => {
+                Err(cannot_run!("no archive of {} is for this machine's {gpu}", self.path)
+                    .help("run this on a machine with one of the release's GPUs"))
+            }
             None => {
                 Err(detect::none_found()
                     .help("run this on a machine with one of the release's GPUs"))
@@ -219,27 +206,23 @@ impl Args {
 
     fn test_host(&self, job: &Job, policy: &Policy, cache: &Cache) -> Result<TestHost> {
         // Only an archive with no SDK inside needs one here.
-        let mut with_sdk = job.clone();
-        let pinned = &mut with_sdk.build.toolchain.sdk;
-        pinned.take_if(|sdk| sdk.bundled);
+        let mut pinned = job.sdk().filter(|sdk| !sdk.bundled).cloned();
         if let Some(sdk) = pinned.as_mut().filter(|_| self.on_device || self.rocm_path.is_some()) {
             (sdk.from, sdk.version) = (SdkSource::Installed, sdk.version.major_minor());
         }
         if !self.on_device {
             let for_sdk = pinned.iter().flat_map(|sdk| sdk.tools()).map(ToString::to_string);
-            self.tools.require(&smoke::tools(job).chain(for_sdk).collect(), policy)?;
+            self.tools.require(&smoke::tools(job.tests()).chain(for_sdk).collect(), policy)?;
         }
-        let sdk = vendor::stack_of(job).prepare_sdk(
-            &with_sdk,
-            self.rocm_path.as_deref(),
-            policy,
-            cache,
-        )?;
+        let (stack, installed) =
+            (vendor::stack_of(&job.target, &job.audit), self.rocm_path.as_deref());
+        let prepare = |sdk| stack.prepare_sdk(&sdk, job.target.os, installed, policy, cache);
+        let sdk = pinned.map_or(Ok(None), prepare)?;
         let sdk = sdk.as_ref().map(|sdk| sdk.info());
         if self.on_device {
             Ok(TestHost::device(sdk))
         } else {
-            TestHost::prepare(job, sdk, policy, cache)
+            TestHost::prepare(job.tests(), sdk, policy, cache)
         }
     }
 }

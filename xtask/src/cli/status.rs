@@ -1,11 +1,10 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::Machine;
+use super::options::{Json, Machine};
 use crate::delivery::client::{self, Receipt, State};
 use crate::formats::types::Destination;
-use crate::sys::error::{Error, Result};
-use crate::sys::{retry, ui};
+use crate::sys::{Result, fault, retry, ui};
 
 /// Say whether an install is current, has an update available, or requires one
 ///
@@ -20,9 +19,8 @@ pub struct Args {
     from: Option<Destination>,
     #[command(flatten)]
     machine: Machine,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    _json: Json,
 }
 
 impl Args {
@@ -42,35 +40,23 @@ impl Args {
                     ui::warn("no installed ROCm was found, and this build needs one");
                     wanted.rocm.clone_from(&receipt.asset.sdk_version);
                 }
-                client::status(
-                    &self.folder,
-                    receipt,
-                    &wanted,
-                    self.from.as_ref().unwrap_or(&receipt.from),
-                )?
+                let from = self.from.as_ref().unwrap_or(&receipt.from);
+                client::status(&self.folder, receipt, &wanted, from)?
             }
         };
         let [recipe, tag, target] = receipt
             .as_ref()
             .map_or([None; 3], |each| [&each.recipe, &each.tag, &each.asset.target].map(Some));
-        if self.json {
-            ui::json(
-                &json!({ "state": state, "reason": reason, "recipe": recipe, "tag": tag, "target": target }),
-            );
-        } else {
-            let what = [recipe, tag]
-                .into_iter()
-                .flatten()
-                .map(|name| format!("{name} "))
-                .collect::<String>();
-            ui::out(format!("{what}{state}: {reason}"));
-        }
+        ui::json(
+            &json!({ "state": state, "reason": reason, "recipe": recipe, "tag": tag, "target": target }),
+        );
+        let what =
+            [recipe, tag].into_iter().flatten().map(|name| format!("{name} ")).collect::<String>();
+        ui::out(format!("{what}{state}: {reason}"));
         match state {
             State::Installed | State::UpdateAvailable => Ok(()),
-            _ => {
-                Err(Error::fault(format!("{} does not hold what this machine needs", self.folder))
-                    .help("run `install`"))
-            }
+            _ => Err(fault!("{} does not hold what this machine needs", self.folder)
+                .help("run `install`")),
         }
     }
 }

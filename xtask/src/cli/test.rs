@@ -2,8 +2,7 @@ use xshell::{Shell, cmd};
 
 use crate::formats::recipe::Folder;
 use crate::stages::toolchain::host;
-use crate::sys::error::{Error, Result};
-use crate::sys::{exec, ui};
+use crate::sys::{Error, Result, cannot_run, exec, ui};
 
 /// Programs that the tests marked `#[ignore]` run.
 const TOOLS: &[&str] = &[
@@ -87,15 +86,9 @@ impl Args {
                 .help("run `cargo xtask test` in one")
         })?);
         let heavy = self.heavy || self.filters.iter().any(|filter| filter.contains(HEAVY));
-        host::require(
-            &TOOLS
-                .iter()
-                .chain(HEAVY_TOOLS.iter().filter(|_| heavy))
-                .map(ToString::to_string)
-                .collect(),
-            &Folder::BuiltIn.policy()?.packages,
-            true,
-        )?;
+        let tools = TOOLS.iter().chain(HEAVY_TOOLS.iter().filter(|_| heavy));
+        let known = Folder::BuiltIn.policy()?.packages;
+        host::require(&tools.map(ToString::to_string).collect(), &known, true)?;
 
         let cargo = shell.var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
         let mut skip = if heavy { Vec::new() } else { vec!["--skip", HEAVY] };
@@ -115,11 +108,8 @@ impl Args {
         };
         // cargo would call a run of no tests a success.
         if !filters.is_empty() && !tests().arg("--list").read()?.contains(": test") {
-            return Err(Error::cannot_run(format!(
-                "no test's name holds {}",
-                filters.join(" or ")
-            ))
-            .help("check the spelling; the long real builds need --heavy"));
+            return Err(cannot_run!("no test's name holds {}", filters.join(" or "))
+                .help("check the spelling; the long real builds need --heavy"));
         }
         tests().run().map_err(|_| Error::fault("tests failed"))
     }

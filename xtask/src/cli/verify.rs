@@ -1,12 +1,12 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
+use super::options::Json;
 use crate::formats::archive::sums;
-use crate::formats::manifest;
+use crate::formats::manifest::signatures;
 use crate::stages::seal;
-use crate::sys::error::Result;
-use crate::sys::openpgp::Key;
-use crate::sys::ui;
+use crate::sys::openpgp::Keys;
+use crate::sys::{Result, ui};
 
 /// Check a release folder against its manifest
 #[derive(clap::Args)]
@@ -14,37 +14,31 @@ use crate::sys::ui;
 pub struct Args {
     #[arg(value_name = "DIR")]
     folder: Utf8PathBuf,
-    /// It must be signed by this key: a key file, or a key of your keyring
-    #[arg(long)]
-    key: Option<String>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    /// It must be signed by this key: a key file, or a key of your keyring; if repeated, by any
+    #[arg(long = "key", value_name = "KEY")]
+    keys: Vec<String>,
+    #[command(flatten)]
+    output: Json,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let key = self.key.as_deref().map(Key::public).transpose()?;
+        let keys = Keys::public(&self.keys)?;
         let (manifest, mut problems) = match seal::verify(&self.folder) {
             Ok((manifest, problems)) => (Some(manifest), problems),
-            Err(error) if error.is_fault() && self.json => (None, vec![error.cause().to_owned()]),
+            Err(error) if error.is_fault() && self.output.json => {
+                (None, vec![error.cause().to_owned()])
+            }
             Err(error) => return Err(error),
         };
-        let [listing, signature] = [sums::FILE, manifest::SIGNATURE]
-            .map(|name| fs_err::read(self.folder.join(name)).unwrap_or_default());
-        problems.extend(
-            key.and_then(|key| key.verify(&listing, &signature).err())
-                .map(|error| error.cause().to_owned()),
-        );
-        if self.json {
-            ui::json(&json!({ "ok": problems.is_empty(), "problems": problems }));
-        } else if let Some(manifest) = manifest.filter(|_| problems.is_empty()) {
-            ui::out(format!(
-                "{} {}: all {} files match the manifest",
-                manifest.recipe,
-                manifest.tag,
-                manifest.files().count()
-            ));
+        let read = |name: &str| fs_err::read(self.folder.join(name)).ok();
+        let listing = read(sums::FILE).unwrap_or_default();
+        let verdict = signatures::verify(&keys, &listing, |name| Ok(read(name)));
+        problems.extend(verdict.err().map(|error| error.cause().to_owned()));
+        ui::json(&json!({ "ok": problems.is_empty(), "problems": problems }));
+        if let Some(manifest) = manifest.filter(|_| problems.is_empty()) {
+            let (recipe, tag, count) = (&manifest.recipe, &manifest.tag, manifest.files().count());
+            ui::out(format!("{recipe} {tag}: all {count} files match the manifest"));
         }
         seal::require_none(&self.folder, &problems)
     }

@@ -37,10 +37,11 @@ pub fn manifest(tag: &str, isa: &str) -> Manifest {
 pub fn publish(store: &dyn Store, tag: &str, isa: &str) {
     let manifest = manifest(tag, isa);
     let text = json::text(&manifest);
-    let listing = format!("{}  {}\n", Sha256::of(&text), manifest::FILE);
-    let draft = store.draft(&manifest, "unused".into()).unwrap();
+    let listing =
+        format!("{}  {}\n{}  {ARCHIVE}\n", Sha256::of(&text), manifest::FILE, Sha256::of(tag));
+    let draft = store.draft(&manifest, "unused".into(), false).unwrap();
     for (name, text) in [(ARCHIVE, tag), (manifest::FILE, &text), (sums::FILE, &listing)] {
-        draft.put(name, text.len() as u64, &mut text.as_bytes()).unwrap();
+        draft.folder().put(name, text.len() as u64, &mut text.as_bytes()).unwrap();
     }
     draft.publish().unwrap();
 }

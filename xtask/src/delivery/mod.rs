@@ -1,6 +1,7 @@
 //! What follows the seal: publishing, comparing and installing releases.
 
 pub mod apt;
+pub mod channel;
 pub mod client;
 pub mod consumers;
 pub mod diff;

@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
+use itertools::Itertools;
 use regex::Regex;
 
 use crate::formats::manifest::Tools;
 use crate::formats::recipe::DebianRoot;
 use crate::formats::types::{Arch, Sha256};
-use crate::sys::cache::{Cache, CacheDir};
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::Command;
-use crate::sys::{files, platform, ui};
+use crate::sys::cache::CacheDir;
+use crate::sys::{Cache, Command, Error, Result, cannot_run, fault, files, offline, platform, ui};
 
 pub const TOOL: &str = "mmdebstrap";
 /// The names of the package files that a sysroot was made from.
@@ -32,6 +31,7 @@ pub fn cache_entry(root: &DebianRoot, arch: Arch) -> String {
 pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathBuf> {
     let entry = cache.lock(CacheDir::Roots, &cache_entry(root, arch))?;
     entry.once("root", |folder| {
+        offline::forbid(format!("a Debian {} root for {arch}", root.suite))?;
         let packages: Vec<&str> = root.packages.iter().map(|name| &**name).chain(BASE.into_iter().filter(|_| arch.is_host())).collect();
         ui::step(
             "Extracting",
@@ -49,7 +49,7 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
             .output(Duration::from_secs(3600))?;
         if let Some(failure) = output.failure() {
             return Err(absent_packages(&output.text).unwrap_or_else(|| {
-                Error::cannot_run(format!("{TOOL} {failure}")).help(
+                cannot_run!("{TOOL} {failure}").help(
                     "check that apt reaches a Debian mirror, and the names of the suite and packages",
                 )
             }));
@@ -70,20 +70,19 @@ fn absent_packages(log: &str) -> Option<Error> {
         let pattern = Regex::new(pattern).expect("a valid pattern");
         let names =
             BTreeSet::from_iter(pattern.captures_iter(log).map(|found| found[1].to_owned()));
-        (!names.is_empty()).then(|| Vec::from_iter(names).join(", "))
+        (!names.is_empty()).then(|| names.into_iter().join(", "))
     };
     if let Some(files) = matches(r"Failed to fetch \S+/(\S+\.deb) +404") {
         return Some(
-            Error::cannot_run(format!(
-                "Debian's index lists {files}, which the mirror no longer has"
-            ))
-            .help("the package has just been replaced; try again once the mirror has caught up"),
+            cannot_run!("Debian's index lists {files}, which the mirror no longer has").help(
+                "the package has just been replaced; try again once the mirror has caught up",
+            ),
         );
     }
     // With no index at all, apt would call every package unknown.
     let names = matches(r"E: (?:Unable to locate package |Package ')([^\s']+)")?;
     (!log.contains("Failed to fetch")).then(|| {
-        Error::cannot_run(format!("the pinned Debian suites have no {names}")).help(
+        cannot_run!("the pinned Debian suites have no {names}").help(
             "it is misspelt, or Debian has renamed or removed it; correct the pin's `packages`",
         )
     })
@@ -92,7 +91,7 @@ fn absent_packages(log: &str) -> Option<Error> {
 /// The suite is read from mmdebstrap's default mirror, like the first.
 fn with_extra_suite(mmdebstrap: Command, root: &DebianRoot) -> Command {
     let Some(extra) = &root.extra_suite else { return mmdebstrap };
-    let patterns = Vec::from_iter(extra.packages.iter().map(ToString::to_string)).join(" ");
+    let patterns = extra.packages.iter().join(" ");
     // A suite may be named by its role or by its code name. Above 500, it wins over the first.
     let preferences = ["a", "n"].map(|field| {
         format!("Package: {patterns}\nPin: release {field}={}\nPin-Priority: 600\n", extra.name)
@@ -143,8 +142,7 @@ pub fn owners(root: &Utf8Path, paths: &[Utf8PathBuf]) -> Result<BTreeSet<String>
         let row_end = format!("  {}\n", path.strip_prefix(&real).unwrap_or(path));
         let found = lists.iter().find(|(_, list)| list.contains(&row_end));
         found.map(|(package, _)| package.clone()).ok_or_else(|| {
-            Error::fault(format!("no package holds {path}, so its licence is unknown"))
-                .help("run `cache --prune`")
+            fault!("no package holds {path}, so its licence is unknown").help("run `cache --prune`")
         })
     };
     paths.iter().map(owner).collect()

@@ -3,8 +3,7 @@
 use camino::Utf8Path;
 
 use crate::formats::manifest::Component;
-use crate::sys::error::Result;
-use crate::sys::files;
+use crate::sys::{Result, files};
 
 #[derive(Debug, Clone)]
 pub struct Notice {

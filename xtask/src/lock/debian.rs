@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::MARK;
 use crate::formats::archive::EARLIEST;
 use crate::formats::plan::{Plan, Release};
@@ -37,7 +39,7 @@ pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
          Build-Depends: {}\nRules-Requires-Root: no\nStandards-Version: 4.6.2\n",
         first.section,
         first.maintainer,
-        Vec::from_iter(tools).join(",\n ")
+        tools.into_iter().join(",\n ")
     );
     let mut changes = String::new();
     for (release, package) in packages() {
@@ -48,15 +50,9 @@ pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
         changes += &format!("  * Build {} {}.\n", package.name, package.version);
     }
     // Each package has its own version, and this one rises with any of them.
-    let version =
-        Vec::from_iter(packages().map(|(_, package)| package.version.replace('-', "+r"))).join("+");
-    let recipes = Vec::from_iter(releases.iter().map(|release| &*release.recipe)).join(" ");
-    vec![
-        ("debian/control".to_owned(), control),
-        (
-            "debian/changelog".to_owned(),
-            documents::entry(SOURCE, &version, &changes, &first.maintainer, EARLIEST),
-        ),
-        ("debian/recipes".to_owned(), recipes + "\n"),
-    ]
+    let version = packages().map(|(_, package)| package.version.replace('-', "+r")).join("+");
+    let recipes = releases.iter().map(|release| &*release.recipe).join(" ");
+    let changelog = documents::entry(SOURCE, &version, &changes, &first.maintainer, EARLIEST);
+    let files = [("control", control), ("changelog", changelog), ("recipes", recipes + "\n")];
+    files.map(|(name, text)| (format!("debian/{name}"), text)).into()
 }

@@ -7,7 +7,7 @@ use camino::Utf8Path;
 
 use super::{Expected, MARK, Submodule};
 use crate::formats::types::Commit;
-use crate::sys::error::Result;
+use crate::sys::Result;
 use crate::sys::exec::git;
 
 const GITLINK_MODE: &str = "160000";
@@ -39,21 +39,25 @@ pub fn differences(expected: &Expected) -> Result<Vec<Difference>> {
     Ok(paths.into_iter().map(compare).filter(|each| each.found != each.pinned).collect())
 }
 
-impl Difference {
-    pub fn mend(&self, checkout: &Utf8Path) -> Result<()> {
-        let Some(commit) = self.pinned else {
-            return git::run(checkout, &["update-index", "--force-remove", "--", &self.path])
-                .map(drop);
-        };
-        // Without its folder, git would take the gitlink for deleted.
-        fs_err::create_dir_all(checkout.join(&self.path))?;
-        let from_top = git::run(checkout, &["rev-parse", "--show-prefix"])? + &self.path;
-        git::run(
-            checkout,
-            &["update-index", "--add", "--cacheinfo", GITLINK_MODE, &commit.to_string(), &from_top],
-        )
-        .map(drop)
+/// Stages the files and mends the gitlinks in one command, so that git does all of it or none.
+pub fn update_index(checkout: &Utf8Path, files: &[&str], differences: &[Difference]) -> Result<()> {
+    let prefix = git::run(checkout, &["rev-parse", "--show-prefix"])?;
+    let mut arguments = vec!["update-index".to_owned(), "--add".to_owned()];
+    arguments.extend(files.iter().map(|file| format!("./{file}")));
+    for Difference { path, pinned, .. } in differences {
+        match pinned {
+            Some(commit) => {
+                // Without its folder, git would take the gitlink for deleted.
+                fs_err::create_dir_all(checkout.join(path))?;
+                arguments.extend([
+                    "--cacheinfo".to_owned(),
+                    format!("{GITLINK_MODE},{commit},{prefix}{path}"),
+                ]);
+            }
+            None => arguments.extend(["--force-remove".to_owned(), path.clone()]),
+        }
     }
+    git::run(checkout, &Vec::from_iter(arguments.iter().map(String::as_str))).map(drop)
 }
 
 impl fmt::Display for Difference {

@@ -5,20 +5,25 @@ mod debian;
 mod edit;
 mod gitlinks;
 mod ownership;
+mod resolve;
+mod save;
+mod sdks;
+mod sources;
+mod update;
 mod wheels;
 
 use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
 
-pub use self::edit::{resolve, update};
+pub use self::resolve::resolve;
+pub use self::update::{Update, followed, update};
 use crate::formats::plan::Request;
 use crate::formats::recipe::{Folder, Origin, schema};
 use crate::formats::types::Commit;
 use crate::stages::plan;
-use crate::sys::error::{Error, Result};
 use crate::sys::exec::git;
-use crate::sys::{files, json, ui};
+use crate::sys::{Error, Result, files, json, ui};
 
 /// How a file starts that `lock` wrote, if its format has comments.
 const MARK: &str = "# Written by `cargo xtask lock`";
@@ -48,13 +53,10 @@ impl Expected {
         let checkout = checkout(recipes)?;
         let policy = recipes.policy()?;
         let (mut submodules, mut stale_locks) = (BTreeMap::new(), Vec::new());
-        let mut plans = BTreeMap::new();
+        let (mut plans, mut untagged) = (BTreeMap::new(), BTreeMap::new());
         for set in recipes.pin_set_names()? {
-            let plan = plan::plan(
-                recipes,
-                &policy,
-                &Request { pins: set.to_string(), ..Request::default() },
-            )?;
+            let request = Request { pins: set.to_string(), ..Request::default() };
+            let plan = plan::plan(recipes, &policy, &request)?;
             let bundles =
                 plan.jobs().map(|(_, job)| job).filter_map(|job| job.build.python.as_ref());
             let stale =
@@ -66,18 +68,20 @@ impl Expected {
                 let Origin::Git(url) = &pin.from else { continue };
                 let submodule = Submodule { url: url.to_string(), commit: pin.commit };
                 let path = git::submodule_path(name);
+                if pin.date.is_some() {
+                    untagged.insert(path, submodule);
+                    continue;
+                }
                 if submodules.get(&path).is_some_and(|other| *other != submodule) {
-                    return Err(pins
-                        .places
-                        .error(
-                            &format!("sources.{name}"),
-                            format!("another pin set has another git source for {path}"),
-                        )
-                        .help("make them agree"));
+                    let cause = format!("another pin set has another git source for {path}");
+                    let error = pins.places.error(&format!("sources.{name}"), cause);
+                    return Err(error.help("make them agree"));
                 }
                 submodules.insert(path, submodule);
             }
         }
+        // A path has one gitlink, and a tagged pin has the first claim to it.
+        let submodules = BTreeMap::from_iter(untagged.into_iter().chain(submodules));
         let old = files::read_text(&checkout.join(GITMODULES)).unwrap_or_default();
         let (gitmodules, others) = gitlinks::gitmodules(&submodules, &old);
         let mut derived_files = vec![(GITMODULES.to_owned(), gitmodules)];
@@ -107,33 +111,36 @@ impl Expected {
                 found.push(format!("{path} is not what the recipes and pins give"));
             }
         }
-        found.extend(
-            self.stale_locks
-                .iter()
-                .map(|lock| format!("{lock} is stale; `lock --resolve` renews it")),
-        );
+        let stale = self.stale_locks.iter();
+        found.extend(stale.map(|lock| format!("{lock} is stale; `lock --resolve` renews it")));
         Ok(found)
     }
 
-    pub fn write(&self) -> Result<()> {
-        for (path, text) in &self.derived_files {
-            files::write(&self.checkout.join(path), text)?;
-            git::run(&self.checkout, &["add", "--", path])?;
-        }
-        for difference in gitlinks::differences(self)? {
-            ui::step("Mending", &difference);
-            difference.mend(&self.checkout)?;
-        }
-        Ok(())
+    /// Saves the changes to `recipes` together with all that follows from them.
+    pub fn write(&self, recipes: &Folder) -> Result<()> {
+        let derived =
+            self.derived_files.iter().map(|(path, text)| (self.checkout.join(path), text.clone()));
+        let changes = Vec::from_iter(recipes.changes().into_iter().chain(derived));
+        let differences = gitlinks::differences(self)?;
+        differences.iter().for_each(|difference| ui::step("Mending", difference));
+        let paths = Vec::from_iter(self.derived_files.iter().map(|(path, _)| path.as_str()));
+        save::all_or_none(&changes, || gitlinks::update_index(&self.checkout, &paths, &differences))
     }
 }
 
+/// Saves changes that nothing is derived from, as digests are.
+pub fn save(recipes: &Folder) -> Result<()> {
+    save::all_or_none(&recipes.changes(), || Ok(()))
+}
+
 /// The git checkout that holds the recipes.
-fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
-    let found =
-        recipes.checkout().filter(|folder| git::run(folder, &["rev-parse", "--git-dir"]).is_ok());
-    found.ok_or_else(|| {
-        Error::cannot_run("the recipes are not in a git checkout")
-            .help("run `lock` in one, or name its recipes with --recipes")
-    })
+pub fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
+    let folder = recipes.checkout().ok_or_else(|| {
+Error::cannot_run("there is no folder of recipes here, and the built-in ones are not in a git checkout")
+.help("run `git init` and `crossdock init` for a copy of your own, or name one with --recipes")
+})?;
+    git::run(&folder, &["rev-parse", "--git-dir"]).map_err(|error| {
+error.within("the recipes are not in a git checkout").help(format!("`lock` keeps each git pin in git's index too, so run `git init {folder}`; only `lock --resolve` works without"))
+})?;
+    Ok(folder)
 }

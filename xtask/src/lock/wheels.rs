@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use camino::Utf8Path;
+use itertools::Itertools;
 use serde::Deserialize;
 
 use crate::formats::plan::{PythonJob, Release};
@@ -11,10 +12,7 @@ use crate::formats::recipe::{Folder, WheelLock};
 use crate::formats::types::{Sha256, Template};
 use crate::stages::source;
 use crate::stages::toolchain::python::Uv;
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::files::{self, Scratch};
-use crate::sys::{download, net};
+use crate::sys::{Cache, Error, Result, Scratch, download, fault, files, net};
 
 /// From this version on, it needs no other package to make a wheel.
 const SDIST_BUILDER: &str = "setuptools>=70.2";
@@ -80,11 +78,8 @@ impl Package {
         let files =
             if job.recipe.is_sdist(&self.name) { self.sdist.as_slice() } else { &self.wheels };
         if files.is_empty() {
-            return Err(Error::fault(format!(
-                "the index has no sdist of {} {}",
-                self.name, self.version
-            ))
-            .help("take it out of `python.sdists`"));
+            return Err(fault!("the index has no sdist of {} {}", self.name, self.version)
+                .help("take it out of `python.sdists`"));
         }
         let digest = |file: &Distribution| match file.hashes.get("sha256") {
             Some(stated) => stated.parse::<Sha256>().map_err(Error::fault),
@@ -98,18 +93,10 @@ impl Package {
 
 fn compile(uv: &Uv, job: &PythonJob, wanted: &[String], folder: &Utf8Path) -> Result<Vec<Package>> {
     files::write(&folder.join("wanted.in"), wanted.join("\n"))?;
-    files::write(
-        &folder.join("without.in"),
-        Vec::from_iter(job.recipe.without.iter().map(|name| &**name)).join("\n"),
-    )?;
+    files::write(&folder.join("without.in"), job.recipe.without.iter().join("\n"))?;
     files::remove(&folder.join("pylock.toml"))?;
-    let command = uv.with_indexes(&[
-        "pip",
-        "compile",
-        "wanted.in",
-        "--excludes=without.in",
-        "--output-file=pylock.toml",
-    ])?;
+    let command = uv.with_indexes(&["pip", "compile", "wanted.in"])?;
+    let command = command.args(["--excludes=without.in", "--output-file=pylock.toml"]);
     let said = command
         .args(job.recipe.sdists.iter().map(|name| format!("--no-binary={name}")))
         .arg(format!("--python-version={}", job.pin.version))

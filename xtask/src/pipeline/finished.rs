@@ -10,9 +10,8 @@ use crate::formats::recipe::Policy;
 use crate::formats::types::Sha256;
 use crate::stages::seal::JobResult;
 use crate::stages::toolchain::Toolchain;
-use crate::sys::cache::{Cache, CacheDir, Entry};
-use crate::sys::error::Result;
-use crate::sys::{exec, files, json, platform};
+use crate::sys::cache::{CacheDir, Entry};
+use crate::sys::{Cache, Result, exec, files, json, platform};
 
 const RECORD: &str = "result.json";
 

@@ -21,11 +21,8 @@ use crate::stages::smoke::{self, TestHost};
 use crate::stages::source::{self, FetchedSource};
 use crate::stages::toolchain::Toolchain;
 use crate::stages::{build, bundle, package};
-use crate::sys::cache::Cache;
-use crate::sys::error::Result;
-use crate::sys::files::Scratch;
-use crate::sys::openpgp::Key;
-use crate::sys::ui;
+
+use crate::sys::{Cache, Result, Scratch, ui};
 use crate::vendor;
 
 pub struct Pipeline<'a> {
@@ -43,7 +40,7 @@ impl Pipeline<'_> {
     /// Refuses what can be known to fail, before the first of these releases is built. Each is
     /// examined again in its turn, so the first needs no more here.
     pub fn preflight(&self, plan: &Plan) -> Result<()> {
-        plan.jobs().try_for_each(|(_, job)| smoke::require_a_runnable_cpu(job))?;
+        plan.jobs().try_for_each(|(_, job)| smoke::require_a_runnable_cpu(job.tests()))?;
         needs::require_disk_for_sdks(plan, self.cache.root())?;
         for release in plan.releases.iter().skip(1) {
             for job in &release.jobs {
@@ -68,11 +65,8 @@ impl Pipeline<'_> {
         // stay locked until their assets are in the folder.
         let prepared = self.prepare(release, timings)?;
         let keys = Vec::from_iter(prepared.iter().map(|(_, _, cached)| &cached.key));
-        let seal_record = SealRecord::lock(
-            self.cache,
-            folder,
-            &(release, keys, previous, self.sealer.key.map(Key::fingerprint)),
-        )?;
+        let inputs = (release, keys, previous, self.sealer.keys.fingerprints());
+        let seal_record = SealRecord::lock(self.cache, folder, &inputs)?;
         if let Some(manifest) = seal_record.manifest() {
             ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
             return self.sealer.summarise(release, &manifest, folder).map(|()| manifest);
@@ -131,6 +125,16 @@ impl Pipeline<'_> {
         Ok(prepared)
     }
 
+    /// Downloads all that the job needs.
+    pub fn fetch(&self, release: &Release, job: &Job) -> Result<()> {
+        let toolchain = self.toolchain(job)?;
+        if job.builds_source() {
+            source::fetch(release, self.recipes, self.cache)?;
+        }
+        build::fetch(&job.build, self.recipes, self.cache)?;
+        TestHost::prepare(job.tests(), toolchain.sdk_info(), self.policy, self.cache).map(drop)
+    }
+
     pub fn compile_device_code(&self, release: &Release, job: &Job) -> Result<()> {
         let toolchain = self.toolchain(job)?;
         self.probe(job, &toolchain)?;
@@ -149,21 +153,14 @@ impl Pipeline<'_> {
         needs::require_disk(job, self.cache.root())?;
         let staging = Scratch::beside(out)?;
         let mut host = timings.time("smoke", || {
-            TestHost::prepare(job, toolchain.sdk_info(), self.policy, self.cache)
+            TestHost::prepare(job.tests(), toolchain.sdk_info(), self.policy, self.cache)
         })?;
         let built = build::build(inputs, &job.bundle.programs)?;
         timings.add("compile", built.compile_time);
         ui::step("Bundling", &job.id);
         let bundle = timings.time("bundle", || {
-            bundle::assemble(
-                &job.bundle,
-                &job.target,
-                &job.build,
-                &built,
-                toolchain,
-                self.policy,
-                staging.path(),
-            )
+            let Job { bundle: spec, target, build: plan, .. } = job;
+            bundle::assemble(spec, target, plan, &built, toolchain, self.policy, staging.path())
         })?;
         host.source = Some(built.source.clone());
         let qualifier = qualify::Qualifier {
@@ -173,12 +170,19 @@ impl Pipeline<'_> {
             host: &host,
             scratch: staging.path(),
         };
+        let packager = package::Packager {
+            release,
+            target: &job.target,
+            toolchain: &job.build.toolchain,
+            archive: &job.archive,
+            deb: job.deb.as_ref(),
+            bundle: &bundle,
+        };
         let (mut assets, mut reports, mut gpu_runs) = (Vec::new(), Vec::new(), Vec::new());
         for planned in job.assets() {
             let stage = if planned.kind == AssetKind::Deb { "deb" } else { "archive" };
-            let asset = timings.time(stage, || {
-                package::write(release, job, planned, &assets, &bundle, self.policy, out)
-            })?;
+            let asset =
+                timings.time(stage, || packager.write(planned, &assets, self.policy, out))?;
             let (report, runs) = qualifier.qualify(&asset, out, timings)?;
             reports.push(report);
             gpu_runs.extend(runs);
@@ -199,8 +203,9 @@ impl Pipeline<'_> {
     }
 
     fn toolchain(&self, job: &Job) -> Result<Toolchain> {
-        let sdk = vendor::stack_of(job).prepare_sdk(job, self.sdk_path, self.policy, self.cache)?;
-        Toolchain::prepare(job.target.os, &job.build, sdk, self.cache)
+        let (stack, os) = (vendor::stack_of(&job.target, &job.audit), job.target.os);
+        let prepare = |sdk| stack.prepare_sdk(sdk, os, self.sdk_path, self.policy, self.cache);
+        Toolchain::prepare(os, &job.build, job.sdk().map_or(Ok(None), prepare)?, self.cache)
     }
 
     fn probe(&self, job: &Job, toolchain: &Toolchain) -> Result<()> {

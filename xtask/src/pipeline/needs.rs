@@ -8,8 +8,7 @@ use crate::formats::plan::{Job, Plan, Release};
 use crate::formats::types::Size;
 use crate::stages::{smoke, source, toolchain};
 use crate::sys::cache::CacheDir;
-use crate::sys::error::{Error, Result};
-use crate::sys::platform;
+use crate::sys::{Result, cannot_run, platform};
 
 pub fn tools(plan: &Plan) -> BTreeSet<String> {
     plan.releases.iter().flat_map(tools_of).collect()
@@ -17,7 +16,7 @@ pub fn tools(plan: &Plan) -> BTreeSet<String> {
 
 pub fn tools_of(release: &Release) -> impl Iterator<Item = String> {
     let for_jobs = release.jobs.iter().filter(|job| job.host() == platform::OS).flat_map(|job| {
-        toolchain::tools(job.target.os, &job.build).into_iter().chain(smoke::tools(job))
+        toolchain::tools(job.target.os, &job.build).into_iter().chain(smoke::tools(job.tests()))
     });
     source::tools(&release.source).map(str::to_owned).chain(for_jobs)
 }
@@ -25,11 +24,11 @@ pub fn tools_of(release: &Release) -> impl Iterator<Item = String> {
 pub fn require_resolved(plan: &Plan) -> Result<()> {
     match plan.releases.iter().find(|release| !release.unresolved.is_empty()) {
         None => Ok(()),
-        Some(release) => Err(Error::cannot_run(format!(
+        Some(release) => Err(cannot_run!(
             "{}: these pins are unresolved, as they have no digest: {}",
             release.recipe,
             release.unresolved.join(", ")
-        ))
+        )
         .help(format!(
             "run `lock --resolve --pins {}` on a machine that reaches them",
             release.pins
@@ -71,10 +70,10 @@ impl<'a> Disk<'a> {
             Size(0) => (String::new(), ""),
             sdks => (format!(", of which {sdks} are for ROCm"), "; --gpu may need fewer SDKs"),
         };
-        Err(Error::cannot_run(format!(
+        Err(cannot_run!(
             "{} needs {needed} of disk{part}, and {cache} has {free} free",
             self.largest.id
-        ))
+        )
         .help(format!("run `cache --prune`, or set CROSSDOCK_CACHE to a larger disk{fewer}")))
     }
 }

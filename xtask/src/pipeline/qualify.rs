@@ -4,14 +4,13 @@ use camino::Utf8Path;
 
 use super::Timings;
 use crate::formats::artifact::Claims;
-use crate::formats::manifest::{Asset, AssetKind, AssetReport, GpuRun, Severity};
+use crate::formats::manifest::{Asset, AssetKind, AssetReport, Finding, GpuRun, Waived};
 use crate::formats::plan::Job;
 use crate::formats::recipe::Policy;
 use crate::stages::audit;
 use crate::stages::bundle::HostNeeds;
 use crate::stages::smoke::{Report, TestHost, Unpacked};
-use crate::sys::error::Result;
-use crate::sys::ui;
+use crate::sys::{Result, ui};
 
 pub struct Qualifier<'a> {
     pub job: &'a Job,
@@ -33,25 +32,15 @@ impl Qualifier<'_> {
         ui::step("Auditing", name);
         let claims = self.claims(asset)?;
         let audit = timings.time("audit", || audit::audit(&path, &claims, self.policy))?;
-        audit
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Warning)
-            .for_each(ui::log);
+        audit.warnings().for_each(ui::log);
         for waived in &audit.waived {
-            ui::step(
-                "Waived",
-                format!(
-                    "{} in {}: {}",
-                    waived.finding.check,
-                    ui::escape(&waived.finding.path),
-                    waived.reason
-                ),
-            );
+            let Waived { finding: Finding { check, path, .. }, reason } = waived;
+            ui::step("Waived", format!("{check} in {}: {reason}", ui::escape(path)));
         }
         let Report { checks: smoke, gpu_runs } = if asset.kind == AssetKind::Archive {
-            timings
-                .time("smoke", || Unpacked::new(self.job, &path, self.host, self.scratch)?.test())?
+            timings.time("smoke", || {
+                Unpacked::new(self.job.tests(), &path, self.host, self.scratch)?.test()
+            })?
         } else {
             Report::default()
         };
@@ -67,6 +56,7 @@ impl Qualifier<'_> {
             os: Some(job.target.os),
             glibc: job.build.toolchain.glibc.clone(),
             opencl: job.audit.opencl.clone(),
+            cpu: job.audit.cpu.clone(),
             host_libraries: job.bundle.host_libraries.iter().map(ToString::to_string).collect(),
             sdk_libraries: self.needs.from_sdk.clone(),
             library_path: self.needs.library_path.clone(),
@@ -75,6 +65,11 @@ impl Qualifier<'_> {
             package_folder: package.map(|package| package.folder.to_string()),
             ..Claims::default()
         };
+        if let Some(board) =
+            job.target.boards.first().and_then(|board| self.policy.gpus.boards.get(board))
+        {
+            claims.cpu = claims.cpu.take().or(board.cpu.clone());
+        }
         // A board's GPU is claimed by the recipe's OpenCL version; without one, the build is for
         // its CPU.
         for board in job.target.boards.iter().filter(|_| job.audit.opencl.is_some()) {

@@ -3,14 +3,12 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
+use crate::formats::artifact::{Inventory, View};
 use crate::formats::manifest::{Asset, Manifest};
 use crate::formats::plan::Plan;
-use crate::formats::recipe::Policy;
 use crate::formats::types::Sha256;
-use crate::stages::audit;
-use crate::sys::cache::{Cache, CacheDir};
-use crate::sys::error::{Error, Result};
-use crate::sys::{exec, files, platform, ui};
+use crate::sys::cache::CacheDir;
+use crate::sys::{Cache, Error, Result, exec, files, platform, ui};
 
 struct Round {
     folder: &'static str,
@@ -41,13 +39,7 @@ pub struct Compared {
 }
 
 /// `arguments` are those that select `plan` for `release`.
-pub fn run(
-    recipe: &str,
-    arguments: &[String],
-    plan: &Plan,
-    policy: &Policy,
-    cache: &Cache,
-) -> Result<Outcome> {
+pub fn run(recipe: &str, arguments: &[String], plan: &Plan, cache: &Cache) -> Result<Outcome> {
     let entry = cache.lock(CacheDir::Builds, &format!("repro-{recipe}"))?;
     let folder = entry.path().join("rounds");
     files::remove(&folder)?;
@@ -57,7 +49,7 @@ pub fn run(
     }
     let mut files = Vec::new();
     for release in &plan.releases {
-        files.extend(compare(&release.folder_in(&outs[0]), &release.folder_in(&outs[1]), policy)?);
+        files.extend(compare(&release.folder_in(&outs[0]), &release.folder_in(&outs[1]))?);
     }
     if files.iter().all(|file| file.difference.is_none()) {
         files::remove(&folder)?;
@@ -90,7 +82,7 @@ impl Round {
     }
 }
 
-fn compare(first: &Utf8Path, second: &Utf8Path, policy: &Policy) -> Result<Vec<Compared>> {
+fn compare(first: &Utf8Path, second: &Utf8Path) -> Result<Vec<Compared>> {
     let (ours, theirs) = (Manifest::read(first)?, Manifest::read(second)?);
     let mut compared = Vec::new();
     for (one, other) in ours.assets.iter().zip(&theirs.assets) {
@@ -98,9 +90,10 @@ fn compare(first: &Utf8Path, second: &Utf8Path, policy: &Policy) -> Result<Vec<C
         let mut difference = None;
         if one.file.sha256 != other.file.sha256 {
             let list = |folder: &Utf8Path, asset: &Asset| {
-                audit::profile(&folder.join(&**asset.entry_point()), policy)
+                let path = folder.join(&**asset.entry_point());
+                Inventory::of(&View::open(&path, None)?, &path)
             };
-            let inside = list(first, one)?.differing_files(&list(second, other)?).next().cloned();
+            let inside = list(first, one)?.differences(&list(second, other)?).next().cloned();
             let top = String::from_iter(one.top.iter().map(|top| format!("{top}/")));
             let inside = inside.map_or("its headers".to_owned(), |path| top + &ui::escape(&path));
             difference = Some(format!("{inside} of {name}"));

@@ -4,9 +4,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::manifest::Manifest;
 use crate::formats::types::Sha256;
-use crate::sys::cache::{Cache, CacheDir, Entry};
-use crate::sys::error::Result;
-use crate::sys::{files, platform};
+use crate::sys::cache::{CacheDir, Entry};
+use crate::sys::{Cache, Result, files, platform};
 
 pub struct SealRecord {
     folder: Utf8PathBuf,

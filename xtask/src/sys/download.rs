@@ -5,7 +5,7 @@ use fs_err as fs;
 use url::Url;
 
 use crate::sys::cache::{Cache, CacheDir, Entry};
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Result, fault};
 use crate::sys::files::{self, Scratch};
 use crate::sys::types::Sha256;
 use crate::sys::{net, ui};
@@ -54,10 +54,8 @@ pub fn checked(
         files::remove(&partial)?;
         // What an earlier run left may be to blame, so only a fresh download is judged.
         if !resumed {
-            return Err(Error::fault(format!(
-                "{name} has the digest {found}, but {authority} says {expected}"
-            ))
-            .help("nothing of it was used; find out why it differs before you trust it"));
+            return Err(fault!("{name} has the digest {found}, but {authority} says {expected}")
+                .help("nothing of it was used; find out why it differs before you trust it"));
         }
     }
 }

@@ -5,6 +5,17 @@ use std::{fmt, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// [`Error::fault`], with a cause that is formatted.
+macro_rules! fault {
+    ($($cause:tt)+) => { $crate::sys::error::Error::fault(format!($($cause)+)) };
+}
+
+/// [`Error::cannot_run`], with a cause that is formatted.
+macro_rules! cannot_run {
+    ($($cause:tt)+) => { $crate::sys::error::Error::cannot_run(format!($($cause)+)) };
+}
+pub(crate) use {cannot_run, fault};
+
 #[derive(Debug)]
 pub struct Error {
     exit_code: ExitCode,

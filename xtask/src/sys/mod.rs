@@ -9,9 +9,23 @@ pub mod files;
 pub mod interrupt;
 pub mod json;
 pub mod net;
+pub mod offline;
 pub mod openpgp;
+mod pattern;
 pub mod platform;
 pub mod pypi;
 pub mod retry;
 pub mod types;
 pub mod ui;
+
+pub use self::cache::Cache;
+pub use self::error::{Error, Result};
+pub(crate) use self::error::{cannot_run, fault};
+pub use self::exec::Command;
+pub use self::files::Scratch;
+pub(crate) use self::pattern::pattern;
+
+/// An environment variable, unless it is empty, which is how CI systems leave one unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

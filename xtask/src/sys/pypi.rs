@@ -6,7 +6,7 @@ use std::time::Duration;
 use regex::Regex;
 use url::Url;
 
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Result, cannot_run};
 use crate::sys::exec::Command;
 use crate::sys::net;
 
@@ -33,7 +33,7 @@ pub fn file(
     let page = net::address(&format!("{}/{}/", index.trim_end_matches('/'), normalise(package)))?;
     let (base, html) = net::page(&page)?;
     let mut link = find_link(&base, &html, is_wanted).ok_or_else(|| {
-        Error::cannot_run(format!("{} lists no {what}", net::shown(&page)))
+        cannot_run!("{} lists no {what}", net::shown(&page))
             .help("correct the pin, or point pip at an index that has it")
     })?;
     if link.origin() == page.origin() {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::sys::error::{Error, Result, Retry};
+use crate::sys::error::{Error, Result, Retry, cannot_run};
 use crate::sys::ui;
 
 /// Sets how many seconds one operation may spend waiting.
@@ -58,12 +58,11 @@ impl Backoff {
     pub fn new() -> Result<Self> {
         let seconds = |text: String| {
             text.trim().parse().map(Duration::from_secs).map_err(|_| {
-                Error::cannot_run(format!("{VARIABLE} is {text:?}"))
+                cannot_run!("{VARIABLE} is {text:?}")
                     .help("set it to a number of seconds, or unset it")
             })
         };
-        let set = std::env::var(VARIABLE).ok().filter(|text| !text.is_empty());
-        Ok(Self::with_limit(set.map(seconds).transpose()?))
+        Ok(Self::with_limit(super::variable(VARIABLE).map(seconds).transpose()?))
     }
 
     fn with_limit(limit: Option<Duration>) -> Self {

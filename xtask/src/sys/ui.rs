@@ -3,16 +3,18 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Error, Result, cannot_run};
 
 struct Stdout {
-    /// Held back until the command ends, since a failure adds to it.
+    /// With `--json`. It is held back until the command ends, since a failure adds to it.
     document: Option<String>,
     failure: Option<io::Error>,
 }
@@ -23,14 +25,23 @@ fn stdout() -> MutexGuard<'static, Stdout> {
     STDOUT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Prints a result. `finish` reports a failure to write it.
-pub fn out(text: impl Display) {
-    write(&(printable(&text.to_string()) + "\n"));
+/// From now on, the result is one JSON document, and no text.
+pub fn use_json() {
+    stdout().document = Some("{}\n".to_owned());
 }
 
-/// Sets the one JSON document that `finish` prints.
+/// Prints a result, unless JSON was asked for. `finish` reports a failure to write it.
+pub fn out(text: impl Display) {
+    if stdout().document.is_none() {
+        write(&(printable(&text.to_string()) + "\n"));
+    }
+}
+
+/// Sets the document that `finish` prints, if JSON was asked for.
 pub fn json(value: &impl Serialize) {
-    stdout().document = Some(crate::sys::json::text(value));
+    if let Some(document) = &mut stdout().document {
+        *document = crate::sys::json::text(value);
+    }
 }
 
 /// Prints the JSON document, if there is one, with the command's error in it. Fails if any result
@@ -48,7 +59,7 @@ pub fn finish(error: Option<&Error>) -> Result<()> {
         (None, _) => {}
     }
     stdout().failure.take().map_or(Ok(()), |failure| {
-        Err(Error::cannot_run(format!("cannot write the result to stdout: {failure}"))
+        Err(cannot_run!("cannot write the result to stdout: {failure}")
             .help("send it to a place with room; the work itself may have been done"))
     })
 }
@@ -59,6 +70,17 @@ fn write(text: &str) {
     if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         stdout().failure = Some(error);
     }
+}
+
+static IS_VERBOSE: AtomicBool = AtomicBool::new(false);
+
+pub fn be_verbose() {
+    IS_VERBOSE.store(true, Ordering::Relaxed);
+}
+
+/// Whether the output of builds is shown, in place of their progress.
+pub fn is_verbose() -> bool {
+    IS_VERBOSE.load(Ordering::Relaxed)
 }
 
 pub fn step(verb: &str, text: impl Display) {
@@ -87,7 +109,7 @@ pub fn escape(name: &str) -> String {
 
 /// Joins the words of a text with single spaces.
 pub fn one_line(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
+    text.split_whitespace().join(" ")
 }
 
 fn printable(text: &str) -> String {

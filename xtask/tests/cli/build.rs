@@ -52,8 +52,13 @@ fn a_failure_shows_the_first_compiler_error_and_the_log() {
     sandbox.edit("upstream/tiny.cpp", "int sum = 0;", "int sum = nothing;");
     sandbox.pin_archive();
     let ran = sandbox.release().exits(1).says("tiny.cpp:7:15: error: ").never_says("panicked");
-    let log = ran.stderr.rsplit("the whole log is ").next().unwrap().trim();
-    assert!(sandbox.read(log).contains("FAILED"));
+    let help = ran.stderr.rsplit("the whole log is ").next().unwrap();
+    assert!(sandbox.read(help.split(';').next().unwrap()).contains("FAILED"));
+    let repeated = sandbox.try_sh(help.lines().last().unwrap());
+    assert_ne!(repeated.says("tiny.cpp:7:15: error: ").code, Some(0));
+    ran.never_says("Build files have been written");
+    sandbox.sh("rm -r cache");
+    sandbox.run("release tiny -v").exits(1).says("Build files have been written");
     assert_eq!(sandbox.list(FOLDER), ["qualification.json", "report.html"]);
 }
 

@@ -96,3 +96,12 @@ fn a_risen_floor_withholds_the_manifest_unless_it_is_waived() {
     assert!(sandbox.read(&format!("{FOLDER}/report.html")).contains("floor rose"));
     sandbox.run("release tiny --previous old --waive glibc").exits(0);
 }
+
+#[test]
+fn a_file_that_can_no_longer_be_run_differs() {
+    let sandbox = Sandbox::bundle();
+    sandbox.compile("b/tool", &function("main", &[]), "");
+    sandbox.sh("cp -a b other; chmod a-x other/tool; chmod g+w other/LICENSE");
+    let changed = &sandbox.run("diff b other --json").exits(0).json()["changed"][0];
+    assert_eq!(Vec::from_iter(changed["files"].as_object().unwrap().keys()), ["tool"]);
+}

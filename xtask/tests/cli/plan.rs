@@ -64,7 +64,7 @@ fn the_matrix_has_a_row_for_each_job_that_only_accepts() {
 fn unknown_names_get_the_known_ones() {
     let empty = Sandbox::new();
     empty.run("plan lama-adreno").exits(2).says("did you mean `llama-adreno`");
-    empty.run("plan --pins ../mirror").exits(2).says("mirror, release");
+    empty.run("plan --pins ../mirror").exits(2).says("nightly, release");
     empty.run("plan llama-adreno --gpu gfx1100").exits(2).says("q6a, q8b");
     empty.run("plan --only nothing").exits(2).says("llama-adreno-linux-arm64");
     empty.run("plan --recipes nowhere").exits(2).says("no folder nowhere");
@@ -149,8 +149,8 @@ fn a_job_that_outgrows_a_standard_runner_names_another() {
     let recipe = sandbox.read(RECIPE);
     for (needs, runner) in [
         ("'1GiB'", "ubuntu-24.04"),
-        ("'60GiB'", "crossdock-large"),
-        ("'1GiB'\ncpu-minutes = 1441", "crossdock-large"),
+        ("'60GiB'", "ubuntu-24.04"),
+        ("'1GiB'\ncpu-minutes = 1441", "self-hosted"),
         ("'1TiB'", "self-hosted"),
     ] {
         sandbox.write(RECIPE, recipe.replace("\"1MiB\"", needs));

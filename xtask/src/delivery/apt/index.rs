@@ -1,81 +1,115 @@
 //! A Packages file.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use camino::Utf8Path;
+use derive_more::Display;
 
-use crate::formats::archive::deb;
-use crate::formats::manifest;
-use crate::formats::types::Sha256;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::formats::archive::{Written, deb};
+use crate::formats::types::{Arch, Sha256};
+use crate::sys::{Error, Result, fault};
 
-/// Each paragraph, by package, version and architecture.
+/// Each paragraph, with what it says of its package.
 #[derive(Default)]
-pub struct Index(BTreeMap<[String; 3], String>);
+pub struct Index(BTreeMap<[String; 3], Entry>);
 
-/// A package's file, as its paragraph describes it.
+#[derive(Clone, Display)]
+#[display("{package}={version}")]
 pub struct Entry {
+    pub package: String,
+    pub version: String,
+    pub arch: String,
     /// Its path from the top of the repository.
     pub place: String,
     pub size: u64,
     pub sha256: Sha256,
+    paragraph: String,
+}
+
+impl Entry {
+    /// `recommended` is a further package that apt should install with it.
+    pub fn of(
+        path: &Utf8Path,
+        file: Written,
+        place: &str,
+        recommended: Option<&str>,
+    ) -> Result<Self> {
+        let control = deb::control(path).map_err(|error| Error::fault(error).within(path))?;
+        let (fields, Written { size, sha256 }) = (control.trim(), file);
+        let extra = String::from_iter(recommended.map(|name| format!("\nRecommends: {name}")));
+        Self::parse(&format!("{fields}{extra}\nFilename: {place}\nSize: {size}\nSHA256: {sha256}"))
+    }
+
+    pub fn field(&self, name: &str) -> Option<String> {
+        deb::field(&self.paragraph, name)
+    }
+
+    /// `what` is wrong with its file.
+    pub fn fault(&self, what: &str) -> Error {
+        fault!("the index names {}, which {what}", self.place)
+            .help(format!("restore it, name its release folder too, or give `--remove {self}`"))
+    }
+
+    fn parse(paragraph: &str) -> Result<Self> {
+        let lacks = |name: &str| {
+            fault!("a paragraph lacks {name}").help("restore the repository's indexes")
+        };
+        let field = |name| deb::field(paragraph, name).ok_or_else(|| lacks(name));
+        Ok(Self {
+            package: field("Package")?,
+            version: field("Version")?,
+            arch: field("Architecture")?,
+            place: field("Filename")?,
+            size: field("Size")?.parse().map_err(|_| lacks("Size"))?,
+            sha256: field("SHA256")?.parse().map_err(|_| lacks("SHA256"))?,
+            paragraph: paragraph.to_owned(),
+        })
+    }
 }
 
 impl Index {
-    pub fn read(path: &Utf8Path) -> Result<Self> {
-        let text = if path.exists() { files::read_text(path)? } else { String::new() };
-        Self::parse(&text).map_err(|error| error.within(path))
-    }
-
-    pub fn entries(&self) -> Result<Vec<Entry>> {
-        let entry = |paragraph: &String| {
-            let field = |name| deb::field(paragraph, name);
-            let (size, sha256) = (field("Size")?.parse().ok()?, field("SHA256")?.parse().ok()?);
-            Some(Entry { place: field("Filename")?, size, sha256 })
-        };
-        self.0.values().map(entry).collect::<Option<_>>().ok_or_else(|| {
-            Error::fault("a paragraph lacks Filename, Size or SHA256")
-                .help("restore the repository's indexes")
-        })
-    }
-
     pub fn parse(text: &str) -> Result<Self> {
-        let paragraphs =
-            text.split("\n\n").map(str::trim).filter(|paragraph| !paragraph.is_empty());
-        let entries = paragraphs.map(|paragraph| Ok((identity(paragraph)?, paragraph.to_owned())));
-        entries.collect::<Result<_>>().map(Self)
+        let mut index = Self::default();
+        for paragraph in text.split("\n\n").map(str::trim).filter(|each| !each.is_empty()) {
+            index.add(Entry::parse(paragraph)?)?;
+        }
+        Ok(index)
     }
 
-    pub fn add(&mut self, path: &Utf8Path, file: &manifest::File, place: &str) -> Result<()> {
-        let control = deb::control(path).map_err(|error| Error::fault(error).within(path))?;
-        let paragraph = format!(
-            "{}\nFilename: {place}\nSize: {}\nSHA256: {}",
-            control.trim(),
-            file.size,
-            file.sha256
-        );
-        let key = identity(&control)?;
-        let listed = self.0.entry(key.clone()).or_insert(paragraph);
-        if deb::field(listed, "SHA256") == Some(file.sha256.to_string()) {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> + Clone {
+        self.0.values()
+    }
+
+    pub fn add(&mut self, entry: Entry) -> Result<()> {
+        let key = [&entry.package, &entry.version, &entry.arch].map(String::clone);
+        let sha256 = entry.sha256;
+        if self.0.entry(key.clone()).or_insert(entry).sha256 == sha256 {
             return Ok(());
         }
-        Err(Error::fault(format!("the repository has other bytes as {}", key.join(" ")))
+        Err(fault!("the repository has other bytes as {}", key.join(" "))
             .help("apt compares versions only, so raise the `revision` of the source's pin, and release again"))
     }
-}
 
-fn identity(paragraph: &str) -> Result<[String; 3]> {
-    match ["Package", "Version", "Architecture"].map(|name| deb::field(paragraph, name)) {
-        [Some(package), Some(version), Some(arch)] => Ok([package, version, arch]),
-        _ => Err(Error::fault("a paragraph lacks Package, Version or Architecture")
-            .help("restore the repository's indexes")),
+    /// Takes entries out, and returns them.
+    pub fn remove(&mut self, is_unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        self.0.extract_if(.., |_, entry| is_unwanted(entry)).map(|(_, entry)| entry).collect()
     }
-}
 
-impl fmt::Display for Index {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.values().try_for_each(|paragraph| writeln!(f, "{paragraph}\n"))
+    /// How many later versions of the same package it has.
+    pub fn count_later(&self, entry: &Entry) -> usize {
+        let same = self
+            .entries()
+            .filter(|other| (&other.package, &other.arch) == (&entry.package, &entry.arch));
+        same.filter(|other| deb_version::compare_versions(&other.version, &entry.version).is_gt())
+            .count()
+    }
+
+    /// The file for one architecture, or for all.
+    pub fn text(&self, arch: Option<Arch>) -> String {
+        let arch = arch.map(|arch| arch.to_string());
+        let is_listed = |entry: &&Entry| {
+            entry.arch == "all" || arch.as_ref().is_none_or(|arch| *arch == entry.arch)
+        };
+        self.entries().filter(is_listed).map(|entry| format!("{}\n\n", entry.paragraph)).collect()
     }
 }

@@ -1,102 +1,102 @@
 //! A suite's indexes, the Release file that lists them, and its signatures.
 
-use std::collections::BTreeMap;
+use std::io::Read;
 
-use camino::Utf8Path;
+use itertools::Itertools;
 use jiff::Timestamp;
+use url::Url;
 
-use super::Repository;
-use super::index::Index;
-use crate::formats::archive::{self, Node, Tree, deb};
-use crate::formats::types::Sha256;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use super::KEYRING;
+use super::keyring::signed_by;
+use super::update::{REMOVED_FIELD, SCHEMA, SCHEMA_FIELD, Update};
+use crate::formats::archive::{self, deb};
+use crate::formats::types::{Arch, Sha256};
+use crate::sys::Result;
+use crate::sys::openpgp::Keys;
 
-const SCHEMA_FIELD: &str = "X-Crossdock-Schema";
-const SCHEMA: &str = "1";
+pub const PACKAGES: &str = "Packages";
+pub const RELEASE: &str = "Release";
+pub const DETACHED: &str = "Release.gpg";
+pub const IN_RELEASE: &str = "InRelease";
 
-/// The suite that a folder holds, if it holds one. It must be one of ours, and have its indexes.
-pub fn suite_of(folder: &Utf8Path) -> Result<Option<String>> {
-    let path = folder.join("Release");
-    if !path.exists() {
-        return Ok(None);
-    }
-    let release = files::read_text(&path)?;
-    if deb::field(&release, SCHEMA_FIELD).as_deref() != Some(SCHEMA) {
-        return Err(Error::cannot_run(format!(
-            "{path} was written by another tool, or a later crossdock"
-        ))
-        .help("choose another --out, or upgrade crossdock"));
-    }
-    // Going on without an index would drop every older package.
-    for row in release.lines().filter(|line| line.starts_with(' ') && line.ends_with("Packages")) {
-        let words: Vec<&str> = row.split_whitespace().collect();
-        let index = folder.join(words[words.len() - 1]);
-        if Sha256::of_file(&index).ok() != words[0].parse().ok() {
-            return Err(Error::fault(format!("{index} is not the file that {path} lists"))
-                .help("restore the repository's indexes"));
-        }
-    }
-    Ok(deb::field(&release, "Suite"))
+pub type File = (String, Vec<u8>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// `pool/`, and a folder in `dists/` for each suite.
+    Pooled,
+    /// One folder with no subfolders. Its index is compressed with gzip, or else with xz.
+    Flat { gzip: bool },
 }
 
-/// A reader that has the old Release file must still find its indexes, by their hashes.
-pub fn keep_old_indexes(old: &Utf8Path, new: &Utf8Path) -> Result<()> {
-    for (path, node) in if old.exists() { Tree::scan(old)? } else { Tree::default() }.iter() {
-        fs_err::create_dir_all(files::parent(&new.join(path)))?;
-        match node {
-            Node::Folder => fs_err::create_dir(new.join(path))?,
-            _ => files::link_or_copy(&old.join(path), &new.join(path))?,
-        }
-    }
-    Ok(())
-}
-
-pub fn write(
-    repository: &Repository,
-    suite: &str,
-    indexes: &BTreeMap<String, Index>,
-    new: &Utf8Path,
-) -> Result<()> {
+/// The files of the suite's folder, each before any that names it.
+pub fn files(update: &Update, layout: Layout, keys: &Keys) -> Result<Vec<File>> {
+    let Update { suite, origin, label, index, .. } = update;
+    let date = Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S UTC");
     let mut release = format!(
-        "Origin: Crossdock\nLabel: Crossdock\nSuite: {suite}\nCodename: {suite}\nDate: {}\nArchitectures: amd64 arm64\n{SCHEMA_FIELD}: {SCHEMA}\n",
-        Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S UTC")
+        "Origin: {origin}\nLabel: {label}\nSuite: {suite}\nCodename: {suite}\nDate: {date}\n\
+         Architectures: amd64 arm64\n{SCHEMA_FIELD}: {SCHEMA}\n"
     );
-    release += if repository.flat {
-        "SHA256:\n"
-    } else {
-        "Components: main\nAcquire-By-Hash: yes\nSHA256:\n"
+    if !update.removed.is_empty() {
+        let rows =
+            update.removed.iter().map(|(place, entry)| format!("\n {place} {entry}")).join("");
+        release += &format!("{REMOVED_FIELD}:{rows}\n");
+    }
+    let plain = match layout {
+        Layout::Flat { .. } => vec![(PACKAGES.to_owned(), index.text(None))],
+        Layout::Pooled => {
+            release += "Components: main\nAcquire-By-Hash: yes\n";
+            let of = |arch| (format!("main/binary-{arch}/{PACKAGES}"), index.text(Some(arch)));
+            [Arch::Amd64, Arch::Arm64].map(of).into()
+        }
     };
-    for (name, index) in indexes {
-        let plain = index.to_string().into_bytes();
-        for (name, bytes) in
-            [(format!("{name}.gz"), archive::gzipped(&plain)?), (name.clone(), plain)]
-        {
-            let (digest, path) = (Sha256::of(&bytes), new.join(&name));
+    release += "SHA256:\n";
+    let mut files = Vec::new();
+    for (name, text) in plain {
+        for (name, bytes) in [compressed(&name, &text, layout)?, (name, text.into_bytes())] {
+            let digest = Sha256::of(&bytes);
             release += &format!(" {digest} {} {name}\n", bytes.len());
-            if !repository.flat {
-                files::write(
-                    &files::parent(&path).join(format!("by-hash/SHA256/{digest}")),
-                    &bytes,
-                )?;
+            if let Some((folder, _)) = name.rsplit_once('/') {
+                files.push((format!("{folder}/by-hash/SHA256/{digest}"), bytes.clone()));
             }
-            files::write(&path, bytes)?;
+            files.push((name, bytes));
         }
     }
-    for (name, how) in [("Release.gpg", "--detach-sign"), ("InRelease", "--clearsign")] {
-        files::write(&new.join(name), repository.key.sign(&[how], release.as_bytes())?)?;
-    }
-    files::write(&new.join("Release"), release)
+    let signed = [
+        (RELEASE, release.clone()),
+        (DETACHED, keys.sign(&[], release.as_bytes())?),
+        (IN_RELEASE, keys.clear_sign(&release)?),
+    ];
+    files.extend(signed.map(|(name, text)| (name.to_owned(), text.into_bytes())));
+    Ok(files)
 }
 
-/// With the key inside, so that it is the only file that a user needs.
-pub fn sources(repository: &Repository, suite: &str) -> Result<String> {
-    let key = deb::continuation(&repository.key.armor()?);
-    // A suite of `./` would put a dot into each address, which GitHub does not take.
-    let place = if repository.flat {
-        "Suites: /".to_owned()
-    } else {
-        format!("Suites: {suite}\nComponents: main")
+fn compressed(name: &str, text: &str, layout: Layout) -> Result<File> {
+    if layout != (Layout::Flat { gzip: false }) {
+        return Ok((format!("{name}.gz"), archive::gzipped(text.as_bytes())?));
+    }
+    let mut bytes = Vec::new();
+    xz2::read::XzEncoder::new(text.as_bytes(), 6).read_to_end(&mut bytes)?;
+    Ok((format!("{name}.xz"), bytes))
+}
+
+/// The keyring, and then the .sources file. That has the keys inside, so it is all that a user needs.
+pub fn files_for_users(update: &Update, layout: Layout, keys: &Keys) -> Result<[File; 2]> {
+    let Update { suite, url, .. } = update;
+    let place = match layout {
+        Layout::Pooled => format!("Suites: {suite}\nComponents: main"),
+        // A suite of `./` would put a dot into each address, which GitHub does not take.
+        Layout::Flat { .. } => "Suites: /".to_owned(),
     };
-    Ok(format!("Types: deb\nURIs: {}\n{place}\nSigned-By:{key}\n", repository.url))
+    let sources = format!("Types: deb\nURIs: {url}\n{place}\n{}", signed_by(keys)?);
+    Ok([(KEYRING.to_owned(), keys.keyring()?), (sources_name(suite), sources.into_bytes())])
+}
+
+pub fn sources_name(suite: &str) -> String {
+    format!("crossdock-{suite}.sources")
+}
+
+/// The address in a .sources file of ours, unless it is a folder, which may have moved.
+pub fn url_in(sources: &str) -> Option<Url> {
+    Url::parse(&deb::field(sources, "URIs")?).ok().filter(|url| url.scheme() != "file")
 }

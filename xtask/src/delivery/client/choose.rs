@@ -2,105 +2,84 @@
 //! to take an older one: that would let anyone who can damage a file force a downgrade.
 
 use super::Wanted;
-use crate::delivery::store::{Published, Store};
-use crate::formats::archive::sums;
-use crate::formats::manifest::{self, Asset, Manifest};
-use crate::formats::types::Sha256;
-use crate::sys::error::{Error, Result};
-use crate::sys::openpgp::Key;
+use crate::delivery::store::{RemoteRelease, Sealed, State, Store};
+use crate::formats::manifest::{Asset, Manifest};
+use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
-use crate::sys::{files, ui};
+use crate::sys::{Error, Result, fault, ui};
 
 /// How many of the releases that were passed over an error lists.
 const MAX_LISTED: usize = 8;
 
 pub struct Choice {
-    pub release: Published,
-    pub manifest: Manifest,
+    pub sealed: Sealed,
     pub asset: Asset,
 }
 
-pub fn choose(
-    store: &dyn Store,
-    recipe: &str,
-    wanted: &Wanted,
-    key: Option<&Key>,
-) -> Result<Choice> {
-    let may_be_tag = |tag: &str| {
-        wanted
-            .tag
-            .as_ref()
-            .is_none_or(|wanted| tag == &**wanted || tag.starts_with(&format!("{wanted}-gfx")))
-    };
-    let mut releases = retrying(|| store.releases())?;
-    releases.retain(|each| each.may_be_of(recipe) && may_be_tag(&each.tag));
-    let mut passed_over = Vec::new();
-    for release in releases {
-        let tag = ui::escape(&release.tag);
-        let in_release =
-            |error: Error| error.within(&tag).or_help("tell its publisher, or name another --tag");
-        let Some(manifest) = verified_manifest(store, &release, recipe, key).map_err(in_release)?
-        else {
-            passed_over.push(format!("{tag} has no manifest of {recipe}"));
-            continue;
-        };
-        match serving_asset(&manifest, wanted)? {
-            Ok(asset) => {
-                require_whole(&release, &asset).map_err(in_release)?;
-                return Ok(Choice { release, manifest, asset });
-            }
-            Err(why) => passed_over.push(format!("{tag} {why}")),
-        }
-    }
-    let tag = wanted.tag.iter().map(|tag| format!(" {tag}")).collect::<String>();
-    let gpu = wanted.gpu.iter().map(|gpu| format!("{gpu} on ")).collect::<String>();
-    let seen: String =
-        passed_over.iter().take(MAX_LISTED).map(|why| format!("\n  {why}")).collect();
-    Err(Error::fault(format!("no release{tag} of {recipe} serves {gpu}{}{seen}", wanted.os)).help(
-        "check --from, --gpu, --rocm and --tag; to install for another machine, name its --gpu",
-    ))
+/// What a store lists of one recipe, the latest first.
+pub struct Offer<'a> {
+    store: &'a dyn Store,
+    recipe: &'a str,
+    releases: Vec<RemoteRelease>,
 }
 
-/// `None` for a release of another recipe, or one that Crossdock did not seal. The key signs
-/// SHA256SUMS, which has the manifest's digest, and the manifest has each part's.
-fn verified_manifest(
-    store: &dyn Store,
-    release: &Published,
-    recipe: &str,
-    key: Option<&Key>,
-) -> Result<Option<Manifest>> {
-    let document = |name| retrying(|| store.document(release, name));
-    let (bytes, listing) = (document(manifest::FILE)?, document(sums::FILE)?.unwrap_or_default());
-    let sums = sums::parse(&files::text(&listing).unwrap_or_default()).unwrap_or_default();
-    let listed = sums.get(manifest::FILE).copied();
-    let Some(bytes) = bytes else {
-        let lost = || Error::fault(format!("it has lost its {}", manifest::FILE));
-        return listed.map_or(Ok(None), |_| Err(lost()));
-    };
-    let (parsed, matches) = (Manifest::parse(&bytes), listed == Some(Sha256::of(&bytes)));
-    // A GitHub repository may also hold other recipes' releases, and other tools'.
-    let is_ours = release.recipe.is_some()
-        || match &parsed {
-            Ok(manifest) => *manifest.recipe == *recipe,
-            Err(error) => {
-                !error.is_fault() || release.files.contains_key(manifest::Qualification::FILE)
-            }
+impl<'a> Offer<'a> {
+    /// It has `tags` too, however old they are.
+    pub fn of(store: &'a dyn Store, recipe: &'a str, tags: &[&str]) -> Result<Self> {
+        let mut releases = retrying(|| store.releases(tags))?;
+        releases.retain(|each| each.may_be_of(recipe));
+        Ok(Self { store, recipe, releases })
+    }
+
+    /// A sentence with the reason, if this tag was withdrawn.
+    pub fn withdrawal_of(&self, tag: &str) -> Option<String> {
+        let release = self.releases.iter().find(|release| release.tag == tag)?;
+        release.require_not_withdrawn().err().map(|error| error.cause().to_owned())
+    }
+
+    pub fn choose(&self, wanted: &Wanted, keys: &Keys) -> Result<Choice> {
+        let Self { store, recipe, .. } = *self;
+        let may_be_tag = |tag: &str| {
+            wanted
+                .tag
+                .as_ref()
+                .is_none_or(|wanted| tag == &**wanted || tag.starts_with(&format!("{wanted}-gfx")))
         };
-    if !is_ours && (matches || listed.is_none()) {
-        return Ok(None);
+        let mut passed_over = Vec::new();
+        for release in self.releases.iter().filter(|each| may_be_tag(&each.tag)) {
+            let tag = ui::escape(&release.tag);
+            if release.is_withdrawn() {
+                passed_over.push(format!("{tag} was {}", release.state));
+                continue;
+            }
+            if release.state == State::Prerelease && !wanted.prerelease && wanted.tag.is_none() {
+                passed_over.push(format!("{tag} is a prerelease, which takes --prerelease"));
+                continue;
+            }
+            let in_release = |error: Error| {
+                error.within(&tag).or_help("tell its publisher, or name another --tag")
+            };
+            let Some(sealed) = Sealed::read(store, release, recipe, keys).map_err(in_release)?
+            else {
+                passed_over.push(format!("{tag} has no manifest of {recipe}"));
+                continue;
+            };
+            match serving_asset(&sealed.manifest, wanted)? {
+                Ok(asset) => {
+                    sealed.require_whole(&asset).map_err(in_release)?;
+                    return Ok(Choice { sealed, asset });
+                }
+                Err(why) => passed_over.push(format!("{tag} {why}")),
+            }
+        }
+        let tag = wanted.tag.iter().map(|tag| format!(" {tag}")).collect::<String>();
+        let gpu = wanted.gpu.iter().map(|gpu| format!("{gpu} on ")).collect::<String>();
+        let seen: String =
+            passed_over.iter().take(MAX_LISTED).map(|why| format!("\n  {why}")).collect();
+        Err(fault!("no release{tag} of {recipe} serves {gpu}{}{seen}", wanted.os).help(
+            "check --from, --gpu, --rocm and --tag; to install for another machine, name its --gpu",
+        ))
     }
-    if let Some(key) = key {
-        key.verify(&listing, &document(manifest::SIGNATURE)?.unwrap_or_default())?;
-    }
-    if !matches {
-        let cause = format!("its {} is not the one that {} lists", manifest::FILE, sums::FILE);
-        return Err(Error::fault(cause));
-    }
-    let manifest = parsed?;
-    if *manifest.recipe != *recipe || *manifest.tag != *release.tag {
-        return Err(Error::fault(format!("it holds {} {}", manifest.recipe, manifest.tag)));
-    }
-    Ok(Some(manifest))
 }
 
 /// The archive for this machine, or why there is none.
@@ -120,24 +99,15 @@ fn serving_asset(manifest: &Manifest, wanted: &Wanted) -> Result<Result<Asset, S
     Ok(Err(why))
 }
 
-fn require_whole(release: &Published, asset: &Asset) -> Result<()> {
-    let stored_size = |file: &manifest::File| release.files.get(&*file.name)?.size;
-    match asset.files().find(|file| stored_size(file) != Some(file.size)) {
-        None => Ok(()),
-        Some(file) => Err(Error::fault(format!(
-            "{} is missing from the store, or has another size",
-            file.name
-        ))),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::delivery::example::{self, ARCHIVE};
+    use crate::formats::archive::sums;
+    use crate::formats::manifest;
     use crate::formats::recipe::Folder;
     use crate::formats::types::Os;
-    use crate::sys::files::Scratch;
+    use crate::sys::files::{self, Scratch};
 
     /// A store in which v1 and v2 serve gfx1151, and v3 serves gfx1201.
     fn three_releases() -> Scratch {
@@ -156,9 +126,11 @@ mod tests {
             rocm: None,
             rocm_path: None,
             tag: tag.map(|tag| tag.parse().unwrap()),
+            prerelease: false,
             is_target_named: true,
         };
-        Ok(choose(&*example::open(store.path()), "tiny", &wanted, None)?.release.tag)
+        let store = &*example::open(store.path());
+        Ok(Offer::of(store, "tiny", &[])?.choose(&wanted, &Keys::default())?.sealed.release.tag)
     }
 
     #[test]

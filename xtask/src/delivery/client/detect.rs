@@ -6,8 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::recipe::Policy;
 use crate::formats::types::Version;
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::Command;
+use crate::sys::{Command, Error, Result};
 use crate::vendor;
 
 pub const AUTO: &str = "auto";
@@ -27,9 +26,12 @@ pub fn none_found() -> Error {
     .help("name one with --gpu, such as gfx1201 or q6a")
 }
 
+pub fn sysfs() -> Utf8PathBuf {
+    std::env::var("CROSSDOCK_SYSFS").unwrap_or_else(|_| "/sys".to_owned()).into()
+}
+
 pub fn this_machine(rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<String> {
-    let sysfs =
-        Utf8PathBuf::from(std::env::var("CROSSDOCK_SYSFS").unwrap_or_else(|_| "/sys".to_owned()));
+    let sysfs = sysfs();
     let from_kernel = vendor::STACKS.iter().find_map(|stack| stack.detect(&sysfs, policy));
     from_kernel.or_else(|| {
         vendor::STACKS.iter().find_map(|stack| stack.detect_with_tools(rocm_path, policy))

@@ -3,17 +3,16 @@
 
 use camino::Utf8Path;
 
-use super::choose::{Choice, choose};
+use super::choose::{Choice, Offer};
 use super::update::Update;
 use super::{Receipt, Wanted};
 use crate::delivery::store::{self, Store};
+use crate::formats::archive;
+use crate::formats::manifest::{self, signatures};
 use crate::formats::types::{Destination, Precedence, Size};
-use crate::formats::{archive, manifest};
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::files::{self, LockedFolder, Scratch};
-use crate::sys::openpgp::Key;
-use crate::sys::{download, net, platform, ui};
+use crate::sys::files::{self, LockedFolder};
+use crate::sys::openpgp::Keys;
+use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, net, platform, ui};
 
 pub struct Install<'a> {
     pub recipe: &'a str,
@@ -23,27 +22,30 @@ pub struct Install<'a> {
 }
 
 impl Install<'_> {
-    /// Returns the receipt, and whether any file had to change. Without `key`, the receipt's key is
-    /// used.
-    pub fn run(&self, into: &Utf8Path, key: Option<Key>) -> Result<(Receipt, bool)> {
+    /// Returns the receipt, and whether any file had to change. Without `keys`, those of the
+    /// receipt are used.
+    pub fn run(&self, into: &Utf8Path, keys: Keys) -> Result<(Receipt, bool)> {
         let is_new = !into.exists();
         let _lock = LockedFolder::open(into)?;
-        self.run_locked(into, key).inspect_err(|_| {
+        self.run_locked(into, keys).inspect_err(|_| {
             if is_new {
                 let _ = fs_err::remove_dir(into);
             }
         })
     }
 
-    fn run_locked(&self, into: &Utf8Path, key: Option<Key>) -> Result<(Receipt, bool)> {
+    fn run_locked(&self, into: &Utf8Path, keys: Keys) -> Result<(Receipt, bool)> {
         let old = read_receipt(into)?;
-        let key = match (key, &old) {
-            (None, Some(old)) => old.remembered_key()?,
-            (given, _) => given,
+        let keys = match &old {
+            Some(old) if keys.is_empty() => old.remembered_keys()?,
+            _ => keys,
         };
         let store = store::open(self.from)?;
-        let choice = choose(&*store, self.recipe, self.wanted, key.as_ref())?;
-        let Choice { manifest, asset, .. } = &choice;
+        let tags = self.wanted.tag.iter().chain(old.iter().map(|old| &old.tag));
+        let offer = Offer::of(&*store, self.recipe, &Vec::from_iter(tags.map(|tag| &**tag)))?;
+        let choice = offer.choose(self.wanted, &keys)?;
+        let (manifest, asset) = (&choice.sealed.manifest, &choice.asset);
+        let mut armors = with_announced_keys(keys, &*store, &choice)?.armors()?.into_iter();
         let mut receipt = Receipt {
             schema: manifest::SCHEMA,
             recipe: manifest.recipe.clone(),
@@ -51,14 +53,15 @@ impl Install<'_> {
             channel: manifest.channel.clone(),
             from: self.from.clone(),
             gpu: self.wanted.gpu.clone(),
-            key: key.as_ref().map(Key::armor).transpose()?,
+            key: armors.next(),
+            other_keys: armors.collect(),
             asset: asset.clone(),
             files: Default::default(),
             contents: Default::default(),
             unfinished: None,
         };
         let old_paths = old.as_ref().map(Receipt::owned_paths).unwrap_or_default();
-        let kept = old.map(|old| self.keep(old, &receipt, into)).transpose()?.flatten();
+        let kept = old.map(|old| self.keep(old, &receipt, &offer, into)).transpose()?.flatten();
         if kept.as_ref().is_none_or(|kept| kept.tag == manifest.tag) {
             self.warn_about(&choice);
         }
@@ -71,12 +74,9 @@ impl Install<'_> {
         self.unpack(&*store, &choice, &unpacked)?;
         receipt.record_files(&unpacked)?;
         if receipt.contents.is_empty() || receipt.files.contains_key(Utf8Path::new(Receipt::FILE)) {
-            return Err(Error::fault(format!(
-                "{} holds no file, or has a {} of its own",
-                asset.file.name,
-                Receipt::FILE
-            ))
-            .help("tell its publisher"));
+            let (name, receipt) = (&asset.file.name, Receipt::FILE);
+            return Err(fault!("{name} holds no file, or has a {receipt} of its own")
+                .help("tell its publisher"));
         }
         let update = Update { folder: into, old: &old_paths, new: &receipt.owned_paths() };
         update.check()?;
@@ -93,13 +93,21 @@ impl Install<'_> {
     }
 
     /// The old receipt, if the folder is to stay as it is.
-    fn keep(&self, mut old: Receipt, new: &Receipt, into: &Utf8Path) -> Result<Option<Receipt>> {
+    fn keep(
+        &self,
+        mut old: Receipt,
+        new: &Receipt,
+        offer: &Offer,
+        into: &Utf8Path,
+    ) -> Result<Option<Receipt>> {
         if old.recipe != new.recipe || old.channel != new.channel {
-            return Err(Error::cannot_run(format!(
-                "{into} holds {} of the channel `{}`",
-                old.recipe, old.channel
-            ))
-            .help("name another folder, or remove that one"));
+            let Receipt { recipe, channel, .. } = old;
+            return Err(cannot_run!("{into} holds {recipe} of the channel `{channel}`")
+                .help("name another folder, or remove that one"));
+        }
+        if let Some(withdrawal) = offer.withdrawal_of(&old.tag) {
+            ui::warn(withdrawal);
+            return Ok(None);
         }
         if self.wanted.tag.is_none() && Precedence::of(&new.tag) < Precedence::of(&old.tag) {
             let fact = format!(
@@ -108,7 +116,7 @@ impl Install<'_> {
             );
             let is_usable = self.wanted.can_use(&old.asset)?;
             if is_usable && (!old.is_whole(into) || (new.key.is_some() && new.key != old.key)) {
-                return Err(Error::fault(format!("{fact}, so it cannot be checked or repaired"))
+                return Err(fault!("{fact}, so it cannot be checked or repaired")
                     .help(format!("to go back, give --tag {}", new.tag)));
             }
             ui::warn(fact);
@@ -118,34 +126,36 @@ impl Install<'_> {
         if !is_same || !old.is_whole(into) {
             return Ok(None);
         }
-        if (&old.key, old.from.to_string()) != (&new.key, new.from.to_string()) {
-            (old.key, old.from) = (new.key.clone(), new.from.clone());
+        if (&old.key, &old.other_keys, &old.from) != (&new.key, &new.other_keys, &new.from) {
+            old.key.clone_from(&new.key);
+            old.other_keys.clone_from(&new.other_keys);
+            old.from = new.from.clone();
             old.write(into)?;
         }
         Ok(Some(old))
     }
 
-    fn warn_about(&self, Choice { manifest, asset, .. }: &Choice) {
+    fn warn_about(&self, Choice { sealed, asset }: &Choice) {
         if let Some(reason) = self.wanted.why_it_cannot_run(asset) {
             ui::warn(format!("{} {reason}", asset.file.name));
         }
-        for defect in &manifest.source.known_defects {
+        for defect in &sealed.manifest.source.known_defects {
             ui::warn(format!("known defect: {defect}"));
         }
     }
 
     fn unpack(&self, store: &dyn Store, choice: &Choice, into: &Utf8Path) -> Result<()> {
-        let Choice { release, asset, .. } = choice;
+        let Choice { sealed, asset } = choice;
         let (needed, free) = (Size(asset.unpacked_size), Size(platform::free_space(into)?));
         if free < needed {
-            return Err(Error::cannot_run(format!(
+            return Err(cannot_run!(
                 "it unpacks to {needed}, and the disk of --into has {free} free"
-            ))
+            )
             .help("free some disk space"));
         }
         let parts = Scratch::new_in(self.cache.root())?;
         for file in asset.files() {
-            let stored = &release.files[&*file.name];
+            let stored = &sealed.release.files[&*file.name];
             let (cached, _lock) =
                 download::checked(self.cache, file.sha256, "the manifest", |partial| {
                     ui::step("Fetching", &file.name);
@@ -161,12 +171,26 @@ impl Install<'_> {
     }
 }
 
+/// A release that a trusted key has signed may name further keys, which are then trusted too.
+fn with_announced_keys(keys: Keys, store: &dyn Store, choice: &Choice) -> Result<Keys> {
+    if keys.is_empty() {
+        return Ok(keys);
+    }
+    let announced = choice.sealed.report(store, signatures::KEYS)?.unwrap_or_default();
+    let known = keys.len();
+    let keys = keys.with(Keys::from_armors(&announced)?);
+    for key in &keys[known..] {
+        ui::step("Trusting", format!("the key {}, which this release names", key.fingerprint()));
+    }
+    Ok(keys)
+}
+
 /// `None` for an empty folder. The top of a new file system counts as one.
 fn read_receipt(folder: &Utf8Path) -> Result<Option<Receipt>> {
     let is_users = |name: &String| name != "lost+found" && !name.starts_with(Scratch::PREFIX);
     match Receipt::read(folder)? {
         None if files::list(folder)?.iter().any(is_users) => {
-            Err(Error::cannot_run(format!("{folder} holds files, and is not an install"))
+            Err(cannot_run!("{folder} holds files, and is not an install")
                 .help("name a new or empty folder"))
         }
         receipt => Ok(receipt),

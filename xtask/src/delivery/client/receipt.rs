@@ -11,9 +11,8 @@ use super::update::OwnedPaths;
 use crate::formats::archive::{Members, Node, Walk};
 use crate::formats::manifest::{self, Asset};
 use crate::formats::types::{Destination, Name};
-use crate::sys::error::Result;
-use crate::sys::openpgp::Key;
-use crate::sys::{files, json, platform};
+use crate::sys::openpgp::Keys;
+use crate::sys::{Result, cannot_run, files, json, platform};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Receipt {
@@ -27,6 +26,9 @@ pub struct Receipt {
     /// The public key that must have signed every later release, in ASCII armour.
     #[serde(default)]
     pub key: Option<String>,
+    /// Keys that may sign in its place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_keys: Vec<String>,
     pub asset: Asset,
     /// Each path that the archive brought, with the size of a file. Any other is the user's.
     pub files: BTreeMap<Utf8PathBuf, Option<u64>>,
@@ -57,6 +59,14 @@ impl Receipt {
         path.exists().then(read).transpose()
     }
 
+    /// For a folder that must be an install.
+    pub fn require(folder: &Utf8Path) -> Result<Self> {
+        Self::read(folder)?.ok_or_else(|| {
+            cannot_run!("{folder} has no {}, so it is not an install", Self::FILE)
+                .help("name the folder that `install` was given with --into")
+        })
+    }
+
     pub fn write(&self, folder: &Utf8Path) -> Result<()> {
         files::replace(&folder.join(Self::FILE), |new| {
             fs_err::write(new, json::text(self))?;
@@ -65,8 +75,9 @@ impl Receipt {
         })
     }
 
-    pub fn remembered_key(&self) -> Result<Option<Key>> {
-        self.key.as_deref().map(Key::from_armor).transpose()
+    pub fn remembered_keys(&self) -> Result<Keys> {
+        let text = String::from_iter(self.key.iter().chain(&self.other_keys).map(String::as_str));
+        Keys::from_armors(&text).map_err(|error| error.within("the key of this install"))
     }
 
     /// Fills in `files` and `contents` from the unpacked archive.

@@ -1,23 +1,28 @@
 //! Whether an install is the right one for this machine.
 
 use camino::Utf8Path;
+use derive_more::Display;
 use serde::Serialize;
 
-use super::choose::choose;
+use super::choose::Offer;
 use super::{Receipt, Wanted};
 use crate::delivery::store;
 use crate::formats::types::{Destination, Precedence};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result, ui};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    #[display("not installed")]
     NotInstalled,
-    /// It is unfinished or damaged, cannot serve this machine, or is not the tag that was asked
-    /// for.
+    /// It is unfinished, damaged or withdrawn, cannot serve this machine, or is not the tag that
+    /// was asked for.
+    #[display("update required")]
     UpdateRequired,
     /// It works, and a later release would too.
+    #[display("update available")]
     UpdateAvailable,
+    #[display("installed")]
     Installed,
 }
 
@@ -38,41 +43,46 @@ pub fn status(
     if !wanted.is_served_by(asset)? {
         let rocm =
             asset.sdk_version.iter().map(|rocm| format!(" with ROCm {rocm}")).collect::<String>();
-        return Ok((
-            State::UpdateRequired,
-            format!(
-                "it is for {} on {}{rocm}, which is not what this machine needs",
-                asset.target, asset.os
-            ),
-        ));
+        let (target, os) = (&asset.target, asset.os);
+        let why = format!("it is for {target} on {os}{rocm}, which is not what this machine needs");
+        return Ok((State::UpdateRequired, why));
     }
     if let Some(reason) = wanted.why_it_cannot_run(asset).filter(|_| !wanted.is_target_named) {
         return Ok((State::UpdateRequired, format!("it {reason}")));
     }
-    if let Some(other) = &wanted.tag {
-        return Ok(match wanted.has_tag(tag, asset) {
-            true => (State::Installed, "it is the tag that was asked for".to_owned()),
-            false => (State::UpdateRequired, format!("{other} was asked for")),
-        });
+    if let Some(other) = wanted.tag.as_ref().filter(|_| !wanted.has_tag(tag, asset)) {
+        return Ok((State::UpdateRequired, format!("{other} was asked for")));
     }
-    let key = receipt.remembered_key()?;
-    // Whatever is wrong with the store, the install is sound, and exit 1 would say that it is not.
-    let choice = choose(&*store::open(from)?, &receipt.recipe, wanted, key.as_ref());
-    let latest = choice.map_err(Error::into_cannot_run)?.manifest.tag;
+    let as_asked = (State::Installed, "it is the tag that was asked for".to_owned());
+    match compare_with_store(receipt, wanted, from) {
+        Ok(verdict @ (State::UpdateRequired, _)) => Ok(verdict),
+        Ok(_) if wanted.tag.is_some() => Ok(as_asked),
+        Err(error) if wanted.tag.is_some() => {
+            ui::warn(format!("whether {tag} was withdrawn is not known: {}", error.cause()));
+            Ok(as_asked)
+        }
+        // Whatever is wrong with the store, the install is sound, and exit 1 would deny that.
+        verdict => verdict.map_err(Error::into_cannot_run),
+    }
+}
+
+fn compare_with_store(
+    receipt: &Receipt,
+    wanted: &Wanted,
+    from: &Destination,
+) -> Result<(State, String)> {
+    let (tag, store) = (&receipt.tag, store::open(from)?);
+    let offer = Offer::of(&*store, &receipt.recipe, &[tag])?;
+    if let Some(withdrawal) = offer.withdrawal_of(tag) {
+        return Ok((State::UpdateRequired, withdrawal));
+    }
+    let latest = match wanted.tag {
+        Some(_) => tag.clone(),
+        None => offer.choose(wanted, &receipt.remembered_keys()?)?.sealed.manifest.tag,
+    };
     Ok(if latest == *tag || Precedence::of(&latest) < Precedence::of(tag) {
         (State::Installed, format!("{from} has nothing later"))
     } else {
         (State::UpdateAvailable, format!("{from} has {latest}"))
     })
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::NotInstalled => "not installed",
-            Self::UpdateRequired => "update required",
-            Self::UpdateAvailable => "update available",
-            Self::Installed => "installed",
-        })
-    }
 }

@@ -10,8 +10,7 @@ use fs_err as fs;
 use serde::Deserialize;
 use serde::Serialize;
 
-use crate::sys::error::{Error, Result};
-use crate::sys::{files, interrupt, platform};
+use crate::sys::{Error, Result, cannot_run, files, interrupt, platform};
 
 const PYTHON_CACHE: &str = "__pycache__";
 
@@ -55,10 +54,10 @@ impl Update<'_> {
         for parent in BTreeSet::from_iter(changed.filter_map(|path| path.parent())) {
             let is_there = self.metadata(parent).is_some_and(|found| found.is_dir());
             if is_there && !platform::may_change(&self.folder.join(parent)) {
-                return Err(Error::cannot_run(format!(
+                return Err(cannot_run!(
                     "{} is read-only for this user, and files in it must change",
                     self.folder.join(parent)
-                ))
+                )
                 .help("make it writable, or install as its owner"));
             }
         }
@@ -125,10 +124,8 @@ impl Update<'_> {
 
     fn in_the_way(&self, path: &Utf8Path) -> Error {
         let path = self.folder.join(path);
-        Error::cannot_run(format!(
-            "{path} is not from the install, and the release needs its place"
-        ))
-        .help("move it, and install again; nothing has been changed")
+        cannot_run!("{path} is not from the install, and the release needs its place")
+            .help("move it, and install again; nothing has been changed")
     }
 
     /// Python writes `__pycache__/a.<version>.pyc` for our `a.py`. Left behind, that would keep

@@ -6,7 +6,7 @@ use super::detect;
 use crate::formats::manifest::Asset;
 use crate::formats::recipe::{Gpu, Policy};
 use crate::formats::types::{Name, Os, Version};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result};
 use crate::vendor::rocm;
 
 pub struct Wanted<'a> {
@@ -17,6 +17,8 @@ pub struct Wanted<'a> {
     pub rocm: Option<Version>,
     pub rocm_path: Option<&'a Utf8Path>,
     pub tag: Option<Name>,
+    /// Prereleases count too.
+    pub prerelease: bool,
     /// The user said what it is for, so it may be for another machine than this one.
     pub is_target_named: bool,
 }
@@ -49,7 +51,7 @@ impl Wanted<'_> {
             .is_none_or(|wanted| **wanted == *tag || format!("{wanted}-{}", asset.target) == tag)
     }
 
-    fn suits_gpu(&self, asset: &Asset) -> Result<bool> {
+    pub fn suits_gpu(&self, asset: &Asset) -> Result<bool> {
         if asset.gpus().next().is_none() {
             return Ok(true);
         }

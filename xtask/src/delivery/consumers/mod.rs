@@ -4,7 +4,7 @@ mod lemonade;
 mod radxa;
 
 use crate::stages::seal::{Document, Sealer};
-use crate::sys::openpgp::Key;
+use crate::sys::openpgp::Keys;
 
 const DOCUMENTS: &[Document] = &[
     Document { name: "backend_versions.json", write: lemonade::write },
@@ -13,6 +13,6 @@ const DOCUMENTS: &[Document] = &[
 ];
 
 /// Seals releases with the files of every consumer.
-pub fn sealer(key: Option<&Key>) -> Sealer<'_> {
-    Sealer { key, extra_documents: DOCUMENTS }
+pub fn sealer(keys: &Keys) -> Sealer<'_> {
+    Sealer { keys, extra_documents: DOCUMENTS }
 }

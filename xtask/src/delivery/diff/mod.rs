@@ -1,5 +1,6 @@
 //! What changed between two releases, or two archives.
 
+mod earlier;
 mod previous;
 mod side;
 mod text;
@@ -13,8 +14,7 @@ pub use self::previous::Previous;
 use self::side::Artifact;
 use crate::formats::recipe::Policy;
 use crate::formats::types::Version;
-use crate::stages::audit::{FileSummary, Profile};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, cannot_run};
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -53,7 +53,7 @@ pub fn diff(old: &Utf8Path, new: &Utf8Path, policy: &Policy) -> Result<Diff> {
     let (olds, news) = (side::artifacts(old)?, side::artifacts(new)?);
     let is_lone = |side: &BTreeMap<String, Artifact>| side.contains_key("");
     if is_lone(&olds) != is_lone(&news) {
-        return Err(Error::cannot_run(format!("only one of {old} and {new} is a release"))
+        return Err(cannot_run!("only one of {old} and {new} is a release")
             .help("name two release folders, or two archives"));
     }
     let only_in = |one: &BTreeMap<String, Artifact>, other: &BTreeMap<String, Artifact>| {
@@ -76,17 +76,15 @@ pub fn diff(old: &Utf8Path, new: &Utf8Path, policy: &Policy) -> Result<Diff> {
 
 fn compare(old: &Artifact, new: &Artifact, policy: &Policy) -> Result<AssetDiff> {
     let (was, is) = (old.profile(policy)?, new.profile(policy)?);
-    let size = |profile: &Profile, path: &str| profile.files.get(path).map(FileSummary::size);
-    let paths = was.differing_files(&is);
-    let total = |artifact: &Artifact, profile: &Profile| {
-        artifact.size.unwrap_or_else(|| profile.files.values().map(FileSummary::size).sum())
-    };
+    let sizes =
+        |path: &String| OldAndNew { old: was.files.size_of(path), new: is.files.size_of(path) };
     Ok(AssetDiff {
         name: OldAndNew { old: old.name.clone(), new: new.name.clone() },
-        size: OldAndNew { old: total(old, &was), new: total(new, &is) },
-        files: paths
-            .map(|path| (path.clone(), OldAndNew { old: size(&was, path), new: size(&is, path) }))
-            .collect(),
+        size: OldAndNew {
+            old: old.size.unwrap_or(was.files.size()),
+            new: new.size.unwrap_or(is.files.size()),
+        },
+        files: was.files.differences(&is.files).map(|path| (path.clone(), sizes(path))).collect(),
         isas: Changes::between(&was.isas, &is.isas),
         programs: Changes::between(&was.programs, &is.programs),
         outside_libraries: Changes::between(&was.outside_libraries, &is.outside_libraries),

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use camino::Utf8PathBuf;
 use serde::Serialize;
 
-use crate::formats::manifest::{
-    Asset, CheckResult, Finding, Manifest, Qualification, Severity, Status, Waived,
-};
+use super::earlier;
+use crate::formats::manifest::{Asset, CheckResult, Finding, Severity, Status, Waived};
 use crate::formats::plan::Release;
-use crate::formats::types::{Name, Version};
-use crate::stages::seal::{self, JobResult};
-use crate::sys::error::{Error, Result};
+use crate::formats::types::{Name, Place, Version};
+use crate::stages::seal::JobResult;
+use crate::sys::{Result, fault};
 
 const CHECK: &str = "previous";
 /// What `--waive` calls a risen floor.
@@ -32,29 +30,11 @@ struct Earlier {
 }
 
 impl Previous {
-    /// `folder` is a release folder, or holds some.
-    pub fn read(folder: &Utf8PathBuf, release: &Release, waivers: &[String]) -> Result<Self> {
-        let refuse = |cause: String| {
-            Error::cannot_run(cause).help("give --previous the folder of one earlier release")
-        };
-        let found = seal::find(std::slice::from_ref(folder))
-            .map_err(|error| refuse(error.cause().to_owned()))?;
-        let mut assets: Vec<Earlier> = Vec::new();
-        for sealed in found.sealed {
-            let manifest = Manifest::read(&sealed)?;
-            if manifest.recipe != release.recipe {
-                continue;
-            }
-            if assets
-                .iter()
-                .any(|earlier| manifest.assets.iter().any(|asset| asset.job == earlier.asset.job))
-            {
-                return Err(refuse(format!(
-                    "{folder} holds several releases of {}",
-                    release.recipe
-                )));
-            }
-            let (plan, qualification) = (Release::of(&manifest)?, Qualification::read(&sealed)?);
+    /// `None` for the first release in a store.
+    pub fn read(place: &Place, release: &Release, waivers: &[String]) -> Result<Option<Self>> {
+        let mut assets = Vec::new();
+        for (manifest, qualification) in earlier::find(place, release)? {
+            let plan = Release::of(&manifest)?;
             for asset in manifest.assets {
                 let jobs = plan.jobs.iter().filter(|job| job.id == asset.job);
                 let report =
@@ -66,10 +46,7 @@ impl Previous {
                 });
             }
         }
-        if assets.is_empty() {
-            return Err(refuse(format!("{folder} holds no release of {}", release.recipe)));
-        }
-        Ok(Self { assets, waivers: waivers.to_vec() })
+        Ok((!assets.is_empty()).then(|| Self { assets, waivers: waivers.to_vec() }))
     }
 
     /// What vanishes is known from the plan, before anything is built.
@@ -79,10 +56,8 @@ impl Previous {
         if losses.is_empty() {
             return Ok(());
         }
-        Err(Error::fault(format!(
-            "{} {} would lose what the previous release has{losses}",
-            release.recipe, release.tag
-        )))
+        let Release { recipe, tag, .. } = release;
+        Err(fault!("{recipe} {tag} would lose what the previous release has{losses}"))
     }
 
     /// Adds the verdict to each asset's report. A waived loss goes into the first.
@@ -100,11 +75,8 @@ impl Previous {
                     .zip(report.audit.glibc_floor.as_ref())
                     && new > old
                 {
-                    findings.push(loss(
-                        &asset.file.name,
-                        FLOOR,
-                        format!("the glibc floor rose from {old} to {new}"),
-                    ));
+                    let message = format!("the glibc floor rose from {old} to {new}");
+                    findings.push(loss(&asset.file.name, FLOOR, message));
                 }
                 let (waived, errors): (Vec<_>, Vec<_>) =
                     findings.into_iter().partition(|each| self.is_waived(each));
@@ -145,12 +117,8 @@ impl Previous {
                 continue;
             };
             let serves = |gpu: &&str| job.target.gpus().any(|served| served == *gpu);
-            losses.extend(
-                asset
-                    .gpus()
-                    .filter(|gpu| !serves(gpu))
-                    .map(|gpu| loss(name, gpu, format!("{gpu} is no longer served"))),
-            );
+            let lost = asset.gpus().filter(|gpu| !serves(gpu));
+            losses.extend(lost.map(|gpu| loss(name, gpu, format!("{gpu} is no longer served"))));
             let gone = programs.iter().filter(|program| !job.bundle.programs.contains(program));
             losses.extend(
                 gone.map(|program| loss(name, program, format!("the program {program} is gone"))),

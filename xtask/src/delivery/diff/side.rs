@@ -8,9 +8,9 @@ use crate::formats::archive::parts;
 use crate::formats::manifest::{self, Asset};
 use crate::formats::recipe::Policy;
 use crate::formats::types::Sha256;
-use crate::stages::audit::{self, Profile};
+use crate::stages::audit::Profile;
 use crate::stages::seal;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 pub struct Artifact {
     pub name: String,
@@ -52,7 +52,7 @@ pub fn artifacts(path: &Utf8Path) -> Result<BTreeMap<String, Artifact>> {
 
 impl Artifact {
     pub fn profile(&self, policy: &Policy) -> Result<Profile> {
-        let found = audit::profile(&self.path, policy)?;
+        let found = Profile::of(&self.path, policy)?;
         Ok(match &self.gpus {
             Some(gpus) => Profile { isas: gpus.iter().cloned().collect(), ..found },
             None => found,

@@ -17,11 +17,8 @@ impl fmt::Display for Diff {
         }
         self.changed.iter().try_for_each(|asset| asset.fmt(f))?;
         let counts = [added.len(), removed.len(), self.changed.len(), self.unchanged.len()];
-        write!(
-            f,
-            "{} added, {} removed, {} changed, {} the same",
-            counts[0], counts[1], counts[2], counts[3]
-        )
+        let [added, removed, changed, same] = counts;
+        write!(f, "{added} added, {removed} removed, {changed} changed, {same} the same")
     }
 }
 

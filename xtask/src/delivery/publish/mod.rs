@@ -1,27 +1,27 @@
 //! Puts a sealed folder into a store, whole or not at all. It changes no file.
 
+pub mod preflight;
 mod refusals;
 mod upload;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
-use crate::delivery::store::{self, Store};
+use crate::delivery::store::{self, RemoteRelease, State, Store};
 use crate::formats::archive::Written;
 use crate::formats::manifest::{self, Manifest};
 use crate::formats::plan::Release;
 use crate::formats::types::Destination;
 use crate::stages::seal;
-use crate::sys::error::Result;
-use crate::sys::files;
 use crate::sys::retry::retrying;
+use crate::sys::{Result, files};
 
 /// A release that may be published.
 pub struct Candidate {
     folder: Utf8PathBuf,
     pub manifest: Manifest,
     pub destination: Destination,
-    /// Every file of the folder, with SHA256SUMS and its signature.
+    /// Every file of the folder, with SHA256SUMS and its signatures.
     files: Vec<manifest::File>,
 }
 
@@ -52,30 +52,39 @@ impl Candidate {
     }
 
     /// Each attempt starts from what the store holds, so a retry and a rerun are the same thing.
-    pub fn publish(&self, dry_run: bool) -> Result<Outcome> {
+    pub fn publish(&self, is_prerelease: bool, dry_run: bool) -> Result<(Outcome, State)> {
         let store: &dyn Store = &*store::open(&self.destination)?;
         let mut has_published = false;
         retrying(|| {
-            let releases = store.releases()?;
-            refusals::require_channel(store, &releases, &self.manifest)?;
-            let same_tag = releases.iter().find(|each| {
-                each.may_be_of(&self.manifest.recipe) && each.tag == *self.manifest.tag
-            });
-            if let Some(published) = same_tag {
-                refusals::require_same(store, published, &self.manifest, &self.files)?;
-                return Ok(if has_published {
-                    Outcome::Published
-                } else {
-                    Outcome::AlreadyPublished
-                });
+            let Manifest { recipe, tag, channel, source, .. } = &self.manifest;
+            let releases = store.releases(&[tag])?;
+            refusals::require_channel(store, &releases, channel)?;
+            if let Some(stored) = same_tag(&releases, &self.destination, recipe, tag) {
+                refusals::require_not_withdrawn(stored, source.revision)?;
+                refusals::require_same(store, stored, &self.manifest, &self.files)?;
+                let outcome =
+                    if has_published { Outcome::Published } else { Outcome::AlreadyPublished };
+                return Ok((outcome, stored.state.clone()));
             }
+            let state = if is_prerelease { State::Prerelease } else { State::Published };
             if dry_run {
-                return Ok(Outcome::WouldPublish);
+                return Ok((Outcome::WouldPublish, state));
             }
-            let draft = store.draft(&self.manifest, &self.folder)?;
+            let draft = store.draft(&self.manifest, &self.folder, is_prerelease)?;
             upload::complete(store, &*draft, &self.folder, &self.files)?;
             has_published = true;
-            draft.publish().map(|()| Outcome::Published)
+            draft.publish().map(|()| (Outcome::Published, state))
         })
     }
+}
+
+/// The release that has this tag. On GitHub, that may be another recipe's.
+fn same_tag<'r>(
+    releases: &'r [RemoteRelease],
+    destination: &Destination,
+    recipe: &str,
+    tag: &str,
+) -> Option<&'r RemoteRelease> {
+    let is_shared = matches!(destination, Destination::GitHub { .. });
+    releases.iter().find(|each| each.tag == tag && (is_shared || each.may_be_of(recipe)))
 }

@@ -1,22 +1,23 @@
 //! What must not be published.
 
-use crate::delivery::store::{Published, Store};
+use crate::delivery::store::{RemoteRelease, Store};
 use crate::formats::manifest::{self, Asset, File, Manifest};
-use crate::sys::error::{Error, Result};
+use crate::formats::types::Revision;
+use crate::sys::{Error, Result, fault};
 
 pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
     if manifest.source.local {
-        return Err(Error::fault(format!(
+        return Err(fault!(
             "it was built from {}, and only a pinned source can be published",
             manifest.source.origin
-        ))
+        )
         .help("pin that source, and release without --source"));
     }
     if let Some(stand_in) = manifest.components.values().flatten().find(|each| each.stand_in) {
-        return Err(Error::fault(format!(
+        return Err(fault!(
             "its {} is a stand-in for tests, and computes nothing on a GPU",
             stand_in.name
-        ))
+        )
         .help("lock and release with an index that has the real package"));
     }
     if manifest.archives().next().is_none() {
@@ -24,9 +25,9 @@ pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
             .help("make it again with `release`; installers take the latest release, and would find nothing in this one"));
     }
     match manifest.missing_summary() {
-        Some(missing_summary) if allow_partial => crate::sys::ui::warn(missing_summary),
-        Some(missing_summary) => {
-            return Err(Error::fault(missing_summary).help(
+        Some(summary) if allow_partial => crate::sys::ui::warn(summary),
+        Some(summary) => {
+            return Err(Error::fault(summary).help(
                 "`merge` it with the other jobs, or publish it as it is with --allow-partial",
             ));
         }
@@ -37,15 +38,19 @@ pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
 
 /// A store holds one channel. Every release in it has passed this check, so one manifest tells
 /// which.
-pub fn require_channel(store: &dyn Store, releases: &[Published], ours: &Manifest) -> Result<()> {
+pub fn require_channel(store: &dyn Store, releases: &[RemoteRelease], ours: &str) -> Result<()> {
     for release in releases {
-        let Some(bytes) = store.document(release, manifest::FILE)? else { continue };
+        let Some(bytes) = store.document(&release.files, manifest::FILE)? else { continue };
         let theirs: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
         match theirs["channel"].as_str() {
-            Some(channel) if *channel == *ours.channel => break,
+            Some(channel) if channel == ours => break,
             Some(channel) => {
-                return Err(Error::fault(format!("this release is of the channel `{}`, but the store's release {:?} is of {channel:?}, and a store holds one channel", ours.channel, release.tag))
-                    .help("publish it to another store, with --to"));
+                let tag = &release.tag;
+                return Err(fault!(
+                    "this release is of the channel `{ours}`, but the store's release {tag:?} is of \
+                     {channel:?}, and a store holds one channel"
+                )
+.help("publish it to another store, with --to"));
             }
             None => {}
         }
@@ -53,18 +58,28 @@ pub fn require_channel(store: &dyn Store, releases: &[Published], ours: &Manifes
     Ok(())
 }
 
+pub fn require_not_withdrawn(stored: &RemoteRelease, revision: Revision) -> Result<()> {
+    stored.require_not_withdrawn().map_err(|error| {
+        error.help(format!(
+            "a withdrawn tag never comes back; mend the fault, set `revision = {}` in the source's \
+             pin, and release again",
+            revision.next()
+        ))
+    })
+}
+
 /// The store must hold exactly `files`, the signature and the reports too.
 pub fn require_same(
     store: &dyn Store,
-    published: &Published,
+    published: &RemoteRelease,
     ours: &Manifest,
     files: &[File],
 ) -> Result<()> {
     let refuse = |name: &str, difference: &str| {
-        Error::fault(format!(
+        fault!(
             "{} is already published, and differs from this folder: {name} {difference}",
             ours.tag
-        ))
+        )
         .help(format!(
             "a published tag never changes, since consumers compare tags only; to publish this \
              folder, set `revision = {}` in the source's pin, and release again",

@@ -7,10 +7,12 @@ use camino::Utf8Path;
 use rayon::prelude::*;
 
 use crate::delivery::store::{Draft, Store};
+use crate::formats::archive::sums;
 use crate::formats::manifest::File;
 use crate::formats::types::Size;
-use crate::sys::error::{Error, Result, Retry};
+use crate::sys::error::Retry;
 use crate::sys::ui::{self, Progress};
+use crate::sys::{Error, Result, fault};
 
 /// The network sets the pace, not the cores; GitHub frowns on many more.
 const AT_ONCE: usize = 4;
@@ -23,6 +25,12 @@ pub fn complete(
 ) -> Result<()> {
     let files: Vec<&File> =
         files.iter().filter(|file| draft.publishing_file() != Some(&file.name)).collect();
+    let remote = draft.folder();
+    if files.len() > remote.capacity() {
+        let (count, limit) = (files.len(), remote.capacity());
+        return Err(fault!("the release has {count} files, and the store takes {limit} at most")
+            .help("raise the recipe's `archive.split`, or give each target a tag of its own"));
+    }
     let mut absent = files.clone();
     let mut kept = Vec::new();
     for (name, stored) in draft.files()? {
@@ -32,24 +40,26 @@ pub fn complete(
                 absent.retain(|other| other.name != file.name);
                 kept.push(name);
             }
-            _ => draft.remove(&stored)?,
+            _ => remote.remove(&stored)?,
         }
     }
     absent.sort_by_key(|file| std::cmp::Reverse(file.size));
 
     let pool =
         rayon::ThreadPoolBuilder::new().num_threads(AT_ONCE).build().map_err(Error::cannot_run)?;
-    let meter = UploadProgress {
+    let progress = UploadProgress {
         total: absent.iter().map(|file| file.size).sum(),
         state: Mutex::new((0, Progress::new("Uploading"))),
     };
     let put = |file: &&File| {
         let content = fs_err::File::open(folder.join(&*file.name))?;
-        draft.put(&file.name, file.size, &mut CountingReader { content, meter: &meter })
+        remote.put(&file.name, file.size, &mut CountingReader { content, progress: &progress })
     };
+    // It goes first, since it shows `prune` that an unfinished upload is ours.
+    absent.extract_if(.., |file| *file.name == *sums::FILE).try_for_each(|file| put(&file))?;
     // One failure does not stop the others, so each attempt leaves less to do.
     let outcomes: Vec<Result<()>> = pool.install(|| absent.iter().par_bridge().map(put).collect());
-    drop(meter);
+    drop(progress);
     if let Some(error) =
         outcomes.into_iter().filter_map(Result::err).min_by_key(|error| error.retry().is_some())
     {
@@ -64,13 +74,13 @@ pub fn complete(
         {
             Ok(())
         }
-        _ => Err(Error::fault(format!("{} did not arrive as it was sent", file.name))
+        _ => Err(fault!("{} did not arrive as it was sent", file.name)
             .help("run `verify`, then publish again")
             .with_retry(Retry::ForSeconds)),
     };
     pool.install(|| files.par_iter().try_for_each(read_back))?;
     match arrived.keys().find(|name| files.iter().all(|file| *file.name != ***name)) {
-        Some(stray) => Err(Error::fault(format!("the draft also holds {stray:?}"))
+        Some(stray) => Err(fault!("the draft also holds {stray:?}")
             .help("publish a tag from one place at a time")
             .with_retry(Retry::ForSeconds)),
         None => Ok(()),
@@ -84,15 +94,15 @@ struct UploadProgress {
 
 struct CountingReader<'a> {
     content: fs_err::File,
-    meter: &'a UploadProgress,
+    progress: &'a UploadProgress,
 }
 
 impl Read for CountingReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.content.read(buffer)?;
-        if let Ok((sent, progress)) = self.meter.state.lock().as_deref_mut() {
+        if let Ok((sent, bar)) = self.progress.state.lock().as_deref_mut() {
             *sent += count as u64;
-            progress.set(*sent, self.meter.total, Size(*sent));
+            bar.set(*sent, self.progress.total, Size(*sent));
         }
         Ok(count)
     }

@@ -6,9 +6,9 @@ use ureq::http::{Method, Request, Response, StatusCode};
 use ureq::{Body, SendBody};
 use url::Url;
 
-use crate::sys::error::{Error, Result, Retry};
+use crate::sys::error::Retry;
 use crate::sys::net::{self, header};
-use crate::sys::ui;
+use crate::sys::{Error, Result, cannot_run, offline, ui};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -17,11 +17,13 @@ pub struct Call<'a> {
     url: Url,
     token: Option<&'a str>,
     headers: Vec<(&'static str, String)>,
+    /// Statuses that the caller handles.
+    expected: &'static [u16],
 }
 
 impl<'a> Call<'a> {
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, token: None, headers: Vec::new() }
+        Self { method, url, token: None, headers: Vec::new(), expected: &[] }
     }
 
     pub fn token(self, token: Option<&'a str>) -> Self {
@@ -32,6 +34,10 @@ impl<'a> Call<'a> {
         self.headers.retain(|header| header.0 != name);
         self.headers.push((name, value.to_string()));
         self
+    }
+
+    pub fn expecting(self, expected: &'static [u16]) -> Self {
+        Self { expected, ..self }
     }
 
     pub fn from(self, position: u64) -> Self {
@@ -65,6 +71,9 @@ impl<'a> Call<'a> {
     }
 
     fn once(&self, body: impl ureq::AsSendBody) -> Result<Response<Body>> {
+        if offline::is_on() {
+            return Err(self.error("--offline forbids it").help("give --previous a folder"));
+        }
         let mut request = Request::builder().method(&self.method).uri(self.url.as_str());
         for (name, value) in &self.headers {
             request = request.header(*name, value);
@@ -95,7 +104,10 @@ impl<'a> Call<'a> {
 
     fn refusal(&self, response: &mut Response<Body>) -> Option<Error> {
         let status = response.status();
-        if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE {
+        if status.is_success()
+            || status == StatusCode::RANGE_NOT_SATISFIABLE
+            || self.expected.contains(&status.as_u16())
+        {
             return None;
         }
         let mut said = Vec::new();
@@ -126,7 +138,7 @@ impl<'a> Call<'a> {
             .token
             .into_iter()
             .fold(cause.to_string(), |cause, token| cause.replace(token, "***"));
-        Error::cannot_run(format!("{} {url}: {}", self.method, ui::escape(&cause)))
+        cannot_run!("{} {url}: {}", self.method, ui::escape(&cause))
     }
 }
 

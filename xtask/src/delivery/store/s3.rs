@@ -2,7 +2,6 @@
 //! is visible only once it has one.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::io::Read;
 use std::time::Duration;
 
@@ -11,12 +10,17 @@ use jiff::Timestamp;
 use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use ureq::http::Method;
+use url::Url;
 
 use super::http::Call;
-use super::{Draft, Files, Published, RemoteFile, Store, http};
+use super::{
+    Draft, Files, RemoteFile, RemoteFolder, RemoteRelease, State, Store, Withdrawal, http, layout,
+};
+use crate::formats::archive::sums;
 use crate::formats::manifest::{self, Manifest};
-use crate::sys::error::{Error, Result, Retry};
+use crate::sys::error::Retry;
 use crate::sys::net::{self, Transfer};
+use crate::sys::{Error, Result, variable};
 
 /// How long after it is signed a request may start.
 const VALIDITY: Duration = Duration::from_secs(900);
@@ -28,17 +32,21 @@ pub struct S3 {
     credentials: Option<Credentials>,
 }
 
-struct S3Draft<'a> {
+/// The objects whose keys start with `prefix`.
+struct Prefix<'a> {
     s3: &'a S3,
     prefix: String,
+}
+
+struct S3Draft<'a> {
+    objects: Prefix<'a>,
+    manifest_name: &'static str,
     manifest: Vec<u8>,
 }
 
 impl S3 {
     pub fn new(location: &str) -> Result<Self> {
-        let first = |names: [&str; 2]| {
-            names.into_iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
-        };
+        let first = |names: [&str; 2]| names.into_iter().find_map(variable);
         let (name, prefix) = location.split_once('/').unwrap_or((location, ""));
         let region =
             first(["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or_else(|| "us-east-1".to_owned());
@@ -57,12 +65,13 @@ impl S3 {
                 .within(format!("s3://{location}"))
                 .help("check the bucket's name and AWS_ENDPOINT_URL")
         })?;
-        let prefix = prefix
-            .split('/')
-            .filter(|part| !part.is_empty())
-            .map(|part| format!("{part}/"))
-            .collect();
+        let folders = prefix.split('/').filter(|part| !part.is_empty());
+        let prefix = folders.map(|folder| format!("{folder}/")).collect();
         Ok(Self { bucket, prefix, credentials: Credentials::from_env() })
+    }
+
+    fn under(&self, folder: &str) -> Prefix<'_> {
+        Prefix { s3: self, prefix: format!("{}{folder}/", self.prefix) }
     }
 
     /// The objects under `prefix`, each named by the rest of its key.
@@ -78,11 +87,8 @@ impl S3 {
                 let name = object.key.strip_prefix(prefix).unwrap_or_default().to_owned();
                 let time =
                     object.last_modified.and_then(|time| time.parse().ok()).unwrap_or_default();
-                objects.push((
-                    name,
-                    RemoteFile { size: object.size, sha256: None, place: object.key },
-                    time,
-                ));
+                let file = RemoteFile { size: object.size, sha256: None, place: object.key };
+                objects.push((name, file, time));
             }
             let Some(token) = page.next_continuation_token else { return Ok(objects) };
             request.with_continuation_token(token);
@@ -91,27 +97,28 @@ impl S3 {
 }
 
 impl Store for S3 {
-    fn list(&self) -> Result<Vec<Published>> {
-        let mut releases = BTreeMap::new();
+    fn list(&self, _: &[&str]) -> Result<Vec<RemoteRelease>> {
+        let mut folders = BTreeMap::<_, (Timestamp, Files)>::new();
         for (key, stored, time) in self.objects(&self.prefix)? {
             let [recipe, tag, name] = Vec::from_iter(key.split('/'))[..] else { continue };
-            let empty = || Published {
-                recipe: Some(recipe.to_owned()),
-                tag: tag.to_owned(),
-                time,
-                files: Files::new(),
-            };
-            let release = releases.entry((recipe.to_owned(), tag.to_owned())).or_insert_with(empty);
-            release.files.insert(name.to_owned(), stored);
+            let names = [recipe, tag].map(str::to_owned);
+            let (published, files) = folders.entry(names).or_insert((time, Files::new()));
+            files.extend((!name.is_empty()).then(|| (name.to_owned(), stored)));
             if name == manifest::FILE {
-                release.time = time;
+                *published = time;
             }
         }
-        Ok(releases
-            .into_values()
-            .rev()
-            .filter(|release| release.files.contains_key(manifest::FILE))
-            .collect())
+        let mut releases = Vec::new();
+        for ([recipe, tag], (time, files)) in folders.into_iter().rev() {
+            let is_draft = !layout::is_release(&files);
+            // A draft gets that file first, and loses it last. Without it, the objects are not ours.
+            if !is_draft || files.contains_key(sums::FILE) {
+                let release = layout::release(self, [&recipe, &tag], time, files)?;
+                let state = if is_draft { State::Draft } else { release.state.clone() };
+                releases.push(RemoteRelease { state, ..release });
+            }
+        }
+        Ok(releases)
     }
 
     fn open(&self, file: &RemoteFile, from: u64) -> Result<Transfer> {
@@ -119,30 +126,55 @@ impl Store for S3 {
         Ok(Transfer::of(Call::new(Method::GET, url).from(from).send(b"")?, from))
     }
 
-    fn draft(&self, manifest: &Manifest, folder: &Utf8Path) -> Result<Box<dyn Draft + '_>> {
-        let prefix = format!("{}{}/{}/", self.prefix, manifest.recipe, manifest.tag);
+    fn draft(
+        &self,
+        manifest: &Manifest,
+        folder: &Utf8Path,
+        is_prerelease: bool,
+    ) -> Result<Box<dyn Draft + '_>> {
         Ok(Box::new(S3Draft {
-            s3: self,
-            prefix,
+            objects: self.under(&format!("{}/{}", manifest.recipe, manifest.tag)),
+            manifest_name: layout::manifest_name(is_prerelease),
             manifest: fs_err::read(folder.join(manifest::FILE))?,
         }))
     }
+
+    fn edit(&self, release: &RemoteRelease) -> Result<Box<dyn RemoteFolder + '_>> {
+        Ok(Box::new(self.under(release.place())))
+    }
+
+    fn folder(&self, name: &str, _: bool) -> Result<Option<Box<dyn RemoteFolder + '_>>> {
+        Ok(Some(Box::new(self.under(name))))
+    }
+
+    fn folder_url(&self, name: &str) -> Result<Url> {
+        Ok(self.bucket.object_url(&format!("{}{name}", self.prefix)))
+    }
+
+    fn check_access(&self, recipe: &str) -> Result<()> {
+        let folder = self.under(&format!("{recipe}/.access-check"));
+        folder.replace("empty", None, b"")?;
+        folder.files()?.values().try_for_each(|file| folder.remove(file))
+    }
+
+    fn promote(&self, release: &RemoteRelease, _: &Manifest) -> Result<()> {
+        layout::promote(self, release)
+    }
+
+    fn withdraw(&self, release: &RemoteRelease, withdrawal: &Withdrawal) -> Result<()> {
+        layout::withdraw(self, release, withdrawal)
+    }
+
+    fn delete(&self, release: &RemoteRelease) -> Result<()> {
+        layout::delete(self, release)
+    }
 }
 
-impl Draft for S3Draft<'_> {
+impl RemoteFolder for Prefix<'_> {
     fn files(&self) -> Result<Files> {
-        let files: Files = self
-            .s3
-            .objects(&self.prefix)?
-            .into_iter()
-            .filter(|object| !object.0.is_empty())
-            .map(|(name, stored, _)| (name, stored))
-            .collect();
-        if files.contains_key(manifest::FILE) {
-            return Err(Error::cannot_run("another run has published this tag meanwhile")
-                .with_retry(Retry::ForSeconds));
-        }
-        Ok(files)
+        let objects = self.s3.objects(&self.prefix)?.into_iter();
+        let named = objects.filter(|(name, ..)| !name.is_empty());
+        Ok(named.map(|(name, stored, _)| (name, stored)).collect())
     }
 
     fn put(&self, name: &str, size: u64, content: &mut dyn Read) -> Result<()> {
@@ -162,11 +194,32 @@ impl Draft for S3Draft<'_> {
         Call::new(Method::DELETE, url).send(b"").map(drop)
     }
 
+    fn replace(&self, name: &str, _: Option<&RemoteFile>, mut content: &[u8]) -> Result<()> {
+        let key = format!("{}{name}", self.prefix);
+        let url = self.s3.bucket.put_object(self.s3.credentials.as_ref(), &key).sign(VALIDITY);
+        Call::new(Method::PUT, url).upload(content.len() as u64, &mut content).map(drop)
+    }
+}
+
+impl Draft for S3Draft<'_> {
+    fn folder(&self) -> &dyn RemoteFolder {
+        &self.objects
+    }
+
+    fn files(&self) -> Result<Files> {
+        let files = self.objects.files()?;
+        if layout::is_release(&files) {
+            return Err(Error::cannot_run("another run has published this tag meanwhile")
+                .with_retry(Retry::ForSeconds));
+        }
+        Ok(files)
+    }
+
     fn publishing_file(&self) -> Option<&str> {
         Some(manifest::FILE)
     }
 
     fn publish(&self) -> Result<()> {
-        self.put(manifest::FILE, self.manifest.len() as u64, &mut &self.manifest[..])
+        self.objects.put(self.manifest_name, self.manifest.len() as u64, &mut &self.manifest[..])
     }
 }

@@ -6,6 +6,7 @@ use camino::Utf8Path;
 
 use super::read;
 use super::read::Visitor;
+use crate::sys::files;
 
 pub const MAGIC: &[u8; 8] = b"!<arch>\n";
 
@@ -19,9 +20,7 @@ pub fn control(path: &Utf8Path) -> io::Result<String> {
 pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>) -> io::Result<()> {
     let mut keep_control = |member: read::Member, content: &mut dyn Read| {
         if read::tidy(&member.name).as_deref() == Some("control") {
-            let mut bytes = Vec::new();
-            content.take(1 << 20).read_to_end(&mut bytes)?;
-            *control = String::from_utf8_lossy(&bytes).into_owned();
+            *control = String::from_utf8_lossy(&files::read_up_to(content, 1 << 20)?).into_owned();
         }
         Ok(())
     };
@@ -71,4 +70,28 @@ pub fn continuation(text: &str) -> String {
         format!("\n {}", if line.trim().is_empty() { "." } else { line.trim_end() })
     };
     text.trim_end().lines().map(line).collect()
+}
+
+/// One alternative of a relation.
+pub struct Dependency {
+    pub package: String,
+    /// The lowest version that satisfies it, if it sets one.
+    pub least: Option<String>,
+}
+
+/// The relations of a field such as Depends, each with its alternatives.
+pub fn relations(field: &str) -> Vec<Vec<Dependency>> {
+    let dependency = |text: &str| {
+        let (name, limit) = text.split_once('(').unwrap_or((text, ""));
+        let least = limit
+            .trim_start()
+            .strip_prefix(['>', '='])
+            .map(|rest| rest.trim_matches(['>', '=', ')', ' ', '\t']).to_owned());
+        Dependency {
+            package: name.trim().split([' ', ':']).next().unwrap_or_default().to_owned(),
+            least,
+        }
+    };
+    let written = field.split(',').filter(|relation| !relation.trim().is_empty());
+    written.map(|relation| relation.split('|').map(dependency).collect()).collect()
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Content, Node, Tree};
 use crate::formats::types::Sha256;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 /// Smaller files are not compared with each other.
 pub const MIN_DUPLICATE_SIZE: u64 = 256 << 10;

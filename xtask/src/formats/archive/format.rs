@@ -1,4 +1,4 @@
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, cannot_run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -21,7 +21,7 @@ impl Format {
         let lower = name.to_ascii_lowercase();
         let found = EXTENSIONS.iter().find(|(extension, _)| lower.ends_with(extension));
         found.map(|(_, format)| *format).ok_or_else(|| {
-            Error::cannot_run(format!("`{name}` does not name an archive format"))
+            cannot_run!("`{name}` does not name an archive format")
                 .help("end the name with .tar.gz, .tar.xz or .zip")
         })
     }

@@ -1,10 +1,10 @@
 //! What an archive is written from: a tree in memory, or a folder that is read as it is packed.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
 
 use super::{Content, Node, Tree};
-use crate::sys::error::Result;
-use crate::sys::files;
+use crate::sys::{Result, files};
 
 pub type Each<'a> = Box<dyn Iterator<Item = Result<(Utf8PathBuf, Node)>> + 'a>;
 
@@ -53,5 +53,5 @@ impl Members for Walk<'_> {
 
 /// A member's name, with `/` between its parts on every system.
 pub fn slashed(name: &Utf8Path) -> String {
-    Vec::from_iter(name.iter()).join("/")
+    name.iter().join("/")
 }

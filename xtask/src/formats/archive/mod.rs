@@ -33,7 +33,7 @@ pub use self::members::{Members, Walk, slashed};
 pub use self::tree::{Node, Tree};
 pub use self::unpack::unpack;
 use crate::formats::types::{HashingWriter, Sha256, Size};
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 /// The time of files that have none of their own: 2000-01-01. Zip cannot hold, and lintian
 /// rejects, times near zero.

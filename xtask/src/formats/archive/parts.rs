@@ -2,22 +2,16 @@
 //! `<base>.partNN-of-MM.tar.gz` are slices of one gzip stream.
 
 use std::io::{self, Read};
-use std::sync::LazyLock;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
-use regex::Regex;
 
 use crate::formats::types::Size;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Error, Result, cannot_run, files, pattern};
 
 pub const MAX_PARTS: usize = 99;
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?<base>.+)\.(partcount|part[0-9]+(-of-[0-9]+)?\.tar\.gz)$")
-        .expect("a valid pattern")
-});
+pattern!(NAME = r"^(?<base>.+)\.(partcount|part[0-9]+(-of-[0-9]+)?\.tar\.gz)$");
 
 pub struct Parts {
     pub paths: Vec<Utf8PathBuf>,
@@ -37,7 +31,7 @@ pub fn base_of(name: &str) -> Option<&str> {
 /// Refuses a split that Lemonade could not join.
 pub fn check(name: &str, size: Size) -> Result<()> {
     if super::Format::of(name)? != super::Format::TarGz {
-        return Err(Error::cannot_run(format!("{name} cannot be split")).help("only a .tar.gz can"));
+        return Err(cannot_run!("{name} cannot be split").help("only a .tar.gz can"));
     }
     if size.0 == 0 {
         return Err(
@@ -133,10 +127,9 @@ impl Parts {
         let size = |path: &Utf8Path| path.metadata().map_or(0, |found| found.len());
         let slice = paths().map(size).max().unwrap_or(0);
         let last = self.paths.len() - 1;
-        paths()
-            .enumerate()
-            .filter(|(index, path)| size(path) < if *index == last { 1 } else { slice })
-            .map(|(_, path)| path)
-            .collect()
+        let is_short = |(index, path): &(usize, &Utf8Path)| {
+            size(path) < if *index == last { 1 } else { slice }
+        };
+        paths().enumerate().filter(is_short).map(|(_, path)| path).collect()
     }
 }

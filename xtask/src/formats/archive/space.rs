@@ -7,8 +7,7 @@ use flate2::{Compression, write::DeflateEncoder};
 
 use super::{Format, Members, Node};
 use crate::formats::types::Size;
-use crate::sys::error::{Error, Result};
-use crate::sys::platform;
+use crate::sys::{Result, cannot_run, platform};
 
 const SAMPLES: u64 = 128;
 const SAMPLE_SIZE: u64 = 64 << 10;
@@ -26,7 +25,7 @@ pub fn require(tree: &dyn Members, folder: &Utf8Path, name: &str) -> Result<()> 
     if free.0 > least {
         return Ok(());
     }
-    Err(Error::cannot_run(format!("{name} takes about {expected}, and only {free} are free"))
+    Err(cannot_run!("{name} takes about {expected}, and only {free} are free")
         .help("free some disk space, or choose another --out"))
 }
 

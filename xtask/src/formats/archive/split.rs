@@ -8,7 +8,7 @@ use fs_err as fs;
 use super::parts::MAX_PARTS;
 use super::{Format, Members, Packed, Written, parts};
 use crate::formats::types::{HashingWriter, Sha256, Size};
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 struct Splitter<'a> {
     folder: &'a Utf8Path,

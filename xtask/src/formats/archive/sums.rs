@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use camino::Utf8Path;
 
 use crate::formats::types::Sha256;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Result, fault, files};
 
 pub const FILE: &str = "SHA256SUMS";
 
@@ -19,7 +18,7 @@ pub fn write(folder: &Utf8Path, sums: &Sums) -> Result<()> {
 
 pub fn read(folder: &Utf8Path) -> Result<Sums> {
     let path = folder.join(FILE);
-    parse(&files::read_text(&path)?).map_err(|cause| Error::fault(format!("{path}:{cause}")))
+    parse(&files::read_text(&path)?).map_err(|cause| fault!("{path}:{cause}"))
 }
 
 pub fn parse(text: &str) -> Result<Sums, String> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tar::{Builder, EntryType, Header};
 
 use super::{Members, Node};
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 const NAME_FIELD: usize = 100;
 

@@ -6,8 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 
 use super::{Content, Members, Walk};
-use crate::sys::error::{Error, Result};
-use crate::sys::{files, platform};
+use crate::sys::{Result, cannot_run, files, platform};
 
 #[derive(Debug, Clone, Default)]
 pub struct Tree {
@@ -97,7 +96,7 @@ impl Node {
                 Content::OnDisk { path: path.to_owned(), size: metadata.len(), edits: Vec::new() };
             Ok(Self::File { content, executable: platform::mode(&metadata) & 0o100 != 0 })
         } else {
-            Err(Error::cannot_run(format!("{path} is a device, socket or pipe"))
+            Err(cannot_run!("{path} is a device, socket or pipe")
                 .help("remove it; archives hold files, folders and symlinks"))
         }
     }

@@ -8,8 +8,7 @@ use jiff::Timestamp;
 
 use super::read;
 use super::read::Kind;
-use crate::sys::error::{Error, Result};
-use crate::sys::platform;
+use crate::sys::{Result, fault, platform};
 
 /// Unpacks each member to the place under `into` that `select` gives for its name, if it gives
 /// one. Returns the time of the newest of them.
@@ -56,16 +55,10 @@ pub fn unpack(
         }
         Ok(())
     });
-    unpacked
-        .and_then(|()| {
-            symlinks.iter().try_for_each(|(target, path)| platform::symlink(target, path))
-        })
-        .or_else(|failure| {
-            Err(Error::fault(format!(
-                "cannot unpack {archive}: {}",
-                read::damage(archive, failure)?
-            )))
-        })?;
+    let link = |()| symlinks.iter().try_for_each(|(target, path)| platform::symlink(target, path));
+    if let Err(failure) = unpacked.and_then(link) {
+        return Err(fault!("cannot unpack {archive}: {}", read::damage(archive, failure)?));
+    }
     let newest =
         i64::try_from(newest).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
     Ok(newest.unwrap_or(super::EARLIEST))

@@ -12,7 +12,7 @@ use rawzip::{CompressionMethod, DataDescriptorOutput, ZipArchiveWriter};
 
 use super::deflate::{BLOCK, Piece, Queue};
 use super::{Members, Node};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result};
 
 /// The kinds of file, as a Unix mode has them.
 const FOLDER: u32 = 0o040_000;

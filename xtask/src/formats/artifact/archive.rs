@@ -8,16 +8,17 @@ use super::{Container, View, layout, scan};
 use crate::formats::archive::deb;
 use crate::formats::archive::parts::Parts;
 use crate::formats::archive::read::{self, Visitor};
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
     let mut control = String::new();
-    let (mut view, failure) = scan(container, |visit| match container {
+    let name = path.file_name().unwrap_or_default();
+    let (mut view, failure) = scan(container, name, |visit| match container {
+        Container::Zip if name.to_lowercase().ends_with(".conda") => conda_members(path, visit),
         Container::Deb => deb::members(path, &mut control, Some(visit)),
         _ => read::members(path, visit),
     })?;
     let failure = failure.map(|failure| read::damage(path, failure)).transpose()?;
-    let name = path.file_name().unwrap_or_default();
     view.damage.extend(
         failure
             .map(|cause| (name.to_owned(), format!("{name} cannot be read to its end: {cause}"))),
@@ -36,7 +37,7 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
         }
     };
     let (mut view, failure) =
-        scan(Container::Tar, |visit| read::tar_members(parts.joined()?, visit))?;
+        scan(Container::Tar, base, |visit| read::tar_members(parts.joined()?, visit))?;
     let name = |path: &Utf8Path| path.file_name().unwrap_or_default().to_owned();
     for path in &parts.paths {
         view.stored_as.push((name(path), fs_err::metadata(path)?.len()));
@@ -56,11 +57,23 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
     Ok(view)
 }
 
+/// A .conda file is a zip that holds two tars: its metadata, and its files. They count against one set of limits.
+fn conda_members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
+    read::members(path, &mut |member, content| match member.name.ends_with(".tar.zst") {
+        true => read::tar_members(content, visit),
+        false if member.size > 1 << 20 => {
+            Err(io::Error::other(format!("{:?} has no place in a conda package", member.name)))
+        }
+        false => Ok(()),
+    })
+}
+
 /// Returns the view, and why the archive could not be read to its end, if that is so.
 fn scan(
     container: Container,
+    name: &str,
     members: impl FnOnce(Visitor) -> io::Result<()>,
 ) -> Result<(View, Option<io::Error>)> {
     let (listed, failure) = scan::members(members)?;
-    Ok((layout::arrange(container, listed), failure))
+    Ok((layout::arrange(container, name, listed), failure))
 }

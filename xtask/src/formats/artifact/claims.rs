@@ -6,7 +6,7 @@ use camino::Utf8PathBuf;
 
 use super::View;
 use crate::formats::recipe::{Gpu, Waiver};
-use crate::formats::types::{Arch, Isa, Os, Version};
+use crate::formats::types::{Arch, CpuLevel, Glob, Isa, Name, Os, Version};
 
 #[derive(Debug, Clone, Default)]
 pub struct Claims {
@@ -18,6 +18,14 @@ pub struct Claims {
     pub uses_opencl: bool,
     pub opencl: Option<Version>,
     pub glibc: Option<Version>,
+    pub gcc: GccLimit,
+    pub cpu: Option<CpuLevel>,
+    /// The versions of CPython that may import its extensions.
+    pub python: Option<PythonAbi>,
+    /// Its packaging says that it has no compiled code.
+    pub has_no_binaries: bool,
+    /// It depends on packages whose files are not known, so what it lacks may be in those.
+    pub has_unknown_dependencies: bool,
     /// Sonames, besides those that every system has.
     pub host_libraries: BTreeSet<String>,
     /// By soname: the files of an SDK that the system has installed.
@@ -27,8 +35,30 @@ pub struct Claims {
     /// It is a release of ours, in which a missing licence is an error.
     pub is_own: bool,
     pub waivers: Vec<Waiver>,
+    /// Waivers for every finding of a check in the files that match.
+    pub broad_waivers: Vec<(Name, Glob)>,
     /// For a package of ours: the folder that holds the bundle, where waivers' paths start.
     pub package_folder: Option<String>,
+}
+
+/// The newest GCC whose libstdc++ and libgcc_s may be needed.
+#[derive(Debug, Clone, Default)]
+pub enum GccLimit {
+    #[default]
+    UsualWithGlibc,
+    Version(Version),
+    None,
+}
+
+/// What the tag of a wheel says, with the minor version of Python 3.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PythonAbi {
+    /// `cp311`, or with `t` for the free-threaded build. Each of these, as in `311` and `313t`.
+    Versions(Vec<String>),
+    /// `abi3`: this version, and every later one.
+    Stable(u32),
+    /// `py3-none`.
+    Any,
 }
 
 impl Claims {
@@ -37,15 +67,14 @@ impl Claims {
         if let Gpu::Board(_, board) = gpu {
             self.uses_opencl = true;
             self.arch.get_or_insert(board.arch);
+            self.cpu = self.cpu.take().or(board.cpu.clone());
             self.opencl.get_or_insert(board.opencl.clone());
             self.host_libraries.extend(board.host_libraries.iter().map(ToString::to_string));
         }
     }
 
-    /// What was said, else what a package says of itself, else amd64.
+    /// What was said, else that of most of its files.
     pub fn arch_of(&self, view: &View) -> Arch {
-        let stated =
-            || clap::ValueEnum::from_str(view.control_field("Architecture")?.as_str(), false).ok();
-        self.arch.or_else(stated).unwrap_or(Arch::Amd64)
+        self.arch.or_else(|| view.main_arch()).unwrap_or(Arch::Amd64)
     }
 }

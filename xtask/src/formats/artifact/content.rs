@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use memchr::memmem;
 
 use super::file_name;
+use crate::formats::binary::code::Code;
 use crate::formats::binary::elf::{self, Elf, Identity};
 use crate::formats::binary::gpu::GpuCode;
 use crate::formats::binary::pe::{self, Pe};
@@ -15,6 +16,11 @@ use crate::formats::types::Os;
 /// How many bytes tell what a file is. They hold a shebang and the line after it.
 pub const HEAD: u64 = 1024;
 const LARGEST_TEXT: u64 = 16 << 20;
+const LARGEST_LAUNCHER: u64 = 16 << 10;
+/// Only a file this small is searched for the folder that it loads plug-ins from.
+const LARGEST_PLUG_IN_LOADER: u64 = 32 << 20;
+/// The files in which packages describe themselves.
+const METADATA: [&str; 3] = [".dist-info/WHEEL", "package/package.json", "info/index.json"];
 
 pub enum Content {
     Opaque,
@@ -22,18 +28,23 @@ pub enum Content {
     Elf(Box<ElfBinary>),
     /// ELF for some other processor, with the low byte of its flags.
     Foreign(Identity, u8),
+    /// A program or library for the system of this name, which the audit does not read.
+    OtherSystem(&'static str),
     Malformed(Malformed),
     /// A Windows program or DLL.
     Pe(Result<Box<PeBinary>, Malformed>),
-    /// The first lines of a script.
+    /// The first lines of a script, and more if it is a shell script.
     Script(String),
-    /// A wheel's RECORD or METADATA, a .pth file, or Python that loads libraries.
+    /// A package's metadata, a .pth file, or Python that loads libraries.
     Text(String),
     KernelIndex(Result<BTreeSet<String>, Malformed>),
 }
 
 pub struct ElfBinary {
     pub elf: Elf,
+    pub code: Code,
+    /// The absolute paths among its strings, if it may open plug-ins.
+    pub absolute_paths: BTreeSet<String>,
     pub gpu: Result<GpuCode, Malformed>,
     /// The libraries and data folders that its strings name.
     pub strings: BTreeSet<String>,
@@ -66,7 +77,7 @@ impl Content {
         let is_elf = head.starts_with(elf::MAGIC)
             && !path.ends_with(".debug")
             && !path.contains("/lib/debug/");
-        is_elf || (head.starts_with(pe::MAGIC) && Os::is_pe_name(path))
+        is_elf || (head.starts_with(pe::MAGIC) && (Os::is_pe_name(path) || path.ends_with(".node")))
     }
 
     pub fn of_binary(file: &std::fs::File) -> Self {
@@ -79,6 +90,9 @@ impl Content {
             if identity.is_data() {
                 return Ok(Self::Opaque);
             }
+            if let Some(system) = identity.other_system().filter(|_| !identity.is_device_code()) {
+                return Ok(Self::OtherSystem(system));
+            }
             if identity.arch().is_none() {
                 if identity.machine == object::elf::EM_AMDGPU {
                     elf::segments(bytes)?;
@@ -86,15 +100,20 @@ impl Content {
                 return Ok(Self::Foreign(identity, bytes.read(48, 1, "header")?[0]));
             }
             let (elf, sections) = (Elf::read(bytes)?, Sections::read(bytes));
-            let gpu = GpuCode::read(
-                bytes,
-                sections.as_ref(),
-                elf.dynamic.imports_any(&["__hipRegisterFatBinary"]),
-            );
+            let registers = elf.dynamic.imports_any(&["__hipRegisterFatBinary"]);
+            let gpu = GpuCode::read(bytes, sections.as_ref(), registers);
             let opens =
                 elf.dynamic.imports_any(&["dlopen", "dlmopen", "dl_iterate_phdr", "dladdr"]);
-            let strings = sections.filter(|_| opens).map(|sections| sections.paths());
-            Ok(Self::Elf(Box::new(ElfBinary { elf, gpu, strings: strings.unwrap_or_default() })))
+            let mut code = Code::read(bytes, &elf);
+            code.tests_cpu = code.tests_cpu
+                || (!code.uses.is_empty()
+                    && sections.as_ref().is_some_and(Sections::reads_cpu_flags));
+            let loads_plug_ins =
+                sections.as_ref().filter(|_| opens && bytes.len() < LARGEST_PLUG_IN_LOADER);
+            let absolute_paths = loads_plug_ins.map(Sections::absolute_paths).unwrap_or_default();
+            let strings =
+                sections.filter(|_| opens).map(|sections| sections.paths()).unwrap_or_default();
+            Ok(Self::Elf(Box::new(ElfBinary { elf, code, absolute_paths, gpu, strings })))
         };
         read().unwrap_or_else(Self::Malformed)
     }
@@ -103,6 +122,9 @@ impl Content {
     pub fn of_stream(path: &str, mut bytes: Vec<u8>, rest: &mut dyn Read) -> io::Result<Self> {
         let name = file_name(path);
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        if is_mach_o(&bytes) {
+            return Ok(Self::OtherSystem("macOS"));
+        }
         if tensile::is_lazy_index(name) {
             rest.take(tensile::LARGEST_INDEX).read_to_end(&mut bytes)?;
             return Ok(Self::KernelIndex(tensile::tables(name, &bytes)));
@@ -112,24 +134,37 @@ impl Content {
             let header = memmem::find(&bytes, b"\n\n").unwrap_or(bytes.len());
             return Ok(Self::Text(text(&bytes[..header])));
         }
-        if name == "RECORD" || (name.ends_with(".pth") && !bytes.contains(&0)) {
+        let is_metadata = name == "RECORD" || METADATA.iter().any(|end| path.ends_with(end));
+        if is_metadata || (name.ends_with(".pth") && !bytes.contains(&0)) {
             rest.take(LARGEST_TEXT).read_to_end(&mut bytes)?;
             return Ok(Self::Text(text(&bytes)));
         }
         if name.ends_with(".py") {
             rest.take(LARGEST_TEXT).read_to_end(&mut bytes)?;
-            let loads = ["CDLL(", "LoadLibrary(", "load_library(", "RTLD_GLOBAL"];
+            let loads = [
+                "CDLL(",
+                "LoadLibrary(",
+                "load_library(",
+                "RTLD_GLOBAL",
+                "add_dll_directory",
+                "cpuinfo",
+            ];
             if !bytes.starts_with(b"#!")
                 && loads.iter().any(|call| memmem::find(&bytes, call.as_bytes()).is_some())
             {
                 return Ok(Self::Text(text(&bytes)));
             }
         }
-        Ok(if bytes.starts_with(b"#!") {
-            Self::Script(text(&bytes[..bytes.len().min(HEAD as usize)]))
-        } else {
-            Self::Opaque
-        })
+        if !bytes.starts_with(b"#!") {
+            return Ok(Self::Opaque);
+        }
+        bytes.truncate(HEAD as usize);
+        if text(&bytes).lines().next().is_some_and(|line| line.contains("sh"))
+            && !name.ends_with(".py")
+        {
+            rest.take(LARGEST_LAUNCHER).read_to_end(&mut bytes)?;
+        }
+        Ok(Self::Script(text(&bytes)))
     }
 
     /// The memory that kept text takes.
@@ -139,4 +174,12 @@ impl Content {
             _ => 0,
         }
     }
+}
+
+/// Java's classes start as universal binaries do, but then have a version of 45 or more.
+fn is_mach_o(head: &[u8]) -> bool {
+    matches!(
+        head,
+        [0xcf | 0xce, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe, 0, 0, 0, 1..20, ..]
+    )
 }

@@ -1,7 +1,9 @@
 //! Builds findings, and words the lists in them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
+
+use itertools::Itertools;
 
 use super::{file_name, shown};
 use crate::formats::manifest::{Finding, Severity};
@@ -41,14 +43,9 @@ impl Finding {
 
 /// `a, b and 3 more`, without repeats. Paths of the view are shown as people know them.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut seen = BTreeSet::new();
-    let mut items: Vec<String> = items
-        .into_iter()
-        .map(|item| item.to_string())
-        .filter(|item| seen.insert(item.clone()))
-        .collect();
+    let mut items = items.into_iter().map(|item| item.to_string()).unique().collect_vec();
     let more = items.split_off(items.len().min(MAX_LISTED)).len();
-    let named = items.iter().map(|item| super::unmounted(item)).collect::<Vec<_>>().join(", ");
+    let named = items.iter().map(|item| super::unmounted(item)).join(", ");
     if more == 0 { named } else { format!("{named} and {more} more") }
 }
 

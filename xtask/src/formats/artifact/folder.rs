@@ -1,7 +1,7 @@
 //! Reads a folder, on all cores.
 
 use std::collections::HashMap;
-use std::io::{self, Read};
+use std::io::{self};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,10 +9,9 @@ use camino::Utf8Path;
 use rayon::prelude::*;
 
 use super::content::HEAD;
-use super::{Container, Content, Entry, File, Kind, Limits, View};
+use super::{Container, Content, Entry, File, Kind, Limits, Packaging, View};
 use crate::formats::archive::read::name_as_text;
-use crate::sys::error::Result;
-use crate::sys::{files, platform};
+use crate::sys::{Result, files, platform};
 
 /// One file, under each of its names.
 struct Inode {
@@ -60,11 +59,8 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
     let mut with_size = HashMap::<u64, usize>::new();
     inodes.values().for_each(|inode| *with_size.entry(inode.size).or_default() += 1);
     let read = |inode: Inode| Ok((examine(&inode, with_size[&inode.size] > 1)?, inode));
-    let files: Vec<_> = Vec::from_iter(inodes.into_values())
-        .into_par_iter()
-        .with_max_len(16)
-        .map(read)
-        .collect::<io::Result<_>>()?;
+    let inodes = Vec::from_iter(inodes.into_values()).into_par_iter().with_max_len(16);
+    let files: Vec<_> = inodes.map(read).collect::<io::Result<_>>()?;
     for (file, inode) in files {
         let entry = Entry { kind: Kind::File(Arc::new(file)), mode: Some(inode.mode), owner: None };
         view.entries.extend(inode.names.into_iter().map(|name| (name, entry.clone())));
@@ -72,10 +68,26 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
     Ok(view)
 }
 
+/// A folder that holds only this program or library.
+pub fn read_lone(path: &Utf8Path) -> Result<View> {
+    let mut view = View { packaging: Packaging::LoneBinary, ..View::new(Container::Folder) };
+    let name = format!("{}/{}", view.root, path.file_name().unwrap_or_default());
+    let size = fs_err::metadata(path)?.len();
+    if let Err(cause) = Limits::default().add(name.len(), size) {
+        view.damage.push((path.to_string(), cause));
+        return Ok(view);
+    }
+    let file =
+        examine(&Inode { on_disk: path.into(), size, mode: 0, names: vec![name.clone()] }, true)?;
+    view.entries.insert(view.root.to_owned(), Entry::IMPLIED_FOLDER);
+    view.entries
+        .insert(name, Entry { kind: Kind::File(Arc::new(file)), mode: Some(0o755), owner: None });
+    Ok(view)
+}
+
 fn examine(inode: &Inode, may_have_twin: bool) -> io::Result<File> {
     let (path, mut file) = (&inode.names[0], fs_err::File::open(&inode.on_disk)?);
-    let mut head = Vec::with_capacity(HEAD as usize);
-    file.by_ref().take(HEAD).read_to_end(&mut head)?;
+    let head = files::read_up_to(&mut file, HEAD)?;
     let is_binary = Content::is_binary(path, &head);
     let content = if is_binary {
         Content::of_binary(file.file())

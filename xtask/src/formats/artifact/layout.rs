@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::scan::Listing;
-use super::{Container, Entry, File, Kind, MemberProblem, View, folder_of};
+use super::{Container, Entry, File, Kind, MemberProblem, Packaging, View, folder_of};
 use crate::formats::archive::read::{self, Member};
 
 /// A single top folder of these names is part of the layout, and not the bundle's wrapping.
 const LAYOUT_FOLDERS: [&str; 5] = ["bin", "lib", "lib64", "opt", "usr"];
 
-pub fn arrange(container: Container, listed: Listing) -> View {
-    let mut view = View::new(container);
+pub fn arrange(container: Container, name: &str, listed: Listing) -> View {
+    let mut view =
+        View { packaging: Packaging::of(container, name, &listed), ..View::new(container) };
     let top = top_folder(&mut view, &listed);
     let mut names = HashMap::new();
     for (member, file) in listed {
@@ -32,7 +33,7 @@ fn add(
     member: &Member,
     file: Option<File>,
 ) -> Result<String, MemberProblem> {
-    let path = path_of(&member.name, top, view.root).ok_or(MemberProblem::Escapes)?;
+    let path = path_of(view, &member.name, top).ok_or(MemberProblem::Escapes)?;
     if view.container == Container::Tar && matches!(&*member.name, "." | "./") {
         view.member_problems.push((member.name.clone(), MemberProblem::Dotted));
     }
@@ -40,7 +41,7 @@ fn add(
         (_, Some(file)) => Kind::File(Arc::new(file)),
         (read::Kind::Symlink(target), _) => Kind::Symlink(target.clone()),
         (read::Kind::HardLink(target), _) => {
-            let original = path_of(target, top, view.root).and_then(|path| view.entries.get(&path));
+            let original = path_of(view, target, top).and_then(|path| view.entries.get(&path));
             let original = original.filter(|entry| !matches!(entry.kind, Kind::Folder));
             original.ok_or(MemberProblem::LinksToNothing)?.kind.clone()
         }
@@ -57,9 +58,13 @@ fn add(
 }
 
 /// `None` if the name leads out of the destination.
-fn path_of(name: &str, top: &str, root: &str) -> Option<String> {
+fn path_of(view: &View, name: &str, top: &str) -> Option<String> {
+    let root = view.root;
     let tidy = read::tidy(name).filter(|tidy| !tidy.contains('\0'))?;
-    let inside = tidy.strip_prefix(top).unwrap_or(&tidy).trim_start_matches('/');
+    let inside = view
+        .packaging
+        .installed_name(tidy.strip_prefix(top).unwrap_or(&tidy))
+        .trim_start_matches('/');
     Some(if inside.is_empty() { root.to_owned() } else { format!("{root}/{inside}") })
 }
 
@@ -82,6 +87,9 @@ fn add_implied_folders(view: &mut View, names: HashMap<String, String>) {
 
 /// The one folder that wraps everything, or nothing.
 fn top_folder(view: &mut View, listed: &Listing) -> String {
+    if matches!(view.packaging, Packaging::Wheel | Packaging::Conda) {
+        return String::new();
+    }
     let mut tops = std::collections::BTreeSet::new();
     let mut all_in_folders = true;
     for (member, _) in listed {

@@ -7,28 +7,31 @@ mod content;
 mod entry;
 pub mod finding;
 mod folder;
+mod inventory;
 mod layout;
 mod limits;
+mod packaging;
 mod paths;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 
 use camino::Utf8Path;
 
-pub use self::claims::Claims;
+pub use self::claims::{Claims, GccLimit, PythonAbi};
 pub use self::content::{Content, ElfBinary, PeBinary};
 pub use self::entry::{Entry, File, Kind};
+pub use self::inventory::Inventory;
 use self::limits::Limits;
+pub use self::packaging::Packaging;
 pub use self::paths::{file_name, folder_of, shown, unmounted};
 use crate::formats::archive::{deb, parts, read};
-use crate::formats::binary::Malformed;
 use crate::formats::binary::gpu::GpuCode;
+use crate::formats::binary::{Malformed, elf};
 use crate::formats::manifest::Finding;
 use crate::formats::recipe::Policy;
 use crate::formats::types::{Arch, Os};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, cannot_run, files};
 
 /// An artifact's files, what it is said to be, and what is known of the systems that it lands on.
 #[derive(Clone, Copy)]
@@ -51,6 +54,7 @@ pub enum Container {
 
 pub struct View {
     pub container: Container,
+    pub packaging: Packaging,
     /// Whose rules apply.
     pub os: Os,
     /// By absolute path. A package's files are where they get installed; anything else lies under
@@ -91,12 +95,16 @@ impl View {
         let images =
             view.files().filter(|(_, file)| matches!(file.content, Content::Pe(_))).count();
         let is_windows = images > view.binaries().count() && view.container != Container::Deb;
-        view.os = os.unwrap_or(if is_windows { Os::Windows } else { Os::Linux });
-        if view.os == Os::Windows {
-            view.folded =
-                view.entries.keys().map(|path| (path.to_lowercase(), path.clone())).collect();
-        }
+        view.judge_as(os.unwrap_or(if is_windows { Os::Windows } else { Os::Linux }));
         Ok(view)
+    }
+
+    pub fn judge_as(&mut self, os: Os) {
+        self.os = os;
+        if os == Os::Windows {
+            self.folded =
+                self.entries.keys().map(|path| (path.to_lowercase(), path.clone())).collect();
+        }
     }
 
     fn read(path: &Utf8Path) -> Result<Self> {
@@ -105,18 +113,20 @@ impl View {
             return folder::read(path);
         }
         if !path.is_file() {
-            return Err(Error::cannot_run(format!("{path} is a device or a pipe"))
-                .help("save it to a file first"));
+            return Err(cannot_run!("{path} is a device or a pipe").help("save it to a file first"));
         }
         if let Some(base) = parts::base_of(name) {
-            return archive::read_parts(crate::sys::files::parent(path), base);
+            return archive::read_parts(files::parent(path), base);
         }
-        let mut head = Vec::new();
-        fs_err::File::open(path)?.take(read::HEAD).read_to_end(&mut head)?;
+        let head = files::read_up_to(fs_err::File::open(path)?, read::HEAD)?;
+        if head.starts_with(elf::MAGIC) || Content::is_binary(name, &head) {
+            return folder::read_lone(path);
+        }
         let named_so =
             |endings: &[&str]| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
         // One that only has the name is a damaged archive, such as a saved error page.
-        let has_name = named_so(&[".tar", "gz", "xz", ".zst", ".zip", ".whl", ".deb"]);
+        let has_name =
+            named_so(&[".tar", "gz", "xz", ".zst", ".bz2", ".zip", ".whl", ".conda", ".deb"]);
         let container = if head.starts_with(deb::MAGIC) {
             Container::Deb
         } else if read::is_zip(&head) {
@@ -124,10 +134,8 @@ impl View {
         } else if read::is_tar(&head) || has_name {
             Container::Tar
         } else {
-            return Err(Error::cannot_run(format!(
-                "{path} is not an archive that crossdock reads"
-            ))
-            .help("name a folder, a .tar.gz, .tar.xz, .tar.zst, .zip, .partcount or .deb"));
+            return Err(cannot_run!("{path} is not an archive that crossdock reads")
+                .help("name a folder, a tar, a zip, a .partcount, a package, or a program or library for Linux or Windows"));
         };
         archive::read(path, container)
     }
@@ -135,6 +143,7 @@ impl View {
     fn new(container: Container) -> Self {
         Self {
             container,
+            packaging: Packaging::Bundle,
             os: Os::Linux,
             folded: BTreeMap::new(),
             entries: BTreeMap::new(),
@@ -184,6 +193,15 @@ impl View {
             of_files.filter(|each| *each == Some(*arch)).count()
         };
         [Arch::Arm64, Arch::Amd64].into_iter().max_by_key(count)
+    }
+
+    /// Each program and library that the audit cannot read, with its system.
+    pub fn unread_binaries(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        self.files().filter_map(|(path, file)| match file.content {
+            Content::OtherSystem(system) => Some((path, system)),
+            Content::Pe(Ok(_)) if self.os == Os::Linux => Some((path, "Windows")),
+            _ => None,
+        })
     }
 
     /// A field of a package's control file, on one line.

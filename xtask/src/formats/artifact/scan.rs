@@ -8,7 +8,7 @@ use std::thread;
 use super::content::HEAD;
 use super::{Content, File, Limits};
 use crate::formats::archive::read::{self, Member, Visitor};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, cannot_run};
 
 const MAX_KEPT_TEXT: usize = 512 << 20;
 
@@ -51,7 +51,7 @@ pub fn members(
     }
     match write_error {
         None => Ok((listed, failure)),
-        Some(error) => Err(Error::cannot_run(format!("cannot write a temporary file: {error}"))
+        Some(error) => Err(cannot_run!("cannot write a temporary file: {error}")
             .help("set TMPDIR to a folder with room for the largest library")),
     }
 }

@@ -1,8 +1,9 @@
 //! Bounded random access to a file. Only the parts that are asked for enter memory.
 
 use std::fs::File;
-use std::{fmt, io};
+use std::io;
 
+use derive_more::Display;
 use object::pod::{self, Pod};
 
 use crate::sys::platform;
@@ -11,14 +12,8 @@ use crate::sys::platform;
 const LARGEST_READ: u64 = 256 << 20;
 
 /// Why a file cannot be what it claims to be.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub struct Malformed(pub String);
-
-impl fmt::Display for Malformed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 impl From<&str> for Malformed {
     fn from(cause: &str) -> Self {

@@ -1,6 +1,7 @@
 //! Reads compiled files, for any machine, without running them.
 
 mod bytes;
+pub mod code;
 pub mod elf;
 pub mod gpu;
 pub mod loader;

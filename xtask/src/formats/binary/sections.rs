@@ -1,26 +1,22 @@
 //! Sections of ELF and PE files, for what no loader describes: GPU code and constant strings.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use camino::Utf8Path;
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_NOBITS, SectionHeader64};
-use regex::bytes::Regex;
 
 use super::{Bytes, Malformed, elf, pe};
+use crate::sys::pattern;
 
 /// Strings come early; what follows them in a larger section is tables and kernels.
 const MAX_SCANNED: u64 = 32 << 20;
 const MAX_PATHS: usize = 1024;
 
-/// A library's file name, or a folder of kernel data, as a whole C string.
-static PATH: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r"(?-u)^(lib[\w+.-]{1,80}\.so(\.[0-9]+)*|[\w+.-]{1,80}\.dll|/[a-z]+/[0-9.]+/library)$",
-    )
-    .expect("a valid pattern")
-});
+// A library's file name, or a folder of kernel data, as a whole C string.
+pattern!(
+    PATH = r"(?-u)^(lib[\w+.-]{1,80}\.so(\.[0-9]+)*|[\w+.-]{1,80}\.dll|/[a-z]+/[0-9.]+/library)$"
+);
 
 /// Its name in ELF, and in PE, which has room for eight characters.
 pub struct Section(&'static str, &'static str);
@@ -70,29 +66,51 @@ impl<'a> Sections<'a> {
             }
             Table::Pe(headers) => {
                 let found = headers.iter().find(|header| header.raw_name() == in_pe.as_bytes());
-                (
-                    in_pe,
-                    found
-                        .map(|header| header.pe_file_range())
-                        .map(|(offset, size)| (offset.into(), size.into())),
-                )
+                let range = found.map(|header| header.pe_file_range());
+                (in_pe, range.map(|(offset, size)| (offset.into(), size.into())))
             }
         };
         found.map(|(offset, size)| self.bytes.range(offset, size, name)).transpose()
     }
 
-    /// The libraries and data folders that the code may open at run time.
-    pub fn paths(&self) -> BTreeSet<String> {
+    fn constants(&self) -> Vec<u8> {
         let read =
             |section: Bytes| section.read(0, section.len().min(MAX_SCANNED), "constants").ok();
-        let data = self.get(Section::CONSTANTS).ok().flatten().and_then(read).unwrap_or_default();
+        self.get(Section::CONSTANTS).ok().flatten().and_then(read).unwrap_or_default()
+    }
+
+    /// Whether the code may read the CPU's features from /proc. Much code reads only its name there.
+    pub fn reads_cpu_flags(&self) -> bool {
+        let data = self.constants();
+        let has = |text: &str| memchr::memmem::find(&data, text.as_bytes()).is_some();
+        has("/proc/self/auxv")
+            || (has("/proc/cpuinfo")
+                && ["\0flags", "\0Features", "\0avx", "\0 avx", "asimd"].into_iter().any(has))
+    }
+
+    /// The constant strings that are absolute paths, such as a folder of plug-ins.
+    pub fn absolute_paths(&self) -> BTreeSet<String> {
+        let data = self.constants();
+        let strings =
+            data.split(|byte| *byte == 0).filter(|text| text.len() > 4 && text[0] == b'/');
+        let paths = strings.filter_map(|text| {
+            str::from_utf8(text).ok().filter(|text| !text.contains([' ', '\n']))
+        });
+        paths.take(MAX_PATHS).map(str::to_owned).collect()
+    }
+
+    /// The libraries and data folders that the code may open at run time.
+    pub fn paths(&self) -> BTreeSet<String> {
+        let data = self.constants();
         let around = |hit: usize| {
             let window = hit.saturating_sub(100);
             let start =
                 memchr::memrchr(0, &data[window..hit]).map_or(window, |zero| window + zero + 1);
             let end = hit + memchr::memchr(0, &data[hit..data.len().min(hit + 100)])?;
-            PATH.is_match(&data[start..end])
-                .then(|| String::from_utf8_lossy(&data[start..end]).into_owned())
+            str::from_utf8(&data[start..end])
+                .ok()
+                .filter(|text| PATH.is_match(text))
+                .map(str::to_owned)
         };
         let library = if matches!(self.table, Table::Pe(_)) { ".dll" } else { ".so" };
         let hits = [library, "/library"]

@@ -65,8 +65,20 @@ pub struct CheckResult {
 }
 
 impl AuditReport {
+    pub fn warnings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Warning)
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+    }
+}
+
+impl Finding {
+    /// A finding that no waiver can name.
+    pub fn new(check: &str, severity: Severity, path: &str, message: String, remedy: &str) -> Self {
+        let [check, path, remedy] = [check, path, remedy].map(str::to_owned);
+        Self { check, severity, path, message, remedy, concerns: Vec::new() }
     }
 }
 

@@ -3,10 +3,13 @@
 
 mod audit;
 mod qualification;
+pub mod signatures;
 
 use std::collections::BTreeMap;
 
 use camino::Utf8Path;
+use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,19 +17,16 @@ pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived
 pub use self::qualification::{AssetReport, Check, Evidence, GpuRun, Qualification, Status};
 use crate::formats::archive::Written;
 use crate::formats::types::{Arch, Commit, Isa, Name, Os, Revision, Sha256, UpstreamTag, Version};
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Error, Result, cannot_run, fault, files};
 
 pub const FILE: &str = "manifest.json";
 pub const REPORT: &str = "report.html";
 pub const NOTES: &str = "release-notes.md";
-/// The signature of SHA256SUMS, which is the one file that SHA256SUMS cannot list.
-pub const SIGNATURE: &str = "SHA256SUMS.asc";
 pub const SCHEMA: u64 = 1;
 /// GitHub takes only files that are smaller.
 pub const ASSET_LIMIT: u64 = 2 << 30;
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
     pub schema: u64,
     pub recipe: Name,
@@ -42,7 +42,7 @@ pub struct Manifest {
     /// For each ISA and board, the assets that serve it.
     #[serde(default)]
     pub gpus: BTreeMap<String, Vec<Name>>,
-    /// The other files of the folder, but for this one, SHA256SUMS and its signature.
+    /// The other files of the folder, but for this one, SHA256SUMS and its signatures.
     pub reports: Vec<File>,
     /// For each job, the versions of what built it.
     pub tools: BTreeMap<Name, Tools>,
@@ -56,7 +56,7 @@ pub struct Manifest {
 
 pub type Tools = BTreeMap<String, String>;
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub project: Name,
     pub tag: UpstreamTag,
@@ -71,20 +71,20 @@ pub struct Source {
     pub known_defects: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Patch {
     pub name: Name,
     pub sha256: Sha256,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct File {
     pub name: Name,
     pub size: u64,
     pub sha256: Sha256,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Asset {
     #[serde(flatten)]
     pub file: File,
@@ -116,16 +116,7 @@ pub struct Asset {
 
 /// Something that a job's bundle contains.
 #[derive(
-    Debug,
-    Clone,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    schemars::JsonSchema,
+    Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub struct Component {
     pub name: String,
@@ -171,7 +162,7 @@ impl Asset {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AssetKind {
     Archive,
@@ -181,11 +172,11 @@ pub enum AssetKind {
 impl Manifest {
     pub fn read(folder: &Utf8Path) -> Result<Self> {
         if !folder.is_dir() {
-            return Err(Error::cannot_run(format!("{folder} is not a folder"))
+            return Err(cannot_run!("{folder} is not a folder")
                 .help("name a release folder, such as dist/<recipe>/<tag>"));
         }
         if !folder.join(FILE).exists() {
-            return Err(Error::fault(format!("{folder} has no {FILE}")).help(
+            return Err(fault!("{folder} has no {FILE}").help(
                 "name a release folder, such as dist/<recipe>/<tag>; one that failed a check has no manifest, and its qualification.json says why",
             ));
         }
@@ -198,7 +189,7 @@ impl Manifest {
 
     /// What a partial release lacks, in words.
     pub fn missing_summary(&self) -> Option<String> {
-        let missing = Vec::from_iter(self.missing.iter().map(|name| &**name)).join(", ");
+        let missing = self.missing.iter().join(", ");
         self.partial
             .then(|| format!("{} {} is partial, and lacks {missing}", self.recipe, self.tag))
     }
@@ -225,9 +216,9 @@ fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T> {
     }
     match serde_json::from_str::<Versioned>(text).map_err(Error::fault)?.schema {
         SCHEMA => serde_json::from_str(text).map_err(Error::fault),
-        other => Err(Error::cannot_run(format!(
-            "it has schema {other}, and this crossdock reads schema {SCHEMA}"
-        ))
-        .help("upgrade crossdock")),
+        other => {
+            Err(cannot_run!("it has schema {other}, and this crossdock reads schema {SCHEMA}")
+                .help("upgrade crossdock"))
+        }
     }
 }

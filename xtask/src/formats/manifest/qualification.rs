@@ -3,11 +3,12 @@
 use std::fmt;
 
 use camino::Utf8Path;
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::AuditReport;
 use crate::formats::types::{Name, Sha256};
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Qualification {
@@ -46,11 +47,13 @@ pub struct Check {
     pub detail: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
 pub enum Status {
     Passed,
     Failed,
+    #[display("not run")]
     NotRun,
 }
 
@@ -107,16 +110,6 @@ impl AssetReport {
         let failed = self.smoke.iter().filter(|check| check.status == Status::Failed);
         let found = self.audit.errors().map(|finding| format!("{}: {finding}", self.name));
         found.chain(failed.map(|check| format!("{}: {check}", self.name)))
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::NotRun => "not run",
-        })
     }
 }
 

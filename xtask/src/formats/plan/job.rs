@@ -12,8 +12,7 @@ use crate::formats::recipe::{
     Audit, BundleSpec, Compiler, DebianRoot, Interpreter, Python, PythonPin, Smoke,
 };
 use crate::formats::types::{Arch, Isa, Name, Os, Sha256, Size, Version};
-use crate::sys::cache::Cache;
-use crate::sys::error::Result;
+use crate::sys::{Cache, Result};
 
 /// One recipe, system and target: the unit of caching and of a CI matrix.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +66,19 @@ pub struct BuildPlan {
     pub python: Option<PythonJob>,
 }
 
+/// How a job's archive is tested.
+#[derive(Clone, Copy)]
+pub struct TestPlan<'a> {
+    pub id: &'a Name,
+    pub target: &'a Target,
+    pub toolchain: &'a PlannedToolchain,
+    pub archive: &'a PlannedArchive,
+    /// Holds the programs, if they are not at the archive's top.
+    pub folder: Option<&'a str>,
+    pub audit: &'a Audit,
+    pub smoke: &'a Smoke,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlannedToolchain {
     pub arch: Arch,
@@ -103,9 +115,10 @@ impl Job {
         self.build.toolchain.sdk.as_ref()
     }
 
-    /// Whether its archive has the SDK's libraries inside.
-    pub fn carries_sdk(&self) -> bool {
-        self.sdk().is_some_and(|sdk| sdk.bundled)
+    pub fn tests(&self) -> TestPlan<'_> {
+        let Self { id, target, build, bundle, archive, audit, smoke, .. } = self;
+        let (toolchain, folder) = (&build.toolchain, bundle.folder.as_deref());
+        TestPlan { id, target, toolchain, archive, folder, audit, smoke }
     }
 
     /// What it would download that has no digest yet.
@@ -138,6 +151,11 @@ impl Job {
 }
 
 impl PlannedToolchain {
+    /// Whether the SDK's libraries go into the archive.
+    pub fn carries_sdk(&self) -> bool {
+        self.sdk.as_ref().is_some_and(|sdk| sdk.bundled)
+    }
+
     /// The libraries that the job is linked against, and that its programs are emulated with.
     pub fn extract_sysroot(&self, cache: &Cache) -> Result<Option<Utf8PathBuf>> {
         self.sysroot.as_ref().map(|root| debian_root::extract(root, self.arch, cache)).transpose()

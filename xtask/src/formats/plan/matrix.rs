@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Job, Plan, Release};
@@ -16,10 +17,7 @@ impl Plan {
             let device_code =
                 device_prefix(release, job).map(|prefix| match &job.target.isas[..] {
                     [only] => format!("{prefix}-{only}"),
-                    isas => format!(
-                        "{prefix}-{{{}}}",
-                        Vec::from_iter(isas.iter().map(|isa| &**isa)).join(",")
-                    ),
+                    isas => format!("{prefix}-{{{}}}", isas.iter().join(",")),
                 });
             let mut row = row(release, job);
             row["job"] = json!(job.id);
@@ -39,7 +37,7 @@ impl Plan {
     pub fn device_matrix(&self) -> Value {
         let mut jobs = Vec::from_iter(self.jobs());
         // A family's SDK is the smaller download.
-        jobs.sort_by_key(|(_, job)| !job.carries_sdk());
+        jobs.sort_by_key(|(_, job)| !job.build.toolchain.carries_sdk());
         let mut rows = BTreeMap::new();
         for (release, job) in jobs {
             let Some((prefix, rocm)) = device_prefix(release, job).zip(job.sdk()) else {
@@ -64,7 +62,7 @@ fn row(release: &Release, job: &Job) -> Value {
 
 fn device_prefix(Release { source, .. }: &Release, job: &Job) -> Option<String> {
     let rocm = job.sdk().filter(|_| !job.build.device_targets.is_empty())?;
-    let version = source.tag.revised(source.revision);
+    let version = source.tag.release_version(source.date, source.revision);
     Some(format!("device-{}-{version}-{}-rocm{}", source.pin, job.target.os, rocm.version))
 }
 

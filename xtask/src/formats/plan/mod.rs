@@ -19,9 +19,9 @@ use crate::formats::recipe::{
     Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service,
 };
 use crate::formats::types::{
-    Arch, Commit, Destination, InnerPath, Line, Name, Revision, Size, UpstreamTag,
+    Arch, Commit, Date, Destination, InnerPath, Line, Name, Revision, Size, UpstreamTag,
 };
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, cannot_run, pattern, ui};
 
 pub const SCHEMA: u64 = 1;
 
@@ -62,6 +62,9 @@ pub struct PlannedSource {
     pub pin: Name,
     pub tag: UpstreamTag,
     pub commit: Commit,
+    /// With a date, `tag` is the last release before the commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<Date>,
     pub revision: Revision,
     pub from: Origin,
     pub patches: Vec<Patch>,
@@ -112,6 +115,13 @@ pub struct Package {
     pub apt_suites: Vec<Name>,
 }
 
+impl PlannedSource {
+    /// Which version of upstream this is, for people.
+    pub fn version(&self) -> String {
+        self.tag.release_version(self.date, Revision::default())
+    }
+}
+
 impl Plan {
     pub fn jobs(&self) -> impl Iterator<Item = (&Release, &Job)> {
         self.releases.iter().flat_map(|release| release.jobs.iter().map(move |job| (release, job)))
@@ -127,10 +137,22 @@ impl Release {
         self.jobs.iter().filter_map(|job| job.deb.as_ref())
     }
 
+    /// Users would write to an address that nobody reads.
+    pub fn warn_of_placeholders(&self) {
+        // RFC 2606 reserves these names for examples.
+        pattern!(RESERVED = r"(?i)[@.](example(\.(com|net|org))?|invalid)>?\s*$");
+        for Package { maintainer, .. } in
+            self.packages().filter(|each| RESERVED.is_match(&each.maintainer))
+        {
+            ui::warn_once(format!(
+                "the maintainer {maintainer} is a placeholder; set `deb.maintainer` before you publish"
+            ));
+        }
+    }
+
     /// The plan that a manifest embeds.
     pub fn of(manifest: &Manifest) -> Result<Self> {
-        Self::deserialize(&manifest.plan).map_err(|error| {
-            Error::cannot_run(format!("the manifest's plan: {error}")).help("upgrade crossdock")
-        })
+        Self::deserialize(&manifest.plan)
+            .map_err(|error| cannot_run!("the manifest's plan: {error}").help("upgrade crossdock"))
     }
 }

@@ -3,7 +3,7 @@
 use camino::Utf8PathBuf;
 use serde::Serialize;
 
-use crate::formats::types::{Commit, Name, Os, Sha256, Version};
+use crate::formats::types::{Commit, Destination, Name, Os, Sha256, Version};
 
 /// What was asked for.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +21,8 @@ pub struct Request {
     pub uses_installed_sdk: bool,
     /// Names things after this tag, and not after the pin's.
     pub tag: Option<Name>,
+    /// The store of the named recipes, in place of their own.
+    pub destination: Option<Destination>,
     /// One job's ID.
     pub only: Option<String>,
     /// A local checkout to build in place of the pinned source.

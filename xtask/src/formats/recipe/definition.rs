@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Deb, Python, RocmSpec, Smoke};
 use crate::formats::types::{
-    Arch, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template, Version,
+    Arch, CpuLevel, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template,
+    Version,
 };
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -55,6 +56,9 @@ pub struct Recipe {
 pub struct Audit {
     /// The newest version of OpenCL whose functions may be called.
     pub opencl: Option<Version>,
+    /// The least CPU that the assets must run on [default: that of its boards, or x86-64-v3].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<CpuLevel>,
     #[serde(default)]
     pub waivers: Vec<Waiver>,
 }

@@ -13,8 +13,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::{Folder, SCHEMA};
 use crate::formats::types::Os;
-use crate::sys::error::{Error, Result, choices};
-use crate::sys::files;
+use crate::sys::error::choices;
+use crate::sys::{Error, Result};
 
 /// Files in the order in which they are laid over each other.
 pub struct Document {
@@ -104,8 +104,7 @@ impl Document {
         }
         seen.push(name.to_owned());
         let path = folder.path(name).into_string();
-        let text = files::text(&folder.read(name)?)
-            .map_err(|cause| Error::cannot_run(cause).within(&path))?;
+        let text = folder.read_text(name)?;
         let file = File { path, depth, padded: " ".repeat(self.end) + &text, start: self.end };
         self.end = file.padded.len() + 1;
         for used in file.header()?.uses {

@@ -1,16 +1,18 @@
 //! Where the recipes are: a folder, or the copy inside the binary.
 
+use std::collections::BTreeMap;
+
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::types::Name;
-use crate::sys::error::{Error, Result};
-use crate::sys::{files, ui};
+use crate::sys::{Error, Result, cannot_run, files, ui};
 
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
 
 #[derive(Debug, Clone)]
 pub enum Folder {
-    OnDisk(Utf8PathBuf),
+    /// With the text of each file that `lock` has changed, and not yet saved.
+    OnDisk(Utf8PathBuf, BTreeMap<String, String>),
     BuiltIn,
 }
 
@@ -18,10 +20,12 @@ impl Folder {
     /// The named folder, else `./recipes`, else the built-in copy.
     pub fn locate(named: Option<&Utf8Path>) -> Result<Self> {
         match named {
-            Some(folder) if folder.is_dir() => Ok(Self::OnDisk(folder.to_owned())),
-            Some(folder) => Err(Error::cannot_run(format!("there is no folder {folder}"))
+            Some(folder) if folder.is_dir() => Ok(Self::OnDisk(folder.to_owned(), BTreeMap::new())),
+            Some(folder) => Err(cannot_run!("there is no folder {folder}")
                 .help("give --recipes the folder that holds the recipes and pins/")),
-            None if Utf8Path::new("recipes").is_dir() => Ok(Self::OnDisk("recipes".into())),
+            None if Utf8Path::new("recipes").is_dir() => {
+                Ok(Self::OnDisk("recipes".into(), BTreeMap::new()))
+            }
             None => Ok(Self::BuiltIn),
         }
     }
@@ -33,10 +37,10 @@ impl Folder {
                 && fs_err::read(folder.join(name)).ok().as_deref() != Some(*bytes)
         };
         if let Some((name, _)) = BUILT_IN.iter().find(is_changed) {
-            return Err(Error::cannot_run(format!(
+            return Err(cannot_run!(
                 "{} is there, and is not the built-in file",
                 folder.join(name)
-            ))
+            )
             .help("name another folder, and compare the two"));
         }
         BUILT_IN.iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
@@ -44,43 +48,67 @@ impl Folder {
 
     /// The folder that holds `recipes/`, and `submodules/` beside it.
     pub fn checkout(&self) -> Option<Utf8PathBuf> {
-        let Self::OnDisk(folder) = self else { return None };
+        let Self::OnDisk(folder, _) = self else { return None };
         folder.canonicalize_utf8().ok()?.parent().map(Utf8Path::to_owned)
     }
 
     /// The path of a file, or for a built-in one its name in messages.
     pub fn path(&self, file: &str) -> Utf8PathBuf {
         match self {
-            Self::OnDisk(folder) => folder.join(file),
+            Self::OnDisk(folder, _) => folder.join(file),
             Self::BuiltIn => Utf8Path::new("<built-in>").join(file),
         }
     }
 
+    /// Changes a file in memory.
+    pub fn change(&mut self, file: &str, text: String) -> Result<()> {
+        let Self::OnDisk(_, changed) = self else {
+            return Err(cannot_run!("the built-in pins cannot be changed").help(
+                "run `init` for a copy of the recipes, or name a folder of them with --recipes",
+            ));
+        };
+        changed.insert(file.to_owned(), text);
+        Ok(())
+    }
+
+    /// The path and the new text of each file that was changed.
+    pub fn changes(&self) -> Vec<(Utf8PathBuf, String)> {
+        let Self::OnDisk(folder, changed) = self else { return Vec::new() };
+        changed.iter().map(|(file, text)| (folder.join(file), text.clone())).collect()
+    }
+
+    pub fn read_text(&self, file: &str) -> Result<String> {
+        files::text(&self.read(file)?)
+            .map_err(|cause| Error::cannot_run(cause).within(self.path(file)))
+    }
+
     pub(super) fn has(&self, file: &str) -> bool {
         match self {
-            Self::OnDisk(_) => self.path(file).is_file(),
+            Self::OnDisk(_, changed) => changed.contains_key(file) || self.path(file).is_file(),
             Self::BuiltIn => BUILT_IN.iter().any(|(name, _)| *name == file),
         }
     }
 
     pub(super) fn read(&self, file: &str) -> Result<Vec<u8>> {
         match self {
-            Self::OnDisk(_) => Ok(fs_err::read(self.path(file))?),
+            Self::OnDisk(_, changed) => match changed.get(file) {
+                Some(text) => Ok(text.clone().into_bytes()),
+                None => Ok(fs_err::read(self.path(file))?),
+            },
             Self::BuiltIn => {
                 let found = BUILT_IN.iter().find(|(name, _)| *name == file);
                 found
                     .map(|(_, bytes)| bytes.to_vec())
-                    .ok_or_else(|| Error::cannot_run(format!("there is no {}", self.path(file))))
+                    .ok_or_else(|| cannot_run!("there is no {}", self.path(file)))
             }
         }
     }
 
-    /// The TOML files directly in `subfolder`, less their extension. FolderDraft files are
-    /// editors'.
+    /// The TOML files directly in `subfolder`, less their extension. Hidden files are editors'.
     pub(super) fn toml_stems(&self, subfolder: &str) -> Result<Vec<Name>> {
         let names = match self {
-            Self::OnDisk(_) if !self.path(subfolder).is_dir() => Vec::new(),
-            Self::OnDisk(_) => files::list(&self.path(subfolder))?,
+            Self::OnDisk(..) if !self.path(subfolder).is_dir() => Vec::new(),
+            Self::OnDisk(..) => files::list(&self.path(subfolder))?,
             Self::BuiltIn => BUILT_IN
                 .iter()
                 .filter_map(|(name, _)| name.strip_prefix(subfolder))

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::binary::gpu::Device;
-use crate::formats::types::{Arch, Isa, Line, Name, Version};
-use crate::sys::error::{Error, Result};
+use crate::formats::types::{Arch, CpuLevel, Isa, Line, Name, Version};
+use crate::sys::{Error, Result};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -47,6 +48,7 @@ pub struct Processor {
 pub struct Board {
     pub product: Line,
     pub arch: Arch,
+    pub cpu: Option<CpuLevel>,
     pub opencl: Version,
     pub host_libraries: Vec<Name>,
     /// Any of these in the device tree's `compatible` identifies it.
@@ -71,12 +73,8 @@ impl Gpus {
             .flat_map(|family| family.isas.keys().map(move |isa| Gpu::Isa(isa, family)));
         let boards = self.boards.iter().map(|(name, board)| Gpu::Board(name, board));
         let all: Vec<Gpu> = families.chain(isas).chain(boards).collect();
-        all.iter().find(|gpu| gpu.name().eq_ignore_ascii_case(name.trim())).copied().ok_or_else(
-            || {
-                let known: std::collections::BTreeSet<&str> = all.iter().map(Gpu::name).collect();
-                Error::unknown("GPU", name, known)
-            },
-        )
+        let found = all.iter().find(|gpu| gpu.name().eq_ignore_ascii_case(name.trim())).copied();
+        found.ok_or_else(|| Error::unknown("GPU", name, all.iter().map(Gpu::name).sorted().dedup()))
     }
 
     /// Whether a word has the form of a family's or an ISA's name, known or not.
@@ -86,6 +84,11 @@ impl Gpus {
 
     pub fn family_of(&self, isa: &Isa) -> Option<&Family> {
         self.families.iter().find(|family| family.isas.contains_key(isa))
+    }
+
+    /// Whether a library such as rocBLAS must have kernel data for this ISA.
+    pub fn needs_kernel_data(&self, isa: &Isa, library: &String) -> bool {
+        self.family_of(isa).is_none_or(|family| !family.lacks.contains(library))
     }
 
     pub fn processors(&self) -> impl Iterator<Item = (&Isa, &Processor)> {

@@ -30,7 +30,7 @@ pub use self::smoke::*;
 pub use self::wheel_lock::WheelLock;
 pub use self::windows::SystemDlls;
 use crate::formats::types::{Name, Os};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result, cannot_run};
 
 /// The `schema` of every TOML file in `recipes/`.
 const SCHEMA: i64 = 1;
@@ -78,8 +78,7 @@ impl Folder {
         }
         let text = crate::sys::files::text(&self.read(file)?).map_err(|cause| format!(" {cause}"));
         text.and_then(|text| WheelLock::parse(&text)).map(Some).map_err(|cause| {
-            Error::cannot_run(format!("{}:{cause}", self.path(file)))
-                .help("delete it, and run `lock --resolve`")
+            cannot_run!("{}:{cause}", self.path(file)).help("delete it, and run `lock --resolve`")
         })
     }
 
@@ -88,11 +87,19 @@ impl Folder {
         for soname in libraries.host.iter().flat_map(|library| &library.sonames) {
             let file = format!("policy/symbols/{soname}.txt");
             if let Some(folder) = [self, &Self::BuiltIn].into_iter().find(|each| each.has(&file)) {
-                let text = crate::sys::files::text(&folder.read(&file)?)
-                    .map_err(|cause| Error::cannot_run(cause).within(&file))?;
+                let text = folder.read_text(&file)?;
                 let names = text.split_whitespace().map(str::to_owned).collect();
                 libraries.symbol_lists.insert(soname.to_string(), names);
             }
+        }
+        let stable_abi = Self::BuiltIn.read_text("policy/symbols/abi3.txt")?;
+        let row = |line: &str| {
+            line.split_once(" 3.")
+                .and_then(|(name, minor)| Some((name.to_owned(), minor.parse().ok()?)))
+        };
+        libraries.stable_abi = stable_abi.lines().filter_map(row).collect();
+        if libraries.manylinux.is_empty() {
+            libraries.manylinux = Self::BuiltIn.policy_file::<Libraries>("libraries")?.manylinux;
         }
         Ok(Policy {
             libraries,

@@ -1,14 +1,16 @@
 //! A pin set: the exact sources that recipes are built from.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use camino::Utf8PathBuf;
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Options, Places, PythonPin, SdkPin};
-use crate::formats::types::{Commit, InnerPath, Line, Name, Revision, Sha256, UpstreamTag};
+use crate::formats::types::{
+    Branch, Commit, Date, InnerPath, Line, Name, Revision, Sha256, UpstreamTag,
+};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -40,8 +42,13 @@ fn unnamed() -> Name {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Pin {
+    /// The tag of the commit or, with `date`, the last release before it.
     pub tag: UpstreamTag,
     pub commit: Commit,
+    /// The day of a commit that was pinned for itself, and not by its tag.
+    pub date: Option<Date>,
+    /// What `lock --follow` moves the pin along.
+    pub branch: Option<Branch>,
     #[serde(default)]
     pub revision: Revision,
     pub from: Origin,
@@ -55,10 +62,11 @@ pub struct Pin {
     pub cmake: Options,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Origin {
     Git(Line),
+    #[display("{url}")]
     Archive {
         /// A URL, or a path from the folder of recipes.
         url: Line,
@@ -67,6 +75,7 @@ pub enum Origin {
         /// Where the tree is, below the archive's top folder.
         folder: Option<InnerPath>,
     },
+    #[display("the sdist of {package} {version} on PyPI")]
     Pypi {
         package: Name,
         version: Name,
@@ -75,6 +84,7 @@ pub enum Origin {
     },
     /// What `--source` puts in the place of a pin's.
     #[schemars(skip)]
+    #[display("the local checkout {path}")]
     Local {
         path: Utf8PathBuf,
         digest: Sha256,
@@ -97,17 +107,5 @@ impl Origin {
 
     pub fn is_resolved(&self) -> bool {
         !matches!(self, Self::Archive { sha256: None, .. } | Self::Pypi { sha256: None, .. })
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Git(url) | Self::Archive { url, .. } => url.fmt(f),
-            Self::Local { path, .. } => write!(f, "the local checkout {path}"),
-            Self::Pypi { package, version, .. } => {
-                write!(f, "the sdist of {package} {version} on PyPI")
-            }
-        }
     }
 }

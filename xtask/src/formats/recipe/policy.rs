@@ -40,6 +40,11 @@ pub struct Libraries {
     pub drivers: Vec<Glob>,
     pub gcc_with_glibc: BTreeMap<Version, Version>,
     pub host: Vec<HostLibrary>,
+    #[serde(default)]
+    pub manylinux: Vec<Name>,
+    /// For each symbol of CPython's stable ABI, the minor version that added it.
+    #[serde(skip)]
+    pub stable_abi: BTreeMap<String, u32>,
     /// The symbols that each soname defines, from `policy/symbols/`.
     #[serde(skip_deserializing)]
     pub symbol_lists: BTreeMap<String, BTreeSet<String>>,

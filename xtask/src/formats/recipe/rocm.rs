@@ -1,12 +1,15 @@
 //! ROCm: what a recipe asks for, which SDKs are pinned, and where TheRock keeps them.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DebianRoot;
-use crate::formats::types::{Glob, Line, Name, Sha256, Size, Template, Version};
+use crate::formats::types::{Date, Glob, Line, Name, Sha256, Size, Template, Version};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -33,6 +36,10 @@ pub struct RocmSpec {
 pub struct SdkPin {
     /// The SDK must agree in every part that is written.
     pub version: Version,
+    /// The day of a nightly build of that version.
+    pub nightly: Option<Date>,
+    /// What `lock --follow` moves the pin along.
+    pub follow: Option<SdkIndex>,
     /// The oldest glibc that builds with this SDK must run on.
     pub glibc: Version,
     pub from: SdkOrigin,
@@ -42,6 +49,48 @@ pub struct SdkPin {
     pub disk: Option<Size>,
     /// The Debian suite whose packages give the licence texts that TheRock lacks.
     pub licenses_from: Option<Name>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
+pub enum SdkIndex {
+    /// The newest release.
+    Latest,
+    /// The newest nightly build.
+    Nightly,
+}
+
+/// A version as TheRock writes it: `10.1.0`, or for a nightly build `10.3.0a20261105`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SdkVersion {
+    pub number: Version,
+    pub nightly: Option<Date>,
+}
+
+impl FromStr for SdkVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (number, nightly) = text.split_once('a').unzip();
+        Ok(Self {
+            number: number.unwrap_or(text).parse()?,
+            nightly: nightly.map(str::parse).transpose()?,
+        })
+    }
+}
+
+impl fmt::Display for SdkVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.number)?;
+        self.nightly.map_or(Ok(()), |date| write!(f, "a{date}"))
+    }
+}
+
+impl SdkPin {
+    pub fn full_version(&self) -> SdkVersion {
+        SdkVersion { number: self.version.clone(), nightly: self.nightly }
+    }
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -79,6 +128,9 @@ pub struct ThirdParty {
 pub struct RocmLine {
     pub from: Version,
     pub below: Version,
+    /// It holds the nightly builds of those versions.
+    #[serde(default)]
+    pub nightly: bool,
     pub tarball: Template,
     pub wheels: Template,
     pub all_isas: Option<Name>,
@@ -90,9 +142,16 @@ pub struct RocmLine {
     pub device_extras: bool,
 }
 
+impl RocmLine {
+    pub fn holds(&self, version: &SdkVersion) -> bool {
+        (&self.from..&self.below).contains(&&version.number)
+            && self.nightly == version.nightly.is_some()
+    }
+}
+
 impl RocmLocations {
-    pub fn line(&self, version: &Version) -> Result<&RocmLine, String> {
-        let found = self.lines.iter().find(|line| (&line.from..&line.below).contains(&version));
+    pub fn line(&self, version: &SdkVersion) -> Result<&RocmLine, String> {
+        let found = self.lines.iter().find(|line| line.holds(version));
         found.ok_or_else(|| {
             format!("policy/rocm.toml does not say where TheRock keeps ROCm {version}")
         })

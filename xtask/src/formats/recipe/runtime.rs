@@ -12,6 +12,8 @@ pub struct Runtime {
     pub vendor_libraries: Vec<Glob>,
     pub engines: Vec<Glob>,
     pub opens: Vec<Opens>,
+    #[serde(default)]
+    pub plug_ins: Vec<PlugIns>,
     pub files: Vec<NeededFile>,
     pub drivers: Vec<CompilerDriver>,
     pub kernel_data: Vec<KernelData>,
@@ -25,6 +27,18 @@ pub struct Opens {
     #[serde(default)]
     pub always: bool,
     pub why: Line,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PlugIns {
+    pub name: Line,
+    pub files: Glob,
+    pub entry: String,
+    pub loader: String,
+    pub loader_with_folder: String,
+    pub variants: Glob,
+    pub score: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use itertools::chain;
+
 use crate::formats::types::Sha256;
 
 const SCHEMA_LINE: &str = "# schema 1, written by `crossdock lock --resolve`";
@@ -66,10 +68,6 @@ impl fmt::Display for WheelLock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{SCHEMA_LINE}\n{INPUTS}{}", self.inputs)?;
         let divider = (!self.build_only.is_empty()).then(|| BUILD_ONLY.to_owned());
-        self.bundled
-            .iter()
-            .chain(&divider)
-            .chain(&self.build_only)
-            .try_for_each(|line| writeln!(f, "{line}"))
+        chain!(&self.bundled, &divider, &self.build_only).try_for_each(|line| writeln!(f, "{line}"))
     }
 }

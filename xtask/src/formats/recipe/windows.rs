@@ -11,6 +11,8 @@ pub struct SystemDlls {
     pub api_sets: Vec<Glob>,
     pub others: Vec<Glob>,
     pub drivers: Vec<Glob>,
+    #[serde(default)]
+    pub driver_loaders: Vec<Glob>,
     pub redistributable: Vec<Glob>,
 }
 

@@ -1,5 +1,5 @@
-use std::fmt;
-
+use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Os;
@@ -15,10 +15,12 @@ use super::Os;
     Ord,
     Serialize,
     Deserialize,
-    schemars::JsonSchema,
+    JsonSchema,
+    Display,
     clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Arch {
     #[value(alias = "x86_64")]
     Amd64,
@@ -52,14 +54,5 @@ impl Arch {
     /// The prefix of its GNU tools, and its library folder on Debian.
     pub fn gnu_triple(self) -> String {
         format!("{}-linux-gnu", self.cpu())
-    }
-}
-
-impl fmt::Display for Arch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Amd64 => "amd64",
-            Self::Arm64 => "arm64",
-        })
     }
 }

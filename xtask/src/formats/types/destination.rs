@@ -1,17 +1,18 @@
-use std::fmt;
 use std::str::FromStr;
+
+use derive_more::Display;
 
 use super::{Name, stored_as_text};
 
 /// Where a recipe's releases are published.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Destination {
     /// `owner` is `None` for `{owner}`: whoever publishes.
-    GitHub {
-        owner: Option<Name>,
-        repository: Name,
-    },
+    #[display("github:{}/{repository}", owner.as_deref().unwrap_or("{owner}"))]
+    GitHub { owner: Option<Name>, repository: Name },
+    #[display("s3://{_0}")]
     S3(String),
+    #[display("dir:{_0}")]
     Folder(String),
 }
 
@@ -49,16 +50,23 @@ impl FromStr for Destination {
     }
 }
 
-impl fmt::Display for Destination {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::GitHub { owner, repository } => {
-                write!(f, "github:{}/{repository}", owner.as_deref().unwrap_or("{owner}"))
-            }
-            Self::S3(location) => write!(f, "s3://{location}"),
-            Self::Folder(path) => write!(f, "dir:{path}"),
+stored_as_text!(Destination);
+
+/// For an option that takes a store as well as a plain path.
+#[derive(Debug, Clone)]
+pub enum Place {
+    Folder(camino::Utf8PathBuf),
+    Store(Destination),
+}
+
+impl FromStr for Place {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match ["github:", "s3://", "dir:"].iter().any(|scheme| text.starts_with(scheme)) {
+            true => text.parse().map(Self::Store),
+            false if text.is_empty() => Err("the path is empty".to_owned()),
+            false => Ok(Self::Folder(text.into())),
         }
     }
 }
-
-stored_as_text!(Destination);

@@ -1,8 +1,11 @@
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Deref;
+use derive_more::Display;
+
 /// An AMD GPU instruction set, such as `gfx1201`. Read in any letter case.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Deref)]
+#[deref(forward)]
 pub struct Isa(String);
 
 impl Isa {
@@ -38,20 +41,6 @@ impl FromStr for Isa {
             }
             _ => Err(format!("{text:?} is not an ISA such as gfx1201")),
         }
-    }
-}
-
-impl std::ops::Deref for Isa {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for Isa {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }
 

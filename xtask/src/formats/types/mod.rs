@@ -1,6 +1,8 @@
 //! Values with rules of their own. Each is checked once, when it is read.
 
 mod arch;
+mod cpu;
+mod date;
 mod destination;
 mod isa;
 mod names;
@@ -11,9 +13,11 @@ mod template;
 mod version;
 
 pub use arch::Arch;
-pub use destination::Destination;
+pub use cpu::{CpuFeature, CpuLevel};
+pub use date::Date;
+pub use destination::{Destination, Place};
 pub use isa::Isa;
-pub use names::{InnerPath, Line, Name, PackagePattern};
+pub use names::{Branch, InnerPath, Line, Name, PackagePattern};
 pub use pattern::{Glob, Regex};
 pub use precedence::Precedence;
 pub use tag::{Revision, UpstreamTag};
@@ -27,7 +31,8 @@ pub use crate::sys::types::{Commit, HashingWriter, Os, Sha256, Size};
 macro_rules! checked_text {
     ($(#[$doc:meta])* $type:ident, $rule:literal, $is_valid:expr) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display, derive_more::Deref)]
+        #[deref(forward)]
         pub struct $type(String);
 
         impl std::str::FromStr for $type {
@@ -39,23 +44,9 @@ macro_rules! checked_text {
             }
         }
 
-        impl std::ops::Deref for $type {
-            type Target = str;
-
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-
         impl AsRef<str> for $type {
             fn as_ref(&self) -> &str {
                 &self.0
-            }
-        }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(&self.0)
             }
         }
 

@@ -37,6 +37,13 @@ checked_text!(
     |text| text.replace('*', "x").parse::<Name>().is_ok()
 );
 
+checked_text!(
+    /// The name of a git branch.
+    Branch,
+    "the name of a branch, such as master or release/1.8",
+    |text| text.split('/').all(|part| part.parse::<Name>().is_ok())
+);
+
 impl PackagePattern {
     pub fn matches(&self, package: &str) -> bool {
         self.parse().is_ok_and(|pattern: super::Glob| pattern.matches(package))

@@ -1,8 +1,10 @@
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
+
 /// A shell-style pattern: `*` stays within one folder, `**` crosses folders.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{}", _0.glob())]
 pub struct Glob(globset::GlobMatcher);
 
 impl Glob {
@@ -29,14 +31,8 @@ impl FromStr for Glob {
     }
 }
 
-impl fmt::Display for Glob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.glob().fmt(f)
-    }
-}
-
 /// A regular expression.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
 pub struct Regex(pub regex::Regex);
 
 impl FromStr for Regex {
@@ -44,12 +40,6 @@ impl FromStr for Regex {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.parse().map(Self)
-    }
-}
-
-impl fmt::Display for Regex {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

@@ -1,15 +1,15 @@
 //! Upstream tags, and the release and Debian versions that follow from them.
 
 use std::num::NonZeroU32;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-static FORM: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?)$")
-        .expect("a valid pattern")
-});
+use super::{Date, Version};
+use crate::sys::pattern;
+
+pattern!(
+    FORM = r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?)$"
+);
 
 super::checked_text!(
     /// A build number, such as `b7992`, or a version, such as `v1.8.4` or `v2.0-rc1`.
@@ -32,6 +32,14 @@ impl Revision {
     pub fn next(self) -> u32 {
         self.0.get().saturating_add(1)
     }
+
+    /// Consumers compare tags only, so new bytes need a new tag: `b7992-r2`.
+    pub fn suffix(self) -> String {
+        match self.0.get() {
+            1 => String::new(),
+            later => format!("-r{later}"),
+        }
+    }
 }
 
 impl UpstreamTag {
@@ -42,36 +50,41 @@ impl UpstreamTag {
 
     /// The highest of this tag and those of its kind, less release candidates and the like.
     pub fn newest_of(&self, others: Vec<Self>) -> Self {
-        let version = |tag: &Self| {
-            tag.number()
-                .split(|c: char| !c.is_ascii_digit() && c != '.')
-                .next()?
-                .trim_end_matches('.')
-                .parse::<super::Version>()
-                .ok()
-        };
-        let is_final = |tag: &Self| {
-            tag.starts_with('b') == self.starts_with('b')
-                && tag.number().parse::<super::Version>().is_ok()
-        };
-        let finals = others.into_iter().filter(|tag| {
-            is_final(tag)
-                && version(tag) >= version(self)
-                && !(version(tag) == version(self) && self.contains("post"))
-        });
-        finals.max_by_key(|tag| (version(tag), tag == self)).unwrap_or_else(|| self.clone())
+        self.highest_final(others)
+            .filter(|tag| {
+                tag.version() > self.version()
+                    || (tag.version() == self.version()
+                        && !self.is_final()
+                        && !self.contains("post"))
+            })
+            .unwrap_or_else(|| self.clone())
     }
 
-    /// Consumers compare tags only, so new bytes need a new tag: `b7992-r2`.
-    pub fn revised(&self, revision: Revision) -> String {
-        match revision.0.get() {
-            1 => self.to_string(),
-            later => format!("{self}-r{later}"),
-        }
+    /// The highest of `tags` that is of this tag's kind, less release candidates and the like.
+    pub fn highest_final(&self, tags: Vec<Self>) -> Option<Self> {
+        let finals = tags
+            .into_iter()
+            .filter(|tag| tag.is_final() && tag.starts_with('b') == self.starts_with('b'));
+        finals.max_by_key(|tag| (tag.version(), tag == self))
+    }
+
+    fn version(&self) -> Option<Version> {
+        Version::at_start_of(self.number())
+    }
+
+    fn is_final(&self) -> bool {
+        self.number().parse::<Version>().is_ok()
+    }
+
+    /// The version of a release: `b7992`, `b7992-r2`, or for a later commit `b7992-20261105`.
+    pub fn release_version(&self, date: Option<Date>, revision: Revision) -> String {
+        let date = date.map(|date| format!("-{date}")).unwrap_or_default();
+        format!("{self}{date}{}", revision.suffix())
     }
 
     /// Build numbers become `0.0.N`, which sorts below any version that upstream may adopt.
-    pub fn debian_version(&self, revision: Revision) -> String {
+    /// A commit of a later `date` sorts between this tag and the next.
+    pub fn debian_version(&self, date: Option<Date>, revision: Revision) -> String {
         let parts = FORM.captures(self).expect("checked when read");
         let part = |name| parts.name(name).map(|found| found.as_str());
         let upstream = match (part("build"), part("stage")) {
@@ -82,7 +95,8 @@ impl UpstreamTag {
             (_, Some(stage)) => format!("{}~{stage}", &parts["number"]),
             _ => parts["number"].to_owned(),
         };
-        format!("{upstream}-{}", revision.0)
+        let date = date.map(|date| format!("+git{date}")).unwrap_or_default();
+        format!("{upstream}{date}-{}", revision.0)
     }
 }
 
@@ -95,13 +109,18 @@ mod tests {
     }
 
     fn debian(tag: &str, number: u32) -> String {
-        tag.parse::<UpstreamTag>().unwrap().debian_version(revision(number))
+        let (tag, date) =
+            tag.split_once(' ').map_or((tag, None), |(tag, date)| (tag, date.parse().ok()));
+        tag.parse::<UpstreamTag>().unwrap().debian_version(date, revision(number))
     }
 
     #[test]
     fn a_revision_enters_the_tag_above_one_and_the_debian_version_always() {
         let tag: UpstreamTag = "b7992".parse().unwrap();
-        assert_eq!([tag.revised(revision(1)), tag.revised(revision(2))], ["b7992", "b7992-r2"]);
+        assert_eq!(
+            [1, 2].map(|number| tag.release_version(None, revision(number))),
+            ["b7992", "b7992-r2"]
+        );
         assert_eq!([debian("b7992", 1), debian("v1.8.4", 2)], ["0.0.7992-1", "1.8.4-2"]);
         assert!("latest".parse::<UpstreamTag>().is_err());
     }
@@ -113,10 +132,16 @@ mod tests {
             debian("b9999", 1),
             debian("b9999", 2),
             debian("b9999", 10),
+            debian("b9999 20261105", 1),
+            debian("b9999 20261105", 2),
+            debian("b9999 20261106", 1),
             debian("b10000", 1),
             debian("v0.6.0-rc1", 1),
+            debian("v0.6.0-rc1 20261107", 1),
             debian("v0.6.0", 1),
+            debian("v0.6.0 20261108", 1),
             debian("v0.6.0.post1", 1),
+            debian("v0.6.0.1", 1),
             debian("v0.6.1", 1),
             debian("v0.10.0", 1),
         ];

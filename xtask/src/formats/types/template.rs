@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use derive_more::Display;
+use regex::Captures;
+use schemars::JsonSchema;
 
 use crate::sys::error::choices;
+use crate::sys::pattern;
 
-/// `${name}` belongs to CMake or a shell, and is left alone.
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?<dollar>\$)?\{(?<name>[a-z][a-z_-]*)\}").expect("a valid pattern")
-});
+// `${name}` belongs to CMake or a shell, and is left alone.
+pattern!(PLACEHOLDER = r"(?<dollar>\$)?\{(?<name>[a-z][a-z_-]*)\}");
 
 #[derive(
-    Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+    Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize, JsonSchema, Display,
 )]
 pub struct Template(String);
 
@@ -75,12 +75,6 @@ impl FromStr for Template {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Ok(Self(text.to_owned()))
-    }
-}
-
-impl fmt::Display for Template {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

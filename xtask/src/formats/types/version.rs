@@ -2,6 +2,8 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
+use itertools::Itertools;
+
 /// Dotted numbers, compared as numbers: 10.1 is above 7.14, and 2.0 equals 2.
 #[derive(Debug, Clone)]
 pub struct Version(Vec<u32>);
@@ -45,7 +47,7 @@ impl FromStr for Version {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
+        f.pad(&self.0.iter().map(u32::to_string).join("."))
     }
 }
 

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
 
-use crate::formats::artifact::{Claims, View, folder_of};
+use crate::formats::artifact::{Artifact, Claims, Packaging, View, folder_of};
 use crate::formats::binary::pe::{Export, Pe, Symbol};
 use crate::formats::recipe::Policy;
 use crate::formats::types::Glob;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 /// Longer chains of forwarded exports are loops.
 const MAX_FORWARDS: usize = 16;
@@ -27,6 +27,8 @@ pub struct Loader<'a> {
     claims: &'a Claims,
     policy: &'a Policy,
     program_folders: BTreeSet<&'a str>,
+    /// Those, and any that a package adds to the search.
+    shared_folders: BTreeSet<&'a str>,
 }
 
 pub enum Provider<'a> {
@@ -47,16 +49,33 @@ impl Provider<'_> {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(view: &'a View, sdk: &'a SdkDlls, claims: &'a Claims, policy: &'a Policy) -> Self {
+    pub fn new(Artifact { view, claims, policy }: Artifact<'a>, sdk: &'a SdkDlls) -> Self {
+        // Python code may add any folder to the search.
+        let mut texts = view
+            .files()
+            .filter(|(path, _)| path.ends_with(".py"))
+            .filter_map(|(_, file)| file.text());
+        let is_any_folder = texts.any(|text| {
+            ["add_dll_directory", "CDLL(", "LoadLibrary("].iter().any(|call| text.contains(call))
+        });
+        let is_searched = |path: &str| match view.packaging {
+            Packaging::Conda => path.to_lowercase().contains("/library/bin/"),
+            _ => is_any_folder && !path.contains(".data/"),
+        };
         let programs = view.images().filter(|(_, image)| image.pe.is_program);
-        let program_folders = programs.map(|(path, _)| folder_of(path)).collect();
-        Self { view, sdk, claims, policy, program_folders }
+        let program_folders: BTreeSet<_> = programs.map(|(path, _)| folder_of(path)).collect();
+        let added =
+            view.images().filter(|(path, _)| is_searched(path)).map(|(path, _)| folder_of(path));
+        let shared_folders = added.chain(program_folders.iter().copied()).collect();
+        Self { view, sdk, claims, policy, program_folders, shared_folders }
     }
 
     /// Where the imports of a file are sought. A DLL away from every program may be loaded by any.
     pub fn folders(&self, importer: &str) -> Vec<String> {
         let own = folder_of(importer);
-        let programs = self.program_folders.iter().filter(|_| !self.program_folders.contains(own));
+        let programs = self.shared_folders.iter().filter(|_| {
+            self.view.packaging.has_neighbours() || !self.program_folders.contains(own)
+        });
         let on_path =
             self.claims.library_path.iter().map(|folder| format!("{}/{folder}", self.view.root));
         [&own].into_iter().chain(programs).map(ToString::to_string).chain(on_path).collect()
@@ -79,6 +98,7 @@ impl<'a> Loader<'a> {
             }
             (None, Some(pe)) => Provider::Sdk(pe),
             _ if known.provides(&name) || self.is_declared(&name) => Provider::Host,
+            _ if name == "node.exe" => Provider::Host,
             _ if Glob::any(&known.redistributable, &name) => Provider::Redistributable,
             _ => Provider::Missing,
         }
@@ -105,11 +125,8 @@ impl<'a> Loader<'a> {
     /// Each DLL that a file imports, in lower case.
     pub fn imports(&self) -> impl Iterator<Item = (String, Provider<'a>)> {
         self.view.images().flat_map(move |(path, image)| {
-            image
-                .pe
-                .libraries
-                .iter()
-                .map(move |library| (library.name.to_lowercase(), self.find(path, &library.name)))
+            let names = image.pe.libraries.iter().map(|library| &library.name);
+            names.map(move |name| (name.to_lowercase(), self.find(path, name)))
         })
     }
 

@@ -5,6 +5,7 @@ mod checks;
 mod dlls;
 mod linkage;
 mod profile;
+mod promises;
 #[cfg(test)]
 mod tests;
 mod waivers;
@@ -14,12 +15,12 @@ use std::collections::BTreeSet;
 use camino::Utf8Path;
 
 use self::linkage::Linkage;
-pub use self::profile::{FileSummary, Profile, profile};
+pub use self::profile::Profile;
 use crate::formats::artifact::{Artifact, Claims, View};
-use crate::formats::manifest::{AuditReport, CheckResult, Finding, Status};
+use crate::formats::manifest::{AuditReport, CheckResult, Finding, Severity, Status};
 use crate::formats::recipe::Policy;
 use crate::formats::types::Os;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 /// All that a check may look at.
 struct Subject<'a> {
@@ -35,6 +36,11 @@ impl<'a> Subject<'a> {
         Artifact { view: self.view, claims: self.claims, policy: self.policy }
     }
 
+    /// An error, unless the cause may be one of the packages that the artifact is installed with.
+    fn severity_without_neighbours(&self) -> Severity {
+        if self.claims.has_unknown_dependencies { Severity::Warning } else { Severity::Error }
+    }
+
     fn host_libraries(&self) -> impl Iterator<Item = String> {
         let dlls =
             self.dlls.imports().filter(|(_, provider)| provider.is_outside()).map(|(name, _)| name);
@@ -47,28 +53,21 @@ pub fn check_names() -> Vec<&'static str> {
 }
 
 pub fn audit(path: &Utf8Path, claims: &Claims, policy: &Policy) -> Result<AuditReport> {
-    let view = View::open(path, claims.os)?;
-    examine(&view, claims, policy, |subject| Ok(run_checks(subject)))
+    let mut view = View::open(path, claims.os)?;
+    let promised_os = claims.os.or(promises::os(&view));
+    promised_os.into_iter().for_each(|os| view.judge_as(os));
+    let claims = &promises::complete(&view, &Claims { os: promised_os, ..claims.clone() }, policy);
+    examine(Artifact { view: &view, claims, policy }, run_checks)
 }
 
-fn examine<T>(
-    view: &View,
-    claims: &Claims,
-    policy: &Policy,
-    look: impl FnOnce(&Subject) -> Result<T>,
-) -> Result<T> {
+fn examine<T>(artifact: Artifact, look: impl FnOnce(&Subject) -> T) -> Result<T> {
+    let Artifact { view, claims, policy } = artifact;
     let (sdk, sdk_dlls) = match view.os {
         Os::Linux => (linkage::read_sdk(&claims.sdk_libraries)?, dlls::SdkDlls::new()),
         Os::Windows => (linkage::SdkLibraries::new(), dlls::read_sdk(&claims.sdk_libraries)?),
     };
-    let subject = Subject {
-        view,
-        claims,
-        policy,
-        linkage: Linkage::of(view, &sdk, claims, policy),
-        dlls: dlls::Loader::new(view, &sdk_dlls, claims, policy),
-    };
-    look(&subject)
+    let (linkage, dlls) = (Linkage::of(artifact, &sdk), dlls::Loader::new(artifact, &sdk_dlls));
+    Ok(look(&Subject { view, claims, policy, linkage, dlls }))
 }
 
 fn run_checks(subject: &Subject) -> AuditReport {

@@ -7,82 +7,41 @@ use camino::Utf8Path;
 use super::dlls::Provider;
 use super::linkage::Fault;
 use super::{Subject, checks};
-use crate::formats::artifact::{Claims, Content, Entry, Kind, View, file_name, folder_of, shown};
+use crate::formats::artifact::{
+    Artifact, Claims, Content, Entry, Inventory, View, file_name, folder_of, shown,
+};
 use crate::formats::manifest::Share;
 use crate::formats::recipe::Policy;
 use crate::formats::types::Version;
-use crate::sys::error::{Error, Result};
+use crate::sys::Result;
 use crate::vendor;
 
 /// The report gives each share a colour, and more colours would be hard to tell apart.
 const MAX_SHARES: usize = 7;
 
 pub struct Profile {
-    pub files: BTreeMap<String, FileSummary>,
+    pub files: Inventory,
     pub programs: BTreeSet<String>,
     pub isas: BTreeSet<String>,
     pub outside_libraries: BTreeSet<String>,
     pub glibc_floor: Option<Version>,
 }
 
-#[derive(PartialEq, Eq)]
-pub enum FileSummary {
-    File { size: u64, crc: u32 },
-    Symlink(String),
-}
-
 impl Profile {
-    /// The paths that only one of the two has, or at which they have different files, in order.
-    pub fn differing_files<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
-        let paths = BTreeSet::from_iter(self.files.keys().chain(other.files.keys()));
-        paths.into_iter().filter(|path| self.files.get(*path) != other.files.get(*path))
-    }
-}
-
-impl FileSummary {
-    pub fn size(&self) -> u64 {
-        match self {
-            Self::File { size, .. } => *size,
-            Self::Symlink(_) => 0,
-        }
-    }
-}
-
-pub fn profile(path: &Utf8Path, policy: &Policy) -> Result<Profile> {
-    let view = View::open(path, None)?;
-    if let Some((_, cause)) = view.damage.first() {
-        return Err(Error::fault(cause).help("download or pack it again"));
-    }
-    let claims = Claims { arch: view.main_arch(), ..Claims::default() };
-    super::examine(&view, &claims, policy, |subject| {
-        let mut files = BTreeMap::new();
-        for (name, entry) in &view.entries {
-            let stored = match &entry.kind {
-                // Only the files of a folder have not been read to their end.
-                Kind::File(file) => FileSummary::File {
-                    size: file.size,
-                    crc: file.crc.map_or_else(
-                        || crate::sys::files::crc32(path.join(shown(name)).as_std_path()),
-                        Ok,
-                    )?,
-                },
-                Kind::Symlink(target) => FileSummary::Symlink(target.clone()),
-                _ => continue,
-            };
-            files.insert(shown(name).to_owned(), stored);
-        }
+    pub fn of(path: &Utf8Path, policy: &Policy) -> Result<Self> {
+        let view = &View::open(path, None)?;
+        let files = Inventory::of(view, path)?;
+        let claims = &Claims { arch: view.main_arch(), ..Claims::default() };
+        let artifact = Artifact { view, claims, policy };
         let programs = view.entries.iter().filter(|(path, entry)| is_program(path, entry));
-        Ok(Profile {
+        super::examine(artifact, |subject| Self {
             files,
             programs: programs.map(|(path, _)| file_name(path).to_owned()).collect(),
-            isas: vendor::STACKS
-                .iter()
-                .flat_map(|stack| stack.gpus_served_by(&subject.artifact()))
-                .collect(),
+            isas: vendor::STACKS.iter().flat_map(|stack| stack.gpus_served_by(&artifact)).collect(),
             outside_libraries: subject.host_libraries().chain(missing(subject)).collect(),
             glibc_floor: checks::glibc_floor(subject),
         })
-    })
+    }
 }
 
 fn is_program(path: &str, entry: &Entry) -> bool {

@@ -1,7 +1,6 @@
 use super::*;
 use crate::formats::recipe::{Folder, Waiver};
-use crate::sys::files::{self, Scratch};
-use crate::sys::platform;
+use crate::sys::{Scratch, files, platform};
 
 /// The audit of a folder with a licence, after `change`.
 fn audit_with(claims: &Claims, change: impl FnOnce(&Utf8Path)) -> AuditReport {
@@ -16,6 +15,11 @@ fn write(path: &Utf8Path, text: &str, mode: u32) {
     platform::set_mode(path, mode).unwrap();
 }
 
+/// A folder of scripts would otherwise fail for having no program.
+fn no_binaries() -> Claims {
+    Claims { has_no_binaries: true, ..Claims::default() }
+}
+
 fn with_status(report: &AuditReport, status: Status) -> Vec<&str> {
     report.checks.iter().filter(|each| each.status == status).map(|each| &*each.check).collect()
 }
@@ -23,9 +27,8 @@ fn with_status(report: &AuditReport, status: Status) -> Vec<&str> {
 #[test]
 fn a_check_with_nothing_to_examine_has_not_passed() {
     let report = audit_with(&Claims::default(), |_| {});
-    assert!(report.findings.is_empty(), "{:?}", report.findings);
-    let passed =
-        ["integrity", "members", "symlinks", "modes", "run-time-files", "licenses", "duplicates"];
+    assert_eq!(with_status(&report, Status::Failed), ["contents"]);
+    let passed = ["integrity", "members", "symlinks", "modes", "licenses", "duplicates"];
     assert_eq!(with_status(&report, Status::Passed), passed);
     assert_eq!(Vec::from_iter(report.checks.iter().map(|each| &*each.check)), check_names());
 }
@@ -39,18 +42,18 @@ fn each_fault_fails_its_own_check_and_no_other() {
         ("shebangs", "tool", "#!/home/builder/sh\n", 0o755),
         ("shebangs", "tool", "#!/bin/sh -e\r\n", 0o755),
     ] {
-        let report = audit_with(&Claims::default(), |top| write(&top.join(name), text, mode));
+        let report = audit_with(&no_binaries(), |top| write(&top.join(name), text, mode));
         assert_eq!(with_status(&report, Status::Failed), [check], "{text:?}");
     }
     let link = |top: &Utf8Path| platform::symlink("absent", &top.join("link")).unwrap();
-    assert_eq!(with_status(&audit_with(&Claims::default(), link), Status::Failed), ["symlinks"]);
+    assert_eq!(with_status(&audit_with(&no_binaries(), link), Status::Failed), ["symlinks"]);
 }
 
 #[test]
 fn the_checks_of_each_stack_take_part() {
     let policy = Folder::BuiltIn.policy().unwrap();
     for (gpu, check) in [("gfx1151", "gpu-code"), ("q6a", "opencl")] {
-        let mut claims = Claims::default();
+        let mut claims = no_binaries();
         claims.add_gpu(policy.gpus.find(gpu).unwrap());
         assert_eq!(with_status(&audit_with(&claims, |_| {}), Status::Failed), [check]);
     }
@@ -61,7 +64,7 @@ fn the_checks_of_each_stack_take_part() {
 fn a_waiver_covers_only_its_subject_and_must_match() {
     let waiver = "check = 'modes'\npath = '*'\nsubjects = ['one']\nreason = 'It is sourced.'";
     let claims =
-        Claims { waivers: vec![toml::from_str::<Waiver>(waiver).unwrap()], ..Claims::default() };
+        Claims { waivers: vec![toml::from_str::<Waiver>(waiver).unwrap()], ..no_binaries() };
     let errors = |scripts: &[&str]| {
         let add = |top: &Utf8Path| {
             scripts.iter().for_each(|name| write(&top.join(name), "#!/bin/sh\n", 0o644))

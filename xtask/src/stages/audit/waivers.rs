@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use crate::formats::artifact::{Claims, finding};
 use crate::formats::manifest::{AuditReport, Finding, Waived};
+use crate::formats::types::{Glob, Name};
 
 /// A finding is waived only if each of its files and subjects is, so a waiver never hides news.
 pub fn apply(report: &mut AuditReport, claims: &Claims) {
@@ -23,14 +26,16 @@ pub fn apply(report: &mut AuditReport, claims: &Claims) {
             let covering: Vec<_> = covering.collect();
             used.extend(covering.iter().map(|(index, _)| (*index, subject.clone())));
             reasons.extend(covering.iter().map(|(_, waiver)| &*waiver.reason));
-            covering.is_empty()
+            let is_named =
+                |(check, files): &(Name, Glob)| **check == found.check && files.matches(path);
+            let is_waived = claims.broad_waivers.iter().any(is_named);
+            reasons.extend(is_waived.then_some("It was named with --waive."));
+            covering.is_empty() && !is_waived
         });
         if reasons.is_empty() {
             report.findings.push(found);
         } else if open.is_empty() {
-            report
-                .waived
-                .push(Waived { finding: found, reason: Vec::from_iter(reasons).join(" ") });
+            report.waived.push(Waived { finding: found, reason: reasons.into_iter().join(" ") });
         } else {
             let rest =
                 finding::list(open.iter().map(|(path, subject)| format!("{subject} in {path}")));
@@ -43,21 +48,15 @@ pub fn apply(report: &mut AuditReport, claims: &Claims) {
     for (index, waiver) in
         claims.waivers.iter().enumerate().filter(|_| claims.package_folder.is_none())
     {
-        let stale: Vec<_> = waiver
-            .subjects
-            .iter()
-            .filter(|each| !used.contains(&(index, each.to_string())))
-            .collect();
+        let is_stale = |subject: &&_| !used.contains(&(index, format!("{subject}")));
+        let stale = Vec::from_iter(waiver.subjects.iter().filter(is_stale));
         if stale.is_empty() || waiver.optional {
             continue;
         }
         let message =
             format!("the waiver of {} for {} matches nothing", waiver.check, finding::list(&stale));
-        let found = finding::error(
-            stale.iter().map(|each| (waiver.path.to_string(), each)),
-            message,
-            "take it out of `audit.waivers`",
-        );
+        let concerns = stale.iter().map(|each| (waiver.path.to_string(), each));
+        let found = finding::error(concerns, message, "take it out of `audit.waivers`");
         report.findings.push(Finding { check: "waivers".to_owned(), ..found });
     }
 }

@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::environment;
 use crate::formats::types::{Arch, Name};
-use crate::sys::error::{Error, Result};
 use crate::sys::platform::{self, ProcessTree};
-use crate::sys::{exec, files};
+use crate::sys::{Error, Result, exec, files};
 
 /// The hidden subcommand that runs this.
 pub const COMMAND: &str = "run-cmake";
@@ -74,6 +73,5 @@ fn compiler(triple: &str, cxx: bool) -> Result<Utf8PathBuf> {
     let mut build = cc::Build::new();
     build.host(HOST).target(triple).opt_level(0).debug(false).cargo_metadata(false).cpp(cxx);
     let tool = build.try_get_compiler().map_err(Error::cannot_run)?;
-    let name = tool.path().to_string_lossy();
-    exec::find(&name).ok_or_else(|| Error::cannot_run(format!("{name} is not on PATH")))
+    exec::require(&tool.path().to_string_lossy())
 }

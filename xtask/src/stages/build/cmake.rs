@@ -15,9 +15,7 @@ use super::{Built, Inputs, child, log, settings};
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::Command;
-use crate::sys::{files, json, platform, ui};
+use crate::sys::{Command, Error, Result, files, json, platform, ui};
 
 pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     let &Inputs { release, id, plan, source, toolchain, cache, .. } = inputs;
@@ -39,16 +37,11 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
 
     ui::step("Building", format!("{id} {}", release.tag));
     let context = Context::prepare(inputs, tree)?;
-    let request = settings::request(
-        plan,
-        toolchain,
-        tree,
-        targets,
-        context.sdk.as_ref().map_or(&[], |sdk| &sdk.cmake),
-    )?;
-    let command = context.wrap(Command::new(&context.tool).arg(child::COMMAND), &[])?;
+    let sdk_options = context.sdk.as_ref().map_or(&[][..], |sdk| &sdk.cmake);
+    let request = settings::request(plan, toolchain, tree, targets, sdk_options)?;
+
     let started = Instant::now();
-    let stored_isas = run(command, request, &(targets, &pinned.from), inputs, tree)?;
+    let stored_isas = run(&context, request, &(targets, &pinned.from), inputs, tree)?;
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
@@ -61,7 +54,7 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
 
 /// `contents` stands for whatever else decides which programs and libraries the build makes.
 fn run(
-    command: Command,
+    context: &Context,
     mut request: child::Request,
     contents: &impl Serialize,
     Inputs { id, plan, .. }: &Inputs,
@@ -81,7 +74,18 @@ fn run(
     }
     let request_file = tree.join("request.json");
     files::write(&request_file, json::text(&request))?;
-    log::follow(&command.arg(request_file), id, tree, |mut unused| {
+    let command =
+        context.wrap(Command::new(&context.tool).arg(child::COMMAND).arg(request_file), &[])?;
+    let repeat = |failed: Option<&str>| {
+        let cmake = Command::new(context.environment.get("CMAKE").map_or("cmake", String::as_str));
+        let step = match failed {
+            Some(target) => cmake.args(["--build", "build", "--verbose", "--target", target]),
+            // It did not get as far as ninja. CMake's cache has the options.
+            None => cmake.args(["-S", "source", "-B", "build"]),
+        };
+        context.wrap(step, &[])
+    };
+    log::follow(&command, id, tree, repeat, |mut unused| {
         unused.retain(|name| plan.cmake.keys().any(|option| **option == *name));
         if unused.is_empty() {
             return files::write(&stamp, &settings);

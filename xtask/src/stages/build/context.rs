@@ -6,9 +6,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::{Inputs, environment};
 use crate::stages::toolchain::Toolchain;
 use crate::sys::cache::CacheDir;
-use crate::sys::error::Result;
-use crate::sys::exec::{self, Command, Environment};
-use crate::sys::files;
+use crate::sys::exec::{self, Environment};
+use crate::sys::{Command, Result, files};
 use crate::vendor::{BuildContext, BuildSettings};
 
 pub struct Context<'a> {

@@ -3,12 +3,11 @@
 use std::env;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::{Itertools, chain};
 
 use crate::stages::toolchain::Toolchain;
-use crate::sys::cache::Cache;
-use crate::sys::error::Result;
 use crate::sys::exec::Environment;
-use crate::sys::{files, platform};
+use crate::sys::{Cache, Result, files, platform};
 
 pub const LOCALE: &str = "C.UTF-8";
 
@@ -62,17 +61,8 @@ pub fn clean(
 fn search_path(toolchain: &Toolchain) -> String {
     let (compilers, system) = (toolchain.compilers(), platform::system_folders());
     let others = toolchain.programs.values().map(Utf8PathBuf::as_path).map(files::parent);
-    let mut folders: Vec<&str> = Vec::new();
-    for folder in compilers
-        .iter()
-        .map(|path| files::parent(path))
-        .chain(system.iter().map(Utf8PathBuf::as_path))
-        .chain(others)
-    {
-        if !folders.contains(&folder.as_str()) {
-            folders.push(folder.as_str());
-        }
-    }
-    folders.extend(toolchain.variables.get("PATH").map(String::as_str));
-    folders.join(platform::PATH_SEPARATOR)
+    let compilers = compilers.iter().map(|path| files::parent(path));
+    let folders = chain!(compilers, system.iter().map(Utf8PathBuf::as_path), others).unique();
+    let inherited = toolchain.variables.get("PATH").map(String::as_str);
+    folders.map(Utf8Path::as_str).chain(inherited).join(platform::PATH_SEPARATOR)
 }

@@ -8,16 +8,17 @@ use camino::Utf8Path;
 
 use super::output::{Event, OutputParser};
 use crate::formats::types::Isa;
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::Command;
 use crate::sys::ui::{self, Progress};
+use crate::sys::{Command, Result, fault, files};
 
 /// Runs `command`. Once CMake has configured, `configured` gets the options that it did not use.
+/// `repeat` gives the command that fails again, for the file that ninja could not make, if any.
 /// Returns the ISAs whose device code passed through the store.
 pub fn follow(
     command: &Command,
     job: &str,
     tree: &Utf8Path,
+    repeat: impl FnOnce(Option<&str>) -> Result<Command>,
     mut configured: impl FnMut(Vec<String>) -> Result<()>,
 ) -> Result<BTreeSet<Isa>> {
     let path = tree.join("build.log");
@@ -27,7 +28,11 @@ pub fn follow(
     let running = command.start()?;
     for line in running.lines() {
         writeln!(log, "{line}")?;
+        if ui::is_verbose() {
+            ui::log(&line);
+        }
         match parser.read(&line) {
+            Some(Event::Step { .. }) if ui::is_verbose() => {}
             Some(Event::Step { done, total, what }) => progress.set(done, total, what),
             Some(Event::Configured { unused }) => configured(unused)?,
             Some(Event::DeviceCode { isa, was_reused }) => {
@@ -41,9 +46,15 @@ pub fn follow(
     if compiled + reused > 0 {
         ui::step("Device code", format!("{compiled} compiled, {reused} reused"));
     }
-    match running.finish(Duration::MAX)?.failure() {
-        None => Ok(isas),
-        Some(_) => Err(Error::fault(format!("the build of {job} failed{}", parser.first_error()))
-            .help(format!("the whole log is {path}"))),
+    if running.finish(Duration::MAX)?.failure().is_none() {
+        return Ok(isas);
     }
+    // The address of ccache's remote store may hold a password.
+    let script =
+        repeat(parser.failed_target.as_deref())?.script(|name| name.starts_with("CCACHE_REMOTE"));
+    let file = tree.join("repeat.sh");
+    files::write(&file, script)?;
+    let again = Command::new("sh").arg(file);
+    Err(fault!("the build of {job} failed{}", parser.first_error())
+        .help(format!("the whole log is {path}; to repeat the step that failed, run\n    {again}")))
 }

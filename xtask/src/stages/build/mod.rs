@@ -15,14 +15,13 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
-use crate::formats::plan::{BuildPlan, Release, Target};
-use crate::formats::recipe::Folder;
+use crate::formats::plan::{BuildPlan, PythonJob, Release, Target};
+use crate::formats::recipe::{Folder, WheelLock};
 use crate::formats::types::{Isa, Name};
 use crate::stages::source::FetchedSource;
 use crate::stages::toolchain::Toolchain;
-use crate::sys::cache::{Cache, Entry};
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::cache::Entry;
+use crate::sys::{Cache, Error, Result, cannot_run, fault, files};
 
 /// A finished build. No other run touches its tree until this is dropped.
 pub struct Built {
@@ -60,11 +59,17 @@ pub fn build(inputs: &Inputs, programs: &[Name]) -> Result<Built> {
     let Some(python) = &inputs.plan.python else {
         return cmake::build(inputs, programs);
     };
-    let lock = inputs.recipes.wheel_lock(&python.lock)?;
-    let lock = lock.ok_or_else(|| {
-        Error::cannot_run(format!("{} is gone", python.lock)).help("run `lock --resolve`")
-    })?;
-    python::install(inputs, python, &lock)
+    python::install(inputs, python, &wheel_lock(python, inputs.recipes)?)
+}
+
+/// Downloads what `build` would.
+pub fn fetch(plan: &BuildPlan, recipes: &Folder, cache: &Cache) -> Result<()> {
+    plan.python.iter().try_for_each(|job| python::fetch(job, &wheel_lock(job, recipes)?, cache))
+}
+
+fn wheel_lock(job: &PythonJob, recipes: &Folder) -> Result<WheelLock> {
+    let lock = recipes.wheel_lock(&job.lock)?;
+    lock.ok_or_else(|| cannot_run!("{} is gone", job.lock).help("run `lock --resolve`"))
 }
 
 /// Compiles the job's device code into the store, and little else.
@@ -73,7 +78,7 @@ pub fn device_code(inputs: &Inputs) -> Result<()> {
     let stored = cmake::build(inputs, &plan.device_targets)?.stored_isas;
     match target.isas.iter().find(|isa| !stored.contains(isa)) {
         None => Ok(()),
-        Some(isa) => Err(Error::fault(format!("{id} stored no device code for {isa}")).help(
+        Some(isa) => Err(fault!("{id} stored no device code for {isa}").help(
             "check that the recipe's `device-targets` names the targets with GPU sources; if it does, \
              crossdock cannot read the jobs of this SDK's clang, so use `release` alone",
         )),

@@ -26,7 +26,8 @@ pub struct OutputParser {
     unused: Option<Vec<String>>,
     error: Vec<String>,
     error_is_whole: bool,
-
+    /// The first file that ninja could not make.
+    pub failed_target: Option<String>,
     recent: VecDeque<String>,
 }
 
@@ -36,6 +37,14 @@ impl OutputParser {
             if let Some(isa) = line.strip_prefix(start).and_then(|isa| isa.parse().ok()) {
                 return Some(Event::DeviceCode { isa, was_reused });
             }
+        }
+        if let Some(outputs) =
+            line.strip_prefix("FAILED: ").filter(|_| self.failed_target.is_none())
+        {
+            // Since version 1.13, ninja puts `[code=1]` before the names.
+            let mut names =
+                outputs.split_whitespace().skip_while(|word| word.starts_with("[code="));
+            self.failed_target = names.next().map(str::to_owned);
         }
         let step = step(line);
         self.remember(line, step.is_some());
@@ -97,6 +106,7 @@ mod tests {
                    ninja: build stopped: subcommand failed.";
         let mut parser = OutputParser::default();
         let events: Vec<_> = log.lines().filter_map(|line| parser.read(line)).collect();
+        assert_eq!(parser.failed_target.as_deref(), Some("b.o"));
         assert_eq!(events[1], Event::Step { done: 3, total: 3, what: "Building c.o" });
         assert_eq!(
             parser.first_error(),

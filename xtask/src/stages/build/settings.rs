@@ -9,8 +9,7 @@ use crate::formats::plan::BuildPlan;
 use crate::formats::recipe::Compiler;
 use crate::formats::types::{Arch, Name, Os};
 use crate::stages::toolchain::Toolchain;
-use crate::sys::error::Result;
-use crate::sys::{files, platform};
+use crate::sys::{Result, files, platform};
 
 /// Where in a build tree the programs and shared libraries land.
 pub const BINARIES: &str = "build/bin";

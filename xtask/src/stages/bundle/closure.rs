@@ -12,8 +12,7 @@ use crate::formats::binary::pe::Pe;
 use crate::formats::recipe::{BundleSpec, Policy};
 use crate::formats::types::Os;
 use crate::stages::toolchain::Toolchain;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Result, fault, files};
 use crate::vendor::SdkInfo;
 
 #[derive(Default)]
@@ -82,10 +81,8 @@ impl Closure {
             for needed in linked.into_iter().chain(opened.unwrap_or_default()) {
                 let origin = search.find(&needed)?.ok_or_else(|| {
                     let nor = if sdk.is_some() { ", and the SDK lacks" } else { "" };
-                    Error::fault(format!(
-                        "{real_name} needs {needed}, which the build did not make{nor}"
-                    ))
-                    .help("if users' systems provide it, add it to `bundle.host-libraries`")
+                    fault!("{real_name} needs {needed}, which the build did not make{nor}")
+                        .help("if users' systems provide it, add it to `bundle.host-libraries`")
                 })?;
                 if matches!(origin, Origin::Host) {
                     closure
@@ -156,12 +153,12 @@ fn needs(path: &Utf8Path, os: Os) -> Result<(Vec<String>, Vec<VersionNeed>)> {
 fn roots(spec: &BundleSpec, os: Os, built: &Utf8Path, names: &[String]) -> Result<Vec<String>> {
     let mut roots = Vec::from_iter(spec.program_files(os));
     if let Some(program) = roots.iter().find(|program| !names.contains(program)) {
-        return Err(Error::fault(format!("the build made no program {program} in {built}"))
+        return Err(fault!("the build made no program {program} in {built}")
             .help("correct `bundle.programs`"));
     }
     for pattern in &spec.plugins {
         if !names.iter().any(|name| pattern.matches(name)) {
-            return Err(Error::fault(format!("the build made no plug-in {pattern} in {built}"))
+            return Err(fault!("the build made no plug-in {pattern} in {built}")
                 .help("check the CMake option that turns it on"));
         }
         roots.extend(names.iter().filter(|name| pattern.matches(name)).cloned());

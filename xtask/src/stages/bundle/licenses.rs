@@ -1,18 +1,18 @@
 //! Collects licence texts from the source tree.
 
 use camino::Utf8Path;
+use itertools::Itertools;
 
 use crate::formats::notice::Notice;
 use crate::formats::recipe::License;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Result, fault, files};
 
 pub fn collect(licenses: &[License], source: &Utf8Path) -> Result<Vec<Notice>> {
     let mut notices = Vec::new();
     for license in licenses {
         let path = source.join(&*license.file);
         let missing = |what: &str| {
-            Error::fault(format!("the licence of {}: {what} {}", license.component, license.file))
+            fault!("the licence of {}: {what} {}", license.component, license.file)
                 .help("correct its entry in `bundle.licenses`")
         };
         if !path.is_file() {
@@ -39,10 +39,10 @@ pub fn collect(licenses: &[License], source: &Utf8Path) -> Result<Vec<Notice>> {
 fn excerpt(text: &str, first: &str, last: &str) -> Option<String> {
     let lines: Vec<&str> = text.lines().skip_while(|line| !line.contains(first)).collect();
     let end = 1 + lines.iter().skip(1).position(|line| line.contains(last))?;
-    let bare = lines[..=end]
+    let mut bare = lines[..=end]
         .iter()
         .map(|line| line.trim_start_matches("//").trim_end_matches("*/").trim());
-    Some(bare.collect::<Vec<_>>().join("\n").trim_end().to_owned() + "\n")
+    Some(bare.join("\n").trim_end().to_owned() + "\n")
 }
 
 #[cfg(test)]

@@ -22,9 +22,7 @@ use crate::formats::types::{Glob, Os};
 use crate::stages::build::Built;
 use crate::stages::toolchain::Toolchain;
 use crate::stages::toolchain::compilers::runtime_licenses;
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::Command;
-use crate::sys::files;
+use crate::sys::{Command, Result, fault, files};
 
 pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
@@ -71,11 +69,8 @@ pub fn assemble(
     for (name, path) in closure.built.iter().chain(&closure.runtime) {
         let stripped = stripped(path, &staging.join(name), toolchain, built.date)?;
         // Debian policy: shared libraries are not executable.
-        files.insert(
-            folder.join(name),
-            placed(&stripped)?
-                .executable(spec.program_files(target.os).any(|program| program == *name)),
-        );
+        let is_program = spec.program_files(target.os).any(|program| program == *name);
+        files.insert(folder.join(name), placed(&stripped)?.executable(is_program));
     }
     notices.extend(runtime_licenses(closure.runtime.values())?);
     let planned = plan.toolchain.sdk.as_ref();
@@ -113,7 +108,7 @@ fn add_data(
     relative: &Utf8Path,
 ) -> Result<()> {
     let place = files::inside(&folder.join(relative)).ok_or_else(|| {
-        Error::fault(format!("{library} reads {relative}, which would lie outside the bundle"))
+        fault!("{library} reads {relative}, which would lie outside the bundle")
             .help("set `bundle.folder`, so that the libraries are one level down")
     })?;
     let source = files::parent(library).join(relative).canonicalize_utf8()?;
@@ -145,7 +140,7 @@ fn relocated(path: &Utf8Path) -> Result<Node> {
         return Node::on_disk(path);
     }
     let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
-        Error::fault(format!("the search path of {path} is too short to be replaced"))
+        fault!("the search path of {path} is too short to be replaced")
             .help("use an SDK whose libraries have none, or one from $ORIGIN")
     })?;
     Ok(Node::on_disk(path)?.edited(edits))

@@ -4,25 +4,22 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use super::planner::Planner;
+use itertools::Itertools;
+
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::{Deb, PackageName, Relation};
 use crate::formats::types::{InnerPath, Template, Values};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result, cannot_run};
+use crate::vendor::Planner;
 
 impl Planner<'_> {
     pub fn package(&self, deb: &Deb, name: &Template, values: &Values) -> Result<Package> {
         let name: PackageName =
             self.checked(self.fill::<String>("deb.package", name, values)?.to_lowercase())?;
-        let version = self.pin.tag.debian_version(self.pin.revision) + &self.local_mark('+');
+        let version =
+            self.pin.tag.debian_version(self.pin.date, self.pin.revision) + &self.local_mark('+');
         let arch = self.recipe.toolchain.arch;
-        let inner = self
-            .recipe
-            .bundle
-            .folder
-            .as_ref()
-            .map(|folder| format!("{folder}/"))
-            .unwrap_or_default();
+        let inner = self.recipe.bundle.folder.iter().map(|folder| format!("{folder}/")).join("");
         let summary =
             deb.summary.as_ref().ok_or_else(|| self.places.error("deb", "it has no `summary`"))?;
         let programs = &self.recipe.bundle.programs;
@@ -99,10 +96,11 @@ pub fn reject_shared_paths(release: &Release, all: &[Release]) -> Result<()> {
                 && !excludes(other, ours)
         }) {
             if let Some(path) = ours.links.keys().find(|path| other.links.contains_key(*path)) {
-                return Err(Error::cannot_run(format!(
+                return Err(cannot_run!(
                     "the packages {} and {} would both own /{path}",
-                    ours.name, other.name
-                ))
+                    ours.name,
+                    other.name
+                )
                 .help(format!("add {} to `deb.conflicts` of {}", other.name, release.recipe)));
             }
         }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::planner::Planner;
+use itertools::Itertools;
+
 use crate::formats::archive::Format;
 use crate::formats::plan::{BuildPlan, Job, PlannedArchive, PlannedToolchain, Target};
 use crate::formats::recipe::{Audit, Compiler, OptionValue, Options, Places};
 use crate::formats::types::{Name, Os, Values, Version};
 use crate::stages::audit;
-use crate::sys::error::{Error, Result};
-use crate::vendor::{SdkChoice, Variant};
+use crate::sys::{Error, Result};
+use crate::vendor::{Planner, SdkChoice, Variant};
 
 impl Planner<'_> {
     pub fn job(&self, variant: Variant, values: &Values) -> Result<Job> {
@@ -23,12 +24,8 @@ impl Planner<'_> {
                 .help("name the file of the source that holds its licence"));
         }
         let mut cmake = options(&recipe.cmake, values, &self.places, "cmake")?;
-        cmake.extend(options(
-            &self.pin.cmake,
-            values,
-            &self.pins.places,
-            &format!("sources.{}.cmake", recipe.pin),
-        )?);
+        let of_pin = format!("sources.{}.cmake", recipe.pin);
+        cmake.extend(options(&self.pin.cmake, values, &self.pins.places, &of_pin)?);
         let Variant { target, isas, sdk, .. } = variant;
         let sdk = sdk.as_ref();
         let glibc = self.glibc(sdk)?;
@@ -41,11 +38,8 @@ impl Planner<'_> {
         let mut smoke = self.smoke(values)?;
         smoke.root = smoke.root.or_else(|| sdk?.runtime.clone()).filter(|_| os == Os::Linux);
         // Shared files describe a package; only a recipe that names one makes it.
-        let deb = recipe
-            .deb
-            .as_ref()
-            .and_then(|deb| Some((deb, deb.package.as_ref()?)))
-            .filter(|_| os.has_packages());
+        let deb = recipe.deb.as_ref().filter(|_| os.has_packages());
+        let deb = deb.and_then(|deb| Some((deb, deb.package.as_ref()?)));
         Ok(Job {
             id: id.parse().map_err(Error::cannot_run)?,
             resources: self.resources(isas.len(), sdk)?,
@@ -71,11 +65,7 @@ impl Planner<'_> {
                 os,
                 name: target,
                 isas,
-                boards: recipe
-                    .boards
-                    .iter()
-                    .map(|board| self.board(board))
-                    .collect::<Result<_>>()?,
+                boards: recipe.boards.iter().map(|board| self.board(board)).try_collect()?,
             },
         })
     }

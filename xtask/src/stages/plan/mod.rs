@@ -15,12 +15,12 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use self::planner::Planner;
 pub use self::resolve::resolve;
 use crate::formats::plan::{Checkout, Job, Plan, Release, Request, SCHEMA};
 use crate::formats::recipe::{Folder, Origin, PinSet, Policy, When};
 use crate::formats::types::Os;
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result, cannot_run};
+use crate::vendor::Planner;
 
 /// The channel of a build from a checkout, and the end of its version.
 const LOCAL: &str = "local";
@@ -65,6 +65,12 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
             Ok(whole) => wholes.extend(whole),
             Err(error) if names.contains(name) => return Err(error),
             Err(_) => {}
+        }
+    }
+    if let Some(destination) = &request.destination {
+        let all = releases.iter_mut().chain(&mut wholes);
+        for release in all.filter(|release| names.iter().any(|name| *release.recipe == **name)) {
+            release.destination = destination.clone();
         }
     }
     for release in &mut releases {
@@ -145,7 +151,7 @@ fn reject_shared_ids(releases: &[Release]) -> Result<()> {
     let mut jobs = releases.iter().flat_map(|release| &release.jobs);
     match jobs.find(|job| !ids.insert(job.id.to_lowercase())) {
         None => Ok(()),
-        Some(job) => Err(Error::cannot_run(format!("two jobs would both have the ID {}", job.id))
+        Some(job) => Err(cannot_run!("two jobs would both have the ID {}", job.id)
             .help("list each SDK and target once, and give each SDK version a recipe or a pin set of its own")),
     }
 }
@@ -157,19 +163,18 @@ fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
             && other.destination.shares_tags_with(&release.destination)
     };
     if let Some(other) = all.iter().find(collides) {
-        return Err(Error::cannot_run(format!(
-            "{} and {} would both publish the tag {} to {}",
-            release.recipe, other.recipe, release.tag, release.destination
-        ))
+        let (Release { recipe, tag, destination, .. }, other) = (release, &other.recipe);
+        return Err(cannot_run!(
+            "{recipe} and {other} would both publish the tag {tag} to {destination}"
+        )
         .help("give one of them another `tag` or `destination`"));
     }
     let mut names = BTreeSet::new();
     match release.assets.iter().find(|asset| !names.insert(asset.name.to_lowercase())) {
-        Some(twice) => Err(Error::cannot_run(format!(
-            "two jobs of {} would both make {}",
-            release.recipe, twice.name
-        ))
-        .help("put `{target}`, or the SDK's version, in the name")),
+        Some(twice) => {
+            Err(cannot_run!("two jobs of {} would both make {}", release.recipe, twice.name)
+                .help("put `{target}`, or the SDK's version, in the name"))
+        }
         None => Ok(()),
     }
 }

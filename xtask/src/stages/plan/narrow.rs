@@ -2,8 +2,7 @@
 
 use crate::formats::plan::{Job, Release, Request};
 use crate::formats::types::Name;
-use crate::sys::error::{Error, Result};
-use crate::sys::platform;
+use crate::sys::{Error, Result, cannot_run, platform};
 
 pub fn only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
     let known: Vec<Name> =
@@ -14,15 +13,12 @@ pub fn only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
 
 pub fn buildable(releases: &mut Vec<Release>, request: &Request) -> Result<()> {
     let is_here = |job: &Job| job.host() == platform::OS;
-    let elsewhere = releases
-        .iter()
-        .flat_map(|release| &release.jobs)
-        .find(|job| !is_here(job))
-        .map(|job| (job.id.clone(), job.host()));
+    let elsewhere = releases.iter().flat_map(|release| &release.jobs).find(|job| !is_here(job));
+    let elsewhere = elsewhere.map(|job| (job.id.clone(), job.host()));
     retain_jobs(releases, is_here);
     match elsewhere {
         Some((job, host)) if request.os.is_some() || releases.is_empty() => {
-            Err(Error::cannot_run(format!("{job} can be built only on {host}"))
+            Err(cannot_run!("{job} can be built only on {host}")
                 .help("run it there, and `merge` the release folders"))
         }
         _ => Ok(()),

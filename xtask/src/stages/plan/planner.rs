@@ -1,25 +1,15 @@
-//! One recipe with its pins: what every part of a plan is worked out from.
+//! Opens a recipe with its pins, and works out its placeholders and its tag.
 
 use std::fmt::Display;
 use std::str::FromStr;
 
-use crate::formats::plan::Request;
-use crate::formats::recipe::{Folder, Gpus, Pin, PinSet, Places, Policy, Recipe, When};
-use crate::formats::types::{Name, Os, Template, Values};
-use crate::sys::error::{Error, Result};
-use crate::vendor::{PlanContext, Variant};
+use itertools::Itertools;
 
-pub struct Planner<'a> {
-    pub folder: &'a Folder,
-    pub policy: &'a Policy,
-    pub pins: &'a PinSet,
-    pub request: &'a Request,
-    pub pin: &'a Pin,
-    pub name: Name,
-    pub os: Os,
-    pub recipe: Recipe,
-    pub places: Places,
-}
+use crate::formats::plan::Request;
+use crate::formats::recipe::{Folder, Gpus, PinSet, Policy, When};
+use crate::formats::types::{Name, Os, Template, Values};
+use crate::sys::{Error, Result, cannot_run};
+use crate::vendor::{Planner, Variant};
 
 impl<'a> Planner<'a> {
     pub fn new(
@@ -31,46 +21,33 @@ impl<'a> Planner<'a> {
         os: Os,
     ) -> Result<Self> {
         if os == Os::Windows && folder.for_windows(name)? == When::Never {
-            return Err(
-                Error::cannot_run(format!("{name} has no build for {os}")).help("leave out --os")
-            );
+            return Err(cannot_run!("{name} has no build for {os}").help("leave out --os"));
         }
         let (recipe, places) = folder.recipe(name, os)?;
         if let Some((_, reason)) = pins.unavailable.iter().find(|(recipe, _)| ***recipe == *name) {
-            return Err(Error::cannot_run(format!(
-                "the pin set `{}` cannot build {name}: {reason}",
-                pins.name
-            ))
-            .help("choose another with --pins"));
+            return Err(cannot_run!("the pin set `{}` cannot build {name}: {reason}", pins.name)
+                .help("choose another with --pins"));
         }
         let unknown = || {
-            Error::unknown(
-                &format!("source of the pin set `{}`", pins.name),
-                &recipe.pin,
-                pins.sources.keys(),
-            )
+            let what = format!("source of the pin set `{}`", pins.name);
+            Error::unknown(&what, &recipe.pin, pins.sources.keys())
         };
         let pin = pins.sources.get(&recipe.pin).ok_or_else(|| places.locate("pin", unknown()))?;
         let name = name.parse().map_err(Error::cannot_run)?;
         Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
     }
 
-    pub fn context(&self) -> PlanContext<'_> {
-        let Self { policy, pins, request, name, os, recipe, places, .. } = self;
-        PlanContext { policy, pins, request, name, os: *os, recipe, places }
-    }
-
     /// The value of each placeholder that the recipe may use, `{tag}` included.
     pub fn values(&self, variant: &Variant) -> Result<Values> {
-        let (pin, version) =
-            (self.pin, self.pin.tag.revised(self.pin.revision) + &self.local_mark('-'));
-        let products = self
-            .policy
-            .gpus
-            .processors()
-            .filter(|(isa, _)| variant.isas.contains(isa))
-            .map(|(_, each)| &*each.products);
-        let values = variant
+        let pin = self.pin;
+        // The date and the revision stand in a tag once: in `{date}` if it has that.
+        let own_date = pin.date.filter(|_| self.recipe.tag.mentions("date"));
+        let version = match own_date {
+            Some(_) => pin.tag.to_string(),
+            None => pin.tag.release_version(pin.date, pin.revision),
+        } + &self.local_mark('-');
+        let served = self.policy.gpus.processors().filter(|(isa, _)| variant.isas.contains(isa));
+        let mut values = variant
             .values
             .clone()
             .with("bare-version", version.trim_start_matches(['b', 'v']))
@@ -78,8 +55,11 @@ impl<'a> Planner<'a> {
             .with("number", pin.tag.number())
             .with("commit", pin.commit.short())
             .with("target", &variant.target)
-            .with("isas", Vec::from_iter(variant.isas.iter().map(|isa| &**isa)).join(";"))
-            .with("products", Vec::from_iter(products).join(", "));
+            .with("isas", variant.isas.iter().join(";"))
+            .with("products", served.map(|(_, processor)| &processor.products).join(", "));
+        if let Some(date) = pin.date {
+            values = values.with("date", format!("{date}{}", pin.revision.suffix()));
+        }
         let tag = self.tag(&variant.target, &values)?;
         Ok(values.with("tag", tag))
     }
@@ -94,7 +74,12 @@ impl<'a> Planner<'a> {
 
     fn tag(&self, target: &Name, values: &Values) -> Result<Name> {
         let template = &self.recipe.tag;
-        if !template.mentions("version") && !template.mentions("bare-version") {
+        if template.mentions("date") && self.pin.date.is_none() {
+            let (pins, pin) = (&self.pins.name, &self.recipe.pin);
+            return Err(self.places.error("tag", format!("it has `{{date}}`, but `{pin}` of the pin set `{pins}` has no date"))
+.help(format!("run `lock --update {pin}=branch:NAME`; or use `{{version}}`, which has the date if there is one")));
+        }
+        if !["version", "bare-version", "date"].into_iter().any(|name| template.mentions(name)) {
             return Err(self
                 .places
                 .error("tag", "it lacks `{version}`")
@@ -107,11 +92,8 @@ impl<'a> Planner<'a> {
         let base = match self.target_suffix(given) {
             Some((base, suffix)) if suffix.eq_ignore_ascii_case(target) => base,
             Some((_, suffix)) => {
-                return Err(Error::cannot_run(format!(
-                    "the tag {given} is for {suffix}, not for {}",
-                    target
-                ))
-                .help("leave the target off the tag, and it is added for each GPU"));
+                return Err(cannot_run!("the tag {given} is for {suffix}, not for {}", target)
+                    .help("leave the target off the tag, and it is added for each GPU"));
             }
             None => given,
         };

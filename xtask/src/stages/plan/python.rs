@@ -1,10 +1,10 @@
 //! Plans a Python bundle, and finds its lock.
 
-use super::planner::Planner;
 use crate::formats::plan::PythonJob;
 use crate::formats::recipe::Python;
 use crate::formats::types::{Name, Sha256, Values, Version};
-use crate::sys::error::Result;
+use crate::sys::Result;
+use crate::vendor::Planner;
 
 impl Planner<'_> {
     pub fn python(

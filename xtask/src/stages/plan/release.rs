@@ -1,35 +1,28 @@
 //! Groups a recipe's jobs into releases.
 
-use super::planner::Planner;
 use crate::formats::manifest::Patch;
 use crate::formats::plan::{PlannedSource, Release};
 use crate::formats::types::{Name, Sha256};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result, cannot_run};
 use crate::vendor;
+use crate::vendor::Planner;
 
 impl Planner<'_> {
     /// Adds the jobs to one release, or to one for each target if the tag names the target.
     pub fn add_jobs(&self, releases: &mut Vec<Release>) -> Result<()> {
         let mut gpus = self.request.gpus.clone();
         if gpus.is_empty() {
-            gpus.extend(
-                self.request
-                    .tag
-                    .iter()
-                    .filter_map(|tag| Some(self.target_suffix(tag)?.1.to_owned())),
-            );
+            let suffix = self.request.tag.as_ref().and_then(|tag| self.target_suffix(tag));
+            gpus.extend(suffix.map(|(_, target)| target.to_owned()));
         }
 
-        for variant in vendor::stack_that_plans(&self.recipe).variants(&self.context(), &gpus)? {
+        for variant in vendor::stack_that_plans(&self.recipe).variants(self, &gpus)? {
             let values = self.values(&variant)?;
             let tag: Name = values.get("tag").parse().map_err(Error::cannot_run)?;
             let job = self.job(variant, &values)?;
             if self.pin.from.is_local() && !job.builds_source() {
-                return Err(Error::cannot_run(format!(
-                    "{} is made of wheels, and builds no source",
-                    self.name
-                ))
-                .help("leave out --source"));
+                return Err(cannot_run!("{} is made of wheels, and builds no source", self.name)
+                    .help("leave out --source"));
             }
             if !releases.iter().any(|release| release.tag == tag) {
                 releases.push(self.empty_release(tag.clone())?);
@@ -43,11 +36,8 @@ impl Planner<'_> {
     }
 
     fn empty_release(&self, tag: Name) -> Result<Release> {
-        let defects = self
-            .pin
-            .known_defects
-            .iter()
-            .filter(|defect| defect.recipes.is_empty() || defect.recipes.contains(&self.name));
+        let mut defects = self.pin.known_defects.clone();
+        defects.retain(|defect| defect.recipes.is_empty() || defect.recipes.contains(&self.name));
         Ok(Release {
             recipe: self.name.clone(),
             tag,
@@ -59,7 +49,7 @@ impl Planner<'_> {
             partial: false,
             missing: Vec::new(),
             unresolved: Vec::new(),
-            known_defects: defects.map(|defect| defect.text.clone()).collect(),
+            known_defects: defects.into_iter().map(|defect| defect.text).collect(),
             project: self.recipe.project.clone(),
             source: self.source()?,
             assets: Vec::new(),
@@ -79,6 +69,7 @@ impl Planner<'_> {
             pin: self.recipe.pin.clone(),
             tag: pin.tag.clone(),
             commit: pin.commit,
+            date: pin.date,
             revision: pin.revision,
             from: pin.from.clone(),
             cmake: pin.cmake.clone(),

@@ -1,10 +1,10 @@
 //! Which tag and asset serve a GPU.
 
-use super::planner::Planner;
 use crate::formats::plan::{Request, Resolved};
 use crate::formats::recipe::{Folder, Policy};
-use crate::sys::error::Result;
+use crate::sys::Result;
 use crate::vendor;
+use crate::vendor::Planner;
 
 /// The request's tag and SDK version need not be pinned, since they may name anyone's release.
 pub fn resolve(
@@ -17,8 +17,7 @@ pub fn resolve(
     let pins = folder.pin_set(&request.pins)?;
     let planner =
         Planner::new(folder, policy, &pins, request, recipe, request.os.unwrap_or_default())?;
-    let variant =
-        vendor::stack_that_plans(&planner.recipe).variant_serving(&planner.context(), gpu)?;
+    let variant = vendor::stack_that_plans(&planner.recipe).variant_serving(&planner, gpu)?;
     let values = planner.values(&variant)?;
     let archive = planner.archive(&values)?;
     Ok(Resolved {

@@ -1,10 +1,9 @@
 //! How much disk a job needs, and which CI runner it gets.
 
-use super::planner::Planner;
 use crate::formats::plan::{PlannedSdk, Resources};
 use crate::formats::types::{Name, Size};
-use crate::sys::error::Result;
-use crate::vendor::SdkChoice;
+use crate::sys::Result;
+use crate::vendor::{Planner, SdkChoice};
 
 /// GitHub stops a job after six hours.
 const MAX_MINUTES: u32 = 6 * 60;
@@ -15,9 +14,12 @@ impl Planner<'_> {
             let per_isa = self.recipe.disk_per_isa.map_or(0, |each| each.0);
             Size(self.recipe.disk.0.saturating_add(per_isa.saturating_mul(isas as u64)))
         };
+        // Such code is compiled in a job for each ISA, before the job that links it.
+        let is_compiled_apart = sdk.is_some_and(|sdk| !sdk.device_targets.is_empty());
         let runner_for = |isas, sdk: Option<&PlannedSdk>| {
             let disk = sdk.and_then(|sdk| sdk.disk).into_iter().chain([disk_for(isas)]);
-            self.runner(disk.sum(), isas)
+
+            self.runner(disk.sum(), if is_compiled_apart { 1 } else { isas })
         };
         Ok(Resources {
             disk: disk_for(isas),

@@ -16,7 +16,10 @@ fn a_family_means_all_its_isas_and_one_family_is_a_partial_release() {
     let [job] = &release.jobs[..] else { panic!("{:?}", release.jobs) };
     assert_eq!(&*job.id, "whisper-rocm-linux-gfx120X");
     assert_eq!(Vec::from_iter(job.target.gpus()), ["gfx1200", "gfx1201"]);
-    assert!(job.carries_sdk() && matches!(job.sdk().unwrap().from, SdkSource::Debian(_)));
+    assert!(
+        job.build.toolchain.carries_sdk()
+            && matches!(job.sdk().unwrap().from, SdkSource::Debian(_))
+    );
     assert!(release.partial && release.missing.iter().all(|asset| asset.job != job.id));
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::JobResult;
 use crate::formats::manifest::{self, Manifest};
 use crate::formats::plan::Release;
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result};
 
 /// Its list of reports is empty, since those are written later.
 pub fn manifest(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
@@ -16,6 +16,7 @@ pub fn manifest(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
             .gpus()
             .for_each(|gpu| gpus.entry(gpu.to_owned()).or_default().push(asset.file.name.clone()));
     }
+    let of_wheels = release.jobs.first().filter(|job| !job.builds_source());
     Ok(Manifest {
         gpus,
         schema: manifest::SCHEMA,
@@ -29,12 +30,7 @@ pub fn manifest(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
             tag: source.tag.clone(),
             commit: source.commit,
             revision: source.revision,
-            origin: match release
-                .jobs
-                .first()
-                .filter(|job| !job.builds_source())
-                .and_then(|job| job.build.python.as_ref())
-            {
+            origin: match of_wheels.and_then(|job| job.build.python.as_ref()) {
                 Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
                 None => source.from.to_string(),
             },

@@ -1,10 +1,10 @@
 //! Finds release folders, so that a command may be given all of `dist/`.
 
 use camino::Utf8PathBuf;
+use itertools::Itertools;
 
 use crate::formats::manifest::{self, Qualification};
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Result, cannot_run, fault, files};
 
 #[derive(Default)]
 pub struct Found {
@@ -17,7 +17,7 @@ pub fn find(roots: &[Utf8PathBuf]) -> Result<Found> {
     let mut found = Found::default();
     for root in roots {
         if !root.is_dir() {
-            return Err(Error::cannot_run(format!("{root} is not a folder"))
+            return Err(cannot_run!("{root} is not a folder")
                 .help("name a release folder, or one that holds some"));
         }
         let is_scratch = |entry: &walkdir::DirEntry| {
@@ -37,8 +37,8 @@ pub fn find(roots: &[Utf8PathBuf]) -> Result<Found> {
         }
     }
     if found.sealed.is_empty() {
-        let roots = Vec::from_iter(roots.iter().map(|root| root.as_str())).join(", ");
-        return Err(Error::fault(format!("there is no {} in {roots}", manifest::FILE))
+        let roots = roots.iter().join(", ");
+        return Err(fault!("there is no {} in {roots}", manifest::FILE)
             .help("run `release` first; one that failed a check has no manifest, and its qualification.json says why"));
     }
     Ok(found)
@@ -49,7 +49,7 @@ impl Found {
     pub fn all_sealed(self) -> Result<Vec<Utf8PathBuf>> {
         match self.failed.first() {
             None => Ok(self.sealed),
-            Some(folder) => Err(Error::fault(format!("{folder} has no {}", manifest::FILE))
+            Some(folder) => Err(fault!("{folder} has no {}", manifest::FILE)
                 .help("its qualification.json says which check failed; mend that, or name only the other folders")),
         }
     }

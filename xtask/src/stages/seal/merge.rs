@@ -9,7 +9,7 @@ use super::{JobResult, verified_manifest};
 use crate::formats::manifest::{Manifest, Qualification};
 use crate::formats::plan::Release;
 use crate::formats::types::{Name, Sha256};
-use crate::sys::error::{Error, Result};
+use crate::sys::{Error, Result, fault};
 
 /// A release that is ready to be sealed.
 pub struct Merged {
@@ -29,9 +29,9 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
             let (first, from) =
                 pins.entry((plan.recipe.clone(), what.clone())).or_insert((value.clone(), folder));
             if *first != value {
-                return Err(Error::fault(format!(
+                return Err(fault!(
                     "{from} and {folder} were built from different pins: their {what} differs"
-                ))
+                )
                 .help("build every job from one commit of the recipes"));
             }
         }
@@ -39,11 +39,8 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
             let key = (plan.recipe.clone(), plan.tag.clone(), file.name.to_lowercase());
             let (first, from) = files.entry(key).or_insert((file.sha256, folder));
             if *first != file.sha256 {
-                return Err(Error::fault(format!(
-                    "{from} and {folder} have different files named {}",
-                    file.name
-                ))
-                .help("keep the output of one run of that job"));
+                return Err(fault!("{from} and {folder} have different files named {}", file.name)
+                    .help("keep the output of one run of that job"));
             }
         }
         let empty = || Merged {
@@ -58,12 +55,8 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
 
     let mut lacking = Vec::new();
     for Merged { release, .. } in releases.values() {
-        lacking.extend(
-            release
-                .missing
-                .iter()
-                .map(|asset| format!("\n  {} of the job {}", asset.name, asset.job)),
-        );
+        let assets = release.missing.iter();
+        lacking.extend(assets.map(|asset| format!("\n  {} of the job {}", asset.name, asset.job)));
         let absent = release
             .siblings
             .iter()
@@ -98,15 +91,11 @@ fn pinned(plan: &Release) -> Vec<(String, Value)> {
 }
 
 impl Merged {
-    fn add(&mut self, folder: &Utf8Path, manifest: &Manifest, plan: Release) -> Result<()> {
+    fn add(&mut self, folder: &Utf8Path, manifest: &Manifest, mut plan: Release) -> Result<()> {
         let qualification = Qualification::read(folder)?;
         let release = &mut self.release;
-        for job in plan
-            .jobs
-            .into_iter()
-            .filter(|job| release.jobs.iter().all(|known| known.id != job.id))
-            .collect::<Vec<_>>()
-        {
+        plan.jobs.retain(|job| release.jobs.iter().all(|known| known.id != job.id));
+        for job in plan.jobs {
             let assets: Vec<_> =
                 manifest.assets.iter().filter(|asset| asset.job == job.id).cloned().collect();
             let is_own = |name: &Name| assets.iter().any(|asset| asset.file.name == *name);

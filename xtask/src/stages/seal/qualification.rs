@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use camino::Utf8Path;
+use itertools::chain;
 
 use super::{JobResult, evidence};
 use crate::formats::manifest::{self, AssetReport, Manifest, Qualification, Status};
@@ -41,11 +42,7 @@ pub fn of(
         failures,
         gpu_tested: false,
         gpu_runs: Vec::new(),
-        not_tested: stubbed
-            .into_iter()
-            .chain(stand_ins)
-            .chain(under_wine.then(|| NO_WINDOWS.to_owned()))
-            .collect(),
+        not_tested: chain!(stubbed, stand_ins, under_wine.then(|| NO_WINDOWS.to_owned())).collect(),
         known_defects: release.known_defects.clone(),
         assets: reports,
     };

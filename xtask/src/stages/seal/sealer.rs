@@ -5,15 +5,14 @@ use camino::Utf8Path;
 use super::documents::{Document, Facts};
 use super::{JobResult, describe, documents, evidence, qualification};
 use crate::formats::archive::{Written, parts, sums};
-use crate::formats::manifest::{self, GpuRun, Manifest, Qualification};
+use crate::formats::manifest::{self, GpuRun, Manifest, Qualification, signatures};
 use crate::formats::plan::Release;
-use crate::sys::error::{Error, Result};
-use crate::sys::openpgp::Key;
-use crate::sys::{files, json, ui};
+use crate::sys::openpgp::Keys;
+use crate::sys::{Error, Result, cannot_run, fault, files, json, ui};
 
 pub struct Sealer<'a> {
-    /// Signs SHA256SUMS.
-    pub key: Option<&'a Key>,
+    /// Each signs SHA256SUMS.
+    pub keys: &'a Keys,
     /// Documents for particular consumers, which are written after the standard ones.
     pub extra_documents: &'a [Document],
 }
@@ -26,10 +25,11 @@ impl Sealer<'_> {
         }
         let mut foreign = files::list(folder)?;
         if let Ok(earlier) = Qualification::read(folder) {
-            let own = [manifest::FILE, Qualification::FILE, sums::FILE, manifest::SIGNATURE];
+            let own = [manifest::FILE, Qualification::FILE, sums::FILE, signatures::KEYS];
             let own = Vec::from_iter(self.documents().map(|document| document.name).chain(own));
             foreign.retain(|name| {
                 !own.contains(&name.as_str())
+                    && !signatures::is_signature(name)
                     && earlier.assets.iter().all(|asset| {
                         *asset.name != **name
                             && parts::base_of(name) != Some(parts::base_for(&asset.name))
@@ -39,10 +39,10 @@ impl Sealer<'_> {
         if foreign.is_empty() {
             return Ok(());
         }
-        Err(Error::cannot_run(format!(
+        Err(cannot_run!(
             "{folder} holds files that are not part of a release: {}",
             foreign.join(", ")
-        ))
+        )
         .help("move them, or choose another --out"))
     }
 
@@ -58,7 +58,7 @@ impl Sealer<'_> {
         }
         let (Release { recipe, tag, .. }, failures) = (release, failures.join("\n"));
         let remedy = "has the assets and report.html, but no manifest, so it cannot be published";
-        Err(Error::fault(format!("{recipe} {tag} failed its checks\n{failures}"))
+        Err(fault!("{recipe} {tag} failed its checks\n{failures}")
             .help(format!("{folder} {remedy}")))
     }
 
@@ -102,22 +102,13 @@ impl Sealer<'_> {
                 }
             }
             if !failures.is_empty() {
-                let report = documents::report::write(&Facts {
-                    release,
-                    manifest: &manifest,
-                    qualification: &qualification,
-                    key: None,
-                });
+                let report =
+                    documents::report::write(&self.facts(release, &manifest, &qualification));
                 return files::write(&new.join(manifest::REPORT), report.unwrap_or_default());
             }
             self.write_documents(release, &mut manifest, &qualification, new)
         })?;
-        documents::summary::append(&Facts {
-            release,
-            manifest: &manifest,
-            qualification: &qualification,
-            key: self.key,
-        });
+        documents::summary::append(&self.facts(release, &manifest, &qualification));
         Ok((manifest, failures))
     }
 
@@ -133,7 +124,8 @@ impl Sealer<'_> {
         files::replace(folder, |new| {
             files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
             // The provenance, for one, names the machine that built the assets, and not this one.
-            let rewritten = [Qualification::FILE, manifest::REPORT, manifest::NOTES];
+            let rewritten =
+                [Qualification::FILE, manifest::REPORT, manifest::NOTES, signatures::KEYS];
             for file in manifest.files().filter(|file| !rewritten.contains(&&*file.name)) {
                 files::link_or_copy(&folder.join(&*file.name), &new.join(&*file.name))?;
             }
@@ -149,16 +141,11 @@ impl Sealer<'_> {
         manifest: &Manifest,
         folder: &Utf8Path,
     ) -> Result<()> {
-        documents::summary::append(&Facts {
-            release,
-            manifest,
-            qualification: &Qualification::read(folder)?,
-            key: self.key,
-        });
+        documents::summary::append(&self.facts(release, manifest, &Qualification::read(folder)?));
         Ok(())
     }
 
-    /// Writes the documents that the folder lacks, then the manifest, SHA256SUMS and its signature.
+    /// Writes the documents that the folder lacks, then the manifest, SHA256SUMS and its signatures.
     fn write_documents(
         &self,
         release: &Release,
@@ -172,8 +159,7 @@ impl Sealer<'_> {
         for Document { name, write } in self.documents() {
             let path = folder.join(name);
             if !path.exists()
-                && let Some(text) =
-                    write(&Facts { release, manifest, qualification, key: self.key })
+                && let Some(text) = write(&self.facts(release, manifest, qualification))
             {
                 files::write(&path, text)?;
             }
@@ -181,17 +167,28 @@ impl Sealer<'_> {
                 manifest.reports.push(describe(name)?);
             }
         }
+        if self.keys.len() > 1 {
+            files::write(&folder.join(signatures::KEYS), self.keys.armors()?.concat())?;
+            manifest.reports.push(describe(signatures::KEYS)?);
+        }
         files::write(&folder.join(manifest::FILE), json::text(&manifest))?;
         let itself = describe(manifest::FILE)?;
-        sums::write(
-            folder,
-            &manifest
-                .files()
-                .chain([&itself])
-                .map(|file| (file.name.to_string(), file.sha256))
-                .collect(),
-        )?;
-        self.key.map(|key| key.sign_file(&folder.join(sums::FILE))).transpose().map(drop)
+        let listed =
+            manifest.files().chain([&itself]).map(|file| (file.name.to_string(), file.sha256));
+        sums::write(folder, &listed.collect())?;
+        let listing = fs_err::read(folder.join(sums::FILE))?;
+        signatures::names(self.keys).try_for_each(|(key, name)| {
+            files::write(&folder.join(name), signatures::sign(key, &listing)?)
+        })
+    }
+
+    fn facts<'a>(
+        &'a self,
+        release: &'a Release,
+        manifest: &'a Manifest,
+        qualification: &'a Qualification,
+    ) -> Facts<'a> {
+        Facts { release, manifest, qualification, keys: self.keys }
     }
 
     fn documents(&self) -> impl Iterator<Item = &Document> {

@@ -6,10 +6,9 @@ use camino::Utf8Path;
 use rayon::prelude::*;
 
 use crate::formats::archive::sums::{self, Sums};
-use crate::formats::manifest::{self, File, Manifest, Qualification, Status};
+use crate::formats::manifest::{self, File, Manifest, Qualification, Status, signatures};
 use crate::formats::types::Sha256;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Result, fault, files};
 
 /// Returns the manifest and every way in which the folder departs from it.
 pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
@@ -31,12 +30,16 @@ pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
     }
     expected.insert(manifest::FILE.to_owned(), Sha256::of_file(&folder.join(manifest::FILE))?);
     match sums::read(folder) {
-        Ok(found) if was_saved_again(folder, &found) => problems.push(format!("{} was saved again, with other line ends or a byte order mark, so {} has another digest for it", manifest::FILE, sums::FILE)),
-Ok(found) => problems.extend(sums_problems(&expected, &found)),
+        Ok(found) if was_saved_again(folder, &found) => problems.push(format!(
+            "{} was saved again, with other line ends or a byte order mark, so {} has another digest for it",
+            manifest::FILE,
+            sums::FILE
+        )),
+        Ok(found) => problems.extend(sums_problems(&expected, &found)),
         Err(error) => problems.push(error.cause().to_owned()),
     }
     let unlisted = files::list(folder)?.into_iter().filter(|name| {
-        ![sums::FILE, manifest::SIGNATURE].contains(&&**name) && !expected.contains_key(name)
+        name != sums::FILE && !signatures::is_signature(name) && !expected.contains_key(name)
     });
     problems
         .extend(unlisted.map(|name| format!("{name:?} is in the folder, but not in the manifest")));
@@ -58,11 +61,8 @@ pub fn require_none(folder: &Utf8Path, problems: &[String]) -> Result<()> {
     if problems.is_empty() {
         return Ok(());
     }
-    Err(Error::fault(format!(
-        "{folder} does not match its manifest\n    {}",
-        problems.join("\n    ")
-    ))
-    .help("download the release again, or make it again with `release`"))
+    Err(fault!("{folder} does not match its manifest\n    {}", problems.join("\n    "))
+        .help("download the release again, or make it again with `release`"))
 }
 
 fn file_problem(folder: &Utf8Path, file: &File) -> Option<String> {
@@ -97,19 +97,14 @@ fn sums_problems(expected: &Sums, found: &Sums) -> Vec<String> {
         }
     });
     let extra = found.keys().filter(|name| !expected.contains_key(*name));
-    wrong
-        .chain(
-            extra.map(|name| format!("{} lists {name:?}, which the manifest does not", sums::FILE)),
-        )
-        .collect()
+    let extra =
+        extra.map(|name| format!("{} lists {name:?}, which the manifest does not", sums::FILE));
+    wrong.chain(extra).collect()
 }
 
 fn plan_problems(manifest: &Manifest) -> impl Iterator<Item = String> {
-    let planned = manifest.plan["assets"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|asset| asset["name"].as_str());
+    let planned = manifest.plan["assets"].as_array().into_iter().flatten();
+    let planned = planned.filter_map(|asset| asset["name"].as_str());
     let absent =
         planned.filter(|name| manifest.assets.iter().all(|asset| *asset.file.name != **name));
     absent.map(|name| format!("{name:?} was planned, but is not in the manifest"))
@@ -119,11 +114,8 @@ fn plan_problems(manifest: &Manifest) -> impl Iterator<Item = String> {
 fn qualification_problems(manifest: &Manifest, qualification: &Qualification) -> Vec<String> {
     let checked: BTreeMap<_, _> =
         qualification.assets.iter().map(|asset| (&asset.name, asset.sha256)).collect();
-    let unchecked = manifest
-        .assets
-        .iter()
-        .map(|asset| &asset.file)
-        .filter(|file| checked.get(&file.name) != Some(&file.sha256));
+    let files = manifest.assets.iter().map(|asset| &asset.file);
+    let unchecked = files.filter(|file| checked.get(&file.name) != Some(&file.sha256));
     let failed = (qualification.status != Status::Passed)
         .then(|| format!("{} does not say passed", Qualification::FILE));
     unchecked

@@ -7,8 +7,7 @@ use super::runner::Runner;
 use super::{Outcome, server};
 use crate::formats::recipe::SmokeCommand;
 use crate::formats::types::{Template, Values};
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Error, Result, files};
 
 pub struct Ran {
     pub outcome: Outcome,

@@ -6,8 +6,7 @@ use memchr::memmem;
 
 use super::Verdict;
 use crate::formats::recipe::SmokeContent;
-use crate::sys::error::Result;
-use crate::sys::files;
+use crate::sys::{Result, files};
 
 pub(super) fn check(
     content: &SmokeContent,

@@ -1,12 +1,13 @@
 //! Runs real work on this machine's GPU. An engine may fall back to the CPU with exit 0, so only
 //! the program's own account of where the work ran counts.
 
+use itertools::Itertools;
+
 use super::runner::Runner;
 use super::{Outcome, command};
 use crate::formats::recipe::DeviceTest;
 use crate::formats::types::Values;
-use crate::sys::error::Result;
-use crate::sys::exec;
+use crate::sys::{Result, exec};
 use crate::vendor;
 
 /// Returns the outcome, and the GPU's name if the test passed.
@@ -36,5 +37,5 @@ pub fn fell_back(output: &str) -> String {
     let words = Vec::from_iter(runtimes.chain(["gpu"]));
     let about_gpu =
         output.lines().filter(|line| words.iter().any(|word| line.to_lowercase().contains(word)));
-    format!("the work fell back to the CPU{}", exec::tail(&Vec::from_iter(about_gpu).join("\n")))
+    format!("the work fell back to the CPU{}", exec::tail(&about_gpu.into_iter().join("\n")))
 }

@@ -20,11 +20,9 @@ pub use self::host::{TestHost, require_a_runnable_cpu, tools};
 use self::runner::Runner;
 use crate::formats::archive;
 use crate::formats::manifest::{Check, Evidence, GpuRun, Status};
-use crate::formats::plan::Job;
+use crate::formats::plan::TestPlan;
 use crate::formats::types::Values;
-use crate::sys::error::{Error, Result};
-use crate::sys::files::Scratch;
-use crate::sys::ui;
+use crate::sys::{Result, Scratch, cannot_run, ui};
 use crate::vendor;
 
 /// What a command that ran has shown, or why it failed.
@@ -53,7 +51,7 @@ pub struct Report {
 
 /// An archive in a scratch folder, beside the inputs for its programs.
 pub struct Unpacked<'a> {
-    job: &'a Job,
+    plan: TestPlan<'a>,
     host: &'a TestHost,
     scratch: Scratch,
     bundle: Utf8PathBuf,
@@ -65,7 +63,7 @@ pub struct Unpacked<'a> {
 impl<'a> Unpacked<'a> {
     /// The archive is unpacked under `scratch`.
     pub fn new(
-        job: &'a Job,
+        plan: TestPlan<'a>,
         archive: &Utf8Path,
         host: &'a TestHost,
         scratch: &Utf8Path,
@@ -74,21 +72,21 @@ impl<'a> Unpacked<'a> {
         let bundle = scratch.path().join("moved elsewhere");
         archive::unpack(archive, &bundle, |name| Some(name))?;
         let programs = bundle
-            .join(job.archive.top.as_deref().unwrap_or_default())
-            .join(job.bundle.folder.as_deref().unwrap_or_default());
+            .join(plan.archive.top.as_deref().unwrap_or_default())
+            .join(plan.folder.unwrap_or_default());
         let work = scratch.path().join("work");
-        let inputs = vendor::write_test_inputs(&work, &job.smoke)?;
-        for stub in &job.smoke.stubs {
+        let inputs = vendor::write_test_inputs(&work, plan.smoke)?;
+        for stub in &plan.smoke.stubs {
             stubs::write(stub, &bundle, &scratch.path().join(runner::STUBS))?;
         }
-        Ok(Self { job, host, scratch, bundle, programs, work, inputs })
+        Ok(Self { plan, host, scratch, bundle, programs, work, inputs })
     }
 
     /// Every test that needs no GPU.
     pub fn test(&self) -> Result<Report> {
         let mut report = Report::default();
-        for runner in self.job.smoke.cpus.iter().map(|cpu| self.runner(Some(cpu))) {
-            for step in &self.job.smoke.commands {
+        for runner in self.plan.smoke.cpus.iter().map(|cpu| self.runner(Some(cpu))) {
+            for step in &self.plan.smoke.commands {
                 let verdict = match runner.skip_reason() {
                     None => command::run(step, &runner, &self.inputs)?.outcome.into(),
                     Some(reason) => Verdict::NotRun(reason.to_owned()),
@@ -96,7 +94,7 @@ impl<'a> Unpacked<'a> {
                 report.checks.push(self.record(&step.name, &runner, verdict));
             }
         }
-        for content in &self.job.smoke.contents {
+        for content in &self.plan.smoke.contents {
             let verdict = contents::check(content, &self.programs, self.host.source.as_deref())?;
             report.checks.push(self.record(&content.name, Check::FILE_CONTENTS, verdict));
         }
@@ -106,8 +104,8 @@ impl<'a> Unpacked<'a> {
 
     /// The test on this machine's GPU, which is the board or ISA `target`.
     pub fn test_on_device(&self, target: &str) -> Result<Report> {
-        let test = self.job.smoke.on_device.as_ref().ok_or_else(|| {
-            Error::cannot_run(format!("{} has no test for a GPU", self.job.id))
+        let test = self.plan.smoke.on_device.as_ref().ok_or_else(|| {
+            cannot_run!("{} has no test for a GPU", self.plan.id)
                 .help("leave out --on-device, or give the recipe a [smoke.on-device]")
         })?;
         let runner = Runner { stubs: &[], ..self.runner(None) };
@@ -116,7 +114,7 @@ impl<'a> Unpacked<'a> {
             Some(reason) => (Err(reason.to_owned()), None),
         };
         let run = |device| GpuRun {
-            asset: self.job.archive.name.clone(),
+            asset: self.plan.archive.name.clone(),
             target: target.to_owned(),
             device,
             evidence: Evidence::Hardware,
@@ -129,9 +127,9 @@ impl<'a> Unpacked<'a> {
 
     fn runner<'b>(&'b self, cpu: Option<&'b str>) -> Runner<'b> {
         Runner {
-            stubs: &self.job.smoke.stubs,
-            os: self.job.target.os,
-            arch: self.job.build.toolchain.arch,
+            stubs: &self.plan.smoke.stubs,
+            os: self.plan.target.os,
+            arch: self.plan.toolchain.arch,
             cpu,
             host: self.host,
             gpu: None,

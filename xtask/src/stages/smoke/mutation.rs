@@ -9,8 +9,7 @@ use serde::Serialize;
 use super::Unpacked;
 use super::simulation::Simulation;
 use crate::formats::manifest::Evidence;
-use crate::sys::error::{Error, Result};
-use crate::sys::ui;
+use crate::sys::{Result, cannot_run, fault, ui};
 use crate::vendor::simulator::{Fault, Mutation};
 
 /// The share of each kind of fault that must be caught.
@@ -36,7 +35,7 @@ impl Score {
 /// Scores each kind of fault, on the job's first device.
 pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
     let refuse = |reason: &str| {
-        Error::cannot_run(format!("no fault can be planted in {}: {reason}", unpacked.job.id))
+        cannot_run!("no fault can be planted in {}: {reason}", unpacked.plan.id)
             .help("--mutate is for a release whose kernels a simulator executes")
     };
     let (setup, device) = match &unpacked.host.simulation {
@@ -52,17 +51,14 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
     let references = setup.references(unpacked)?;
     let sound = setup.run_all(unpacked, device, &references)?;
     if let Some(cause) = sound.iter().find_map(|run| run.outcome.as_ref().err()) {
-        return Err(Error::fault(format!("a test fails with no fault planted: {cause}")));
+        return Err(fault!("a test fails with no fault planted: {cause}"));
     }
 
     let is_caught = |mutation: &Mutation| {
         for ((command, reference), run) in setup.commands.iter().zip(&references).zip(&sound) {
-            if run.journal.launched.contains(&mutation.kernel)
-                && setup
-                    .run(unpacked, device, command, reference.as_ref(), Some(mutation))?
-                    .outcome
-                    .is_err()
-            {
+            let mutated =
+                || setup.run(unpacked, device, command, reference.as_ref(), Some(mutation));
+            if run.journal.launched.contains(&mutation.kernel) && mutated()?.outcome.is_err() {
                 return Ok(true);
             }
         }

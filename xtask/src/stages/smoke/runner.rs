@@ -8,9 +8,8 @@ use camino::Utf8Path;
 use super::TestHost;
 use crate::formats::recipe::{Stub, is_native};
 use crate::formats::types::{Arch, Os};
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::{self, Command, Environment};
-use crate::sys::platform;
+use crate::sys::exec::{self, Environment};
+use crate::sys::{Command, Result, platform};
 use crate::vendor;
 use crate::vendor::simulator::DeviceEnvironment;
 
@@ -89,10 +88,7 @@ impl Runner<'_> {
     }
 
     fn under_qemu(&self, cpu: &str, variables: &Environment) -> Result<Command> {
-        let name = emulator(self.arch);
-        let qemu = exec::find(&name).ok_or_else(|| {
-            Error::cannot_run(format!("{name} is not on PATH")).help("run `doctor`")
-        })?;
+        let qemu = exec::require(&emulator(self.arch))?;
         // Without a root, the libraries are those of Debian's cross compiler.
         let root = self.host.root.as_ref().or(self.host.sysroot.as_ref());
         let libraries =

@@ -7,7 +7,8 @@ use super::Outcome;
 use super::expect::{LIMIT, expect};
 use crate::formats::recipe::{SmokeCommand, SmokeRequest};
 use crate::formats::types::Values;
-use crate::sys::exec::{self, Command, Running};
+use crate::sys::Command;
+use crate::sys::exec::{self, Running};
 
 const BOUNDARY: &str = "crossdock-smoke-test-boundary";
 const LOADING: u16 = 503;
@@ -61,11 +62,8 @@ fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> 
                     .read_to_string()
                     .map_err(|error| format!("{path}: {error}"))?;
                 if !response.status().is_success() {
-                    return Err(format!(
-                        "{path} answered {}{}",
-                        response.status(),
-                        exec::tail(&text)
-                    ));
+                    let (status, said) = (response.status(), exec::tail(&text));
+                    return Err(format!("{path} answered {status}{said}"));
                 }
                 return Ok(text);
             }

@@ -9,11 +9,9 @@ use super::expect::LIMIT;
 use super::runner::Runner;
 use super::{Outcome, Report, Unpacked, Verdict, command, compare, device};
 use crate::formats::manifest::{Evidence, GpuRun, Status};
-use crate::formats::plan::Job;
+use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{Policy, SmokeCommand};
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::files::Scratch;
+use crate::sys::{Cache, Result, Scratch, cannot_run};
 use crate::vendor;
 use crate::vendor::simulator::{Device, Journal, Mutation, Simulator, SimulatorBuilder};
 
@@ -45,16 +43,17 @@ pub struct Run {
     is_idle: bool,
 }
 
-pub fn tools(job: &Job) -> Vec<String> {
-    let builder =
-        vendor::stack_of(job).simulator().filter(|builder| commands(job, *builder).is_ok());
-    builder.map(|builder| builder.tools(job)).unwrap_or_default()
+pub fn tools(plan: TestPlan) -> Vec<String> {
+    let builder = vendor::stack_of(plan.target, plan.audit)
+        .simulator()
+        .filter(|builder| commands(plan, *builder).is_ok());
+    builder.map(|builder| builder.tools(plan)).unwrap_or_default()
 }
 
 /// The job's work for this kind of simulator, or why there is none.
-fn commands(job: &Job, builder: &dyn SimulatorBuilder) -> Result<Vec<SmokeCommand>, String> {
-    let smoke = &job.smoke;
-    if let Some(reason) = smoke.skip_simulator.as_deref().or(builder.skip_reason(job)) {
+fn commands(plan: TestPlan, builder: &dyn SimulatorBuilder) -> Result<Vec<SmokeCommand>, String> {
+    let smoke = plan.smoke;
+    if let Some(reason) = smoke.skip_simulator.as_deref().or(builder.skip_reason(plan)) {
         return Err(reason.to_owned());
     }
     let (evidence, own) = (builder.evidence(), smoke.work_for(builder.evidence()));
@@ -70,15 +69,17 @@ fn commands(job: &Job, builder: &dyn SimulatorBuilder) -> Result<Vec<SmokeComman
 }
 
 impl Simulation {
-    pub fn prepare(job: &Job, policy: &Policy, cache: &Cache) -> Result<Self> {
-        let Some(builder) = vendor::stack_of(job).simulator() else { return Ok(Self::NoGpu) };
-        Ok(match commands(job, builder) {
+    pub fn prepare(plan: TestPlan, policy: &Policy, cache: &Cache) -> Result<Self> {
+        let Some(builder) = vendor::stack_of(plan.target, plan.audit).simulator() else {
+            return Ok(Self::NoGpu);
+        };
+        Ok(match commands(plan, builder) {
             Ok(commands) => Self::Ready(Setup {
-                simulator: builder.build(job, policy, cache)?,
+                simulator: builder.build(plan, policy, cache)?,
                 evidence: builder.evidence(),
-                devices: builder.devices(job, policy),
+                devices: builder.devices(plan, policy),
                 commands,
-                uses_device_command: job.smoke.work_for(builder.evidence()).is_empty(),
+                uses_device_command: plan.smoke.work_for(builder.evidence()).is_empty(),
             }),
             Err(reason) => Self::NotRun(reason),
         })
@@ -89,11 +90,8 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
     let setup = match &unpacked.host.simulation {
         Simulation::NoGpu => return Ok(()),
         Simulation::NotRun(reason) => {
-            report.checks.push(unpacked.record(
-                CHECK,
-                "a simulated GPU",
-                Verdict::NotRun(reason.clone()),
-            ));
+            let verdict = Verdict::NotRun(reason.clone());
+            report.checks.push(unpacked.record(CHECK, "a simulated GPU", verdict));
             return Ok(());
         }
         Simulation::Ready(setup) => setup,
@@ -120,7 +118,7 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
             launched.extend(journal.launched);
         }
         report.gpu_runs.extend(all_passed.then(|| GpuRun {
-            asset: unpacked.job.archive.name.clone(),
+            asset: unpacked.plan.archive.name.clone(),
             target: device.target.clone(),
             device: device.name.clone(),
             evidence: setup.evidence,
@@ -133,7 +131,7 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
 
 /// The first CPU of the recipe that this machine can run.
 fn runner<'a>(unpacked: &'a Unpacked) -> Runner<'a> {
-    let runners = || unpacked.job.smoke.cpus.iter().map(|cpu| unpacked.runner(Some(cpu)));
+    let runners = || unpacked.plan.smoke.cpus.iter().map(|cpu| unpacked.runner(Some(cpu)));
     let usable = runners().find(|runner| runner.skip_reason().is_none());
     usable.or_else(|| runners().next()).unwrap_or_else(|| unpacked.runner(None))
 }
@@ -161,7 +159,7 @@ impl Setup {
         let Some(probe) = self.simulator.probe(device, folder.path(), &unpacked.bundle)? else {
             return Ok(None);
         };
-        let runner = Runner { gpu: Some(&probe.attachment), ..runner(unpacked) };
+        let runner = Runner { gpu: Some(&probe.environment), ..runner(unpacked) };
         let command = runner.command(probe.program.as_str())?.args(probe.arguments);
         let failure = command.output(LIMIT)?.failure();
         Ok(failure
@@ -196,7 +194,7 @@ impl Setup {
         let ran = command::run(command, &runner, &unpacked.inputs)?;
         let journal = Journal::read(folder.path())?;
         if let Some(cause) = &journal.broken {
-            return Err(Error::cannot_run(format!("the simulated {} broke down: {cause}", device.name))
+            return Err(cannot_run!("the simulated {} broke down: {cause}", device.name)
                 .help("check the disk and the memory; to release without it, give `smoke.skip-simulator` a reason"));
         }
         let is_idle = !journal.opened
@@ -212,11 +210,8 @@ fn judge(command: &SmokeCommand, ran: Ran, reference: Option<&Ran>, journal: &Jo
     let seen =
         journal.remarks.iter().fold(ran.outcome?, |seen, remark| format!("{seen}; {remark}"));
     if journal.launched.is_empty() {
-        return Err(format!(
-            "`{}` launched no kernel: {}",
-            command.program,
-            device::fell_back(&ran.outputs.concat())
-        ));
+        let why = device::fell_back(&ran.outputs.concat());
+        return Err(format!("`{}` launched no kernel: {why}", command.program));
     }
     let Some((comparison, reference)) = command.compare.as_ref().zip(reference) else {
         return Ok(seen);

@@ -7,9 +7,7 @@ use camino::Utf8Path;
 
 use crate::formats::binary::elf::Elf;
 use crate::formats::recipe::Stub;
-use crate::sys::error::Result;
-use crate::sys::exec::Command;
-use crate::sys::files;
+use crate::sys::{Command, Result, files};
 
 pub const COMPILER: &str = "gcc";
 
@@ -33,12 +31,8 @@ pub fn write(stub: &Stub, bundle: &Utf8Path, folder: &Utf8Path) -> Result<()> {
         }
     }
     let source = folder.join("stub.c");
-    files::write(
-        &source,
-        String::from_iter(
-            names.iter().map(|name| format!("int {name}(void) {{ return {}; }}\n", stub.returns)),
-        ),
-    )?;
+    let function = |name| format!("int {name}(void) {{ return {}; }}\n", stub.returns);
+    files::write(&source, String::from_iter(names.iter().map(function)))?;
     let compile = Command::new(COMPILER)
         .args(["-shared", "-fPIC", "-nostdlib", source.as_str(), "-o"])
         .arg(folder.join(&*stub.library));

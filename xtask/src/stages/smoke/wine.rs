@@ -5,10 +5,9 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::types::Sha256;
-use crate::sys::cache::{Cache, CacheDir};
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::{self, Command, Environment};
-use crate::sys::ui;
+use crate::sys::cache::CacheDir;
+use crate::sys::exec::{self, Environment};
+use crate::sys::{Cache, Command, Result, ui};
 
 pub const TOOL: &str = "wine";
 
@@ -22,8 +21,7 @@ pub struct Wine {
 
 impl Wine {
     pub fn prepare(cache: &Cache) -> Result<Self> {
-        let program = exec::find(TOOL)
-            .ok_or_else(|| Error::cannot_run("wine is not on PATH").help("run `doctor`"))?;
+        let program = exec::require(TOOL)?;
         let version =
             Command::new(&program).arg("--version").env("WINEDEBUG", "-all").run(LIMIT)?;
         let entry = cache.lock(CacheDir::Roots, &format!("wine-{}", Sha256::key(&version)))?;
@@ -35,11 +33,8 @@ impl Wine {
                 .only_env(environment.clone())
                 .run(LIMIT)?;
             // The server writes the registry as it ends.
-            Command::new(program.with_file_name("wineserver"))
-                .arg("--wait")
-                .only_env(environment)
-                .run(LIMIT)
-                .map(drop)
+            let server = Command::new(program.with_file_name("wineserver"));
+            server.arg("--wait").only_env(environment).run(LIMIT).map(drop)
         })?;
         Ok(Self { program, prefix })
     }

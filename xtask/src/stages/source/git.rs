@@ -6,11 +6,9 @@ use jiff::Timestamp;
 use crate::formats::plan;
 use crate::formats::recipe::Folder;
 use crate::formats::types::{Commit, Sha256};
-use crate::sys::cache::{Cache, CacheDir};
-use crate::sys::error::{Error, Result};
+use crate::sys::cache::CacheDir;
 use crate::sys::exec::git;
-use crate::sys::files::Scratch;
-use crate::sys::ui;
+use crate::sys::{Cache, Result, Scratch, cannot_run, fault, ui};
 
 /// A bare repository in the cache that holds the pinned commit.
 pub fn fetch(
@@ -20,31 +18,15 @@ pub fn fetch(
     cache: &Cache,
 ) -> Result<Utf8PathBuf> {
     // The tag is in the key, since it is checked only when the commit is fetched.
-    let key = Sha256::key(&(&source.tag, source.commit));
+    let key = Sha256::key(&(source.version(), source.commit));
     cache.lock(CacheDir::Git, &format!("{}-{key}", source.pin))?.once("repository", |repository| {
         let from = match submodule(source, recipes)? {
             Some(path) => path.into_string(),
             None => url.to_owned(),
         };
-        ui::step("Fetching", format!("{} from {from}", source.tag));
-        match git::remote_tag(&from, &source.tag)? {
-            Some(commit) if commit == source.commit => {}
-            Some(other) => {
-                return Err(Error::fault(format!(
-                    "the tag {} is at {other}, but the pin says {}",
-                    source.tag, source.commit
-                ))
-                .help(format!(
-                    "find out why it moved; to accept it, run `lock --update {}={}`",
-                    source.pin, source.tag
-                )));
-            }
-            None if from == url => {
-                return Err(Error::fault(format!("{url} has no tag {}", source.tag))
-                    .help("correct the pin with `lock --update`"));
-            }
-            // A shallow submodule has no tags.
-            None => {}
+        ui::step("Fetching", format!("{} from {from}", source.version()));
+        if source.date.is_none() {
+            require_tag_at_commit(source, &from, from != url)?;
         }
         fs_err::create_dir(repository)?;
         git::run(repository, &["init", "--quiet", "--bare", "--template="])?;
@@ -52,11 +34,31 @@ pub fn fetch(
     })
 }
 
+fn require_tag_at_commit(
+    source: &plan::PlannedSource,
+    from: &str,
+    is_submodule: bool,
+) -> Result<()> {
+    let plan::PlannedSource { pin, tag, commit: pinned, .. } = source;
+    match git::remote_tag(from, tag)? {
+        Some(commit) if commit == *pinned => Ok(()),
+        Some(other) => Err(fault!("the tag {tag} is at {other}, but the pin says {pinned}")
+            .help(format!("find out why it moved; to accept it, run `lock --update {pin}={tag}`"))),
+        // A shallow submodule has no tags.
+        None if is_submodule => Ok(()),
+        None => Err(fault!("{from} has no tag {tag}").help("correct the pin with `lock --update`")),
+    }
+}
+
 fn submodule(source: &plan::PlannedSource, recipes: &Folder) -> Result<Option<Utf8PathBuf>> {
     let path = recipes.checkout().map(|checkout| checkout.join(git::submodule_path(&source.pin)));
     let Some(path) = path.filter(|path| path.join(".git").exists()) else { return Ok(None) };
     if git::run(&path, &["cat-file", "-e", &format!("{}^{{commit}}", source.commit)]).is_err() {
-        return Err(Error::cannot_run(format!("the submodule {path} lacks the pinned commit {}", source.commit))
+        // The gitlink is that of the tagged pin, if another pin set has one.
+        if source.date.is_some() {
+            return Ok(None);
+        }
+        return Err(cannot_run!("the submodule {path} lacks the pinned commit {}", source.commit)
             .help("run `git submodule update --checkout` on it, or `git submodule deinit` to download instead"));
     }
     Ok(Some(path))
@@ -80,10 +82,5 @@ pub fn export(repository: &Utf8Path, commit: &Commit, into: &Utf8Path) -> Result
     // Below the cache, a source's longest path is near Windows's limit of 260 characters.
     let options = ["-c", "core.longpaths=true", "--git-dir=.", "--work-tree", into.as_str()];
     git::run(borrower, &[&options[..], &["read-tree", "--reset", "-u", &commit]].concat())?;
-    let seconds = git::run(
-        borrower,
-        &["--git-dir=.", "log", "-1", "--no-show-signature", "--format=%ct", &commit],
-    )?;
-    let date = seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
-    date.ok_or_else(|| Error::fault(format!("the commit {commit} has no valid date")))
+    git::commit_time(borrower, &commit)
 }

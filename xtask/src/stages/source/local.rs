@@ -8,14 +8,14 @@ use fs_err as fs;
 use crate::formats::archive::{Node, Tree};
 use crate::formats::plan::Checkout;
 use crate::formats::types::{HashingWriter, Sha256};
-use crate::sys::error::{Error, Result};
 use crate::sys::exec::git;
-use crate::sys::{files, platform};
+use crate::sys::{Result, cannot_run, files, platform};
 
 pub fn inspect(folder: &Utf8Path) -> Result<Checkout> {
     if !folder.is_dir() {
-        return Err(Error::cannot_run(format!("there is no folder {folder}"))
-            .help("give --source the top of a checkout"));
+        return Err(
+            cannot_run!("there is no folder {folder}").help("give --source the top of a checkout")
+        );
     }
     let path = folder.canonicalize_utf8()?;
     let commit = ask_git(&path, &["rev-parse", "HEAD"]).parse().ok();
@@ -28,7 +28,7 @@ pub fn copy(folder: &Utf8Path, planned: Sha256, into: &Utf8Path) -> Result<()> {
     if digest(&Tree::scan(into)?)? == planned {
         return Ok(());
     }
-    Err(Error::cannot_run(format!("{folder} has changed since this run started"))
+    Err(cannot_run!("{folder} has changed since this run started")
         .help("run it again; keep --out and the cache outside that folder"))
 }
 
@@ -85,22 +85,17 @@ fn node(path: &Utf8Path, name: &Utf8Path) -> Result<Node> {
     }
     match path.canonicalize_utf8() {
         Ok(real) if real.is_file() => Node::on_disk(&real),
-        Ok(_) => Err(Error::cannot_run(format!(
-            "{path} is a symlink to {target}, outside the checkout"
-        ))
-        .help("copy that folder in, or have git ignore the link if the build does not read it")),
+        Ok(_) => Err(cannot_run!("{path} is a symlink to {target}, outside the checkout").help(
+            "copy that folder in, or have git ignore the link if the build does not read it",
+        )),
         Err(_) => Ok(found),
     }
 }
 
 /// Empty unless the folder is the top of a repository.
 fn ask_git(folder: &Utf8Path, question: &[&str]) -> String {
-    folder
-        .join(".git")
-        .exists()
-        .then(|| git::run(folder, question).ok())
-        .flatten()
-        .unwrap_or_default()
+    let answer = folder.join(".git").exists().then(|| git::run(folder, question).ok());
+    answer.flatten().unwrap_or_default()
 }
 
 fn digest(tree: &Tree) -> Result<Sha256> {
@@ -113,12 +108,10 @@ fn digest(tree: &Tree) -> Result<Sha256> {
 
 /// The mode, and the content's digest or the link's target.
 fn identity(node: &Node) -> Result<(u32, String)> {
-    Ok((
-        node.mode(),
-        match node {
-            Node::File { content, .. } => Sha256::of_reader(content.open()?)?.to_string(),
-            Node::Symlink { target } => target.clone(),
-            _ => String::new(),
-        },
-    ))
+    let content = match node {
+        Node::File { content, .. } => Sha256::of_reader(content.open()?)?.to_string(),
+        Node::Symlink { target } => target.clone(),
+        _ => String::new(),
+    };
+    Ok((node.mode(), content))
 }

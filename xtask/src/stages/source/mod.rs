@@ -13,10 +13,7 @@ use crate::formats::archive::{self, Tree};
 use crate::formats::plan;
 use crate::formats::recipe::{Folder, Origin};
 use crate::formats::types::{Commit, InnerPath, Name, Sha256};
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::files::Scratch;
-use crate::sys::{download, pypi};
+use crate::sys::{Cache, Error, Result, Scratch, cannot_run, download, pypi};
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";
@@ -52,8 +49,7 @@ pub fn fetch(release: &plan::Release, recipes: &Folder, cache: &Cache) -> Result
         Origin::Git(url) => git::fetch(source, url, recipes, cache)
             .map(|repository| Location::Git { repository, commit: source.commit }),
         Origin::Archive { sha256, folder, .. } | Origin::Pypi { sha256, folder, .. } => {
-            let sha256 = sha256
-                .ok_or_else(|| Error::cannot_run(format!("{} has no digest", source.from)))?;
+            let sha256 = sha256.ok_or_else(|| cannot_run!("{} has no digest", source.from))?;
             download::verified(cache, sha256, || address(&source.from, recipes))
                 .map(|file| Location::Archive { file, folder: folder.clone() })
         }
@@ -89,7 +85,7 @@ fn address(origin: &Origin, recipes: &Folder) -> Result<Url> {
     let file = fs_err::canonicalize(recipes.path(&written)).map_err(|error| {
         Error::from(error).help("write a URL in full, or a path from the folder of recipes")
     })?;
-    Url::from_file_path(file).map_err(|()| Error::cannot_run(format!("{written} has no URL")))
+    Url::from_file_path(file).map_err(|()| cannot_run!("{written} has no URL"))
 }
 
 impl FetchedSource {
@@ -133,10 +129,10 @@ fn extract_archive(file: &Utf8Path, folder: Option<&str>, into: &Utf8Path) -> Re
         inner.split('/').all(|part| part != ".git").then_some(inner)
     })?;
     if crate::sys::files::list(into)?.is_empty() {
-        return Err(Error::cannot_run(format!(
+        return Err(cannot_run!(
             "the source archive has nothing in <top folder>/{}",
             folder.unwrap_or_default()
-        ))
+        )
         .help("correct the pin's `folder`, which starts below the archive's top folder"));
     }
     Ok(date)

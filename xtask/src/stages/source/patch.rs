@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use camino::Utf8Path;
 
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::Command;
-use crate::sys::files::Scratch;
-use crate::sys::ui;
+use crate::sys::{Command, Result, Scratch, fault, ui};
 
 pub const TOOL: &str = "patch";
 
@@ -17,13 +14,8 @@ pub fn apply(name: &str, text: &[u8], tree: &Utf8Path, may_have_it: bool) -> Res
     let file = scratch.path().join(name);
     fs_err::write(&file, text)?;
     let failure = |options: &[&str]| {
-        let patch = Command::new(TOOL).args([
-            "--strip=1",
-            "--fuzz=0",
-            "--no-backup-if-mismatch",
-            "--input",
-            file.as_str(),
-        ]);
+        let patch = Command::new(TOOL).args(["--strip=1", "--fuzz=0", "--no-backup-if-mismatch"]);
+        let patch = patch.args(["--input", file.as_str()]);
         patch.args(options).folder(tree).output(Duration::MAX).map(|output| output.failure())
     };
     if may_have_it && failure(&["--reverse", "--force", "--dry-run"])?.is_none() {
@@ -32,7 +24,7 @@ pub fn apply(name: &str, text: &[u8], tree: &Utf8Path, may_have_it: bool) -> Res
     }
     ui::step("Patching", name);
     failure(&["--forward", "--batch"])?.map_or(Ok(()), |failure| {
-        Err(Error::fault(format!("the patch {name} {failure}"))
+        Err(fault!("the patch {name} {failure}")
             .help("refresh it for this source, or take it off the pin"))
     })
 }

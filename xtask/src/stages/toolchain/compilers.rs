@@ -9,8 +9,8 @@ use super::Toolchain;
 use crate::formats::notice::Notice;
 use crate::formats::recipe::Compiler;
 use crate::formats::types::{Arch, Os, Version};
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::{Command, Environment};
+use crate::sys::exec::Environment;
+use crate::sys::{Command, Error, Result, cannot_run};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
@@ -56,9 +56,9 @@ impl Toolchain {
                 } else {
                     "build on an older system, such as an image of containers/"
                 };
-                Err(Error::cannot_run(format!(
+                Err(cannot_run!(
                     "{job} must run on glibc {oldest}, but would be compiled against glibc {found}"
-                ))
+                )
                 .help(format!("{remedy}; to accept glibc {found}, raise `glibc` in the SDK's pin")))
             }
             _ => Ok(()),
@@ -94,11 +94,8 @@ pub fn runtime_licenses<'a>(
     };
     let mut licenses = BTreeMap::new();
     for library in libraries {
-        let package = query(&["--search", library.as_str()])?
-            .split(':')
-            .next()
-            .unwrap_or_default()
-            .to_owned();
+        let owner = query(&["--search", library.as_str()])?;
+        let package = owner.split(':').next().unwrap_or_default().to_owned();
         let version = query(&["--show", "--showformat=${Version}", &package])?.trim().to_owned();
         let license = Notice::of_package("/".into(), package.clone(), Some(version))?;
         licenses.insert(package, license);

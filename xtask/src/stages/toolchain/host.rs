@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use crate::formats::recipe::Packages;
 use crate::formats::types::Os;
-use crate::sys::error::{Error, Result};
-use crate::sys::{exec, platform, ui};
+use crate::sys::{Result, cannot_run, exec, platform, ui};
 
 /// The Debian package that holds a program.
 pub fn package_of<'a>(program: &'a str, known: &'a Packages) -> &'a str {
@@ -15,11 +16,7 @@ pub fn package_of<'a>(program: &'a str, known: &'a Packages) -> &'a str {
 /// Succeeds if every program is on PATH, after installing the missing ones if `install` allows.
 pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> Result<()> {
     let missing = || {
-        programs
-            .iter()
-            .map(String::as_str)
-            .filter(|name| exec::find(name).is_none())
-            .collect::<Vec<_>>()
+        programs.iter().map(String::as_str).filter(|name| exec::find(name).is_none()).collect_vec()
     };
     let absent = missing();
     if absent.is_empty() {
@@ -28,14 +25,12 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
     if let Some((name, how)) =
         known.elsewhere.iter().find(|(name, _)| absent.contains(&name.as_ref()))
     {
-        return Err(Error::cannot_run(format!(
-            "missing tools: {}; apt has no {name}",
-            absent.join(", ")
-        ))
-        .help(how));
+        return Err(
+            cannot_run!("missing tools: {}; apt has no {name}", absent.join(", ")).help(how)
+        );
     }
     if platform::OS == Os::Windows {
-        return Err(Error::cannot_run(format!("missing tools: {}", absent.join(", ")))
+        return Err(cannot_run!("missing tools: {}", absent.join(", "))
             .help("install them, and add their folders to PATH"));
     }
     let packages: BTreeSet<&str> =
@@ -44,7 +39,7 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
     let commands = apt_commands(&packages, platform::is_root());
     let by_hand = commands.each_ref().map(|words| words.join(" ")).join(" && ");
     if !install {
-        return Err(Error::cannot_run(format!("missing tools: {}", absent.join(", ")))
+        return Err(cannot_run!("missing tools: {}", absent.join(", "))
             .help(format!("add --install-tools, or run: {by_hand}")));
     }
 
@@ -52,26 +47,21 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
     let [update, installation] = commands.map(|words| {
         // In our own process group, so that sudo can ask for a password.
         let apt = duct::cmd(words[0], &words[1..]);
-        exec::SECRETS
-            .iter()
-            .fold(apt, |apt, name| apt.env_remove(name))
-            .env("DEBIAN_FRONTEND", "noninteractive")
-            .stdout_to_stderr()
+        let apt = exec::SECRETS.iter().fold(apt, |apt, name| apt.env_remove(name));
+        apt.env("DEBIAN_FRONTEND", "noninteractive").stdout_to_stderr()
     });
     // One broken third-party source fails the update, though Debian's lists have arrived.
     if let Err(error) = update.run() {
         ui::warn(format!("the package lists may be old: {error}"));
     }
     installation.run().map_err(|error| {
-        Error::cannot_run(format!("cannot install the tools: {error}"))
+        cannot_run!("cannot install the tools: {error}")
             .help(format!("on Debian or Ubuntu, run: {by_hand}"))
     })?;
     match missing().as_slice() {
         [] => Ok(()),
-        still => {
-            Err(Error::cannot_run(format!("installed, but not on PATH: {}", still.join(", ")))
-                .help("add /usr/bin to PATH"))
-        }
+        still => Err(cannot_run!("installed, but not on PATH: {}", still.join(", "))
+            .help("add /usr/bin to PATH")),
     }
 }
 

@@ -8,15 +8,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::chain;
 
 use crate::formats::debian_root;
 use crate::formats::manifest::Tools;
 use crate::formats::plan::{BuildPlan, SdkSource};
 use crate::formats::recipe::Compiler;
 use crate::formats::types::{Arch, Os};
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::{self, Command, Environment};
+use crate::sys::exec::{self, Environment};
+use crate::sys::{Cache, Command, Result, cannot_run};
 use crate::vendor::{Sdk, SdkInfo};
 
 pub struct Toolchain {
@@ -72,9 +72,9 @@ impl Toolchain {
         let mut programs = BTreeMap::new();
         for name in build_programs(os, plan) {
             let path = find(&name).ok_or_else(|| match sdk_root {
-                Some(_) => Error::cannot_run(format!("{name} is not in the SDK's Debian root"))
+                Some(_) => cannot_run!("{name} is not in the SDK's Debian root")
                     .help("add its package to the pin"),
-                None => Error::cannot_run(format!("{name} is not on PATH")).help("run `doctor`"),
+                None => cannot_run!("{name} is not on PATH").help("run `doctor`"),
             })?;
             programs.insert(name, path);
         }
@@ -90,12 +90,8 @@ impl Toolchain {
             versions: Tools::new(),
         };
 
-        for name in [
-            arch.gnu_tool(os, "g++"),
-            arch.gnu_tool(os, "strip"),
-            "cmake".to_owned(),
-            "ninja".to_owned(),
-        ] {
+        let gnu = ["g++", "strip"].map(|tool| arch.gnu_tool(os, tool));
+        for name in chain(gnu, ["cmake", "ninja"].map(str::to_owned)) {
             let Some(program) = toolchain.programs.get(&name) else { continue };
             let command = Command::new(program).arg("--version").env("LC_ALL", "C");
             let said = toolchain.enter(command, &[])?.run(Duration::from_secs(60))?;
@@ -115,11 +111,8 @@ impl Toolchain {
 
     /// The versions of everything that shapes the result.
     pub fn all_versions(&self) -> Tools {
-        self.versions
-            .clone()
-            .into_iter()
-            .chain(self.sdk.iter().flat_map(|sdk| sdk.info().identity.clone()))
-            .collect()
+        let of_sdk = self.sdk.iter().flat_map(|sdk| sdk.info().identity.clone());
+        chain(self.versions.clone(), of_sdk).collect()
     }
 
     pub fn sdk_info(&self) -> Option<&SdkInfo> {

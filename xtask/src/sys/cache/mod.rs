@@ -58,12 +58,8 @@ pub fn location() -> Result<Utf8PathBuf> {
 
 fn users_lock(root: &Utf8Path) -> Result<std::fs::File> {
     let opened = fs::create_dir_all(root).and_then(|()| fs::File::create(root.join("users.lock")));
-    Ok(opened
-        .map_err(|error| {
-            Error::from(error).help("set CROSSDOCK_CACHE to a folder that you may write")
-        })?
-        .into_parts()
-        .0)
+    let remedy = "set CROSSDOCK_CACHE to a folder that you may write";
+    Ok(opened.map_err(|error| Error::from(error).help(remedy))?.into_file())
 }
 
 impl Cache {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Result, cannot_run};
 use crate::sys::{files, platform};
 
 /// Other programs arrange these folders, so each is one item.
@@ -49,8 +49,9 @@ pub fn prune(root: &Utf8Path, days: u64) -> Result<Vec<Item>> {
     let users = super::users_lock(root)?;
     match users.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            return Err(Error::cannot_run(format!("another run is using {root}"))
-                .help("prune when it has finished"));
+            return Err(
+                cannot_run!("another run is using {root}").help("prune when it has finished")
+            );
         }
         other => other.map_err(std::io::Error::from)?,
     }

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use camino::Utf8Path;
+use jiff::Timestamp;
 use xshell::{Shell, cmd};
 
 use super::Command;
-use crate::sys::error::{Error, Result, Retry};
+use crate::sys::error::{Result, Retry, cannot_run, fault};
+use crate::sys::offline;
 use crate::sys::retry::retrying;
 use crate::sys::types::Commit;
 
@@ -28,51 +30,74 @@ pub fn run(folder: &Utf8Path, arguments: &[&str]) -> Result<String> {
     let output = command.output()?;
     if !output.status.success() {
         let said = super::tail(&String::from_utf8_lossy(&output.stderr));
-        return Err(Error::cannot_run(format!(
-            "`git {}` failed in {folder}{said}",
-            arguments.join(" ")
-        )));
+        return Err(cannot_run!("`git {}` failed in {folder}{said}", arguments.join(" ")));
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }
 
 /// The commit that `tag` names in the repository at `url`, if it has that tag.
 pub fn remote_tag(url: &str, tag: &str) -> Result<Option<Commit>> {
-    let plain = format!("refs/tags/{tag}");
-    let peeled = format!("{plain}^{{}}");
-    let listing = ask_remote(&["ls-remote", "--", url, &plain, &peeled], REACH_LIMIT)?;
+    remote_commit(url, &format!("refs/tags/{tag}"))
+}
+
+pub fn remote_branch(url: &str, branch: &str) -> Result<Option<Commit>> {
+    remote_commit(url, &format!("refs/heads/{branch}"))
+}
+
+fn remote_commit(url: &str, reference: &str) -> Result<Option<Commit>> {
+    let peeled = format!("{reference}^{{}}");
+    let listing = ask_remote(url, &["ls-remote"], &[reference, &peeled], REACH_LIMIT)?;
     let target = |name: &str| {
         let mut rows = listing.lines().filter_map(|line| line.split_once('\t'));
         rows.find(|row| row.1 == name).and_then(|row| row.0.parse().ok())
     };
     // An annotated tag is an object of its own; the peeled row has its commit.
-    Ok(target(&peeled).or_else(|| target(&plain)))
+    Ok(target(&peeled).or_else(|| target(reference)))
 }
 
 /// The tags of the repository at `url` that parse as a `T`.
 pub fn remote_tags<T: std::str::FromStr>(url: &str) -> Result<Vec<T>> {
-    let listing = ask_remote(&["ls-remote", "--tags", "--refs", "--", url], REACH_LIMIT)?;
+    let listing = ask_remote(url, &["ls-remote", "--tags", "--refs"], &[], REACH_LIMIT)?;
     Ok(listing.lines().filter_map(|line| line.split_once("refs/tags/")?.1.parse().ok()).collect())
 }
 
 /// Fetches one commit, without its history, into the bare `repository`.
 pub fn fetch(repository: &Utf8Path, url: &str, commit: &Commit) -> Result<()> {
-    let options = [
-        "-c",
-        "http.lowSpeedLimit=1",
-        "-c",
-        "http.lowSpeedTime=60",
-        "fetch",
-        "--depth=1",
-        "--no-tags",
-    ];
-    let (place, wanted) =
-        (format!("--git-dir={repository}"), format!("{commit}:refs/heads/pinned"));
-    ask_remote(&[&[&*place], &options[..], &["--", url, &wanted]].concat(), FETCH_LIMIT).map(drop)
+    fetch_with(repository, url, "--depth=1", &[&format!("{commit}:refs/heads/pinned")])
+}
+
+/// Fetches the history of a commit and of all tags, without any files, into the bare `repository`.
+/// Returns the tags that the commit descends from.
+pub fn tags_before<T: std::str::FromStr>(
+    repository: &Utf8Path,
+    url: &str,
+    commit: &Commit,
+) -> Result<Vec<T>> {
+    let commit = commit.to_string();
+    fetch_with(repository, url, "--filter=tree:0", &[&commit, "refs/tags/*:refs/tags/*"])?;
+    let listing = run(repository, &["--git-dir=.", "tag", "--no-column", "--merged", &commit])?;
+    Ok(listing.lines().filter_map(|tag| tag.parse().ok()).collect())
+}
+
+fn fetch_with(repository: &Utf8Path, url: &str, option: &str, wanted: &[&str]) -> Result<()> {
+    let limits = ["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60"];
+    let place = format!("--git-dir={repository}");
+    let command = [&limits[..], &[&place, "fetch", "--no-tags", option]].concat();
+    ask_remote(url, &command, wanted, FETCH_LIMIT).map(drop)
+}
+
+/// When a commit of the bare `repository` was made.
+pub fn commit_time(repository: &Utf8Path, commit: &str) -> Result<Timestamp> {
+    let seconds = run(
+        repository,
+        &["--git-dir=.", "log", "-1", "--no-show-signature", "--format=%ct", commit],
+    )?;
+    let time = seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    time.ok_or_else(|| fault!("the commit {commit} has no valid date"))
 }
 
 /// git exits with 128 whatever went wrong, so its words tell whether that may pass.
-fn ask_remote(arguments: &[&str], limit: Duration) -> Result<String> {
+fn ask_remote(url: &str, command: &[&str], references: &[&str], limit: Duration) -> Result<String> {
     const BROKEN: [&str; 6] = [
         "returned error: 5",
         "returned error: 429",
@@ -82,7 +107,11 @@ fn ask_remote(arguments: &[&str], limit: Duration) -> Result<String> {
         "Empty reply",
     ];
     const UNREACHED: [&str; 2] = ["Could not resolve", "Failed to connect"];
-    let git = Command::new("git").env("GIT_TERMINAL_PROMPT", 0).env("LC_ALL", "C").args(arguments);
+    if !Utf8Path::new(url).exists() {
+        offline::forbid(url)?;
+    }
+    let git = Command::new("git").env("GIT_TERMINAL_PROMPT", 0).env("LC_ALL", "C");
+    let git = git.args(command).args(["--", url]).args(references);
     retrying(|| {
         git.run(limit).map_err(|error| {
             let says = |signs: &[&str]| signs.iter().any(|sign| error.cause().contains(sign));

@@ -11,7 +11,7 @@ use std::{fmt, io};
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::running::{Output, Running};
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Result, cannot_run};
 use crate::sys::files;
 use crate::sys::platform::{self, ProcessTree};
 
@@ -63,6 +63,15 @@ impl Command {
         Self { inherits: false, environment, ..self }
     }
 
+    /// A script for `sh` that runs it, less the variables that `is_secret` picks.
+    pub fn script(&self, is_secret: impl Fn(&str) -> bool) -> String {
+        let shown = self.environment.iter().filter(|(name, _)| !is_secret(name));
+        let variables = shown.map(|(name, value)| format!("{name}={value}"));
+        let env = Self::new("env").args((!self.inherits).then_some("-i")).args(variables);
+        let enter = Self::new("cd").arg(self.folder.as_deref().unwrap_or(".".into()));
+        format!("#!/bin/sh\n{enter} || exit\nexec {env} \\\n  {self}\n")
+    }
+
     pub fn start(&self) -> Result<Running> {
         let (output, output_end) = io::pipe()?;
         let (input_end, stdin_pipe) = io::pipe()?;
@@ -90,7 +99,7 @@ impl Command {
             expression = expression.dir(folder);
         }
         Running::start(&expression, output, stdin_pipe)
-            .map_err(|error| Error::cannot_run(format!("cannot start {}: {error}", self.words[0])))
+            .map_err(|error| cannot_run!("cannot start {}: {error}", self.words[0]))
     }
 
     /// Runs to the end, or for `limit` at most.
@@ -103,7 +112,7 @@ impl Command {
         let output = self.output(limit)?;
         match output.failure() {
             None => Ok(output.text),
-            Some(failure) => Err(Error::cannot_run(format!("`{self}` {failure}"))),
+            Some(failure) => Err(cannot_run!("`{self}` {failure}")),
         }
     }
 }
@@ -130,6 +139,11 @@ pub fn tail(text: &str) -> String {
 /// Where the caller's PATH finds `program`.
 pub fn find(program: &str) -> Option<Utf8PathBuf> {
     files::absolute(which::which(program).ok()?).ok()
+}
+
+/// The same, for a program that must be there.
+pub fn require(program: &str) -> Result<Utf8PathBuf> {
+    find(program).ok_or_else(|| cannot_run!("{program} is not on PATH").help("run `doctor`"))
 }
 
 pub fn own_executable() -> Result<Utf8PathBuf> {

@@ -3,7 +3,7 @@
 use camino::Utf8Path;
 
 use super::Command;
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Result, cannot_run};
 
 pub const TOOL: &str = "bwrap";
 
@@ -11,10 +11,7 @@ impl Command {
     /// The command sees the root's /usr and /etc, each `(outside, inside)` of `shared`, and nothing
     /// else.
     pub fn inside(mut self, root: &Utf8Path, shared: &[(&Utf8Path, &Utf8Path)]) -> Result<Self> {
-        let bwrap = super::find(TOOL).ok_or_else(|| {
-            Error::cannot_run(format!("{TOOL} is not on PATH")).help("run `doctor`")
-        })?;
-        let mut words = vec![bwrap.into_string(), "--die-with-parent".to_owned()];
+        let mut words = vec![super::require(TOOL)?.into_string(), "--die-with-parent".to_owned()];
         let mut add = |option: &[&str]| words.extend(option.iter().map(|word| word.to_string()));
         for name in ["usr", "etc", "bin", "sbin", "lib", "lib64"] {
             // Only extracted, a root from before Debian 13 has /lib apart from /usr/lib.
@@ -42,7 +39,7 @@ pub fn check(root: &Utf8Path) -> Result<()> {
         .inside(root, &[])?
         .output(std::time::Duration::from_secs(60))?;
     output.failure().map_or(Ok(()), |failure| {
-        Err(Error::cannot_run(format!("cannot enter a Debian root: {TOOL} {failure}"))
+        Err(cannot_run!("cannot enter a Debian root: {TOOL} {failure}")
             .help("allow user namespaces; a container needs `--privileged`, and Ubuntu `sysctl kernel.apparmor_restrict_unprivileged_userns=0`"))
     })
 }

@@ -12,7 +12,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 
 use super::{Scratch, link_or_copy, list, remove, remove_abandoned, replace};
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Error, Result, cannot_run};
 use crate::sys::types::Os;
 use crate::sys::{interrupt, platform, ui};
 
@@ -61,7 +61,7 @@ impl LockedFolder {
         names.sort();
         names.dedup();
         if let Some(folder) = names.iter().map(|name| self.path.join(name)).find(|at| at.is_dir()) {
-            return Err(Error::cannot_run(format!("{folder} is a folder, where a file must go"))
+            return Err(cannot_run!("{folder} is a folder, where a file must go")
                 .help("move it, or choose another --out"));
         }
         let (scratch, swap) = (Scratch::new_in(&self.path)?, self.path.join(SWAP));

@@ -4,7 +4,7 @@
 mod locked;
 mod scratch;
 
-use std::io;
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::locked::LockedFolder;
 pub use self::scratch::{Scratch, remove_abandoned, replace};
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Error, Result, cannot_run};
 use crate::sys::types::Os;
 
 pub fn write(destination: &Utf8Path, content: impl AsRef<[u8]>) -> Result<()> {
@@ -39,6 +39,12 @@ pub fn text(bytes: &[u8]) -> Result<String, &'static str> {
         (text, _, false) => Ok(text.replace("\r\n", "\n")),
         _ => Err("not UTF-8 text; save it as UTF-8"),
     }
+}
+
+/// The next `count` bytes, or all that are left.
+pub fn read_up_to(reader: impl Read, count: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(count).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// Removes a file or folder, if it is there.
@@ -124,7 +130,6 @@ pub fn crc32(path: &std::path::Path) -> io::Result<u32> {
 }
 
 pub fn utf8(path: PathBuf) -> Result<Utf8PathBuf> {
-    Utf8PathBuf::from_path_buf(path).map_err(|path| {
-        Error::cannot_run(format!("the path {path:?} is not UTF-8")).help("rename it")
-    })
+    Utf8PathBuf::from_path_buf(path)
+        .map_err(|path| cannot_run!("the path {path:?} is not UTF-8").help("rename it"))
 }

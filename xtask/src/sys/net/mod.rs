@@ -6,15 +6,18 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use camino::Utf8Path;
 use fs_err as fs;
+use percent_encoding::percent_decode_str;
 use ureq::http::{Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Body, ResponseExt};
 use url::Url;
 
 pub use self::failure::{classify, header, retry_for};
-use crate::sys::error::{Error, Result, Retry};
+use crate::sys::error::{Error, Result, Retry, cannot_run};
+use crate::sys::offline;
 use crate::sys::retry::{self, Backoff, retrying};
 use crate::sys::types::Size;
 use crate::sys::ui::Progress;
@@ -55,8 +58,7 @@ pub fn is_loopback(url: &Url) -> bool {
 
 pub fn address(text: &str) -> Result<Url> {
     Url::parse(text).map_err(|error| {
-        Error::cannot_run(format!("{text:?} is not a URL: {error}"))
-            .help("write it in full, with https://")
+        cannot_run!("{text:?} is not a URL: {error}").help("write it in full, with https://")
     })
 }
 
@@ -69,7 +71,7 @@ pub fn shown(url: &Url) -> Url {
 }
 
 fn unreachable(url: &Url, cause: impl std::fmt::Display) -> Error {
-    Error::cannot_run(format!("cannot fetch {}: {cause}", shown(url)))
+    cannot_run!("cannot fetch {}: {cause}", shown(url))
 }
 
 /// An HTML page, and the address that its links are relative to.
@@ -92,7 +94,14 @@ pub fn size(url: &Url) -> Result<Option<u64>> {
 }
 
 fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
-    let mut request = agent(url).get(url.as_str());
+    offline::forbid(shown(url))?;
+    let mut request = agent(url).get(shown(url).as_str());
+    // ureq would send the name and the password as the address has them, with their `%` escapes.
+    if !url.username().is_empty() || url.password().is_some() {
+        let written = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&written)));
+        request = request.header("Authorization", format!("Basic {encoded}"));
+    }
     if let Some((name, value)) = header {
         request = request.header(name, value);
     }
@@ -184,7 +193,7 @@ fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
                 progress.set(have, transfer.total.unwrap_or(0), Size(have));
             }
             Err(error) => {
-                return Err(Error::cannot_run(format!("the download broke off: {error}"))
+                return Err(cannot_run!("the download broke off: {error}")
                     .help("check the network; the same command resumes it")
                     .with_retry(Retry::ForMinutes));
             }

@@ -1,12 +1,13 @@
-use std::fmt;
 use std::io::{self, BufReader, Read, Write};
 use std::str::FromStr;
 
 use camino::Utf8Path;
+use derive_more::Display;
 use sha2::Digest as _;
 
 /// Written as bare lower-case hex; read in either case, with or without `sha256:`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{}", hex::encode(_0))]
 pub struct Sha256([u8; 32]);
 
 impl Sha256 {
@@ -46,12 +47,6 @@ impl FromStr for Sha256 {
     }
 }
 
-impl fmt::Display for Sha256 {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
 /// Hashes and counts what passes through.
 pub struct HashingWriter<W> {
     inner: W,
@@ -87,7 +82,8 @@ impl<W: Write> Write for HashingWriter<W> {
 }
 
 /// A full git commit hash.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
+#[display("{}", hex::encode(_0))]
 pub struct Commit([u8; 20]);
 
 impl Commit {
@@ -105,12 +101,6 @@ impl FromStr for Commit {
         hex::decode_to_slice(text, &mut bytes)
             .map_err(|_| format!("{text:?} is not a full commit hash, which has 40 hex digits"))?;
         Ok(Self(bytes))
-    }
-}
-
-impl fmt::Display for Commit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
     }
 }
 

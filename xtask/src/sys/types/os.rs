@@ -1,5 +1,5 @@
-use std::fmt;
-
+use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(
@@ -13,10 +13,12 @@ use serde::{Deserialize, Serialize};
     Ord,
     Serialize,
     Deserialize,
-    schemars::JsonSchema,
+    JsonSchema,
+    Display,
     clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Os {
     #[default]
     Linux,
@@ -44,14 +46,5 @@ impl Os {
 
     pub fn has_packages(self) -> bool {
         self == Self::Linux
-    }
-}
-
-impl fmt::Display for Os {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Linux => "linux",
-            Self::Windows => "windows",
-        })
     }
 }

@@ -1,6 +1,10 @@
 mod bad_input;
+mod cpu;
 mod files;
 mod gpu;
+mod in_ci;
+mod late_loading;
 mod linking;
 mod loader;
+mod packages;
 mod python;

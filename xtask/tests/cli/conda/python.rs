@@ -13,7 +13,8 @@ fn a_bundle_works_where_it_lands() {
     sandbox.release().exits(2).says("lock --resolve");
     sandbox.lock_wheels();
     assert!(!sandbox.read(LOCK).contains("amdsmi"));
-    sandbox.release().exits(0);
+    sandbox.run("fetch tiny").exits(0);
+    sandbox.run("release tiny --offline").exits(0);
     sandbox.run(&format!("verify {FOLDER}")).exits(0);
     let manifest = sandbox.json(&format!("{FOLDER}/manifest.json"));
     assert!(manifest["assets"][0]["parts"].as_array().unwrap().len() > 1);

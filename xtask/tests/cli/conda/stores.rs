@@ -1,8 +1,10 @@
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
+use crate::channel;
 use crate::support::github::{GitHub, REPOSITORY, TOKEN};
 use crate::support::project::FOLDER;
+use crate::support::store::{Kind, Store};
 use crate::support::{Daemon, Ran, Sandbox, eventually};
 
 #[test]
@@ -24,7 +26,7 @@ fn gh_lists_and_downloads_what_was_published() {
 }
 
 /// gh speaks plain HTTP only to this name, so the double is given to it as the proxy for all hosts.
-pub fn point_gh_at(command: &mut Command, sandbox: &Sandbox, github: &GitHub) {
+fn point_gh_at(command: &mut Command, sandbox: &Sandbox, github: &GitHub) {
     command
         .env("GH_CONFIG_DIR", &sandbox.root)
         .env("GH_NO_UPDATE_NOTIFIER", "1")
@@ -37,10 +39,8 @@ pub fn point_gh_at(command: &mut Command, sandbox: &Sandbox, github: &GitHub) {
     command.env("HTTP_PROXY", github.api()).env("HTTPS_PROXY", github.api());
 }
 
-#[test]
-#[ignore = "needs micromamba, CMake, Ninja and curl"]
-fn a_real_s3_server_takes_a_release_and_gives_it_back() {
-    let sandbox = Sandbox::tiny_split();
+/// Starts SeaweedFS with a bucket, and returns its address.
+fn start_s3(sandbox: &Sandbox) -> (Daemon, String) {
     sandbox.write(
         "s3.json",
         r#"{"identities": [{"name": "test", "actions": ["Admin"], "credentials": [{"accessKey": "id", "secretKey": "hidden"}]}]}"#,
@@ -58,7 +58,7 @@ fn a_real_s3_server_takes_a_release_and_gives_it_back() {
     let ports = services
         .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
         .map(|listener| listener.local_addr().unwrap().port());
-    let mut weed = sandbox.program(super::program(&sandbox, "seaweedfs", "weed"));
+    let mut weed = sandbox.program(super::program(sandbox, "seaweedfs", "weed"));
     weed.args(
         "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=s3.json -s3.port.iceberg=0"
             .split(' '),
@@ -69,13 +69,37 @@ fn a_real_s3_server_takes_a_release_and_gives_it_back() {
         "-volume.minFreeSpace=0",
     ]);
     weed.args(services.iter().zip(ports).map(|(service, port)| format!("-{service}={port}")));
-    let _server = Daemon(weed.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-    sandbox.cut("");
+    let server = Daemon(weed.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     let endpoint = format!("http://127.0.0.1:{}", ports[0]);
-    let curl = |arguments: &str| {
-        sandbox.try_sh(&format!("curl -fsS --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 -u id:hidden -H x-amz-content-sha256:UNSIGNED-PAYLOAD {endpoint}/{arguments}"))
-    };
-    eventually("the bucket is made", || curl("bucket -X PUT").code == Some(0));
+    eventually("the bucket is made", || curl(sandbox, &endpoint, "bucket -X PUT").code == Some(0));
+    (server, endpoint)
+}
+
+fn curl(sandbox: &Sandbox, endpoint: &str, arguments: &str) -> Ran {
+    sandbox.try_sh(&format!("curl -fsS --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 -u id:hidden -H x-amz-content-sha256:UNSIGNED-PAYLOAD {endpoint}/{arguments}"))
+}
+
+#[test]
+#[ignore = "needs micromamba, CMake, Ninja, gpg and curl"]
+fn the_store_commands_work_on_a_real_s3_server() {
+    let sandbox = channel::three_releases();
+    let (_server, endpoint) = start_s3(&sandbox);
+    let store = &mut Store::new(&sandbox, Kind::S3(endpoint.clone()));
+    channel::store::promote_withdraw_and_prune(store);
+    store.run("apt dist --out STORE --key old.secret --keep 1").exits(0);
+    let index = curl(&sandbox, &endpoint, "bucket/store1/apt-release/Packages").exits(0);
+    index.says("Version: 3-1").never_says("Version: 2-1");
+    channel::store::rotate_the_key(store);
+    channel::store::kill_each_command(store, true);
+}
+
+#[test]
+#[ignore = "needs micromamba, CMake, Ninja and curl"]
+fn a_real_s3_server_takes_a_release_and_gives_it_back() {
+    let sandbox = Sandbox::tiny_split();
+    let (_server, endpoint) = start_s3(&sandbox);
+    sandbox.cut("");
+    let curl = |arguments: &str| curl(&sandbox, &endpoint, arguments);
     let run = |secret: &str, line: &str| {
         let mut command = sandbox.command(line);
         command

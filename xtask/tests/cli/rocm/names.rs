@@ -122,9 +122,11 @@ fn each_isa_of_a_family_gets_its_device_extra() {
 }
 
 #[test]
-fn a_narrowed_thin_build_fits_a_standard_runner() {
-    let runner = |gpu: &str| {
-        Sandbox::new().run(&format!("plan llama-rocm-thin --matrix {gpu}")).exits(0).json()["include"][0]["runner"].clone()
-    };
-    assert_eq!([runner("--gpu gfx1100"), runner("")], ["ubuntu-24.04", "crossdock-large"]);
+fn every_built_in_job_fits_a_standard_runner() {
+    for matrix in ["--matrix", "--device-matrix"] {
+        let rows = Sandbox::new().run(&format!("plan {matrix}")).exits(0).json();
+        let runners =
+            std::collections::BTreeSet::from_iter(crate::support::each(&rows["include"], "runner"));
+        assert_eq!(Vec::from_iter(runners), ["ubuntu-24.04", "windows-2022"]);
+    }
 }

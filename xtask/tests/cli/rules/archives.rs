@@ -30,7 +30,7 @@ fn what_real_tools_write_is_read_or_called_unsupported() {
     }
     for (name, script, cause) in [
         ("a.tar.zst", format!("{TAR} -c b | zstd --long=31"), "memory"),
-        ("a.tar.gz", "bsdtar -cjf - b".to_owned(), "bzip2"),
+        ("a.tar.gz", "bsdtar --lzma -cf - b".to_owned(), "lzma"),
         ("a.tar", format!("{TAR} -c b; {TAR} -c PKG"), "follow the end"),
         ("a.tar", format!("{TAR} -c --incremental b"), "of the kind 'D'"),
         ("a.tar", format!("{TAR} --format=pax --pax-option=uid=7 -c b"), "global header"),

@@ -1,14 +1,17 @@
 //! A folder to run the tool in, and ways to look at what it did.
 
+pub mod actions;
+pub mod apt;
 pub mod bundle;
 pub mod github;
 pub mod gpu;
-mod killed;
+pub mod killed;
 pub mod project;
 pub mod python;
 pub mod released;
 pub mod rocm;
 pub mod server;
+pub mod store;
 
 use std::fs;
 use std::process::{Command, Output};
@@ -83,6 +86,7 @@ impl Sandbox {
             "CCACHE_DIR",
             "GIT_DIR",
             "GIT_INDEX_FILE",
+            "GITHUB_ACTIONS",
             "GITHUB_STEP_SUMMARY",
             "GITHUB_REPOSITORY_OWNER",
         ] {

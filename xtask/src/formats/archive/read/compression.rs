@@ -5,13 +5,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use flate2::bufread::GzDecoder;
 
 use super::{BUFFER, HEAD, is_plain_tar, unsupported};
+use crate::sys::files;
 
 /// Enough for `xz -9` and `zstd --ultra -22`, several times over.
 const MAX_MEMORY_LOG: u32 = 29;
 
 /// Formats that a tar is found in, and that we do not read.
-const UNREAD: [(&[u8], &str); 7] = [
-    (b"BZh", "bzip2"),
+const UNREAD: [(&[u8], &str); 6] = [
     (b"\x5d\0\0", "lzma"),
     (b"LZIP", "lzip"),
     (b"\x04\x22\x4d\x18", "lz4"),
@@ -22,6 +22,7 @@ const UNREAD: [(&[u8], &str); 7] = [
 
 #[derive(Clone, Copy)]
 enum Compression {
+    Bzip2,
     Gzip,
     Xz,
     Zstd,
@@ -30,6 +31,7 @@ enum Compression {
 impl Compression {
     fn of(head: &[u8]) -> Option<Self> {
         match head {
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] if !is_plain_tar(head) => Some(Self::Bzip2),
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             // The second is a frame that decoders skip, with which pzstd starts.
@@ -44,10 +46,10 @@ pub fn is_compressed(head: &[u8]) -> bool {
 }
 
 pub fn decompressed<'a>(mut stream: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut head = Vec::new();
-    stream.by_ref().take(HEAD).read_to_end(&mut head)?;
+    let head = files::read_up_to(&mut stream, HEAD)?;
     let whole = BufReader::with_capacity(BUFFER, io::Cursor::new(head.clone()).chain(stream));
     Ok(match Compression::of(&head) {
+        Some(Compression::Bzip2) => Box::new(bzip2::bufread::MultiBzDecoder::new(whole)),
         Some(Compression::Gzip) => Box::new(Frames(Some(Frame::gzip(whole)))),
         Some(Compression::Zstd) => Box::new(Frames(Some(Frame::zstd(whole)?))),
         Some(Compression::Xz) => {

@@ -11,7 +11,7 @@ use camino::Utf8Path;
 use fs_err as fs;
 
 pub use self::tar::tar_members;
-use crate::sys::error::Error;
+use crate::sys::{Error, cannot_run, files};
 
 /// The longest name or link target that Linux accepts.
 pub const PATH_MAX: u64 = 4096;
@@ -50,13 +50,13 @@ pub type Visitor<'a> = &'a mut dyn FnMut(Member, &mut dyn Read) -> io::Result<()
 /// `path` may be the .partcount of a split archive.
 pub fn members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
     if let Some(base) = path.file_name().and_then(|name| name.strip_suffix(".partcount")) {
-        let found = super::parts::Parts::find(crate::sys::files::parent(path), base)
+        let found = super::parts::Parts::find(files::parent(path), base)
             .map_err(|error| io::Error::other(error.to_string()))?;
         let parts = found.map_err(|flaws| io::Error::other(flaws[0].cause.clone()))?;
         return tar_members(parts.joined()?, visit);
     }
-    let (mut file, mut head) = (fs::File::open(path)?, Vec::new());
-    file.by_ref().take(HEAD).read_to_end(&mut head)?;
+    let mut file = fs::File::open(path)?;
+    let head = files::read_up_to(&mut file, HEAD)?;
     file.rewind()?;
     if is_zip(&head) { zip::members(file.into_file(), visit) } else { tar_members(file, visit) }
 }
@@ -83,10 +83,8 @@ fn unsupported(what: impl ToString) -> io::Error {
 /// Separates the failures that say nothing against the archive, which are `Err`, from damage.
 pub fn damage(archive: &Utf8Path, failure: io::Error) -> Result<io::Error, Error> {
     match failure.kind() {
-        io::ErrorKind::Unsupported => {
-            Err(Error::cannot_run(format!("{archive} is unsupported: {failure}"))
-                .help("unpack it with another tool, and name the folder or pack that again"))
-        }
+        io::ErrorKind::Unsupported => Err(cannot_run!("{archive} is unsupported: {failure}")
+            .help("unpack it with another tool, and name the folder or pack that again")),
         io::ErrorKind::StorageFull
         | io::ErrorKind::QuotaExceeded
         | io::ErrorKind::ReadOnlyFilesystem

@@ -10,6 +10,7 @@ use tar::EntryType;
 use super::compression::decompressed;
 use super::sparse::Sparse;
 use super::{BLOCK, BUFFER, Kind, Member, Visitor, is_plain_tar, name_as_text, unsupported};
+use crate::sys::files;
 
 /// The tar crate keeps long names and attributes in memory, so they need a limit.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -56,8 +57,7 @@ pub fn tar_members(stream: impl Read, visit: Visitor) -> io::Result<()> {
         if is_plain_tar(&block) {
             return Err(unsupported("more members follow the end of the tar"));
         }
-        block.clear();
-        rest.by_ref().take(BLOCK).read_to_end(&mut block)?;
+        block = files::read_up_to(&mut rest, BLOCK)?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use rawzip::{CompressionMethod, CreatorSystem, ZipArchive, ZipFileHeaderRecord};
 
 use super::{BUFFER, Kind, Member, PATH_MAX, Visitor, name_as_text, unsupported};
+use crate::sys::files;
 
 /// The kinds of file, as a Unix mode has them.
 const KIND: u32 = 0o170_000;
@@ -42,11 +43,7 @@ pub fn members(file: std::fs::File, visit: Visitor) -> io::Result<()> {
         let (mut content, mode) = (entry.verifying_reader(plain), mode(&header));
         let kind = match mode.unwrap_or(0) & KIND {
             _ if name.ends_with(['/', '\\']) => Kind::Folder,
-            SYMLINK => {
-                let mut target = Vec::new();
-                content.by_ref().take(PATH_MAX + 1).read_to_end(&mut target)?;
-                Kind::Symlink(name_as_text(&target))
-            }
+            SYMLINK => Kind::Symlink(name_as_text(&files::read_up_to(&mut content, PATH_MAX + 1)?)),
             // unzip goes by the name alone to tell a folder.
             0 | FILE | FOLDER => Kind::File,
             _ => Kind::Special,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use object::elf::{self, DT_RPATH, DT_RUNPATH};
 
+use super::relocations::Relocations;
 use super::symbols::{HIDDEN, Symbols, UNVERSIONED};
 use super::table::{Place, Table, VersionNeed};
 use super::{Malformed, Mapping};
@@ -35,6 +36,8 @@ pub struct Dynamic {
     /// The versions that it needs, by the index that its symbols refer to them with.
     pub version_needs: BTreeMap<u16, VersionNeed>,
     pub version_definitions: BTreeMap<u16, String>,
+    /// The addresses of the functions that run as the file is loaded.
+    pub constructors: Vec<u64>,
     symbols: Symbols,
 }
 
@@ -46,7 +49,7 @@ impl Dynamic {
         let flag = |bit: elf::DynamicFlags1| {
             table.get(elf::DT_FLAGS_1).is_some_and(|flags| flags & bit.0 != 0)
         };
-        let runpath = text(elf::DT_RUNPATH)?;
+        let (runpath, relocations) = (text(elf::DT_RUNPATH)?, Relocations::read(&table)?);
         Ok(Self {
             soname: text(elf::DT_SONAME)?,
             needed: needed.map(|entry| table.text(entry.1)).collect::<Result<_, _>>()?,
@@ -57,7 +60,8 @@ impl Dynamic {
             skips_system: flag(elf::DF_1_NODEFLIB),
             version_needs: table.version_needs()?,
             version_definitions: table.version_definitions()?,
-            symbols: Symbols::read(table)?,
+            symbols: Symbols::read(table, &relocations)?,
+            constructors: relocations.constructors,
         })
     }
 
@@ -79,6 +83,19 @@ impl Dynamic {
         // The rest of the old text stays, since a symbol's name may share its end.
         edits.extend((old != new).then(|| (place.text, [new.as_bytes(), &[0]].concat())));
         Some(edits)
+    }
+
+    pub fn has_ifunc(&self) -> bool {
+        self.symbols.has_ifunc
+    }
+
+    pub fn uses_static_tls(&self) -> bool {
+        self.symbols.uses_static_tls
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        let first = self.symbols.starting_with(name.as_bytes()).next();
+        first.is_some_and(|symbol| symbol.len as usize == name.len())
     }
 
     pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {

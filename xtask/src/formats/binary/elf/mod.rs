@@ -1,6 +1,7 @@
 //! ELF as the loader sees it: through program headers, since section headers may be gone or wrong.
 
 mod dynamic;
+mod relocations;
 mod symbols;
 mod table;
 
@@ -13,7 +14,7 @@ pub use self::table::VersionNeed;
 pub(super) use self::table::string_at;
 use super::{Bytes, Malformed};
 use crate::formats::types::Arch;
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, fault};
 
 pub const MAGIC: &[u8] = &elf::ELFMAG;
 
@@ -23,6 +24,7 @@ pub struct Identity {
     pub machine: elf::Machine,
     kind: elf::FileType,
     is_64_bit_little_endian: bool,
+    os_abi: u8,
 }
 
 #[derive(Debug)]
@@ -30,6 +32,8 @@ pub struct Elf {
     pub identity: Identity,
     pub segments: Vec<Segment>,
     pub interpreter: Option<String>,
+    /// The address at which a program starts.
+    pub entry: u64,
     /// Empty for a static program.
     pub dynamic: Dynamic,
 }
@@ -63,6 +67,7 @@ impl Identity {
             machine: elf::Machine(half(18)),
             kind: elf::FileType(half(16)),
             is_64_bit_little_endian: is_64_bit && is_little,
+            os_abi: head[7],
         })
     }
 
@@ -72,6 +77,12 @@ impl Identity {
             elf::EM_AARCH64 if self.is_64_bit_little_endian => Some(Arch::Arm64),
             _ => None,
         }
+    }
+
+    /// The system that it is marked for, if that is not Linux.
+    pub fn other_system(&self) -> Option<&'static str> {
+        let known = [(2, "NetBSD"), (6, "Solaris"), (9, "FreeBSD"), (12, "OpenBSD")];
+        known.iter().find(|(number, _)| *number == self.os_abi).map(|(_, name)| *name)
     }
 
     /// An object file or a core dump, which no loader is asked to load.
@@ -84,7 +95,7 @@ impl Elf {
     pub fn open(path: &Utf8Path) -> Result<Self> {
         let file = fs_err::File::open(path)?;
         Self::read(Bytes::of(file.file())?)
-            .map_err(|cause| Error::fault(format!("{path} is not a sound ELF file: {cause}")))
+            .map_err(|cause| fault!("{path} is not a sound ELF file: {cause}"))
     }
 
     /// Reads a 64-bit, little-endian program or library, and refuses the headers that glibc does.
@@ -92,19 +103,16 @@ impl Elf {
         let identity = Identity::read(bytes)?;
         let header: FileHeader64<LE> = bytes.value(0, "header")?;
         let for_linux = matches!(header.e_ident.os_abi, elf::ELFOSABI_NONE | elf::ELFOSABI_GNU);
+        let is_loadable = matches!(identity.kind, elf::ET_EXEC | elf::ET_DYN);
+        let is_current = header.e_ident.version == elf::EV_CURRENT && header.e_version.get(LE) == 1;
+        let entry_size = usize::from(header.e_phentsize.get(LE));
         for (holds, fault) in [
             (identity.is_64_bit_little_endian, "it is not 64-bit and little-endian"),
-            (
-                matches!(identity.kind, elf::ET_EXEC | elf::ET_DYN),
-                "it is neither a program nor a library",
-            ),
-            (
-                header.e_ident.version == elf::EV_CURRENT && header.e_version.get(LE) == 1,
-                "its ELF version is unknown",
-            ),
+            (is_loadable, "it is neither a program nor a library"),
+            (is_current, "its ELF version is unknown"),
             (for_linux, "it is for another operating system"),
             (
-                usize::from(header.e_phentsize.get(LE)) == size_of::<ProgramHeader64<LE>>(),
+                entry_size == size_of::<ProgramHeader64<LE>>(),
                 "its program headers have the wrong size",
             ),
         ] {
@@ -127,7 +135,7 @@ impl Elf {
                 .into_owned()
         });
         let dynamic = Dynamic::read(Mapping { bytes, segments: &segments })?;
-        Ok(Self { identity, segments, interpreter, dynamic })
+        Ok(Self { identity, segments, interpreter, entry: header.e_entry.get(LE), dynamic })
     }
 
     /// A few libraries can be run too, as libc.so.6 can; their soname tells them apart.
@@ -145,11 +153,8 @@ impl Elf {
 /// The program headers of any 64-bit, little-endian file. What they load must be in the file.
 pub fn segments(bytes: Bytes) -> Result<Vec<Segment>, Malformed> {
     let header: FileHeader64<LE> = bytes.value(0, "header")?;
-    let headers: Vec<ProgramHeader64<LE>> = bytes.array(
-        header.e_phoff.get(LE),
-        header.e_phnum.get(LE).into(),
-        "program header table",
-    )?;
+    let (offset, count) = (header.e_phoff.get(LE), header.e_phnum.get(LE).into());
+    let headers: Vec<ProgramHeader64<LE>> = bytes.array(offset, count, "program header table")?;
     let segments: Vec<Segment> = headers.iter().map(Segment::from).collect();
     for segment in
         segments.iter().filter(|segment| segment.kind == elf::PT_LOAD && segment.file_size > 0)
@@ -175,14 +180,14 @@ impl From<&ProgramHeader64<LE>> for Segment {
 
 /// The file, addressed as it would be in memory.
 #[derive(Clone, Copy)]
-struct Mapping<'a> {
-    bytes: Bytes<'a>,
-    segments: &'a [Segment],
+pub(super) struct Mapping<'a> {
+    pub bytes: Bytes<'a>,
+    pub segments: &'a [Segment],
 }
 
 impl<'a> Mapping<'a> {
     /// The bytes from `address` to the end of the segment that holds it.
-    fn at(&self, address: u64, what: &str) -> Result<Bytes<'a>, Malformed> {
+    pub fn at(&self, address: u64, what: &str) -> Result<Bytes<'a>, Malformed> {
         let mut loaded = self.segments.iter().rev().filter(|segment| segment.kind == elf::PT_LOAD);
         let found = loaded.find_map(|segment| {
             let skipped =

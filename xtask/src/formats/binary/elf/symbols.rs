@@ -1,10 +1,9 @@
 //! The table of dynamic symbols: what a file imports and defines.
 
-use std::collections::BTreeMap;
-
-use object::elf::{self, GnuHashHeader, Rela64, Sym64};
+use object::elf::{self, GnuHashHeader, Sym64};
 use object::{LittleEndian as LE, U16, U32};
 
+use super::relocations::Relocations;
 use super::table::{Table, string_at};
 use super::{Bytes, Malformed};
 
@@ -23,6 +22,10 @@ pub struct Symbols {
     /// Sorted by name.
     pub definitions: Vec<Symbol>,
     pub has_versions: bool,
+    /// Its own thread-local data is addressed at a fixed offset, in the initial-exec model.
+    pub uses_static_tls: bool,
+    /// The loader runs code of the file to choose among versions of a function.
+    pub has_ifunc: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -35,10 +38,10 @@ pub struct Symbol {
 }
 
 impl Symbols {
-    pub(super) fn read(table: Table) -> Result<Self, Malformed> {
+    pub(super) fn read(table: Table, relocations: &Relocations) -> Result<Self, Malformed> {
         let what = "symbol table";
         let Some(bytes) = table.at(elf::DT_SYMTAB, what)? else { return Ok(Self::default()) };
-        let relocated = relocated(&table)?;
+        let relocated = &relocations.symbols;
         // Nothing states the table's length. Only symbols that are hashed or relocated matter.
         let count = hashed(&table)?
             .max(relocated.last_key_value().map_or(0, |(last, _)| u64::from(*last) + 1));
@@ -49,6 +52,11 @@ impl Symbols {
 
         let mut symbols =
             Self { has_versions: versions.is_some(), strings: table.strings, ..Self::default() };
+        let is_own =
+            |index: &u32| *index == 0 || raw[*index as usize].st_shndx.get(LE) != elf::SHN_UNDEF;
+        symbols.uses_static_tls = relocations.static_tls.iter().any(is_own);
+        symbols.has_ifunc = relocations.has_ifunc
+            || raw.iter().any(|raw| raw.st_info.st_type() == elf::STT_GNU_IFUNC);
         let mut text_left = symbols.strings.len().saturating_mul(MAX_SHARING);
         for (index, raw) in
             raw.iter().enumerate().filter(|(_, raw)| raw.st_info.st_bind() != elf::STB_LOCAL)
@@ -94,36 +102,6 @@ impl Symbol {
     }
 }
 
-/// The symbols that relocations name, and whether a relocation copies each.
-fn relocated(table: &Table) -> Result<BTreeMap<u32, bool>, Malformed> {
-    const COPY_AMD64: u32 = 5;
-    const COPY_ARM64: u32 = 1024;
-    const AT_ONCE: u64 = 1 << 16;
-    let what = "relocation table";
-    let mut symbols = BTreeMap::new();
-    for (start, size) in [(elf::DT_RELA, elf::DT_RELASZ), (elf::DT_JMPREL, elf::DT_PLTRELSZ)] {
-        let count = table.get(size).unwrap_or(0) / 24;
-        let Some(bytes) = table
-            .at(start, what)
-            .or_else(|error| if count == 0 { Ok(None) } else { Err(error) })?
-        else {
-            continue;
-        };
-        for first in (0..count).step_by(AT_ONCE as usize) {
-            for relocation in
-                bytes.array::<Rela64<LE>>(first * 24, AT_ONCE.min(count - first), what)?
-            {
-                let info = relocation.r_info.get(LE);
-                if info >> 32 != 0 {
-                    *symbols.entry((info >> 32) as u32).or_default() |=
-                        matches!(info as u32, COPY_AMD64 | COPY_ARM64);
-                }
-            }
-        }
-    }
-    Ok(symbols)
-}
-
 /// One more than the highest index in the hash table.
 fn hashed(table: &Table) -> Result<u64, Malformed> {
     let what = "hash table";
@@ -138,12 +116,8 @@ fn hashed(table: &Table) -> Result<u64, Malformed> {
         (u64::from(header.bucket_count.get(LE)), u64::from(header.symbol_base.get(LE)));
     let first_bucket = 4 + 2 * u64::from(header.bloom_count.get(LE));
     let starts = bytes.array::<U32<LE>>(first_bucket * 4, buckets, what)?;
-    let Some(last_chain) = starts
-        .iter()
-        .map(|start| u64::from(start.get(LE)))
-        .max()
-        .filter(|start| *start >= base.max(1))
-    else {
+    let last_chain = starts.iter().map(|start| u64::from(start.get(LE))).max();
+    let Some(last_chain) = last_chain.filter(|start| *start >= base.max(1)) else {
         return Ok(0);
     };
     // A set low bit ends a chain, and real chains have a handful of symbols.

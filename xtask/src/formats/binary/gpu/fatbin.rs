@@ -86,11 +86,8 @@ fn compressed(bytes: Bytes, budget: &mut u64) -> Result<(Vec<CodeObject>, u64), 
     let start = header.position + 8;
     *budget =
         budget.checked_sub(raw_len).ok_or("its fat binaries unpack to an implausible size")?;
-    let binary = bytes.range(
-        start,
-        total.unwrap_or(bytes.len()).saturating_sub(start),
-        "compressed fat binary",
-    )?;
+    let len = total.unwrap_or(bytes.len()).saturating_sub(start);
+    let binary = bytes.range(start, len, "compressed fat binary")?;
 
     let mut packed = BufReader::with_capacity(1 << 16, binary.reader());
     let inner: Box<dyn Read> = match method {
@@ -158,11 +155,8 @@ impl<R: Read> Stream<R> {
         let (mut entries, mut end) = (Vec::new(), 0);
         for _ in 0..count {
             let (offset, size, label) = (self.number(8)?, self.number(8)?, self.number(8)?);
-            let label = self.bytes(
-                Some(label)
-                    .filter(|len| *len <= LONGEST_LABEL)
-                    .ok_or("a fat binary has an implausible label")?,
-            )?;
+            let label = Some(label).filter(|len| *len <= LONGEST_LABEL);
+            let label = self.bytes(label.ok_or("a fat binary has an implausible label")?)?;
             if size > 0 {
                 end = end
                     .max(offset.checked_add(size).filter(|end| *end <= self.len).ok_or(CUT_OFF)?);

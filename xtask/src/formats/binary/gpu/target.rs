@@ -43,11 +43,8 @@ impl Device<'_> {
             [Some(self.isa), self.generic].into_iter().flatten().map(str::to_owned).collect();
         for (name, state) in [("sramecc", self.sramecc), ("xnack", self.xnack)] {
             if let Some(on) = state {
-                ids.extend(
-                    ids.clone()
-                        .iter()
-                        .map(|id| format!("{id}:{name}{}", if on { '+' } else { '-' })),
-                );
+                let sign = if on { '+' } else { '-' };
+                ids.extend(ids.clone().iter().map(|id| format!("{id}:{name}{sign}")));
             }
         }
         ids

@@ -1,7 +1,6 @@
 //! What a file takes from other DLLs, at its start or at the first call.
 
-use std::fmt;
-
+use derive_more::Display;
 use object::pe::{self, ImageDelayloadDescriptor, ImageImportDescriptor};
 use object::{LittleEndian as LE, U64};
 
@@ -15,9 +14,10 @@ pub struct Library {
     pub symbols: Vec<Symbol>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum Symbol {
     Name(String),
+    #[display("#{_0}")]
     Ordinal(u32),
 }
 
@@ -65,14 +65,5 @@ fn symbols(image: &mut Image, address: u32) -> Result<Vec<Symbol>, Malformed> {
             thunk => Symbol::Name(image.text((thunk as u32).saturating_add(2))?),
         };
         symbols.push(symbol);
-    }
-}
-
-impl fmt::Display for Symbol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => f.write_str(name),
-            Self::Ordinal(number) => write!(f, "#{number}"),
-        }
     }
 }

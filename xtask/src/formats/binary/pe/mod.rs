@@ -11,7 +11,7 @@ pub use self::exports::{Export, Exports};
 pub use self::imports::{Library, Symbol};
 use super::{Bytes, Malformed};
 use crate::formats::types::Arch;
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, fault};
 
 pub const MAGIC: &[u8] = b"MZ";
 /// Where the optional header of a 64-bit file counts its directories, which follow.
@@ -33,7 +33,7 @@ impl Pe {
     pub fn open(path: &Utf8Path) -> Result<Self> {
         let file = fs_err::File::open(path)?;
         Self::read(Bytes::of(file.file())?)
-            .map_err(|cause| Error::fault(format!("{path} is not a sound PE file: {cause}")))
+            .map_err(|cause| fault!("{path} is not a sound PE file: {cause}"))
     }
 
     pub fn read(bytes: Bytes) -> Result<Self, Malformed> {
@@ -79,11 +79,8 @@ impl<'a> Image<'a> {
             let count = optional.value::<U32<LE>>(DIRECTORY_COUNT, what)?.get(LE);
             directories = optional.array(DIRECTORY_COUNT + 4, count.min(16).into(), what)?;
         }
-        let sections: Vec<ImageSectionHeader> = bytes.array(
-            offset + size,
-            header.number_of_sections.get(LE).into(),
-            "section table",
-        )?;
+        let count = header.number_of_sections.get(LE).into();
+        let sections = bytes.array::<ImageSectionHeader>(offset + size, count, "section table")?;
         // Windows loads no more.
         if sections.len() > 96 {
             return Err("it has implausibly many sections".into());

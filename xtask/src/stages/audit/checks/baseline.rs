@@ -2,7 +2,7 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{demangled, error, list};
-use crate::formats::artifact::shown;
+use crate::formats::artifact::{GccLimit, shown};
 use crate::formats::binary::elf::VersionNeed;
 use crate::formats::recipe::Baseline;
 use crate::formats::types::Version;
@@ -10,7 +10,11 @@ use crate::formats::types::Version;
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
     let glibc = subject.claims.glibc.as_ref().ok_or("no baseline is claimed; give --glibc")?;
-    let gcc = subject.policy.libraries.gcc_with(glibc);
+    let gcc = match &subject.claims.gcc {
+        GccLimit::UsualWithGlibc => subject.policy.libraries.gcc_with(glibc),
+        GccLimit::Version(version) => Some(version),
+        GccLimit::None => None,
+    };
     let mut findings = Vec::new();
     for (baseline, limit, what) in
         [(Baseline::Glibc, Some(glibc), "glibc"), (Baseline::Gcc, gcc, "the libraries of GCC")]
@@ -43,17 +47,11 @@ fn needs<'a>(
     subject: &Subject<'a>,
     baseline: Baseline,
 ) -> Vec<(&'a str, &'a VersionNeed, Option<Version>)> {
-    let all = subject
-        .linkage
-        .host_versions
-        .iter()
-        .flat_map(|(path, needs)| needs.iter().map(move |need| (*path, *need)));
+    let by_file = subject.linkage.host_versions.iter();
+    let all = by_file.flat_map(|(path, needs)| needs.iter().map(move |need| (*path, *need)));
     let of_baseline = all.filter_map(|(path, need)| {
-        let library = subject
-            .policy
-            .libraries
-            .find(&need.library)
-            .filter(|library| library.baseline == Some(baseline))?;
+        let library = subject.policy.libraries.find(&need.library);
+        let library = library.filter(|library| library.baseline == Some(baseline))?;
         Some((path, need, library.release_with(&need.name)))
     });
     of_baseline.collect()

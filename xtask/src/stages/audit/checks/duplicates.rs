@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
 use crate::formats::artifact::{File, file_name, shown};
@@ -28,16 +30,12 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     }
     let wasted =
         Size(alike.iter().map(|((size, _), copies)| size * (copies.len() as u64 - 1)).sum());
-    let groups = alike.values().rev().map(|copies| {
-        Vec::from_iter(copies.iter().take(4).map(|(path, _)| shown(path))).join(" = ")
-    });
+    let groups = alike
+        .values()
+        .rev()
+        .map(|copies| copies.iter().take(4).map(|(path, _)| shown(path)).join(" = "));
     let concerns = alike.values().rev().flatten().map(|(path, _)| (path, file_name(path)));
-    Ok(vec![
-        error(
-            concerns,
-            format!("{wasted} are copies: {}", list(groups)),
-            "store them as links, and pack before any artifact upload",
-        )
-        .warning(),
-    ])
+    let message = format!("{wasted} are copies: {}", list(groups));
+    let remedy = "store them as links, and pack before any artifact upload";
+    Ok(vec![error(concerns, message, remedy).warning()])
 }

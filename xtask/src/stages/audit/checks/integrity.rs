@@ -9,11 +9,8 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     if !view.damage.is_empty() {
         let causes: Vec<&str> = view.damage.iter().map(|(_, cause)| cause.as_str()).collect();
         let concerns = view.damage.iter().map(|(name, _)| (name, name));
-        return Ok(vec![error(
-            concerns,
-            causes.join("; "),
-            "download or pack it again, with all its parts and no others",
-        )]);
+        let remedy = "download or pack it again, with all its parts and no others";
+        return Ok(vec![error(concerns, causes.join("; "), remedy)]);
     }
     let mut causes = Causes::default();
     if view.files().next().is_none() {

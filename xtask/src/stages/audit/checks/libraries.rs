@@ -2,10 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{Content, View, file_name, shown};
+use crate::formats::artifact::{Content, Packaging, View, file_name, shown};
+
+use crate::formats::types::Glob;
 use crate::stages::audit::linkage::Fault;
+
+const ABSENT: &str = "is not in the bundle";
+pub const DECLARE: &str =
+    "ship it, or declare that the system provides it (--host-lib, or `bundle.host-libraries`)";
+/// More missing libraries than this are one finding.
+const MAX_APART: usize = 3;
+
+// auditwheel and delvewheel put a hash in the name of each library that they copy in.
+crate::sys::pattern!(RENAMED = r"-[0-9a-f]{8,}\.");
 
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
@@ -24,17 +37,53 @@ pub fn check(subject: &Subject) -> Outcome {
             missing.entry(name).or_default().entry(path).or_insert(chain);
         }
     }
-    let finding = |(name, needers): (&str, BTreeMap<&str, &Vec<String>>)| {
+    let is_absent = |(name, _): &(&str, _)| explain_missing(view, name).0 == ABSENT;
+    let (absent, mut apart): (Vec<_>, Vec<_>) = missing.into_iter().partition(is_absent);
+    let mut findings = Vec::new();
+    // So many have one cause, such as an SDK that the user is to install.
+    if absent.len() > MAX_APART {
+        let concerns = || {
+            absent.iter().flat_map(|(name, needers)| needers.keys().map(move |path| (*path, *name)))
+        };
+        let (names, paths) = (
+            absent.iter().map(|(name, _)| name).join(", "),
+            list(concerns().map(|(path, _)| path)),
+        );
+        let found =
+            error(concerns(), format!("{names} are not in the bundle; needed by {paths}"), DECLARE);
+        findings.push(
+            found.error_if(absent.iter().any(|(name, _)| has_no_other_source(subject, name))),
+        );
+    } else {
+        apart.splice(..0, absent);
+    }
+    for (name, needers) in apart {
         let chains =
             list(needers.values().map(|chain| format!("{} -> {name}", chain.join(" -> "))));
         let (state, remedy) = explain_missing(view, name);
-        error(
+        // A wheel's Python code may load a misplaced library in ways that the model does not know.
+        let is_misplaced =
+            state != ABSENT && !matches!(view.packaging, Packaging::Wheel | Packaging::LoneBinary);
+        let found = error(
             needers.keys().map(|path| (path, name)),
             format!("{name} {state}; needed by {chains}"),
             remedy,
-        )
-    };
-    Ok(missing.into_iter().map(finding).collect())
+        );
+        findings.push(found.error_if(is_misplaced || has_no_other_source(subject, name)));
+    }
+    Ok(findings)
+}
+
+/// Wheels and packages of npm and conda have no way to depend on a GPU's driver.
+fn has_no_other_source(Subject { view, claims, policy, .. }: &Subject, name: &str) -> bool {
+    let is_driver = Glob::any(&policy.libraries.drivers, name)
+        && !matches!(view.packaging, Packaging::Bundle | Packaging::Deb);
+    is_renamed(view, name) || !(claims.has_unknown_dependencies || is_driver)
+}
+
+/// No other package can have a library of this name.
+pub fn is_renamed(view: &View, name: &str) -> bool {
+    view.packaging == Packaging::Wheel && RENAMED.is_match(name)
 }
 
 fn explain_missing(view: &View, name: &str) -> (String, &'static str) {
@@ -52,9 +101,6 @@ fn explain_missing(view: &View, name: &str) -> (String, &'static str) {
             format!("is not a library at {path}"),
             "ship the library itself; links must be stored as links",
         ),
-        None => (
-            "is not in the bundle".to_owned(),
-            "ship it, or declare that the system provides it (--host-lib, or `bundle.host-libraries`)",
-        ),
+        None => (ABSENT.to_owned(), DECLARE),
     }
 }

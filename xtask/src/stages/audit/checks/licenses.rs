@@ -2,9 +2,12 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{Container, View, file_name, folder_of};
+use crate::formats::artifact::{Container, Packaging, View, file_name, folder_of};
 
 pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
+    if view.packaging == Packaging::LoneBinary {
+        return Err("it is one file");
+    }
     let mut findings = Vec::new();
     if view.container == Container::Deb {
         let path = format!(
@@ -12,18 +15,12 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
             view.control_field("Package").unwrap_or_default()
         );
         if view.file_at(&path).is_none_or(|file| file.size == 0) {
-            findings.push(error(
-                [(&path, "copyright")],
-                format!("there is no {path}"),
-                "add it, with the licence of all bundled code",
-            ));
+            let remedy = "add it, with the licence of all bundled code";
+            findings.push(error([(&path, "copyright")], format!("there is no {path}"), remedy));
         }
     } else if !view.files().any(|(path, file)| file.size > 0 && is_licence(path)) {
-        findings.push(error(
-            [(view.root, "LICENSE")],
-            "there is no licence file",
-            "add the licence of the engine and of all bundled code",
-        ));
+        let remedy = "add the licence of the engine and of all bundled code";
+        findings.push(error([(view.root, "LICENSE")], "there is no licence file", remedy));
     }
 
     let wheels = view
@@ -39,11 +36,8 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
             list(bare.iter().map(|info| file_name(info)))
         );
         let project = |info: &str| file_name(info).split('-').next().unwrap_or_default().to_owned();
-        findings.push(error(
-            bare.iter().map(|info| (info, project(info))),
-            message,
-            "find out their terms, or leave them out",
-        ));
+        let remedy = "find out their terms, or leave them out";
+        findings.push(error(bare.iter().map(|info| (info, project(info))), message, remedy));
     }
     Ok(findings.into_iter().map(|finding| finding.error_if(claims.is_own)).collect())
 }

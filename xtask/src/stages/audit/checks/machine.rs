@@ -1,49 +1,108 @@
-//! Programs and libraries are for the claimed CPU.
+//! Programs and libraries are for the claimed CPU and system.
 
 use object::elf::Machine;
 use object::pe::IMAGE_FILE_MACHINE_I386;
 
 use super::{Outcome, Subject};
-use crate::formats::artifact::Content;
 use crate::formats::artifact::finding::Causes;
-use crate::formats::types::Os;
+use crate::formats::artifact::{Content, shown};
+use crate::formats::types::{Arch, Os};
+use crate::stages::audit::linkage::Fault;
+use crate::sys::pattern;
 
-pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
-    let expected = claims.arch_of(view);
-    let (mut causes, mut seen) = (Causes::default(), false);
-    for (path, file) in view.files() {
-        let (os, arch, other) = match &file.content {
-            Content::Elf(binary) => (Os::Linux, binary.elf.identity.arch(), String::new()),
-            Content::Foreign(identity, _) if !identity.is_device_code() => {
-                (Os::Linux, None, describe(identity.machine))
-            }
-            Content::Pe(Ok(image)) if view.os == Os::Windows => (
-                Os::Windows,
-                image.pe.arch(),
-                match image.pe.machine {
-                    IMAGE_FILE_MACHINE_I386 => "32-bit x86".to_owned(),
-                    other => format!("PE machine {:#x}", other.0),
-                },
-            ),
-            _ => continue,
-        };
-        seen = true;
-        if os != view.os {
-            causes.error(
-                path,
-                format!("built for {os}, not {}", view.os),
+pattern!(LOOKS_LOADED = r"(?i)\.(so(\.[0-9.]+)?|dll|pyd|node)$|/bin/[^/]+$");
+pattern!(AMD64 = r"(?i)x86[-_]64|amd64|x64");
+pattern!(ARM64 = r"(?i)aarch64|arm64");
+pattern!(OTHER_CPU = r"(?i)\barm|[-_]arm|x86|i[36]86|ia32|32\b|ppc|s390|riscv|loong|mips");
+pattern!(
+    OTHER_SYSTEM =
+        r"(?i)\.dylib$|\.framework/|\.app/|darwin|mac|osx|apple|\bios|bsd|sunos|solaris|win"
+);
+
+#[derive(PartialEq)]
+struct Platform {
+    system: String,
+    cpu: String,
+}
+
+pub fn check(subject: &Subject) -> Outcome {
+    let Subject { view, claims, .. } = subject;
+    let arch = claims.arch_of(view);
+    let expected = Platform { system: view.os.to_string(), cpu: arch.to_string() };
+    let files = view
+        .files()
+        .filter_map(|(path, file)| Some((path, platform(path, &file.content, view.os)?)));
+    let (native, foreign): (Vec<_>, Vec<_>) = files.partition(|(_, found)| *found == expected);
+    let mut causes = Causes::default();
+    for (path, found) in &foreign {
+        let is_other_system = found.system != expected.system;
+        let (cause, remedy) = if is_other_system {
+            (
+                format!("built for {}, not {}", found.system, expected.system),
                 "leave it out, or give the right --os",
-            );
-        } else if arch != Some(expected) {
-            let found = arch.map_or(other, |arch| arch.to_string());
-            causes.error(
-                path,
-                format!("built for {found}, not {expected}"),
+            )
+        } else {
+            (
+                format!("built for {}, not {arch}", found.cpu),
                 "build it with the target's compiler, or give the right --arch",
-            );
+            )
+        };
+        // A package may carry a file once for each platform, under a name that says so.
+        let is_labelled = match is_other_system {
+            true => {
+                OTHER_SYSTEM.is_match(shown(path))
+                    || (view.os == Os::Windows && path.contains("linux"))
+            }
+            false => !claims.is_own && is_labelled_for_another_cpu(shown(path), arch),
+        };
+        let may_be_data = (is_other_system || view.packaging.has_neighbours() && !claims.is_own)
+            && !LOOKS_LOADED.is_match(path);
+        if (native.is_empty() && !claims.has_no_binaries)
+            || is_linked(subject, path)
+            || !(is_labelled || may_be_data)
+        {
+            causes.error(path, cause, remedy);
+        } else if !is_labelled {
+            causes.warning(path, cause, remedy);
         }
     }
-    if seen { Ok(causes.findings()) } else { Err(super::NO_BINARIES) }
+    if native.is_empty() && foreign.is_empty() {
+        Err(super::NO_BINARIES)
+    } else {
+        Ok(causes.findings())
+    }
+}
+
+/// On Linux, programs and DLLs for Windows are data, as pip's launchers are.
+fn platform(path: &str, content: &Content, os: Os) -> Option<Platform> {
+    let (system, cpu) = match content {
+        Content::Elf(binary) => ("linux", binary.elf.identity.arch()?.to_string()),
+        Content::Foreign(identity, _) if !identity.is_device_code() => {
+            ("linux", describe(identity.machine))
+        }
+        Content::Pe(Ok(image)) if os == Os::Windows || path.ends_with(".node") => {
+            match (image.pe.arch(), image.pe.machine) {
+                (Some(arch), _) => ("windows", arch.to_string()),
+                (_, IMAGE_FILE_MACHINE_I386) => ("windows", "32-bit x86".to_owned()),
+                (_, other) => ("windows", format!("PE machine {:#x}", other.0)),
+            }
+        }
+        Content::OtherSystem(system) => (*system, String::new()),
+        _ => return None,
+    };
+    Some(Platform { system: system.to_owned(), cpu })
+}
+
+/// Whether the loader met this file in its search for a library, and found no other.
+fn is_linked(subject: &Subject, path: &str) -> bool {
+    let ends_on_it = |fault: &Fault| matches!(fault, Fault::MissingLibrary { ended_on: Some(last), .. } if last == path);
+    subject.linkage.faults.iter().any(|(_, fault)| ends_on_it(fault))
+}
+
+/// A name for the expected CPU outweighs one for another.
+fn is_labelled_for_another_cpu(path: &str, expected: Arch) -> bool {
+    let (own, other) = if expected == Arch::Amd64 { (&AMD64, &ARM64) } else { (&ARM64, &AMD64) };
+    !own.is_match(path) && (other.is_match(path) || OTHER_CPU.is_match(path))
 }
 
 fn describe(machine: Machine) -> String {

@@ -12,7 +12,7 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         causes.error(path, "a device, pipe or socket", "remove it");
     }
     let mut findings = causes.findings();
-    for (oddity, is_error, cause) in [
+    for (problem, is_error, cause) in [
         (MemberProblem::Escapes, true, "would unpack outside the destination"),
         (MemberProblem::BelowNonFolder, true, "would be written through a symlink or a file"),
         (
@@ -28,12 +28,8 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         ),
         (MemberProblem::SeveralTops, false, "there is no single top folder, so these scatter"),
     ] {
-        let names: Vec<&String> = view
-            .member_problems
-            .iter()
-            .filter(|each| each.1 == oddity)
-            .map(|each| &each.0)
-            .collect();
+        let members = view.member_problems.iter().filter(|each| each.1 == problem);
+        let names = Vec::from_iter(members.map(|each| &each.0));
         if !names.is_empty() {
             let concerns = names.iter().map(|name| (name, name));
             findings.push(

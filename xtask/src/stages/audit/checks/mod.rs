@@ -1,8 +1,11 @@
 //! The table of checks. Each has a file, and returns its findings or why it could not run.
 
 mod baseline;
+mod contents;
+mod cpu;
 mod duplicates;
 mod integrity;
+mod launchers;
 mod libraries;
 mod licenses;
 mod machine;
@@ -10,12 +13,15 @@ mod members;
 mod modes;
 mod owners;
 mod package;
+mod plug_ins;
+mod python_abi;
 mod run_time;
 mod search_paths;
 mod segments;
 mod shebangs;
 mod size;
 mod sonames;
+mod static_tls;
 mod symbols;
 mod symlinks;
 mod system_libraries;
@@ -51,8 +57,9 @@ enum Rule {
 }
 
 /// Whether the files unpack, load and start.
-const LOADING: [Check; 16] = [
+const LOADING: [Check; 22] = [
     Check { name: INTEGRITY, rule: Everywhere(integrity::check) },
+    Check { name: "contents", rule: Everywhere(contents::check) },
     Check {
         name: "members",
         rule: PerSystem { linux: members::check, windows: windows::members::check },
@@ -64,6 +71,7 @@ const LOADING: [Check; 16] = [
     Check { name: "modes", rule: LinuxOnly(modes::check) },
     Check { name: "owners", rule: LinuxOnly(owners::check) },
     Check { name: "machine", rule: Everywhere(machine::check) },
+    Check { name: "cpu", rule: LinuxOnly(cpu::check) },
     Check { name: "segments", rule: LinuxOnly(segments::check) },
     Check {
         name: "libraries",
@@ -75,6 +83,7 @@ const LOADING: [Check; 16] = [
         name: "system-libraries",
         rule: PerSystem { linux: system_libraries::check, windows: linking::system_libraries },
     },
+    Check { name: "static-tls", rule: LinuxOnly(static_tls::check) },
     Check { name: "sonames", rule: LinuxOnly(sonames::check) },
     Check { name: "search-paths", rule: LinuxOnly(search_paths::check) },
     Check { name: "shebangs", rule: LinuxOnly(shebangs::check) },
@@ -82,7 +91,10 @@ const LOADING: [Check; 16] = [
         name: "run-time-files",
         rule: PerSystem { linux: run_time::check, windows: linking::run_time },
     },
+    Check { name: "plug-ins", rule: LinuxOnly(plug_ins::check) },
+    Check { name: "launchers", rule: LinuxOnly(launchers::check) },
     Check { name: "wheels", rule: Everywhere(wheels::check) },
+    Check { name: "python-abi", rule: Everywhere(python_abi::check) },
 ];
 
 /// Whether the artifact is fit to distribute.

@@ -1,6 +1,7 @@
 //! A Debian package's relations cover what it takes from the system and the paths that it shares.
 
 use super::{Outcome, Subject};
+use crate::formats::archive::deb;
 use crate::formats::artifact::finding::{Causes, error};
 use crate::formats::artifact::{Container, View, shown};
 use crate::formats::manifest::Severity;
@@ -11,18 +12,15 @@ pub fn check(subject: &Subject) -> Outcome {
         return Err("it is not a Debian package");
     }
     let mut causes = Causes::default();
-    let depends = relations(view, &["Depends", "Pre-Depends"]);
+    let depends = relations(view, &["Depends", "Pre-Depends", "Package"]);
     for (soname, needers) in &linkage.host_libraries {
         let path = needers.first().copied().unwrap_or_default();
         let Some(library) = policy.libraries.find(soname) else {
-            let severity = if claims.is_own { Severity::Error } else { Severity::Warning };
-            causes.add(
-                severity,
-                path,
-                soname,
-                format!("no Debian package is known for {soname}, needed by"),
-                "add it to policy/libraries.toml",
-            );
+            // For anyone else's package, such a library is outside only because Depends names it.
+            if claims.is_own {
+                let cause = format!("no Debian package is known for {soname}, needed by");
+                causes.add(Severity::Error, path, soname, cause, "add it to policy/libraries.toml");
+            }
             continue;
         };
         let providers: Vec<&str> =
@@ -32,13 +30,13 @@ pub fn check(subject: &Subject) -> Outcome {
             .iter()
             .any(|alternatives| alternatives.iter().all(|name| providers.contains(&name.as_str())))
         {
-            causes.add(
-                Severity::Error,
-                path,
-                soname,
-                format!("Depends lacks {}, needed by", providers.join(" | ")),
-                "add it to Depends",
-            );
+            let cause = format!("Depends lacks {}, needed by", providers.join(" | "));
+            // If Depends does not name it at all, another package there is likely to bring it.
+            let is_optional =
+                depends.iter().flatten().any(|name| providers.contains(&name.as_str()));
+            let severity =
+                if is_optional { Severity::Error } else { subject.severity_without_neighbours() };
+            causes.add(severity, path, soname, cause, "add it to Depends");
         }
     }
 
@@ -52,13 +50,8 @@ pub fn check(subject: &Subject) -> Outcome {
             .filter(|path| crate::formats::types::Glob::any(patterns, shown(path)))
         {
             let severity = if claims.is_own { Severity::Error } else { Severity::Warning };
-            causes.add(
-                severity,
-                path,
-                other,
-                format!("Conflicts lacks {other}, which also owns"),
-                "add it to Conflicts",
-            );
+            let cause = format!("Conflicts lacks {other}, which also owns");
+            causes.add(severity, path, other, cause, "add it to Conflicts");
         }
     }
 
@@ -69,23 +62,17 @@ pub fn check(subject: &Subject) -> Outcome {
         let message = format!(
             "Architecture is {stated:?}, but it holds compiled files and is audited as {arch}"
         );
-        findings.push(error(
-            [("control", &stated)],
-            message,
-            "state the architecture that the files are for",
-        ));
+        let remedy = "state the architecture that the files are for";
+        findings.push(error([("control", &stated)], message, remedy));
     }
     Ok(findings)
 }
 
 /// The names in each relation's alternatives.
 fn relations(view: &View, fields: &[&str]) -> Vec<Vec<String>> {
-    let name =
-        |text: &str| text.trim().split([' ', '(', ':']).next().unwrap_or_default().to_owned();
+    let names = |alternatives: Vec<deb::Dependency>| {
+        alternatives.into_iter().map(|each| each.package).collect()
+    };
     let values = fields.iter().filter_map(|field| view.control_field(field));
-    values
-        .flat_map(|value| {
-            Vec::from_iter(value.split(',').map(|relation| relation.split('|').map(name).collect()))
-        })
-        .collect()
+    values.flat_map(|value| deb::relations(&value)).map(names).collect()
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::chain;
+
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{Causes, error};
 use crate::formats::artifact::{View, file_name, folder_of, shown};
@@ -49,17 +51,16 @@ pub fn check(subject: &Subject) -> Outcome {
     unversioned_names(view, &mut causes);
     let mut findings = causes.findings();
     findings.extend(table.drivers.iter().flat_map(|rule| lost_compilers(view, rule)));
+    if findings.is_empty() {
+        super::require_binaries(subject)?;
+    }
     Ok(findings)
 }
 
 /// A string such as `libfoo.so`, where only `libfoo.so.1` is there. It may never be used.
 fn unversioned_names(view: &View, causes: &mut Causes) {
-    let names: BTreeSet<&str> = view
-        .entries
-        .keys()
-        .map(|path| file_name(path))
-        .filter(|name| name.contains(".so"))
-        .collect();
+    let names = view.entries.keys().map(|path| file_name(path));
+    let names = BTreeSet::from_iter(names.filter(|name| name.contains(".so")));
     for (path, binary) in view.binaries() {
         for name in binary
             .strings
@@ -67,11 +68,8 @@ fn unversioned_names(view: &View, causes: &mut Causes) {
             .filter(|name| name.ends_with(".so") && !names.contains(name.as_str()))
         {
             let versioned = format!("{name}.");
-            let mut known = binary
-                .strings
-                .iter()
-                .chain(&binary.elf.dynamic.needed)
-                .chain(&binary.elf.dynamic.soname);
+            let dynamic = &binary.elf.dynamic;
+            let mut known = chain!(&binary.strings, &dynamic.needed, &dynamic.soname);
             let is_number = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
             let has_sibling = names
                 .range(versioned.as_str()..)
@@ -84,13 +82,8 @@ fn unversioned_names(view: &View, causes: &mut Causes) {
                 let cause = format!(
                     "the bundle has {name}.N but no {name}, and these files may open it by that name"
                 );
-                causes.add(
-                    Severity::Warning,
-                    path,
-                    name,
-                    cause,
-                    "if they do, add a symlink with that name beside the library",
-                );
+                let remedy = "if they do, add a symlink with that name beside the library";
+                causes.add(Severity::Warning, path, name, cause, remedy);
             }
         }
     }

@@ -17,6 +17,9 @@ pub fn check(subject: &Subject) -> Outcome {
         Arch::Amd64 => (0x1000, "/lib64/ld-linux-x86-64.so.2"),
         Arch::Arm64 => (0x10000, "/lib/ld-linux-aarch64.so.1"),
     };
+    let is_for_musl = |named: &str| {
+        named.starts_with("/lib/ld-musl") && subject.claims.host_libraries.contains("libc.so")
+    };
     let mut causes = Causes::default();
     for (path, binary) in
         subject.view.binaries().filter(|(_, binary)| binary.elf.identity.arch() == Some(arch))
@@ -27,22 +30,16 @@ pub fn check(subject: &Subject) -> Outcome {
             !load.address.wrapping_sub(load.offset).is_multiple_of(load.align.max(page))
         };
         if arch == Arch::Arm64 && loads.iter().any(|load| load.align < page) {
-            causes.error(
-                path,
-                "aligned to less than 64 KiB, which kernels with larger pages cannot load",
-                "link with `-z max-page-size=65536`",
-            );
+            let cause = "aligned to less than 64 KiB, which kernels with larger pages cannot load";
+            causes.error(path, cause, "link with `-z max-page-size=65536`");
         } else if loads.iter().any(is_skewed) {
             causes.error(path, "a segment's address and offset are not aligned alike", RELINK);
         }
         if loads.iter().any(|load| load.file_size > load.memory_size)
             || !loads.is_sorted_by_key(|load| load.address)
         {
-            causes.error(
-                path,
-                "segments are out of order, or larger in the file than in memory",
-                RELINK,
-            );
+            let cause = "segments are out of order, or larger in the file than in memory";
+            causes.error(path, cause, RELINK);
         }
         let remedy = "link with `-z noexecstack`";
         match elf.segments.iter().rfind(|segment| segment.kind == PT_GNU_STACK) {
@@ -53,22 +50,18 @@ pub fn check(subject: &Subject) -> Outcome {
             ),
             // A static program never meets the loader.
             None if arch == Arch::Amd64 && (!elf.is_program() || elf.interpreter.is_some()) => {
-                causes.error(
-                    path,
-                    "no stack header, which on amd64 asks for an executable stack",
-                    remedy,
-                )
+                let cause = "no stack header, which on amd64 asks for an executable stack";
+                causes.error(path, cause, remedy)
             }
             _ => {}
         }
-        if let Some(other) =
-            elf.interpreter.as_ref().filter(|named| elf.is_program() && *named != loader)
+        if let Some(other) = elf
+            .interpreter
+            .as_ref()
+            .filter(|named| elf.is_program() && *named != loader && !is_for_musl(named))
         {
-            causes.error(
-                path,
-                format!("started by {other}, where systems have {loader}"),
-                "link it with the system's own toolchain, against glibc",
-            );
+            let cause = format!("started by {other}, where systems have {loader}");
+            causes.error(path, cause, "link it with the system's own toolchain, against glibc");
         }
     }
     Ok(causes.findings())

@@ -2,32 +2,40 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Container, Content, View, folder_of};
+use crate::formats::artifact::{Container, Content, Packaging, View, folder_of};
 use crate::formats::manifest::Severity;
 
 const REMEDY: &str =
     "start it with /bin/sh or /usr/bin/env, and find the bundle from the script's own path";
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+    if view.packaging == Packaging::Conda {
+        return Err("conda rewrites them as it installs");
+    }
     let has_python = !view
         .children(&format!("{}/bin", view.root))
         .iter()
         .all(|path| !path.contains("/bin/python3"));
+    let is_in_module = matches!(view.packaging, Packaging::Wheel | Packaging::Npm);
     let (mut causes, mut seen) = (Causes::default(), false);
     for (path, file) in view.files() {
         let is_command = folder_of(path).ends_with("/bin") || folder_of(path) == view.root;
         match &file.content {
             // A module's shebang is never read.
+            // pip gives the scripts of a wheel its own Python.
+            Content::Script(head)
+                if view.packaging == Packaging::Wheel && head.starts_with("#!python") =>
+            {
+                seen = true
+            }
             Content::Script(head)
                 if !head.starts_with("#![") && (is_command || view.entries[path].may_run()) =>
             {
                 seen = true;
                 if head.split('\n').next().is_some_and(|line| line.ends_with('\r')) {
-                    causes.error(
-                        path,
-                        "the first line ends with CR, so the interpreter is not found",
-                        "save it with LF line ends",
-                    );
+                    let cause = "the first line ends with CR, so the interpreter is not found";
+                    let add = if is_in_module { Causes::warning } else { Causes::error };
+                    add(&mut causes, path, cause, "save it with LF line ends");
                 }
                 for interpreter in interpreters(head) {
                     let is_hosts_python =
@@ -35,7 +43,8 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
                     if is_hosts_python || !is_on_every_system(view, interpreter) {
                         // Deep in a package, a script of the system's kind is its authors' own
                         // tool.
-                        let is_tool = !is_command && interpreter.starts_with("/usr/local/bin/");
+                        let is_tool = (!is_command && interpreter.starts_with("/usr/local/bin/"))
+                            || (is_in_module && !path.contains(".data/scripts/"));
                         let severity = if is_tool { Severity::Warning } else { Severity::Error };
                         causes.add(
                             severity,
@@ -77,11 +86,8 @@ fn interpreters(head: &str) -> Vec<&str> {
     let mut words = lines.next().unwrap_or_default().split_whitespace();
     let mut found = Vec::from_iter(words.next());
     if found.first().is_some_and(|first| first.ends_with("/env")) {
-        found.extend(
-            words
-                .find(|word| !word.starts_with('-') && !word.contains('='))
-                .filter(|word| word.contains('/')),
-        );
+        let program = words.find(|word| !word.starts_with('-') && !word.contains('='));
+        found.extend(program.filter(|program| program.contains('/')));
     }
     // pip and uv hide a long path, or one with a space, on a second line.
     if let Some(command) = lines.next().and_then(|line| line.strip_prefix("'''exec' ")) {

@@ -10,6 +10,9 @@ use crate::formats::types::Size;
 const LARGEST_ZIP_CONTENT: u64 = 2_500_000_000;
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+    if view.packaging.has_neighbours() && view.container != Container::Deb {
+        return Err("its registry has limits of its own");
+    }
     let (name, _) = view.stored_as.first().ok_or("a folder is not uploaded")?;
     let too_large = view.stored_as.iter().filter(|(_, size)| *size >= ASSET_LIMIT);
     let mut findings = Vec::from_iter(too_large.map(|(name, size)| {

@@ -37,11 +37,10 @@ pub fn check(subject: &Subject) -> Outcome {
             "different files have the soname {soname}: {}",
             list(files.iter().map(|(path, _)| shown(path)))
         );
-        error(
-            files.iter().map(|(path, _)| (path, soname)),
-            message,
-            "keep one, and make the others links to it",
-        )
+        let remedy = "keep one, and make the others links to it";
+        // A package may hold several builds of a library, of which its own code loads one.
+        let is_sure = subject.claims.is_own || !view.packaging.has_neighbours();
+        error(files.iter().map(|(path, _)| (path, soname)), message, remedy).error_if(is_sure)
     };
     Ok(by_soname.into_iter().map(finding).collect())
 }

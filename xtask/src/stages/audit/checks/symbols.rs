@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{Causes, error, list};
-use crate::formats::artifact::shown;
+use crate::formats::artifact::{Packaging, shown};
 use crate::formats::manifest::Severity;
-use crate::stages::audit::linkage::Fault;
+use crate::stages::audit::linkage::{Fault, Role};
 
 const REMEDY: &str = "build it against the very libraries that the bundle ships";
 
@@ -19,13 +19,10 @@ pub fn check(subject: &Subject) -> Outcome {
             Fault::UndefinedSymbol { name } => {
                 undefined.entry(path).or_default().insert(name);
             }
-            Fault::AbsentVersion { library, version } => causes.add(
-                Severity::Error,
-                path,
-                version,
-                format!("{library} lacks the version {version}, needed by"),
-                REMEDY,
-            ),
+            Fault::AbsentVersion { library, version } => {
+                let cause = format!("{library} lacks the version {version}, needed by");
+                causes.add(Severity::Error, path, version, cause, REMEDY);
+            }
             _ => {}
         }
     }
@@ -42,15 +39,37 @@ pub fn check(subject: &Subject) -> Outcome {
             symbols.extend(&others);
             group.push((next, others));
         }
-        let message = format!(
-            "undefined in {}: {}",
-            list(group.iter().map(|(path, _)| shown(path))),
-            list(&symbols)
-        );
+        let paths = list(group.iter().map(|(path, _)| shown(path)));
+        let message = format!("undefined in {paths}: {}", list(&symbols));
         let concerns = group
             .iter()
             .flat_map(|(path, symbols)| symbols.iter().map(move |symbol| (path, symbol)));
-        findings.push(error(concerns, message, REMEDY));
+        // The program that opens a library, or a library that it has opened before, may be another package's.
+        let is_program = |path: &str| {
+            subject
+                .view
+                .file_at(path)
+                .and_then(|file| file.binary())
+                .is_some_and(|binary| binary.elf.is_program())
+        };
+        let is_extension = |path: &str| {
+            subject
+                .linkage
+                .roots
+                .iter()
+                .any(|root| root.role == Role::Extension && root.files.contains(&path))
+        };
+        let is_closed = !subject.claims.has_unknown_dependencies;
+        let is_sure = |path: &str| match subject.view.packaging {
+            Packaging::Deb | Packaging::Conda => {
+                is_closed && (is_program(path) || is_extension(path))
+            }
+            Packaging::Npm => is_closed || is_extension(path),
+            _ => is_closed,
+        };
+        findings.push(
+            error(concerns, message, REMEDY).error_if(group.iter().any(|(path, _)| is_sure(path))),
+        );
     }
     Ok(findings)
 }

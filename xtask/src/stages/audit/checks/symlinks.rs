@@ -2,9 +2,9 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Container, Kind, View, file_name, folder_of};
+use crate::formats::artifact::{Container, Kind, Packaging, View, file_name, folder_of};
 
-pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     let mut causes = Causes::default();
     for (path, entry) in &view.entries {
         let Kind::Symlink(target) = &entry.kind else { continue };
@@ -12,20 +12,19 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
             continue;
         }
         let (last, target) = last_link(view, path, target);
-        if view.container == Container::Deb && may_be_another_packages(view, &last, target) {
-            causes.warning(
-                path,
-                format!("a link to {target}, which another package must provide"),
-                "check that Depends names that package",
-            );
+        let is_in_environment = view.packaging == Packaging::Conda
+            && claims.has_unknown_dependencies
+            && !target.starts_with('/');
+        let is_in_system = view.container == Container::Deb
+            && (may_be_another_packages(view, &last, target) || claims.has_unknown_dependencies);
+        if is_in_environment || is_in_system {
+            let cause = format!("a link to {target}, which another package must provide");
+            causes.warning(path, cause, "check that it depends on that package");
         } else if target.starts_with('/')
             || view.is_outside(&format!("{}/{target}", folder_of(&last)))
         {
-            causes.error(
-                path,
-                format!("a link to {target}, which is outside the bundle"),
-                "link to a file in the bundle, by a relative path",
-            );
+            let cause = format!("a link to {target}, which is outside the bundle");
+            causes.error(path, cause, "link to a file in the bundle, by a relative path");
         } else {
             causes.error(
                 path,

@@ -15,18 +15,15 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     for (record, file) in records {
         let site = folder_of(folder_of(record));
         let text = file.text().unwrap_or_default().as_bytes();
-        let rows = csv::ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text)
-            .into_records();
+        let mut reader = csv::ReaderBuilder::new();
+        let rows = reader.has_headers(false).flexible(true).from_reader(text).into_records();
         let mut lost = Vec::new();
         for row in rows.map_while(Result::ok) {
             let (name, size) = (
                 row.get(0).unwrap_or_default(),
                 row.get(2).and_then(|size| size.parse::<u64>().ok()),
             );
-            let path = format!("{site}/{name}");
+            let path = view.recorded_path(site, name);
             let is_lost = match view.resolve(&path) {
                 Some((_, entry)) => entry
                     .file()
@@ -41,15 +38,10 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         // Kernels and libraries first, since only a few are named.
         lost.sort_by_key(|name| !(name.ends_with(".kpack") || name.contains(".so")));
         if !lost.is_empty() {
-            findings.push(error(
-                lost.iter().map(|name| (record, name)),
-                format!(
-                    "files of {} are missing or empty: {}",
-                    file_name(folder_of(record)),
-                    list(&lost)
-                ),
-                "ship them, dot-folders included, or take what you trim out of RECORD",
-            ));
+            let wheel = file_name(folder_of(record));
+            let message = format!("files of {wheel} are missing or empty: {}", list(&lost));
+            let remedy = "ship them, dot-folders included, or take what you trim out of RECORD";
+            findings.push(error(lost.iter().map(|name| (record, name)), message, remedy));
         }
     }
     Ok(findings)

@@ -1,7 +1,7 @@
 //! What the loader would see on a system that has the bundle, the declared libraries, and no more.
 
 use super::SdkLibraries;
-use crate::formats::artifact::{Claims, Container, Content, View};
+use crate::formats::artifact::{Artifact, Claims, Container, Content, View};
 use crate::formats::binary::loader::{FileSystem, Found, Object};
 use crate::formats::recipe::Policy;
 use crate::formats::types::Arch;
@@ -20,21 +20,14 @@ pub struct BundleFiles<'a> {
 }
 
 impl<'a> BundleFiles<'a> {
-    pub fn new(
-        view: &'a View,
-        sdk: &'a SdkLibraries,
-        claims: &'a Claims,
-        policy: &'a Policy,
-    ) -> Self {
+    pub fn new(Artifact { view, claims, policy }: Artifact<'a>, sdk: &'a SdkLibraries) -> Self {
         let arch = claims.arch_of(view);
         let mut system_folders = vec![SDK.to_owned()];
         if view.container == Container::Deb {
             let triple = arch.gnu_triple();
-            system_folders.extend(
-                ["/usr/local", "", "/usr"]
-                    .iter()
-                    .flat_map(|prefix| [format!("{prefix}/lib/{triple}"), format!("{prefix}/lib")]),
-            );
+            for prefix in ["/usr/local", "", "/usr"] {
+                system_folders.extend([format!("{prefix}/lib/{triple}"), format!("{prefix}/lib")]);
+            }
         }
         let library_path =
             claims.library_path.iter().map(|folder| format!("{}/{folder}", view.root)).collect();

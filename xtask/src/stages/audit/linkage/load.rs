@@ -10,6 +10,11 @@ use crate::formats::artifact::{file_name, folder_of, shown};
 use crate::formats::binary::elf::Import;
 use crate::formats::binary::loader::{Binder, FileSystem, Found, Object, Process, Provider, Scope};
 
+// What the program `node` exports: its own interfaces, and V8, libuv, zlib and OpenSSL, which it holds.
+crate::sys::pattern!(
+    OF_NODE = r"^(napi_|node_|uv_|_Z\w{0,4}(2v8|4node|5cppgc)|(in|de)flate|(crc|adler)32|(SSL|EVP|BIO|BN|EC|ERR|X509|RSA|RAND|PEM|HMAC|CRYPTO|OPENSSL)_)"
+);
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     /// `chain` runs from the program or plug-in to the file that needs it.
@@ -95,6 +100,7 @@ impl<'a> Checker<'a> {
     pub fn run(&mut self, mut process: Process<'a>, loaded: Vec<usize>) -> Load<'a> {
         let mut load = Load::default();
         let is_python = process.object(loaded[0]).is_some_and(|root| self.python.loads(root));
+        let is_addon = process.object(loaded[0]).is_some_and(|root| super::is_addon(root.path));
         let mut judged = std::collections::BTreeSet::new();
         if loaded[0] != 0 {
             judged.extend(process.global.iter().copied());
@@ -114,13 +120,8 @@ impl<'a> Checker<'a> {
                 note_needs(&process, index, &mut load);
                 let absent = process.absent_versions(index);
                 for (need, library) in &absent {
-                    load.faults.push((
-                        object.path,
-                        Fault::AbsentVersion {
-                            library: file_name(library.path).to_owned(),
-                            version: need.name.clone(),
-                        },
-                    ));
+                    let (library, version) = (file_name(library.path).into(), need.name.clone());
+                    load.faults.push((object.path, Fault::AbsentVersion { library, version }));
                 }
                 // Any symbol may be one of a library that the file itself needs, and lacks.
                 let mut needs = process.loaded[index].needs.iter();
@@ -135,6 +136,7 @@ impl<'a> Checker<'a> {
                         || opaque.missing_may_define(object.path, &import)
                         || opaque.host_defines(self.file_system.policy, &import)
                         || (is_python && self.python.defines(object.path, &import))
+                        || (is_addon && OF_NODE.is_match(&String::from_utf8_lossy(import.name)))
                         || self.companion_defines(object.path, &import))
                     {
                         let version = import
@@ -207,14 +209,8 @@ fn note_needs<'a>(process: &Process<'a>, index: usize, load: &mut Load<'a>) {
                     .filter_map(|each| Some(shown(process.object(each)?.path).to_owned()))
                     .collect();
                 chain.reverse();
-                load.faults.push((
-                    object.path,
-                    Fault::MissingLibrary {
-                        name: name.clone(),
-                        chain,
-                        ended_on: ended_on.map(str::to_owned),
-                    },
-                ));
+                let (name, ended_on) = (name.clone(), ended_on.map(str::to_owned));
+                load.faults.push((object.path, Fault::MissingLibrary { name, chain, ended_on }));
             }
             Provider::File(library) if !library.path.starts_with(SDK) => {}
             _ => load.from_host.push((object.path, name)),

@@ -8,16 +8,16 @@ mod python;
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
+use itertools::chain;
 
 use self::file_system::BundleFiles;
 pub use self::load::Fault;
 use self::load::{Checker, Load};
 use self::python::Python;
-use crate::formats::artifact::{Claims, View, file_name};
+use crate::formats::artifact::{Artifact, View, file_name};
 use crate::formats::binary::elf::{Elf, VersionNeed};
 use crate::formats::binary::loader::{Object, Process};
-use crate::formats::recipe::Policy;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 /// Programs that a plug-in is tried in, when it cannot load on its own.
 const MAX_HOSTS: usize = 16;
@@ -29,6 +29,28 @@ pub struct Linkage<'a> {
     /// By soname, the files that need it.
     pub host_libraries: BTreeMap<String, BTreeSet<&'a str>>,
     pub host_versions: BTreeMap<&'a str, Vec<&'a VersionNeed>>,
+    pub roots: Vec<Root<'a>>,
+}
+
+/// A file that no other links, with all that it brings into a process, itself included.
+pub struct Root<'a> {
+    pub path: &'a str,
+    pub role: Role,
+    pub files: Vec<&'a str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Program,
+    /// A module that Python or Node.js opens.
+    Extension,
+    /// Something may open it, or link it.
+    Library,
+}
+
+/// Of Node.js, in a file that ends with `.node`.
+pub fn is_addon(path: &str) -> bool {
+    path.ends_with(".node")
 }
 
 /// The libraries of an SDK on the user's system, by the path that the model finds them at.
@@ -42,14 +64,10 @@ pub fn read_sdk(libraries: &BTreeMap<String, Utf8PathBuf>) -> Result<SdkLibrarie
 }
 
 impl<'v> Linkage<'v> {
-    pub fn of(
-        view: &'v View,
-        sdk: &'v SdkLibraries,
-        claims: &'v Claims,
-        policy: &'v Policy,
-    ) -> Self {
+    pub fn of(artifact: Artifact<'v>, sdk: &'v SdkLibraries) -> Self {
+        let Artifact { view, claims, policy } = artifact;
         let arch = claims.arch_of(view);
-        let file_system = BundleFiles::new(view, sdk, claims, policy);
+        let file_system = BundleFiles::new(artifact, sdk);
         let objects = view.binaries().map(|(path, binary)| Object { path, elf: &binary.elf });
         let (programs, mut libraries): (Vec<_>, Vec<_>) = objects
             .filter(|object| object.elf.identity.arch() == Some(arch))
@@ -70,12 +88,8 @@ impl<'v> Linkage<'v> {
         }
 
         // A library is judged where something loads it. What nothing links is a plug-in.
-        let needed: BTreeSet<&str> = programs
-            .iter()
-            .chain(&libraries)
-            .flat_map(|object| &object.elf.dynamic.needed)
-            .map(String::as_str)
-            .collect();
+        let needed = chain(&programs, &libraries).flat_map(|object| &object.elf.dynamic.needed);
+        let needed = BTreeSet::from_iter(needed.map(String::as_str));
         let name_of = |object: &Object<'v>| {
             object.elf.dynamic.soname.as_deref().unwrap_or(file_name(object.path))
         };
@@ -88,18 +102,19 @@ impl<'v> Linkage<'v> {
             }
             let is_python = python.loads(library);
             let mut alone = Process::start(&file_system, None);
-            if is_python {
+            if is_addon(library.path) {
+                // Node.js has loaded it, and libm with it.
+                let of_node = alone.open(0, "libstdc++.so.6");
+                alone.global.extend(of_node);
+            } else if is_python {
                 alone = python.process(&file_system).with_preloads(&preloads);
             }
             let mut best = checker.plug_in(library, alone);
             hosts.sort_by_key(|(path, _)| std::cmp::Reverse(shared_start(path, library.path)));
             for (_, host) in hosts.iter().take(if is_python { 0 } else { MAX_HOSTS }) {
                 if !best.faults.is_empty() {
-                    best = std::cmp::min_by_key(
-                        best,
-                        checker.plug_in(library, host.clone()),
-                        Load::severity,
-                    );
+                    let in_host = checker.plug_in(library, host.clone());
+                    best = std::cmp::min_by_key(best, in_host, Load::severity);
                 }
             }
             reached.extend(&best.reached);
@@ -117,18 +132,28 @@ impl<'v> Linkage<'v> {
                 .and_then(|(path, entry)| Some((path.as_str(), entry.file()?.binary()?)))
         };
         for load in loads {
+            let files = Vec::from_iter(load.reached.iter().filter_map(|path| own(path)));
+            if let Some(&(path, first)) = files.first() {
+                let is_extension = first.elf.dynamic.defines_any_with(b"PyInit_") || is_addon(path);
+                let role = match (first.elf.is_program(), is_extension) {
+                    (true, _) => Role::Program,
+                    (_, true) => Role::Extension,
+                    _ => Role::Library,
+                };
+                linkage.roots.push(Root {
+                    path,
+                    role,
+                    files: files.iter().map(|(path, _)| *path).collect(),
+                });
+            }
             linkage.faults.extend(
                 load.faults.into_iter().filter_map(|(path, fault)| Some((own(path)?.0, fault))),
             );
             for (path, soname) in load.from_host {
                 let Some((path, binary)) = own(path) else { continue };
                 if linkage.host_libraries.entry(soname.to_owned()).or_default().insert(path) {
-                    let needs = binary
-                        .elf
-                        .dynamic
-                        .version_needs
-                        .values()
-                        .filter(|need| need.library == soname && !need.weak);
+                    let needs = binary.elf.dynamic.version_needs.values();
+                    let needs = needs.filter(|need| need.library == soname && !need.weak);
                     linkage.host_versions.entry(path).or_default().extend(needs);
                 }
             }

@@ -64,11 +64,9 @@ impl<'a> OpaqueLibraries<'a> {
         let family = |name| file_name(name).split(['_', '-', '.']).next();
         let others = self.owners(prefix).iter().copied().filter(|owner| *owner != path);
         let families: Vec<_> = others.map(family).collect();
+        let is_related = |name| families.contains(&family(name));
         families.is_empty()
-            || self
-                .missing
-                .iter()
-                .any(|name| name.contains(word) || families.contains(&family(name)))
+            || self.missing.iter().any(|name| name.contains(word) || is_related(name))
     }
 
     fn owners(&mut self, prefix: &str) -> &[&'a str] {

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use itertools::chain;
+
 use crate::formats::artifact::{View, file_name, folder_of};
 use crate::formats::binary::elf::Import;
 use crate::formats::binary::loader::{FileSystem, Object, Process};
@@ -55,14 +57,8 @@ impl<'a> Python<'a> {
         };
         for library in libraries {
             if python.package_of(library.path).is_some() {
-                for name in library
-                    .elf
-                    .dynamic
-                    .soname
-                    .as_deref()
-                    .into_iter()
-                    .chain([file_name(library.path)])
-                {
+                let soname = library.elf.dynamic.soname.as_deref();
+                for name in chain(soname, [file_name(library.path)]) {
                     python.libraries.entry(name).or_default().push(*library);
                 }
             }
@@ -110,13 +106,12 @@ impl<'a> Python<'a> {
         let (site, package) = self.package_of(asker)?;
         let is_loaded = |library: &&Object<'a>| {
             self.package_of(library.path).is_some_and(|(its_site, its_package)| {
+                let preloads = &self.policy.runtime.python_preloads;
+                let loads = |package| self.is_loaded_by(package, library.path, "");
                 its_site == site
-                    && (Glob::any(
-                        &self.policy.runtime.python_preloads,
-                        &library.path[site.len() + 1..],
-                    ) || [package, its_package]
-                        .iter()
-                        .any(|loader| self.is_loaded_by(loader, library.path, "")))
+                    && (Glob::any(preloads, &library.path[site.len() + 1..])
+                        || loads(package)
+                        || loads(its_package))
             })
         };
         self.libraries.get(name)?.iter().find(is_loaded).map(|library| library.path)

@@ -14,9 +14,29 @@ use crate::formats::plan::PythonJob;
 use crate::formats::recipe::WheelLock;
 use crate::formats::types::Sha256;
 use crate::stages::toolchain::python::{self, Uv};
-use crate::sys::cache::{Cache, CacheDir};
-use crate::sys::error::{Error, Result};
-use crate::sys::{download, files, pypi, ui};
+use crate::sys::cache::CacheDir;
+use crate::sys::{Cache, Result, Scratch, cannot_run, download, files, offline, pypi, ui};
+
+/// Brings every locked package into the cache, by installing the wheels into a scratch folder.
+pub fn fetch(job: &PythonJob, lock: &WheelLock, cache: &Cache) -> Result<()> {
+    let (uv, scratch) = (Uv::prepare(job, cache)?, Scratch::new_in(cache.root())?);
+    let prefix = scratch.path().join("prefix");
+    python::unpack(&job.pin, &prefix, cache)?;
+    let (sdists, mut wheels) = sdists_and_wheels(job, lock);
+    wheels.extend(lock.build_only.iter().cloned());
+    let python = prefix.join("bin").join(job.pin.versioned_name());
+    install_wheels(&uv, job, wheels, &python, scratch.path())?;
+    for (name, version, digest) in sdists.iter().filter_map(|line| WheelLock::split(line)) {
+        fetch_sdist(job, name, version, digest, cache)?;
+    }
+    Ok(())
+}
+
+fn sdists_and_wheels(job: &PythonJob, lock: &WheelLock) -> (Vec<String>, Vec<String>) {
+    let is_sdist =
+        |line: &String| WheelLock::split(line).is_some_and(|(name, ..)| job.recipe.is_sdist(name));
+    lock.bundled.iter().cloned().partition(is_sdist)
+}
 
 pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Built> {
     let Inputs { release, toolchain, cache, .. } = inputs;
@@ -37,9 +57,7 @@ pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Bui
     if !stamp.exists() {
         files::remove(&prefix)?;
         python::unpack(&job.pin, &prefix, cache)?;
-        let (sdists, wheels): (Vec<_>, Vec<_>) = lock.bundled.iter().cloned().partition(|line| {
-            WheelLock::split(line).is_some_and(|(name, ..)| job.recipe.is_sdist(name))
-        });
+        let (sdists, wheels) = sdists_and_wheels(job, lock);
         install_wheels(&uv, job, wheels, &python, tree)?;
         for (name, version, digest) in sdists.iter().filter_map(|line| WheelLock::split(line)) {
             let sdist = fetch_sdist(job, name, version, digest, cache)?;
@@ -95,6 +113,7 @@ fn fetch_sdist(
     cache: &Cache,
 ) -> Result<Utf8PathBuf> {
     download::verified(cache, digest, || {
+        offline::forbid(format!("the sdist of {name} {version}"))?;
         let mut causes = String::new();
         let own = job.recipe.indexes.iter().map(ToString::to_string);
         for index in own.chain([pypi::index()?]) {
@@ -103,7 +122,7 @@ fn fetch_sdist(
                 Err(error) => causes += &format!("\n    {}", error.cause()),
             }
         }
-        Err(Error::cannot_run(format!("no index gave the sdist of {name} {version}:{causes}"))
+        Err(cannot_run!("no index gave the sdist of {name} {version}:{causes}")
             .help("check the network, and `python.indexes`"))
     })
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
 
 use crate::formats::archive;
 use crate::formats::recipe::Variable;
@@ -11,9 +12,7 @@ use crate::formats::types::{Template, Values};
 use crate::stages::build::context::Context;
 use crate::stages::build::{Inputs, log, settings};
 use crate::stages::toolchain::python::Uv;
-use crate::sys::error::{Error, Result};
-use crate::sys::files::{self, Scratch};
-use crate::sys::platform;
+use crate::sys::{Error, Result, Scratch, files, platform};
 
 pub struct Builder<'a> {
     pub inputs: &'a Inputs<'a>,
@@ -66,7 +65,7 @@ impl Builder<'_> {
             own.push(("CMAKE_TOOLCHAIN_FILE", file.into_string()));
         }
         let path = path.iter().map(|folder| folder.as_str()).chain([&*context.environment["PATH"]]);
-        own.push(("PATH", Vec::from_iter(path).join(platform::PATH_SEPARATOR)));
+        own.push(("PATH", path.into_iter().join(platform::PATH_SEPARATOR)));
         context.environment.extend(own.into_iter().map(|(name, value)| (name.to_owned(), value)));
         for (name, value) in variables {
             let value = value.fill(&Values::default().with("source", source));
@@ -76,7 +75,8 @@ impl Builder<'_> {
             .uv
             .command(&["build", "--wheel", "--offline", "--no-build-isolation", "--python"])
             .args([tools.join("bin/python").as_str(), "--out-dir", out.as_str(), source.as_str()]);
-        log::follow(&context.wrap(command, &self.uv.folders())?, id, tree, |_| Ok(())).map(drop)
+        let command = context.wrap(command, &self.uv.folders())?;
+        log::follow(&command, id, tree, |_| Ok(command.clone()), |_| Ok(())).map(drop)
     }
 
     /// Makes an environment that sees the bundle's packages, and has the build's own beside them.

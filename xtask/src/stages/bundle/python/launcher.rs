@@ -1,12 +1,13 @@
 //! The scripts of `bin/` that start the bundle's Python, wherever it has been put.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
 
 use super::Prefix;
 use crate::formats::archive::Node;
 use crate::formats::recipe::{Launcher, Python};
 use crate::formats::types::Glob;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 const START: &str = r#"#!/bin/sh
 root=$(PATH=/usr/bin:/bin:$PATH readlink -f -- "$0") || exit
@@ -27,15 +28,10 @@ done
 /// Returns the folders that the scripts put in LD_LIBRARY_PATH.
 pub fn add(prefix: &mut Prefix, launcher: &Launcher, python: &str) -> Result<Vec<String>> {
     let find = |patterns: &[Glob]| -> Result<Vec<Utf8PathBuf>> {
-        Ok(patterns
-            .iter()
-            .map(|pattern| prefix.find(pattern, "python.launcher"))
-            .collect::<Result<Vec<_>>>()?
-            .concat())
+        patterns.iter().map(|each| prefix.find(each, "python.launcher")).flatten_ok().collect()
     };
     let joined = |paths: &[Utf8PathBuf]| {
-        Vec::from_iter(paths.iter().map(|path| format!("\"$root\"/{}", quoted(path.as_str()))))
-            .join(":")
+        paths.iter().map(|path| format!("\"$root\"/{}", quoted(path.as_str()))).join(":")
     };
     let (libraries, modules) = (find(&launcher.library_path)?, find(&launcher.python_path)?);
     let mut script = format!("{START}{COMMON}");
@@ -64,14 +60,8 @@ pub fn add(prefix: &mut Prefix, launcher: &Launcher, python: &str) -> Result<Vec
     add(Python::INTERPRETER, script);
     for (name, module) in &launcher.modules {
         // -P keeps the working folder, which may have a `vllm` of its own, off Python's path.
-        add(
-            name,
-            format!(
-                "{START}exec \"$root/bin/{}\" -P -m {} \"$@\"\n",
-                Python::INTERPRETER,
-                quoted(module)
-            ),
-        );
+        let (python, module) = (Python::INTERPRETER, quoted(module));
+        add(name, format!("{START}exec \"$root/bin/{python}\" -P -m {module} \"$@\"\n"));
     }
     Ok(libraries.into_iter().map(Utf8PathBuf::into_string).collect())
 }

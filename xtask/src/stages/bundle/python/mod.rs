@@ -19,7 +19,7 @@ use crate::formats::recipe::{Interpreter, Policy};
 use crate::formats::types::Glob;
 use crate::stages::build::Built;
 use crate::stages::toolchain::Toolchain;
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, fault};
 
 /// The bundle as it is being changed.
 struct Prefix {
@@ -70,11 +70,8 @@ fn interpreter_components(job: &PythonJob) -> Vec<Component> {
     };
     let of_package = |package: &String| {
         let (name, version) = package.rsplit_once('-')?.0.rsplit_once('-')?;
-        Some(component(
-            name,
-            version,
-            Some(format!("pkg:conda/{name}@{version}?channel=conda-forge")),
-        ))
+        let purl = format!("pkg:conda/{name}@{version}?channel=conda-forge");
+        Some(component(name, version, Some(purl)))
     };
     packages.keys().filter_map(of_package).collect()
 }
@@ -91,15 +88,10 @@ impl Prefix {
 
     /// `key` is the recipe's, for the error when nothing matches.
     fn find(&self, pattern: &Glob, key: &str) -> Result<Vec<Utf8PathBuf>> {
-        let found: Vec<_> = self
-            .tree
-            .iter()
-            .map(|(path, _)| path)
-            .filter(|path| self.matches(pattern, path))
-            .map(Utf8Path::to_owned)
-            .collect();
+        let found = self.tree.iter().filter(|(path, _)| self.matches(pattern, path));
+        let found = Vec::from_iter(found.map(|(path, _)| path.to_owned()));
         if found.is_empty() {
-            return Err(Error::fault(format!("nothing in the bundle matches {pattern}"))
+            return Err(fault!("nothing in the bundle matches {pattern}")
                 .help(format!("correct `{key}`, or trim less")));
         }
         Ok(found)

@@ -11,8 +11,7 @@ use super::Prefix;
 use crate::formats::archive::{Content, Node};
 use crate::formats::manifest::Component;
 use crate::formats::types::{Name, Sha256};
-use crate::sys::error::{Error, Result};
-use crate::sys::{files, pypi};
+use crate::sys::{Error, Result, fault, files, pypi};
 
 /// PyPI takes no wheel with a private classifier, and `publish` no bundle with this one.
 const STAND_IN: &str = "Classifier: Private :: Stand-in";
@@ -64,11 +63,8 @@ type Rows = BTreeMap<Utf8PathBuf, Vec<String>>;
 fn overridden(records: &[(Utf8PathBuf, Rows)], overriding: &[Name]) -> Result<Vec<Utf8PathBuf>> {
     let mut claims = BTreeMap::<_, Vec<_>>::new();
     for (record, rows) in records {
-        let wheel = files::parent(record)
-            .file_name()
-            .and_then(|name| name.split('-').next())
-            .map(pypi::normalise)
-            .unwrap_or_default();
+        let folder = files::parent(record).file_name().unwrap_or_default();
+        let wheel = pypi::normalise(folder.split('-').next().unwrap_or_default());
         rows.iter().for_each(|(file, row)| {
             claims.entry(file).or_default().push((wheel.clone(), row.get(1)))
         });
@@ -77,11 +73,8 @@ fn overridden(records: &[(Utf8PathBuf, Rows)], overriding: &[Name]) -> Result<Ve
     for (file, claims) in &claims {
         let wheels = Vec::from_iter(claims.iter().map(|claim| claim.0.as_str()));
         if !overriding.iter().any(|name| wheels.contains(&&**name)) {
-            return Err(Error::fault(format!(
-                "{} have different files at {file}",
-                wheels.join(" and ")
-            ))
-            .help("name the one that wins in `python.overriding`, or trim the file"));
+            return Err(fault!("{} have different files at {file}", wheels.join(" and "))
+                .help("name the one that wins in `python.overriding`, or trim the file"));
         }
     }
     Ok(claims.into_keys().cloned().collect())

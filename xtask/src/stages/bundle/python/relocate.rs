@@ -3,21 +3,20 @@
 use std::io::Read;
 
 use camino::Utf8Path;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Prefix;
 use crate::formats::archive::{Content, Node};
 use crate::formats::binary::elf::{self, Elf};
 use crate::formats::recipe::Python;
-use crate::sys::error::Result;
-use crate::sys::files;
+use crate::sys::{Result, files};
 
 pub fn apply(prefix: &mut Prefix, installed: &Utf8Path) -> Result<()> {
     let nodes: Vec<_> = prefix.tree.iter().collect();
     let relocate = |(path, node): (&Utf8Path, &Node)| {
         let Node::File { content, executable } = node else { return Ok(None) };
-        let mut head = Vec::new();
-        content.open()?.take(4).read_to_end(&mut head)?;
+        let head = files::read_up_to(content.open()?, 4)?;
         let new = if head == elf::MAGIC {
             with_own_search_path(path, node, installed)
         } else if head.starts_with(b"#!") && (*executable || path.starts_with("bin")) {
@@ -52,7 +51,7 @@ fn own_entry(entry: &str, folder: &Utf8Path, installed: &Utf8Path) -> Option<Str
     if let Ok(inner) = Utf8Path::new(entry).strip_prefix(installed) {
         let shared = folder.iter().zip(inner).take_while(|(a, b)| a == b).count();
         let steps = folder.iter().skip(shared).map(|_| "..").chain(inner.iter().skip(shared));
-        return Some(Vec::from_iter(["$ORIGIN"].into_iter().chain(steps)).join("/"));
+        return Some(["$ORIGIN"].into_iter().chain(steps).join("/"));
     }
     let rest = entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}"))?;
     files::inside(Utf8Path::new(&format!("{folder}{rest}"))).map(|_| entry.to_owned())

@@ -8,9 +8,8 @@ use super::Prefix;
 use crate::formats::archive::Node;
 use crate::formats::recipe::{Policy, PythonStep};
 use crate::stages::toolchain::Toolchain;
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::{Command, Environment};
-use crate::sys::files;
+use crate::sys::exec::Environment;
+use crate::sys::{Command, Error, Result, fault, files};
 
 const KEY: &str = "python.steps";
 
@@ -40,10 +39,8 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
             let (text, executable) = text_of(prefix, file)?;
             let count = text.matches(old.as_str()).count();
             if count != 1 {
-                return Err(Error::fault(format!(
-                    "{file} holds {old:?} {count} times, and must hold it once"
-                ))
-                .help(format!("the package has changed; bring `{KEY}` up to date")));
+                return Err(fault!("{file} holds {old:?} {count} times, and must hold it once")
+                    .help(format!("the package has changed; bring `{KEY}` up to date")));
             }
             prefix.replace(
                 &prefix.site.join(&**file),
@@ -65,15 +62,8 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
                 .map(|folder| prefix.site.join(&**folder))
                 .chain([tools.headers.as_str().into()]);
             let compiled = Command::new(tools.toolchain.gnu("gcc"))
-                .args([
-                    "-shared",
-                    "-fPIC",
-                    "-O2",
-                    "-s",
-                    &format!("./{source}"),
-                    "-o",
-                    module.as_str(),
-                ])
+                .args(["-shared", "-fPIC", "-O2", "-s"])
+                .args([&format!("./{source}"), "-o", module.as_str()])
                 .args(folders.map(|folder| format!("-I{}", tools.installed.join(folder))))
                 .arg(format!("-ffile-prefix-map={}/=", tools.installed))
                 .only_env(Environment::from([("PATH".to_owned(), "/usr/bin:/bin".to_owned())]))
@@ -81,8 +71,7 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
             let shared = [tools.staging, tools.installed].map(|folder| (folder, folder));
             let compiled = tools.toolchain.enter(compiled, &shared)?;
             if let Some(failure) = compiled.output(Duration::MAX)?.failure() {
-                return Err(Error::fault(format!("compiling {source} {failure}"))
-                    .help(format!("correct `{KEY}`")));
+                return Err(fault!("compiling {source} {failure}").help(format!("correct `{KEY}`")));
             }
             prefix.replace(&prefix.site.join(&**output), Node::on_disk(&module)?.executable(false));
         }
@@ -109,7 +98,7 @@ fn sdk_licenses(prefix: &Prefix, tools: &Tools) -> Result<(String, String)> {
 /// The text of a file in site-packages, and whether it is executable.
 fn text_of(prefix: &Prefix, file: &str) -> Result<(String, bool)> {
     let Some(Node::File { content, executable }) = prefix.tree.get(&prefix.site.join(file)) else {
-        return Err(Error::fault(format!("no wheel has {file}")).help(format!("correct `{KEY}`")));
+        return Err(fault!("no wheel has {file}").help(format!("correct `{KEY}`")));
     };
     let text = std::io::read_to_string(content.open()?)
         .map_err(|error| Error::fault(error).within(file))?;

@@ -8,8 +8,7 @@ use super::Prefix;
 use crate::formats::archive::Node;
 use crate::formats::binary::elf::Elf;
 use crate::formats::types::Glob;
-use crate::sys::error::{Error, Result};
-use crate::sys::files;
+use crate::sys::{Result, fault, files};
 
 pub fn apply(prefix: &mut Prefix, patterns: &[Glob]) -> Result<()> {
     let mut trimmed: BTreeMap<Utf8PathBuf, &Glob> = BTreeMap::new();
@@ -53,12 +52,8 @@ fn require_unneeded(prefix: &Prefix, trimmed: &BTreeMap<Utf8PathBuf, &Glob>) -> 
                     .path_on_disk()
                     .and_then(|file| Elf::open(file).ok())
                     .map(|elf| elf.dynamic.needed);
-                linked
-                    .unwrap_or_default()
-                    .iter()
-                    .filter_map(|name| gone.get(name.as_str()))
-                    .map(|path| (*path).clone())
-                    .collect()
+                let names = linked.into_iter().flatten();
+                names.filter_map(|name| gone.get(&*name).copied()).cloned().collect()
             }
         };
         for (need, pattern) in needs.iter().filter_map(|need| trimmed.get_key_value(need)) {
@@ -68,6 +63,6 @@ fn require_unneeded(prefix: &Prefix, trimmed: &BTreeMap<Utf8PathBuf, &Glob>) -> 
     if faults.is_empty() {
         return Ok(());
     }
-    Err(Error::fault(format!("`python.trim` removes too much:{}", faults.concat()))
+    Err(fault!("`python.trim` removes too much:{}", faults.concat())
         .help("narrow the pattern, or trim what needs the file too"))
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::formats::archive::{self, Tree};
 use crate::formats::manifest::Asset;
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, fault};
 
 const HEADER_SIZE: u64 = 60;
 /// The size field has ten digits.
@@ -68,7 +68,7 @@ fn member<W: Write + Seek>(
     fill(file)?;
     let size = file.stream_position()? - start - HEADER_SIZE;
     if size > LARGEST_MEMBER {
-        return Err(Error::fault(format!("{name} has {size} bytes, more than a .deb can hold"))
+        return Err(fault!("{name} has {size} bytes, more than a .deb can hold")
             .help("ship this recipe as an archive only"));
     }
     file.seek(SeekFrom::Start(start))?;

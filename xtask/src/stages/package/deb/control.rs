@@ -8,7 +8,7 @@ use crate::formats::archive::deb::continuation;
 use crate::formats::archive::{Node, Tree};
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::Relation;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 /// Leaves room for the space that starts a continuation line.
 const WIDTH: usize = 76;

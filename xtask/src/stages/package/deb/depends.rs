@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use crate::formats::recipe::Libraries;
 use crate::stages::bundle::HostNeeds;
-use crate::sys::error::{Error, Result};
+use crate::sys::{Result, cannot_run};
 
 const REMEDY: &str = "add it to policy/libraries.toml";
 
@@ -12,28 +14,22 @@ pub fn for_libraries(needs: &HostNeeds, known: &Libraries) -> Result<Vec<String>
     let mut relations = BTreeSet::new();
     for soname in &needs.libraries {
         let library = known.find(soname).filter(|library| !library.packages.is_empty());
-        let library = library.ok_or_else(|| {
-            Error::cannot_run(format!("no Debian package is known for {soname}")).help(REMEDY)
-        })?;
+        let library = library
+            .ok_or_else(|| cannot_run!("no Debian package is known for {soname}").help(REMEDY))?;
         // One package holds several libraries, and must be new enough for them all.
         let of_package = needs.versions.iter().filter(|need| library.has(&need.library));
         let mut minimum = None;
         for need in of_package.filter(|_| library.tracks_versions()) {
             let unknown = || {
-                Error::cannot_run(format!(
-                    "no release of {} is known to define {}",
-                    need.library, need.name
-                ))
-                .help(REMEDY)
+                cannot_run!("no release of {} is known to define {}", need.library, need.name)
+                    .help(REMEDY)
             };
             minimum = minimum.max(Some(library.release_with(&need.name).ok_or_else(unknown)?));
         }
         let bound = minimum.map(|version| format!(" (>= {version})")).unwrap_or_default();
         let real = library.packages.iter().map(|package| format!("{package}{bound}"));
         relations.insert(
-            real.chain(library.virtual_packages.iter().map(ToString::to_string))
-                .collect::<Vec<_>>()
-                .join(" | "),
+            real.chain(library.virtual_packages.iter().map(ToString::to_string)).join(" | "),
         );
     }
     Ok(relations.into_iter().collect())

@@ -12,27 +12,23 @@ pub fn copyright(release: &Release, notices: &[Notice]) -> String {
     let (project, source) = (&release.project, &release.source);
     let mut text = format!(
         "This package holds {} {}, built from commit\n{} of {}\n\nIt contains these components, under these terms.\n",
-        project.name, source.tag, source.commit, project.homepage
+        project.name,
+        source.version(),
+        source.commit,
+        project.homepage
     );
     for notice in notices {
-        text += &format!(
-            "\nComponent: {}\nLicense: {}{}\n",
-            notice.component,
-            notice.spdx.as_deref().unwrap_or("as its own notice states"),
-            continuation(&notice.text)
-        );
+        let (component, terms) = (&notice.component, continuation(&notice.text));
+        let license = notice.spdx.as_deref().unwrap_or("as its own notice states");
+        text += &format!("\nComponent: {component}\nLicense: {license}{terms}\n");
     }
     text
 }
 
 pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> String {
     let source = &release.source;
-    let mut changes = format!(
-        "  * Build {} {}, commit {}.\n",
-        release.project.name,
-        source.tag,
-        source.commit.short()
-    );
+    let (project, tag, commit) = (&release.project.name, source.version(), source.commit.short());
+    let mut changes = format!("  * Build {project} {tag}, commit {commit}.\n");
     changes.extend(source.patches.iter().map(|patch| format!("  * Apply {}.\n", patch.name)));
     entry(&package.name, &package.version, &changes, &package.maintainer, date)
 }
@@ -49,9 +45,6 @@ pub fn entry(
 }
 
 pub fn overrides(package: &Package) -> String {
-    package
-        .lintian_overrides
-        .iter()
-        .map(|(tag, reason)| format!("# {reason}\n{}: {tag}\n", package.name))
-        .collect()
+    let overrides = package.lintian_overrides.iter();
+    overrides.map(|(tag, reason)| format!("# {reason}\n{}: {tag}\n", package.name)).collect()
 }

@@ -1,6 +1,6 @@
 //! Writes a Debian package, as a stream.
 
-mod container;
+pub mod container;
 pub mod control;
 mod depends;
 pub mod documents;
@@ -14,7 +14,7 @@ use crate::formats::archive::{Node, Tree, Written, gzipped};
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::Libraries;
 use crate::stages::bundle::Bundle;
-use crate::sys::error::Result;
+use crate::sys::Result;
 
 /// Returns the file, and the size of what it installs.
 pub fn write(

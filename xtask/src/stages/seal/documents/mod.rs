@@ -10,14 +10,14 @@ pub mod summary;
 
 use crate::formats::manifest::{self, Manifest, Qualification};
 use crate::formats::plan::Release;
-use crate::sys::openpgp::Key;
+use crate::sys::openpgp::Keys;
 
 pub struct Facts<'a> {
     pub release: &'a Release,
     pub manifest: &'a Manifest,
     pub qualification: &'a Qualification,
-    /// The key that signs SHA256SUMS.
-    pub key: Option<&'a Key>,
+    /// The keys that sign SHA256SUMS.
+    pub keys: &'a Keys,
 }
 
 /// A file of a release folder.

@@ -8,13 +8,9 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
     let source = &manifest.source;
     let (initial, rest) = source.project.split_at(1);
     let commit = source.commit.to_string();
-    let mut notes = format!(
-        "{} {}, built as `{}` from the {} channel.\n\n",
-        text(&source.project),
-        source.tag,
-        manifest.recipe,
-        text(&manifest.channel)
-    );
+    let (project, channel) = (text(&source.project), text(&manifest.channel));
+    let (tag, recipe) = (&source.tag, &manifest.recipe);
+    let mut notes = format!("{project} {tag}, built as `{recipe}` from the {channel} channel.\n\n");
     // Programs that read upstream's nightly notes look for this line, in exactly this form.
     notes += &format!("**{}{rest} Commit Hash**: {}\n", initial.to_uppercase(), &commit[..5]);
 
@@ -27,24 +23,16 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
         } else {
             format!(" in {} parts", asset.parts.len())
         };
-        notes += &format!(
-            "| `{}` | {} | {} | {}{parts} |\n",
-            asset.file.name,
-            overview::serves(asset),
-            overview::needs(asset),
-            Size(asset.file.size)
-        );
+        let (name, size) = (&asset.file.name, Size(asset.file.size));
+        let (serves, needs) = (overview::serves(asset), overview::needs(asset));
+        notes += &format!("| `{name}` | {serves} | {needs} | {size}{parts} |\n");
     }
     notes += &section("Known defects", source.known_defects.iter().map(|defect| text(defect)));
     notes += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
     notes += &section("Not tested", qualification.not_tested.iter().map(|each| text(each)));
     notes += &section("Patches", source.patches.iter().map(|patch| format!("`{}`", patch.name)));
-    Some(
-        notes
-            + &format!(
-                "\nThe source is commit `{commit}`. Check downloads with `sha256sum -c --ignore-missing SHA256SUMS`.\n"
-            ),
-    )
+    let check = "Check downloads with `sha256sum -c --ignore-missing SHA256SUMS`.";
+    Some(format!("{notes}\nThe source is commit `{commit}`. {check}\n"))
 }
 
 pub fn section(title: &str, items: impl Iterator<Item = String>) -> String {

@@ -1,7 +1,9 @@
 //! What the report, the notes and the job summary all say.
 
+use itertools::Itertools;
+
 use super::Facts;
-use crate::formats::manifest::{Asset, AssetReport, Severity, Status};
+use crate::formats::manifest::{Asset, AssetReport, Status};
 use crate::sys::ui;
 
 pub struct Cell {
@@ -29,16 +31,11 @@ pub fn cells(report: &AssetReport) -> Vec<Cell> {
 pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<(&'static str, Vec<String>)> {
     let reports = || qualification.assets.iter();
     let warnings = reports().flat_map(|report| {
-        let found =
-            report.audit.findings.iter().filter(|finding| finding.severity == Severity::Warning);
-        found.map(|finding| format!("{}: {}", report.name, finding.message))
+        report.audit.warnings().map(|finding| format!("{}: {}", report.name, finding.message))
     });
     let waived = reports().flat_map(|report| {
-        report
-            .audit
-            .waived
-            .iter()
-            .map(|each| format!("{}: {}. {}", report.name, each.finding.message, each.reason))
+        let waived = report.audit.waived.iter();
+        waived.map(|each| format!("{}: {}. {}", report.name, each.finding.message, each.reason))
     });
     let local = manifest
         .source
@@ -65,7 +62,7 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<(&'static str
 }
 
 pub fn serves(asset: &Asset) -> String {
-    let gpus = Vec::from_iter(asset.gpus()).join(", ");
+    let gpus = asset.gpus().join(", ");
     if gpus.is_empty() { asset.target.to_string() } else { gpus }
 }
 

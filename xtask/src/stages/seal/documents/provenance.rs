@@ -25,12 +25,8 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
         if let Some((url, Some(sha256))) = job.sdk().and_then(|sdk| sdk.tarball()) {
             inputs.push(named(url, sha256));
         }
-        inputs.extend(
-            job.build
-                .python
-                .iter()
-                .filter_map(|python| Some(named(&python.lock, python.lock_sha256?))),
-        );
+        let python = job.build.python.as_ref();
+        inputs.extend(python.and_then(|python| Some(named(&python.lock, python.lock_sha256?))));
     }
     let subjects =
         manifest.assets.iter().flat_map(Asset::files).map(|file| named(&file.name, file.sha256));

@@ -1,10 +1,11 @@
 //! report.html: one page with no script, that loads nothing. maud escapes all text.
 
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::overview::Cell;
 use super::{Facts, commands, overview};
-use crate::formats::manifest::{Asset, AssetReport, Share, Status};
+use crate::formats::manifest::{Asset, AssetReport, Share, Status, signatures};
 use crate::formats::types::Size;
 use crate::sys::ui::escape;
 
@@ -48,10 +49,11 @@ pub fn write(facts: &Facts) -> Option<String> {
 
 fn signature(facts: &Facts) -> Markup {
     html! { p {
-        @if let Some(key) = facts.key {
+        @for (key, name) in signatures::names(facts.keys) {
             "SHA256SUMS is signed by the key " code { (key.fingerprint()) } ". To check that, run "
-            code { "gpg --verify SHA256SUMS.asc SHA256SUMS" } "."
-        } @else {
+            code { "gpg --verify " (name) " SHA256SUMS" } ". "
+        }
+        @if facts.keys.is_empty() {
             "This release is not signed."
         }
     } }
@@ -64,12 +66,7 @@ fn class(status: Status) -> String {
 /// A row for each check and a numbered column for each asset, since both have long names.
 fn grid(reports: &[AssetReport]) -> Markup {
     let columns = Vec::from_iter(reports.iter().map(overview::cells));
-    let mut checks = Vec::new();
-    for cell in columns.iter().flatten() {
-        if !checks.contains(&&cell.check) {
-            checks.push(&cell.check);
-        }
-    }
+    let checks = columns.iter().flatten().map(|cell| &cell.check).unique().collect_vec();
     let cell = |Cell { status, detail, .. }: &Cell| {
         html! {
             td.(class(*status)) title=(format!("{status}{}", String::from_iter(detail.iter().map(|why| format!(": {}", escape(why)))))) {

@@ -6,15 +6,13 @@ use serde_json::{Value, json};
 
 use super::Facts;
 use crate::formats::manifest::Component;
+use crate::formats::types::Sha256;
 use crate::sys::json;
 
 pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
     let unique: BTreeSet<&Component> = manifest.components.values().flatten().collect();
-    let references: BTreeMap<&Component, String> = unique
-        .into_iter()
-        .zip(1..)
-        .map(|(component, number)| (component, format!("component-{number}")))
-        .collect();
+    let references = (1..).map(|number| format!("component-{number}"));
+    let references = BTreeMap::from_iter(unique.into_iter().zip(references));
     let mut components = Vec::from_iter(
         references.iter().map(|(component, reference)| library(component, reference)),
     );
@@ -24,18 +22,14 @@ pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
         let name = &asset.file.name;
         let hashes = json!([{ "alg": "SHA-256", "content": asset.file.sha256 }]);
         components.push(json!({ "type": "file", "bom-ref": name, "name": name, "hashes": hashes }));
-        let inside: BTreeSet<_> = manifest
-            .components
-            .get(&asset.job)
-            .into_iter()
-            .flatten()
-            .map(|each| &references[each])
-            .collect();
+        let inside = manifest.components.get(&asset.job).into_iter().flatten();
+        let inside = BTreeSet::from_iter(inside.map(|component| &references[component]));
         dependencies.push(json!({ "ref": name, "dependsOn": inside }));
     }
     Some(json::text(&json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
+        "serialNumber": serial_number(&Sha256::of(json::text(&(&manifest.tag, &components)))),
         "version": 1,
         "metadata": {
             "tools": { "components": [{ "type": "application", "name": "crossdock", "version": env!("CARGO_PKG_VERSION") }] },
@@ -44,6 +38,14 @@ pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
         "components": components,
         "dependencies": dependencies,
     })))
+}
+
+/// GitHub attests only an SBOM that has one. It is a name-based UUID, so that the same release
+/// gets the same bytes.
+fn serial_number(digest: &Sha256) -> String {
+    let hex = digest.to_string();
+    let [a, b, c, d, e] = [0..8, 8..12, 13..16, 17..20, 20..32].map(|digits| &hex[digits]);
+    format!("urn:uuid:{a}-{b}-8{c}-8{d}-{e}")
 }
 
 fn library(component: &Component, reference: &str) -> Value {

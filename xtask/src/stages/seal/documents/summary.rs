@@ -34,35 +34,22 @@ fn markdown(facts: &Facts) -> String {
             )
         };
         let [passed, failed, not_run] = [Status::Passed, Status::Failed, Status::NotRun].map(with);
-        page += &format!(
-            "| `{}` | {} | {} | {} |\n",
-            report.name,
-            passed.len(),
-            failed.join(", "),
-            not_run.join(", ")
-        );
+        let (passed, failed, not_run) = (passed.len(), failed.join(", "), not_run.join(", "));
+        page += &format!("| `{}` | {passed} | {failed} | {not_run} |\n", report.name);
     }
     for (asset, report) in manifest.assets.iter().zip(&qualification.assets) {
         let largest = report.audit.shares.iter().filter(|share| !share.path.is_empty()).take(3);
         let largest = Vec::from_iter(
             largest.map(|share| format!("{} ({})", text(&share.path), Size(share.size))),
         );
-        page += &format!(
-            "\n## `{}`\n\nServes {}. Needs {}. {}; SHA-256 `{}`. Largest inside: {}.\n\n",
-            asset.file.name,
-            overview::serves(asset),
-            overview::needs(asset),
-            Size(asset.file.size),
-            asset.file.sha256,
-            largest.join(", ")
-        );
+        let (name, size, sha256) = (&asset.file.name, Size(asset.file.size), asset.file.sha256);
+        let (serves, needs) = (overview::serves(asset), overview::needs(asset));
+        page += &format!("\n## `{name}`\n\nServes {serves}. Needs {needs}. {size}; ");
+        page += &format!("SHA-256 `{sha256}`. Largest inside: {}.\n\n", largest.join(", "));
         if qualification.status == Status::Passed {
             // Indented, since text could end a fence.
-            page.extend(
-                commands::install(facts, asset)
-                    .lines()
-                    .map(|line| format!("    {}\n", ui::escape(line))),
-            );
+            let commands = commands::install(facts, asset);
+            page.extend(commands.lines().map(|line| format!("    {}\n", ui::escape(line))));
         }
     }
     page + "\n"

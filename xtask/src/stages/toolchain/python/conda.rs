@@ -10,11 +10,7 @@ use url::Url;
 
 use crate::formats::archive;
 use crate::formats::types::Sha256;
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::exec::Command;
-use crate::sys::files::Scratch;
-use crate::sys::{download, net};
+use crate::sys::{Cache, Command, Error, Result, Scratch, cannot_run, download, net, offline};
 
 pub const TOOL: &str = "micromamba";
 
@@ -23,6 +19,7 @@ pub fn unpack(packages: &BTreeMap<String, Sha256>, prefix: &Utf8Path, cache: &Ca
     let mut links = None;
     for (package, sha256) in packages {
         let file = download::verified(cache, *sha256, || {
+            offline::forbid(package)?;
             let links = match &mut links {
                 Some(known) => known,
                 None => links.insert(locate(packages, scratch.path())?),
@@ -30,8 +27,7 @@ pub fn unpack(packages: &BTreeMap<String, Sha256>, prefix: &Utf8Path, cache: &Ca
             let found =
                 links.iter().find(|link| link.path().ends_with(&format!("/{package}.conda")));
             found.cloned().ok_or_else(|| {
-                Error::cannot_run(format!("conda-forge has no {package}.conda"))
-                    .help("correct the pin")
+                cannot_run!("conda-forge has no {package}.conda").help("correct the pin")
             })
         })?;
         // A .conda file is a zip of two tars: `pkg-` has the files, and `info-` the licences.
@@ -55,16 +51,8 @@ fn locate(packages: &BTreeMap<String, Sha256>, scratch: &Utf8Path) -> Result<Vec
         parts.join("=")
     };
     let said = Command::new(TOOL)
-        .args([
-            "create",
-            "--dry-run",
-            "--json",
-            "--quiet",
-            "--yes",
-            "--no-deps",
-            "--override-channels",
-            "--channel=conda-forge",
-        ])
+        .args(["create", "--dry-run", "--json", "--quiet", "--yes", "--no-deps"])
+        .args(["--override-channels", "--channel=conda-forge"])
         .arg(format!("--prefix={scratch}/unused"))
         .arg("--")
         .args(packages.keys().map(specification))

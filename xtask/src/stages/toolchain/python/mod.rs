@@ -8,9 +8,7 @@ use camino::Utf8Path;
 pub use self::uv::Uv;
 use crate::formats::archive;
 use crate::formats::recipe::{Interpreter, PythonPin};
-use crate::sys::cache::Cache;
-use crate::sys::error::{Error, Result};
-use crate::sys::{download, net, pypi, ui};
+use crate::sys::{Cache, Result, cannot_run, download, net, pypi, ui};
 
 /// The programs that getting this interpreter, and wheels, takes.
 pub fn tools(pin: &PythonPin) -> impl Iterator<Item = &'static str> {
@@ -23,9 +21,8 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
     match &pin.from {
         Interpreter::Conda(packages) => conda::unpack(packages, prefix, cache)?,
         Interpreter::Archive { url, sha256 } => {
-            let sha256 = sha256.ok_or_else(|| {
-                Error::cannot_run(format!("{url} has no digest")).help("run `lock --resolve`")
-            })?;
+            let sha256 = sha256
+                .ok_or_else(|| cannot_run!("{url} has no digest").help("run `lock --resolve`"))?;
             let file = download::verified(cache, sha256, || net::address(url))?;
             archive::unpack(&file, prefix, |name| Some(name.split_once('/')?.1))?;
         }
@@ -34,6 +31,6 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
     if prefix.join(&program).is_file() {
         return Ok(());
     }
-    Err(Error::cannot_run(format!("the pinned interpreter has no {program}"))
+    Err(cannot_run!("the pinned interpreter has no {program}")
         .help("correct `python.version` in the pin set"))
 }

@@ -6,10 +6,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::archive;
 use crate::formats::plan::PythonJob;
-use crate::sys::cache::{Cache, CacheDir};
-use crate::sys::error::Result;
-use crate::sys::exec::Command;
-use crate::sys::{download, files, pypi};
+use crate::sys::cache::CacheDir;
+use crate::sys::{Cache, Command, Result, download, files, offline, pypi};
 
 pub struct Uv<'a> {
     program: Utf8PathBuf,
@@ -20,21 +18,16 @@ pub struct Uv<'a> {
 impl<'a> Uv<'a> {
     pub fn prepare(job: &'a PythonJob, cache: &Cache) -> Result<Self> {
         let pin = &job.pin.uv;
-        let folder =
-            cache.lock(CacheDir::Roots, &format!("uv-{}", pin.sha256))?.once("bin", |folder| {
-                let (start, end) = (format!("uv-{}-", pin.version), "manylinux_2_17_x86_64");
-                let is_ours = |name: &str| name.starts_with(&start) && name.contains(end);
-                let wheel = download::verified(cache, pin.sha256, || {
-                    pypi::file(
-                        &pypi::index()?,
-                        "uv",
-                        &format!("wheel of version {}", pin.version),
-                        is_ours,
-                    )
-                })?;
-                archive::unpack(&wheel, folder, |name| Some(name.split_once(".data/scripts/")?.1))
-                    .map(drop)
-            })?;
+        let entry = cache.lock(CacheDir::Roots, &format!("uv-{}", pin.sha256))?;
+        let folder = entry.once("bin", |folder| {
+            let (start, end) = (format!("uv-{}-", pin.version), "manylinux_2_17_x86_64");
+            let is_ours = |name: &str| name.starts_with(&start) && name.contains(end);
+            let what = format!("wheel of version {}", pin.version);
+            let address = || pypi::file(&pypi::index()?, "uv", &what, is_ours);
+            let wheel = download::verified(cache, pin.sha256, address)?;
+            archive::unpack(&wheel, folder, |name| Some(name.split_once(".data/scripts/")?.1))
+                .map(drop)
+        })?;
         Ok(Self { program: folder.join("uv"), cache: cache.root().join("uv"), job })
     }
 
@@ -56,13 +49,10 @@ impl<'a> Uv<'a> {
         let indexes = self.job.recipe.indexes.iter().map(|index| format!("--index={index}"));
         Ok(self
             .command(words)
-            .args([
-                "--only-binary=:all:",
-                "--index-strategy=unsafe-first-match",
-                "--python-platform",
-                &self.job.platform,
-            ])
+            .args(["--only-binary=:all:", "--index-strategy=unsafe-first-match"])
+            .args(["--python-platform", &self.job.platform])
             .args(indexes)
+            .args(offline::is_on().then_some("--offline"))
             .env("UV_DEFAULT_INDEX", pypi::index()?))
     }
 
@@ -70,18 +60,16 @@ impl<'a> Uv<'a> {
     pub fn install(&self, python: &Utf8Path, lines: &[String], scratch: &Utf8Path) -> Result<()> {
         let list = scratch.join("requirements.txt");
         files::write(&list, lines.join("\n"))?;
-        let install = self.with_indexes(&[
-            "pip",
-            "install",
-            "--require-hashes",
-            "--requirement",
-            list.as_str(),
-        ])?;
+        let install = self.with_indexes(&["pip", "install", "--require-hashes"])?;
+        let install = install.args(["--requirement", list.as_str()]);
         let installed = into(install, python).run(Duration::MAX);
         installed.map(drop).map_err(|error| {
-            error.help(
-                "check the network; if a digest differs, find out why before you resolve again",
-            )
+            error.help(match offline::is_on() {
+                true => "run `fetch` first, with the same recipes, options and cache",
+                false => {
+                    "check the network; if a digest differs, find out why before you resolve again"
+                }
+            })
         })
     }
 
@@ -93,13 +81,8 @@ impl<'a> Uv<'a> {
 
 /// uv's own records in each package would name this machine.
 fn into(install: Command, python: &Utf8Path) -> Command {
-    let options = [
-        "--no-deps",
-        "--break-system-packages",
-        "--no-installer-metadata",
-        "--link-mode=hardlink",
-        "--python",
-        python.as_str(),
-    ];
-    install.args(options).env("PYTHONDONTWRITEBYTECODE", 1)
+    install
+        .args(["--no-deps", "--break-system-packages", "--no-installer-metadata"])
+        .args(["--link-mode=hardlink", "--python", python.as_str()])
+        .env("PYTHONDONTWRITEBYTECODE", 1)
 }

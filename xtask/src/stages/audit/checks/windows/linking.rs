@@ -6,13 +6,19 @@ use crate::formats::artifact::finding::{Causes, demangled, error, list};
 use crate::formats::artifact::{file_name, shown};
 use crate::formats::manifest::Severity;
 use crate::formats::types::Glob;
+use crate::stages::audit::checks::libraries::{DECLARE, is_renamed};
 use crate::stages::audit::checks::{Outcome, Subject, require_binaries};
 use crate::stages::audit::dlls::Provider;
 
 pub fn libraries(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
     let (view, mut causes) = (subject.view, Causes::default());
-    for (path, image) in view.images() {
+    let known = &subject.policy.windows;
+    let is_drivers = |name: &str| {
+        view.packaging.has_neighbours()
+            && (Glob::any(&known.drivers, name) || Glob::any(&known.driver_loaders, name))
+    };
+    for (path, image) in view.images().filter(|(_, image)| image.pe.arch() == subject.claims.arch) {
         for library in &image.pe.libraries {
             let (name, when) =
                 (&library.name, if library.delayed { " at its first call" } else { "" });
@@ -21,21 +27,36 @@ pub fn libraries(subject: &Subject) -> Outcome {
             let (severity, state, remedy) = match subject.dlls.find(path, name) {
                 Provider::Missing => match same_name() {
                     Some(other) => (
-                        Severity::Error,
+                        subject.severity_without_neighbours(),
                         format!("is at {}, where Windows does not look", shown(other)),
                         "put it beside the program; if a launcher sets PATH, say so with --library-path",
                     ),
-                    None => (Severity::Error, "is not in the bundle".to_owned(), DECLARE),
+                    None if subject.claims.python.is_some()
+                        && name.to_lowercase().starts_with("python3") =>
+                    {
+                        (
+                            Severity::Error,
+                            "is not of a Python that the wheel is for".to_owned(),
+                            "build it with the Python that the wheel's tag names",
+                        )
+                    }
+                    None if is_renamed(view, name) => {
+                        (Severity::Error, "is not in the bundle".to_owned(), DECLARE)
+                    }
+                    None if is_drivers(name) => {
+                        (Severity::Warning, "comes with a GPU driver".to_owned(), DECLARE)
+                    }
+                    None => (
+                        subject.severity_without_neighbours(),
+                        "is not in the bundle".to_owned(),
+                        DECLARE,
+                    ),
                 },
                 Provider::Redistributable => {
                     let severity =
                         if subject.claims.is_own { Severity::Error } else { Severity::Warning };
-                    (
-                        severity,
-                        "comes with the Visual C++ Redistributable, and not with Windows"
-                            .to_owned(),
-                        DECLARE,
-                    )
+                    let state = "comes with the Visual C++ Redistributable, and not with Windows";
+                    (severity, state.to_owned(), DECLARE)
                 }
                 _ => continue,
             };
@@ -44,9 +65,6 @@ pub fn libraries(subject: &Subject) -> Outcome {
     }
     Ok(causes.findings())
 }
-
-const DECLARE: &str =
-    "ship it, or declare that the system provides it (--host-lib, or `bundle.host-libraries`)";
 
 pub fn symbols(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
@@ -86,11 +104,8 @@ pub fn run_time(subject: &Subject) -> Outcome {
                 |name: &&String| !matches!(subject.dlls.find(path, name), Provider::Missing);
             // When the caller builds the name at run time, any version within its reach will do.
             let is_near = || {
-                let near = subject
-                    .dlls
-                    .folders(path)
-                    .into_iter()
-                    .flat_map(|folder| view.children(&folder));
+                let folders = subject.dlls.folders(path).into_iter();
+                let near = folders.flat_map(|folder| view.children(&folder));
                 let declared = subject.claims.host_libraries.iter().map(String::as_str);
                 near.map(file_name).chain(declared).any(|name| rule.library.matches(name))
             };
@@ -113,11 +128,8 @@ pub fn system_libraries(subject: &Subject) -> Outcome {
     let (known, mut causes) = (&subject.policy.windows, Causes::default());
     for (path, _) in subject.view.images() {
         if [&known.core, &known.drivers].iter().any(|names| Glob::any(names, file_name(path))) {
-            causes.error(
-                path,
-                "part of Windows or of a GPU driver",
-                "leave it out; the system provides it",
-            );
+            let remedy = "leave it out; the system provides it";
+            causes.error(path, "part of Windows or of a GPU driver", remedy);
         }
     }
     Ok(causes.findings())

@@ -1,101 +1,19 @@
-//! GitHub Releases on loopback, from the REST API's description. The API, uploads and downloads
-//! each have a host of their own, as they do there. Pages hold two items.
+//! What the double answers to each request.
 
 use std::collections::BTreeMap;
-use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::server::{Request, Response, listen};
-
-pub const TOKEN: &str = "ghs_secret0123456789";
-pub const REPOSITORY: &str = "github:acme/tiny";
-const PAGE: usize = 2;
-
-pub struct Asset {
-    pub id: u64,
-    pub state: &'static str,
-    pub bytes: Vec<u8>,
-}
-
-pub struct Release {
-    pub id: u64,
-    /// As they were sent, with `published_at`.
-    pub fields: Value,
-    pub assets: BTreeMap<String, Asset>,
-}
-
-/// Gets each request first, and may answer in the server's place.
-pub type Meddler = Box<dyn FnMut(&mut State, &Request) -> Option<Response> + Send>;
-
-#[derive(Default)]
-pub struct State {
-    pub releases: Vec<Release>,
-    pub latest: Option<u64>,
-    pub null_digests: bool,
-    /// Published releases may be changed.
-    pub is_mutable: bool,
-    pub meddler: Option<Meddler>,
-    /// `METHOD target` of each request.
-    pub log: Vec<String>,
-    hosts: Vec<String>,
-    counter: u64,
-}
-
-pub struct GitHub(Arc<Mutex<State>>);
-
-impl GitHub {
-    pub fn start() -> Self {
-        let github = Self(Arc::default());
-        for _ in ["api", "uploads", "downloads"] {
-            let shared = github.0.clone();
-            let host = listen(move |request| {
-                let mut state = shared.lock().unwrap();
-                state.log.push(format!("{} {}", request.method, request.target));
-                let mut meddler = state.meddler.take();
-                let meddled = meddler.as_mut().and_then(|meddle| meddle(&mut state, &request));
-                state.meddler = meddler;
-                let mut response = meddled.unwrap_or_else(|| state.answer(&request));
-                // A client that came through the proxy must go on by GitHub's own names.
-                if request.target.starts_with("http://")
-                    && !response.headers.is_empty()
-                    && !request.target.contains("/blobs/")
-                {
-                    let text = String::from_utf8_lossy(&response.body)
-                        .replace(&state.hosts[0], "http://api.github.localhost");
-                    response.body =
-                        text.replace(&state.hosts[1], "http://uploads.github.localhost").into();
-                }
-                response
-            });
-            github.state().hosts.push(host);
-        }
-        github
-    }
-
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
-    }
-
-    pub fn api(&self) -> String {
-        self.state().hosts[0].clone()
-    }
-
-    pub fn serve(&self, mut command: Command) -> Command {
-        command.env("GITHUB_API_URL", self.api()).env("GITHUB_TOKEN", TOKEN);
-        command
-    }
-}
-
-impl Release {
-    pub fn is_visible(&self) -> bool {
-        self.fields["draft"] != true
-    }
-}
+use super::{Asset, LIMIT, Release, State, TOKEN, document, refusal};
+use crate::support::server::{Request, Response};
 
 impl State {
+    /// As if the repository were new.
+    pub fn clear(&mut self) {
+        (self.releases, self.spent_tags, self.latest) = (Vec::new(), Vec::new(), None);
+    }
+
     pub fn answer(&mut self, request: &Request) -> Response {
         let url = url::Url::parse("http://host").unwrap().join(&request.target).unwrap();
         let query: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
@@ -113,10 +31,18 @@ impl State {
         if let Some((tag, name)) = public.and_then(|rest| rest.split_once('/')) {
             let mut visible = self.releases.iter().filter(|release| release.is_visible());
             let release = visible.find(|release| release.fields["tag_name"] == tag);
-            return match release.and_then(|release| release.assets.get(name)) {
+            return match release.and_then(|release| {
+                release.assets.get(&*percent_encoding::percent_decode_str(name).decode_utf8_lossy())
+            }) {
                 Some(asset) => Response::new(302, "")
                     .with("Location", format!("{}/blobs/{}", self.hosts[2], asset.id)),
                 None => refusal(404, "Not Found"),
+            };
+        }
+        if url.path() == "/repos/acme/tiny/commits" {
+            return match self.has_no_commit {
+                true => refusal(409, "Git Repository is empty."),
+                false => document(200, &json!([{}])),
             };
         }
         let Some(path) = url.path().strip_prefix("/repos/acme/tiny/releases") else {
@@ -127,7 +53,7 @@ impl State {
         }
         let parts: Vec<&str> = path.split('/').skip(1).collect();
         let is_named = |release: &Release| match parts[..] {
-            ["latest"] => self.latest == Some(release.id),
+            ["latest"] => release.is_visible() && self.latest == Some(release.id),
             ["tags", tag] => release.is_visible() && release.fields["tag_name"] == tag,
             ["assets", id] => release.assets.values().any(|asset| asset.id.to_string() == id),
             _ => parts.first() == Some(&&*release.id.to_string()),
@@ -151,7 +77,12 @@ impl State {
                 });
                 let mut fields: Value = serde_json::from_slice(&request.body).unwrap();
                 fields["draft"] = json!(fields["draft"] == true);
-                Response { status: 201, ..self.update(self.releases.len() - 1, fields) }
+                let response = self.update(self.releases.len() - 1, fields);
+                if response.status == 200 {
+                    return Response { status: 201, ..response };
+                }
+                self.releases.pop();
+                response
             }
             (_, _, None) => refusal(404, "Not Found"),
             ("GET", ["assets", id], _) => {
@@ -161,39 +92,63 @@ impl State {
                 self.page(self.assets(&self.releases[index]), url.path(), &query)
             }
             ("GET", _, Some(index)) => document(200, &self.show(&self.releases[index])),
-            (_, _, Some(index)) if self.releases[index].is_visible() && !self.is_mutable => {
-                refusal(422, "Cannot change an immutable release")
-            }
             ("PATCH", [_], Some(index)) => {
                 self.update(index, serde_json::from_slice(&request.body).unwrap())
+            }
+            ("DELETE", [_], Some(index)) => {
+                let deleted = self.releases.remove(index);
+                if self.is_locked(&deleted) {
+                    self.spent_tags.push(deleted.fields["tag_name"].clone());
+                }
+                Response::new(204, "")
+            }
+            (_, _, Some(index)) if self.is_locked(&self.releases[index]) => {
+                refusal(422, "Cannot change an immutable release")
             }
             ("POST", [_, "assets"], Some(index)) => self.upload(index, &query["name"], request),
             ("DELETE", ["assets", id], Some(index)) => {
                 self.releases[index].assets.retain(|_, asset| asset.id.to_string() != *id);
                 Response::new(204, "")
             }
-            ("DELETE", [_], Some(index)) => {
-                self.releases.remove(index);
-                Response::new(204, "")
-            }
+
             _ => refusal(404, "Not Found"),
         }
     }
 
+    fn is_locked(&self, release: &Release) -> bool {
+        release.is_visible() && !self.is_mutable
+    }
+
+    /// Adds a published release that another tool made.
+    pub fn add_release(&mut self, tag: &str) {
+        self.counter += 1;
+        let fields = json!({ "tag_name": tag, "draft": false });
+        self.releases.push(Release { id: self.counter, fields, assets: BTreeMap::new() });
+    }
+
     fn update(&mut self, index: usize, mut fields: Value) -> Response {
-        if fields["draft"] == false {
-            if self
-                .releases
-                .iter()
-                .any(|other| other.is_visible() && other.fields["tag_name"] == fields["tag_name"])
-            {
+        let release = &self.releases[index];
+        let changes = |name: &str| fields.get(name).is_some_and(|new| *new != release.fields[name]);
+        if self.is_locked(release) && (changes("draft") || changes("tag_name")) {
+            return refusal(422, "Cannot change an immutable release");
+        }
+        let is_published_now = !release.is_visible() && fields["draft"] == false;
+        if is_published_now {
+            let visible = self.releases.iter().filter(|other| other.is_visible());
+            let mut taken = visible.map(|other| &other.fields["tag_name"]).chain(&self.spent_tags);
+            if taken.any(|tag| *tag == fields["tag_name"]) {
                 return refusal(422, "Validation Failed: already_exists");
+            }
+            if self.has_no_commit {
+                return refusal(422, "Validation Failed: Repository is empty.");
             }
             fields["published_at"] =
                 json!(jiff::Timestamp::from_second(self.counter as i64).unwrap().to_string());
-            if fields["make_latest"] != "false" && fields["prerelease"] != true {
-                self.latest = Some(self.releases[index].id);
-            }
+        }
+        let asks_to_be_latest =
+            fields.get("make_latest").map_or(is_published_now, |wish| wish == "true");
+        if asks_to_be_latest && fields["prerelease"] != true {
+            self.latest = Some(release.id);
         }
         self.releases[index]
             .fields
@@ -209,6 +164,12 @@ impl State {
             .all(|name| request.headers.contains_key(*name))
         {
             return refusal(400, "Bad Content-Length");
+        }
+        if self.releases[index].assets.len() >= LIMIT {
+            return refusal(
+                422,
+                "Validation Failed: file_count limited to 1000 assets per release",
+            );
         }
         let name = name.replace(['~', ' '], ".");
         if self.releases[index].assets.contains_key(&name) {
@@ -230,7 +191,7 @@ impl State {
         shown["id"] = json!(release.id);
         shown["url"] = json!(format!("{}{path}", self.hosts[0]));
         shown["upload_url"] = json!(format!("{}{path}/assets{{?name,label}}", self.hosts[1]));
-        shown["immutable"] = json!(release.is_visible());
+        shown["immutable"] = json!(self.is_locked(release));
         shown["assets"] = json!(self.assets(release));
         shown
     }
@@ -252,18 +213,16 @@ impl State {
 
     fn page(&self, items: Vec<Value>, path: &str, query: &BTreeMap<String, String>) -> Response {
         let page: usize = query.get("page").map_or(1, |page| page.parse().unwrap());
-        let response = document(200, &json!(items.chunks(PAGE).nth(page - 1).unwrap_or_default()));
-        if page * PAGE >= items.len() {
+        let asked = query.get("per_page").map_or(30, |size| size.parse().unwrap());
+        let size = asked.min(if self.has_long_pages { 100 } else { 2 });
+        if page * size > LIMIT {
+            return refusal(422, "Only the first 1000 results are available.");
+        }
+        let response = document(200, &json!(items.chunks(size).nth(page - 1).unwrap_or_default()));
+        if page * size >= items.len() {
             return response;
         }
-        response.with("Link", format!("<{}{path}?page={}>; rel=\"next\"", self.hosts[0], page + 1))
+        let next = format!("{}{path}?per_page={size}&page={}", self.hosts[0], page + 1);
+        response.with("Link", format!("<{next}>; rel=\"next\""))
     }
-}
-
-fn document(status: u16, value: &Value) -> Response {
-    Response::new(status, value.to_string()).with("Content-Type", "application/json")
-}
-
-pub fn refusal(status: u16, message: &str) -> Response {
-    document(status, &json!({ "message": message }))
 }

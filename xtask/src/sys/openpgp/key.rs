@@ -1,11 +1,11 @@
-//! Signatures, made and checked by gpg.
+//! One key, and the calls to gpg that use it.
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use xshell::{Shell, cmd};
 
-use crate::sys::error::{Error, Result};
+use crate::sys::error::{Error, Result, cannot_run};
 use crate::sys::exec;
-use crate::sys::files::{self, Scratch};
+use crate::sys::files::Scratch;
 
 pub const TOOL: &str = "gpg";
 
@@ -20,7 +20,7 @@ impl Key {
     /// A key that can sign. It proves that now, and not at the end of a long build.
     pub fn secret(name: &str) -> Result<Self> {
         let key = Self::open(name, "--list-secret-keys")?;
-        key.sign(&["--detach-sign"], b"").map(|_| key)
+        key.sign(&[], b"").map(|_| key)
     }
 
     pub fn public(name: &str) -> Result<Self> {
@@ -32,7 +32,7 @@ impl Key {
         let scratch = Scratch::in_temp()?;
         let file = scratch.path().join("key");
         fs_err::write(&file, text)?;
-        Self::public(file.as_str()).map_err(|error| error.within("the key of this install"))
+        Self::public(file.as_str())
     }
 
     /// The public key, as text.
@@ -64,11 +64,9 @@ impl Key {
             .filter(|pair| pair[0].starts_with("pub:") || pair[0].starts_with("sec:"));
         let found: Vec<&str> = primaries.filter_map(|pair| pair[1].split(':').nth(9)).collect();
         let [only] = found[..] else {
-            return Err(Error::cannot_run(format!(
-                "--key must name one key, and names {}",
-                found.len()
-            ))
-            .help(remedy));
+            return Err(
+                cannot_run!("--key must name one key, and names {}", found.len()).help(remedy)
+            );
         };
         key.fingerprint = only.to_owned();
         Ok(key)
@@ -78,26 +76,22 @@ impl Key {
         &self.fingerprint
     }
 
-    /// Writes `<file>.asc`, and returns that path.
-    pub fn sign_file(&self, file: &Utf8Path) -> Result<Utf8PathBuf> {
-        let signature = Utf8PathBuf::from(format!("{file}.asc"));
-        files::write(&signature, self.sign(&["--detach-sign"], &fs_err::read(file)?)?)?;
-        Ok(signature)
+    /// The end of the fingerprint, by which gpg names a signer.
+    pub fn id(&self) -> &str {
+        &self.fingerprint[self.fingerprint.len().saturating_sub(16)..]
     }
 
-    pub fn sign(&self, how: &[&str], text: &[u8]) -> Result<Vec<u8>> {
-        let options = ["--armor", "--digest-algo", "SHA512", "--local-user", &self.fingerprint];
-        self.gpg(&[&options, how].concat(), text).map_err(|error| {
+    /// A signature apart from the text. It is binary, unless `options` has `--armor`.
+    pub fn sign(&self, options: &[&str], text: &[u8]) -> Result<Vec<u8>> {
+        let own = ["--detach-sign", "--digest-algo", "SHA512", "--local-user", &self.fingerprint];
+        self.gpg(&[&own, options].concat(), text).map_err(|error| {
             error.help("use a key that may sign, with no passphrase or one that gpg-agent holds")
         })
     }
 
     pub fn export(&self, options: &[&str]) -> Result<Vec<u8>> {
-        self.gpg(
-            &[options, &["--export-options", "export-minimal", "--export", &self.fingerprint]]
-                .concat(),
-            b"",
-        )
+        let export = ["--export-options", "export-minimal", "--export", &self.fingerprint];
+        self.gpg(&[options, &export].concat(), b"")
     }
 
     /// Debian 13's apt refuses DSA, short RSA, and a key whose self-signature uses SHA-1.
@@ -114,51 +108,46 @@ impl Key {
             _ => false,
         };
         if String::from_utf8_lossy(&listing).lines().any(is_weak) {
-            return Err(Error::cannot_run(format!(
+            return Err(cannot_run!(
                 "Debian 13 would refuse the key {}, which uses DSA, short RSA or SHA-1",
                 self.fingerprint
-            ))
+            )
             .help("make one with `gpg --quick-generate-key NAME ed25519`"));
         }
         Ok(())
     }
 
-    pub fn verify(&self, text: &[u8], signature: &[u8]) -> Result<()> {
+    /// Whether one of the signatures in `signatures` is this key's, and still holds.
+    pub fn has_signed(&self, text: &[u8], signatures: &[u8]) -> Result<bool> {
         let scratch = Scratch::in_temp()?;
         let file = scratch.path().join("signature");
-        fs_err::write(&file, signature)?;
-        let status = self.gpg(
-            &["--status-fd=1", "--no-auto-key-retrieve", "--verify", file.as_str(), "-"],
-            text,
-        );
-        let status = String::from_utf8_lossy(&status.unwrap_or_default()).into_owned();
-        // gpg exits with 0 for any key of the keyring, and for one that has expired.
+        fs_err::write(&file, signatures)?;
+        let verify = ["--status-fd=1", "--no-auto-key-retrieve", "--verify", file.as_str(), "-"];
+        // The exit code says nothing: it is 0 for any key of the keyring, even one that has
+        // expired, and 2 if a second signature is by a key that gpg lacks.
+        let status = self.output(&verify, text)?.stdout;
         let is_ours = |line: &str| {
             line.starts_with("[GNUPG:] VALIDSIG ") && line.ends_with(&self.fingerprint)
         };
-        let is_lapsed = ["EXPSIG", "EXPKEYSIG", "REVKEYSIG"]
-            .iter()
-            .any(|word| status.contains(&format!("[GNUPG:] {word} ")));
-        if status.lines().any(is_ours) && !is_lapsed {
-            return Ok(());
-        }
-        Err(Error::fault(format!("it has no valid signature by {}", self.fingerprint)).help(
-            "check that the key is the publisher's, and current; if so, do not use this release",
-        ))
+        let is_good = |line: &str| line.starts_with("[GNUPG:] GOODSIG ");
+        Ok(String::from_utf8_lossy(&status)
+            .split("\n[GNUPG:] NEWSIG")
+            .any(|signature| signature.lines().any(is_ours) && signature.lines().any(is_good)))
     }
 
-    fn gpg(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let shell = Shell::new()?;
-        let home = self.home.iter().flat_map(|home| ["--homedir", home.path().as_str()]);
-        let command = cmd!(shell, "gpg --batch {home...} {arguments...}").stdin(input);
-        let output = exec::short_command(command).output()?;
+    pub(super) fn gpg(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let output = self.output(arguments, input)?;
         if output.status.success() {
             return Ok(output.stdout);
         }
-        Err(Error::cannot_run(format!(
-            "gpg failed{}",
-            exec::tail(&String::from_utf8_lossy(&output.stderr))
-        )))
+        Err(cannot_run!("gpg failed{}", exec::tail(&String::from_utf8_lossy(&output.stderr))))
+    }
+
+    fn output(&self, arguments: &[&str], input: &[u8]) -> Result<std::process::Output> {
+        let shell = Shell::new()?;
+        let home = self.home.iter().flat_map(|home| ["--homedir", home.path().as_str()]);
+        let command = cmd!(shell, "gpg --batch {home...} {arguments...}").stdin(input);
+        Ok(exec::short_command(command).output()?)
     }
 }
 

@@ -1,0 +1,30 @@
+name: nightly
+
+on:
+  schedule:
+    - cron: "23 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  nightly:
+    # A repository starts its nightlies by setting this variable.
+    if: ${{ vars.NIGHTLY_RECIPES }}
+    uses: ./.github/workflows/release.yml
+    permissions:
+      contents: write
+      id-token: write
+      attestations: write
+    with:
+      recipe: ${{ vars.NIGHTLY_RECIPES }}
+      pins: nightly
+      follow: true
+      to: ${{ vars.NIGHTLY_STORE || format('github:{0}', github.repository) }}
+      compare: true
+      waive: ${{ vars.NIGHTLY_WAIVE }}
+      prerelease: true
+      on-device: ${{ vars.NIGHTLY_DEVICES }}
+      keep: ${{ vars.NIGHTLY_KEEP || '14' }}
+    secrets: inherit

@@ -1,0 +1,46 @@
+use serde_json::json;
+
+use super::options::{Json, Planned, Selection, Tools};
+use crate::delivery::consumers;
+use crate::pipeline::{Pipeline, needs};
+use crate::sys::openpgp::Keys;
+use crate::sys::{Cache, Result, ui};
+
+/// Download all that `release` needs, so that `release --offline` can follow
+#[derive(clap::Args)]
+#[command(after_help = "Example: crossdock fetch whisper-adreno --pins mirror --install-tools")]
+pub struct Args {
+    #[arg(required = true, value_name = "RECIPE")]
+    names: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    tools: Tools,
+    #[command(flatten)]
+    _json: Json,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let Planned { recipes, policy, plan } = self.selection.plan(self.names)?;
+        needs::require_resolved(&plan)?;
+        self.tools.require(&needs::tools(&plan), &policy)?;
+        let cache = Cache::from_env()?;
+        needs::require_disk_for_sdks(&plan, cache.root())?;
+        let no_keys = Keys::default();
+        let pipeline = Pipeline {
+            recipes: &recipes,
+            policy: &policy,
+            sealer: consumers::sealer(&no_keys),
+            cache: &cache,
+            sdk_path: self.selection.rocm_path.as_deref(),
+            device_code: None,
+        };
+        for (release, job) in plan.jobs() {
+            pipeline.fetch(release, job)?;
+            ui::out(format!("{} needs no more downloads", job.id));
+        }
+        ui::json(&json!({ "jobs": Vec::from_iter(plan.jobs().map(|(_, job)| &job.id)) }));
+        Ok(())
+    }
+}

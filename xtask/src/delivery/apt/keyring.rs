@@ -1,0 +1,91 @@
+//! The package that brings a repository's next key to its users, while they still trust the last.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
+use url::Url;
+
+use super::index::{Entry, Index};
+use crate::formats::archive::{EARLIEST, Node, Tree, Written, deb, gzipped};
+
+use crate::stages::package::deb::{Compression, container, control, documents};
+use crate::sys::Result;
+use crate::sys::openpgp::Keys;
+
+pub struct Package<'a> {
+    pub name: &'a str,
+    pub origin: &'a str,
+    pub url: &'a Url,
+    pub keys: &'a Keys,
+}
+
+pub fn name(origin: &str) -> String {
+    let words = origin.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.chain(["archive", "keyring"]).join("-").to_lowercase()
+}
+
+/// The field of a .sources file that holds the keys.
+pub fn signed_by(keys: &Keys) -> Result<String> {
+    Ok(format!("Signed-By:{}\n", deb::continuation(&keys.armored_keyring()?)))
+}
+
+impl Package<'_> {
+    /// Writes the version after `old` into `folder`, unless `old` is up to date.
+    pub fn write(
+        &self,
+        old: Option<&Entry>,
+        index: &Index,
+        folder: &Utf8Path,
+    ) -> Result<Option<Utf8PathBuf>> {
+        let maintainer = index.entries().find_map(|entry| entry.field("Maintainer"));
+        let maintainer = &maintainer.unwrap_or_else(|| self.origin.to_owned());
+        let version = old.and_then(|old| old.version.parse().ok()).unwrap_or(0);
+        // The same keys and address give the same bytes.
+        if let Some(old) = old
+            && Written::of_file(&self.write_version(version, maintainer, folder)?)?.sha256
+                == old.sha256
+        {
+            return Ok(None);
+        }
+        self.write_version(version + 1, maintainer, folder).map(Some)
+    }
+
+    fn write_version(
+        &self,
+        version: u64,
+        maintainer: &str,
+        folder: &Utf8Path,
+    ) -> Result<Utf8PathBuf> {
+        let Self { name, origin, url, keys } = *self;
+        let (signed_by, uris) = (signed_by(keys)?, format!("URIs: {url}\n"));
+        let mut data = Tree::default();
+        let changes =
+            String::from_iter(keys.iter().map(|key| format!("  * Trust {}.\n", key.fingerprint())));
+        let changelog =
+            documents::entry(name, &version.to_string(), &changes, maintainer, EARLIEST);
+        let copyright = "This package holds public keys, which are not subject to copyright.\nThey are in the public domain.\n";
+        data.insert(format!("usr/share/keyrings/{name}.gpg"), Node::data(keys.keyring()?));
+        data.insert(format!("usr/share/{name}/signed-by"), Node::data(signed_by));
+        data.insert(format!("usr/share/{name}/uris"), Node::data(uris));
+        data.insert(
+            format!("usr/share/doc/{name}/changelog.gz"),
+            Node::data(gzipped(changelog.as_bytes())?),
+        );
+        data.insert(format!("usr/share/doc/{name}/copyright"), Node::data(copyright));
+
+        let paragraph = format!(
+            "Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: {maintainer}\n\
+             Section: misc\nPriority: optional\nMulti-Arch: foreign\n\
+             Description: signing keys of the {origin} apt repository\n \
+             It keeps the keys in the repository's .sources file up to date, so that\n \
+             apt goes on working when the publisher changes keys.\n"
+        );
+        let postinst = include_str!("keyring.postinst").replace("@PACKAGE@", name);
+        let mut control = Tree::default();
+        control.insert("control", Node::data(paragraph));
+        control.insert("md5sums", Node::data(control::md5sums(&data)?));
+        control.insert("postinst", Node::data(postinst).executable(true));
+        let path = folder.join(format!("{name}_{version}_all.deb"));
+        container::write(&control, &data, Compression::Xz, EARLIEST, &path)?;
+        Ok(path)
+    }
+}

@@ -1,0 +1,58 @@
+//! The files of an artifact, in a form that can be compared with another's.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::Utf8Path;
+
+use super::{Kind, View, shown};
+use crate::sys::{Error, Result, files};
+
+/// By path, from the bundle's top folder.
+pub struct Inventory(BTreeMap<String, Item>);
+
+#[derive(PartialEq, Eq)]
+enum Item {
+    File { size: u64, crc: u32, is_executable: bool },
+    Symlink(String),
+}
+
+impl Inventory {
+    /// `view` is that of `path`.
+    pub fn of(view: &View, path: &Utf8Path) -> Result<Self> {
+        if let Some((_, cause)) = view.damage.first() {
+            return Err(Error::fault(cause).help("download or pack it again"));
+        }
+        let mut items = BTreeMap::new();
+        for (name, entry) in &view.entries {
+            // Only the files of a folder have not been read to their end.
+            let read = || files::crc32(path.join(shown(name)).as_std_path());
+            let is_executable = entry.mode.is_some_and(|mode| mode & 0o100 != 0);
+            let item = match &entry.kind {
+                Kind::File(file) => Item::File {
+                    size: file.size,
+                    crc: file.crc.map_or_else(read, Ok)?,
+                    is_executable,
+                },
+                Kind::Symlink(target) => Item::Symlink(target.clone()),
+                _ => continue,
+            };
+            items.insert(shown(name).to_owned(), item);
+        }
+        Ok(Self(items))
+    }
+
+    /// The paths that only one of the two has, or at which they have different files, in order.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
+        let paths = BTreeSet::from_iter(self.0.keys().chain(other.0.keys()));
+        paths.into_iter().filter(|path| self.0.get(*path) != other.0.get(*path))
+    }
+
+    /// It is 0 for a symlink.
+    pub fn size_of(&self, path: &str) -> Option<u64> {
+        self.0.get(path).map(|item| if let Item::File { size, .. } = item { *size } else { 0 })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.keys().filter_map(|path| self.size_of(path)).sum()
+    }
+}

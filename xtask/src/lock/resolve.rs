@@ -1,0 +1,129 @@
+//! `lock --resolve`: records the digests that the pins lack, and renews stale wheel locks.
+
+use std::collections::BTreeMap;
+
+use super::{edit, wheels};
+use crate::formats::plan::{Plan, Request, SdkSource};
+use crate::formats::recipe::{Folder, Interpreter, Origin, PinSet, Policy};
+use crate::formats::types::{Line, Name, Sha256};
+use crate::stages::{plan, source};
+use crate::sys::cache::{CacheDir, Entry};
+use crate::sys::{Cache, Result, download, files, json, net, ui};
+
+pub fn resolve(recipes: &mut Folder, request: &Request, cache: &Cache) -> Result<()> {
+    let pins = &recipes.pin_set(&request.pins)?;
+    let mut digests = Digests::open(recipes, cache)?;
+    for (name, pin) in pins.sources.iter().filter(|(_, pin)| !pin.from.is_resolved()) {
+        let digest = source::resolve(&pin.from, recipes, cache)
+            .map_err(|error| error.or_help("check the network"))?;
+        let kind = if matches!(pin.from, Origin::Pypi { .. }) { "pypi" } else { "archive" };
+        record(recipes, pins, &["sources", name, "from"], [kind, "sha256"], digest)?;
+        ui::step("Resolved", format!("{name}: {digest}"));
+    }
+    let policy = recipes.policy()?;
+    let plan = plan::plan(recipes, &policy, request)?;
+    let python = plan.jobs().find_map(|(_, job)| job.build.python.as_ref());
+    if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
+    {
+        let digest = digests.of(url)?;
+        record(recipes, pins, &["python", "from"], ["archive", "sha256"], digest)?;
+        ui::step("Resolved", format!("python: {digest}"));
+    }
+    for ((pin, key), url) in unresolved_sdks(&plan, recipes, &policy, request)? {
+        let digest = digests.of(&url)?;
+        record(recipes, pins, &["sdks", &pin, "from"], ["therock", &key], digest)?;
+        ui::step("Resolved", format!("{pin} {key}: {digest}"));
+    }
+    for (release, job) in plan.jobs() {
+        let python = job.build.python.as_ref();
+        let Some(python) = python.filter(|python| python.lock_sha256.is_none()) else { continue };
+        let lock = wheels::resolve(release, python, recipes, cache)
+            .map_err(|error| error.within(&job.id))?;
+        recipes.change(&python.lock, lock.to_string())?;
+        ui::step(
+            "Resolved",
+            format!("{}: {} wheels", recipes.path(&python.lock), lock.bundled.len()),
+        );
+    }
+    digests.forget()
+}
+
+/// A digest goes where its pin is written, which may be a pin set that `pins` extends.
+fn record(
+    recipes: &mut Folder,
+    pins: &PinSet,
+    from: &[&str],
+    [kind, key]: [&str; 2],
+    digest: Sha256,
+) -> Result<()> {
+    let set = edit::nearest(recipes, pins, from)?;
+    edit::table(recipes, set, &[from, &[kind]].concat(), |table| {
+        edit::set(table, key, Some(digest.to_string()))
+    })
+}
+
+/// The digests of a run that has not ended. If it fails, the next need not download those files again.
+struct Digests<'a> {
+    cache: &'a Cache,
+    entry: Entry,
+    known: BTreeMap<String, Sha256>,
+}
+
+impl<'a> Digests<'a> {
+    const FILE: &'static str = "digests.json";
+
+    fn open(recipes: &Folder, cache: &'a Cache) -> Result<Self> {
+        let entry = cache
+            .lock(CacheDir::Downloads, &format!("resolve-{}", Sha256::key(&recipes.checkout())))?;
+        let known = files::read_json(&entry.path().join(Self::FILE)).unwrap_or_default();
+        Ok(Self { cache, entry, known })
+    }
+
+    fn of(&mut self, url: &str) -> Result<Sha256> {
+        let url = net::address(url)?;
+        let key = net::shown(&url).to_string();
+        if let Some(digest) = self.known.get(&key) {
+            return Ok(*digest);
+        }
+        let digest = download::digest(self.cache, &url)
+            .map_err(|error| error.or_help("check the network"))?;
+        self.known.insert(key, digest);
+        files::write(&self.entry.path().join(Self::FILE), json::text(&self.known))?;
+        Ok(digest)
+    }
+
+    fn forget(self) -> Result<()> {
+        files::remove(&self.entry.path().join(Self::FILE))
+    }
+}
+
+/// The address of each tarball, by its pin and its key there. That includes the tarballs with
+/// which `compile` builds the ISAs of a job one by one.
+fn unresolved_sdks(
+    plan: &Plan,
+    recipes: &Folder,
+    policy: &Policy,
+    request: &Request,
+) -> Result<BTreeMap<(Name, Name), Line>> {
+    let mut sdks =
+        Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.build.toolchain.sdk.clone()));
+    for (release, job) in plan.jobs() {
+        let Some(rocm) = job.sdk().filter(|rocm| !rocm.bundled) else { continue };
+        for isa in job.target.isas.iter().filter(|_| !job.build.device_targets.is_empty()) {
+            let one_isa = Request {
+                recipes: vec![release.recipe.to_string()],
+                gpus: vec![isa.to_string()],
+                os: Some(job.target.os),
+                sdk_version: Some(rocm.version.clone()),
+                ..request.clone()
+            };
+            let narrowed = plan::plan(recipes, policy, &one_isa)?;
+            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.build.toolchain.sdk.clone()));
+        }
+    }
+    let unresolved = sdks.into_iter().filter_map(|rocm| match rocm.from {
+        SdkSource::Therock { url, key, sha256: None } => Some(((rocm.pin, key), url)),
+        _ => None,
+    });
+    Ok(unresolved.collect())
+}

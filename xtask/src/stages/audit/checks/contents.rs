@@ -1,0 +1,49 @@
+//! The artifact holds something that the audit can examine, or says that it has no compiled code.
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::finding::{error, list};
+use crate::formats::artifact::{Content, file_name, shown};
+use crate::sys::pattern;
+
+pattern!(ARCHIVE = r"(?i)\.(tar|tgz|gz|xz|zst|bz2|zip|whl|conda|deb|rpm|7z|jar|nupkg|appimage)$");
+
+pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
+    let is_damaged =
+        |content: &Content| matches!(content, Content::Malformed(_) | Content::Pe(Err(_)));
+    // An empty or a damaged one has a finding of its own.
+    if view.gpu_views().next().is_some()
+        || claims.has_no_binaries
+        || view.files().next().is_none()
+        || view.files().any(|(_, file)| is_damaged(&file.content))
+    {
+        return Ok(Vec::new());
+    }
+    let foreign = view
+        .files()
+        .filter(|(_, file)| matches!(file.content, Content::Foreign(..) | Content::Elf(_)));
+    let unread = Vec::from_iter(
+        view.unread_binaries().chain(foreign.map(|(path, _)| (path, "another CPU or system"))),
+    );
+    let archives =
+        Vec::from_iter(view.files().map(|(path, _)| path).filter(|path| ARCHIVE.is_match(path)));
+    let (paths, what, remedy) = match (unread.first(), archives.is_empty()) {
+        (Some((_, system)), _) => (
+            unread.iter().map(|(path, _)| *path).collect(),
+            format!("its only programs and libraries are for {system}"),
+            "check what was packed; the audit reads Linux and Windows, on amd64 and arm64",
+        ),
+        (None, false) => (
+            archives,
+            "it holds no program or library, but archives".to_owned(),
+            "unpack it, and audit those",
+        ),
+        (None, true) => (
+            vec![view.root],
+            "there is no program or library in it".to_owned(),
+            "check what was packed, or give `--waive contents:**`",
+        ),
+    };
+    let named = if paths == [view.root] { String::new() } else { format!(": {}", list(&paths)) };
+    let message = format!("nothing could be examined, since {what}{named}");
+    Ok(vec![error(paths.iter().map(|path| (path, file_name(shown(path)))), message, remedy)])
+}

@@ -1,0 +1,83 @@
+//! Plug-ins lie where their loader looks, which is not where the search path leads.
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::finding::Causes;
+use crate::formats::artifact::{Content, ElfBinary, Packaging, file_name, folder_of, shown};
+use crate::formats::manifest::Severity;
+use crate::formats::recipe::PlugIns;
+use crate::stages::audit::linkage::Role;
+
+pub fn check(subject: &Subject) -> Outcome {
+    let (view, mut causes, mut seen) = (subject.view, Causes::default(), false);
+    let binary = |path: &str| view.file_at(path).and_then(|file| file.binary());
+    // The loader also looks in the working folder, and a variable names one file more.
+    let may_redirect = |text: &str| text.contains("cd ") || text.contains("_BACKEND_");
+    let has_launcher = view
+        .files()
+        .any(|(_, file)| matches!(&file.content, Content::Script(text) if may_redirect(text)));
+    for rule in &subject.policy.runtime.plug_ins {
+        let programs = subject.linkage.roots.iter().filter(|root| root.role == Role::Program);
+        let calls = |files: &[&str], name: &str| {
+            files
+                .iter()
+                .filter_map(|path| binary(path))
+                .any(|file| file.elf.dynamic.imports_any(&[name]))
+        };
+        let callers =
+            Vec::from_iter(programs.clone().filter(|root| calls(&root.files, &rule.loader)));
+        let is_plug_in = |(path, file): &(&str, &ElfBinary)| {
+            rule.files.matches(file_name(path))
+                && file.elf.dynamic.defines(&rule.entry)
+                && !programs.clone().any(|root| root.files.contains(path))
+        };
+        for (path, _) in view.binaries().filter(is_plug_in).filter(|_| !callers.is_empty()) {
+            seen = true;
+            let is_beside = |program: &str| {
+                view.file_at(&format!("{}/{}", folder_of(program), file_name(path))).is_some()
+            };
+            let is_linked_beside = |program: &str| {
+                view.children(folder_of(program))
+                    .iter()
+                    .any(|each| view.resolve(each).is_some_and(|(real, _)| real == path))
+            };
+            if callers.iter().any(|root| is_beside(root.path) || is_linked_beside(root.path))
+                || is_compiled_in(subject, rule, path)
+            {
+                continue;
+            }
+            let names_folder = callers.iter().any(|root| {
+                binary(root.path).is_some_and(|program| {
+                    program.elf.dynamic.imports_any(&[&rule.loader_with_folder])
+                })
+            });
+            let severity =
+                if has_launcher || names_folder { Severity::Warning } else { Severity::Error };
+            let cause = format!(
+                "{} looks for its backends only beside the program, in `{}`, so it does not find",
+                rule.name,
+                shown(folder_of(callers[0].path))
+            );
+            causes.add(
+                severity,
+                path,
+                file_name(path),
+                cause,
+                "put them beside the program, or compile their folder in",
+            );
+        }
+    }
+    if seen { Ok(causes.findings()) } else { Err("no program here loads backends") }
+}
+
+/// Whether the library that defines the loader names the plug-in's folder. A folder of the build
+/// machine does not count, since only a package is put at a known place.
+fn is_compiled_in(Subject { view, .. }: &Subject, rule: &PlugIns, plug_in: &str) -> bool {
+    let loaders = view.binaries().filter(|(_, file)| file.elf.dynamic.defines(&rule.loader));
+    let folder = format!("/{}", shown(folder_of(plug_in)));
+    let is_its_folder = |text: &String| match view.packaging {
+        Packaging::Deb => view.resolve(text).is_some_and(|(real, _)| real == folder),
+        Packaging::Conda => text.trim_end_matches('/').ends_with(&folder),
+        _ => false,
+    };
+    loaders.flat_map(|(_, file)| &file.absolute_paths).any(is_its_folder)
+}

@@ -1,0 +1,59 @@
+//! A library that is opened late finds room for its thread-local data.
+
+use object::elf::PT_TLS;
+
+use super::{Outcome, Subject};
+use crate::formats::artifact::file_name;
+use crate::formats::artifact::finding::Causes;
+use crate::formats::manifest::Severity;
+use crate::stages::audit::linkage::Role;
+
+/// glibc keeps 1,664 bytes spare for all such libraries, and alignment may add a little.
+const SURELY_TOO_MUCH: u64 = 2048;
+
+pub fn check(subject: &Subject) -> Outcome {
+    super::require_binaries(subject)?;
+    let (roots, mut causes) = (&subject.linkage.roots, Causes::default());
+    for (path, binary) in
+        subject.view.binaries().filter(|(_, binary)| binary.elf.dynamic.uses_static_tls())
+    {
+        let size = binary
+            .elf
+            .segments
+            .iter()
+            .find(|segment| segment.kind == PT_TLS)
+            .map_or(0, |segment| segment.memory_size);
+        let loaded_by =
+            |role| roots.iter().any(|root| root.role == role && root.files.contains(&path));
+        let is_plug_in = subject
+            .policy
+            .runtime
+            .plug_ins
+            .iter()
+            .any(|rule| binary.elf.dynamic.defines(&rule.entry));
+        let severity = if loaded_by(Role::Extension) || is_plug_in {
+            Severity::Error
+        } else {
+            // An allocator or a sanitizer is meant to be there from the start.
+            Severity::Warning
+        };
+        let is_there_at_start = roots.iter().any(|root| {
+            root.role == Role::Program
+                && root.files.contains(&path)
+                && (severity == Severity::Warning || file_name(root.path).starts_with("python"))
+        });
+        if size > SURELY_TOO_MUCH && !is_there_at_start {
+            let cause = format!(
+                "{size} bytes of initial-exec thread-local data, for which dlopen has no room in static TLS"
+            );
+            causes.add(
+                severity,
+                path,
+                file_name(path),
+                cause,
+                "compile it with -ftls-model=global-dynamic",
+            );
+        }
+    }
+    Ok(causes.findings())
+}

@@ -1,0 +1,145 @@
+use crate::support::store::{Kind, Store};
+
+const PROMOTE: &str = "store promote STORE tiny v3";
+const WITHDRAW: &str = "store withdraw STORE tiny v2 --reason 'it crashes --> at once'";
+const PRUNE: &str = "store prune STORE tiny --keep 1";
+const SIGN: &str = "store sign STORE tiny --key old.secret --key new.secret";
+const AT_FIRST: &str = "v3 prerelease, v2 published, v1 published";
+
+fn fill(store: &mut Store) {
+    store.clear();
+    store.sandbox.sh("rm -rf app");
+    for what in ["v1", "v2", "v3 --prerelease"] {
+        store.run(&format!("publish --to STORE dist/tiny/{what}")).exits(0);
+    }
+}
+
+pub fn promote_withdraw_and_prune(store: &mut Store) {
+    fill(store);
+    assert_eq!(store.install("--prerelease"), "v3");
+    assert_eq!(store.install("--tag v1"), "v1");
+    assert_eq!(store.install(""), "v2");
+    for (line, said) in [
+        ("store promote STORE tiny v4", "v4"),
+        ("store withdraw STORE tiny v4 --reason x", "v4"),
+        ("store prune STORE tiny --keep 0", "1 or more"),
+        ("store prune STORE tony --keep 1", "did you mean `tiny`"),
+    ] {
+        store.run(line).exits(2).says(said);
+    }
+    store.run(&format!("{WITHDRAW} --dry-run")).exits(0).says("would be");
+    store.run(&format!("{PRUNE} --dry-run")).exits(0).says("v1 (published) would be deleted");
+    assert_eq!(store.states(), AT_FIRST);
+
+    store.run(WITHDRAW).exits(0);
+    let status = store.run("status app --json").exits(1).json();
+    assert_eq!(status["state"], "update_required");
+    assert_eq!(status["reason"], "v2 was withdrawn: it crashes --> at once");
+    assert_eq!(store.install(""), "v1");
+    store.run(PROMOTE).exits(0);
+    assert_eq!(store.install(""), "v3");
+    store.run(PRUNE).exits(0);
+    assert_eq!(store.states(), "v3 published, v2 withdrawn");
+    for line in [
+        "store promote STORE tiny v2",
+        "publish dist/tiny/v2 --to STORE",
+        "install tiny --from STORE --into app --tag v2",
+    ] {
+        store.run(line).exits(1).says("it crashes");
+    }
+}
+
+pub fn rotate_the_key(store: &mut Store) {
+    fill(store);
+    store.run("store sign STORE tiny --key new.secret").exits(1).says("--signed-by");
+    store.run("install tiny --from STORE --into app --key new.public").exits(1);
+    store.run(SIGN).exits(0);
+    for keys in ["--key old.public", "--key new.public"] {
+        store.sandbox.sh("rm -rf app");
+        assert_eq!(store.install(keys), "v2");
+    }
+    store.run("store sign STORE tiny --key new.secret").exits(0);
+    store.run("install tiny --from STORE --into other --key old.public").exits(1);
+    assert_eq!(store.install("--key old.public --key new.public --tag v1"), "v1");
+}
+
+/// After each kill, users get a whole release, and the same command ends as if it had never been killed.
+pub fn kill_each_command(store: &mut Store, with_signing: bool) {
+    let commands = [
+        (PROMOTE, "v3 published, v2 published, v1 published", "v3"),
+        (WITHDRAW, "v3 prerelease, v2 withdrawn, v1 published", "v1"),
+        (PRUNE, "v3 prerelease, v2 published", "v2"),
+    ];
+    for (line, states, tag) in commands {
+        let is_killed = |number: &usize| {
+            fill(store);
+            if !store.is_killed_at(*number, line) {
+                return false;
+            }
+            assert!(["v2", tag].contains(&&*store.install("")), "{line} at {number}");
+            store.run(line).exits(0);
+            assert_eq!(
+                (&*store.states(), &*store.install("")),
+                (states, tag),
+                "{line} at {number}"
+            );
+            true
+        };
+        assert!((1..).take_while(is_killed).count() > 1, "{line}");
+    }
+    if with_signing {
+        // Each run is killed one step later, and starts from what the last one left.
+        fill(store);
+        let is_killed = |number: &usize| {
+            store.sandbox.sh("rm -rf app");
+            assert_eq!(store.install("--key old.public"), "v2");
+            store.is_killed_at(*number, SIGN)
+        };
+        assert!((1..).step_by(3).take_while(is_killed).count() > 1);
+        assert_eq!(store.install("--key new.public --tag v1"), "v1");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and gpg"]
+fn in_a_folder() {
+    let sandbox = super::three_releases();
+    let store = &mut Store::new(&sandbox, Kind::Folder);
+    promote_withdraw_and_prune(store);
+    // Crossdock 0.1.0 takes every folder that has this file for a release.
+    assert_eq!(sandbox.sh("cd store1; find . -name manifest.json"), "./tiny/v3/manifest.json");
+    rotate_the_key(store);
+    kill_each_command(store, true);
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and gpg"]
+fn on_github() {
+    let sandbox = super::three_releases();
+    let store = &mut Store::github(&sandbox, true);
+    promote_withdraw_and_prune(store);
+    rotate_the_key(store);
+    kill_each_command(store, true);
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and gpg"]
+fn on_github_with_immutable_releases() {
+    let sandbox = super::three_releases();
+    let store = &mut Store::github(&sandbox, false);
+    promote_withdraw_and_prune(store);
+    store.run(SIGN).exits(2).says("immutable");
+    kill_each_command(store, false);
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and gpg"]
+fn a_release_is_compared_with_the_last_in_the_store() {
+    let sandbox = super::three_releases();
+    let store = &mut Store::new(&sandbox, Kind::Folder);
+    fill(store);
+    sandbox.edit(crate::support::project::PINS, "v3", "v4");
+    store.run("release tiny --previous STORE").exits(0);
+    sandbox.edit(crate::support::project::RECIPE, "package = 'tiny-engine'", "");
+    store.run("release tiny --previous STORE").exits(1).says("tiny-engine_2-1_amd64.deb");
+}
