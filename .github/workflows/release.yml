@@ -210,6 +210,13 @@ jobs:
         env:
           IMAGE: ${{ matrix.image }}
         run: bash tool/scripts/prepare-runner "$IMAGE" crossdock-source
+      - &node
+        # Debian 12's is too old for the web UI's build.
+        uses: actions/setup-node@v6
+        if: ${{ matrix.node }}
+        with:
+          node-version: 24
+          package-manager-cache: false
       - uses: actions/cache/restore@v5
         with:
           path: device-code
@@ -254,6 +261,7 @@ jobs:
         if: ${{ matrix.micromamba }}
         with:
           init-shell: none
+      - *node
       - uses: actions/download-artifact@v8
         if: ${{ matrix.device-code }}
         with:

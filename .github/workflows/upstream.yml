@@ -23,6 +23,9 @@ jobs:
     steps:
       - uses: actions/checkout@v6
       - run: cargo xtask lock --update "$PIN=latest"
+      # The web UI has a digest for each tag.
+      - if: ${{ matrix.pin == 'llama' }}
+        run: cargo xtask lock --resolve llama-cpu
       # One branch for each pin, so that a newer tag replaces the open proposal.
       - env:
           GH_TOKEN: ${{ github.token }}

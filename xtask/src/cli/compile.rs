@@ -2,10 +2,10 @@ use camino::Utf8PathBuf;
 
 use super::options::{Planned, Selection, Tools};
 use crate::delivery::consumers;
-use crate::pipeline::{Pipeline, needs};
+use crate::pipeline::Pipeline;
 use crate::sys::cache::CacheDir;
 use crate::sys::openpgp::Keys;
-use crate::sys::{Cache, Result, Scratch, cannot_run};
+use crate::sys::{Result, Scratch, cannot_run};
 
 /// Compile only a ROCm recipe's device code, for `release --device-code` to use
 ///
@@ -32,10 +32,7 @@ impl Args {
             return Err(cannot_run!("{} has no `rocm.device-targets`", self.recipe)
                 .help("run `release`, or name the CMake targets that hold its HIP sources"));
         }
-        needs::require_resolved(&plan)?;
-        self.tools.require(&needs::tools(&plan), &policy)?;
-        let cache = Cache::from_env()?;
-        needs::require_disk_for_sdks(&plan, cache.root())?;
+        let cache = self.tools.prepare(&plan, &policy)?;
         let device_code = self.device_code.unwrap_or_else(|| cache.dir(CacheDir::DeviceCode));
         // In a tree that is up to date, ninja would start no compiler, and the folder would stay empty.
         let work = Scratch::new_in(cache.root())?;

@@ -2,9 +2,9 @@ use serde_json::json;
 
 use super::options::{Json, Planned, Selection, Tools};
 use crate::delivery::consumers;
-use crate::pipeline::{Pipeline, needs};
+use crate::pipeline::Pipeline;
 use crate::sys::openpgp::Keys;
-use crate::sys::{Cache, Result, ui};
+use crate::sys::{Result, ui};
 
 /// Download all that `release` needs, so that `release --offline` can follow
 #[derive(clap::Args)]
@@ -23,10 +23,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let Planned { recipes, policy, plan } = self.selection.plan(self.names)?;
-        needs::require_resolved(&plan)?;
-        self.tools.require(&needs::tools(&plan), &policy)?;
-        let cache = Cache::from_env()?;
-        needs::require_disk_for_sdks(&plan, cache.root())?;
+        let cache = self.tools.prepare(&plan, &policy)?;
         let no_keys = Keys::default();
         let pipeline = Pipeline {
             recipes: &recipes,

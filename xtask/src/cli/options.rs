@@ -11,10 +11,11 @@ use crate::delivery::diff::Previous;
 use crate::formats::plan::{Plan, Release, Request};
 use crate::formats::recipe::{Folder, Policy};
 use crate::formats::types::{Name, Os, Place, Version};
+use crate::pipeline::needs;
 use crate::stages::plan;
 use crate::stages::toolchain::host;
-use crate::sys::Result;
 use crate::sys::openpgp::{self, Keys};
+use crate::sys::{Cache, Result};
 
 /// `main` acts on it, so a command gives its result in both forms, and one is printed.
 #[derive(clap::Args)]
@@ -128,6 +129,14 @@ pub struct Tools {
 impl Tools {
     pub fn require(&self, programs: &BTreeSet<String>, policy: &Policy) -> Result<()> {
         host::require(programs, &policy.packages, self.install_tools)
+    }
+
+    /// The cache, once it is known that this machine can get all that the plan names.
+    pub fn prepare(&self, plan: &Plan, policy: &Policy) -> Result<Cache> {
+        needs::require_resolved(plan)?;
+        self.require(&needs::tools(plan), policy)?;
+        let cache = Cache::from_env()?;
+        needs::require_disk_for_sdks(plan, cache.root()).map(|()| cache)
     }
 }
 

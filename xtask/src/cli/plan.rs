@@ -60,5 +60,7 @@ fn describe(release: &Release) {
         row("job", &job.id);
         job.resources.runner.iter().for_each(|runner| row("  runner", runner));
         job.assets().for_each(|asset| row("  asset", &asset.name));
+        let of_package = job.deb.iter().flat_map(|package| &package.symbols);
+        job.archive.symbols.iter().chain(of_package).for_each(|name| row("  symbols", name));
     }
 }

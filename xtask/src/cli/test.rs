@@ -21,6 +21,7 @@ const TOOLS: &[&str] = &[
     "cmake",
     "curl",
     "dpkg-shlibdeps",
+    "gdb",
     "git",
     "gpg",
     "gpgv",
@@ -30,6 +31,7 @@ const TOOLS: &[&str] = &[
     "shellcheck",
     "mmdebstrap",
     "ninja",
+    "npm",
     "patch",
     "pip3",
     "python3",
@@ -45,7 +47,7 @@ const TOOLS: &[&str] = &[
 ];
 
 const HEAVY_TOOLS: &[&str] =
-    &["arch-test", "buildah", "make", "openssl", "patchelf", "qemu-aarch64-static"];
+    &["arch-test", "buildah", "chromedriver", "make", "openssl", "patchelf", "qemu-aarch64-static"];
 
 /// `cargo xtask` has compiled every dependency for this profile, so only our own crate is compiled
 /// again: quickly, and with the checks of a debug build.

@@ -5,11 +5,12 @@ use camino::Utf8Path;
 use crate::formats::manifest::Component;
 use crate::sys::{Result, files};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Notice {
     pub component: String,
     pub version: Option<String>,
     pub spdx: Option<String>,
+    pub purl: Option<String>,
     pub text: String,
 }
 
@@ -19,6 +20,7 @@ impl Notice {
             name: self.component.clone(),
             version: self.version.clone(),
             license: self.spdx.clone(),
+            purl: self.purl.clone(),
             ..Component::default()
         }
     }
@@ -38,6 +40,6 @@ impl Notice {
                 );
             }
         }
-        Ok(Self { component: package, version, spdx: None, text })
+        Ok(Self { component: package, version, text, ..Self::default() })
     }
 }

@@ -1,12 +1,12 @@
 //! `lock --resolve`: records the digests that the pins lack, and renews stale wheel locks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{edit, wheels};
 use crate::formats::plan::{Plan, Request, SdkSource};
-use crate::formats::recipe::{Folder, Interpreter, Origin, PinSet, Policy};
+use crate::formats::recipe::{Folder, InputOrigin, Interpreter, Origin, PinSet, Policy};
 use crate::formats::types::{Line, Name, Sha256};
-use crate::stages::{plan, source};
+use crate::stages::{inputs, plan, source};
 use crate::sys::cache::{CacheDir, Entry};
 use crate::sys::{Cache, Result, download, files, json, net, ui};
 
@@ -22,6 +22,18 @@ pub fn resolve(recipes: &mut Folder, request: &Request, cache: &Cache) -> Result
     }
     let policy = recipes.policy()?;
     let plan = plan::plan(recipes, &policy, request)?;
+    for (pin, name, url) in unresolved_inputs(&plan) {
+        let digest = inputs::resolve(&url, recipes, cache)
+            .map_err(|error| error.or_help("check the network"))?;
+        record(
+            recipes,
+            pins,
+            &["sources", pin, "inputs", name, "from"],
+            ["archive", "sha256"],
+            digest,
+        )?;
+        ui::step("Resolved", format!("{pin} {name}: {digest}"));
+    }
     let python = plan.jobs().find_map(|(_, job)| job.build.python.as_ref());
     if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
     {
@@ -95,6 +107,19 @@ impl<'a> Digests<'a> {
     fn forget(self) -> Result<()> {
         files::remove(&self.entry.path().join(Self::FILE))
     }
+}
+
+/// The source's pin, the input's name and its address.
+fn unresolved_inputs(plan: &Plan) -> BTreeSet<(&Name, &Name, String)> {
+    let mut unresolved = BTreeSet::new();
+    for (release, job) in plan.jobs() {
+        for input in &job.build.inputs {
+            if let InputOrigin::Archive { url, sha256: None, .. } = &input.from {
+                unresolved.insert((&release.source.pin, &input.name, url.to_string()));
+            }
+        }
+    }
+    unresolved
 }
 
 /// The address of each tarball, by its pin and its key there. That includes the tarballs with

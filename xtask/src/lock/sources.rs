@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use super::edit;
-use crate::formats::recipe::{Folder, Origin, Pin, PinSet};
+use crate::formats::recipe::{Folder, InputOrigin, Origin, Pin, PinSet};
 use crate::formats::types::{Branch, Commit, Date, Name, Revision, UpstreamTag};
 use crate::sys::exec::git;
 use crate::sys::{Cache, Error, Result, Scratch, cannot_run, ui};
@@ -72,7 +72,34 @@ pub fn update(
             edit::set(table, "revision", revision.map(i64::from));
         }
     })?;
+    if new.tag != old.tag {
+        forget_digests_of_inputs(recipes, set, name, old)?;
+    }
     report(name, old, &new);
+    Ok(())
+}
+
+/// An input that is named after the tag is now another file. Its address is written in `set` too,
+/// since a set that it extends keeps the old tag and the old digest.
+fn forget_digests_of_inputs(recipes: &mut Folder, set: &str, name: &str, pin: &Pin) -> Result<()> {
+    for (input, spec) in &pin.inputs {
+        let InputOrigin::Archive { url, folder, .. } = &spec.from else { continue };
+        if url.mentions(Pin::UPSTREAM_TAG) {
+            edit::table(
+                recipes,
+                set,
+                &["sources", name, "inputs", input, "from", "archive"],
+                |table| {
+                    edit::set(table, "url", Some(url.to_string()));
+                    edit::set(table, "folder", folder.as_ref().map(ToString::to_string));
+                    edit::set(table, "sha256", None::<String>);
+                },
+            )?;
+            ui::warn(format!(
+                "the input `{input}` of `{name}` has no digest for this tag; run `lock --resolve`"
+            ));
+        }
+    }
     Ok(())
 }
 
@@ -119,10 +146,14 @@ fn report(name: &str, old: &Pin, new: &Pin) {
         _ => {}
     }
     if new.commit != old.commit
-        && !(old.patches.is_empty() && old.known_defects.is_empty() && old.cmake.is_empty())
+        && !(old.patches.is_empty()
+            && old.known_defects.is_empty()
+            && old.cmake.is_empty()
+            && old.inputs.is_empty()
+            && old.lacks.is_empty())
     {
         ui::warn(format!(
-            "check that the patches, options and known defects of `{name}` still apply"
+            "check that the patches, options, inputs, programs and known defects of `{name}` still apply"
         ));
     }
 }

@@ -4,7 +4,6 @@ use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::formats::manifest::Asset;
 use crate::formats::plan::{Job, Release, SdkSource};
 use crate::formats::recipe::Policy;
 use crate::formats::types::Sha256;
@@ -67,7 +66,11 @@ impl JobCache {
         let is_intact = |file: &crate::formats::manifest::File| {
             Sha256::of_file(&self.folder.join(&*file.name)).is_ok_and(|found| found == file.sha256)
         };
-        let files: Vec<_> = result.assets.iter().flat_map(Asset::files).collect();
+        let files: Vec<_> = result
+            .assets
+            .iter()
+            .flat_map(|asset| asset.files().chain(asset.companions()))
+            .collect();
         let reusable = key == self.key && passed && files.into_par_iter().all(is_intact);
         reusable.then(|| JobResult { folder: self.folder.clone(), ..result })
     }

@@ -128,10 +128,11 @@ impl Pipeline<'_> {
     /// Downloads all that the job needs.
     pub fn fetch(&self, release: &Release, job: &Job) -> Result<()> {
         let toolchain = self.toolchain(job)?;
-        if job.builds_source() {
-            source::fetch(release, self.recipes, self.cache)?;
-        }
-        build::fetch(&job.build, self.recipes, self.cache)?;
+        let source = job
+            .builds_source()
+            .then(|| source::fetch(release, self.recipes, self.cache))
+            .transpose()?;
+        build::fetch(&job.build, source.as_ref(), self.recipes, self.cache)?;
         TestHost::prepare(job.tests(), toolchain.sdk_info(), self.policy, self.cache).map(drop)
     }
 
@@ -155,7 +156,7 @@ impl Pipeline<'_> {
         let mut host = timings.time("smoke", || {
             TestHost::prepare(job.tests(), toolchain.sdk_info(), self.policy, self.cache)
         })?;
-        let built = build::build(inputs, &job.bundle.programs)?;
+        let built = build::build(inputs, &job.bundle)?;
         timings.add("compile", built.compile_time);
         ui::step("Bundling", &job.id);
         let bundle = timings.time("bundle", || {
@@ -166,6 +167,7 @@ impl Pipeline<'_> {
         let qualifier = qualify::Qualifier {
             job,
             needs: &bundle.host_needs,
+            program_folders: job.build.program_folders(&built.source),
             policy: self.policy,
             host: &host,
             scratch: staging.path(),

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8Path;
+use itertools::chain;
 
 use crate::formats::plan::{Job, Plan, Release};
 use crate::formats::types::Size;
-use crate::stages::{smoke, source, toolchain};
+use crate::stages::{inputs, smoke, source, toolchain};
 use crate::sys::cache::CacheDir;
 use crate::sys::{Result, cannot_run, platform};
 
@@ -16,7 +17,8 @@ pub fn tools(plan: &Plan) -> BTreeSet<String> {
 
 pub fn tools_of(release: &Release) -> impl Iterator<Item = String> {
     let for_jobs = release.jobs.iter().filter(|job| job.host() == platform::OS).flat_map(|job| {
-        toolchain::tools(job.target.os, &job.build).into_iter().chain(smoke::tools(job.tests()))
+        let for_inputs = inputs::tools(&job.build.inputs).map(str::to_owned);
+        chain!(toolchain::tools(job.target.os, &job.build), for_inputs, smoke::tools(job.tests()))
     });
     source::tools(&release.source).map(str::to_owned).chain(for_jobs)
 }

@@ -1,12 +1,12 @@
 //! Judges the final bytes of a job's assets.
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Timings;
 use crate::formats::artifact::Claims;
 use crate::formats::manifest::{Asset, AssetKind, AssetReport, Finding, GpuRun, Waived};
 use crate::formats::plan::Job;
-use crate::formats::recipe::Policy;
+use crate::formats::recipe::{Gpu, Policy};
 use crate::stages::audit;
 use crate::stages::bundle::HostNeeds;
 use crate::stages::smoke::{Report, TestHost, Unpacked};
@@ -15,6 +15,8 @@ use crate::sys::{Result, ui};
 pub struct Qualifier<'a> {
     pub job: &'a Job,
     pub needs: &'a HostNeeds,
+    /// Where the job's inputs have programs.
+    pub program_folders: Vec<Utf8PathBuf>,
     pub policy: &'a Policy,
     pub host: &'a TestHost,
     pub scratch: &'a Utf8Path,
@@ -56,6 +58,12 @@ impl Qualifier<'_> {
             os: Some(job.target.os),
             glibc: job.build.toolchain.glibc.clone(),
             opencl: job.audit.opencl.clone(),
+            apis: job.audit.apis.clone(),
+            program_folders: if package.is_some() {
+                Vec::new()
+            } else {
+                self.program_folders.clone()
+            },
             cpu: job.audit.cpu.clone(),
             host_libraries: job.bundle.host_libraries.iter().map(ToString::to_string).collect(),
             sdk_libraries: self.needs.from_sdk.clone(),
@@ -65,15 +73,13 @@ impl Qualifier<'_> {
             package_folder: package.map(|package| package.folder.to_string()),
             ..Claims::default()
         };
-        if let Some(board) =
-            job.target.boards.first().and_then(|board| self.policy.gpus.boards.get(board))
-        {
-            claims.cpu = claims.cpu.take().or(board.cpu.clone());
-        }
-        // A board's GPU is claimed by the recipe's OpenCL version; without one, the build is for
-        // its CPU.
-        for board in job.target.boards.iter().filter(|_| job.audit.opencl.is_some()) {
-            claims.add_gpu(self.policy.gpus.find(board)?);
+        for name in &job.target.boards {
+            match self.policy.gpus.find(name)? {
+                // A board's GPU is claimed by the recipe's OpenCL version; without one, the build is
+                // for its CPU.
+                Gpu::Board(_, board) if job.audit.opencl.is_none() => claims.add_board(board),
+                gpu => claims.add_gpu(gpu),
+            }
         }
         Ok(claims)
     }

@@ -70,7 +70,9 @@ impl Round {
             .args(["release", recipe, "--out", out.as_str(), "--work", work.as_str()])
             .arg(format!("--jobs={jobs}"))
             .args(arguments);
-        let running = command.env("TZ", self.zone).env("CCACHE_DISABLE", 1).start()?;
+        // ccache serves and keeps nothing, but still spells paths for the compiler as in any release.
+        let command = command.env("CCACHE_RECACHE", 1).env("CCACHE_READONLY", 1);
+        let running = command.env("TZ", self.zone).start()?;
         running.lines().for_each(ui::log);
         match running.finish(std::time::Duration::MAX)?.exit_code() {
             Some(0) => Ok(out),

@@ -4,6 +4,7 @@
 pub mod audit;
 pub mod build;
 pub mod bundle;
+pub mod inputs;
 pub mod package;
 pub mod plan;
 pub mod seal;

@@ -9,6 +9,7 @@ mod conda;
 mod deb;
 mod diff;
 mod doctor;
+mod engine;
 mod first_day;
 mod gpu;
 mod heavy;

@@ -7,7 +7,7 @@ use url::Url;
 use super::index::{Entry, Index};
 use crate::formats::archive::{EARLIEST, Node, Tree, Written, deb, gzipped};
 
-use crate::stages::package::deb::{Compression, container, control, documents};
+use crate::stages::package::deb::{Compression, container, documents};
 use crate::sys::Result;
 use crate::sys::openpgp::Keys;
 
@@ -81,11 +81,9 @@ impl Package<'_> {
         );
         let postinst = include_str!("keyring.postinst").replace("@PACKAGE@", name);
         let mut control = Tree::default();
-        control.insert("control", Node::data(paragraph));
-        control.insert("md5sums", Node::data(control::md5sums(&data)?));
         control.insert("postinst", Node::data(postinst).executable(true));
         let path = folder.join(format!("{name}_{version}_all.deb"));
-        container::write(&control, &data, Compression::Xz, EARLIEST, &path)?;
+        container::package(paragraph, control, &data, Compression::Xz, EARLIEST, &path)?;
         Ok(path)
     }
 }

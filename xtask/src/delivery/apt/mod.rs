@@ -19,8 +19,8 @@ use url::Url;
 pub use self::index::Index;
 pub use self::local::Local;
 pub use self::remote::Remote;
-use crate::formats::manifest::{Asset, AssetKind};
-use crate::formats::plan::Release;
+use crate::formats::manifest::{AssetKind, File};
+use crate::formats::plan::{Package, Release};
 use crate::formats::types::{Line, Name, PackagePattern};
 use crate::stages::seal;
 use crate::sys::openpgp::Keys;
@@ -50,7 +50,7 @@ pub struct Request {
 /// A package of a release folder.
 pub struct Deb {
     path: Utf8PathBuf,
-    asset: Asset,
+    file: File,
 }
 
 #[derive(Debug, Clone, Display)]
@@ -78,8 +78,9 @@ pub fn packages_of(releases: &[Utf8PathBuf]) -> Result<BTreeMap<Name, Vec<Deb>>>
         let manifest = seal::verified_manifest(folder)?;
         Release::of(&manifest)?.warn_of_placeholders();
         for asset in manifest.assets.into_iter().filter(|asset| asset.kind == AssetKind::Deb) {
-            let deb = Deb { path: folder.join(&*asset.file.name), asset };
-            suites.entry(manifest.channel.clone()).or_default().push(deb);
+            let files = [asset.file].into_iter().chain(asset.symbols);
+            let debs = files.map(|file| Deb { path: folder.join(&*file.name), file });
+            suites.entry(manifest.channel.clone()).or_default().extend(debs);
         }
     }
     if suites.is_empty() && !releases.is_empty() {
@@ -104,7 +105,9 @@ impl PackageVersion {
     /// `entry` is `PACKAGE=VERSION` too.
     fn matches(&self, entry: &str) -> bool {
         entry.split_once('=').is_some_and(|(package, version)| {
-            self.package.matches(package) && *self.version == *version
+            // Symbols cannot be installed without their package.
+            let names = [package, package.trim_end_matches(Package::SYMBOLS_SUFFIX)];
+            names.iter().any(|name| self.package.matches(name)) && *self.version == *version
         })
     }
 }

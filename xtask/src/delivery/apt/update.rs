@@ -123,7 +123,7 @@ impl Update {
         let old = self.index.entries().find(|entry| entry.package == name).cloned();
         let has_keyring = old.is_some() || request.with_keyring || request.keys.len() > 1;
         for deb in request.suites.get(&self.suite).into_iter().flatten() {
-            let file = &deb.asset.file;
+            let file = &deb.file;
             let written = Written { sha256: file.sha256, size: file.size };
             // So the next upgrade of an engine brings the keyring to users who have never heard of it.
             let recommended = has_keyring.then_some(&*name);

@@ -16,6 +16,13 @@ const EXTENSIONS: [(&str, Format); 5] = [
 ];
 
 impl Format {
+    /// The name of an archive, less the ending that tells its format.
+    pub fn stem(name: &str) -> &str {
+        let lower = name.to_ascii_lowercase();
+        let stem = EXTENSIONS.iter().find_map(|(extension, _)| lower.strip_suffix(extension));
+        stem.map_or(name, |stem| &name[..stem.len()])
+    }
+
     /// The format that a file name asks for, in any letter case.
     pub fn of(name: &str) -> Result<Self> {
         let lower = name.to_ascii_lowercase();

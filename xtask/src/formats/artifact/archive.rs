@@ -4,20 +4,17 @@ use std::io;
 
 use camino::Utf8Path;
 
-use super::{Container, View, layout, scan};
+use super::{Container, File, View, layout, scan};
 use crate::formats::archive::deb;
-use crate::formats::archive::parts::Parts;
+use crate::formats::archive::parts::{self, Parts};
 use crate::formats::archive::read::{self, Visitor};
-use crate::sys::Result;
+use crate::sys::{Result, files};
 
 pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
     let mut control = String::new();
     let name = path.file_name().unwrap_or_default();
-    let (mut view, failure) = scan(container, name, |visit| match container {
-        Container::Zip if name.to_lowercase().ends_with(".conda") => conda_members(path, visit),
-        Container::Deb => deb::members(path, &mut control, Some(visit)),
-        _ => read::members(path, visit),
-    })?;
+    let (mut view, failure) =
+        scan(container, name, |visit| members(path, container, &mut control, visit))?;
     let failure = failure.map(|failure| read::damage(path, failure)).transpose()?;
     view.damage.extend(
         failure
@@ -55,6 +52,41 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
         view.damage.push((suspects.swap_remove(0), message));
     }
     Ok(view)
+}
+
+/// The member with the size and the checksum of `file`, under whichever of its names.
+pub fn bytes(path: &Utf8Path, container: Container, file: &File) -> io::Result<Vec<u8>> {
+    let mut found = None;
+    let mut visit = |member: read::Member, content: &mut dyn io::Read| {
+        if found.is_none() && member.size == file.size {
+            let mut reader = flate2::CrcReader::new(content);
+            let bytes = files::read_up_to(&mut reader, file.size)?;
+            found = (Some(reader.crc().sum()) == file.crc).then_some(bytes);
+        }
+        Ok(())
+    };
+    match path.file_name().and_then(parts::base_of) {
+        Some(base) => {
+            read::members(&files::parent(path).join(format!("{base}.partcount")), &mut visit)?
+        }
+        None => members(path, container, &mut String::new(), &mut visit)?,
+    }
+    found.ok_or_else(|| io::Error::other("the archive changed while it was read"))
+}
+
+fn members(
+    path: &Utf8Path,
+    container: Container,
+    control: &mut String,
+    visit: Visitor,
+) -> io::Result<()> {
+    match container {
+        Container::Zip if path.as_str().to_lowercase().ends_with(".conda") => {
+            conda_members(path, visit)
+        }
+        Container::Deb => deb::members(path, control, Some(visit)),
+        _ => read::members(path, visit),
+    }
 }
 
 /// A .conda file is a zip that holds two tars: its metadata, and its files. They count against one set of limits.

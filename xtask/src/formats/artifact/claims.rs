@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use camino::Utf8PathBuf;
 
 use super::View;
-use crate::formats::recipe::{Gpu, Waiver};
+use crate::formats::recipe::{Board, Gpu, Waiver};
 use crate::formats::types::{Arch, CpuLevel, Glob, Isa, Name, Os, Version};
 
 #[derive(Debug, Clone, Default)]
@@ -17,6 +17,10 @@ pub struct Claims {
     /// It is said to run on an OpenCL GPU.
     pub uses_opencl: bool,
     pub opencl: Option<Version>,
+    /// The APIs that it reaches any maker's GPU by, with the newest version that it may use.
+    pub apis: BTreeMap<Name, Version>,
+    /// Folders of pinned programs that a check may run, such as the validator of its compiler.
+    pub program_folders: Vec<Utf8PathBuf>,
     pub glibc: Option<Version>,
     pub gcc: GccLimit,
     pub cpu: Option<CpuLevel>,
@@ -66,11 +70,16 @@ impl Claims {
         self.isas.extend(gpu.isas());
         if let Gpu::Board(_, board) = gpu {
             self.uses_opencl = true;
-            self.arch.get_or_insert(board.arch);
-            self.cpu = self.cpu.take().or(board.cpu.clone());
+            self.add_board(board);
             self.opencl.get_or_insert(board.opencl.clone());
             self.host_libraries.extend(board.host_libraries.iter().map(ToString::to_string));
         }
+    }
+
+    /// Claims the board's CPU, and not its GPU.
+    pub fn add_board(&mut self, board: &Board) {
+        self.arch.get_or_insert(board.arch);
+        self.cpu = self.cpu.take().or(board.cpu.clone());
     }
 
     /// What was said, else that of most of its files.

@@ -16,7 +16,7 @@ mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::claims::{Claims, GccLimit, PythonAbi};
 pub use self::content::{Content, ElfBinary, PeBinary};
@@ -67,6 +67,8 @@ pub struct View {
     pub damage: Vec<(String, String)>,
     /// The files that it was read from, and their sizes.
     pub stored_as: Vec<(String, u64)>,
+    /// The folder or the file that it was read from.
+    origin: Utf8PathBuf,
     control: String,
     /// For Windows: each path, by its lower case.
     folded: BTreeMap<String, String>,
@@ -91,7 +93,7 @@ pub enum MemberProblem {
 impl View {
     /// Without `os`, it is for Windows if it has more PE files than ELF files.
     pub fn open(path: &Utf8Path, os: Option<Os>) -> Result<Self> {
-        let mut view = Self::read(path)?;
+        let mut view = Self { origin: path.to_owned(), ..Self::read(path)? };
         let images =
             view.files().filter(|(_, file)| matches!(file.content, Content::Pe(_))).count();
         let is_windows = images > view.binaries().count() && view.container != Container::Deb;
@@ -151,12 +153,27 @@ impl View {
             member_problems: Vec::new(),
             damage: Vec::new(),
             stored_as: Vec::new(),
+            origin: Utf8PathBuf::new(),
             control: String::new(),
         }
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &File)> {
         self.entries.iter().filter_map(|(path, entry)| Some((path.as_str(), entry.file()?)))
+    }
+
+    /// The bytes of one of its files, for a check that needs more than the view keeps. An archive is
+    /// read again for it.
+    pub fn bytes(&self, path: &str, file: &File) -> std::io::Result<Vec<u8>> {
+        const LARGEST: u64 = 1 << 30;
+        match self.container {
+            _ if file.size > LARGEST => Err(std::io::Error::other("it is larger than 1 GiB")),
+            Container::Folder if self.origin.is_dir() => {
+                fs_err::read(self.origin.join(&path[self.root.len() + 1..]))
+            }
+            Container::Folder => fs_err::read(&self.origin),
+            container => archive::bytes(&self.origin, container, file),
+        }
     }
 
     /// The programs and libraries that parsed, for whichever CPU.

@@ -1,5 +1,6 @@
 //! Sections of ELF and PE files, for what no loader describes: GPU code and constant strings.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use camino::Utf8Path;
@@ -24,12 +25,15 @@ pub struct Section(&'static str, &'static str);
 impl Section {
     pub const FAT_BINARIES: Self = Self(".hip_fatbin", ".hip_fat");
     pub const KERNEL_PACKS: Self = Self(".rocm_kpack_ref", ".kpackrf");
+    pub const LINE_TABLES: Self = Self(".debug_line", "");
+    const BUILD_ID: Self = Self(".note.gnu.build-id", "");
     const CONSTANTS: Self = Self(".rodata", ".rdata");
 }
 
 pub struct Sections<'a> {
     bytes: Bytes<'a>,
     table: Table,
+    constants: OnceCell<Vec<u8>>,
 }
 
 enum Table {
@@ -41,7 +45,11 @@ impl<'a> Sections<'a> {
     /// `None` if the file has no usable section headers. An ELF file runs all the same.
     pub fn read(bytes: Bytes<'a>) -> Option<Self> {
         if let Ok(image) = pe::Image::read(bytes) {
-            return Some(Self { bytes, table: Table::Pe(image.sections) });
+            return Some(Self {
+                bytes,
+                table: Table::Pe(image.sections),
+                constants: OnceCell::new(),
+            });
         }
         let what = "section table";
         let header: FileHeader64<LE> = bytes.value(0, what).ok()?;
@@ -50,7 +58,7 @@ impl<'a> Sections<'a> {
         let names = headers.get(usize::from(header.e_shstrndx.get(LE).0))?;
         let names =
             bytes.read(names.sh_offset.get(LE), names.sh_size.get(LE).min(1 << 20), what).ok()?;
-        Some(Self { bytes, table: Table::Elf { headers, names } })
+        Some(Self { bytes, table: Table::Elf { headers, names }, constants: OnceCell::new() })
     }
 
     /// The section's bytes, if it has any in the file.
@@ -73,16 +81,25 @@ impl<'a> Sections<'a> {
         found.map(|(offset, size)| self.bytes.range(offset, size, name)).transpose()
     }
 
-    fn constants(&self) -> Vec<u8> {
+    /// What the linker derived from the file's contents, in hex. Debuggers find its symbols by it.
+    pub fn build_id(&self) -> Option<String> {
+        // The note starts with three words and the name `GNU`.
+        let id = self.get(Section::BUILD_ID).ok()??.from(16);
+        id.read(0, id.len(), "build ID").ok().filter(|id| id.len() > 1).map(hex::encode)
+    }
+
+    fn constants(&self) -> &[u8] {
         let read =
             |section: Bytes| section.read(0, section.len().min(MAX_SCANNED), "constants").ok();
-        self.get(Section::CONSTANTS).ok().flatten().and_then(read).unwrap_or_default()
+        self.constants.get_or_init(|| {
+            self.get(Section::CONSTANTS).ok().flatten().and_then(read).unwrap_or_default()
+        })
     }
 
     /// Whether the code may read the CPU's features from /proc. Much code reads only its name there.
     pub fn reads_cpu_flags(&self) -> bool {
         let data = self.constants();
-        let has = |text: &str| memchr::memmem::find(&data, text.as_bytes()).is_some();
+        let has = |text: &str| memchr::memmem::find(data, text.as_bytes()).is_some();
         has("/proc/self/auxv")
             || (has("/proc/cpuinfo")
                 && ["\0flags", "\0Features", "\0avx", "\0 avx", "asimd"].into_iter().any(has))
@@ -115,7 +132,7 @@ impl<'a> Sections<'a> {
         let library = if matches!(self.table, Table::Pe(_)) { ".dll" } else { ".so" };
         let hits = [library, "/library"]
             .into_iter()
-            .flat_map(|mark| memchr::memmem::find_iter(&data, mark));
+            .flat_map(|mark| memchr::memmem::find_iter(data, mark));
         hits.filter_map(around).take(MAX_PATHS).collect()
     }
 }

@@ -98,6 +98,9 @@ pub struct Asset {
     #[serde(default)]
     pub parts: Vec<File>,
     pub partcount: Option<File>,
+    /// Its debug symbols, as an archive or a package like itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbols: Option<File>,
     #[serde(default)]
     pub os: Os,
     pub arch: Arch,
@@ -139,6 +142,12 @@ impl Asset {
     /// The files that it is published as.
     pub fn files(&self) -> impl Iterator<Item = &File> {
         self.parts.iter().chain([self.partcount.as_ref().unwrap_or(&self.file)])
+    }
+
+    /// The files that are published with it, and that an install can do without. The manifest lists
+    /// them among its reports too, where a reader that knows only assets and reports finds them.
+    pub fn companions(&self) -> impl Iterator<Item = &File> {
+        self.symbols.iter()
     }
 
     /// The files that hold its bytes.

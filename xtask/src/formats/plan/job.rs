@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Package, PlannedArchive, PlannedAsset, PlannedSdk};
 use crate::formats::debian_root;
 use crate::formats::manifest::AssetKind;
 use crate::formats::recipe::{
-    Audit, BundleSpec, Compiler, DebianRoot, Interpreter, Python, PythonPin, Smoke,
+    Audit, BundleSpec, Compiler, DebianRoot, InputOrigin, Interpreter, NpmLicenses, Python,
+    PythonPin, Smoke,
 };
-use crate::formats::types::{Arch, Isa, Name, Os, Sha256, Size, Version};
+use crate::formats::types::{Arch, InnerPath, Isa, Line, Name, Os, Sha256, Size, Version};
 use crate::sys::{Cache, Result};
 
 /// One recipe, system and target: the unit of caching and of a CI matrix.
@@ -60,10 +61,28 @@ pub struct BuildPlan {
     pub tools: Vec<Name>,
     pub toolchain: PlannedToolchain,
     pub cmake: BTreeMap<Name, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fatal_messages: BTreeMap<Line, Line>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<PlannedInput>,
+    /// Whether host code is compiled with line tables.
+    #[serde(default)]
+    pub debug_symbols: bool,
     /// The CMake targets that hold its GPU sources.
     #[serde(default)]
     pub device_targets: Vec<Name>,
     pub python: Option<PythonJob>,
+}
+
+/// An input with its placeholders filled. Its options and its licence files have joined the job's.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlannedInput {
+    pub name: Name,
+    pub from: InputOrigin,
+    pub into: InnerPath,
+    pub programs: Option<InnerPath>,
+    pub libraries: Option<InnerPath>,
+    pub npm_licenses: Option<NpmLicenses>,
 }
 
 /// How a job's archive is tested.
@@ -127,6 +146,11 @@ impl Job {
         if let Some((url, None)) = self.sdk().and_then(PlannedSdk::tarball) {
             unresolved.push(url.to_string());
         }
+        for input in &self.build.inputs {
+            if let InputOrigin::Archive { url, sha256: None, .. } = &input.from {
+                unresolved.push(url.to_string());
+            }
+        }
         if let Some(python) = &self.build.python {
             if let Interpreter::Archive { url, sha256: None } = &python.pin.from {
                 unresolved.push(url.to_string());
@@ -147,6 +171,30 @@ impl Job {
             let (target, job) = (self.target.name.clone(), self.id.clone());
             PlannedAsset { name: name.clone(), kind, target, job }
         })
+    }
+}
+
+impl BuildPlan {
+    /// The placeholder for the source tree, which only the build can fill.
+    pub const SOURCE: &str = "source";
+
+    /// Where the inputs have programs to run, once they are laid into `source`.
+    pub fn program_folders(&self, source: &Utf8Path) -> Vec<Utf8PathBuf> {
+        self.input_folders(source, |input| input.programs.as_ref())
+    }
+
+    /// Where they have libraries to ship.
+    pub fn library_folders(&self, source: &Utf8Path) -> Vec<Utf8PathBuf> {
+        self.input_folders(source, |input| input.libraries.as_ref())
+    }
+
+    fn input_folders(
+        &self,
+        source: &Utf8Path,
+        folder: impl Fn(&PlannedInput) -> Option<&InnerPath>,
+    ) -> Vec<Utf8PathBuf> {
+        let place = |input: &PlannedInput| Some(source.join(&*input.into).join(&**folder(input)?));
+        self.inputs.iter().filter_map(place).collect()
     }
 }
 

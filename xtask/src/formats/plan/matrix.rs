@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Job, Plan, Release};
-use crate::formats::recipe::Interpreter;
+use crate::formats::recipe::{InputOrigin, Interpreter};
 use crate::formats::types::Os;
 
 impl Plan {
@@ -23,10 +23,6 @@ impl Plan {
             row["job"] = json!(job.id);
             row["tag"] = json!(release.tag);
             row["target"] = json!(job.target.name);
-            // apt does not have it, so the workflow installs it apart.
-            let interpreter = job.build.python.as_ref().map(|python| &python.pin.from);
-            let is_conda = matches!(interpreter, Some(Interpreter::Conda(_)));
-            row["micromamba"] = json!(if is_conda { "true" } else { "" });
             row["device-code"] = json!(device_code.unwrap_or_default());
             row
         });
@@ -57,7 +53,22 @@ impl Plan {
 }
 
 fn row(release: &Release, job: &Job) -> Value {
-    json!({ "recipe": release.recipe, "os": job.target.os, "host": job.host(), "runner": job.resources.runner, "image": job.image().name() })
+    let has_input =
+        |is: fn(&InputOrigin) -> bool| job.build.inputs.iter().any(|input| is(&input.from));
+    let interpreter = job.build.python.as_ref().map(|python| &python.pin.from);
+    let uses_conda = matches!(interpreter, Some(Interpreter::Conda(_)))
+        || has_input(|from| matches!(from, InputOrigin::Conda(_)));
+    let flag = |is_set| if is_set { "true" } else { "" };
+    json!({
+        "recipe": release.recipe,
+        "os": job.target.os,
+        "host": job.host(),
+        "runner": job.resources.runner,
+        "image": job.image().name(),
+        // apt lacks these, or has too old a version, so the workflow installs them apart.
+        "micromamba": flag(uses_conda),
+        "node": flag(has_input(|from| matches!(from, InputOrigin::Npm { .. }))),
+    })
 }
 
 fn device_prefix(Release { source, .. }: &Release, job: &Job) -> Option<String> {

@@ -86,12 +86,18 @@ pub struct PlannedArchive {
     pub name: Name,
     pub top: Option<Name>,
     pub split: Option<Size>,
+    /// The archive of its debug symbols.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbols: Option<Name>,
 }
 
 /// A Debian package: all of it that does not depend on what the compiler wrote.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Package {
     pub file: Name,
+    /// The file of its -dbgsym package.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbols: Option<Name>,
     pub name: PackageName,
     pub version: String,
     pub arch: Arch,
@@ -113,6 +119,11 @@ pub struct Package {
     pub lintian_overrides: BTreeMap<Name, Line>,
     #[serde(default, rename = "radxa_suites")]
     pub apt_suites: Vec<Name>,
+}
+
+impl Package {
+    /// Ends the name of the package of its debug symbols.
+    pub const SYMBOLS_SUFFIX: &str = "-dbgsym";
 }
 
 impl PlannedSource {

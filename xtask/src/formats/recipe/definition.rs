@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Deb, Python, RocmSpec, Smoke};
+use super::{Deb, InputSpecs, Python, RocmSpec, Smoke};
 use crate::formats::types::{
     Arch, CpuLevel, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template,
     Version,
@@ -41,6 +41,14 @@ pub struct Recipe {
     pub python: Option<Python>,
     #[serde(default)]
     pub cmake: Options,
+    /// Text with which CMake says that it leaves something out, and what to do about each.
+    #[serde(default)]
+    pub fatal_messages: BTreeMap<Line, Line>,
+    #[serde(default)]
+    pub inputs: InputSpecs,
+    /// Compiles with line tables, and publishes them beside the archive and the package.
+    #[serde(default)]
+    pub debug_symbols: bool,
     pub bundle: BundleSpec,
     pub archive: ArchiveSpec,
     pub deb: Option<Deb>,
@@ -56,6 +64,9 @@ pub struct Recipe {
 pub struct Audit {
     /// The newest version of OpenCL whose functions may be called.
     pub opencl: Option<Version>,
+    /// The API that it reaches any maker's GPU by, with the newest version that it may use.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub apis: BTreeMap<Name, Version>,
     /// The least CPU that the assets must run on [default: that of its boards, or x86-64-v3].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu: Option<CpuLevel>,
@@ -122,6 +133,11 @@ pub enum Compiler {
 }
 
 impl BundleSpec {
+    /// The CMake target that makes a program.
+    pub fn target<'a>(&'a self, program: &'a Name) -> &'a Name {
+        self.targets.get(program).unwrap_or(program)
+    }
+
     /// The file names of its programs.
     pub fn program_files(&self, os: Os) -> impl Iterator<Item = String> {
         self.programs.iter().map(move |program| os.program(program))
@@ -183,14 +199,23 @@ pub enum OptionValue {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Bundle")]
 pub struct BundleSpec {
-    /// CMake targets. The libraries that they link follow from the files themselves.
+    /// The libraries that they link follow from the files themselves.
     pub programs: Vec<Name>,
+    /// For a program: its CMake target, if that has another name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub targets: BTreeMap<Name, Name>,
+    /// Programs of the project that are left out on purpose. Any other gets a warning.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declined: Vec<Glob>,
     /// Libraries that are loaded by name at run time. Each pattern must match.
     #[serde(default)]
     pub plugins: Vec<Glob>,
     /// Sonames that the user's system provides, besides those that every system has.
     #[serde(default)]
     pub host_libraries: Vec<Name>,
+    /// Sonames that are shipped from the sysroot if the bundle needs them, with Debian's licences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sysroot_libraries: Vec<Glob>,
     #[serde(default)]
     pub licenses: Vec<License>,
     /// Holds the programs and libraries, if they are not at the top.

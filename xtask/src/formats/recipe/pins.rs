@@ -7,7 +7,7 @@ use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Options, Places, PythonPin, SdkPin};
+use super::{InputSpecs, Options, Places, PythonPin, SdkPin};
 use crate::formats::types::{
     Branch, Commit, Date, InnerPath, Line, Name, Revision, Sha256, UpstreamTag,
 };
@@ -60,6 +60,15 @@ pub struct Pin {
     /// Options that only this version of the source has.
     #[serde(default)]
     pub cmake: Options,
+    /// What every recipe takes with this version of the source.
+    #[serde(default)]
+    pub inputs: InputSpecs,
+    /// Programs of the recipes that this version does not have.
+    #[serde(default)]
+    pub lacks: Vec<Name>,
+    /// For a program of the recipes: its CMake target, if this version has another name for it.
+    #[serde(default)]
+    pub targets: BTreeMap<Name, Name>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, Display)]
@@ -98,6 +107,11 @@ pub struct KnownDefect {
     #[serde(default)]
     pub recipes: Vec<Name>,
     pub text: String,
+}
+
+impl Pin {
+    /// The placeholder for `tag`, which has no revision or date.
+    pub const UPSTREAM_TAG: &str = "upstream-tag";
 }
 
 impl Origin {

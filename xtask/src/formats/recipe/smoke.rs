@@ -10,7 +10,7 @@ use crate::formats::manifest::Evidence;
 use crate::formats::types::{Glob, InnerPath, Line, Name, Regex, Template, Values};
 
 /// Placeholders that are filled when the test runs.
-pub const RUN_TIME_VALUES: [&str; 7] = [
+pub const RUN_TIME_VALUES: [&str; 8] = [
     "llama-model",
     "llama-model-eight-bit",
     "llama-model-half",
@@ -18,6 +18,7 @@ pub const RUN_TIME_VALUES: [&str; 7] = [
     "whisper-model-half",
     "audio",
     "port",
+    "peer-port",
 ];
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -85,9 +86,20 @@ pub struct SmokeCommand {
     /// With any of these, the program is a server on `{port}`, and is stopped after the last.
     #[serde(default)]
     pub requests: Vec<SmokeRequest>,
+    /// A second program of the bundle, which listens on `{peer-port}` while the command runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<Peer>,
     /// In `simulated` only: the command also runs with no GPU, and the numbers must agree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compare: Option<Comparison>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Peer {
+    pub program: Name,
+    #[serde(default)]
+    pub args: Vec<Template>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -146,7 +158,8 @@ impl Smoke {
                 .requests
                 .iter_mut()
                 .flat_map(|request| request.expect.iter_mut().chain(&mut request.upload));
-            command.args.iter_mut().chain(&mut command.expect).chain(in_requests)
+            let of_peer = command.peer.iter_mut().flat_map(|peer| &mut peer.args);
+            command.args.iter_mut().chain(&mut command.expect).chain(in_requests).chain(of_peer)
         });
         for template in
             in_commands.chain(smoke.contents.iter_mut().flat_map(|content| &mut content.text))
@@ -175,7 +188,12 @@ impl SmokeCommand {
     /// Whether it passes the program this placeholder.
     pub fn mentions(&self, name: &str) -> bool {
         let uploads = self.requests.iter().flat_map(|request| &request.upload);
-        self.args.iter().chain(uploads).any(|template| template.mentions(name))
+        let of_peer = self.peer.iter().flat_map(|peer| &peer.args);
+        self.args.iter().chain(uploads).chain(of_peer).any(|template| template.mentions(name))
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &Name> {
+        [&self.program].into_iter().chain(self.peer.iter().map(|peer| &peer.program))
     }
 }
 

@@ -8,14 +8,16 @@ use std::time::Instant;
 
 use camino::Utf8Path;
 use fs_err as fs;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::context::Context;
-use super::{Built, Inputs, child, log, settings};
+use super::output::Configuration;
+use super::{Built, Inputs, child, log, programs, settings};
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
-use crate::sys::{Command, Error, Result, files, json, platform, ui};
+use crate::sys::{Command, Error, Result, exec, fault, files, json, platform, ui};
 
 pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     let &Inputs { release, id, plan, source, toolchain, cache, .. } = inputs;
@@ -26,11 +28,19 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
         Origin::Local { path, .. } => Sha256::key(path),
         from => Sha256::key(&(pinned.commit, from)),
     };
-    let key = Sha256::key(&(source_key, &pinned.patches, &plan.cmake, &toolchain.versions));
+    let key = Sha256::key(&(
+        source_key,
+        &pinned.patches,
+        &plan.inputs,
+        &plan.cmake,
+        plan.debug_symbols,
+        &toolchain.versions,
+    ));
     let entry = cache
         .lock(CacheDir::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
     let tree = entry.path();
-    let date = super::extract(source.expect("a CMake job builds its source"), &entry)?;
+    let date = super::extract(inputs, source.expect("a CMake job builds its source"), &entry)?;
+    let notices = crate::stages::inputs::notices(&plan.inputs, &tree.join("source"), cache)?;
     if let Some(sysroot) = &toolchain.sysroot {
         files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
     }
@@ -38,13 +48,15 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     ui::step("Building", format!("{id} {}", release.tag));
     let context = Context::prepare(inputs, tree)?;
     let sdk_options = context.sdk.as_ref().map_or(&[][..], |sdk| &sdk.cmake);
-    let request = settings::request(plan, toolchain, tree, targets, sdk_options)?;
+    let request = settings::request(inputs, tree, targets, sdk_options)?;
 
     let started = Instant::now();
     let stored_isas = run(&context, request, &(targets, &pinned.from), inputs, tree)?;
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
+        known_programs: programs::read(tree, &plan.inputs)?,
+        notices,
         date,
         compile_time: started.elapsed(),
         stored_isas,
@@ -63,11 +75,12 @@ fn run(
     // CMake reports an unused option only the first time that it sees it. So its cache is trusted
     // only with this stamp, which says that those very settings were configured and all were used.
     let stamp = tree.join("configured");
-    let settings = json::text(&(&request.defines, contents));
+    let settings = json::text(&(&request.defines, &plan.fatal_messages, contents));
     request.configure = !(tree.join("build/build.ninja").exists()
         && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
     if request.configure {
         files::remove(&stamp)?;
+        programs::ask(tree)?;
         files::remove(&tree.join("build/CMakeCache.txt"))?;
         // Plug-ins are shipped by pattern, so none that an earlier build linked may remain.
         files::remove(&tree.join(settings::BINARIES))?;
@@ -85,7 +98,14 @@ fn run(
         };
         context.wrap(step, &[])
     };
-    log::follow(&command, id, tree, repeat, |mut unused| {
+    log::follow(&command, id, tree, repeat, |Configuration { mut unused, messages }| {
+        for (text, remedy) in &plan.fatal_messages {
+            let said = messages.iter().filter(|line| line.contains(&**text)).join("\n");
+            if !said.is_empty() {
+                return Err(fault!("{id}: CMake would leave something out{}", exec::tail(&said))
+                    .help(remedy));
+            }
+        }
         unused.retain(|name| plan.cmake.keys().any(|option| **option == *name));
         if unused.is_empty() {
             return files::write(&stamp, &settings);

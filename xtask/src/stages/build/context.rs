@@ -25,10 +25,12 @@ impl<'a> Context<'a> {
         let &Inputs { toolchain, cache, parallel, .. } = inputs;
         let tool: Utf8PathBuf =
             if toolchain.is_in_root() { "/run/crossdock".into() } else { exec::own_executable()? };
-        let mut environment = environment::clean(toolchain, tree, cache, parallel)?;
+        let programs = inputs.plan.program_folders(&tree.join("source"));
+        let mut environment = environment::clean(toolchain, &programs, tree, cache, parallel)?;
         let device_code = inputs
             .device_code
             .map_or_else(|| Ok(cache.dir(CacheDir::DeviceCode)), files::canonical)?;
+
         let caches = [Utf8PathBuf::from(&environment["CCACHE_DIR"]), device_code.clone()];
         caches.iter().try_for_each(fs_err::create_dir_all)?;
         let build = BuildContext {
@@ -37,7 +39,9 @@ impl<'a> Context<'a> {
             compiler: toolchain.compiler,
             tool: &tool,
             device_code: &device_code,
+
             ccache: toolchain.ccache.as_deref(),
+            debug_symbols: inputs.plan.debug_symbols,
         };
         let sdk = toolchain.sdk.as_ref().map(|sdk| sdk.build_settings(&build)).transpose()?;
         let variables = sdk.iter().flat_map(|sdk| &sdk.variables);
@@ -47,8 +51,9 @@ impl<'a> Context<'a> {
 
     /// `command`, to be run in the tree. It may also use `folders`.
     pub fn wrap(&self, command: Command, folders: &[&Utf8Path]) -> Result<Command> {
-        let own = [self.tree, &self.caches[0], &self.caches[1]];
-        let mut shared = Vec::from_iter(own.iter().chain(folders).map(|&folder| (folder, folder)));
+        let own = self.caches.iter().map(Utf8PathBuf::as_path).chain([self.tree]);
+        let mut shared =
+            Vec::from_iter(own.chain(folders.iter().copied()).map(|folder| (folder, folder)));
         let executable = exec::own_executable()?;
         shared.push((&executable, &self.tool));
         self.toolchain.enter(command.only_env(self.environment.clone()).folder(self.tree), &shared)

@@ -6,17 +6,15 @@ use camino::{Utf8Path, Utf8PathBuf};
 use itertools::{Itertools, chain};
 
 use crate::stages::toolchain::Toolchain;
-use crate::sys::exec::Environment;
+use crate::sys::exec::{self, Environment};
 use crate::sys::{Cache, Result, files, platform};
 
 pub const LOCALE: &str = "C.UTF-8";
 
-/// curl, git, npm, pip and CMake all refuse this proxy, and so download nothing.
-const NO_NETWORK: &str = "crossdock-builds-may-not-download://none";
-
 /// `SOURCE_DATE_EPOCH` stays unset: some engines take it as a request to leave out AVX2.
 pub fn clean(
     toolchain: &Toolchain,
+    input_programs: &[Utf8PathBuf],
     tree: &Utf8Path,
     cache: &Cache,
     parallel: usize,
@@ -27,7 +25,7 @@ pub fn clean(
     let mut environment = toolchain.variables.clone();
     let mut set =
         |name: &str, value: &dyn ToString| environment.insert(name.to_owned(), value.to_string());
-    set("PATH", &search_path(toolchain));
+    set("PATH", &search_path(toolchain, input_programs));
     for name in ["HOME", "TMPDIR", "TMP", "TEMP"] {
         set(name, &temporary);
     }
@@ -39,9 +37,8 @@ pub fn clean(
     set("NUM_JOBS", &parallel);
     // Else git would describe whichever repository the cache happens to lie in.
     set("GIT_CEILING_DIRECTORIES", &tree);
-    for name in ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
-    {
-        set(name, &NO_NETWORK);
+    for (name, value) in exec::no_network() {
+        set(&name, &value);
     }
     set("CCACHE_DIR", &cache.root().join("ccache"));
     for (name, value) in env::vars_os() {
@@ -57,12 +54,15 @@ pub fn clean(
     Ok(environment)
 }
 
-/// The compilers that were checked, then the system's programs, then wherever other tools were.
-fn search_path(toolchain: &Toolchain) -> String {
+/// The inputs' programs, the compilers that were checked, the system's programs, and then wherever
+/// other tools were.
+fn search_path(toolchain: &Toolchain, input_programs: &[Utf8PathBuf]) -> String {
     let (compilers, system) = (toolchain.compilers(), platform::system_folders());
     let others = toolchain.programs.values().map(Utf8PathBuf::as_path).map(files::parent);
     let compilers = compilers.iter().map(|path| files::parent(path));
-    let folders = chain!(compilers, system.iter().map(Utf8PathBuf::as_path), others).unique();
+    let pinned = input_programs.iter().map(Utf8PathBuf::as_path);
+    let folders =
+        chain!(pinned, compilers, system.iter().map(Utf8PathBuf::as_path), others).unique();
     let inherited = toolchain.variables.get("PATH").map(String::as_str);
     folders.map(Utf8Path::as_str).chain(inherited).join(platform::PATH_SEPARATOR)
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use camino::Utf8Path;
 
-use super::output::{Event, OutputParser};
+use super::output::{Configuration, Event, OutputParser};
 use crate::formats::types::Isa;
 use crate::sys::ui::{self, Progress};
 use crate::sys::{Command, Result, fault, files};
 
-/// Runs `command`. Once CMake has configured, `configured` gets the options that it did not use.
+/// Runs `command`. Once CMake has configured, `configured` gets what it said.
 /// `repeat` gives the command that fails again, for the file that ninja could not make, if any.
 /// Returns the ISAs whose device code passed through the store.
 pub fn follow(
@@ -19,7 +19,7 @@ pub fn follow(
     job: &str,
     tree: &Utf8Path,
     repeat: impl FnOnce(Option<&str>) -> Result<Command>,
-    mut configured: impl FnMut(Vec<String>) -> Result<()>,
+    mut configured: impl FnMut(Configuration) -> Result<()>,
 ) -> Result<BTreeSet<Isa>> {
     let path = tree.join("build.log");
     let (mut log, mut parser) = (fs_err::File::create(&path)?, OutputParser::default());
@@ -34,7 +34,7 @@ pub fn follow(
         match parser.read(&line) {
             Some(Event::Step { .. }) if ui::is_verbose() => {}
             Some(Event::Step { done, total, what }) => progress.set(done, total, what),
-            Some(Event::Configured { unused }) => configured(unused)?,
+            Some(Event::Configured(said)) => configured(said)?,
             Some(Event::DeviceCode { isa, was_reused }) => {
                 *(if was_reused { &mut reused } else { &mut compiled }) += 1;
                 isas.insert(isa);

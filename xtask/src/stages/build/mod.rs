@@ -6,6 +6,7 @@ mod context;
 mod environment;
 mod log;
 mod output;
+mod programs;
 mod python;
 mod settings;
 
@@ -15,19 +16,26 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
+use crate::formats::archive::Tree;
+use crate::formats::notice::Notice;
 use crate::formats::plan::{BuildPlan, PythonJob, Release, Target};
-use crate::formats::recipe::{Folder, WheelLock};
+use crate::formats::recipe::{BundleSpec, Folder, WheelLock};
 use crate::formats::types::{Isa, Name};
-use crate::stages::source::FetchedSource;
+use crate::stages::inputs;
+use crate::stages::source::{self, FetchedSource};
 use crate::stages::toolchain::Toolchain;
 use crate::sys::cache::Entry;
-use crate::sys::{Cache, Error, Result, cannot_run, fault, files};
+use crate::sys::{Cache, Error, Result, Scratch, cannot_run, fault, files};
 
 /// A finished build. No other run touches its tree until this is dropped.
 pub struct Built {
     pub source: Utf8PathBuf,
     /// Holds every program and shared library, or the installed Python.
     pub binaries: Utf8PathBuf,
+    /// The file name of every program that the project can make, asked for or not.
+    pub known_programs: BTreeSet<String>,
+    /// The licences of what the inputs brought, besides those that are files of the source.
+    pub notices: Vec<Notice>,
     /// The date of the source, which every packed file gets.
     pub date: Timestamp,
     /// The time spent in CMake and ninja, or in uv.
@@ -54,16 +62,28 @@ pub struct Inputs<'a> {
     pub parallel: usize,
 }
 
-/// `programs` are the CMake targets to build.
-pub fn build(inputs: &Inputs, programs: &[Name]) -> Result<Built> {
+pub fn build(inputs: &Inputs, bundle: &BundleSpec) -> Result<Built> {
     let Some(python) = &inputs.plan.python else {
-        return cmake::build(inputs, programs);
+        let targets = bundle.programs.iter().map(|program| bundle.target(program).clone());
+        return cmake::build(inputs, &Vec::from_iter(targets));
     };
     python::install(inputs, python, &wheel_lock(python, inputs.recipes)?)
 }
 
 /// Downloads what `build` would.
-pub fn fetch(plan: &BuildPlan, recipes: &Folder, cache: &Cache) -> Result<()> {
+pub fn fetch(
+    plan: &BuildPlan,
+    source: Option<&FetchedSource>,
+    recipes: &Folder,
+    cache: &Cache,
+) -> Result<()> {
+    if let Some(source) = source.filter(|_| !plan.inputs.is_empty()) {
+        let scratch = Scratch::new_in(cache.root())?;
+        let tree = scratch.path().join("source");
+        source.extract(&tree)?;
+        inputs::lay_out(&plan.inputs, &tree, recipes, cache)?;
+        inputs::notices(&plan.inputs, &tree, cache)?;
+    }
     plan.python.iter().try_for_each(|job| python::fetch(job, &wheel_lock(job, recipes)?, cache))
 }
 
@@ -85,13 +105,25 @@ pub fn device_code(inputs: &Inputs) -> Result<()> {
     }
 }
 
-/// Lays the source out in the tree, unless it is there, and returns its date.
-fn extract(source: &FetchedSource, tree: &Entry) -> Result<Timestamp> {
-    let date_file = tree.path().join("source-date");
-    if date_file.exists() && tree.path().join("source").exists() {
-        source.refresh(&tree.path().join("source"))?;
+/// Lays the source and its inputs out in the tree, unless they are there, and returns the source's
+/// date.
+fn extract(
+    &Inputs { plan, recipes, cache, .. }: &Inputs,
+    source: &FetchedSource,
+    tree: &Entry,
+) -> Result<Timestamp> {
+    let (folder, date_file) = (tree.path().join("source"), tree.path().join("source-date"));
+    let write = |folder: &Utf8Path| {
+        files::write(&date_file, source.extract(folder)?.to_string())?;
+        inputs::lay_out(&plan.inputs, folder, recipes, cache)
+    };
+    if source.is_local() && folder.exists() {
+        let scratch = Scratch::beside(&folder)?;
+        let new = scratch.path().join("new");
+        write(&new)?;
+        source::update(&Tree::scan(&new)?, &folder)?;
     }
-    tree.once("source", |folder| files::write(&date_file, source.extract(folder)?.to_string()))?;
+    tree.once("source", write)?;
     files::read_text(&date_file)?
         .parse()
         .map_err(|error| Error::cannot_run(error).within(&date_file))

@@ -17,12 +17,23 @@ const ERROR_MARKS: [&str; 5] =
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event<'a> {
     Step { done: u64, total: u64, what: &'a str },
-    Configured { unused: Vec<String> },
+    Configured(Configuration),
     DeviceCode { isa: Isa, was_reused: bool },
+}
+
+/// What CMake said while it configured.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Configuration {
+    /// The options that it did not use.
+    pub unused: Vec<String>,
+    pub messages: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct OutputParser {
+    /// The lines before ninja's first step.
+    messages: Vec<String>,
+    has_stepped: bool,
     unused: Option<Vec<String>>,
     error: Vec<String>,
     error_is_whole: bool,
@@ -48,10 +59,18 @@ impl OutputParser {
         }
         let step = step(line);
         self.remember(line, step.is_some());
+        self.has_stepped |= step.is_some();
+        if !self.has_stepped {
+            self.messages.push(line.to_owned());
+        }
         if line.contains("Manually-specified variables were not used by the project") {
             self.unused = Some(Vec::new());
         } else if line.starts_with("-- Build files have been written to") {
-            return Some(Event::Configured { unused: self.unused.take().unwrap_or_default() });
+            let unused = self.unused.take().unwrap_or_default();
+            return Some(Event::Configured(Configuration {
+                unused,
+                messages: std::mem::take(&mut self.messages),
+            }));
         } else if let (Some(unused), Some(name)) = (&mut self.unused, line.strip_prefix("    ")) {
             unused.push(name.trim().to_owned());
         }

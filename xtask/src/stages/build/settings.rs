@@ -3,25 +3,26 @@
 use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
 
+use super::Inputs;
 use super::child::Request;
 use crate::formats::plan::BuildPlan;
 use crate::formats::recipe::Compiler;
 use crate::formats::types::{Arch, Name, Os};
-use crate::stages::toolchain::Toolchain;
 use crate::sys::{Result, files, platform};
 
 /// Where in a build tree the programs and shared libraries land.
 pub const BINARIES: &str = "build/bin";
 
 pub fn request(
-    plan: &BuildPlan,
-    toolchain: &Toolchain,
+    inputs: &Inputs,
     tree: &Utf8Path,
     targets: &[Name],
     sdk_options: &[(String, String)],
 ) -> Result<Request> {
-    let toolchain_file = write_toolchain_file(tree, toolchain_text(toolchain, tree))?;
+    let &Inputs { plan, toolchain, .. } = inputs;
+    let toolchain_file = write_toolchain_file(tree, toolchain_text(inputs, tree))?;
     let binaries = tree.join(BINARIES);
     let launcher = toolchain.ccache.as_ref().map_or("", |path| path.as_str());
     let own = [
@@ -45,7 +46,9 @@ pub fn request(
     let mut defines: BTreeMap<String, String> =
         own.iter().map(|(name, value)| (name.to_string(), platform::for_cmake(value))).collect();
     defines.extend(sdk_options.iter().cloned());
+    let source = platform::for_cmake(tree.join("source").as_str());
     for (name, value) in &plan.cmake {
+        let value = value.replace(&format!("{{{}}}", BuildPlan::SOURCE), &source);
         // A recipe's flags add to those without which the SDK's clang would not work.
         let own = defines.get(&**name).filter(|own| name.ends_with("_FLAGS") && !own.is_empty());
         let value = own.map_or_else(|| value.clone(), |own| format!("{own} {value}"));
@@ -80,7 +83,7 @@ fn write_toolchain_file(tree: &Utf8Path, text: String) -> Result<Utf8PathBuf> {
     Ok(file)
 }
 
-fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
+fn toolchain_text(&Inputs { release, plan, toolchain, .. }: &Inputs, tree: &Utf8Path) -> String {
     let mut lines = Vec::new();
     let (system, processor) = match (toolchain.os, toolchain.arch) {
         (Os::Windows, Arch::Amd64) => ("Windows", "AMD64"),
@@ -107,10 +110,28 @@ fn toolchain_text(toolchain: &Toolchain, tree: &Utf8Path) -> String {
                 .map(|kind| format!("set(CMAKE_FIND_ROOT_PATH_MODE_{kind} ONLY)")),
         );
     }
+    let mut places = Vec::new();
+    if plan.debug_symbols {
+        // ccache takes sources that differ only in their spaces for the same, so columns would be stale.
+        lines.push(
+            "add_compile_options(\"$<$<COMPILE_LANGUAGE:C,CXX>:-g1;-gno-column-info>\")".to_owned(),
+        );
+        lines.push("add_link_options(LINKER:--build-id=sha1)".to_owned());
+        // Line tables also name the compiler's working folder and the system's headers. With its name
+        // there, a project never shares a build ID, and so a packaged file, with another.
+        places.push((format!("{tree}/build"), &*release.project.name));
+        let sysroots = toolchain
+            .sysroot
+            .iter()
+            .flat_map(|real| [real.clone(), tree.join("sysroot"), "../sysroot".into()]);
+        places.extend(sysroots.map(|sysroot| (format!("{sysroot}/"), "/")));
+    }
     // Keeps the tree's place out of `__FILE__`. ccache hands the compiler relative paths, so both
     // forms must give the same name.
     let prefixes = [format!("{tree}/source/"), "../source/".to_owned(), format!("{tree}/build/")];
-    let maps = prefixes.map(|prefix| quoted(&format!("-ffile-prefix-map={prefix}=")));
+    places.extend(prefixes.map(|prefix| (prefix, "")));
+    let mut maps =
+        places.iter().map(|(from, to)| quoted(&format!("-ffile-prefix-map={from}={to}")));
     lines.push(format!("add_compile_options({})\n", maps.join(" ")));
     lines.join("\n")
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::HostNeeds;
+use super::foreign::Foreign;
 use crate::formats::binary::elf::{Elf, VersionNeed};
 use crate::formats::binary::paths_in;
 use crate::formats::binary::pe::Pe;
@@ -21,6 +22,8 @@ pub struct Closure {
     pub built: BTreeMap<String, Utf8PathBuf>,
     /// What comes from the SDK, by file name.
     pub vendor: BTreeMap<String, Utf8PathBuf>,
+    /// What comes from an input or the sysroot, by file name.
+    pub foreign: BTreeMap<String, Utf8PathBuf>,
     /// The compiler's own DLLs, by file name.
     pub runtime: BTreeMap<String, Utf8PathBuf>,
     /// Other names of those files, and the file name that each stands for.
@@ -29,7 +32,10 @@ pub struct Closure {
 }
 
 enum Origin {
+    /// It is shipped under the recipe's name for it.
+    Program(Utf8PathBuf),
     Built(Utf8PathBuf),
+    Foreign(Utf8PathBuf),
     Vendor(Utf8PathBuf),
     Runtime(Utf8PathBuf),
     Host,
@@ -38,6 +44,7 @@ enum Origin {
 struct Search<'a> {
     spec: &'a BundleSpec,
     built: &'a Utf8Path,
+    foreign: &'a Foreign<'a>,
     toolchain: &'a Toolchain,
     policy: &'a Policy,
 }
@@ -46,19 +53,21 @@ impl Closure {
     pub fn of(
         spec: &BundleSpec,
         built: &Utf8Path,
+        foreign: &Foreign,
         toolchain: &Toolchain,
         policy: &Policy,
     ) -> Result<Self> {
-        let (search, sdk) = (Search { spec, built, toolchain, policy }, toolchain.sdk_info());
+        let (search, sdk) =
+            (Search { spec, built, foreign, toolchain, policy }, toolchain.sdk_info());
         let os = toolchain.os;
         let names = if built.is_dir() { files::list(built)? } else { Vec::new() };
         let mut closure = Self::default();
-        let roots = roots(spec, os, built, &names)?.into_iter();
-        let mut wanted =
-            Vec::from_iter(roots.map(|name| (name.clone(), Origin::Built(built.join(name)))));
+        let mut wanted = search.roots(&names)?;
         while let Some((name, origin)) = wanted.pop() {
+            let is_program = matches!(origin, Origin::Program(_));
             let (files, found) = match origin {
-                Origin::Built(path) => (&mut closure.built, path),
+                Origin::Program(path) | Origin::Built(path) => (&mut closure.built, path),
+                Origin::Foreign(path) => (&mut closure.foreign, path),
                 Origin::Vendor(path) => (&mut closure.vendor, path),
                 Origin::Runtime(path) => (&mut closure.runtime, path),
                 Origin::Host => {
@@ -67,8 +76,13 @@ impl Closure {
                 }
             };
             // A zip for Windows holds no links, so there a file goes by the name that is asked for.
-            let file_name = found.file_name().unwrap_or_default().to_owned();
-            let real_name = if os == Os::Windows { file_name.clone() } else { real_name(&found)? };
+            let file_name =
+                if is_program { name } else { found.file_name().unwrap_or_default().to_owned() };
+            let real_name = if os == Os::Windows || !found.is_symlink() {
+                file_name.clone()
+            } else {
+                real_name(&found)?
+            };
             if file_name != real_name {
                 closure.links.insert(file_name, real_name.clone());
             }
@@ -82,7 +96,7 @@ impl Closure {
                 let origin = search.find(&needed)?.ok_or_else(|| {
                     let nor = if sdk.is_some() { ", and the SDK lacks" } else { "" };
                     fault!("{real_name} needs {needed}, which the build did not make{nor}")
-                        .help("if users' systems provide it, add it to `bundle.host-libraries`")
+                        .help("if users' systems provide it, add it to `bundle.host-libraries`; to ship it, see `bundle.sysroot-libraries` and an input's `libraries`")
                 })?;
                 if matches!(origin, Origin::Host) {
                     closure
@@ -116,17 +130,48 @@ impl Closure {
 }
 
 impl Search<'_> {
+    /// The programs and the plug-ins. `names` are the files that the build made.
+    fn roots(&self, names: &[String]) -> Result<Vec<(String, Origin)>> {
+        let (&Self { spec, built, .. }, os) = (self, self.toolchain.os);
+        let mut roots = Vec::new();
+        for program in &spec.programs {
+            let (name, of_target) = (os.program(program), os.program(spec.target(program)));
+            let file = [&name, &of_target].into_iter().find(|file| names.contains(file));
+            let path = file.map(|file| built.join(file)).ok_or_else(|| {
+                fault!("the build made no program {name} in {built}")
+                    .help("correct `bundle.programs`")
+            })?;
+            roots.push((name, Origin::Program(path)));
+        }
+        let foreign = self.foreign.names()?;
+        for pattern in &spec.plugins {
+            let count = roots.len();
+            for name in names.iter().chain(&foreign).filter(|name| pattern.matches(name)) {
+                roots.extend(self.find(name)?.map(|origin| (name.clone(), origin)));
+            }
+            if roots.len() == count {
+                return Err(fault!("the build made no plug-in {pattern} in {built}")
+                    .help("check the CMake option that turns it on"));
+            }
+        }
+        Ok(roots)
+    }
+
     fn find(&self, name: &str) -> Result<Option<Origin>> {
         let os = self.toolchain.os;
         let on_every_host = match os {
             Os::Linux => self.policy.libraries.is_on_every_host(name),
             Os::Windows => self.policy.windows.provides(name),
         };
+        let is_left_to_host =
+            self.spec.host_libraries.iter().any(|each| os.is_same_name(each, name));
         Ok(if let Some(path) = files::find(self.built, name, os) {
             Some(Origin::Built(path))
-        } else if on_every_host
-            || self.spec.host_libraries.iter().any(|each| os.is_same_name(each, name))
+        } else if let Some(path) =
+            self.foreign.find(name).filter(|_| !on_every_host && !is_left_to_host)
         {
+            Some(Origin::Foreign(path))
+        } else if on_every_host || is_left_to_host {
             Some(Origin::Host)
         } else if let Some(path) = self.toolchain.sdk_info().and_then(|sdk| sdk.library(name)) {
             Some(Origin::Vendor(path))
@@ -148,22 +193,6 @@ fn needs(path: &Utf8Path, os: Os) -> Result<(Vec<String>, Vec<VersionNeed>)> {
             (dynamic.needed, dynamic.version_needs.into_values().collect())
         }
     })
-}
-
-fn roots(spec: &BundleSpec, os: Os, built: &Utf8Path, names: &[String]) -> Result<Vec<String>> {
-    let mut roots = Vec::from_iter(spec.program_files(os));
-    if let Some(program) = roots.iter().find(|program| !names.contains(program)) {
-        return Err(fault!("the build made no program {program} in {built}")
-            .help("correct `bundle.programs`"));
-    }
-    for pattern in &spec.plugins {
-        if !names.iter().any(|name| pattern.matches(name)) {
-            return Err(fault!("the build made no plug-in {pattern} in {built}")
-                .help("check the CMake option that turns it on"));
-        }
-        roots.extend(names.iter().filter(|name| pattern.matches(name)).cloned());
-    }
-    Ok(roots)
 }
 
 /// The SDK's libraries that a file opens by name. What the SDK lacks is the audit's to report.

@@ -27,9 +27,9 @@ pub fn collect(licenses: &[License], source: &Utf8Path) -> Result<Vec<Notice>> {
         }
         notices.push(Notice {
             component: license.component.to_string(),
-            version: None,
             spdx: Some(license.spdx.to_string()),
             text,
+            ..Notice::default()
         });
     }
     Ok(notices)

@@ -2,16 +2,21 @@
 //! and licences.
 
 mod closure;
+mod foreign;
 mod licenses;
 mod python;
+mod symbols;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
 use jiff::Timestamp;
+use rayon::prelude::*;
 
 use self::closure::Closure;
+use self::foreign::Foreign;
+use self::symbols::Stripper;
 use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::{Elf, VersionNeed};
 use crate::formats::manifest::Component;
@@ -22,11 +27,13 @@ use crate::formats::types::{Glob, Os};
 use crate::stages::build::Built;
 use crate::stages::toolchain::Toolchain;
 use crate::stages::toolchain::compilers::runtime_licenses;
-use crate::sys::{Command, Result, fault, files};
+use crate::sys::{Result, fault, files, ui};
 
 pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
     pub files: Tree,
+    /// The debug symbols of each file that was built, by its build ID.
+    pub symbols: BTreeMap<String, Utf8PathBuf>,
     pub notices: Vec<Notice>,
     pub components: Vec<Component>,
     pub host_needs: HostNeeds,
@@ -58,21 +65,43 @@ pub fn assemble(
         return python::assemble(python, built, toolchain, policy, staging);
     }
     let sdk = toolchain.sdk.as_ref();
-    let mut closure = Closure::of(spec, &built.binaries, toolchain, policy)?;
+    let foreign = Foreign {
+        input_folders: plan.library_folders(&built.source),
+        of_sysroot: &spec.sysroot_libraries,
+        toolchain,
+    };
+    let mut closure = Closure::of(spec, &built.binaries, &foreign, toolchain, policy)?;
+    warn_of_other_programs(spec, target.os, built);
     let mut notices = licenses::collect(&spec.licenses, &built.source)?;
+    notices.extend(built.notices.iter().cloned());
     let folder = Utf8Path::new(spec.folder.as_deref().unwrap_or_default());
     let mut files = Tree::default();
 
+    let has_others_libraries = sdk.is_some() || !closure.foreign.is_empty();
     let placed = |path: &Utf8Path| {
-        if sdk.is_some() && target.os == Os::Linux { relocated(path) } else { Node::on_disk(path) }
+        if has_others_libraries && target.os == Os::Linux {
+            relocated(path)
+        } else {
+            Node::on_disk(path)
+        }
     };
+    let stripper = Stripper { toolchain, date: built.date, staging };
     for (name, path) in closure.built.iter().chain(&closure.runtime) {
-        let stripped = stripped(path, &staging.join(name), toolchain, built.date)?;
         // Debian policy: shared libraries are not executable.
         let is_program = spec.program_files(target.os).any(|program| program == *name);
-        files.insert(folder.join(name), placed(&stripped)?.executable(is_program));
+        files.insert(
+            folder.join(name),
+            placed(&stripper.stripped(name, path)?)?.executable(is_program),
+        );
     }
+    let with_symbols = closure.built.par_iter().filter(|_| plan.debug_symbols);
+    let symbols =
+        with_symbols.map(|(name, path)| stripper.symbols(name, path)).collect::<Result<_>>()?;
     notices.extend(runtime_licenses(closure.runtime.values())?);
+    for (name, path) in &closure.foreign {
+        files.insert(folder.join(name), placed(path)?.executable(false));
+    }
+    notices.extend(foreign.licenses(closure.foreign.values())?);
     let planned = plan.toolchain.sdk.as_ref();
     let is_bundled = planned.is_some_and(|sdk| sdk.bundled);
     let is_shipped =
@@ -97,7 +126,30 @@ pub fn assemble(
         ..Component::default()
     });
     let components = notices.iter().map(Notice::component).chain(libraries).collect();
-    Ok(Bundle { files, notices, components, host_needs: closure.host_needs, date: built.date })
+    Ok(Bundle {
+        files,
+        symbols,
+        notices,
+        components,
+        host_needs: closure.host_needs,
+        date: built.date,
+    })
+}
+
+/// So that a program which upstream adds is noticed.
+fn warn_of_other_programs(spec: &BundleSpec, os: Os, built: &Built) {
+    let is_known = |file: &str| {
+        let is_shipped =
+            |program| [program, spec.target(program)].iter().any(|name| os.program(name) == file);
+        spec.programs.iter().any(is_shipped)
+            || Glob::any(&spec.declined, file.trim_end_matches(".exe"))
+    };
+    let others = built.known_programs.iter().filter(|file| !is_known(file)).join(", ");
+    if !others.is_empty() {
+        ui::warn(format!(
+            "the project can also build {others}; add each to `bundle.programs`, or to `bundle.declined`"
+        ));
+    }
 }
 
 /// Adds the file that `library`, which the bundle has in `folder`, reads at the path `relative`.
@@ -116,22 +168,6 @@ fn add_data(
     Ok(())
 }
 
-/// Returns `copy`, or the file itself if it has no symbols to lose.
-fn stripped(
-    file: &Utf8Path,
-    copy: &Utf8Path,
-    toolchain: &Toolchain,
-    date: Timestamp,
-) -> Result<Utf8PathBuf> {
-    let Some(strip) = toolchain.strip() else { return Ok(file.to_owned()) };
-    let options =
-        ["--strip-unneeded", "--remove-section=.comment", "-o", copy.as_str(), file.as_str()];
-    // A PE file holds the time at which it was last written.
-    let command = Command::new(strip).args(options).env("SOURCE_DATE_EPOCH", date.as_second());
-    let folders = [copy, file].map(files::parent).map(|folder| (folder, folder));
-    toolchain.enter(command, &folders)?.run(Duration::MAX).map(|_| copy.to_owned())
-}
-
 /// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which
 /// have no search path, and wins over the LD_LIBRARY_PATH that a launcher may set.
 fn relocated(path: &Utf8Path) -> Result<Node> {
@@ -141,7 +177,7 @@ fn relocated(path: &Utf8Path) -> Result<Node> {
     }
     let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
         fault!("the search path of {path} is too short to be replaced")
-            .help("use an SDK whose libraries have none, or one from $ORIGIN")
+            .help("use libraries that have none, or one from $ORIGIN")
     })?;
     Ok(Node::on_disk(path)?.edited(edits))
 }

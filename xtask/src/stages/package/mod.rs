@@ -1,8 +1,10 @@
 //! Turns a bundle into the assets that the plan names.
 
 pub mod deb;
+mod symbols;
 
 use camino::Utf8Path;
+use itertools::Itertools;
 
 use self::deb::Compression;
 use crate::formats::archive::{Format, Node, Packed, Tree, pack};
@@ -52,6 +54,7 @@ impl Packager<'_> {
                 (pack(&tree, bundle.date, folder, &asset.name, archive.split)?, tree.size())
             }
         };
+        let symbols = self.write_symbols(asset.kind, folder)?;
         let parts = packed.pieces.iter().map(|(name, written)| File::new(name, *written));
         let mut parts = parts.collect::<Result<Vec<_>>>()?;
         Ok(Asset {
@@ -63,6 +66,7 @@ impl Packager<'_> {
             top: archive.top.clone().filter(|_| asset.kind == AssetKind::Archive),
             partcount: parts.pop(),
             parts,
+            symbols,
             os: target.os,
             arch: toolchain.arch,
             isas: target.isas.clone(),
@@ -76,11 +80,11 @@ impl Packager<'_> {
 
 fn with_licenses(bundle: &Bundle) -> Tree {
     let mut tree = bundle.files.clone();
-    for notice in &bundle.notices {
-        tree.insert(
-            format!("licenses/{}/LICENSE", notice.component),
-            Node::data(notice.text.as_str()),
-        );
+    // Two versions of one component may both be inside.
+    for (component, notices) in bundle.notices.iter().into_group_map_by(|notice| &notice.component)
+    {
+        let text = notices.iter().map(|notice| &notice.text).unique().join("\n");
+        tree.insert(format!("licenses/{component}/LICENSE"), Node::data(text));
     }
     tree
 }

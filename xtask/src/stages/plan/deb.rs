@@ -51,9 +51,17 @@ impl Planner<'_> {
         }
         conflicts.extend(deb.conflicts.iter().cloned());
 
+        // GitHub would rewrite `~` in the name of an asset.
+        let file = |suffix| {
+            self.checked(format!("{name}{suffix}_{}_{arch}.deb", version.replace('~', ".")))
+        };
         Ok(Package {
-            // GitHub would rewrite `~` in the name of an asset.
-            file: self.checked(format!("{name}_{}_{arch}.deb", version.replace('~', ".")))?,
+            file: file("")?,
+            symbols: self
+                .recipe
+                .debug_symbols
+                .then(|| file(Package::SYMBOLS_SUFFIX))
+                .transpose()?,
             folder: self.checked(format!("usr/lib/{name}"))?,
             name,
             version,

@@ -1,16 +1,15 @@
 //! Plans one job.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 
+use super::options::options;
 use crate::formats::archive::Format;
 use crate::formats::plan::{BuildPlan, Job, PlannedArchive, PlannedToolchain, Target};
-use crate::formats::recipe::{Audit, Compiler, OptionValue, Options, Places};
+use crate::formats::recipe::{Audit, Compiler};
 use crate::formats::types::{Name, Os, Values, Version};
 use crate::stages::audit;
 use crate::sys::{Error, Result};
-use crate::vendor::{Planner, SdkChoice, Variant};
+use crate::vendor::{self, Planner, SdkChoice, Variant};
 
 impl Planner<'_> {
     pub fn job(&self, variant: Variant, values: &Values) -> Result<Job> {
@@ -26,6 +25,9 @@ impl Planner<'_> {
         let mut cmake = options(&recipe.cmake, values, &self.places, "cmake")?;
         let of_pin = format!("sources.{}.cmake", recipe.pin);
         cmake.extend(options(&self.pin.cmake, values, &self.pins.places, &of_pin)?);
+        let (inputs, mut bundle) = (self.inputs(values)?, recipe.bundle.clone());
+        cmake.extend(inputs.cmake);
+        bundle.licenses.extend(inputs.licenses);
         let Variant { target, isas, sdk, .. } = variant;
         let sdk = sdk.as_ref();
         let glibc = self.glibc(sdk)?;
@@ -53,10 +55,13 @@ impl Planner<'_> {
                     sdk: sdk.map(|sdk| sdk.planned.clone()),
                 },
                 cmake,
+                fatal_messages: recipe.fatal_messages.clone(),
+                inputs: inputs.planned,
+                debug_symbols: recipe.debug_symbols,
                 device_targets: sdk.map(|sdk| sdk.device_targets.clone()).unwrap_or_default(),
                 python: python.transpose()?,
             },
-            bundle: recipe.bundle.clone(),
+            bundle,
             archive: self.archive(values)?,
             deb: deb.map(|(deb, name)| self.package(deb, name, values)).transpose()?,
             audit: self.audit(&target)?,
@@ -90,11 +95,22 @@ impl Planner<'_> {
 
     fn require_suits_system(&self, has_sdk: bool) -> Result<()> {
         let (recipe, is_windows) = (&self.recipe, self.os == Os::Windows);
+        if !is_windows
+            && !recipe.bundle.sysroot_libraries.is_empty()
+            && recipe.toolchain.sysroot.is_none()
+        {
+            return Err(self
+                .places
+                .error("bundle.sysroot-libraries", "the recipe has no sysroot")
+                .help("name their Debian packages in `toolchain.sysroot`"));
+        }
         let (key, cause) = if recipe.toolchain.compiler == Compiler::Sdk && !(is_windows && has_sdk)
         {
             ("toolchain.compiler", "`sdk` is only for builds for Windows that have an SDK")
         } else if is_windows && recipe.python.is_some() {
             ("python", "a Python bundle is for Linux only")
+        } else if recipe.debug_symbols && (is_windows || recipe.python.is_some()) {
+            ("debug-symbols", "only a CMake project for Linux can have them")
         } else if is_windows && recipe.smoke.emulated_cpus().next().is_some() {
             ("smoke.cpus", "qemu runs only Linux programs")
         } else {
@@ -116,7 +132,13 @@ impl Planner<'_> {
         }
         let top =
             written.top.as_ref().map(|top| self.fill("archive.top", top, values)).transpose()?;
-        Ok(PlannedArchive { name, top, split: written.split })
+        // With this ending, a pattern for the archive itself, such as `*.tar.gz`, does not match it.
+        let symbols = self
+            .recipe
+            .debug_symbols
+            .then(|| format!("{}-dbgsym.tgz", Format::stem(&name)).parse());
+        let symbols = symbols.transpose().map_err(Error::cannot_run)?;
+        Ok(PlannedArchive { name, top, split: written.split, symbols })
     }
 
     fn audit(&self, target: &Name) -> Result<Audit> {
@@ -126,6 +148,10 @@ impl Planner<'_> {
                 .places
                 .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
                 .help("list the libraries, symbols or ISAs that it accepts"));
+        }
+        let apis = Vec::from_iter(vendor::STACKS.iter().filter_map(|stack| stack.api()));
+        if let Some(api) = audit.apis.keys().find(|api| !apis.contains(&&***api)) {
+            return Err(self.places.locate("audit.apis", Error::unknown("API", api, apis)));
         }
         let checks = audit::check_names();
         if let Some(waiver) = audit.waivers.iter().find(|each| !checks.contains(&&*each.check)) {
@@ -141,24 +167,4 @@ impl Planner<'_> {
         });
         Ok(audit)
     }
-}
-
-fn options(
-    written: &Options,
-    values: &Values,
-    places: &Places,
-    table: &str,
-) -> Result<BTreeMap<Name, String>> {
-    let resolve = |(name, value): (&Name, &OptionValue)| {
-        let value = match value {
-            OptionValue::Switch(true) => "ON".to_owned(),
-            OptionValue::Switch(false) => "OFF".to_owned(),
-            OptionValue::Number(number) => number.to_string(),
-            OptionValue::Text(text) => text
-                .fill(values)
-                .map_err(|cause| places.error(&format!("{table}.{name}"), cause))?,
-        };
-        Ok((name.clone(), value))
-    };
-    written.iter().map(resolve).collect()
 }

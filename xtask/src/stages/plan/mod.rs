@@ -2,8 +2,10 @@
 //! recipes and nothing else.
 
 mod deb;
+mod inputs;
 mod job;
 mod narrow;
+mod options;
 mod planner;
 mod python;
 mod release;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use itertools::Itertools;
 
 use crate::formats::plan::Request;
-use crate::formats::recipe::{Folder, Gpus, PinSet, Policy, When};
+use crate::formats::recipe::{Folder, Gpus, Pin, PinSet, Policy, When};
 use crate::formats::types::{Name, Os, Template, Values};
 use crate::sys::{Error, Result, cannot_run};
 use crate::vendor::{Planner, Variant};
@@ -23,7 +23,7 @@ impl<'a> Planner<'a> {
         if os == Os::Windows && folder.for_windows(name)? == When::Never {
             return Err(cannot_run!("{name} has no build for {os}").help("leave out --os"));
         }
-        let (recipe, places) = folder.recipe(name, os)?;
+        let (mut recipe, places) = folder.recipe(name, os)?;
         if let Some((_, reason)) = pins.unavailable.iter().find(|(recipe, _)| ***recipe == *name) {
             return Err(cannot_run!("the pin set `{}` cannot build {name}: {reason}", pins.name)
                 .help("choose another with --pins"));
@@ -33,6 +33,12 @@ impl<'a> Planner<'a> {
             Error::unknown(&what, &recipe.pin, pins.sources.keys())
         };
         let pin = pins.sources.get(&recipe.pin).ok_or_else(|| places.locate("pin", unknown()))?;
+        recipe.bundle.programs.retain(|program| !pin.lacks.contains(program));
+        recipe.bundle.targets.extend(pin.targets.clone());
+        recipe
+            .smoke
+            .commands
+            .retain(|command| command.programs().all(|program| !pin.lacks.contains(program)));
         let name = name.parse().map_err(Error::cannot_run)?;
         Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
     }
@@ -52,6 +58,7 @@ impl<'a> Planner<'a> {
             .clone()
             .with("bare-version", version.trim_start_matches(['b', 'v']))
             .with("version", &version)
+            .with(Pin::UPSTREAM_TAG, &pin.tag)
             .with("number", pin.tag.number())
             .with("commit", pin.commit.short())
             .with("target", &variant.target)

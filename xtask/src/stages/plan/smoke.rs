@@ -15,12 +15,13 @@ impl Planner<'_> {
         }
         for command in smoke.all_commands() {
             let is_python =
-                self.recipe.python.is_some() && *command.program == *Python::INTERPRETER;
-            if !programs.contains(&command.program) && !is_python {
-                return Err(self.places.locate(
-                    "smoke.commands",
-                    Error::unknown("program", &command.program, programs),
-                ));
+                |program: &str| self.recipe.python.is_some() && program == Python::INTERPRETER;
+            if let Some(unknown) =
+                command.programs().find(|each| !programs.contains(each) && !is_python(each))
+            {
+                return Err(self
+                    .places
+                    .locate("smoke.commands", Error::unknown("program", unknown, programs)));
             }
             if command.expect.is_empty() && command.requests.is_empty() && command.compare.is_none()
             {

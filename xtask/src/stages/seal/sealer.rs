@@ -5,7 +5,7 @@ use camino::Utf8Path;
 use super::documents::{Document, Facts};
 use super::{JobResult, describe, documents, evidence, qualification};
 use crate::formats::archive::{Written, parts, sums};
-use crate::formats::manifest::{self, GpuRun, Manifest, Qualification, signatures};
+use crate::formats::manifest::{self, Asset, GpuRun, Manifest, Qualification, signatures};
 use crate::formats::plan::Release;
 use crate::sys::openpgp::Keys;
 use crate::sys::{Error, Result, cannot_run, fault, files, json, ui};
@@ -27,8 +27,10 @@ impl Sealer<'_> {
         if let Ok(earlier) = Qualification::read(folder) {
             let own = [manifest::FILE, Qualification::FILE, sums::FILE, signatures::KEYS];
             let own = Vec::from_iter(self.documents().map(|document| document.name).chain(own));
+            let assets = Manifest::read(folder).map(|manifest| manifest.assets).unwrap_or_default();
             foreign.retain(|name| {
                 !own.contains(&name.as_str())
+                    && assets.iter().flat_map(Asset::companions).all(|file| *file.name != **name)
                     && !signatures::is_signature(name)
                     && earlier.assets.iter().all(|asset| {
                         *asset.name != **name
@@ -95,8 +97,14 @@ impl Sealer<'_> {
         files::replace(folder, |new| {
             files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
             for job in jobs {
-                for name in
-                    job.assets.iter().flat_map(manifest::Asset::files).map(|file| &*file.name)
+                let companions =
+                    job.assets.iter().flat_map(Asset::companions).filter(|_| failures.is_empty());
+                for name in job
+                    .assets
+                    .iter()
+                    .flat_map(Asset::files)
+                    .chain(companions)
+                    .map(|file| &*file.name)
                 {
                     files::link_or_copy(&job.folder.join(name), &new.join(name))?;
                 }
@@ -155,6 +163,7 @@ impl Sealer<'_> {
     ) -> Result<()> {
         let describe =
             |name: &str| manifest::File::new(name, Written::of_file(&folder.join(name))?);
+        manifest.reports.extend(manifest.assets.iter().flat_map(Asset::companions).cloned());
         manifest.reports.push(describe(Qualification::FILE)?);
         for Document { name, write } in self.documents() {
             let path = folder.join(name);

@@ -2,6 +2,8 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
+use itertools::Itertools;
+
 use super::expect::{LIMIT, expect};
 use super::runner::Runner;
 use super::{Outcome, server};
@@ -16,15 +18,35 @@ pub struct Ran {
 }
 
 pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Ran> {
-    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-    let values = inputs.clone().with("port", port);
-    let args =
-        step.args.iter().map(|arg| arg.fill::<String>(&values)).collect::<Result<Vec<_>, _>>();
-    let command = runner.command(&step.program)?.args(args.map_err(Error::cannot_run)?);
+    // Both are held at once, so that they differ.
+    let listeners = [
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+    ];
+    let [port, peer_port] =
+        listeners.map(|listener| listener.local_addr().map(|address| address.port()));
+    let (port, peer_port) = (port?, peer_port?);
+    let values = inputs.clone().with("port", port).with("peer-port", peer_port);
+    let command_of = |program: &str, args: &[Template]| {
+        let args: Vec<String> =
+            args.iter().map(|arg| arg.fill(&values)).try_collect().map_err(Error::cannot_run)?;
+        runner.command(program).map(|command| command.args(args))
+    };
+    let command = command_of(&step.program, &step.args)?;
     let command = step.env.iter().fold(command, |command, (name, value)| command.env(name, value));
     for (name, text) in &step.files {
         files::write(&runner.work.join(&**name), text)?;
     }
+    let peer = step.peer.as_ref().map(|peer| command_of(&peer.program, &peer.args)).transpose()?;
+    let _peer = match peer.map(|peer| server::listening(&peer, peer_port)).transpose() {
+        Ok(running) => running,
+        Err(cause) => {
+            return Ok(Ran {
+                outcome: Err(format!("the peer of `{}` {cause}", step.program)),
+                outputs: Vec::new(),
+            });
+        }
+    };
     let shortened = |arg: String| if arg.contains('\n') { "<script>".to_owned() } else { arg };
     let written: Vec<String> = step.args.iter().map(Template::to_string).map(shortened).collect();
     let mut outputs = Vec::new();

@@ -77,5 +77,5 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
         };
         Ok(Score { fault, caught: with(true), missed: with(false) })
     };
-    [Fault::Skip, Fault::Skew].into_iter().map(score).collect()
+    setup.simulator.faults().iter().copied().map(score).collect()
 }

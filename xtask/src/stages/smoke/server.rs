@@ -1,7 +1,11 @@
 //! Starts a server on loopback and sends it requests.
 
+use std::io;
+use std::net::{Ipv4Addr, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use flate2::read::GzDecoder;
 
 use super::Outcome;
 use super::expect::{LIMIT, expect};
@@ -12,6 +16,7 @@ use crate::sys::exec::{self, Running};
 
 const BOUNDARY: &str = "crossdock-smoke-test-boundary";
 const LOADING: u16 = 503;
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// The bodies of the answers are added to `bodies`.
 pub fn exercise(
@@ -41,6 +46,19 @@ pub fn exercise(
     Ok(answers.join("; "))
 }
 
+/// Starts a server, and waits until it takes a connection. It ends when the result is dropped.
+pub fn listening(command: &Command, port: u16) -> Result<Running, String> {
+    let (server, started) = (command.start().map_err(|error| error.to_string())?, Instant::now());
+    while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
+        if server.has_ended() || started.elapsed() > LIMIT {
+            let said = server.stop().map_err(|error| error.to_string())?.text;
+            return Err(format!("never listened{}", exec::tail(&said)));
+        }
+        thread::sleep(PAUSE);
+    }
+    Ok(server)
+}
+
 /// Returns the body of the answer. Tries again for as long as the server is starting.
 fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> Outcome {
     let path = &request.path;
@@ -53,14 +71,20 @@ fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> 
     loop {
         let sent = match &body {
             Some((content_type, bytes)) => agent.post(&url).content_type(content_type).send(bytes),
-            None => agent.get(&url).call(),
+            // As a browser does: some servers have their pages in no other form.
+            None => agent.get(&url).header("Accept-Encoding", "gzip").call(),
         };
         let cause = match sent {
             Ok(mut response) if response.status() != LOADING => {
-                let text = response
-                    .body_mut()
-                    .read_to_string()
-                    .map_err(|error| format!("{path}: {error}"))?;
+                let is_gzip =
+                    response.headers().get("Content-Encoding").is_some_and(|name| name == "gzip");
+                let body = response.body_mut().as_reader();
+                let text = if is_gzip {
+                    io::read_to_string(GzDecoder::new(body))
+                } else {
+                    io::read_to_string(body)
+                };
+                let text = text.map_err(|error| format!("{path}: {error}"))?;
                 if !response.status().is_success() {
                     let (status, said) = (response.status(), exec::tail(&text));
                     return Err(format!("{path} answered {status}{said}"));
@@ -73,7 +97,7 @@ fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> 
         if server.has_ended() || started.elapsed() > LIMIT {
             return Err(format!("{path} got no answer ({cause})"));
         }
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(PAUSE);
     }
 }
 

@@ -27,7 +27,7 @@ pub enum Simulation {
 }
 
 pub struct Setup {
-    simulator: Box<dyn Simulator>,
+    pub simulator: Box<dyn Simulator>,
     pub evidence: Evidence,
     pub devices: Vec<Device>,
     pub commands: Vec<SmokeCommand>,

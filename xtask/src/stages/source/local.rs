@@ -98,7 +98,8 @@ fn ask_git(folder: &Utf8Path, question: &[&str]) -> String {
     answer.flatten().unwrap_or_default()
 }
 
-fn digest(tree: &Tree) -> Result<Sha256> {
+/// Stands for the names, modes and contents of a tree.
+pub fn digest(tree: &Tree) -> Result<Sha256> {
     let mut digest = HashingWriter::new(io::sink());
     for (name, node) in tree.iter() {
         writeln!(digest, "{name:?} {:?}", identity(node)?)?;

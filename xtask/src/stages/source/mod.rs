@@ -8,12 +8,12 @@ use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use url::Url;
 
-pub use self::local::inspect;
-use crate::formats::archive::{self, Tree};
+pub use self::local::{digest, inspect, update};
+use crate::formats::archive;
 use crate::formats::plan;
 use crate::formats::recipe::{Folder, Origin};
 use crate::formats::types::{Commit, InnerPath, Name, Sha256};
-use crate::sys::{Cache, Error, Result, Scratch, cannot_run, download, pypi};
+use crate::sys::{Cache, Error, Result, cannot_run, download, pypi};
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";
@@ -75,14 +75,18 @@ pub fn resolve(origin: &Origin, recipes: &Folder, cache: &Cache) -> Result<Sha25
 }
 
 fn address(origin: &Origin, recipes: &Folder) -> Result<Url> {
-    let written = match origin {
-        Origin::Pypi { package, version, .. } => return pypi::sdist(package, version),
-        other => other.to_string(),
-    };
-    if written.contains(':') {
-        return crate::sys::net::address(&written);
+    match origin {
+        Origin::Pypi { package, version, .. } => pypi::sdist(package, version),
+        other => archive_address(&other.to_string(), recipes),
     }
-    let file = fs_err::canonicalize(recipes.path(&written)).map_err(|error| {
+}
+
+/// `written` is a URL, or a path from the folder of recipes.
+pub fn archive_address(written: &str, recipes: &Folder) -> Result<Url> {
+    if written.contains(':') {
+        return crate::sys::net::address(written);
+    }
+    let file = fs_err::canonicalize(recipes.path(written)).map_err(|error| {
         Error::from(error).help("write a URL in full, or a path from the folder of recipes")
     })?;
     Url::from_file_path(file).map_err(|()| cannot_run!("{written} has no URL"))
@@ -104,17 +108,8 @@ impl FetchedSource {
         Ok(date.max(archive::EARLIEST))
     }
 
-    /// Brings a tree that `extract` once wrote up to date. Only a local checkout can have changed.
-    pub fn refresh(&self, tree: &Utf8Path) -> Result<()> {
-        if !self.is_local() {
-            return Ok(());
-        }
-        let scratch = Scratch::beside(tree)?;
-        self.extract(&scratch.path().join("new"))?;
-        local::update(&Tree::scan(&scratch.path().join("new"))?, tree)
-    }
-
-    fn is_local(&self) -> bool {
+    /// Only a local checkout can have changed since it was last extracted.
+    pub fn is_local(&self) -> bool {
         matches!(self.location, Location::Local { .. })
     }
 }

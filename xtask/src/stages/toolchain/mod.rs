@@ -1,6 +1,7 @@
 //! The tools, the sysroot and the SDK that a job is built with.
 
 pub mod compilers;
+pub mod conda;
 pub mod host;
 pub mod python;
 

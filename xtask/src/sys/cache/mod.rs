@@ -30,6 +30,7 @@ impl CacheDir {
             Self::Roots => "roots",
             Self::Builds => "builds",
             Self::DeviceCode => "device-code",
+
             Self::Jobs => "jobs",
         }
     }

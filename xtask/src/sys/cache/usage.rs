@@ -11,7 +11,7 @@ use crate::sys::error::{Result, cannot_run};
 use crate::sys::{files, platform};
 
 /// Other programs arrange these folders, so each is one item.
-const FOREIGN: [&str; 2] = ["ccache", "uv"];
+const FOREIGN: [&str; 3] = ["ccache", "npm", "uv"];
 const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Serialize)]

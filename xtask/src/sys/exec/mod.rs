@@ -124,6 +124,13 @@ impl fmt::Display for Command {
     }
 }
 
+/// Variables that name a proxy which curl, git, npm, pip and CMake all refuse, so that they download
+/// nothing.
+pub fn no_network() -> [(String, String); 6] {
+    ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
+        .map(|name| (name.to_owned(), "crossdock-builds-may-not-download://none".to_owned()))
+}
+
 /// A short command, whose status is for the caller to judge.
 pub fn short_command(command: xshell::Cmd) -> xshell::Cmd {
     SECRETS.iter().fold(command.quiet().ignore_status(), |command, name| command.env_remove(name))

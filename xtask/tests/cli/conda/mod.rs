@@ -3,6 +3,7 @@
 mod ccache;
 mod python;
 mod stores;
+mod vulkan;
 mod workflows;
 
 use crate::support::Sandbox;

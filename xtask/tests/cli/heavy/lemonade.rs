@@ -44,6 +44,11 @@ fn overlay(base: &mut Value, top: &Value) {
     }
 }
 
+/// What Lemonade's commands call a backend, whatever its channel.
+fn family(backend: &str) -> &str {
+    backend.split('-').next().unwrap()
+}
+
 /// Returns the installed version, after checking that Lemonade's table agrees.
 fn install(sandbox: &Sandbox, recipe: &str, backend: &str, fragment: &Value) -> (String, Ran) {
     let mut pins =
@@ -58,17 +63,16 @@ fn install(sandbox: &Sandbox, recipe: &str, backend: &str, fragment: &Value) -> 
     );
     let ran = sandbox.try_sh(&format!(
         "bwrap --dev-bind / / --unshare-user --uid 0 --cap-add ALL --unshare-net --die-with-parent \
-            python3 '{PACKAGE}/tests/fixtures/lemonade.py' '{ROOT}' {recipe}:rocm"
-    )).exits(0);
+            python3 '{PACKAGE}/tests/fixtures/lemonade.py' '{ROOT}' {recipe}:{}", family(backend))).exits(0);
     let version = sandbox.path(&format!("home/cache/bin/{recipe}/{backend}/version.txt"));
     (std::fs::read_to_string(version).unwrap_or_default(), ran)
 }
 
 /// A recipe stands at the left edge, and its further backends are indented below it.
-fn state(table: &Ran, recipe: &str) -> String {
+fn state(table: &Ran, recipe: &str, backend: &str) -> String {
     let mut rows = table.stdout.lines().skip_while(|row| !row.starts_with(&format!("{recipe} ")));
     let own = rows.next().into_iter().chain(rows.take_while(|row| row.starts_with(' ')));
-    let mut words = own.flat_map(str::split_whitespace).skip_while(|word| *word != "rocm");
+    let mut words = own.flat_map(str::split_whitespace).skip_while(|word| *word != family(backend));
     words.nth(1).unwrap_or_else(|| panic!("{table:?}")).to_owned()
 }
 
@@ -94,7 +98,7 @@ fn installs_then_upgrades(
             let (version, table) = install(sandbox, recipe, backend, &wrong);
             let table = table.says(&"0".repeat(64));
             assert_eq!(
-                (version, &*state(&table, recipe)),
+                (version, &*state(&table, recipe, backend)),
                 (installed, "update_required"),
                 "{table:?}"
             );
@@ -102,7 +106,7 @@ fn installs_then_upgrades(
         let table;
         (installed, table) = install(sandbox, recipe, backend, &fragment);
         assert_eq!(manifest["tag"], installed, "{}\n{}", table.stdout, table.stderr);
-        assert_eq!(state(&table, recipe), "installed");
+        assert_eq!(state(&table, recipe, backend), "installed");
         sandbox.sh(&format!(
             r#"rm -rf unpacked; mkdir unpacked
             cat {folder}/*.tar.gz >whole || cp {folder}/*.zip whole; bsdtar -xf whole -C unpacked
@@ -156,7 +160,7 @@ fn from_a_real_build(arguments: &str, pin: &str, gfx_target_version: u32, names:
     let sandbox = Sandbox::new();
     // Lemonade takes no .deb.
     sandbox
-        .sh(&format!("cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/*-rocm.toml"));
+        .sh(&format!("cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/*-rocm.toml recipes/*-vulkan.toml"));
     prepare(&sandbox, gfx_target_version);
     let pins = sandbox.read(PINS);
     installs_then_upgrades(&sandbox, names, |revision| {
@@ -181,4 +185,16 @@ fn stable_and_nightly_from_real_builds() {
 fn whisper_from_a_real_build() {
     let names = ["whispercpp", "rocm", "whisper-server"];
     from_a_real_build("whisper-rocm --gpu gfx120X", "whisper", 120001, names);
+}
+
+#[test]
+#[ignore = "a real build"]
+fn vulkan_from_real_builds() {
+    from_a_real_build("llama-vulkan", "llama", 110501, ["llamacpp", "vulkan", "llama-server"]);
+    from_a_real_build(
+        "whisper-vulkan",
+        "whisper",
+        110501,
+        ["whispercpp", "vulkan", "whisper-server"],
+    );
 }

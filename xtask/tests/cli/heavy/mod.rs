@@ -7,6 +7,7 @@ mod new_user;
 mod simulators;
 mod therock;
 mod vllm;
+mod web_ui;
 mod windows;
 
 use std::process::Command;
@@ -42,7 +43,7 @@ fn adreno() {
         sandbox.write("driver/DEBIAN/control", driver);
         // apt must find all that the package depends on, but for the vendor's driver.
         sandbox.sh(r#"lintian --fail-on error,warning  dist/*/*/*.deb
-            dpkg-deb --build driver; cp dist/*/*/*.deb ours.deb
+            dpkg-deb --build driver; cp dist/*/*/*-adreno_*.deb ours.deb
             for suite in bookworm trixie; do
                 mmdebstrap --dry-run --mode=chrootless --variant=custom --arch=arm64 \
                     --include=./driver.deb --include=./ours.deb $suite /dev/null
@@ -55,6 +56,17 @@ fn adreno() {
 fn cpu() {
     for recipe in ["whisper-cpu", "llama-cpu"] {
         release(recipe).sh("lintian --fail-on error,warning  dist/*/*/*.deb");
+    }
+}
+
+#[test]
+#[ignore = "a real build"]
+fn vulkan() {
+    for recipe in ["whisper-vulkan", "llama-vulkan"] {
+        let sandbox = release(recipe);
+        sandbox.sh("lintian --fail-on error,warning dist/*/*/*.deb");
+        let runs = sandbox.sh("jq -r '.gpu_runs[].evidence' dist/*/*/qualification.json");
+        assert_eq!(runs, "simulated");
     }
 }
 

@@ -69,7 +69,7 @@ pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Bui
 
     let mut date = archive::EARLIEST;
     if let Some((build, source)) = job.recipe.build.as_ref().zip(inputs.source) {
-        date = super::extract(source, &entry)?;
+        date = super::extract(inputs, source, &entry)?;
         let wheels = entry.once("wheel", |out| {
             ui::step("Building", format!("{} {}", inputs.id, release.tag));
             builder.build(&tree.join("source"), &build.env, out)
@@ -80,6 +80,8 @@ pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Bui
         source: tree.join("source"),
         binaries: prefix,
         date,
+        known_programs: Default::default(),
+        notices: Vec::new(),
         compile_time: started.elapsed(),
         stored_isas: Default::default(),
         _tree: entry,

@@ -55,7 +55,14 @@ pub fn assemble(
     let mut components = records::components(&prefix)?;
     components.extend(interpreter_components(job));
     let host_needs = HostNeeds { library_path, ..HostNeeds::default() };
-    Ok(Bundle { files: prefix.tree, notices: Vec::new(), components, host_needs, date: built.date })
+    Ok(Bundle {
+        symbols: Default::default(),
+        files: prefix.tree,
+        notices: Vec::new(),
+        components,
+        host_needs,
+        date: built.date,
+    })
 }
 
 fn interpreter_components(job: &PythonJob) -> Vec<Component> {

@@ -6,7 +6,7 @@ use camino::Utf8Path;
 use fs_err::File;
 use jiff::Timestamp;
 
-use crate::formats::archive::{self, Tree};
+use crate::formats::archive::{self, Node, Tree, Written};
 use crate::formats::manifest::Asset;
 use crate::sys::{Result, fault};
 
@@ -32,7 +32,22 @@ impl Compression {
     }
 }
 
-pub fn write(
+/// Writes a package. `control` holds its control files other than the paragraph and the sums.
+pub fn package(
+    paragraph: String,
+    mut control: Tree,
+    data: &Tree,
+    compression: Compression,
+    date: Timestamp,
+    path: &Utf8Path,
+) -> Result<Written> {
+    control.insert("control", Node::data(paragraph));
+    control.insert("md5sums", Node::data(super::control::md5sums(data)?));
+    write(&control, data, compression, date, path)?;
+    Written::of_file(path)
+}
+
+fn write(
     control: &Tree,
     data: &Tree,
     compression: Compression,

@@ -23,7 +23,7 @@ pub fn paragraph(
     let built = |value: String| data.map(|_| value).unwrap_or_default();
     let list =
         |relations: &[Relation]| relations.iter().map(Relation::to_string).collect::<Vec<_>>();
-    let fields = [
+    fields(&[
         ("Package", package.name.to_string()),
         ("Version", built(package.version.clone())),
         ("Architecture", package.arch.to_string()),
@@ -39,7 +39,11 @@ pub fn paragraph(
             "Description",
             format!("{}{}", package.summary, continuation(&wrap(&package.description))),
         ),
-    ];
+    ])
+}
+
+/// A paragraph of those fields that have a value.
+pub fn fields(fields: &[(&str, String)]) -> String {
     let present = fields.iter().filter(|(_, value)| !value.is_empty());
     present.map(|(name, value)| format!("{name}: {value}\n")).collect()
 }
@@ -63,7 +67,7 @@ fn wrap(paragraphs: &[String]) -> String {
 }
 
 /// The Installed-Size field, as deb-substvars(5) defines it.
-fn installed_kib(data: &Tree) -> u64 {
+pub fn installed_kib(data: &Tree) -> u64 {
     let kib = |node: &Node| match node {
         Node::File { content, .. } => content.size().div_ceil(1024),
         _ => 1,

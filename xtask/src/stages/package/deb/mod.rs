@@ -56,12 +56,9 @@ pub fn write(
             Node::data(documents::overrides(package)),
         );
     }
-    control.insert(
-        "control",
-        Node::data(control::paragraph(release, package, &libraries, Some(&data))),
-    );
-    control.insert("md5sums", Node::data(control::md5sums(&data)?));
-
-    container::write(&control, &data, compression, bundle.date, path)?;
-    Ok((Written::of_file(path)?, data.size()))
+    let paragraph = control::paragraph(release, package, &libraries, Some(&data));
+    Ok((
+        container::package(paragraph, control, &data, compression, bundle.date, path)?,
+        data.size(),
+    ))
 }

@@ -27,6 +27,8 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
         let (serves, needs) = (overview::serves(asset), overview::needs(asset));
         notes += &format!("| `{name}` | {serves} | {needs} | {size}{parts} |\n");
     }
+    let symbols = manifest.assets.iter().flat_map(|asset| &asset.symbols);
+    notes += &section("Debug symbols", symbols.map(|file| format!("`{}`", file.name)));
     notes += &section("Known defects", source.known_defects.iter().map(|defect| text(defect)));
     notes += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
     notes += &section("Not tested", qualification.not_tested.iter().map(|each| text(each)));

@@ -2,11 +2,11 @@
 
 use std::env;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Facts;
-use crate::formats::manifest::Asset;
-use crate::formats::recipe::Origin;
+use crate::formats::recipe::{InputOrigin, Origin};
 use crate::sys::json;
 
 pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
@@ -21,6 +21,20 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
         inputs.push(json!({ "name": manifest.source.origin, "digest": digest }));
     }
     inputs.extend(source.patches.iter().map(|patch| named(&patch.name, patch.sha256)));
+    for input in
+        release.jobs.iter().flat_map(|job| &job.build.inputs).unique_by(|input| &input.name)
+    {
+        match &input.from {
+            InputOrigin::Archive { url, sha256, .. } => {
+                inputs.extend(sha256.map(|digest| named(&url.to_string(), digest)))
+            }
+            InputOrigin::Conda(packages) => {
+                inputs.extend(packages.iter().map(|(name, digest)| named(name, *digest)))
+            }
+            // Its lock file is part of the source.
+            InputOrigin::Npm { .. } => {}
+        }
+    }
     for job in &release.jobs {
         if let Some((url, Some(sha256))) = job.sdk().and_then(|sdk| sdk.tarball()) {
             inputs.push(named(url, sha256));
@@ -28,8 +42,8 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
         let python = job.build.python.as_ref();
         inputs.extend(python.and_then(|python| Some(named(&python.lock, python.lock_sha256?))));
     }
-    let subjects =
-        manifest.assets.iter().flat_map(Asset::files).map(|file| named(&file.name, file.sha256));
+    let files = manifest.assets.iter().flat_map(|asset| asset.files().chain(asset.companions()));
+    let subjects = files.map(|file| named(&file.name, file.sha256));
     Some(json::text(&json!({
         "_type": "https://in-toto.io/Statement/v1",
         "subject": Vec::from_iter(subjects),

@@ -1,11 +1,11 @@
 //! A portable CPython, and the uv that installs wheels into it.
 
-mod conda;
 mod uv;
 
 use camino::Utf8Path;
 
 pub use self::uv::Uv;
+use super::conda;
 use crate::formats::archive;
 use crate::formats::recipe::{Interpreter, PythonPin};
 use crate::sys::{Cache, Result, cannot_run, download, net, pypi, ui};

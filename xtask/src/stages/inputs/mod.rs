@@ -1,0 +1,103 @@
+//! Lays a job's extra inputs into its source tree, each checked against its digest.
+
+mod npm;
+mod npm_licenses;
+
+use camino::Utf8Path;
+
+use crate::formats::archive::{self, Tree};
+use crate::formats::notice::Notice;
+use crate::formats::plan::PlannedInput;
+use crate::formats::recipe::{Folder, InputOrigin};
+use crate::formats::types::Sha256;
+use crate::stages::source;
+use crate::stages::toolchain::conda;
+use crate::sys::{Cache, Error, Result, cannot_run, download, fault, files};
+
+/// The programs that getting these inputs takes.
+pub fn tools(inputs: &[PlannedInput]) -> impl Iterator<Item = &'static str> {
+    inputs.iter().flat_map(|input| {
+        let fetcher = match input.from {
+            InputOrigin::Archive { .. } => None,
+            InputOrigin::Conda(_) => Some(conda::TOOL),
+            InputOrigin::Npm { .. } => Some(npm::TOOL),
+        };
+        fetcher.into_iter().chain(input.npm_licenses.as_ref().map(|_| npm::TOOL))
+    })
+}
+
+/// Each replaces whatever the tree `source` has in its place.
+pub fn lay_out(
+    inputs: &[PlannedInput],
+    source: &Utf8Path,
+    recipes: &Folder,
+    cache: &Cache,
+) -> Result<()> {
+    inputs
+        .iter()
+        .try_for_each(|input| lay_out_one(input, source, recipes, cache).map_err(within(input)))
+}
+
+/// The licences of the npm packages that the inputs were made from.
+pub fn notices(inputs: &[PlannedInput], source: &Utf8Path, cache: &Cache) -> Result<Vec<Notice>> {
+    let mut notices = Vec::new();
+    for input in inputs {
+        if let Some(spec) = &input.npm_licenses {
+            notices.extend(npm_licenses::collect(spec, source, cache).map_err(within(input))?);
+        }
+    }
+    Ok(notices)
+}
+
+/// Downloads an archive that has no digest yet, and returns the digest that it turns out to have.
+pub fn resolve(url: &str, recipes: &Folder, cache: &Cache) -> Result<Sha256> {
+    download::unverified(cache, &source::archive_address(url, recipes)?)
+}
+
+fn lay_out_one(
+    input: &PlannedInput,
+    source: &Utf8Path,
+    recipes: &Folder,
+    cache: &Cache,
+) -> Result<()> {
+    let into = source.join(&*input.into);
+    if !files::canonical(files::parent(&into))?.starts_with(files::canonical(source)?) {
+        return Err(fault!("a symlink of the source leads {} out of the tree", input.into)
+            .help("give the input another `into`"));
+    }
+    files::remove(&into)?;
+    fs_err::create_dir_all(&into)?;
+    match &input.from {
+        InputOrigin::Archive { url, sha256, folder } => {
+            let sha256 = sha256.ok_or_else(|| cannot_run!("{url} has no digest"))?;
+            let file = download::verified(cache, sha256, || {
+                source::archive_address(&url.to_string(), recipes)
+            })?;
+            let prefix = String::from_iter(folder.iter().map(|folder| format!("{folder}/")));
+            archive::unpack(&file, &into, |name| name.strip_prefix(&prefix))?;
+        }
+        InputOrigin::Conda(packages) => conda::unpack(packages, &into, cache)?,
+        InputOrigin::Npm { project, output, env } => {
+            let built = npm::build(&source.join(&**project), output, env, cache)?;
+            source::update(&Tree::scan(&built)?, &into)?;
+        }
+    }
+    if files::list(&into)?.is_empty() {
+        return Err(fault!("it has no files").help("correct its `folder` or `output`"));
+    }
+    match input
+        .programs
+        .iter()
+        .chain(&input.libraries)
+        .find(|folder| !into.join(&***folder).is_dir())
+    {
+        Some(folder) => {
+            Err(fault!("it has no folder {folder}").help("correct its `programs` or `libraries`"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn within(input: &PlannedInput) -> impl Fn(Error) -> Error {
+    |error| error.or_help("check the network").within(format!("input `{}`", input.name))
+}
