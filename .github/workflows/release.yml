@@ -107,6 +107,7 @@ jobs:
       commit: ${{ steps.lock.outputs.commit }}
       matrix: ${{ steps.plan.outputs.matrix }}
       device-matrix: ${{ steps.plan.outputs.device-matrix }}
+      host-matrix: ${{ steps.plan.outputs.host-matrix }}
       devices: ${{ steps.plan.outputs.devices }}
     steps:
       - uses: actions/checkout@v6
@@ -217,11 +218,15 @@ jobs:
         with:
           node-version: 24
           package-manager-cache: false
-      - uses: actions/cache/restore@v5
+      # No key names a tag, since what a cache holds is filed by its contents.
+      - &restore
+        uses: actions/cache/restore@v5
         with:
-          path: device-code
-          key: ${{ matrix.job }}-${{ github.run_id }}
-          restore-keys: ${{ matrix.job }}-
+          path: compiled
+          key: ${{ matrix.cache || matrix.job }}@${{ inputs.pins }}@${{ github.run_id }}
+          restore-keys: ${{ matrix.cache || matrix.job }}@${{ inputs.pins }}@
+      - &start
+        run: mkdir -p compiled && touch started
       - env:
           RECIPE: ${{ matrix.recipe }}
           TARGET_OS: ${{ matrix.os }}
@@ -229,22 +234,60 @@ jobs:
           ISA: ${{ matrix.isa }}
         run: >-
           crossdock/crossdock compile "$RECIPE" --pins "$PINS" --os "$TARGET_OS" --rocm "$ROCM" --gpu "$ISA"
-          --device-code device-code --install-tools -v
-      - if: ${{ !cancelled() }}
+          --device-code compiled/device-code --install-tools -v
+      # Each use of an entry renews its time. What is left is one tag's worth, for GitHub's quota.
+      - &trim
+        run: find compiled -type f ! -newer started -delete
+      - &save
+        if: ${{ !cancelled() }}
         uses: actions/cache/save@v5
         with:
-          path: device-code
-          key: ${{ matrix.job }}-${{ github.run_id }}-${{ github.run_attempt }}
+          path: compiled
+          key: ${{ matrix.cache || matrix.job }}@${{ inputs.pins }}@${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.job }}
-          path: device-code
+          path: compiled/device-code
+          retention-days: 3
+          overwrite: true
+
+  # The rest is the same for every family, and is compiled once for each SDK.
+  host-code:
+    needs: plan
+    if: ${{ fromJSON(needs.plan.outputs.host-matrix).include[0] != null }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.host-matrix) }}
+    name: ${{ matrix.job }}
+    runs-on: *runner
+    container: *container
+    env: &ccache
+      RECIPE: ${{ matrix.recipe }}
+      JOB: ${{ matrix.only || matrix.job }}
+      CCACHE_DIR: compiled/ccache
+    steps:
+      - *checkout
+      - *tool
+      - *prepare
+      - *node
+      - *restore
+      - *start
+      - env: &remote-ccache
+          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
+        run: crossdock/crossdock compile "$RECIPE" --pins "$PINS" --only "$JOB" --host --install-tools -v
+      - *trim
+      - *save
+      - uses: actions/upload-artifact@v7
+        with:
+          name: ${{ matrix.job }}
+          path: compiled/ccache
+          compression-level: 0
           retention-days: 3
           overwrite: true
 
   build:
-    needs: [plan, device-code]
-    # A job compiles for itself whatever device code it lacks. A tag that the store has gets no job.
+    needs: [plan, device-code, host-code]
+    # A job compiles for itself whatever code it lacks. A tag that the store has gets no job.
     if: &has-work ${{ !cancelled() && needs.plan.result == 'success' && fromJSON(needs.plan.outputs.matrix).include[0] != null }}
     strategy:
       fail-fast: false
@@ -252,6 +295,7 @@ jobs:
     name: ${{ matrix.job }}
     runs-on: *runner
     container: *container
+    env: *ccache
     steps:
       - *checkout
       - *tool
@@ -262,32 +306,32 @@ jobs:
         with:
           init-shell: none
       - *node
+      - *restore
       - uses: actions/download-artifact@v8
         if: ${{ matrix.device-code }}
         with:
           pattern: ${{ matrix.device-code }}
-          path: device-code
+          path: compiled/device-code
           merge-multiple: true
-      - uses: actions/cache/restore@v5
+      - uses: actions/download-artifact@v8
+        if: ${{ matrix.host-code }}
         with:
-          path: ccache
-          key: ccache-${{ matrix.job }}-${{ github.run_id }}
-          restore-keys: ccache-${{ matrix.job }}-
+          pattern: ${{ matrix.host-code }}
+          path: compiled/ccache
+          merge-multiple: true
+      - *start
       # With -v, the job's own log holds the compiler's.
-      - env:
-          RECIPE: ${{ matrix.recipe }}
-          JOB: ${{ matrix.job }}
-          CCACHE_DIR: ccache
-          CCACHE_MAXSIZE: 1G
-          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
+      - env: *remote-ccache
         run: >-
-          crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code device-code
+          crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code compiled/device-code
           --install-tools -v
-      - if: ${{ !cancelled() }}
-        uses: actions/cache/save@v5
-        with:
-          path: ccache
-          key: ccache-${{ matrix.job }}-${{ github.run_id }}-${{ github.run_attempt }}
+      - *trim
+      # The jobs that compiled these keep them.
+      - if: ${{ matrix.device-code }}
+        run: rm -rf compiled/device-code/gfx*
+      - if: ${{ matrix.host-code }}
+        run: rm -rf compiled/ccache
+      - *save
       # A release folder has no mode or link to lose. That of a failed job holds its report.
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7

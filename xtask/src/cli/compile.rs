@@ -21,6 +21,9 @@ pub struct Args {
     /// Where the code goes [default: the cache]
     #[arg(long, value_name = "DIR")]
     device_code: Option<Utf8PathBuf>,
+    /// Compile the code that all families share, into ccache, in place of the device code
+    #[arg(long, conflicts_with = "device_code")]
+    host: bool,
     #[command(flatten)]
     tools: Tools,
 }
@@ -45,6 +48,6 @@ impl Args {
             sdk_path: self.selection.rocm_path.as_deref(),
             device_code: Some(&device_code),
         };
-        plan.jobs().try_for_each(|(release, job)| pipeline.compile_device_code(release, job))
+        plan.jobs().try_for_each(|(release, job)| pipeline.compile(release, job, self.host))
     }
 }

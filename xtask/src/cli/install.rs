@@ -43,10 +43,10 @@ impl Args {
         let cache = Cache::from_env()?;
         let install =
             client::Install { recipe: &self.recipe, from: &from, wanted: &wanted, cache: &cache };
-        let (receipt, changed) = install.run(&self.into, keys)?;
+        let client::Outcome { receipt, changed, downloaded } = install.run(&self.into, keys)?;
         let client::Receipt { recipe, tag, asset, .. } = receipt;
         ui::json(
-            &json!({ "recipe": recipe, "tag": tag, "target": asset.target, "asset": asset.file.name, "path": self.into, "changed": changed }),
+            &json!({ "recipe": recipe, "tag": tag, "target": asset.target, "asset": asset.file.name, "path": self.into, "changed": changed, "downloaded": downloaded }),
         );
         let already = if changed { "is now" } else { "was already" };
         ui::out(format!(

@@ -23,6 +23,9 @@ pub struct Args {
     /// Print a matrix with a row for each ISA, for `compile`
     #[arg(long, conflicts_with_all = ["json", "matrix"])]
     device_matrix: bool,
+    /// Print a matrix with a row for each SDK that several jobs share, for `compile --host`
+    #[arg(long, conflicts_with_all = ["json", "matrix", "device_matrix"])]
+    host_matrix: bool,
 }
 
 impl Args {
@@ -35,6 +38,8 @@ impl Args {
             ui::json(&plan);
         } else if self.matrix {
             ui::out(plan.matrix());
+        } else if self.host_matrix {
+            ui::out(plan.host_matrix());
         } else if self.device_matrix {
             ui::out(plan.device_matrix());
         } else {

@@ -64,7 +64,7 @@ impl Args {
         }
         let plan = Plan { releases: to_build, ..plan };
         ui::json(
-            &json!({ "releases": rows, "matrix": plan.matrix(), "device_matrix": plan.device_matrix() }),
+            &json!({ "releases": rows, "matrix": plan.matrix(), "device_matrix": plan.device_matrix(), "host_matrix": plan.host_matrix() }),
         );
         Ok(())
     }

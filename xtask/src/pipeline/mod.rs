@@ -13,7 +13,7 @@ use self::finished::JobCache;
 use self::seal_record::SealRecord;
 pub use self::timings::Timings;
 use crate::delivery::diff::Previous;
-use crate::formats::manifest::{AssetKind, Manifest};
+use crate::formats::manifest::Manifest;
 use crate::formats::plan::{Job, Plan, Release};
 use crate::formats::recipe::{Folder, Policy};
 use crate::stages::seal::{JobResult, Sealer};
@@ -136,11 +136,17 @@ impl Pipeline<'_> {
         TestHost::prepare(job.tests(), toolchain.sdk_info(), self.policy, self.cache).map(drop)
     }
 
-    pub fn compile_device_code(&self, release: &Release, job: &Job) -> Result<()> {
+    /// Compiles the job's device code alone, or with `is_for_host` all its other code.
+    pub fn compile(&self, release: &Release, job: &Job, is_for_host: bool) -> Result<()> {
         let toolchain = self.toolchain(job)?;
         self.probe(job, &toolchain)?;
         let source = source::fetch(release, self.recipes, self.cache)?;
-        build::device_code(&self.inputs(release, job, Some(&source), &toolchain))
+        let inputs = self.inputs(release, job, Some(&source), &toolchain);
+        if is_for_host {
+            build::host_code(&inputs, &job.bundle)
+        } else {
+            build::device_code(&inputs)
+        }
     }
 
     fn job(
@@ -180,15 +186,17 @@ impl Pipeline<'_> {
             deb: job.deb.as_ref(),
             bundle: &bundle,
         };
-        let (mut assets, mut reports, mut gpu_runs) = (Vec::new(), Vec::new(), Vec::new());
-        for planned in job.assets() {
-            let stage = if planned.kind == AssetKind::Deb { "deb" } else { "archive" };
-            let asset =
-                timings.time(stage, || packager.write(planned, &assets, self.policy, out))?;
-            let (report, runs) = qualifier.qualify(&asset, out, timings)?;
-            reports.push(report);
-            gpu_runs.extend(runs);
-            assets.push(asset);
+        let planned = Vec::from_iter(job.assets());
+        let archive =
+            timings.time("archive", || packager.write_archive(planned[0].clone(), out))?;
+        let (report, gpu_runs) = qualifier.archive(&archive, out, timings)?;
+        let (mut assets, mut reports) = (vec![archive], vec![report]);
+        if job.deb.is_some() {
+            let packages = timings.time("deb", || {
+                packager.write_packages(&planned[1..], &assets[0], self.policy, out)
+            })?;
+            reports.extend(qualifier.packages(&packages, out, timings)?);
+            assets.extend(packages);
         }
         let mut tools = toolchain.all_versions();
         tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());

@@ -4,7 +4,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Timings;
 use crate::formats::artifact::Claims;
-use crate::formats::manifest::{Asset, AssetKind, AssetReport, Finding, GpuRun, Waived};
+use crate::formats::manifest::{
+    Asset, AssetKind, AssetReport, AuditReport, Finding, GpuRun, Waived,
+};
 use crate::formats::plan::Job;
 use crate::formats::recipe::{Gpu, Policy};
 use crate::stages::audit;
@@ -23,30 +25,55 @@ pub struct Qualifier<'a> {
 }
 
 impl Qualifier<'_> {
-    /// A package holds the archive's programs, so only the archive is run.
-    pub fn qualify(
+    pub fn archive(
         &self,
         asset: &Asset,
         folder: &Utf8Path,
         timings: &mut Timings,
     ) -> Result<(AssetReport, Vec<GpuRun>)> {
-        let (name, path) = (&asset.file.name, folder.join(&**asset.entry_point()));
-        ui::step("Auditing", name);
-        let claims = self.claims(asset)?;
+        let audit = self.audit(asset, folder, timings)?;
+        let path = folder.join(&**asset.entry_point());
+        let Report { checks: smoke, gpu_runs } = timings.time("smoke", || {
+            Unpacked::new(self.job.tests(), &path, self.host, self.scratch)?.test()
+        })?;
+        Ok((
+            AssetReport { name: asset.file.name.clone(), sha256: asset.file.sha256, audit, smoke },
+            gpu_runs,
+        ))
+    }
+
+    /// They hold the archive's programs, and so are not run. The audit of the first reads its
+    /// runtime's package too, and so stands for both.
+    pub fn packages(
+        &self,
+        assets: &[Asset],
+        folder: &Utf8Path,
+        timings: &mut Timings,
+    ) -> Result<Vec<AssetReport>> {
+        let audit = self.audit(&assets[0], folder, timings)?;
+        let report = |Asset { file, .. }: &Asset| AssetReport {
+            name: file.name.clone(),
+            sha256: file.sha256,
+            audit: audit.clone(),
+            smoke: Vec::new(),
+        };
+        Ok(assets.iter().map(report).collect())
+    }
+
+    fn audit(
+        &self,
+        asset: &Asset,
+        folder: &Utf8Path,
+        timings: &mut Timings,
+    ) -> Result<AuditReport> {
+        ui::step("Auditing", &asset.file.name);
+        let (claims, path) = (self.claims(asset)?, folder.join(&**asset.entry_point()));
         let audit = timings.time("audit", || audit::audit(&path, &claims, self.policy))?;
         audit.warnings().for_each(ui::log);
-        for waived in &audit.waived {
-            let Waived { finding: Finding { check, path, .. }, reason } = waived;
+        for Waived { finding: Finding { check, path, .. }, reason } in &audit.waived {
             ui::step("Waived", format!("{check} in {}: {reason}", ui::escape(path)));
         }
-        let Report { checks: smoke, gpu_runs } = if asset.kind == AssetKind::Archive {
-            timings.time("smoke", || {
-                Unpacked::new(self.job.tests(), &path, self.host, self.scratch)?.test()
-            })?
-        } else {
-            Report::default()
-        };
-        Ok((AssetReport { name: name.clone(), sha256: asset.file.sha256, audit, smoke }, gpu_runs))
+        Ok(audit)
     }
 
     fn claims(&self, asset: &Asset) -> Result<Claims> {

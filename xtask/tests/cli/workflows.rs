@@ -92,8 +92,15 @@ fn the_generated_workflow_ends_in_a_published_release_and_an_apt_repository() {
 
     assert_eq!(actions.run_caller(&workflow)["publish"], "success", "{}", actions.log);
     sandbox.revise();
-    sandbox.sh("git commit -qam revise; git push -q");
+    let compiled = |log: &str| log.matches("crossdock: compiled device code").count();
+    assert_eq!(compiled(&actions.log), 3, "{}", actions.log);
+    // One cache has the three objects that both families share.
+    let objects = "for job in caches/tiny-* caches/host-*; do tar -tf $job | grep -c 'ccache/./.*R$' || true; done";
+    assert_eq!(sandbox.sh(objects), "0\n0\n3");
+    sandbox.sh("git commit -qam revise; git push -q; mkdir -p compiled/device-code/gfx1151
+        touch compiled/device-code/gfx1151/unused; tar -rf caches/device-*-gfx1151@* compiled; rm -r compiled");
     assert_eq!(actions.run_caller(&workflow)["publish"], "success", "{}", actions.log);
+    assert_eq!(compiled(&actions.log), 0, "{}", actions.log);
     assert_eq!(sandbox.sh("find artifacts/device-* -path '*/gfx*/*' -type f | wc -l"), "3");
     let install =
         "install tiny --from github:acme/tiny --gpu gfx1201 --key ours.public --into here";
@@ -110,11 +117,12 @@ fn the_generated_workflow_ends_in_a_published_release_and_an_apt_repository() {
 }
 
 #[test]
-fn only_a_python_from_conda_forge_asks_for_micromamba() {
+fn only_what_comes_from_conda_forge_asks_for_micromamba() {
     for (arguments, is_needed) in [
         ("vllm-cuda --pins mirror", true),
         ("vllm-cuda", false),
         ("llama-cpu --pins mirror", false),
+        ("llama-vulkan", true),
     ] {
         let matrix = Sandbox::new().run(&format!("plan {arguments} --matrix")).exits(0).json();
         assert_eq!(matrix["include"][0]["micromamba"] == "true", is_needed, "{arguments}");

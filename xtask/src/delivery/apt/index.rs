@@ -44,6 +44,13 @@ impl Entry {
         deb::field(&self.paragraph, name)
     }
 
+    /// The virtual package that names its contents, if it is the package of a runtime.
+    pub fn runtime(&self) -> Option<String> {
+        let is_runtime = self.package.ends_with(deb::RUNTIME_SUFFIX);
+        self.field("Provides")
+            .filter(|name| is_runtime && name.starts_with(&format!("{}-", self.package)))
+    }
+
     /// `what` is wrong with its file.
     pub fn fault(&self, what: &str) -> Error {
         fault!("the index names {}, which {what}", self.place)
@@ -93,6 +100,24 @@ impl Index {
     /// Takes entries out, and returns them.
     pub fn remove(&mut self, is_unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         self.0.extract_if(.., |_, entry| is_unwanted(entry)).map(|(_, entry)| entry).collect()
+    }
+
+    /// Whether it is a runtime with the very contents of the version before it, which apt would
+    /// download again for nothing.
+    pub fn repeats_a_runtime(&self, entry: &Entry) -> bool {
+        let compare = |one: &Entry, other: &Entry| {
+            deb_version::compare_versions(&one.version, &other.version)
+        };
+        let same = self
+            .entries()
+            .filter(|other| (&other.package, &other.arch) == (&entry.package, &entry.arch));
+        let before = same
+            .filter(|other| compare(other, entry).is_le())
+            .max_by(|one, other| compare(one, other));
+        entry.runtime().is_some()
+            && before.is_some_and(|before| {
+                before.version != entry.version && before.runtime() == entry.runtime()
+            })
     }
 
     /// How many later versions of the same package it has.

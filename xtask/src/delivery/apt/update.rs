@@ -122,14 +122,23 @@ impl Update {
         let name = keyring::name(&self.origin);
         let old = self.index.entries().find(|entry| entry.package == name).cloned();
         let has_keyring = old.is_some() || request.with_keyring || request.keys.len() > 1;
+        let mut entries = Vec::new();
         for deb in request.suites.get(&self.suite).into_iter().flatten() {
             let file = &deb.file;
             let written = Written { sha256: file.sha256, size: file.size };
             // So the next upgrade of an engine brings the keyring to users who have never heard of it.
             let recommended = has_keyring.then_some(&*name);
             let place = format!("{folder}{}", file.name);
-            self.index.add(Entry::of(&deb.path, written, &place, recommended)?)?;
-            self.given.insert(place, deb.path.clone());
+            entries.push((Entry::of(&deb.path, written, &place, recommended)?, &deb.path));
+        }
+        entries.sort_by(|(one, _), (other, _)| {
+            deb_version::compare_versions(&one.version, &other.version)
+        });
+        for (entry, path) in entries {
+            if !self.index.repeats_a_runtime(&entry) {
+                self.given.insert(entry.place.clone(), path.clone());
+                self.index.add(entry)?;
+            }
         }
         let package = keyring::Package {
             name: &name,
@@ -149,13 +158,20 @@ impl Update {
     }
 
     fn remove(&mut self, request: &Request) {
-        self.take_out(|entry| request.remove.iter().any(|named| named.matches(&entry.to_string())));
+        // A runtime stays for as long as any engine needs it, and no longer.
+        let is_named =
+            |entry: &Entry| request.remove.iter().any(|named| named.matches(&entry.to_string()));
+        self.take_out(|entry| entry.runtime().is_none() && is_named(entry));
         if let Some(keep) = request.keep {
             let old =
                 self.index.entries().filter(|entry| self.index.count_later(entry) >= keep.get());
             let old = BTreeSet::from_iter(old.map(|entry| entry.place.clone()));
-            self.take_out(|entry| old.contains(&entry.place));
+            self.take_out(|entry| entry.runtime().is_none() && old.contains(&entry.place));
         }
+        let needed = BTreeSet::from_iter(
+            self.index.entries().filter_map(|entry| entry.field(deb::RUNTIME_FIELD)),
+        );
+        self.take_out(|entry| entry.runtime().is_some_and(|runtime| !needed.contains(&runtime)));
         let listed = BTreeSet::from_iter(self.index.entries().map(|entry| &entry.place));
         self.given.retain(|place, _| listed.contains(place));
         self.removed.retain(|place, _| !listed.contains(place));

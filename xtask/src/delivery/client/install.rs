@@ -2,17 +2,19 @@
 //! downloaded, verified and unpacked.
 
 use camino::Utf8Path;
+use itertools::Itertools;
 
 use super::choose::{Choice, Offer};
+use super::delta::{self, Installed};
+use super::fetch::Fetcher;
 use super::update::Update;
 use super::{Receipt, Wanted};
 use crate::delivery::store::{self, Store};
-use crate::formats::archive;
 use crate::formats::manifest::{self, signatures};
 use crate::formats::types::{Destination, Precedence, Size};
 use crate::sys::files::{self, LockedFolder};
 use crate::sys::openpgp::Keys;
-use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, net, platform, ui};
+use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, platform, ui};
 
 pub struct Install<'a> {
     pub recipe: &'a str,
@@ -21,10 +23,17 @@ pub struct Install<'a> {
     pub cache: &'a Cache,
 }
 
+pub struct Outcome {
+    pub receipt: Receipt,
+    /// Whether any file had to change.
+    pub changed: bool,
+    /// The bytes of the archive and of its index that came from the store.
+    pub downloaded: u64,
+}
+
 impl Install<'_> {
-    /// Returns the receipt, and whether any file had to change. Without `keys`, those of the
-    /// receipt are used.
-    pub fn run(&self, into: &Utf8Path, keys: Keys) -> Result<(Receipt, bool)> {
+    /// Without `keys`, those of the receipt are used.
+    pub fn run(&self, into: &Utf8Path, keys: Keys) -> Result<Outcome> {
         let is_new = !into.exists();
         let _lock = LockedFolder::open(into)?;
         self.run_locked(into, keys).inspect_err(|_| {
@@ -34,7 +43,7 @@ impl Install<'_> {
         })
     }
 
-    fn run_locked(&self, into: &Utf8Path, keys: Keys) -> Result<(Receipt, bool)> {
+    fn run_locked(&self, into: &Utf8Path, keys: Keys) -> Result<Outcome> {
         let old = read_receipt(into)?;
         let keys = match &old {
             Some(old) if keys.is_empty() => old.remembered_keys()?,
@@ -61,17 +70,24 @@ impl Install<'_> {
             unfinished: None,
         };
         let old_paths = old.as_ref().map(Receipt::owned_paths).unwrap_or_default();
+        let sizes = old
+            .iter()
+            .flat_map(|old| &old.files)
+            .filter(|(path, _)| old_paths.files.contains(*path));
+        let by_size =
+            sizes.filter_map(|(path, size)| Some(((*size)?, path.clone()))).into_group_map();
         let kept = old.map(|old| self.keep(old, &receipt, &offer, into)).transpose()?.flatten();
         if kept.as_ref().is_none_or(|kept| kept.tag == manifest.tag) {
             self.warn_about(&choice);
         }
         if let Some(kept) = kept {
-            return Ok((kept, false));
+            return Ok(Outcome { receipt: kept, changed: false, downloaded: 0 });
         }
 
         let staging = Scratch::new_in(into)?;
         let unpacked = staging.path().join("new");
-        self.unpack(&*store, &choice, &unpacked)?;
+        let fetcher = Fetcher::new(&*store, &choice, self.cache);
+        unpack(&fetcher, &Installed { folder: into, by_size }, &unpacked)?;
         receipt.record_files(&unpacked)?;
         if receipt.contents.is_empty() || receipt.files.contains_key(Utf8Path::new(Receipt::FILE)) {
             let (name, receipt) = (&asset.file.name, Receipt::FILE);
@@ -88,8 +104,11 @@ impl Install<'_> {
         platform::flush_names(into)?;
         receipt.unfinished = None;
         receipt.write(into)?;
-        asset.files().try_for_each(|file| download::forget(self.cache, file.sha256))?;
-        Ok((receipt, true))
+        asset
+            .files()
+            .chain(&asset.index)
+            .try_for_each(|file| download::forget(self.cache, file.sha256))?;
+        Ok(Outcome { receipt, changed: true, downloaded: fetcher.downloaded() })
     }
 
     /// The old receipt, if the folder is to stay as it is.
@@ -143,32 +162,27 @@ impl Install<'_> {
             ui::warn(format!("known defect: {defect}"));
         }
     }
+}
 
-    fn unpack(&self, store: &dyn Store, choice: &Choice, into: &Utf8Path) -> Result<()> {
-        let Choice { sealed, asset } = choice;
-        let (needed, free) = (Size(asset.unpacked_size), Size(platform::free_space(into)?));
-        if free < needed {
-            return Err(cannot_run!(
-                "it unpacks to {needed}, and the disk of --into has {free} free"
-            )
+fn unpack(fetcher: &Fetcher, installed: &Installed, into: &Utf8Path) -> Result<()> {
+    let asset = &fetcher.choice.asset;
+    let (needed, free) = (Size(asset.unpacked_size), Size(platform::free_space(into)?));
+    if free < needed {
+        return Err(cannot_run!("it unpacks to {needed}, and the disk of --into has {free} free")
             .help("free some disk space"));
-        }
-        let parts = Scratch::new_in(self.cache.root())?;
-        for file in asset.files() {
-            let stored = &sealed.release.files[&*file.name];
-            let (cached, _lock) =
-                download::checked(self.cache, file.sha256, "the manifest", |partial| {
-                    ui::step("Fetching", &file.name);
-                    net::resume(partial, |from| Ok(store.open(stored, from)?.up_to(file.size)))?;
-                    Ok(file.name.to_string())
-                })?;
-            files::link_or_copy(&cached, &parts.path().join(&*file.name))?;
-        }
-        ui::step("Unpacking", &asset.file.name);
-        let top = asset.top.as_ref().map(|top| format!("{top}/")).unwrap_or_default();
-        let archive = parts.path().join(&**asset.entry_point());
-        archive::unpack(&archive, into, |member| member.strip_prefix(&top)).map(drop)
     }
+    if let Some(index) = asset.index.as_ref().filter(|_| !installed.by_size.is_empty()) {
+        match delta::assemble(fetcher, index, installed, into) {
+            Ok(()) => return Ok(()),
+            // The next run takes up the ranges where they broke off.
+            Err(error) if !error.is_fault() => return Err(error),
+            Err(error) => {
+                ui::warn(format!("all of {} is fetched: {}", asset.file.name, error.cause()))
+            }
+        }
+        files::remove(into)?;
+    }
+    fetcher.whole(into)
 }
 
 /// A release that a trusted key has signed may name further keys, which are then trusted too.

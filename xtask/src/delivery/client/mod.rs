@@ -1,8 +1,10 @@
 //! The consumer's side: detect the GPU, pick a release, install it.
 
 mod choose;
+mod delta;
 pub mod detect;
 mod diagnose;
+mod fetch;
 mod install;
 mod receipt;
 mod status;
@@ -11,7 +13,7 @@ mod update;
 mod wanted;
 
 pub use self::diagnose::diagnose;
-pub use self::install::Install;
+pub use self::install::{Install, Outcome};
 pub use self::receipt::Receipt;
 pub use self::status::{State, status};
 pub use self::uninstall::uninstall;

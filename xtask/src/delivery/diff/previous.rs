@@ -35,7 +35,13 @@ impl Previous {
         let mut assets = Vec::new();
         for (manifest, qualification) in earlier::find(place, release)? {
             let plan = Release::of(&manifest)?;
-            for asset in manifest.assets {
+            // A package stands for that of its runtime too.
+            let runtimes = BTreeSet::from_iter(
+                manifest.assets.iter().filter_map(|asset| asset.runtime.clone()),
+            );
+            for asset in
+                manifest.assets.into_iter().filter(|asset| !runtimes.contains(&asset.file.name))
+            {
                 let jobs = plan.jobs.iter().filter(|job| job.id == asset.job);
                 let report =
                     qualification.assets.iter().find(|report| report.name == asset.file.name);

@@ -44,8 +44,12 @@ pub fn artifacts(path: &Utf8Path) -> Result<BTreeMap<String, Artifact>> {
         gpus: Some(asset.gpus().map(str::to_owned).collect()),
     };
     let assets = seal::verified_manifest(path)?.assets;
+    // A package is read together with its runtime's.
+    let is_runtime =
+        |asset: &Asset| assets.iter().any(|other| other.runtime.as_ref() == Some(&asset.file.name));
     Ok(assets
         .iter()
+        .filter(|asset| !is_runtime(asset))
         .map(|asset| (format!("{} {:?}", asset.job, asset.kind), artifact(asset)))
         .collect())
 }

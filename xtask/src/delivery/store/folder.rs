@@ -76,7 +76,7 @@ impl Store for Folder {
         Ok(releases)
     }
 
-    fn open(&self, file: &RemoteFile, from: u64) -> Result<Transfer> {
+    fn read(&self, file: &RemoteFile, from: u64, _: Option<u64>) -> Result<Transfer> {
         let mut body = fs::File::open(&file.place)?;
         body.seek(SeekFrom::Start(from))?;
         Ok(Transfer { start: from, total: file.size, body: Box::new(body) })

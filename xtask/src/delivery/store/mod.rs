@@ -26,8 +26,9 @@ use crate::sys::{Error, Result, files};
 pub trait Store: Sync {
     /// Its releases and drafts, in any order. A store that lists only so many looks `tags` up too.
     fn list(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>>;
-    /// Reads a file from the byte `from` on. A server that cannot resume starts earlier.
-    fn open(&self, file: &RemoteFile, from: u64) -> Result<Transfer>;
+    /// Reads a file from the byte `from` on, and needs none from `end` on. A server that serves no
+    /// ranges starts earlier, and any may give more.
+    fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer>;
     /// Finds the draft that an earlier run left for this release, or starts one.
     fn draft(
         &self,
@@ -103,6 +104,11 @@ fn open_with(destination: &Destination, token_variables: &[&str]) -> Result<Box<
 }
 
 impl dyn Store + '_ {
+    /// Reads a file from the byte `from` to its end.
+    pub fn open(&self, file: &RemoteFile, from: u64) -> Result<Transfer> {
+        self.read(file, from, None)
+    }
+
     /// The latest version first. The time of publishing only settles a tie.
     pub fn releases_and_drafts(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
         let mut releases = self.list(tags)?;

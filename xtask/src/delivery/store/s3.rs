@@ -121,9 +121,9 @@ impl Store for S3 {
         Ok(releases)
     }
 
-    fn open(&self, file: &RemoteFile, from: u64) -> Result<Transfer> {
+    fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
         let url = self.bucket.get_object(self.credentials.as_ref(), &file.place).sign(VALIDITY);
-        Ok(Transfer::of(Call::new(Method::GET, url).from(from).send(b"")?, from))
+        Ok(Transfer::of(Call::new(Method::GET, url).range(from, end).send(b"")?, from))
     }
 
     fn draft(

@@ -8,6 +8,11 @@ use super::read;
 use super::read::Visitor;
 use crate::sys::files;
 
+/// Ends the name of the package that holds the runtime of one of ours.
+pub const RUNTIME_SUFFIX: &str = "-runtime";
+/// In that one's control file: the virtual package that only this very runtime provides.
+pub const RUNTIME_FIELD: &str = "X-Crossdock-Runtime";
+
 pub const MAGIC: &[u8; 8] = b"!<arch>\n";
 
 /// The control file. The rest of the package is not read.

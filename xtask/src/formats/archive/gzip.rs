@@ -1,10 +1,12 @@
 //! One gzip stream, compressed on all cores.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use flate2::{Compression, Crc};
 
 use super::deflate::{BLOCK, Queue};
+use super::index::Layout;
+use super::tar::Output;
 
 /// Deflate, no name, no time, Unix.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
@@ -14,26 +16,71 @@ pub struct Encoder<W> {
     block: Vec<u8>,
     queue: Queue,
     crc: Crc,
+    /// How many bytes it has been given.
+    taken: u64,
+    layout: Layout,
 }
 
 impl<W: Write> Encoder<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(&HEADER)?;
-        Ok(Self { out, block: Vec::new(), queue: Queue::default(), crc: Crc::new() })
+        Ok(Self {
+            out,
+            block: Vec::new(),
+            queue: Queue::default(),
+            crc: Crc::new(),
+            taken: 0,
+            layout: Layout::default(),
+        })
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub fn finish(mut self) -> io::Result<Layout> {
         self.queue.push(std::mem::take(&mut self.block), true);
         while self.write_piece()? {}
         self.out.write_all(&self.crc.sum().to_le_bytes())?;
-        self.out.write_all(&self.crc.amount().to_le_bytes())
+        self.out.write_all(&self.crc.amount().to_le_bytes())?;
+        Ok(self.layout)
+    }
+
+    fn end_block(&mut self) -> io::Result<()> {
+        self.queue.push(std::mem::replace(&mut self.block, Vec::with_capacity(BLOCK)), false);
+        if self.queue.is_full() {
+            self.write_piece()?;
+        }
+        Ok(())
     }
 
     /// Returns whether one was waiting.
     fn write_piece(&mut self) -> io::Result<bool> {
         let Some(piece) = self.queue.pop()? else { return Ok(false) };
         self.crc.combine(&piece.crc);
+        let position =
+            self.layout.blocks.last().map_or(HEADER.len() as u64, |block| block.packed.end);
+        self.layout.push(position, piece.bytes.len(), piece.crc.amount());
         self.out.write_all(&piece.bytes).map(|()| true)
+    }
+}
+
+impl<W: Write> Output for Encoder<W> {
+    /// A large file gets blocks of its own, so that a neighbour can be fetched without any of it.
+    fn write_file(&mut self, size: u64, content: &mut dyn Read) -> io::Result<()> {
+        let is_large = size >= BLOCK as u64;
+        if is_large && !self.block.is_empty() {
+            self.end_block()?;
+        }
+        self.layout.starts.push(self.taken);
+        loop {
+            let room = (BLOCK - self.block.len()) as u64;
+            self.taken += content.take(room).read_to_end(&mut self.block)? as u64;
+            if self.block.len() < BLOCK {
+                break;
+            }
+            self.end_block()?;
+        }
+        if is_large && !self.block.is_empty() {
+            self.end_block()?;
+        }
+        Ok(())
     }
 }
 
@@ -41,11 +88,9 @@ impl<W: Write> Write for Encoder<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = &bytes[..bytes.len().min(BLOCK - self.block.len())];
         self.block.extend(taken);
+        self.taken += taken.len() as u64;
         if self.block.len() == BLOCK {
-            self.queue.push(std::mem::replace(&mut self.block, Vec::with_capacity(BLOCK)), false);
-            if self.queue.is_full() {
-                self.write_piece()?;
-            }
+            self.end_block()?;
         }
         Ok(taken.len())
     }
@@ -65,8 +110,6 @@ pub fn gzipped(bytes: &[u8]) -> io::Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
-
     use super::*;
 
     fn compress(data: &[u8], chunk: usize) -> Vec<u8> {

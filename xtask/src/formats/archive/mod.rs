@@ -6,8 +6,10 @@ mod deflate;
 mod duplicates;
 mod format;
 mod gzip;
+pub mod index;
 mod members;
 pub mod parts;
+pub mod pieces;
 pub mod read;
 mod space;
 mod split;
@@ -28,10 +30,11 @@ pub use self::content::Content;
 pub use self::duplicates::MIN_DUPLICATE_SIZE;
 pub use self::format::Format;
 pub use self::gzip::gzipped;
+use self::index::Layout;
 use self::members::Each;
 pub use self::members::{Members, Walk, slashed};
 pub use self::tree::{Node, Tree};
-pub use self::unpack::unpack;
+pub use self::unpack::{unpack, unpack_members};
 use crate::formats::types::{HashingWriter, Sha256, Size};
 use crate::sys::Result;
 
@@ -56,6 +59,8 @@ impl Written {
 pub struct Packed {
     pub whole: Written,
     pub pieces: Vec<(String, Written)>,
+    /// `None` for a format that can be read only from its start.
+    pub layout: Option<Layout>,
 }
 
 /// Writes `tree` into `folder` as `name`, in parts if it passes `split`. The bytes depend on the
@@ -70,30 +75,27 @@ pub fn pack(
     space::require(tree, folder, name)?;
     match split {
         Some(limit) => split::write(tree, time, folder, name, limit),
-        None => Ok(Packed {
-            whole: write(tree, Format::of(name)?, time, &folder.join(name))?,
-            pieces: Vec::new(),
-        }),
+        None => write(tree, Format::of(name)?, time, &folder.join(name)),
     }
 }
 
-fn write(tree: &dyn Members, format: Format, time: Timestamp, path: &Utf8Path) -> Result<Written> {
+fn write(tree: &dyn Members, format: Format, time: Timestamp, path: &Utf8Path) -> Result<Packed> {
     let mut file = BufWriter::with_capacity(1 << 18, fs::File::create(path)?);
-    let written = stream(tree, format, time, &mut file)?;
+    let packed = stream(tree, format, time, &mut file)?;
     file.flush()?;
     file.get_ref().sync_all()?;
-    Ok(written)
+    Ok(packed)
 }
 
-fn stream(tree: &dyn Members, format: Format, time: Timestamp, out: impl Write) -> Result<Written> {
+fn stream(tree: &dyn Members, format: Format, time: Timestamp, out: impl Write) -> Result<Packed> {
     let mut hashed = HashingWriter::new(out);
-    match format {
-        Format::TarGz => write_tar_gz(tree, "", time, &mut hashed)?,
-        Format::TarXz => write_tar_xz(tree, "", time, &mut hashed)?,
-        Format::Zip => zip::write(tree, time, &mut hashed)?,
-    }
+    let layout = match format {
+        Format::TarGz => Some(write_tar_gz(tree, "", time, &mut hashed)?),
+        Format::TarXz => write_tar_xz(tree, "", time, &mut hashed).map(|()| None)?,
+        Format::Zip => Some(zip::write(tree, time, &mut hashed)?),
+    };
     let (sha256, size) = hashed.finish();
-    Ok(Written { sha256, size })
+    Ok(Packed { whole: Written { sha256, size }, pieces: Vec::new(), layout })
 }
 
 /// Streams `tree` as a tar.gz whose member names start with `prefix`.
@@ -102,7 +104,7 @@ pub fn write_tar_gz(
     prefix: &str,
     time: Timestamp,
     out: impl Write,
-) -> Result<()> {
+) -> Result<Layout> {
     Ok(tar::write(tree, prefix, time, gzip::Encoder::new(out)?)?.finish()?)
 }
 

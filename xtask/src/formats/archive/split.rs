@@ -28,12 +28,12 @@ pub fn write(
     limit: Size,
 ) -> Result<Packed> {
     let mut splitter = Splitter { folder, limit: limit.0, open: None, closed: Vec::new() };
-    let whole = super::stream(tree, Format::TarGz, time, &mut splitter)?;
+    let packed = super::stream(tree, Format::TarGz, time, &mut splitter)?;
     splitter.close()?;
     let count = splitter.closed.len();
     if count == 1 {
         fs::rename(numbered(folder, 0), folder.join(name))?;
-        return Ok(Packed { whole, pieces: Vec::new() });
+        return Ok(packed);
     }
     let base = parts::base_for(name);
     let mut pieces = Vec::new();
@@ -45,7 +45,7 @@ pub fn write(
     let (counter, text) = (parts::counter_name(base), format!("{count}\n"));
     fs::write(folder.join(&counter), &text)?;
     pieces.push((counter, Written { sha256: Sha256::of(&text), size: text.len() as u64 }));
-    Ok(Packed { whole, pieces })
+    Ok(Packed { pieces, ..packed })
 }
 
 fn numbered(folder: &Utf8Path, index: usize) -> Utf8PathBuf {

@@ -4,43 +4,66 @@
 use std::io::{self, Read, Write};
 
 use jiff::Timestamp;
-use tar::{Builder, EntryType, Header};
+use tar::{EntryType, Header};
 
 use super::{Members, Node};
 use crate::sys::Result;
 
 const NAME_FIELD: usize = 100;
 
+/// Headers and contents are filled up to a multiple of this.
+const RECORD: usize = 512;
+
+/// What a tar is written to.
+pub trait Output: Write {
+    /// Takes the `size` bytes of the next file.
+    fn write_file(&mut self, size: u64, content: &mut dyn Read) -> io::Result<()> {
+        let mut content = io::BufReader::with_capacity(size.min(1 << 18) as usize + 1, content);
+        io::copy(&mut content, self).map(drop)
+    }
+}
+
 /// A `prefix`, such as dpkg's `./`, is also written as the first folder.
-pub fn write<W: Write>(members: &dyn Members, prefix: &str, time: Timestamp, out: W) -> Result<W> {
-    let mut builder = Builder::new(out);
+pub fn write<W: Output>(
+    members: &dyn Members,
+    prefix: &str,
+    time: Timestamp,
+    mut out: W,
+) -> Result<W> {
     let seconds = time.as_second().max(0) as u64;
     if !prefix.is_empty() {
-        append(&mut builder, prefix, &Node::Folder, seconds)?;
+        append(&mut out, prefix, &Node::Folder, seconds)?;
     }
     for member in members.each() {
         let (name, node) = member?;
         let slash = if matches!(node, Node::Folder) { "/" } else { "" };
-        append(&mut builder, &format!("{prefix}{}{slash}", super::slashed(&name)), &node, seconds)?;
+        append(&mut out, &format!("{prefix}{}{slash}", super::slashed(&name)), &node, seconds)?;
     }
-    Ok(builder.into_inner()?)
+    out.write_all(&[0; 2 * RECORD])?;
+    Ok(out)
 }
 
-fn append(builder: &mut Builder<impl Write>, name: &str, node: &Node, time: u64) -> io::Result<()> {
-    let (kind, size, target, content): (_, _, _, Box<dyn Read>) = match node {
-        Node::Folder => (EntryType::Directory, 0, "", Box::new(io::empty())),
-        Node::Symlink { target } => (EntryType::Symlink, 0, target, Box::new(io::empty())),
-        Node::HardLink { target, .. } => (EntryType::Link, 0, target, Box::new(io::empty())),
-        Node::File { content, .. } => (EntryType::Regular, content.size(), "", content.open()?),
+fn append(out: &mut impl Output, name: &str, node: &Node, time: u64) -> io::Result<()> {
+    let (kind, size, target) = match node {
+        Node::Folder => (EntryType::Directory, 0, ""),
+        Node::Symlink { target } => (EntryType::Symlink, 0, &**target),
+        Node::HardLink { target, .. } => (EntryType::Link, 0, &**target),
+        Node::File { content, .. } => (EntryType::Regular, content.size(), ""),
     };
+    let padding =
+        |size: u64| &[0; RECORD][..(size.next_multiple_of(RECORD as u64) - size) as usize];
     for (kind, text) in [(EntryType::GNULongLink, target), (EntryType::GNULongName, name)] {
         if text.len() > NAME_FIELD {
-            let long = header(kind, "././@LongLink", "", 0o644, text.len() as u64 + 1, 0)?;
-            builder.append(&long, text.as_bytes().chain(&[0][..]))?;
+            let size = text.len() as u64 + 1;
+            let long = header(kind, "././@LongLink", "", 0o644, size, 0)?;
+            out.write_all(&[long.as_bytes(), text.as_bytes(), &[0], padding(size)].concat())?;
         }
     }
-    let content = io::BufReader::with_capacity(size.min(1 << 18) as usize + 1, content);
-    builder.append(&header(kind, name, target, node.mode(), size, time)?, content)
+    out.write_all(header(kind, name, target, node.mode(), size, time)?.as_bytes())?;
+    if let Some(content) = node.content() {
+        out.write_file(size, &mut content.open()?)?;
+    }
+    out.write_all(padding(size))
 }
 
 fn header(

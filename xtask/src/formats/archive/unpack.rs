@@ -17,6 +17,16 @@ pub fn unpack(
     into: &Utf8Path,
     select: impl Fn(&str) -> Option<&str>,
 ) -> Result<Timestamp> {
+    unpack_members(archive, |visit| read::members(archive, visit), into, select)
+}
+
+/// The same, for the members that `members` reads from `archive`.
+pub fn unpack_members(
+    archive: &Utf8Path,
+    members: impl FnOnce(read::Visitor) -> io::Result<()>,
+    into: &Utf8Path,
+    select: impl Fn(&str) -> Option<&str>,
+) -> Result<Timestamp> {
     fs::create_dir_all(into)?;
     let mut newest = 0;
     let mut symlinks = Vec::new();
@@ -31,7 +41,7 @@ pub fn unpack(
             path => Ok(path),
         }
     };
-    let unpacked = read::members(archive, &mut |member, content| {
+    let unpacked = members(&mut |member, content| {
         let Some(path) = place(&member.name)? else { return Ok(()) };
         newest = newest.max(member.time);
         fs::create_dir_all(path.parent().unwrap_or(into))?;

@@ -13,6 +13,8 @@ const LARGEST_BLOCK: u64 = 48 << 20;
 /// Each thread takes about 330 MB.
 const MAX_THREADS: usize = 8;
 
+impl<W: Write> super::tar::Output for XzEncoder<W> {}
+
 /// Always the threaded encoder: its bytes are the same at any thread count, but differ from the
 /// plain encoder's.
 pub fn encoder<W: Write>(out: W, input_size: u64) -> io::Result<XzEncoder<W>> {

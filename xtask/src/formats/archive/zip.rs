@@ -11,6 +11,7 @@ use rawzip::time::UtcDateTime;
 use rawzip::{CompressionMethod, DataDescriptorOutput, ZipArchiveWriter};
 
 use super::deflate::{BLOCK, Piece, Queue};
+use super::index::Layout;
 use super::{Members, Node};
 use crate::sys::{Error, Result};
 
@@ -19,7 +20,8 @@ const FOLDER: u32 = 0o040_000;
 const FILE: u32 = 0o100_000;
 const SYMLINK: u32 = 0o120_000;
 
-pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<()> {
+pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<Layout> {
+    let mut layout = Layout::default();
     let time = UtcDateTime::from_unix(time.as_second());
     let mut archive = ZipArchiveWriter::new(out);
     let mut ahead = Ahead {
@@ -51,7 +53,9 @@ pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<
             crc.update(target.as_bytes());
             size = target.len() as u64;
         } else {
+            layout.starts.push(layout.stream_size());
             while let Some(piece) = ahead.piece()? {
+                layout.push(file.stream_offset(), piece.bytes.len(), piece.crc.amount());
                 file.write_all(&piece.bytes)?;
                 crc.combine(&piece.crc);
                 size += u64::from(piece.crc.amount());
@@ -62,7 +66,7 @@ pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<
         }
         file.finish(DataDescriptorOutput::new(crc.sum(), size)).map_err(plain)?;
     }
-    archive.finish().map(drop).map_err(plain)
+    archive.finish().map(|_| layout).map_err(plain)
 }
 
 struct Ahead<'a> {

@@ -12,6 +12,7 @@ mod layout;
 mod limits;
 mod packaging;
 mod paths;
+mod runtime;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -70,6 +71,8 @@ pub struct View {
     /// The folder or the file that it was read from.
     origin: Utf8PathBuf,
     control: String,
+    /// The virtual package whose files it has besides a package's own.
+    pub runtime: Option<String>,
     /// For Windows: each path, by its lower case.
     folded: BTreeMap<String, String>,
 }
@@ -94,6 +97,9 @@ impl View {
     /// Without `os`, it is for Windows if it has more PE files than ELF files.
     pub fn open(path: &Utf8Path, os: Option<Os>) -> Result<Self> {
         let mut view = Self { origin: path.to_owned(), ..Self::read(path)? };
+        if let Some(runtime) = view.runtime_beside(path) {
+            view.add_runtime(archive::read(&runtime, Container::Deb)?);
+        }
         let images =
             view.files().filter(|(_, file)| matches!(file.content, Content::Pe(_))).count();
         let is_windows = images > view.binaries().count() && view.container != Container::Deb;
@@ -155,6 +161,7 @@ impl View {
             stored_as: Vec::new(),
             origin: Utf8PathBuf::new(),
             control: String::new(),
+            runtime: None,
         }
     }
 

@@ -101,6 +101,12 @@ pub struct Asset {
     /// Its debug symbols, as an archive or a package like itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symbols: Option<File>,
+    /// Says where each file of an archive lies, so that an upgrade can fetch only some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<File>,
+    /// For a package: the asset that holds the vendor's runtime for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Name>,
     #[serde(default)]
     pub os: Os,
     pub arch: Arch,
@@ -147,7 +153,7 @@ impl Asset {
     /// The files that are published with it, and that an install can do without. The manifest lists
     /// them among its reports too, where a reader that knows only assets and reports finds them.
     pub fn companions(&self) -> impl Iterator<Item = &File> {
-        self.symbols.iter()
+        self.symbols.iter().chain(&self.index)
     }
 
     /// The files that hold its bytes.

@@ -166,7 +166,9 @@ impl Job {
     }
 
     pub fn assets(&self) -> impl Iterator<Item = PlannedAsset> {
-        let deb = self.deb.as_ref().map(|package| (&package.file, AssetKind::Deb));
+        let packages =
+            self.deb.iter().flat_map(|package| [&package.file].into_iter().chain(&package.runtime));
+        let deb = packages.map(|name| (name, AssetKind::Deb));
         [(&self.archive.name, AssetKind::Archive)].into_iter().chain(deb).map(|(name, kind)| {
             let (target, job) = (self.target.name.clone(), self.id.clone());
             PlannedAsset { name: name.clone(), kind, target, job }

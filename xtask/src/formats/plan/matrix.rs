@@ -24,6 +24,7 @@ impl Plan {
             row["tag"] = json!(release.tag);
             row["target"] = json!(job.target.name);
             row["device-code"] = json!(device_code.unwrap_or_default());
+            row["host-code"] = json!(self.shared_host_code(release, job).unwrap_or_default());
             row
         });
         json!({ "include": Vec::from_iter(rows) })
@@ -42,6 +43,11 @@ impl Plan {
             for isa in &job.target.isas {
                 let mut row = row(release, job);
                 row["job"] = json!(format!("{prefix}-{isa}"));
+                // Entries are filed by their contents, so the cache of any earlier tag serves.
+                row["cache"] = json!(format!(
+                    "device-{}-{}-rocm{}-{isa}",
+                    release.source.pin, job.target.os, rocm.version
+                ));
                 row["isa"] = json!(isa);
                 row["runner"] = json!(job.resources.device_runner);
                 row["rocm"] = json!(rocm.version);
@@ -49,6 +55,29 @@ impl Plan {
             }
         }
         json!({ "include": Vec::from_iter(rows.into_values()) })
+    }
+
+    /// A row for the host code of each source and SDK that several jobs have.
+    pub fn host_matrix(&self) -> Value {
+        let mut rows = BTreeMap::new();
+        // A family's SDK is the smaller download.
+        for (release, job) in
+            self.jobs().sorted_by_key(|(_, job)| !job.build.toolchain.carries_sdk())
+        {
+            let Some(name) = self.shared_host_code(release, job) else { continue };
+            let mut row = row(release, job);
+            (row["job"], row["only"]) = (json!(name), json!(job.id));
+            rows.entry(name).or_insert(row);
+        }
+        json!({ "include": Vec::from_iter(rows.into_values()) })
+    }
+
+    /// The name of the job's row in the host matrix.
+    fn shared_host_code(&self, release: &Release, job: &Job) -> Option<String> {
+        let name = host_code(release, job)?;
+        let sharers =
+            self.jobs().filter(|(release, job)| host_code(release, job).as_ref() == Some(&name));
+        (sharers.count() > 1).then_some(name)
     }
 }
 
@@ -69,6 +98,13 @@ fn row(release: &Release, job: &Job) -> Value {
         "micromamba": flag(uses_conda),
         "node": flag(has_input(|from| matches!(from, InputOrigin::Npm { .. }))),
     })
+}
+
+/// On Windows each family's SDK brings the compiler, so no host code is shared.
+fn host_code(release: &Release, job: &Job) -> Option<String> {
+    let rocm =
+        job.sdk().filter(|_| !job.build.device_targets.is_empty() && job.host() == Os::Linux)?;
+    Some(format!("host-{}-{}-rocm{}", release.source.pin, job.target.os, rocm.version))
 }
 
 fn device_prefix(Release { source, .. }: &Release, job: &Job) -> Option<String> {

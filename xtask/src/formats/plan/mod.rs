@@ -98,6 +98,9 @@ pub struct Package {
     /// The file of its -dbgsym package.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symbols: Option<Name>,
+    /// The file of the package that holds its runtime.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Name>,
     pub name: PackageName,
     pub version: String,
     pub arch: Arch,

@@ -24,6 +24,9 @@ pub struct Deb {
     pub depends: Vec<Relation>,
     #[serde(default)]
     pub conflicts: Vec<Relation>,
+    /// Puts other people's libraries and their data into a package of their own.
+    #[serde(default)]
+    pub runtime_package: bool,
     /// What the manual page of each program says.
     #[serde(default)]
     pub manuals: BTreeMap<Name, Manual>,

@@ -138,6 +138,10 @@ impl BundleSpec {
         self.targets.get(program).unwrap_or(program)
     }
 
+    pub fn cmake_targets(&self) -> Vec<Name> {
+        self.programs.iter().map(|program| self.target(program).clone()).collect()
+    }
+
     /// The file names of its programs.
     pub fn program_files(&self, os: Os) -> impl Iterator<Item = String> {
         self.programs.iter().map(move |program| os.program(program))

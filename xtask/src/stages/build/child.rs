@@ -8,7 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::environment;
-use crate::formats::types::{Arch, Name};
+use crate::formats::types::Arch;
 use crate::sys::platform::{self, ProcessTree};
 use crate::sys::{Error, Result, exec, files};
 
@@ -19,14 +19,14 @@ pub const COMMAND: &str = "run-cmake";
 /// whatever `cc` is on this machine.
 const HOST: &str = "unknown-unknown-linux-gnu";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Request {
     pub tree: Utf8PathBuf,
     pub arch: Arch,
     /// For C and C++, unless they are those that `cc` finds for Linux.
     pub compilers: Option<[Utf8PathBuf; 2]>,
     pub defines: BTreeMap<String, String>,
-    pub targets: Vec<Name>,
+    pub targets: Vec<String>,
     pub configure: bool,
 }
 
@@ -59,7 +59,7 @@ pub fn run(request: &Utf8Path) -> Result<()> {
     // The crate names one target at most; these go straight to ninja.
     config.no_build_target(true);
     for target in &request.targets {
-        config.build_arg(&**target);
+        config.build_arg(target);
     }
     // The cause is in the log already; the panic's text would only bury it.
     panic::set_hook(Box::new(|_| {}));

@@ -4,7 +4,7 @@
 //! tree, so ccache's entries serve other pins and other machines too.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use camino::Utf8Path;
 use fs_err as fs;
@@ -19,7 +19,15 @@ use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
 use crate::sys::{Command, Error, Result, exec, fault, files, json, platform, ui};
 
-pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
+/// How much of the targets is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    /// Their object files, but for those of the targets that hold GPU sources.
+    HostObjects,
+}
+
+pub fn build(inputs: &Inputs, targets: &[Name], extent: Extent) -> Result<Built> {
     let &Inputs { release, id, plan, source, toolchain, cache, .. } = inputs;
     let pinned = &release.source;
     // The ISAs are not in it, so that all families share one tree and its host code.
@@ -48,10 +56,17 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
     ui::step("Building", format!("{id} {}", release.tag));
     let context = Context::prepare(inputs, tree)?;
     let sdk_options = context.sdk.as_ref().map_or(&[][..], |sdk| &sdk.cmake);
-    let request = settings::request(inputs, tree, targets, sdk_options)?;
+    let mut request = settings::request(inputs, tree, targets, sdk_options)?;
 
     let started = Instant::now();
-    let stored_isas = run(&context, request, &(targets, &pinned.from), inputs, tree)?;
+    let contents = (targets, &pinned.from);
+    if extent == Extent::HostObjects {
+        let only_configure =
+            child::Request { targets: vec!["build.ninja".to_owned()], ..request.clone() };
+        run(&context, only_configure, &contents, inputs, tree)?;
+        request.targets = host_objects(&context, inputs, targets)?;
+    }
+    let stored_isas = run(&context, request, &contents, inputs, tree)?;
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
@@ -62,6 +77,26 @@ pub fn build(inputs: &Inputs, targets: &[Name]) -> Result<Built> {
         stored_isas,
         _tree: entry,
     })
+}
+
+fn host_objects(
+    context: &Context,
+    Inputs { plan, toolchain, .. }: &Inputs,
+    targets: &[Name],
+) -> Result<Vec<String>> {
+    let ninja = Command::new(&toolchain.programs["ninja"])
+        .args(["-C", "build", "-t", "inputs"])
+        .args(targets);
+    let files = context
+        .wrap(ninja, &[])?
+        .run(Duration::from_secs(600))
+        .map_err(|error| error.help("it takes Ninja 1.11 or later"))?;
+    let is_for_device = |file: &str| {
+        plan.device_targets.iter().any(|target| file.contains(&format!("CMakeFiles/{target}.dir/")))
+    };
+    let objects = files.lines().filter(|file| file.ends_with(".o") && !is_for_device(file));
+    // With no target at all, ninja would build everything.
+    Ok(objects.chain(["build.ninja"]).map(str::to_owned).collect())
 }
 
 /// `contents` stands for whatever else decides which programs and libraries the build makes.

@@ -16,6 +16,7 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
+use self::cmake::Extent;
 use crate::formats::archive::Tree;
 use crate::formats::notice::Notice;
 use crate::formats::plan::{BuildPlan, PythonJob, Release, Target};
@@ -64,8 +65,7 @@ pub struct Inputs<'a> {
 
 pub fn build(inputs: &Inputs, bundle: &BundleSpec) -> Result<Built> {
     let Some(python) = &inputs.plan.python else {
-        let targets = bundle.programs.iter().map(|program| bundle.target(program).clone());
-        return cmake::build(inputs, &Vec::from_iter(targets));
+        return cmake::build(inputs, &bundle.cmake_targets(), Extent::Whole);
     };
     python::install(inputs, python, &wheel_lock(python, inputs.recipes)?)
 }
@@ -95,7 +95,7 @@ fn wheel_lock(job: &PythonJob, recipes: &Folder) -> Result<WheelLock> {
 /// Compiles the job's device code into the store, and little else.
 pub fn device_code(inputs: &Inputs) -> Result<()> {
     let Inputs { id, target, plan, .. } = inputs;
-    let stored = cmake::build(inputs, &plan.device_targets)?.stored_isas;
+    let stored = cmake::build(inputs, &plan.device_targets, Extent::Whole)?.stored_isas;
     match target.isas.iter().find(|isa| !stored.contains(isa)) {
         None => Ok(()),
         Some(isa) => Err(fault!("{id} stored no device code for {isa}").help(
@@ -103,6 +103,15 @@ pub fn device_code(inputs: &Inputs) -> Result<()> {
              crossdock cannot read the jobs of this SDK's clang, so use `release` alone",
         )),
     }
+}
+
+/// Compiles into ccache what all the jobs of one system and SDK have in common.
+pub fn host_code(inputs: &Inputs, bundle: &BundleSpec) -> Result<()> {
+    if inputs.toolchain.ccache.is_none() {
+        return Err(cannot_run!("{} has no ccache to keep its host code in", inputs.id)
+            .help("install it, or add it to the packages of the SDK's Debian root"));
+    }
+    cmake::build(inputs, &bundle.cmake_targets(), Extent::HostObjects).map(drop)
 }
 
 /// Lays the source and its inputs out in the tree, unless they are there, and returns the source's

@@ -59,7 +59,7 @@ pub fn request(
         arch: toolchain.arch,
         compilers: (toolchain.os == Os::Windows).then(|| toolchain.compilers()),
         defines,
-        targets: targets.to_vec(),
+        targets: targets.iter().map(Name::to_string).collect(),
         configure: true,
     })
 }

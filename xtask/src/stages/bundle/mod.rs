@@ -35,9 +35,17 @@ pub struct Bundle {
     /// The debug symbols of each file that was built, by its build ID.
     pub symbols: BTreeMap<String, Utf8PathBuf>,
     pub notices: Vec<Notice>,
+    pub runtime: Runtime,
     pub components: Vec<Component>,
     pub host_needs: HostNeeds,
     pub date: Timestamp,
+}
+
+/// The part of a bundle that was not built here: the files of the SDK, the inputs and the sysroot.
+#[derive(Default)]
+pub struct Runtime {
+    pub files: Tree,
+    pub notices: Vec<Notice>,
 }
 
 /// What the bundle takes from the system that it lands on.
@@ -98,10 +106,11 @@ pub fn assemble(
     let symbols =
         with_symbols.map(|(name, path)| stripper.symbols(name, path)).collect::<Result<_>>()?;
     notices.extend(runtime_licenses(closure.runtime.values())?);
+    let mut runtime =
+        Runtime { notices: foreign.licenses(closure.foreign.values())?, ..Runtime::default() };
     for (name, path) in &closure.foreign {
-        files.insert(folder.join(name), placed(path)?.executable(false));
+        runtime.files.insert(folder.join(name), placed(path)?.executable(false));
     }
-    notices.extend(foreign.licenses(closure.foreign.values())?);
     let planned = plan.toolchain.sdk.as_ref();
     let is_bundled = planned.is_some_and(|sdk| sdk.bundled);
     let is_shipped =
@@ -109,16 +118,22 @@ pub fn assemble(
     closure.leave_to_installed_sdk(|name| !is_shipped(name));
     if let Some(sdk) = sdk.filter(|_| is_bundled || !closure.vendor.is_empty()) {
         for (name, path) in &closure.vendor {
-            files.insert(folder.join(name), placed(path)?.executable(false));
+            runtime.files.insert(folder.join(name), placed(path)?.executable(false));
             for data in sdk.data_files(path, &target.isas, policy)? {
-                add_data(&mut files, folder, path, &data)?;
+                add_data(&mut runtime.files, folder, path, &data)?;
             }
         }
-        notices.extend(sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()), policy)?);
+        runtime
+            .notices
+            .extend(sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()), policy)?);
     }
     for (name, target) in closure.links {
-        files.insert(folder.join(name), Node::Symlink { target });
+        let is_foreign = runtime.files.get(&folder.join(&target)).is_some();
+        let tree = if is_foreign { &mut runtime.files } else { &mut files };
+        tree.insert(folder.join(name), Node::Symlink { target });
     }
+    runtime.files.iter().for_each(|(name, node)| files.insert(name, node.clone()));
+    notices.extend(runtime.notices.iter().cloned());
     let version = sdk.map(|sdk| sdk.info().version.to_string());
     let libraries = closure.vendor.into_keys().map(|name| Component {
         name,
@@ -130,6 +145,7 @@ pub fn assemble(
         files,
         symbols,
         notices,
+        runtime,
         components,
         host_needs: closure.host_needs,
         date: built.date,

@@ -7,14 +7,15 @@ use camino::Utf8Path;
 use itertools::Itertools;
 
 use self::deb::Compression;
-use crate::formats::archive::{Format, Node, Packed, Tree, pack};
+use crate::formats::archive::index::Index;
+use crate::formats::archive::{Format, Node, Packed, Tree, Written, pack};
 use crate::formats::manifest::{Asset, AssetKind, File};
 use crate::formats::plan::{
     Package, PlannedArchive, PlannedAsset, PlannedToolchain, Release, Target,
 };
 use crate::formats::recipe::Policy;
 use crate::stages::bundle::Bundle;
-use crate::sys::{Result, ui};
+use crate::sys::{Result, files, ui};
 
 /// One job's bundle, and the forms that it is packed in.
 pub struct Packager<'a> {
@@ -26,47 +27,104 @@ pub struct Packager<'a> {
     pub bundle: &'a Bundle,
 }
 
+/// An archive of one block is fetched whole anyway.
+const SMALLEST_INDEXED: u64 = 1 << 20;
+
 impl Packager<'_> {
-    /// Writes one asset into `folder`. `earlier` are those that have been written.
-    pub fn write(
-        &self,
-        asset: PlannedAsset,
-        earlier: &[Asset],
-        policy: &Policy,
-        folder: &Utf8Path,
-    ) -> Result<Asset> {
-        let &Self { release, target, toolchain, archive, bundle, .. } = self;
-        ui::step("Packing", &asset.name);
-        let (packed, unpacked_size) = match (asset.kind, self.deb) {
-            (AssetKind::Deb, Some(package)) => {
-                let compression = earlier.first().map_or(Compression::Xz, Compression::suiting);
-                let path = folder.join(&*asset.name);
-                let (whole, size) =
-                    deb::write(release, package, bundle, &policy.libraries, compression, &path)?;
-                (Packed { whole, pieces: Vec::new() }, size)
-            }
-            _ => {
-                let mut tree =
-                    with_licenses(bundle).under(archive.top.as_deref().unwrap_or_default());
-                if Format::of(&asset.name)? != Format::Zip {
-                    tree.link_duplicates()?;
-                }
-                (pack(&tree, bundle.date, folder, &asset.name, archive.split)?, tree.size())
-            }
+    /// Writes the archive into `folder`.
+    pub fn write_archive(&self, planned: PlannedAsset, folder: &Utf8Path) -> Result<Asset> {
+        let &Self { archive, bundle, .. } = self;
+        ui::step("Packing", &planned.name);
+        let mut tree = with_licenses(bundle).under(archive.top.as_deref().unwrap_or_default());
+        if Format::of(&planned.name)? != Format::Zip {
+            tree.link_duplicates()?;
+        }
+        let Packed { whole, pieces, layout } =
+            pack(&tree, bundle.date, folder, &planned.name, archive.split)?;
+        let write_index = |layout| {
+            let name = format!("{}{}", planned.name, Index::SUFFIX);
+            files::write(&folder.join(&name), Index::of(&tree, layout)?.encode()?)?;
+            File::new(&name, Written::of_file(&folder.join(&name))?)
         };
-        let symbols = self.write_symbols(asset.kind, folder)?;
-        let parts = packed.pieces.iter().map(|(name, written)| File::new(name, *written));
-        let mut parts = parts.collect::<Result<Vec<_>>>()?;
+        let index =
+            layout.filter(|_| tree.size() > SMALLEST_INDEXED).map(write_index).transpose()?;
+        let mut parts: Vec<File> =
+            pieces.iter().map(|(name, written)| File::new(name, *written)).try_collect()?;
         Ok(Asset {
-            file: File::new(&asset.name, packed.whole)?,
-            kind: asset.kind,
-            target: asset.target,
-            job: asset.job,
-            unpacked_size,
-            top: archive.top.clone().filter(|_| asset.kind == AssetKind::Archive),
+            top: archive.top.clone(),
             partcount: parts.pop(),
             parts,
-            symbols,
+            index,
+            symbols: self.write_symbols(AssetKind::Archive, folder)?,
+            ..self.describe(planned, (whole, tree.size()))?
+        })
+    }
+
+    /// Writes the job's package, and that of its runtime. `archive` has the same files.
+    pub fn write_packages(
+        &self,
+        planned: &[PlannedAsset],
+        archive: &Asset,
+        policy: &Policy,
+        folder: &Utf8Path,
+    ) -> Result<Vec<Asset>> {
+        let &Self { release, bundle, deb: Some(package), .. } = self else { return Ok(Vec::new()) };
+        let libraries = &deb::depends::for_libraries(&bundle.host_needs, &policy.libraries)?;
+        let identity = package
+            .runtime
+            .as_ref()
+            .map(|_| deb::runtime::identity(package, bundle))
+            .transpose()?;
+        let compression = Compression::suiting(archive);
+        let write = |planned: &PlannedAsset| {
+            ui::step("Packing", &planned.name);
+            let path = folder.join(&*planned.name);
+            if let Some(identity) = identity.as_deref().filter(|_| planned.name != package.file) {
+                let written = deb::runtime::write(
+                    release,
+                    package,
+                    bundle,
+                    (identity, libraries),
+                    compression,
+                    &path,
+                )?;
+                return self.describe(planned.clone(), written);
+            }
+            // Without its runtime it is small, and every upgrade downloads it.
+            let compression = if identity.is_some() { Compression::Xz } else { compression };
+            let written = deb::write(
+                release,
+                package,
+                bundle,
+                (identity.as_deref(), libraries),
+                compression,
+                &path,
+            )?;
+            let (symbols, runtime) =
+                (self.write_symbols(AssetKind::Deb, folder)?, package.runtime.clone());
+            Ok(Asset { symbols, runtime, ..self.describe(planned.clone(), written)? })
+        };
+        planned.iter().map(write).collect()
+    }
+
+    fn describe(
+        &self,
+        planned: PlannedAsset,
+        (file, unpacked_size): (Written, u64),
+    ) -> Result<Asset> {
+        let &Self { target, toolchain, .. } = self;
+        Ok(Asset {
+            file: File::new(&planned.name, file)?,
+            kind: planned.kind,
+            target: planned.target,
+            job: planned.job,
+            unpacked_size,
+            top: None,
+            parts: Vec::new(),
+            partcount: None,
+            symbols: None,
+            index: None,
+            runtime: None,
             os: target.os,
             arch: toolchain.arch,
             isas: target.isas.clone(),

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
+use crate::formats::archive::deb::RUNTIME_SUFFIX;
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::{Deb, PackageName, Relation};
 use crate::formats::types::{InnerPath, Template, Values};
@@ -57,6 +58,7 @@ impl Planner<'_> {
         };
         Ok(Package {
             file: file("")?,
+            runtime: deb.runtime_package.then(|| file(RUNTIME_SUFFIX)).transpose()?,
             symbols: self
                 .recipe
                 .debug_symbols

@@ -147,7 +147,7 @@ impl Transfer {
     }
 
     /// Nothing lies past our end. The digest will tell whether we have the right bytes.
-    fn nothing(start: u64) -> Self {
+    pub fn nothing(start: u64) -> Self {
         Self { start, total: None, body: Box::new(std::io::empty()) }
     }
 

@@ -17,7 +17,6 @@ fn an_archive_gives_what_is_linked_what_that_needs_and_its_plug_ins() {
         library libdriver-a.so 'int driver;'
         library libunused.so.1 'int unused;'
         ln -s libouter.so.2 libouter.so; cd ..; tar -czf ../files/runtime.tgz *");
-    sandbox.edit(RECIPE, "plugins = [", "plugins = ['libdriver-*.so', ");
     sandbox.append(RECIPE, &format!(
         "[inputs.runtime]\ninto = 'runtime'\nfrom.archive = {{ url = '../files/runtime.tgz', sha256 = '{}' }}
         cmake.RUNTIME = '{{source}}/runtime/lib'\nlicenses = [{{ component = 'runtime', spdx = 'MIT', file = 'TERMS' }}]",
@@ -25,6 +24,7 @@ fn an_archive_gives_what_is_linked_what_that_needs_and_its_plug_ins() {
     ));
     sandbox.release().exits(1).says("needs libouter.so.2").says("an input's `libraries`");
     sandbox.append(RECIPE, "libraries = 'lib'");
+    sandbox.edit(RECIPE, "plugins = [", "plugins = ['libdriver-*.so', ");
     sandbox.release().exits(0);
     unpack(&sandbox);
     let shipped = sandbox.sh("cd x; find . -type f -name 'lib*' ! -name 'libtiny*' | sort | xargs");

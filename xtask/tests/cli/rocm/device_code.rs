@@ -66,6 +66,33 @@ fn whatever_could_change_the_code_compiles_it_again() {
 }
 
 #[test]
+#[ignore = "needs clang"]
+fn the_hosts_half_is_kept_too_and_is_never_stale() {
+    let sandbox = Sandbox::new();
+    tree(&sandbox, "a");
+    sandbox.append("a/kernel.hip", "#ifndef __HIP_DEVICE_COMPILE__\n#include \"host.h\"\nint answer() { return ANSWER; }\n#endif");
+    sandbox.write("a/host.h", "#define ANSWER 1");
+    let mut flags = "--offload-arch=gfx908 -cuid=given -Xarch_host -gline-tables-only -Xarch_host -gdwarf-4 -Xarch_host -gno-column-info".to_owned();
+    for (count, change, flag) in [
+        (1, "", ""),
+        (1, "echo '// a comment' >>a/kernel.hip", ""),
+        (2, "echo '#define ANSWER 2' >a/host.h", ""),
+        (3, "echo '#define FACTOR 3' >a/factor.h", ""),
+        (4, "sed -i '1s/$/\\n/' a/kernel.hip", ""),
+        (5, "", " -Xarch_host -fstack-protector-all"),
+        (6, "", " --offload-arch=gfx1030"),
+    ] {
+        sandbox.sh(change);
+        flags += flag;
+        compile(&sandbox, "a", &flags).exits(0);
+        assert_eq!(sandbox.list("store/host").len(), count, "{change}{flag}");
+        sandbox.sh(&format!(
+            r#"cd a; {CLANG} "$PWD/kernel.hip" -o direct.o {flags}; cmp kernel.o direct.o"#
+        ));
+    }
+}
+
+#[test]
 fn each_isa_has_one_row_for_both_kinds_of_archive() {
     let plan = |what: &str| {
         let line = format!("plan llama-rocm-thin llama-rocm --os linux --rocm 10.1 {what}");
@@ -81,5 +108,8 @@ fn each_isa_has_one_row_for_both_kinds_of_archive() {
     let family = jobs.iter().find(|row| row["target"] == "gfx120X").unwrap();
     assert_eq!(family["device-code"], "device-llama-b11580-linux-rocm10.1.0-{gfx1200,gfx1201}");
     assert!(rows.iter().any(|row| row["job"] == "device-llama-b11580-linux-rocm10.1.0-gfx1200"));
+    assert!(rows.iter().all(|row| !row["cache"].as_str().unwrap().contains("b11580")));
+    let [host] = &plan("--host-matrix")[..] else { panic!() };
+    assert!(jobs.iter().all(|row| row["host-code"] == host["job"]));
     Sandbox::new().run("compile llama-cpu").exits(2).says("rocm.device-targets");
 }

@@ -26,7 +26,13 @@ pub struct Response {
 
 impl Request {
     pub fn range_start(&self) -> Option<usize> {
-        self.headers.get("range")?.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok()
+        Some(self.range()?.0)
+    }
+
+    /// The first byte, and the last if it is stated.
+    pub fn range(&self) -> Option<(usize, Option<usize>)> {
+        let (first, last) = self.headers.get("range")?.strip_prefix("bytes=")?.split_once('-')?;
+        Some((first.parse().ok()?, last.parse().ok()))
     }
 }
 
@@ -42,11 +48,16 @@ impl Response {
 
     /// The whole file, or the range that was asked for.
     pub fn file(file: &[u8], request: &Request) -> Self {
-        match request.range_start() {
+        match request.range() {
+            // As GitHub's host of assets does.
+            Some(_) if request.headers["range"].contains(',') => Self::new(501, ""),
             None => Self::new(200, file),
-            Some(start) if start >= file.len() => Self::new(416, ""),
-            Some(start) => Self::new(206, &file[start..])
-                .with("Content-Range", format!("bytes {start}-{}/{}", file.len() - 1, file.len())),
+            Some((start, _)) if start >= file.len() => Self::new(416, ""),
+            Some((start, last)) => {
+                let last = last.unwrap_or(usize::MAX).min(file.len() - 1);
+                Self::new(206, &file[start..=last])
+                    .with("Content-Range", format!("bytes {start}-{last}/{}", file.len()))
+            }
         }
     }
 }

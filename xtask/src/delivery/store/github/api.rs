@@ -106,9 +106,9 @@ impl Api {
         self.call(Method::DELETE, self.url(&format!("/releases/{id}"))?).send(b"").map(drop)
     }
 
-    pub fn download(&self, file: &RemoteFile, from: u64) -> Result<Transfer> {
+    pub fn download(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
         let call = self.call(Method::GET, net::address(&file.place)?);
-        let call = call.header("Accept", "application/octet-stream").from(from);
+        let call = call.header("Accept", "application/octet-stream").range(from, end);
         Ok(Transfer::of(call.send(b"")?, from))
     }
 

@@ -121,8 +121,8 @@ impl Store for GitHub {
         Ok(releases)
     }
 
-    fn open(&self, file: &RemoteFile, from: u64) -> Result<Transfer> {
-        self.0.download(file, from)
+    fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
+        self.0.download(file, from, end)
     }
 
     fn draft(

@@ -7,7 +7,7 @@ mod seam;
 use std::io;
 
 use flate2::Crc;
-use libdeflater::{CompressionLvl, Compressor};
+use libdeflater::{CompressionLvl, Compressor, Decompressor};
 
 pub use self::queue::Queue;
 
@@ -50,6 +50,17 @@ pub fn compress(block: &[u8], is_last: bool) -> io::Result<Piece> {
         rest = after;
     }
     Ok(piece)
+}
+
+/// Unpacks one piece, which must give exactly `length` bytes.
+pub fn decompress(mut piece: Vec<u8>, length: usize) -> io::Result<Vec<u8>> {
+    // libdeflate reads only whole streams, so an empty last block follows the piece.
+    piece.extend([1, 0, 0, 0xff, 0xff]);
+    let mut block = vec![0; length];
+    match Decompressor::new().deflate_decompress(&piece, &mut block) {
+        Ok(count) if count == length => Ok(block),
+        _ => Err(io::Error::other("a block is damaged")),
+    }
 }
 
 /// A quarter of a Python bundle is GPU code that its makers have compressed.
@@ -103,6 +114,9 @@ mod tests {
             let (stream, mut unpacked) = (Vec::from_iter(pieces).concat(), Vec::new());
             let mut decoder = flate2::bufread::DeflateDecoder::new(&stream[..]);
             decoder.read_to_end(&mut unpacked).unwrap();
+            for (index, block) in blocks.iter().enumerate() {
+                prop_assert!(decompress(compress(block, index == last)?.bytes, block.len())? == *block);
+            }
             prop_assert!(unpacked == blocks.concat() && decoder.get_ref().is_empty());
         }
     }

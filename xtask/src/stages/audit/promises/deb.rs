@@ -11,7 +11,11 @@ pub fn add(view: &View, policy: &Policy, claims: &mut Claims) {
     claims.has_no_binaries = arch == "all";
     claims.arch = claims.arch.or(arch_in(&arch));
     let fields = ["Depends", "Pre-Depends"].into_iter().filter_map(|name| view.control_field(name));
-    let relations = Vec::from_iter(fields.flat_map(|field| deb::relations(&field)));
+    let mut relations = Vec::from_iter(fields.flat_map(|field| deb::relations(&field)));
+    // Its files are in the view, so nothing is unknown about it.
+    relations.retain(|alternatives| {
+        alternatives.iter().all(|each| Some(&each.package) != view.runtime.as_ref())
+    });
     // Of alternatives, apt may pick any, so only a lone package promises its version.
     let sure = || relations.iter().filter(|alternatives| alternatives.len() == 1).flatten();
     let least = |package: &str| {

@@ -57,6 +57,7 @@ pub fn assemble(
     let host_needs = HostNeeds { library_path, ..HostNeeds::default() };
     Ok(Bundle {
         symbols: Default::default(),
+        runtime: Default::default(),
         files: prefix.tree,
         notices: Vec::new(),
         components,

@@ -65,7 +65,7 @@ fn write(
             archive::write_tar_xz(data, "./", date, out)
         }),
         Compression::Gzip => member(&mut file, "data.tar.gz", date, |out| {
-            archive::write_tar_gz(data, "./", date, out)
+            archive::write_tar_gz(data, "./", date, out).map(drop)
         }),
     }?;
     file.flush()?;

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::formats::archive::deb::continuation;
+use crate::formats::archive::{Node, Tree};
 use crate::formats::notice::Notice;
 use crate::formats::plan::{Package, Release};
 
@@ -10,13 +11,18 @@ use crate::formats::plan::{Package, Release};
 /// that each mix several components.
 pub fn copyright(release: &Release, notices: &[Notice]) -> String {
     let (project, source) = (&release.project, &release.source);
-    let mut text = format!(
+    let text = format!(
         "This package holds {} {}, built from commit\n{} of {}\n\nIt contains these components, under these terms.\n",
         project.name,
         source.version(),
         source.commit,
         project.homepage
     );
+    text + &components(notices)
+}
+
+pub fn components(notices: &[Notice]) -> String {
+    let mut text = String::new();
     for notice in notices {
         let (component, terms) = (&notice.component, continuation(&notice.text));
         let license = notice.spdx.as_deref().unwrap_or("as its own notice states");
@@ -44,7 +50,12 @@ pub fn entry(
     format!("{name} ({version}) stable; urgency=medium\n\n{changes}\n -- {maintainer}  {date}\n")
 }
 
-pub fn overrides(package: &Package) -> String {
+/// Adds the recipe's overrides to the files of the package `name`.
+pub fn add_overrides(name: &str, package: &Package, data: &mut Tree) {
     let overrides = package.lintian_overrides.iter();
-    overrides.map(|(tag, reason)| format!("# {reason}\n{}: {tag}\n", package.name)).collect()
+    let text =
+        String::from_iter(overrides.map(|(tag, reason)| format!("# {reason}\n{name}: {tag}\n")));
+    if !text.is_empty() {
+        data.insert(format!("usr/share/lintian/overrides/{name}"), Node::data(text));
+    }
 }

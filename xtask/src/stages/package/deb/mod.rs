@@ -2,30 +2,36 @@
 
 pub mod container;
 pub mod control;
-mod depends;
+pub mod depends;
 pub mod documents;
 mod manual;
+pub mod runtime;
 mod service;
 
 use camino::Utf8Path;
 
 pub use self::container::Compression;
+use crate::formats::archive::deb::RUNTIME_FIELD;
 use crate::formats::archive::{Node, Tree, Written, gzipped};
 use crate::formats::plan::{Package, Release};
-use crate::formats::recipe::Libraries;
 use crate::stages::bundle::Bundle;
 use crate::sys::Result;
 
-/// Returns the file, and the size of what it installs.
+/// Returns the file, and the size of what it installs. `runtime` is the virtual package that brings
+/// the bundle's runtime, if this one is to lack it.
 pub fn write(
     release: &Release,
     package: &Package,
     bundle: &Bundle,
-    known: &Libraries,
+    (runtime, libraries): (Option<&str>, &[String]),
     compression: Compression,
     path: &Utf8Path,
 ) -> Result<(Written, u64)> {
-    let mut data = bundle.files.under(&package.folder);
+    let is_elsewhere = |name| runtime.is_some() && bundle.runtime.files.get(name).is_some();
+    let mut data = Tree::default();
+    for (name, node) in bundle.files.iter().filter(|(name, _)| !is_elsewhere(name)) {
+        data.insert(Utf8Path::new(&*package.folder).join(name), node.clone());
+    }
     for (link, target) in &package.links {
         data.insert(&**link, Node::Symlink { target: target.clone() });
         let program = Utf8Path::new(&**link).file_name().unwrap_or_default();
@@ -45,18 +51,14 @@ pub fn write(
         Node::data(gzipped(documents::changelog(release, package, bundle.date).as_bytes())?),
     );
 
-    let libraries = depends::for_libraries(&bundle.host_needs, known)?;
     let mut control = Tree::default();
     if let Some(service) = &package.service {
         service::add(package, service, &mut data, &mut control);
     }
-    if !package.lintian_overrides.is_empty() {
-        data.insert(
-            format!("usr/share/lintian/overrides/{}", package.name),
-            Node::data(documents::overrides(package)),
-        );
-    }
-    let paragraph = control::paragraph(release, package, &libraries, Some(&data));
+    documents::add_overrides(&package.name, package, &mut data);
+    let depends = [libraries, runtime.map(str::to_owned).as_slice()].concat();
+    let mut paragraph = control::paragraph(release, package, &depends, Some(&data));
+    paragraph += &control::fields(&[(RUNTIME_FIELD, runtime.unwrap_or_default().to_owned())]);
     Ok((
         container::package(paragraph, control, &data, compression, bundle.date, path)?,
         data.size(),

@@ -9,7 +9,9 @@ pub fn install(Facts { release, manifest, .. }: &Facts, asset: &Asset) -> String
     let (name, recipe) = (&asset.file.name, &manifest.recipe);
     let check = "sha256sum -c --ignore-missing SHA256SUMS";
     if asset.kind == AssetKind::Deb {
-        return format!("{check}\nsudo apt install ./{name}");
+        let runtime =
+            String::from_iter(asset.runtime.iter().map(|runtime| format!(" ./{runtime}")));
+        return format!("{check}\nsudo apt install ./{name}{runtime}");
     }
     let by_hand = match Format::of(name) {
         _ if asset.os == Os::Windows => {

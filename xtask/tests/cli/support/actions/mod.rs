@@ -189,8 +189,9 @@ git add recipes; git commit -qm recipes; git push -qu origin main");
 
 /// A script that does what the step's action would.
 fn action(step: &Value, context: &Value) -> String {
-    let [name, pattern, path, reference] = ["name", "pattern", "path", "ref"]
-        .map(|input| as_text(&filled(&step["with"][input], context)));
+    let [name, pattern, path, reference, key, start] =
+        ["name", "pattern", "path", "ref", "key", "restore-keys"]
+            .map(|input| as_text(&filled(&step["with"][input], context)));
     let inside = if step["with"]["merge-multiple"] == true { "/." } else { "" };
     match as_text(&step["uses"]).split('@').next().unwrap() {
         "actions/checkout" if path.is_empty() => {
@@ -206,11 +207,13 @@ fn action(step: &Value, context: &Value) -> String {
             format!("cp -r ../artifacts/{name} {path}")
         }
         "actions/download-artifact" => {
-            format!("mkdir {path}; cp -r ../artifacts/{pattern}{inside} {path} || true")
+            format!("mkdir -p {path}; cp -r ../artifacts/{pattern}{inside} {path} || true")
         }
-        // It leaves the folder as the last run did.
-        "actions/cache/restore" => format!("mkdir -p {path}; touch {path}/earlier"),
-        "actions/cache/save" => format!("test -d {path}"),
+        // The newest cache whose key starts so, with its files' times.
+        "actions/cache/restore" => {
+            format!("for last in $(ls -t ../caches/{start}* | head -n 1); do tar -xf $last; done")
+        }
+        "actions/cache/save" => format!("mkdir -p ../caches; tar -cf ../caches/{key} {path}"),
         other => panic!("{other}"),
     }
 }

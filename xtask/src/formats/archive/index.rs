@@ -1,0 +1,176 @@
+//! Where each file lies in a tar.gz or a zip, so that some can be fetched without the rest.
+//!
+//! Both formats are made of deflate blocks that refer to no other. What the blocks unpack to, one
+//! after another, is the *stream*: a whole tar, or the contents of a zip's files.
+
+use std::io::{self, Read};
+use std::ops::Range;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::deflate::BLOCK;
+use super::{Node, Tree, gzipped, read, slashed};
+use crate::formats::types::Sha256;
+use crate::sys::{Result, fault};
+
+const SCHEMA: u64 = 1;
+/// The list of a million files is a fifth of this.
+const LARGEST: u64 = 1 << 30;
+
+/// What a writer knows of the archive that it wrote.
+#[derive(Default)]
+pub struct Layout {
+    pub blocks: Vec<Block>,
+    /// Where in the stream each file starts, in the order of the members.
+    pub starts: Vec<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Block {
+    /// Its bytes in the archive. Those of a split archive count through all its parts.
+    pub packed: Range<u64>,
+    /// What it unpacks to, in the stream.
+    pub unpacked: Range<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Index {
+    schema: u64,
+    pub blocks: Vec<Block>,
+    pub members: Vec<Member>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Kind {
+    Folder,
+    File(File),
+    Symlink { target: String },
+    HardLink { target: String },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct File {
+    /// Its place in the stream.
+    pub start: u64,
+    pub size: u64,
+    pub executable: bool,
+    pub sha256: Sha256,
+}
+
+impl File {
+    pub fn mode(&self) -> u32 {
+        if self.executable { 0o755 } else { 0o644 }
+    }
+}
+
+impl Layout {
+    /// Adds the next block, which starts at `position` of the archive.
+    pub(super) fn push(&mut self, position: u64, packed: usize, unpacked: u32) {
+        let start = self.stream_size();
+        self.blocks.push(Block {
+            packed: position..position + packed as u64,
+            unpacked: start..start + u64::from(unpacked),
+        });
+    }
+
+    pub(super) fn stream_size(&self) -> u64 {
+        self.blocks.last().map_or(0, |block| block.unpacked.end)
+    }
+}
+
+impl Index {
+    /// Follows an archive's name in that of its index.
+    pub const SUFFIX: &str = ".index.json.gz";
+
+    /// `layout` is that of `tree`, as it was packed.
+    pub fn of(tree: &Tree, layout: Layout) -> Result<Self> {
+        let files = Vec::from_iter(tree.files());
+        let digests = files
+            .par_iter()
+            .with_max_len(16)
+            .map(|(_, content)| Sha256::of_reader(content.open()?));
+        let mut places = digests.collect::<io::Result<Vec<_>>>()?.into_iter().zip(layout.starts);
+        let mut member = |(name, node): (_, &Node)| {
+            let kind = match node {
+                Node::Folder => Kind::Folder,
+                Node::Symlink { target } => Kind::Symlink { target: target.clone() },
+                Node::HardLink { target, .. } => Kind::HardLink { target: target.clone() },
+                &Node::File { ref content, executable } => {
+                    let (sha256, start) = places.next().expect("the writer has placed each file");
+                    Kind::File(File { start, size: content.size(), executable, sha256 })
+                }
+            };
+            Member { name: slashed(name), kind }
+        };
+        Ok(Self {
+            schema: SCHEMA,
+            members: tree.iter().map(&mut member).collect(),
+            blocks: layout.blocks,
+        })
+    }
+
+    pub fn encode(&self) -> io::Result<Vec<u8>> {
+        gzipped(&serde_json::to_vec(self)?)
+    }
+
+    /// `size` is that of the archive.
+    pub fn decode(bytes: impl Read, size: u64) -> Result<Self> {
+        let text = io::BufReader::new(flate2::read::GzDecoder::new(bytes).take(LARGEST));
+        let index: Self = serde_json::from_reader(text)
+            .map_err(|error| fault!("its index cannot be read: {error}"))?;
+        if index.schema != SCHEMA {
+            return Err(fault!(
+                "its index has schema {}, and this crossdock reads schema {SCHEMA}",
+                index.schema
+            ));
+        }
+        if !index.is_sound(size) {
+            return Err(fault!("its index does not describe an archive of its size"));
+        }
+        Ok(index)
+    }
+
+    /// The numbers of the blocks that hold a file.
+    pub fn blocks_of(&self, file: &File) -> Range<usize> {
+        let first = self.blocks.partition_point(|block| block.unpacked.end <= file.start);
+        let end =
+            self.blocks.partition_point(|block| block.unpacked.start < file.start + file.size);
+        if file.size == 0 { first..first } else { first..end }
+    }
+
+    fn is_sound(&self, size: u64) -> bool {
+        let (mut position, mut stream) = (0, 0);
+        for Block { packed, unpacked } in &self.blocks {
+            let is_within = |range: &Range<u64>, limit| {
+                range.end.checked_sub(range.start).is_some_and(|length| length <= limit as u64)
+            };
+            if packed.start < position
+                || unpacked.start != stream
+                || !is_within(packed, 2 * BLOCK)
+                || !is_within(unpacked, BLOCK)
+            {
+                return false;
+            }
+            (position, stream) = (packed.end, unpacked.end);
+        }
+        let is_placed = |member: &Member| match &member.kind {
+            Kind::File(file) => file.start.checked_add(file.size).is_some_and(|end| end <= stream),
+            _ => true,
+        };
+        let is_tidy =
+            |member: &Member| read::tidy(&member.name).is_some_and(|name| name == member.name);
+        position <= size
+            && self.members.iter().map(|member| &member.name).all_unique()
+            && self.members.iter().all(|member| is_placed(member) && is_tidy(member))
+    }
+}
