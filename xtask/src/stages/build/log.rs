@@ -24,7 +24,7 @@ pub fn follow(
     let path = tree.join("build.log");
     let (mut log, mut parser) = (fs_err::File::create(&path)?, OutputParser::default());
     let (mut progress, mut compiled, mut reused) = (Progress::new("Compiling"), 0, 0);
-    let mut isas = BTreeSet::new();
+    let (mut isas, mut most_steps) = (BTreeSet::new(), 0);
     let running = command.start()?;
     for line in running.lines() {
         writeln!(log, "{line}")?;
@@ -33,7 +33,12 @@ pub fn follow(
         }
         match parser.read(&line) {
             Some(Event::Step { .. }) if ui::is_verbose() => {}
-            Some(Event::Step { done, total, what }) => progress.set(done, total, what),
+            // A project may build a small tool with a ninja of its own.
+            Some(Event::Step { total, .. }) if total < most_steps / 10 => {}
+            Some(Event::Step { done, total, what }) => {
+                most_steps = most_steps.max(total);
+                progress.set(done, total, what);
+            }
             Some(Event::Configured(said)) => configured(said)?,
             Some(Event::DeviceCode { isa, was_reused }) => {
                 *(if was_reused { &mut reused } else { &mut compiled }) += 1;

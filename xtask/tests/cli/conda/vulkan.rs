@@ -42,7 +42,7 @@ fn engine() -> Sandbox {
     }
     sandbox.append(RECIPE, TEST);
     for table in ["[inputs.vulkan-sdk.from.conda]", "[smoke.root]"] {
-        sandbox.append(RECIPE, SHARED.split("\n\n").find(|text| text.starts_with(table)).unwrap());
+        sandbox.append(RECIPE, SHARED.split("\n\n").find(|text| text.contains(table)).unwrap());
     }
     sandbox
 }

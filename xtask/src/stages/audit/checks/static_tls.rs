@@ -23,6 +23,9 @@ pub fn check(subject: &Subject) -> Outcome {
             .iter()
             .find(|segment| segment.kind == PT_TLS)
             .map_or(0, |segment| segment.memory_size);
+        if size <= SURELY_TOO_MUCH {
+            continue;
+        }
         let loaded_by =
             |role| roots.iter().any(|root| root.role == role && root.files.contains(&path));
         let is_plug_in = subject
@@ -42,7 +45,7 @@ pub fn check(subject: &Subject) -> Outcome {
                 && root.files.contains(&path)
                 && (severity == Severity::Warning || file_name(root.path).starts_with("python"))
         });
-        if size > SURELY_TOO_MUCH && !is_there_at_start {
+        if !is_there_at_start {
             let cause = format!(
                 "{size} bytes of initial-exec thread-local data, for which dlopen has no room in static TLS"
             );
