@@ -23,7 +23,11 @@ const MODULES: &str = "node_modules/";
 /// npm is a batch file on Windows, where a command has at most 8,191 characters.
 const PACKAGES_PER_COMMAND: usize = 100;
 
-pattern!(IMPORT = r#"(?:\bfrom|\bimport|\brequire|@use|@plugin)[\s(]*['"]((?:@[\w.-]+/)?[\w.-]+)"#);
+// An import of types alone matches too, but captures no name.
+pattern!(
+    IMPORT = r#"\bimport type [^'"]*['"]|(?:\bfrom|\bimport|\brequire|@use|@plugin)[\s(]*['"]((?:@[\w.-]+/)?[\w.-]+)"#
+);
+pattern!(NEVER_SHIPPED = r"\.(d|spec|test)\.[jt]s$");
 pattern!(LICENSE_FILE = r"(?i)^[^/]+/(licen[cs]e|copying|notice)[^/]*$");
 
 #[derive(Deserialize)]
@@ -78,9 +82,13 @@ pub fn collect(spec: &NpmLicenses, source: &Utf8Path, cache: &Cache) -> Result<V
 /// The packages that the files of a folder name in an import.
 fn imports(folder: &Utf8Path) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
-    for (name, _) in Tree::scan(folder)?.files() {
+    for (name, _) in
+        Tree::scan(folder)?.files().filter(|(name, _)| !NEVER_SHIPPED.is_match(name.as_str()))
+    {
         let text = files::read_lossy(&folder.join(name))?;
-        names.extend(IMPORT.captures_iter(&text).map(|found| found[1].to_owned()));
+        names.extend(
+            IMPORT.captures_iter(&text).filter_map(|found| Some(found.get(1)?.as_str().to_owned())),
+        );
     }
     Ok(names)
 }

@@ -16,20 +16,8 @@ pub const TOOL: &str = "micromamba";
 
 pub fn unpack(packages: &BTreeMap<String, Sha256>, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
     let scratch = Scratch::beside(prefix)?;
-    let mut links = None;
     for (package, sha256) in packages {
-        let file = download::verified(cache, *sha256, || {
-            offline::forbid(package)?;
-            let links = match &mut links {
-                Some(known) => known,
-                None => links.insert(locate(packages, scratch.path())?),
-            };
-            let found =
-                links.iter().find(|link| link.path().ends_with(&format!("/{package}.conda")));
-            found.cloned().ok_or_else(|| {
-                cannot_run!("conda-forge has no {package}.conda").help("correct the pin")
-            })
-        })?;
+        let file = download::verified(cache, *sha256, || locate(package, scratch.path()))?;
         // A .conda file is a zip of two tars: `pkg-` has the files, and `info-` the licences.
         let members = scratch.path().join(sha256.to_string());
         archive::unpack(&file, &members, |name| Some(name))?;
@@ -44,18 +32,17 @@ pub fn unpack(packages: &BTreeMap<String, Sha256>, prefix: &Utf8Path, cache: &Ca
     Ok(())
 }
 
-fn locate(packages: &BTreeMap<String, Sha256>, scratch: &Utf8Path) -> Result<Vec<Url>> {
-    let specification = |package: &String| {
-        let mut parts: Vec<&str> = package.rsplitn(3, '-').collect();
-        parts.reverse();
-        parts.join("=")
-    };
+/// Each is sought alone: the pin has chosen them, so what one says of another's version is no concern.
+fn locate(package: &str, scratch: &Utf8Path) -> Result<Url> {
+    offline::forbid(package)?;
+    let mut parts: Vec<&str> = package.rsplitn(3, '-').collect();
+    parts.reverse();
     let said = Command::new(TOOL)
         .args(["create", "--dry-run", "--json", "--quiet", "--yes", "--no-deps"])
         .args(["--override-channels", "--channel=conda-forge"])
         .arg(format!("--prefix={scratch}/unused"))
         .arg("--")
-        .args(packages.keys().map(specification))
+        .arg(parts.join("="))
         .run(Duration::from_secs(600))
         .map_err(|error| error.help("check the network, and the names of the pinned packages"))?;
     // Warnings may come before and after the document.
@@ -64,5 +51,11 @@ fn locate(packages: &BTreeMap<String, Sha256>, scratch: &Utf8Path) -> Result<Vec
         serde::Deserialize::deserialize(&mut serde_json::Deserializer::from_str(document))
             .map_err(|error| Error::from(io::Error::from(error)).within(TOOL))?;
     let listed = plan["actions"]["LINK"].as_array().into_iter().flatten();
-    listed.filter_map(|package| package["url"].as_str()).map(net::address).collect()
+    let mut links = listed.filter_map(|package| package["url"].as_str());
+    let link = links.find(|link| link.ends_with(&format!("/{package}.conda")));
+    net::address(
+        link.ok_or_else(|| {
+            cannot_run!("conda-forge has no {package}.conda").help("correct the pin")
+        })?,
+    )
 }

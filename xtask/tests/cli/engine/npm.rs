@@ -66,6 +66,8 @@ fn project() -> (Sandbox, Server) {
     );
     sandbox.write("upstream/web/build.js", BUILD);
     sandbox.write("upstream/web/src/page.js", "module.exports = require('@ui/widget/index.js');");
+    sandbox.write("upstream/web/src/page.spec.js", "require('tester');");
+    sandbox.write("upstream/web/src/types.ts", "import type { Test } from 'tester';");
     (sandbox, registry)
 }
 
