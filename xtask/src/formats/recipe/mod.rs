@@ -1,5 +1,6 @@
 //! Recipes, pins and policy, as they are written. `docs/recipes.md` describes the files.
 
+mod bundle;
 mod deb;
 mod definition;
 mod document;
@@ -16,6 +17,7 @@ mod smoke;
 mod wheel_lock;
 mod windows;
 
+pub use self::bundle::*;
 pub use self::deb::*;
 pub use self::definition::*;
 use self::document::Document;

@@ -25,7 +25,7 @@ pub struct Closure {
     /// What comes from an input or the sysroot, by file name.
     pub foreign: BTreeMap<String, Utf8PathBuf>,
     /// The compiler's own DLLs, by file name.
-    pub runtime: BTreeMap<String, Utf8PathBuf>,
+    pub of_compiler: BTreeMap<String, Utf8PathBuf>,
     /// Other names of those files, and the file name that each stands for.
     pub links: BTreeMap<String, String>,
     pub host_needs: HostNeeds,
@@ -37,7 +37,7 @@ enum Origin {
     Built(Utf8PathBuf),
     Foreign(Utf8PathBuf),
     Vendor(Utf8PathBuf),
-    Runtime(Utf8PathBuf),
+    Compiler(Utf8PathBuf),
     Host,
 }
 
@@ -69,7 +69,7 @@ impl Closure {
                 Origin::Program(path) | Origin::Built(path) => (&mut closure.built, path),
                 Origin::Foreign(path) => (&mut closure.foreign, path),
                 Origin::Vendor(path) => (&mut closure.vendor, path),
-                Origin::Runtime(path) => (&mut closure.runtime, path),
+                Origin::Compiler(path) => (&mut closure.of_compiler, path),
                 Origin::Host => {
                     closure.host_needs.libraries.insert(name);
                     continue;
@@ -176,7 +176,7 @@ impl Search<'_> {
         } else if let Some(path) = self.toolchain.sdk_info().and_then(|sdk| sdk.library(name)) {
             Some(Origin::Vendor(path))
         } else {
-            self.toolchain.runtime_library(name)?.map(Origin::Runtime)
+            self.toolchain.runtime_library(name)?.map(Origin::Compiler)
         })
     }
 }

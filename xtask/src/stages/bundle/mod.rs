@@ -5,6 +5,7 @@ mod closure;
 mod foreign;
 mod licenses;
 mod python;
+mod runtime;
 mod symbols;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,9 +17,10 @@ use rayon::prelude::*;
 
 use self::closure::Closure;
 use self::foreign::Foreign;
+use self::runtime::{Runtime, relocated};
 use self::symbols::Stripper;
 use crate::formats::archive::{Node, Tree};
-use crate::formats::binary::elf::{Elf, VersionNeed};
+use crate::formats::binary::elf::VersionNeed;
 use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
 use crate::formats::plan::{BuildPlan, Target};
@@ -27,7 +29,7 @@ use crate::formats::types::{Glob, Os};
 use crate::stages::build::Built;
 use crate::stages::toolchain::Toolchain;
 use crate::stages::toolchain::compilers::runtime_licenses;
-use crate::sys::{Result, fault, files, ui};
+use crate::sys::{Result, ui};
 
 pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
@@ -39,13 +41,6 @@ pub struct Bundle {
     pub components: Vec<Component>,
     pub host_needs: HostNeeds,
     pub date: Timestamp,
-}
-
-/// The part of a bundle that was not built here: the files of the SDK, the inputs and the sysroot.
-#[derive(Default)]
-pub struct Runtime {
-    pub files: Tree,
-    pub notices: Vec<Notice>,
 }
 
 /// What the bundle takes from the system that it lands on.
@@ -80,59 +75,33 @@ pub fn assemble(
     };
     let mut closure = Closure::of(spec, &built.binaries, &foreign, toolchain, policy)?;
     warn_of_other_programs(spec, target.os, built);
-    let mut notices = licenses::collect(&spec.licenses, &built.source)?;
-    notices.extend(built.notices.iter().cloned());
+    let planned = plan.toolchain.sdk.as_ref();
+    closure.leave_to_installed_sdk(|name| {
+        !planned.is_some_and(|sdk| sdk.bundled || Glob::any(&sdk.always_bundled, name))
+    });
     let folder = Utf8Path::new(spec.folder.as_deref().unwrap_or_default());
-    let mut files = Tree::default();
+    let runtime = Runtime::of(&closure, &foreign, folder, target, policy)?;
 
-    let has_others_libraries = sdk.is_some() || !closure.foreign.is_empty();
-    let placed = |path: &Utf8Path| {
-        if has_others_libraries && target.os == Os::Linux {
-            relocated(path)
-        } else {
-            Node::on_disk(path)
-        }
-    };
+    let mut files = runtime.files.clone();
     let stripper = Stripper { toolchain, date: built.date, staging };
-    for (name, path) in closure.built.iter().chain(&closure.runtime) {
+    let loads_others = sdk.is_some() || !closure.foreign.is_empty();
+    for (name, path) in closure.built.iter().chain(&closure.of_compiler) {
+        let path = stripper.stripped(name, path)?;
+        let node = if loads_others { relocated(&path, target.os) } else { Node::on_disk(&path) };
         // Debian policy: shared libraries are not executable.
         let is_program = spec.program_files(target.os).any(|program| program == *name);
-        files.insert(
-            folder.join(name),
-            placed(&stripper.stripped(name, path)?)?.executable(is_program),
-        );
+        files.insert(folder.join(name), node?.executable(is_program));
+    }
+    for (name, target) in closure.links {
+        files.insert(folder.join(name), Node::Symlink { target });
     }
     let with_symbols = closure.built.par_iter().filter(|_| plan.debug_symbols);
     let symbols =
         with_symbols.map(|(name, path)| stripper.symbols(name, path)).collect::<Result<_>>()?;
-    notices.extend(runtime_licenses(closure.runtime.values())?);
-    let mut runtime =
-        Runtime { notices: foreign.licenses(closure.foreign.values())?, ..Runtime::default() };
-    for (name, path) in &closure.foreign {
-        runtime.files.insert(folder.join(name), placed(path)?.executable(false));
-    }
-    let planned = plan.toolchain.sdk.as_ref();
-    let is_bundled = planned.is_some_and(|sdk| sdk.bundled);
-    let is_shipped =
-        |name: &str| is_bundled || planned.is_some_and(|sdk| Glob::any(&sdk.always_bundled, name));
-    closure.leave_to_installed_sdk(|name| !is_shipped(name));
-    if let Some(sdk) = sdk.filter(|_| is_bundled || !closure.vendor.is_empty()) {
-        for (name, path) in &closure.vendor {
-            runtime.files.insert(folder.join(name), placed(path)?.executable(false));
-            for data in sdk.data_files(path, &target.isas, policy)? {
-                add_data(&mut runtime.files, folder, path, &data)?;
-            }
-        }
-        runtime
-            .notices
-            .extend(sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()), policy)?);
-    }
-    for (name, target) in closure.links {
-        let is_foreign = runtime.files.get(&folder.join(&target)).is_some();
-        let tree = if is_foreign { &mut runtime.files } else { &mut files };
-        tree.insert(folder.join(name), Node::Symlink { target });
-    }
-    runtime.files.iter().for_each(|(name, node)| files.insert(name, node.clone()));
+
+    let mut notices = licenses::collect(&spec.licenses, &built.source)?;
+    notices.extend(built.notices.iter().cloned());
+    notices.extend(runtime_licenses(closure.of_compiler.values())?);
     notices.extend(runtime.notices.iter().cloned());
     let version = sdk.map(|sdk| sdk.info().version.to_string());
     let libraries = closure.vendor.into_keys().map(|name| Component {
@@ -166,34 +135,4 @@ fn warn_of_other_programs(spec: &BundleSpec, os: Os, built: &Built) {
             "the project can also build {others}; add each to `bundle.programs`, or to `bundle.declined`"
         ));
     }
-}
-
-/// Adds the file that `library`, which the bundle has in `folder`, reads at the path `relative`.
-fn add_data(
-    tree: &mut Tree,
-    folder: &Utf8Path,
-    library: &Utf8Path,
-    relative: &Utf8Path,
-) -> Result<()> {
-    let place = files::inside(&folder.join(relative)).ok_or_else(|| {
-        fault!("{library} reads {relative}, which would lie outside the bundle")
-            .help("set `bundle.folder`, so that the libraries are one level down")
-    })?;
-    let source = files::parent(library).join(relative).canonicalize_utf8()?;
-    tree.insert(place, Node::on_disk(&source)?.executable(false));
-    Ok(())
-}
-
-/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which
-/// have no search path, and wins over the LD_LIBRARY_PATH that a launcher may set.
-fn relocated(path: &Utf8Path) -> Result<Node> {
-    let dynamic = Elf::open(path)?.dynamic;
-    if dynamic.search_path().next().is_none() {
-        return Node::on_disk(path);
-    }
-    let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
-        fault!("the search path of {path} is too short to be replaced")
-            .help("use libraries that have none, or one from $ORIGIN")
-    })?;
-    Ok(Node::on_disk(path)?.edited(edits))
 }
