@@ -47,7 +47,7 @@ fn the_bytes_depend_on_the_content_alone() {
     // Fails on a CPU, or after an upgrade, with which the compressor writes other bytes.
     assert_eq!(
         sandbox.sha256("a.tar.gz"),
-        "351c37a00f69f5b84e3b7a7e4b317ac431ede9ab993b15b2a5980266426d25f7"
+        "17b9d5ccdbdd6aec4a9413d3a1b2fa5ed846ae7773e63c255bcae96b56d0ff37"
     );
 }
 

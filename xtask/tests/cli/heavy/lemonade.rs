@@ -161,6 +161,7 @@ fn from_a_real_build(arguments: &str, pin: &str, gfx_target_version: u32, names:
     // Lemonade takes no .deb.
     sandbox
         .sh(&format!("cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/*-rocm.toml recipes/*-vulkan.toml"));
+    sandbox.append("recipes/shared/ggml.toml", "[smoke]\nskip-simulator = 'Other tests run it.'");
     prepare(&sandbox, gfx_target_version);
     let pins = sandbox.read(PINS);
     installs_then_upgrades(&sandbox, names, |revision| {
