@@ -3,11 +3,16 @@
 use std::collections::BTreeMap;
 
 use camino::Utf8Path;
+use deb_version::compare_versions;
 use derive_more::Display;
 
 use crate::formats::archive::{Written, deb};
 use crate::formats::types::{Arch, Sha256};
 use crate::sys::{Error, Result, fault};
+
+/// In a runtime's paragraph: the version that followed it. Users may have that one even after it has
+/// been removed, and apt would not take them back.
+const SUCCESSOR_FIELD: &str = "X-Crossdock-Successor";
 
 /// Each paragraph, with what it says of its package.
 #[derive(Default)]
@@ -102,22 +107,29 @@ impl Index {
         self.0.extract_if(.., |_, entry| is_unwanted(entry)).map(|(_, entry)| entry).collect()
     }
 
-    /// Whether it is a runtime with the very contents of the version before it, which apt would
-    /// download again for nothing.
-    pub fn repeats_a_runtime(&self, entry: &Entry) -> bool {
-        let compare = |one: &Entry, other: &Entry| {
-            deb_version::compare_versions(&one.version, &other.version)
-        };
+    /// Adds a package, and returns true; unless it is a runtime that only repeats the one before
+    /// it, which apt would download again for nothing.
+    pub fn add_unless_repeated(&mut self, entry: Entry) -> Result<bool> {
+        let is_before = |version: &str| compare_versions(version, &entry.version).is_lt();
         let same = self
-            .entries()
+            .0
+            .values_mut()
             .filter(|other| (&other.package, &other.arch) == (&entry.package, &entry.arch));
-        let before = same
-            .filter(|other| compare(other, entry).is_le())
-            .max_by(|one, other| compare(one, other));
-        entry.runtime().is_some()
-            && before.is_some_and(|before| {
-                before.version != entry.version && before.runtime() == entry.runtime()
-            })
+        let nearest =
+            same.filter(|other| is_before(&other.version) || other.version == entry.version);
+        let nearest = nearest.max_by(|one, other| compare_versions(&one.version, &other.version));
+        if let Some(before) =
+            nearest.filter(|before| entry.runtime().is_some() && is_before(&before.version))
+        {
+            let successor = before.field(SUCCESSOR_FIELD);
+            if before.runtime() == entry.runtime() && !successor.as_deref().is_some_and(is_before) {
+                return Ok(false);
+            }
+            if successor.is_none() {
+                before.paragraph += &format!("\n{SUCCESSOR_FIELD}: {}", entry.version);
+            }
+        }
+        self.add(entry).map(|()| true)
     }
 
     /// How many later versions of the same package it has.
@@ -125,8 +137,7 @@ impl Index {
         let same = self
             .entries()
             .filter(|other| (&other.package, &other.arch) == (&entry.package, &entry.arch));
-        same.filter(|other| deb_version::compare_versions(&other.version, &entry.version).is_gt())
-            .count()
+        same.filter(|other| compare_versions(&other.version, &entry.version).is_gt()).count()
     }
 
     /// The file for one architecture, or for all.

@@ -135,9 +135,9 @@ impl Update {
             deb_version::compare_versions(&one.version, &other.version)
         });
         for (entry, path) in entries {
-            if !self.index.repeats_a_runtime(&entry) {
-                self.given.insert(entry.place.clone(), path.clone());
-                self.index.add(entry)?;
+            let place = entry.place.clone();
+            if self.index.add_unless_repeated(entry)? {
+                self.given.insert(place, path.clone());
             }
         }
         let package = keyring::Package {

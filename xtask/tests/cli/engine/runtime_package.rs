@@ -39,17 +39,22 @@ fn apt_takes_the_runtime_again_only_when_it_has_changed() {
         .says("tiny-cli")
         .never_says("libvendor");
 
-    // It changes, and then changes back.
+    // It changes, that release is taken out, and it changes back.
     for (revision, seed) in [(4, "other"), (5, "a")] {
         set_library(&sandbox, "a", seed);
         add(&release_revision(&sandbox, revision));
         assert_eq!(upgrade(), format!("1.0-{revision} 1.0-{revision}"));
         sandbox.sh("cmp vendor/lib/libvendor-a.so machine/usr/lib/tiny-engine/libvendor-a.so");
+        if revision == 4 {
+            add(&third).never_says("runtime=");
+            add("--remove tiny-engine=1.0-4").says("tiny-engine-runtime=1.0-4");
+        }
     }
     add("--remove *=1.0-2");
-    assert_eq!(runtimes(), "1.0-2 1.0-4 1.0-5");
-    add("--keep 1");
-    assert!(!runtimes().contains("1.0-4") && runtimes().contains("1.0-5"));
+    assert_eq!(runtimes(), "1.0-2 1.0-5");
+    set_library(&sandbox, "a", "last");
+    add(&format!("{} --keep 1", release_revision(&sandbox, 6)));
+    assert_eq!(runtimes(), "1.0-6");
 
     let audit = |runtime: &str| {
         sandbox.sh(&format!("mkdir -p pair; cp {third}/tiny-engine_* pair; cp {runtime}/*-runtime_* pair/tiny-engine-runtime_1.0-3_amd64.deb"));
