@@ -138,3 +138,25 @@ pub struct Packages {
     /// Other people's packages, and the paths that they own.
     pub foreign: BTreeMap<PackageName, Vec<Glob>>,
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::formats::recipe::Folder;
+
+    /// The newest version of libstdc++ that auditwheel's policy allows with each manylinux tag.
+    #[test]
+    fn a_manylinux_wheel_may_use_the_libstdcxx_of_its_tag() {
+        let libraries = Folder::BuiltIn.policy().unwrap().libraries;
+        let libstdcxx = libraries.find("libstdc++.so.6").unwrap();
+        for (glibc, newest) in
+            [(17, 19), (24, 22), (26, 22), (27, 24), (31, 28), (34, 29), (35, 30), (39, 33)]
+        {
+            let needed = libstdcxx.release_with(&format!("GLIBCXX_3.4.{newest}")).unwrap();
+            let offered = libraries.gcc_with(&format!("2.{glibc}").parse().unwrap()).unwrap();
+            assert!(
+                needed <= *offered,
+                "manylinux_2_{glibc} has GCC {offered}, and needs {needed}"
+            );
+        }
+    }
+}
