@@ -9,6 +9,9 @@ use crate::support::{PACKAGE, Ran, Sandbox};
 
 const ROOT: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/lemonade");
 
+/// Lemonade refuses a gfx1151 whose kernel is too old to report these.
+const SAVE_AREAS: &str = "cwsr_size 19185664\nctl_stack_size 16384\n";
+
 /// A machine with one GPU, which KFD reports as `gfx_target_version`.
 fn prepare(sandbox: &Sandbox, gfx_target_version: u32) {
     sandbox.sh(&format!(
@@ -30,7 +33,7 @@ fn prepare(sandbox: &Sandbox, gfx_target_version: u32) {
         ("home/rocm/lib/libamdhip64.so", ""),
         (
             "sys/class/kfd/kfd/topology/nodes/1/properties",
-            &format!("gfx_target_version {gfx_target_version}\ndrm_render_minor 128\n"),
+            &format!("gfx_target_version {gfx_target_version}\ndrm_render_minor 128\n{SAVE_AREAS}"),
         ),
     ] {
         sandbox.write(path, text);
