@@ -56,6 +56,10 @@ impl Entry {
             .filter(|name| is_runtime && name.starts_with(&format!("{}-", self.package)))
     }
 
+    pub fn runtime_needed(&self) -> Option<String> {
+        deb::runtime_needed(&self.paragraph)
+    }
+
     /// `what` is wrong with its file.
     pub fn fault(&self, what: &str) -> Error {
         fault!("the index names {}, which {what}", self.place)

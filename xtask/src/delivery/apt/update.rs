@@ -168,9 +168,7 @@ impl Update {
             let old = BTreeSet::from_iter(old.map(|entry| entry.place.clone()));
             self.take_out(|entry| entry.runtime().is_none() && old.contains(&entry.place));
         }
-        let needed = BTreeSet::from_iter(
-            self.index.entries().filter_map(|entry| entry.field(deb::RUNTIME_FIELD)),
-        );
+        let needed = BTreeSet::from_iter(self.index.entries().filter_map(Entry::runtime_needed));
         self.take_out(|entry| entry.runtime().is_some_and(|runtime| !needed.contains(&runtime)));
         let listed = BTreeSet::from_iter(self.index.entries().map(|entry| &entry.place));
         self.given.retain(|place, _| listed.contains(place));

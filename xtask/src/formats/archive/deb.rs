@@ -10,8 +10,6 @@ use crate::sys::files;
 
 /// Ends the name of the package that holds the runtime of one of ours.
 pub const RUNTIME_SUFFIX: &str = "-runtime";
-/// In that one's control file: the virtual package that only this very runtime provides.
-pub const RUNTIME_FIELD: &str = "X-Crossdock-Runtime";
 
 pub const MAGIC: &[u8; 8] = b"!<arch>\n";
 
@@ -99,4 +97,11 @@ pub fn relations(field: &str) -> Vec<Vec<Dependency>> {
     };
     let written = field.split(',').filter(|relation| !relation.trim().is_empty());
     written.map(|relation| relation.split('|').map(dependency).collect()).collect()
+}
+
+/// The virtual package that a package of ours depends on for its runtime, by its control file.
+pub fn runtime_needed(control: &str) -> Option<String> {
+    let start = format!("{}{RUNTIME_SUFFIX}-", field(control, "Package")?);
+    let needed = relations(&field(control, "Depends")?).into_iter().flatten();
+    needed.map(|each| each.package).find(|name| name.starts_with(&start))
 }

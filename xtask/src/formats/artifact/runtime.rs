@@ -5,21 +5,20 @@ use std::collections::btree_map::Entry as Slot;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{Kind, MemberProblem, View, shown};
-use crate::formats::archive::deb::{RUNTIME_FIELD, RUNTIME_SUFFIX};
+use crate::formats::archive::deb::{RUNTIME_SUFFIX, runtime_needed};
 use crate::sys::files;
 
 impl View {
     /// The package of its runtime, if it has one and that lies beside `path`.
     pub(super) fn runtime_beside(&self, path: &Utf8Path) -> Option<Utf8PathBuf> {
-        self.control_field(RUNTIME_FIELD)?;
+        runtime_needed(&self.control)?;
         let (name, rest) = path.file_name()?.split_once('_')?;
         Some(files::parent(path).join(format!("{name}{RUNTIME_SUFFIX}_{rest}")))
             .filter(|path| path.is_file())
     }
 
     pub(super) fn add_runtime(&mut self, runtime: Self) {
-        let (wanted, offered) =
-            (self.control_field(RUNTIME_FIELD), runtime.control_field("Provides"));
+        let (wanted, offered) = (runtime_needed(&self.control), runtime.control_field("Provides"));
         if offered == wanted {
             self.runtime = wanted;
         } else if let Some((name, _)) = runtime.stored_as.first() {

@@ -4,7 +4,7 @@ use super::{release_revision, set_library, with_large_runtime};
 use crate::support::project::RECIPE;
 
 #[test]
-#[ignore = "needs apt, gpg, CMake and Ninja"]
+#[ignore = "needs apt, gpg, lintian, CMake and Ninja"]
 fn apt_takes_the_runtime_again_only_when_it_has_changed() {
     let sandbox = with_large_runtime();
     sandbox.make_key("ours");
@@ -24,6 +24,10 @@ fn apt_takes_the_runtime_again_only_when_it_has_changed() {
 
     sandbox.edit(RECIPE, "[deb]", "[deb]\nruntime-package = true");
     let second = release_revision(&sandbox, 2);
+    sandbox
+        .try_sh(&format!("lintian --check-part fields/unknown {second}/*.deb"))
+        .exits(0)
+        .never_says("W:");
     add(&second);
     assert_eq!(upgrade(), "1.0-2 1.0-2");
     let third = release_revision(&sandbox, 3);

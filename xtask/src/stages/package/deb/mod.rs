@@ -11,7 +11,6 @@ mod service;
 use camino::Utf8Path;
 
 pub use self::container::Compression;
-use crate::formats::archive::deb::RUNTIME_FIELD;
 use crate::formats::archive::{Node, Tree, Written, gzipped};
 use crate::formats::plan::{Package, Release};
 use crate::stages::bundle::Bundle;
@@ -57,8 +56,7 @@ pub fn write(
     }
     documents::add_overrides(&package.name, package, &mut data);
     let depends = [libraries, runtime.map(str::to_owned).as_slice()].concat();
-    let mut paragraph = control::paragraph(release, package, &depends, Some(&data));
-    paragraph += &control::fields(&[(RUNTIME_FIELD, runtime.unwrap_or_default().to_owned())]);
+    let paragraph = control::paragraph(release, package, &depends, Some(&data));
     Ok((
         container::package(paragraph, control, &data, compression, bundle.date, path)?,
         data.size(),
