@@ -1,27 +1,36 @@
 //! Deflate for gzip and zip. Blocks have a fixed size and are compressed each on its own, so all
 //! cores can work and the bytes do not depend on how many there are.
 
+mod level;
 mod queue;
 mod seam;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io;
 
 use flate2::Crc;
-use libdeflater::{CompressionLvl, Compressor, Decompressor};
+use libdeflater::{Compressor, Decompressor};
 
+use self::level::Level;
 pub use self::queue::Queue;
 
 pub const BLOCK: usize = 1 << 20;
-/// This level gives a size within 1% of zlib's default.
-const LEVEL: i32 = 5;
-const QUICK: i32 = 1;
-const STORED: i32 = 0;
-/// The unit that is either compressed or, if a sample of it does not shrink, stored.
-const SLICE: usize = 64 << 10;
-const SAMPLES: usize = 4;
-const SAMPLE: usize = 1 << 10;
-/// A sample that keeps more than this percentage of its size is compressed already.
-const NO_GAIN: usize = 97;
+
+/// What a thread keeps from one block to the next, which spares it clearing new memory for each.
+struct Workspace {
+    compressors: BTreeMap<Level, Compressor>,
+    packed: Vec<u8>,
+    unpacked: Vec<u8>,
+}
+
+thread_local! {
+    static WORKSPACE: RefCell<Workspace> = RefCell::new(Workspace {
+        compressors: BTreeMap::new(),
+        packed: vec![0; 2 * BLOCK],
+        unpacked: vec![0; BLOCK + 1],
+    });
+}
 
 /// A piece of a deflate stream. It ends on a whole byte, so that pieces can follow each other.
 pub struct Piece {
@@ -34,22 +43,24 @@ pub struct Piece {
 pub fn compress(block: &[u8], is_last: bool) -> io::Result<Piece> {
     let mut piece = Piece { bytes: Vec::new(), crc: Crc::new(), is_last };
     piece.crc.update(block);
-    let mut quick = compressor(QUICK);
-    let mut is_packed =
-        Vec::from_iter(block.chunks(SLICE).map(|slice| is_packed(slice, &mut quick)));
-    // An empty stream has one block too.
-    is_packed.resize(is_packed.len().max(1), false);
-    let mut rest = block;
-    for run in is_packed.chunk_by(|a, b| a == b) {
-        let (input, after) = rest.split_at(rest.len().min(run.len() * SLICE));
-        let mut stream = whole_stream(input, &mut compressor(if run[0] { STORED } else { LEVEL }))?;
-        if !(is_last && after.is_empty()) {
-            seam::reopen(&mut stream, input.len())?;
+    WORKSPACE.with_borrow_mut(|Workspace { compressors, packed, unpacked }| {
+        let mut deflate = |input: &[u8], level: Level| {
+            let compressor = compressors.entry(level).or_insert_with(|| level.compressor());
+            let length = compressor.deflate_compress(input, packed).map_err(io::Error::other)?;
+            Ok(packed[..length].to_vec())
+        };
+        let mut rest = block;
+        for (length, level) in level::runs(block, &mut deflate)? {
+            let (input, after) = rest.split_at(length);
+            let mut stream = deflate(input, level)?;
+            if !(is_last && after.is_empty()) {
+                seam::reopen(&mut stream, unpacked)?;
+            }
+            piece.bytes.append(&mut stream);
+            rest = after;
         }
-        piece.bytes.append(&mut stream);
-        rest = after;
-    }
-    Ok(piece)
+        Ok(piece)
+    })
 }
 
 /// Unpacks one piece, which must give exactly `length` bytes.
@@ -63,26 +74,6 @@ pub fn decompress(mut piece: Vec<u8>, length: usize) -> io::Result<Vec<u8>> {
     }
 }
 
-/// A quarter of a Python bundle is GPU code that its makers have compressed.
-fn is_packed(slice: &[u8], quick: &mut Compressor) -> bool {
-    if slice.len() < SLICE {
-        return false;
-    }
-    let sample = Vec::from_iter(slice.chunks(SLICE / SAMPLES).map(|part| &part[..SAMPLE])).concat();
-    whole_stream(&sample, quick).is_ok_and(|stream| stream.len() * 100 > sample.len() * NO_GAIN)
-}
-
-fn compressor(level: i32) -> Compressor {
-    Compressor::new(CompressionLvl::new(level).expect("a valid level"))
-}
-
-fn whole_stream(input: &[u8], compressor: &mut Compressor) -> io::Result<Vec<u8>> {
-    let mut stream = vec![0; compressor.deflate_compress_bound(input.len())];
-    let length = compressor.deflate_compress(input, &mut stream).map_err(io::Error::other)?;
-    stream.truncate(length);
-    Ok(stream)
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::Read;
@@ -90,6 +81,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    use super::level::SLICE;
     use super::*;
     use crate::formats::types::Sha256;
 
@@ -122,13 +114,33 @@ mod tests {
     }
 
     #[test]
-    fn only_what_is_packed_already_is_stored() {
-        let mut quick = compressor(QUICK);
+    fn the_level_follows_what_a_sample_gains() {
+        let runs = |block: &[u8]| {
+            let deflate = |input: &[u8], level: Level| {
+                let mut out = vec![0; 2 * SLICE];
+                let length = level.compressor().deflate_compress(input, &mut out).unwrap();
+                Ok(out[..length].to_vec())
+            };
+            level::runs(block, deflate).unwrap()
+        };
         // It has every byte as often as noise has.
         let ramp = Vec::from_iter((0..SLICE).map(|n| n as u8));
         assert_eq!(
-            [noise(SLICE), text(SLICE), ramp].map(|slice| is_packed(&slice, &mut quick)),
-            [true, false, false]
+            runs(&[noise(SLICE), text(SLICE), ramp, noise(9)].concat()),
+            [(SLICE, Level::Stored), (2 * SLICE + 9, Level::Thorough)]
         );
+        let dense = Vec::from_iter(noise(BLOCK).iter().map(|byte| byte % 32));
+        assert_eq!(runs(&dense), [(BLOCK, Level::Greedy)]);
+        assert_eq!(runs(&dense[1..]), [(BLOCK - 1, Level::Thorough)]);
+        assert_eq!(runs(&text(BLOCK)), [(BLOCK, Level::Thorough)]);
+        assert_eq!(runs(&[]), [(0, Level::Thorough)]);
+    }
+
+    #[test]
+    fn a_piece_does_not_depend_on_what_its_thread_compressed_before() {
+        let block = text(BLOCK);
+        let first = compress(&block, false).unwrap().bytes;
+        compress(&[text(BLOCK / 3), noise(BLOCK / 2)].concat(), false).unwrap();
+        assert!(compress(&block, false).unwrap().bytes == first);
     }
 }

@@ -13,8 +13,9 @@ const IN_LAST_BLOCK: i32 = 64;
 const AT_END_OF_BLOCK: i32 = 128;
 
 /// Takes the mark off the last block of `stream`, and fills its last byte as a flush would.
-pub fn reopen(stream: &mut Vec<u8>, unpacked_length: usize) -> io::Result<()> {
-    let (start, end) = last_block(stream, &mut vec![0; unpacked_length + 1])
+/// `room` must be longer than what the stream unpacks to.
+pub fn reopen(stream: &mut Vec<u8>, room: &mut [u8]) -> io::Result<()> {
+    let (start, end) = last_block(stream, room)
         .ok_or_else(|| io::Error::other("the compressor wrote a stream that cannot be read"))?;
     stream[start / 8] &= !(1 << (start % 8));
     stream.resize((end + 3).div_ceil(8), 0);
