@@ -40,7 +40,7 @@ pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>)
         if header.starts_with(next.as_bytes()) {
             match (next, &mut data) {
                 ("control.tar", _) => read::tar_members(&mut member, &mut keep_control)?,
-                ("data.tar", Some(data)) => read::tar_members(&mut member, data)?,
+                ("data.tar", Some(data)) => read::tar_file_members(&mut member, data)?,
                 ("data.tar", None) => break,
                 _ => {}
             }

@@ -102,10 +102,10 @@ impl Parts {
     }
 
     /// The parts, one after another.
-    pub fn joined(&self) -> io::Result<impl Read> {
-        let start: Box<dyn Read> = Box::new(io::empty());
+    pub fn joined(&self) -> io::Result<impl Read + Send> {
+        let start: Box<dyn Read + Send> = Box::new(io::empty());
         self.paths.iter().try_fold(start, |joined, path| {
-            Ok(Box::new(joined.chain(fs::File::open(path)?)) as Box<dyn Read>)
+            Ok(Box::new(joined.chain(fs::File::open(path)?)) as Box<dyn Read + Send>)
         })
     }
 

@@ -34,7 +34,7 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
         }
     };
     let (mut view, failure) =
-        scan(Container::Tar, base, |visit| read::tar_members(parts.joined()?, visit))?;
+        scan(Container::Tar, base, |visit| read::tar_file_members(parts.joined()?, visit))?;
     let name = |path: &Utf8Path| path.file_name().unwrap_or_default().to_owned();
     for path in &parts.paths {
         view.stored_as.push((name(path), fs_err::metadata(path)?.len()));

@@ -1,5 +1,6 @@
 //! Reads the members of an archive in order. The format is told by the first bytes, not the name.
 
+mod ahead;
 mod compression;
 mod sparse;
 mod tar;
@@ -10,7 +11,7 @@ use std::io::{self, Read, Seek};
 use camino::Utf8Path;
 use fs_err as fs;
 
-pub use self::tar::tar_members;
+pub use self::tar::{tar_file_members, tar_members};
 use crate::sys::{Error, cannot_run, files};
 
 /// The longest name or link target that Linux accepts.
@@ -53,12 +54,16 @@ pub fn members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
         let found = super::parts::Parts::find(files::parent(path), base)
             .map_err(|error| io::Error::other(error.to_string()))?;
         let parts = found.map_err(|flaws| io::Error::other(flaws[0].cause.clone()))?;
-        return tar_members(parts.joined()?, visit);
+        return tar_file_members(parts.joined()?, visit);
     }
     let mut file = fs::File::open(path)?;
     let head = files::read_up_to(&mut file, HEAD)?;
     file.rewind()?;
-    if is_zip(&head) { zip::members(file.into_file(), visit) } else { tar_members(file, visit) }
+    if is_zip(&head) {
+        zip::members(file.into_file(), visit)
+    } else {
+        tar_file_members(file, visit)
+    }
 }
 
 /// It starts with a member, or if it is empty with its end.

@@ -7,6 +7,7 @@ use std::io::{self, BufReader, Read};
 
 use tar::EntryType;
 
+use super::ahead;
 use super::compression::decompressed;
 use super::sparse::Sparse;
 use super::{BLOCK, BUFFER, Kind, Member, Visitor, is_plain_tar, name_as_text, unsupported};
@@ -23,8 +24,16 @@ type Attributes = BTreeMap<String, Vec<u8>>;
 
 /// Reads a tar that is plain, or compressed with gzip, xz or zstd.
 pub fn tar_members(stream: impl Read, visit: Visitor) -> io::Result<()> {
+    plain_members(BufReader::with_capacity(BUFFER, decompressed(stream)?), visit)
+}
+
+/// The same, and faster, for a file or the like that another thread can read.
+pub fn tar_file_members(file: impl Read + Send, visit: Visitor) -> io::Result<()> {
+    ahead::read(|| decompressed(file), |plain| plain_members(plain, visit))
+}
+
+fn plain_members(plain: impl Read, visit: Visitor) -> io::Result<()> {
     let bytes_left = Cell::new(MAX_HEADER_BYTES);
-    let plain = BufReader::with_capacity(BUFFER, decompressed(stream)?);
     let mut archive = tar::Archive::new(Limited { inner: plain, bytes_left: &bytes_left });
     for entry in archive.entries()? {
         let mut entry = entry?;
