@@ -180,21 +180,18 @@ impl Pipeline<'_> {
         };
         let packager = package::Packager {
             release,
+            id: &job.id,
             target: &job.target,
             toolchain: &job.build.toolchain,
-            archive: &job.archive,
-            deb: job.deb.as_ref(),
             bundle: &bundle,
         };
-        let planned = Vec::from_iter(job.assets());
-        let archive =
-            timings.time("archive", || packager.write_archive(planned[0].clone(), out))?;
+
+        let archive = timings.time("archive", || packager.write_archive(&job.archive, out))?;
         let (report, gpu_runs) = qualifier.archive(&archive, out, timings)?;
         let (mut assets, mut reports) = (vec![archive], vec![report]);
-        if job.deb.is_some() {
-            let packages = timings.time("deb", || {
-                packager.write_packages(&planned[1..], &assets[0], self.policy, out)
-            })?;
+        if let Some(package) = &job.deb {
+            let packages = timings
+                .time("deb", || packager.write_packages(package, &assets[0], self.policy, out))?;
             reports.extend(qualifier.packages(&packages, out, timings)?);
             assets.extend(packages);
         }

@@ -10,20 +10,19 @@ use self::deb::Compression;
 use crate::formats::archive::index::Index;
 use crate::formats::archive::{Format, Node, Packed, Tree, Written, pack};
 use crate::formats::manifest::{Asset, AssetKind, File};
-use crate::formats::plan::{
-    Package, PlannedArchive, PlannedAsset, PlannedToolchain, Release, Target,
-};
+use crate::formats::plan::{Package, PlannedArchive, PlannedToolchain, Release, Target};
 use crate::formats::recipe::Policy;
+use crate::formats::types::Name;
 use crate::stages::bundle::Bundle;
 use crate::sys::{Result, files, ui};
 
 /// One job's bundle, and the forms that it is packed in.
 pub struct Packager<'a> {
     pub release: &'a Release,
+    /// The job's ID.
+    pub id: &'a Name,
     pub target: &'a Target,
     pub toolchain: &'a PlannedToolchain,
-    pub archive: &'a PlannedArchive,
-    pub deb: Option<&'a Package>,
     pub bundle: &'a Bundle,
 }
 
@@ -32,17 +31,17 @@ const SMALLEST_INDEXED: u64 = 1 << 20;
 
 impl Packager<'_> {
     /// Writes the archive into `folder`.
-    pub fn write_archive(&self, planned: PlannedAsset, folder: &Utf8Path) -> Result<Asset> {
-        let &Self { archive, bundle, .. } = self;
-        ui::step("Packing", &planned.name);
+    pub fn write_archive(&self, archive: &PlannedArchive, folder: &Utf8Path) -> Result<Asset> {
+        let bundle = self.bundle;
+        ui::step("Packing", &archive.name);
         let mut tree = with_licenses(bundle).under(archive.top.as_deref().unwrap_or_default());
-        if Format::of(&planned.name)? != Format::Zip {
+        if Format::of(&archive.name)? != Format::Zip {
             tree.link_duplicates()?;
         }
         let Packed { whole, pieces, layout } =
-            pack(&tree, bundle.date, folder, &planned.name, archive.split)?;
+            pack(&tree, bundle.date, folder, &archive.name, archive.split)?;
         let write_index = |layout| {
-            let name = format!("{}{}", planned.name, Index::SUFFIX);
+            let name = format!("{}{}", archive.name, Index::SUFFIX);
             files::write(&folder.join(&name), Index::of(&tree, layout)?.encode()?)?;
             File::new(&name, Written::of_file(&folder.join(&name))?)
         };
@@ -50,74 +49,75 @@ impl Packager<'_> {
             layout.filter(|_| tree.size() > SMALLEST_INDEXED).map(write_index).transpose()?;
         let mut parts: Vec<File> =
             pieces.iter().map(|(name, written)| File::new(name, *written)).try_collect()?;
+        let symbols = archive.symbols.as_ref().map(|name| self.write_symbols_archive(name, folder));
         Ok(Asset {
             top: archive.top.clone(),
             partcount: parts.pop(),
             parts,
             index,
-            symbols: self.write_symbols(AssetKind::Archive, folder)?,
-            ..self.describe(planned, (whole, tree.size()))?
+            symbols: symbols.transpose()?,
+            ..self.describe(&archive.name, AssetKind::Archive, (whole, tree.size()))?
         })
     }
 
-    /// Writes the job's package, and that of its runtime. `archive` has the same files.
+    /// Writes the job's package, and then that of its runtime. `archive` has the same files.
     pub fn write_packages(
         &self,
-        planned: &[PlannedAsset],
+        package: &Package,
         archive: &Asset,
         policy: &Policy,
         folder: &Utf8Path,
     ) -> Result<Vec<Asset>> {
-        let &Self { release, bundle, deb: Some(package), .. } = self else { return Ok(Vec::new()) };
+        let &Self { release, bundle, .. } = self;
         let libraries = &deb::depends::for_libraries(&bundle.host_needs, &policy.libraries)?;
-        let identity = package
-            .runtime
-            .as_ref()
-            .map(|_| deb::runtime::identity(package, bundle))
-            .transpose()?;
-        let compression = Compression::suiting(archive);
-        let write = |planned: &PlannedAsset| {
-            ui::step("Packing", &planned.name);
-            let path = folder.join(&*planned.name);
-            if let Some(identity) = identity.as_deref().filter(|_| planned.name != package.file) {
-                let written = deb::runtime::write(
-                    release,
-                    package,
-                    bundle,
-                    (identity, libraries),
-                    compression,
-                    &path,
-                )?;
-                return self.describe(planned.clone(), written);
-            }
-            // Without its runtime it is small, and every upgrade downloads it.
-            let compression = if identity.is_some() { Compression::Xz } else { compression };
-            let written = deb::write(
-                release,
-                package,
-                bundle,
-                (identity.as_deref(), libraries),
-                compression,
-                &path,
-            )?;
-            let (symbols, runtime) =
-                (self.write_symbols(AssetKind::Deb, folder)?, package.runtime.clone());
-            Ok(Asset { symbols, runtime, ..self.describe(planned.clone(), written)? })
+        let write_engine = |runtime, compression| -> Result<Asset> {
+            ui::step("Packing", &package.file);
+            let path = folder.join(&*package.file);
+            let written =
+                deb::write(release, package, bundle, (runtime, libraries), compression, &path)?;
+            let symbols = package
+                .symbols
+                .as_ref()
+                .map(|name| self.write_symbols_package(package, name, folder));
+            Ok(Asset {
+                symbols: symbols.transpose()?,
+                runtime: package.runtime.clone(),
+                ..self.describe(&package.file, AssetKind::Deb, written)?
+            })
         };
-        planned.iter().map(write).collect()
+        let compression = Compression::suiting(archive);
+        let Some(name) = &package.runtime else {
+            return Ok(vec![write_engine(None, compression)?]);
+        };
+
+        let identity = deb::runtime::identity(package, bundle)?;
+        // Without its runtime it is small, and every upgrade downloads it.
+        let engine = write_engine(Some(&identity), Compression::Xz)?;
+        ui::step("Packing", name);
+        let path = folder.join(&**name);
+        let written = deb::runtime::write(
+            release,
+            package,
+            bundle,
+            (&identity, libraries),
+            compression,
+            &path,
+        )?;
+        Ok(vec![engine, self.describe(name, AssetKind::Deb, written)?])
     }
 
     fn describe(
         &self,
-        planned: PlannedAsset,
+        name: &str,
+        kind: AssetKind,
         (file, unpacked_size): (Written, u64),
     ) -> Result<Asset> {
-        let &Self { target, toolchain, .. } = self;
+        let &Self { id, target, toolchain, .. } = self;
         Ok(Asset {
-            file: File::new(&planned.name, file)?,
-            kind: planned.kind,
-            target: planned.target,
-            job: planned.job,
+            file: File::new(name, file)?,
+            kind,
+            target: target.name.clone(),
+            job: id.clone(),
             unpacked_size,
             top: None,
             parts: Vec::new(),

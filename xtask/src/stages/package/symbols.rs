@@ -5,38 +5,26 @@ use itertools::Itertools;
 
 use super::Packager;
 use super::deb::{Compression, container, control};
-use crate::formats::archive::{Node, Tree, Written, pack};
-use crate::formats::manifest::{AssetKind, File};
+use crate::formats::archive::{Node, Tree, pack};
+use crate::formats::manifest::File;
 use crate::formats::plan::Package;
 use crate::sys::{Result, ui};
 
 impl Packager<'_> {
-    /// Writes the symbols that go with the job's asset of this kind, if it has any.
-    pub(super) fn write_symbols(&self, kind: AssetKind, folder: &Utf8Path) -> Result<Option<File>> {
-        let package = self.deb.filter(|_| kind == AssetKind::Deb);
-        let Some(name) = package.map_or(&self.archive.symbols, |package| &package.symbols) else {
-            return Ok(None);
-        };
-        ui::step("Packing", name);
-        let mut tree = Tree::default();
-        for (id, file) in &self.bundle.symbols {
-            let (first, rest) = id.split_at(2);
-            tree.insert(
-                format!(".build-id/{first}/{rest}.debug"),
-                Node::on_disk(file)?.executable(false),
-            );
-        }
-        let written = match package {
-            Some(package) => {
-                self.write_package(package, tree.under("usr/lib/debug"), &folder.join(&**name))?
-            }
-            None => pack(&tree, self.bundle.date, folder, name, None)?.whole,
-        };
-        File::new(name, written).map(Some)
+    pub(super) fn write_symbols_archive(&self, file: &str, folder: &Utf8Path) -> Result<File> {
+        ui::step("Packing", file);
+        File::new(file, pack(&self.symbols()?, self.bundle.date, folder, file, None)?.whole)
     }
 
     /// In the form that debhelper gives its automatic packages.
-    fn write_package(&self, package: &Package, mut data: Tree, path: &Utf8Path) -> Result<Written> {
+    pub(super) fn write_symbols_package(
+        &self,
+        package: &Package,
+        file: &str,
+        folder: &Utf8Path,
+    ) -> Result<File> {
+        ui::step("Packing", file);
+        let mut data = self.symbols()?.under("usr/lib/debug");
         let Package { name, version, .. } = package;
         let suffix = Package::SYMBOLS_SUFFIX;
         data.insert(
@@ -62,13 +50,27 @@ impl Packager<'_> {
             ("Description", format!("debug symbols for {name}")),
             ("Build-Ids", self.bundle.symbols.keys().join(" ")),
         ];
-        container::package(
-            control::fields(&fields),
+        let (paragraph, date) = (control::fields(&fields), self.bundle.date);
+        let written = container::package(
+            paragraph,
             Tree::default(),
             &data,
             Compression::Gzip,
-            self.bundle.date,
-            path,
-        )
+            date,
+            &folder.join(file),
+        )?;
+        File::new(file, written)
+    }
+
+    fn symbols(&self) -> Result<Tree> {
+        let mut tree = Tree::default();
+        for (id, file) in &self.bundle.symbols {
+            let (first, rest) = id.split_at(2);
+            tree.insert(
+                format!(".build-id/{first}/{rest}.debug"),
+                Node::on_disk(file)?.executable(false),
+            );
+        }
+        Ok(tree)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::io::Read;
 
+use camino::Utf8Path;
 use md5::{Digest, Md5};
+use rayon::prelude::*;
 
 use crate::formats::archive::deb::continuation;
-use crate::formats::archive::{Node, Tree};
+use crate::formats::archive::{Content, Node, Tree};
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::Relation;
 use crate::sys::Result;
@@ -77,16 +79,15 @@ pub fn installed_kib(data: &Tree) -> u64 {
 
 /// For `dpkg --verify`, which keeps the sums of conffiles itself.
 pub fn md5sums(data: &Tree) -> Result<String> {
-    let mut lines = String::new();
-    let mut buffer = vec![0; 1 << 18];
-    for (name, content) in data.files().filter(|(name, _)| !name.starts_with("etc")) {
-        let (mut reader, mut hasher) = (content.open()?, Md5::new());
+    let line = |(name, content): &(&Utf8Path, &Content)| {
+        let (mut reader, mut hasher, mut buffer) = (content.open()?, Md5::new(), vec![0; 1 << 16]);
         while let count @ 1.. = reader.read(&mut buffer)? {
             hasher.update(&buffer[..count]);
         }
-        lines += &format!("{}  {name}\n", hex::encode(hasher.finalize()));
-    }
-    Ok(lines)
+        Ok(format!("{}  {name}\n", hex::encode(hasher.finalize())))
+    };
+    let files = Vec::from_iter(data.files().filter(|(name, _)| !name.starts_with("etc")));
+    files.par_iter().with_max_len(1).map(line).collect()
 }
 
 #[cfg(test)]
