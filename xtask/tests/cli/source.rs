@@ -91,7 +91,7 @@ fn a_download_resumes_and_must_match_its_digest() {
         .exits(2)
         .says("broke off");
     server.state().cut_after = None;
-    sandbox.release().exits(0);
+    sandbox.release().exits(0).says("Fetching").never_says("Downloading");
     let starts: Vec<usize> = server.state().requests.iter().map(|request| request.1).collect();
     assert_eq!(starts, [0, 100]);
 

@@ -27,6 +27,8 @@ const REACH_LIMIT: Duration = Duration::from_secs(5);
 /// A cache may fetch a whole file before it answers.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 const PAGE_LIMIT: u64 = 64 << 20;
+/// The progress of smaller downloads would only fill the log.
+const SMALLEST_WITH_PROGRESS: u64 = 8 << 20;
 
 #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
 pub fn agent(url: &Url) -> ureq::Agent {
@@ -182,7 +184,8 @@ pub fn resume(path: &Utf8Path, open: impl Fn(u64) -> Result<Transfer>) -> Result
 fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
     file.set_len(transfer.start)?;
     let mut have = file.seek(SeekFrom::End(0))?;
-    let mut progress = Progress::new("Downloading");
+    let is_large = transfer.total.is_none_or(|total| total >= SMALLEST_WITH_PROGRESS);
+    let mut progress = is_large.then(|| Progress::new("Downloading"));
     let mut buffer = vec![0; 1 << 18];
     loop {
         match transfer.body.read(&mut buffer) {
@@ -190,7 +193,9 @@ fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
             Ok(count) => {
                 file.write_all(&buffer[..count])?;
                 have += count as u64;
-                progress.set(have, transfer.total.unwrap_or(0), Size(have));
+                if let Some(progress) = &mut progress {
+                    progress.set(have, transfer.total.unwrap_or(0), Size(have));
+                }
             }
             Err(error) => {
                 return Err(cannot_run!("the download broke off: {error}")
