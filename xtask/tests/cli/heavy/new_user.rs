@@ -7,9 +7,10 @@ use crate::support::{PACKAGE, Ran, Sandbox};
 #[ignore = "a real build"]
 fn the_installed_tool_releases_in_an_empty_folder_for_a_user_who_is_not_root() {
     let sandbox = Sandbox::new();
-    let (cargo, target) = (env!("CARGO"), concat!(env!("CARGO_TARGET_TMPDIR"), "/.."));
+    // In the usual target folder, cargo would replace the binary that other tests are running.
+    let (cargo, target) = (env!("CARGO"), concat!(env!("CARGO_TARGET_TMPDIR"), "/install"));
     sandbox.sh(&format!(
-        r#"export CARGO_TARGET_DIR='{target}'
+        r#"export CARGO_TARGET_DIR='{target}' CARGO_PROFILE_RELEASE_OPT_LEVEL=0
         '{cargo}' install --locked --root 'from git' --git "file://$(realpath '{PACKAGE}/..')"
         '{cargo}' package --no-verify --allow-dirty --manifest-path '{PACKAGE}/Cargo.toml'
         tar -xf '{target}'/package/crossdock-*.crate; '{cargo}' install --locked --root 'from crate' --path crossdock-*
