@@ -1,6 +1,7 @@
 //! From a planned release to a sealed folder.
 
 mod finished;
+mod job;
 pub mod needs;
 mod qualify;
 pub mod repro;
@@ -16,13 +17,12 @@ use crate::delivery::diff::Previous;
 use crate::formats::manifest::Manifest;
 use crate::formats::plan::{Job, Plan, Release};
 use crate::formats::recipe::{Folder, Policy};
-use crate::stages::seal::{JobResult, Sealer};
+use crate::stages::build;
+use crate::stages::seal::Sealer;
 use crate::stages::smoke::{self, TestHost};
 use crate::stages::source::{self, FetchedSource};
 use crate::stages::toolchain::Toolchain;
-use crate::stages::{build, bundle, package};
-
-use crate::sys::{Cache, Result, Scratch, ui};
+use crate::sys::{Cache, Result, ui};
 use crate::vendor;
 
 pub struct Pipeline<'a> {
@@ -147,66 +147,6 @@ impl Pipeline<'_> {
         } else {
             build::device_code(&inputs)
         }
-    }
-
-    fn job(
-        &self,
-        job: &Job,
-        inputs: &build::Inputs,
-        out: &Utf8Path,
-        timings: &mut Timings,
-    ) -> Result<JobResult> {
-        let &build::Inputs { release, toolchain, .. } = inputs;
-        needs::require_disk(job, self.cache.root())?;
-        let staging = Scratch::beside(out)?;
-        let mut host = timings.time("smoke", || {
-            TestHost::prepare(job.tests(), toolchain.sdk_info(), self.policy, self.cache)
-        })?;
-        let built = build::build(inputs, &job.bundle)?;
-        timings.add("compile", built.compile_time);
-        ui::step("Bundling", &job.id);
-        let bundle = timings.time("bundle", || {
-            let Job { bundle: spec, target, build: plan, .. } = job;
-            bundle::assemble(spec, target, plan, &built, toolchain, self.policy, staging.path())
-        })?;
-        host.source = Some(built.source.clone());
-        let qualifier = qualify::Qualifier {
-            job,
-            needs: &bundle.host_needs,
-            program_folders: job.build.program_folders(&built.source),
-            policy: self.policy,
-            host: &host,
-            scratch: staging.path(),
-        };
-        let packager = package::Packager {
-            release,
-            id: &job.id,
-            target: &job.target,
-            toolchain: &job.build.toolchain,
-            bundle: &bundle,
-        };
-
-        let archive = timings.time("archive", || packager.write_archive(&job.archive, out))?;
-        let (report, gpu_runs) = qualifier.archive(&archive, out, timings)?;
-        let (mut assets, mut reports) = (vec![archive], vec![report]);
-        if let Some(package) = &job.deb {
-            let packages = timings
-                .time("deb", || packager.write_packages(package, &assets[0], self.policy, out))?;
-            reports.extend(qualifier.packages(&packages, out, timings)?);
-            assets.extend(packages);
-        }
-        let mut tools = toolchain.all_versions();
-        tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-        let components = bundle.components;
-        Ok(JobResult {
-            id: job.id.clone(),
-            folder: out.to_owned(),
-            assets,
-            reports,
-            gpu_runs,
-            tools,
-            components,
-        })
     }
 
     fn toolchain(&self, job: &Job) -> Result<Toolchain> {
