@@ -23,6 +23,8 @@ use crate::sys::{Command, Error, Result, exec, fault, files, json, platform, ui}
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Whole,
+    /// All of them, though only their device code is kept.
+    DeviceCode,
     /// Their object files, but for those of the targets that hold GPU sources.
     HostObjects,
 }
@@ -48,7 +50,9 @@ pub fn build(inputs: &Inputs, targets: &[Name], extent: Extent) -> Result<Built>
         .lock(CacheDir::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
     let tree = entry.path();
     let date = super::extract(inputs, source.expect("a CMake job builds its source"), &entry)?;
-    let notices = crate::stages::inputs::notices(&plan.inputs, &tree.join("source"), cache)?;
+    // Their licences may take hundreds of downloads, and only a bundle needs them.
+    let shipped = if extent == Extent::Whole { &plan.inputs[..] } else { &[] };
+    let notices = crate::stages::inputs::notices(shipped, &tree.join("source"), cache)?;
     if let Some(sysroot) = &toolchain.sysroot {
         files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
     }

@@ -95,7 +95,7 @@ fn wheel_lock(job: &PythonJob, recipes: &Folder) -> Result<WheelLock> {
 /// Compiles the job's device code into the store, and little else.
 pub fn device_code(inputs: &Inputs) -> Result<()> {
     let Inputs { id, target, plan, .. } = inputs;
-    let stored = cmake::build(inputs, &plan.device_targets, Extent::Whole)?.stored_isas;
+    let stored = cmake::build(inputs, &plan.device_targets, Extent::DeviceCode)?.stored_isas;
     match target.isas.iter().find(|isa| !stored.contains(isa)) {
         None => Ok(()),
         Some(isa) => Err(fault!("{id} stored no device code for {isa}").help(

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::support::gpu::KERNEL;
+use crate::support::project::{PINS, RECIPE};
 use crate::support::{Ran, Sandbox};
 
 const CLANG: &str = "clang++-14 -x hip -nogpulib -nogpuinc -O2 -fPIC -c";
@@ -112,4 +113,25 @@ fn each_isa_has_one_row_for_both_kinds_of_archive() {
     let [host] = &plan("--host-matrix")[..] else { panic!() };
     assert!(jobs.iter().all(|row| row["host-code"] == host["job"]));
     Sandbox::new().run("compile llama-cpu").exits(2).says("rocm.device-targets");
+}
+
+#[test]
+#[ignore = "needs CMake and npm"]
+fn only_a_release_collects_the_licences_of_an_input() {
+    let sandbox = Sandbox::tiny_rocm();
+    sandbox.edit(RECIPE, "bundled = true", "bundled = true, device-targets = ['tiny-hip']");
+    sandbox.add_hip_source();
+    sandbox.sh("echo page >page.txt; tar -czf files/page.tgz page.txt");
+    let digest = sandbox.sha256("files/page.tgz");
+    sandbox.append(
+        PINS,
+        &format!(
+            "[sources.tiny.inputs.page]\ninto = 'dist'
+            from.archive = {{ url = '../files/page.tgz', sha256 = '{digest}' }}
+            npm-licenses = {{ project = 'absent', code = 'src' }}"
+        ),
+    );
+    let run = |command| sandbox.run(&format!("{command} tiny --gpu gfx1151 --rocm-path sdk"));
+    run("compile").exits(0);
+    assert!(run("release").says("input `page`").says("package-lock.json").code != Some(0));
 }
