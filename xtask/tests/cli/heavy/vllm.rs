@@ -70,7 +70,10 @@ fn a_clang_that_lost_its_compiler_fails_gate_and_smoke() {
     );
     sandbox.edit(RECIPE, "commands = [", "# ");
     let recipe = include_str!("../../../../recipes/vllm-rocm.toml");
-    sandbox.append(RECIPE, &recipe[recipe.find("[[smoke.commands]]").unwrap()..]);
+    // The recipe's other commands need vLLM.
+    let header = "[[smoke.commands]]";
+    let command = recipe.split(header).skip(1).find(|table| table.contains("the bundled compiler"));
+    sandbox.append(RECIPE, &format!("{header}{}", command.unwrap()));
     sandbox.lock_wheels();
     sandbox.release().exits(0).says("Passed the bundled compiler");
     sandbox.edit(RECIPE, "\"engine/tests\"", "\"**/clang-14\"");
