@@ -1,4 +1,4 @@
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::formats::recipe::Folder;
 use crate::stages::toolchain::host;
@@ -103,10 +103,11 @@ impl Args {
         let Self { filters, arguments, .. } = &self;
         let tests = || {
             let skip = &skip;
-            cmd!(
+            let command = cmd!(
                 shell,
                 "{cargo} test {PROFILE...} --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filters...} {arguments...}"
-            )
+            );
+            set_by_cargo_run().fold(command, Cmd::env_remove)
         };
         // cargo would call a run of no tests a success.
         if !filters.is_empty() && !tests().arg("--list").read()?.contains(": test") {
@@ -115,4 +116,13 @@ impl Args {
         }
         tests().run().map_err(|_| Error::fault("tests failed"))
     }
+}
+
+/// The variables in which `cargo run` describes our package. ring's build script watches them, so
+/// a cargo that inherited them would compile ring again, and so would the next `cargo xtask`.
+fn set_by_cargo_run() -> impl Iterator<Item = String> {
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names.filter(|name| {
+        name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR"
+    })
 }

@@ -30,5 +30,6 @@ mod rules;
 mod source;
 mod split;
 mod support;
+mod test_command;
 mod windows;
 mod workflows;
