@@ -9,7 +9,7 @@ use camino::Utf8Path;
 use super::{Pipeline, Timings, needs, qualify};
 use crate::formats::plan::Job;
 use crate::stages::seal::JobResult;
-use crate::stages::smoke::TestHost;
+use crate::stages::smoke::{self, TestHost};
 use crate::stages::{build, bundle, package};
 use crate::sys::{Result, Scratch, ui};
 
@@ -27,7 +27,10 @@ impl Pipeline<'_> {
         let mut host = timings.time("smoke", || {
             TestHost::prepare(job.tests(), toolchain.sdk_info(), policy, self.cache)
         })?;
-        let built = build::build(inputs, &job.bundle)?;
+        let built = build::build(inputs, &job.bundle, |source| {
+            bundle::require_licenses(&job.bundle, &job.build, source)?;
+            smoke::require_sources(job.tests(), source)
+        })?;
         timings.add("compile", built.compile_time);
         ui::step("Bundling", &job.id);
         let bundle = timings.time("bundle", || {

@@ -67,8 +67,6 @@ fn whatever_is_left_out_fails_the_release() {
     for (old, new, said) in [
         ("sum 10 10", "sum 11 11", "did not give \"sum 11 11\""),
         ("libtiny-plug*.so", "libtiny-hip*.so", "no plug-in libtiny-hip*.so"),
-        ("\"LICENSE\"", "\"COPYING\"", "the source has no COPYING"),
-        ("*.cl", "*.hip", "the source has no kernels/*.hip"),
     ] {
         sandbox.edit(RECIPE, old, new);
         sandbox.release().exits(1).says(said);
@@ -77,6 +75,22 @@ fn whatever_is_left_out_fails_the_release() {
     sandbox.write("upstream/kernels/mul.cl", "kernel void mul(void) {}");
     sandbox.pin_archive();
     sandbox.release().exits(1).says("lacks mul.cl");
+}
+
+#[test]
+#[ignore = "needs the cross toolchain"]
+fn what_the_source_lacks_is_named_before_the_build() {
+    let sandbox = Sandbox::tiny();
+    for (old, new, said) in [
+        ("\"LICENSE\"", "\"COPYING\"", "the source has no COPYING"),
+        ("\"LICENSE\"", "'main.c', between = ['Terms', 'End']", "the notice is not in main.c"),
+        ("*.cl", "*.hip", "the source has no kernels/*.hip"),
+    ] {
+        sandbox.edit(RECIPE, old, new);
+        sandbox.release().exits(1).says(said).says("help: correct its").never_says("Building");
+        sandbox.edit(RECIPE, new, old);
+    }
+    sandbox.release().exits(0).says("Building");
 }
 
 #[test]

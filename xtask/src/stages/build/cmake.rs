@@ -29,7 +29,12 @@ pub enum Extent {
     HostObjects,
 }
 
-pub fn build(inputs: &Inputs, targets: &[Name], extent: Extent) -> Result<Built> {
+pub fn build(
+    inputs: &Inputs,
+    targets: &[Name],
+    extent: Extent,
+    check_source: impl FnOnce(&Utf8Path) -> Result<()>,
+) -> Result<Built> {
     let &Inputs { release, id, plan, source, toolchain, cache, .. } = inputs;
     let pinned = &release.source;
     // The ISAs are not in it, so that all families share one tree and its host code.
@@ -50,6 +55,7 @@ pub fn build(inputs: &Inputs, targets: &[Name], extent: Extent) -> Result<Built>
         .lock(CacheDir::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
     let tree = entry.path();
     let date = super::extract(inputs, source.expect("a CMake job builds its source"), &entry)?;
+    check_source(&tree.join("source"))?;
     // Their licences may take hundreds of downloads, and only a bundle needs them.
     let shipped = if extent == Extent::Whole { &plan.inputs[..] } else { &[] };
     let notices = crate::stages::inputs::notices(shipped, &tree.join("source"), cache)?;

@@ -63,11 +63,16 @@ pub struct Inputs<'a> {
     pub parallel: usize,
 }
 
-pub fn build(inputs: &Inputs, bundle: &BundleSpec) -> Result<Built> {
+/// `check_source` is given the source tree, with its inputs, before any of it is compiled.
+pub fn build(
+    inputs: &Inputs,
+    bundle: &BundleSpec,
+    check_source: impl FnOnce(&Utf8Path) -> Result<()>,
+) -> Result<Built> {
     let Some(python) = &inputs.plan.python else {
-        return cmake::build(inputs, &bundle.cmake_targets(), Extent::Whole);
+        return cmake::build(inputs, &bundle.cmake_targets(), Extent::Whole, check_source);
     };
-    python::install(inputs, python, &wheel_lock(python, inputs.recipes)?)
+    python::install(inputs, python, &wheel_lock(python, inputs.recipes)?, check_source)
 }
 
 /// Downloads what `build` would.
@@ -95,7 +100,8 @@ fn wheel_lock(job: &PythonJob, recipes: &Folder) -> Result<WheelLock> {
 /// Compiles the job's device code into the store, and little else.
 pub fn device_code(inputs: &Inputs) -> Result<()> {
     let Inputs { id, target, plan, .. } = inputs;
-    let stored = cmake::build(inputs, &plan.device_targets, Extent::DeviceCode)?.stored_isas;
+    let stored =
+        cmake::build(inputs, &plan.device_targets, Extent::DeviceCode, |_| Ok(()))?.stored_isas;
     match target.isas.iter().find(|isa| !stored.contains(isa)) {
         None => Ok(()),
         Some(isa) => Err(fault!("{id} stored no device code for {isa}").help(
@@ -111,7 +117,7 @@ pub fn host_code(inputs: &Inputs, bundle: &BundleSpec) -> Result<()> {
         return Err(cannot_run!("{} has no ccache to keep its host code in", inputs.id)
             .help("install it, or add it to the packages of the SDK's Debian root"));
     }
-    cmake::build(inputs, &bundle.cmake_targets(), Extent::HostObjects).map(drop)
+    cmake::build(inputs, &bundle.cmake_targets(), Extent::HostObjects, |_| Ok(())).map(drop)
 }
 
 /// Lays the source and its inputs out in the tree, unless they are there, and returns the source's

@@ -54,6 +54,15 @@ pub struct HostNeeds {
     pub library_path: Vec<String>,
 }
 
+/// Refuses a source that lacks a licence which `assemble` would take from it.
+pub fn require_licenses(spec: &BundleSpec, plan: &BuildPlan, source: &Utf8Path) -> Result<()> {
+    // The licences of a Python bundle are in its wheels.
+    if plan.python.is_none() {
+        licenses::collect(&spec.licenses, source)?;
+    }
+    Ok(())
+}
+
 /// Stripped copies are written to `staging`, which must outlive the bundle.
 pub fn assemble(
     spec: &BundleSpec,

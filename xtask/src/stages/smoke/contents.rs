@@ -5,8 +5,32 @@ use fs_err as fs;
 use memchr::memmem;
 
 use super::Verdict;
-use crate::formats::recipe::SmokeContent;
-use crate::sys::{Result, files};
+use crate::formats::plan::TestPlan;
+use crate::formats::recipe::{SmokeContent, SourceFiles};
+use crate::sys::{Result, fault, files};
+
+/// Refuses a source that lacks the files which a test would look for in the bundle.
+pub fn require_sources(plan: TestPlan, source: &Utf8Path) -> Result<()> {
+    for content in &plan.smoke.contents {
+        let Some(sources) = &content.sources else { continue };
+        if names_in(source, sources)?.is_empty() {
+            return Err(fault!("the test `{}`: {}", content.name, none_of(sources))
+                .help("correct its `sources` in `smoke.contents`"));
+        }
+    }
+    Ok(())
+}
+
+fn names_in(source: &Utf8Path, sources: &SourceFiles) -> Result<Vec<String>> {
+    let folder = source.join(&*sources.folder);
+    let mut names = if folder.is_dir() { files::list(&folder)? } else { Vec::new() };
+    names.retain(|name| sources.names.matches(name));
+    Ok(names)
+}
+
+fn none_of(sources: &SourceFiles) -> String {
+    format!("the source has no {}/{}", sources.folder, sources.names)
+}
 
 pub(super) fn check(
     content: &SmokeContent,
@@ -23,14 +47,9 @@ pub(super) fn check(
         sought.push((format!("{:?}", text.to_string()), text.to_string().into_bytes()));
     }
     if let (Some(sources), Some(source)) = (&content.sources, source) {
-        let from = source.join(&*sources.folder);
-        let mut names = if from.is_dir() { files::list(&from)? } else { Vec::new() };
-        names.retain(|name| sources.names.matches(name));
+        let (from, names) = (source.join(&*sources.folder), names_in(source, sources)?);
         if names.is_empty() {
-            return Ok(Verdict::Failed(format!(
-                "the source has no {}/{}",
-                sources.folder, sources.names
-            )));
+            return Ok(Verdict::Failed(none_of(sources)));
         }
         for name in names {
             sought.push((name.clone(), fs::read(from.join(name))?));

@@ -16,6 +16,7 @@ mod wine;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+pub use self::contents::require_sources;
 pub use self::host::{TestHost, require_a_runnable_cpu, tools};
 use self::runner::Runner;
 use crate::formats::archive;

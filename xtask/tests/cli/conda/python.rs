@@ -140,7 +140,14 @@ PyMODINIT_FUNC PyInit_ops(void) { only_in_this_torch(); return PyModule_Create(&
         "build = { requirements = ['setuptools'], env.OPS_VERSION = '{number}' }\n[smoke]",
     );
     sandbox.lock_wheels();
-    sandbox.release().exits(0);
+    let recipe = sandbox.read(RECIPE);
+    sandbox.append(
+        RECIPE,
+        "contents = [{ name = 'kernels', files = '*', sources = { folder = 'gpu', names = '*' } }]",
+    );
+    sandbox.release().exits(1).says("the source has no gpu/*").never_says("Building");
+    sandbox.write(RECIPE, recipe);
+    sandbox.release().exits(0).says("Building");
     sandbox.land_python();
     sandbox.sh("'new home/bin/bundle-python' -c 'import ops'");
     let installed = sandbox.list(&format!("new home/{SITE}"));

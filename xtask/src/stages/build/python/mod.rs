@@ -38,7 +38,12 @@ fn sdists_and_wheels(job: &PythonJob, lock: &WheelLock) -> (Vec<String>, Vec<Str
     lock.bundled.iter().cloned().partition(is_sdist)
 }
 
-pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Built> {
+pub fn install(
+    inputs: &Inputs,
+    job: &PythonJob,
+    lock: &WheelLock,
+    check_source: impl FnOnce(&Utf8Path) -> Result<()>,
+) -> Result<Built> {
     let Inputs { release, toolchain, cache, .. } = inputs;
     let built_from =
         job.recipe.build.as_ref().map(|build| (build, &release.source, toolchain.all_versions()));
@@ -70,6 +75,7 @@ pub fn install(inputs: &Inputs, job: &PythonJob, lock: &WheelLock) -> Result<Bui
     let mut date = archive::EARLIEST;
     if let Some((build, source)) = job.recipe.build.as_ref().zip(inputs.source) {
         date = super::extract(inputs, source, &entry)?;
+        check_source(&tree.join("source"))?;
         let wheels = entry.once("wheel", |out| {
             ui::step("Building", format!("{} {}", inputs.id, release.tag));
             builder.build(&tree.join("source"), &build.env, out)
