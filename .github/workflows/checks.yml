@@ -21,6 +21,16 @@ jobs:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD" && rustup component add clippy rustfmt
+      # The compiled dependencies, and the sources, Debian roots and ccache of the real release. The
+      # key ends with the run, since a saved cache cannot be updated.
+      - uses: actions/cache@v5
+        with:
+          path: |
+            /usr/local/cargo/registry
+            target
+            ~/.cache/crossdock
+          key: checks@${{ hashFiles('Cargo.lock', 'Cargo.toml') }}@${{ github.run_id }}
+          restore-keys: checks@${{ hashFiles('Cargo.lock', 'Cargo.toml') }}@
       - run: .ci/run
       - run: target/deny/bin/cargo-deny --locked check advisories
 

@@ -49,14 +49,8 @@ const TOOLS: &[&str] = &[
 const HEAVY_TOOLS: &[&str] =
     &["arch-test", "buildah", "chromedriver", "make", "openssl", "patchelf", "qemu-aarch64-static"];
 
-/// `cargo xtask` has compiled every dependency for this profile, so only our own crate is compiled
-/// again: quickly, and with the checks of a debug build.
-const PROFILE: &[&str] = &[
-    "--release",
-    "--config=profile.release.package.crossdock.opt-level=0",
-    "--config=profile.release.package.crossdock.debug-assertions=true",
-    "--config=profile.release.package.crossdock.overflow-checks=true",
-];
+/// The launcher compiles this command with the same settings, so the library is compiled once.
+const PROFILE: &[&str] = &["--release", "--config=.cargo/test-profile.toml"];
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
@@ -105,7 +99,7 @@ impl Args {
             let skip = &skip;
             let command = cmd!(
                 shell,
-                "{cargo} test {PROFILE...} --workspace --locked --no-fail-fast -- --include-ignored {skip...} {filters...} {arguments...}"
+                "{cargo} test {PROFILE...} --locked --no-fail-fast -- --include-ignored {skip...} {filters...} {arguments...}"
             );
             set_by_cargo_run().fold(command, Cmd::env_remove)
         };

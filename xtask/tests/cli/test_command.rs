@@ -1,12 +1,13 @@
 //! `cargo xtask test`, with the real cargo in a tiny checkout.
 
-use crate::support::{CROSSDOCK, Ran, Sandbox};
+use crate::support::{CROSSDOCK, PACKAGE, Ran, Sandbox};
 
 /// Those that cargo sets for a program that it runs, and that ring's build script watches.
 const WATCHED: [&str; 4] =
     ["CARGO_MANIFEST_DIR", "CARGO_PKG_NAME", "CARGO_PKG_VERSION_MAJOR", "OUT_DIR"];
 
-/// Its xtask has a build script, as ours has, and hands its arguments to Crossdock.
+/// It has our launcher and cargo settings. Its xtask has a build script, as ours has, and hands its
+/// arguments to Crossdock.
 fn checkout() -> Sandbox {
     let sandbox = Sandbox::new();
     let main = format!(
@@ -23,7 +24,7 @@ fn checkout() -> Sandbox {
     for (path, text) in [
         (
             "Cargo.toml",
-            "workspace = { members = ['xtask'], exclude = ['watcher'], resolver = '3' }",
+            "workspace = { members = ['xtask', 'xtask/launcher'], default-members = ['xtask'], lints = {}, exclude = ['watcher'], resolver = '3' }",
         ),
         (
             "xtask/Cargo.toml",
@@ -37,12 +38,17 @@ fn checkout() -> Sandbox {
     ] {
         sandbox.write(path, text);
     }
+    sandbox.sh(&format!("cp -r '{PACKAGE}/../.cargo' .; cp -r '{PACKAGE}/launcher' xtask"));
     sandbox
 }
 
 fn xtask_test(sandbox: &Sandbox, filters: &[&str]) -> Ran {
+    xtask(sandbox, &[&["test"], filters].concat())
+}
+
+fn xtask(sandbox: &Sandbox, arguments: &[&str]) -> Ran {
     let mut cargo = sandbox.program(env!("CARGO"));
-    cargo.args(["run", "--release", "--quiet", "--", "test"]).args(filters);
+    cargo.arg("xtask").args(arguments);
     // A user's shell has none of them.
     for name in WATCHED {
         cargo.env_remove(name);
@@ -55,6 +61,16 @@ fn xtask_test(sandbox: &Sandbox, filters: &[&str]) -> Ran {
 fn no_dependency_is_compiled_again() {
     let ran = xtask_test(&checkout(), &[]).exits(0);
     ran.says("Compiling crossdock").never_says("Compiling watcher");
+}
+
+#[test]
+#[ignore = "needs the tools of all tests"]
+fn the_tool_is_not_optimised_only_to_start_the_tests() {
+    let sandbox = checkout();
+    let main = "fn main() { println!(\"debug checks: {}\", cfg!(debug_assertions)) }";
+    sandbox.write("xtask/src/main.rs", main);
+    xtask_test(&sandbox, &[]).exits(0).says("debug checks: true");
+    xtask(&sandbox, &["plan"]).exits(0).says("debug checks: false");
 }
 
 #[test]
