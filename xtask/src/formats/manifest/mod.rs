@@ -101,6 +101,9 @@ pub struct Asset {
     /// Its debug symbols, as an archive or a package like itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symbols: Option<File>,
+    /// Upstream's test programs for it, as an archive that unpacks over it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<File>,
     /// Says where each file of an archive lies, so that an upgrade can fetch only some.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<File>,
@@ -153,7 +156,7 @@ impl Asset {
     /// The files that are published with it, and that an install can do without. The manifest lists
     /// them among its reports too, where a reader that knows only assets and reports finds them.
     pub fn companions(&self) -> impl Iterator<Item = &File> {
-        self.symbols.iter().chain(&self.index)
+        self.symbols.iter().chain(&self.tests).chain(&self.index)
     }
 
     /// The files that hold its bytes.

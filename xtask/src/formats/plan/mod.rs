@@ -89,6 +89,9 @@ pub struct PlannedArchive {
     /// The archive of its debug symbols.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symbols: Option<Name>,
+    /// The archive of its test programs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Name>,
 }
 
 /// A Debian package: all of it that does not depend on what the compiler wrote.

@@ -123,6 +123,7 @@ impl Packager<'_> {
             parts: Vec::new(),
             partcount: None,
             symbols: None,
+            tests: None,
             index: None,
             runtime: None,
             os: target.os,

@@ -138,7 +138,7 @@ impl Planner<'_> {
             .debug_symbols
             .then(|| format!("{}-dbgsym.tgz", Format::stem(&name)).parse());
         let symbols = symbols.transpose().map_err(Error::cannot_run)?;
-        Ok(PlannedArchive { name, top, split: written.split, symbols })
+        Ok(PlannedArchive { name, top, split: written.split, symbols, tests: None })
     }
 
     fn audit(&self, target: &Name) -> Result<Audit> {
