@@ -22,6 +22,7 @@ mod publish;
 mod release;
 mod repro;
 mod resolve;
+mod run;
 mod schema;
 mod smoke;
 mod status;
@@ -71,6 +72,7 @@ enum Command {
     Repro(repro::Args),
     Audit(audit::Args),
     Smoke(smoke::Args),
+    Run(run::Args),
     Pack(pack::Args),
     Verify(verify::Args),
     Merge(merge::Args),
@@ -164,6 +166,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Repro(args) => args.run(),
         Command::Audit(args) => args.run(),
         Command::Smoke(args) => args.run(),
+        Command::Run(args) => args.run(),
         Command::Pack(args) => args.run(),
         Command::Verify(args) => args.run(),
         Command::Resolve(args) => args.run(),

@@ -67,5 +67,6 @@ fn describe(release: &Release) {
         job.assets().for_each(|asset| row("  asset", &asset.name));
         let of_package = job.deb.iter().flat_map(|package| &package.symbols);
         job.archive.symbols.iter().chain(of_package).for_each(|name| row("  symbols", name));
+        job.archive.tests.iter().for_each(|name| row("  tests", name));
     }
 }

@@ -53,11 +53,11 @@ struct Archive {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        if let Some(name) = vendor::simulator::simulator_variable().filter(|_| self.record) {
+        if let Some(name) = vendor::simulator::simulator_variable().filter(|_| self.on_device) {
             return Err(cannot_run!(
                 "{name} is set, so the work may run on a simulator or as another GPU"
             )
-            .help("unset it; --record is for this machine's GPU as it is"));
+            .help("unset it; --on-device is for this machine's GPU as it is"));
         }
         let (policy, cache, keys) =
             (self.recipes.folder()?.policy()?, Cache::from_env()?, self.signing.keys()?);
@@ -178,10 +178,10 @@ impl Args {
         Ok(archives)
     }
 
-    /// A record is for one board or ISA, so it takes only the archives that claim this machine's,
+    /// A run is for one board or ISA, so it takes only the archives that claim this machine's,
     /// and those that claim none.
     fn for_this_gpu(&self, mut archives: Vec<Archive>, policy: &Policy) -> Result<Vec<Archive>> {
-        if !self.record {
+        if !self.on_device {
             return Ok(archives);
         }
         let gpu = detect::this_machine(self.rocm_path.as_deref(), policy);
@@ -205,19 +205,8 @@ impl Args {
     }
 
     fn test_host(&self, job: &Job, policy: &Policy, cache: &Cache) -> Result<TestHost> {
-        // Only an archive with no SDK inside needs one here.
-        let mut pinned = job.sdk().filter(|sdk| !sdk.bundled).cloned();
-        if let Some(sdk) = pinned.as_mut().filter(|_| self.on_device || self.rocm_path.is_some()) {
-            (sdk.from, sdk.version) = (SdkSource::Installed, sdk.version.major_minor());
-        }
-        if !self.on_device {
-            let for_sdk = pinned.iter().flat_map(|sdk| sdk.tools()).map(ToString::to_string);
-            self.tools.require(&smoke::tools(job.tests()).chain(for_sdk).collect(), policy)?;
-        }
-        let (stack, installed) =
-            (vendor::stack_of(&job.target, &job.audit), self.rocm_path.as_deref());
-        let prepare = |sdk| stack.prepare_sdk(&sdk, job.target.os, installed, policy, cache);
-        let sdk = pinned.map_or(Ok(None), prepare)?;
+        let sdk =
+            sdk_for(job, self.on_device, self.rocm_path.as_deref(), &self.tools, policy, cache)?;
         let sdk = sdk.as_ref().map(|sdk| sdk.info());
         if self.on_device {
             Ok(TestHost::device(sdk))
@@ -225,6 +214,28 @@ impl Args {
             TestHost::prepare(job.tests(), sdk, policy, cache)
         }
     }
+}
+
+/// Makes sure of the tools that running the job's archive takes, and of its SDK if it has none
+/// inside. `installed` is a folder that the user has named for that.
+pub(super) fn sdk_for(
+    job: &Job,
+    on_device: bool,
+    installed: Option<&Utf8Path>,
+    tools: &Tools,
+    policy: &Policy,
+    cache: &Cache,
+) -> Result<Option<Box<dyn vendor::Sdk>>> {
+    let mut pinned = job.sdk().filter(|sdk| !sdk.bundled).cloned();
+    if let Some(sdk) = pinned.as_mut().filter(|_| on_device || installed.is_some()) {
+        (sdk.from, sdk.version) = (SdkSource::Installed, sdk.version.major_minor());
+    }
+    if !on_device {
+        let for_sdk = pinned.iter().flat_map(|sdk| sdk.tools()).map(ToString::to_string);
+        tools.require(&smoke::tools(job.tests()).chain(for_sdk).collect(), policy)?;
+    }
+    let stack = vendor::stack_of(&job.target, &job.audit);
+    pinned.map_or(Ok(None), |sdk| stack.prepare_sdk(&sdk, job.target.os, installed, policy, cache))
 }
 
 fn archives_of(folder: &Utf8Path, manifest: &Manifest) -> Result<Vec<Archive>> {

@@ -27,16 +27,14 @@ impl Pipeline<'_> {
         let mut host = timings.time("smoke", || {
             TestHost::prepare(job.tests(), toolchain.sdk_info(), policy, self.cache)
         })?;
-        let built = build::build(inputs, &job.bundle, |source| {
+        let built = build::build(inputs, &job.bundle_with_tests(), |source| {
             bundle::require_licenses(&job.bundle, &job.build, source)?;
             smoke::require_sources(job.tests(), source)
         })?;
         timings.add("compile", built.compile_time);
         ui::step("Bundling", &job.id);
-        let bundle = timings.time("bundle", || {
-            let Job { bundle: spec, target, build: plan, .. } = job;
-            bundle::assemble(spec, target, plan, &built, toolchain, policy, staging.path())
-        })?;
+        let bundle = timings
+            .time("bundle", || bundle::assemble(job, &built, toolchain, policy, staging.path()))?;
         host.source = Some(built.source.clone());
         let qualifier = qualify::Qualifier {
             job,

@@ -26,6 +26,9 @@ pub struct Qualification {
     pub not_tested: Vec<String>,
     pub known_defects: Vec<String>,
     pub assets: Vec<AssetReport>,
+    /// A release that failed has no manifest to hold its plan, and `run` needs that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<serde_json::Value>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +71,18 @@ pub struct GpuRun {
     /// How many kernels were compiled for the device or loaded into it. Hardware does not tell.
     pub kernels_ready: Option<usize>,
     pub kernels_launched: Option<usize>,
+    /// The names of those that were compiled and never launched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernels_not_launched: Vec<String>,
+    /// The pairs of operator and data type that the backend says it supports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operators_supported: Option<usize>,
+    /// Those of them with a case that ran and agreed with the CPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operators_passed: Option<usize>,
+    /// The target whose results stand for this one too, since the engine treats the two alike.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_with: Option<String>,
 }
 
 /// What a run of GPU code shows. The variants are in order, from the weakest to the strongest.
@@ -131,7 +146,14 @@ impl fmt::Display for GpuRun {
                 )
             }
             Evidence::Hardware => write!(f, "hardware, {device}."),
+        }?;
+        if let Some((passed, supported)) = self.operators_passed.zip(self.operators_supported) {
+            write!(f, " {passed} of {supported} pairs of operator and type agreed with the CPU.")?;
         }
+        if let Some(other) = &self.shared_with {
+            write!(f, " The engine treats it as it does {other}, so most tests ran only there.")?;
+        }
+        Ok(())
     }
 }
 

@@ -140,6 +140,13 @@ impl Job {
         TestPlan { id, target, toolchain, archive, folder, audit, smoke }
     }
 
+    /// Its bundle, with the programs that are built for the tests alone.
+    pub fn bundle_with_tests(&self) -> BundleSpec {
+        let mut bundle = self.bundle.clone();
+        bundle.programs.extend(self.smoke.test_programs());
+        bundle
+    }
+
     /// What it would download that has no digest yet.
     pub fn unresolved(&self) -> Vec<String> {
         let mut unresolved = Vec::new();

@@ -51,6 +51,12 @@ impl Places {
         self.locate(key, Error::cannot_run(cause))
     }
 
+    /// Whether the key was first written in the file that was asked for, and not in one that it uses.
+    pub fn is_in_own_file(&self, key: &str) -> bool {
+        let file = self.0.get(key).and_then(|place| place.rsplit_once(':'));
+        file.is_some_and(|(file, _)| self.0.get("").is_some_and(|own| own == file))
+    }
+
     pub fn locate(&self, key: &str, error: Error) -> Error {
         let tables = key.rmatch_indices('.').map(|(dot, _)| &key[..dot]);
         let place = [key].into_iter().chain(tables).chain([""]).find_map(|key| self.0.get(key));

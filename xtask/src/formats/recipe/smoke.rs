@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DebianRoot, Variable};
+use super::{DebianRoot, TestModel, Variable};
 use crate::formats::manifest::Evidence;
 use crate::formats::types::{Glob, InnerPath, Line, Name, Regex, Template, Values};
 
 /// Placeholders that are filled when the test runs.
-pub const RUN_TIME_VALUES: [&str; 8] = [
+pub const RUN_TIME_VALUES: [&str; 9] = [
+    "model",
     "llama-model",
     "llama-model-eight-bit",
     "llama-model-half",
@@ -39,11 +40,28 @@ pub struct Smoke {
     /// The same for a simulated GPU that only loads kernels, where every result is garbage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loaded: Vec<SmokeCommand>,
+    /// ggml's own tests of its operators, for a GPU that computes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operators: Option<OperatorTests>,
     /// Why this recipe cannot run on a simulated GPU. The report then says "not run", and this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_simulator: Option<Line>,
     #[serde(default)]
     pub stubs: Vec<Stub>,
+}
+
+/// Each pair of operator and data type that the backend supports runs at least once.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct OperatorTests {
+    /// ggml's `test-backend-ops`. It is built with the bundle, and packed in an archive of its own.
+    pub program: Name,
+    #[serde(default)]
+    pub env: BTreeMap<Variable, String>,
+    /// For an operator: the parameters by which the backend chooses its kernel. Each combination of
+    /// their values gets a case. `n>1` and `n%4` stand for whether `n` is over 1, or a multiple of 4.
+    #[serde(default)]
+    pub vary: BTreeMap<String, Vec<String>>,
 }
 
 /// A driver library to stand in for.
@@ -77,6 +95,9 @@ pub struct SmokeCommand {
     pub args: Vec<Template>,
     #[serde(default)]
     pub env: BTreeMap<Variable, String>,
+    /// A model to write for it, which its arguments name as `{model}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<TestModel>,
     /// Files that are written to the working folder before it runs.
     #[serde(default)]
     pub files: BTreeMap<InnerPath, String>,
@@ -174,6 +195,16 @@ impl Smoke {
         if evidence == Evidence::Loaded { &self.loaded } else { &self.simulated }
     }
 
+    /// Whether it has tests that only a simulated GPU or a real one can run.
+    pub fn has_gpu_tests(&self) -> bool {
+        !self.simulated.is_empty() || !self.loaded.is_empty() || self.operators.is_some()
+    }
+
+    /// The programs that are built for the tests alone.
+    pub fn test_programs(&self) -> Vec<Name> {
+        self.operators.iter().map(|tests| tests.program.clone()).collect()
+    }
+
     pub fn all_commands(&self) -> impl Iterator<Item = &SmokeCommand> {
         let on_device = self.on_device.iter().map(|test| &test.command);
         self.commands.iter().chain(&self.simulated).chain(&self.loaded).chain(on_device)
@@ -185,6 +216,23 @@ impl Smoke {
 }
 
 impl SmokeCommand {
+    /// One that only has to end well.
+    pub fn bare(program: &Name, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let template = |text: &str| text.parse().unwrap_or_else(|never| match never {});
+        Self {
+            name: program.parse().expect("a name is one line"),
+            program: program.clone(),
+            args: arguments.into_iter().map(|each| template(each.as_ref())).collect(),
+            env: BTreeMap::new(),
+            model: None,
+            files: BTreeMap::new(),
+            expect: Vec::new(),
+            requests: Vec::new(),
+            peer: None,
+            compare: None,
+        }
+    }
+
     /// Whether it passes the program this placeholder.
     pub fn mentions(&self, name: &str) -> bool {
         let uploads = self.requests.iter().flat_map(|request| &request.upload);

@@ -23,7 +23,7 @@ use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::VersionNeed;
 use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
-use crate::formats::plan::{BuildPlan, Target};
+use crate::formats::plan::{BuildPlan, Job};
 use crate::formats::recipe::{BundleSpec, Policy};
 use crate::formats::types::{Glob, Os};
 use crate::stages::build::Built;
@@ -34,6 +34,8 @@ use crate::sys::{Result, ui};
 pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
     pub files: Tree,
+    /// The test programs, with the libraries that only they need. They go over `files`.
+    pub tests: Tree,
     /// The debug symbols of each file that was built, by its build ID.
     pub symbols: BTreeMap<String, Utf8PathBuf>,
     pub notices: Vec<Notice>,
@@ -65,14 +67,13 @@ pub fn require_licenses(spec: &BundleSpec, plan: &BuildPlan, source: &Utf8Path) 
 
 /// Stripped copies are written to `staging`, which must outlive the bundle.
 pub fn assemble(
-    spec: &BundleSpec,
-    target: &Target,
-    plan: &BuildPlan,
+    job: &Job,
     built: &Built,
     toolchain: &Toolchain,
     policy: &Policy,
     staging: &Utf8Path,
 ) -> Result<Bundle> {
+    let Job { bundle: spec, target, build: plan, .. } = job;
     if let Some(python) = &plan.python {
         return python::assemble(python, built, toolchain, policy, staging);
     }
@@ -83,7 +84,7 @@ pub fn assemble(
         toolchain,
     };
     let mut closure = Closure::of(spec, &built.binaries, &foreign, toolchain, policy)?;
-    warn_of_other_programs(spec, target.os, built);
+    warn_of_other_programs(&job.bundle_with_tests(), target.os, built);
     let planned = plan.toolchain.sdk.as_ref();
     closure.leave_to_installed_sdk(|name| {
         !planned.is_some_and(|sdk| sdk.bundled || Glob::any(&sdk.always_bundled, name))
@@ -94,15 +95,29 @@ pub fn assemble(
     let mut files = runtime.files.clone();
     let stripper = Stripper { toolchain, date: built.date, staging };
     let loads_others = sdk.is_some() || !closure.foreign.is_empty();
-    for (name, path) in closure.built.iter().chain(&closure.of_compiler) {
-        let path = stripper.stripped(name, path)?;
-        let node = if loads_others { relocated(&path, target.os) } else { Node::on_disk(&path) };
-        // Debian policy: shared libraries are not executable.
-        let is_program = spec.program_files(target.os).any(|program| program == *name);
-        files.insert(folder.join(name), node?.executable(is_program));
-    }
-    for (name, target) in closure.links {
-        files.insert(folder.join(name), Node::Symlink { target });
+    let add_built = |tree: &mut Tree, closure: &Closure, spec: &BundleSpec, skip: &Tree| {
+        let is_new = |name: &str| skip.get(&folder.join(name)).is_none();
+        for (name, path) in closure.built.iter().chain(&closure.of_compiler) {
+            if is_new(name) {
+                let path = stripper.stripped(name, path)?;
+                let node =
+                    if loads_others { relocated(&path, target.os) } else { Node::on_disk(&path) };
+                // Debian policy: shared libraries are not executable.
+                let is_program = spec.program_files(target.os).any(|program| program == *name);
+                tree.insert(folder.join(name), node?.executable(is_program));
+            }
+        }
+        for (name, target) in closure.links.iter().filter(|(name, _)| is_new(name)) {
+            tree.insert(folder.join(name), Node::Symlink { target: target.clone() });
+        }
+        Result::<()>::Ok(())
+    };
+    let mut tests = Tree::default();
+    add_built(&mut files, &closure, spec, &tests)?;
+    if job.archive.tests.is_some() {
+        let spec = job.bundle_with_tests();
+        let closure = Closure::of(&spec, &built.binaries, &foreign, toolchain, policy)?;
+        add_built(&mut tests, &closure, &spec, &files)?;
     }
     let with_symbols = closure.built.par_iter().filter(|_| plan.debug_symbols);
     let symbols =
@@ -121,6 +136,7 @@ pub fn assemble(
     let components = notices.iter().map(Notice::component).chain(libraries).collect();
     Ok(Bundle {
         files,
+        tests,
         symbols,
         notices,
         runtime,

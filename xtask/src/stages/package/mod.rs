@@ -34,7 +34,8 @@ impl Packager<'_> {
     pub fn write_archive(&self, archive: &PlannedArchive, folder: &Utf8Path) -> Result<Asset> {
         let bundle = self.bundle;
         ui::step("Packing", &archive.name);
-        let mut tree = with_licenses(bundle).under(archive.top.as_deref().unwrap_or_default());
+        let top = archive.top.as_deref().unwrap_or_default();
+        let mut tree = with_licenses(&bundle.files, bundle).under(top);
         if Format::of(&archive.name)? != Format::Zip {
             tree.link_duplicates()?;
         }
@@ -50,7 +51,13 @@ impl Packager<'_> {
         let mut parts: Vec<File> =
             pieces.iter().map(|(name, written)| File::new(name, *written)).try_collect()?;
         let symbols = archive.symbols.as_ref().map(|name| self.write_symbols_archive(name, folder));
+        let write_tests = |name: &Name| {
+            ui::step("Packing", name);
+            let tree = with_licenses(&bundle.tests, bundle).under(top);
+            File::new(name, pack(&tree, bundle.date, folder, name, None)?.whole)
+        };
         Ok(Asset {
+            tests: archive.tests.as_ref().map(write_tests).transpose()?,
             top: archive.top.clone(),
             partcount: parts.pop(),
             parts,
@@ -137,8 +144,8 @@ impl Packager<'_> {
     }
 }
 
-fn with_licenses(bundle: &Bundle) -> Tree {
-    let mut tree = bundle.files.clone();
+fn with_licenses(files: &Tree, bundle: &Bundle) -> Tree {
+    let mut tree = files.clone();
     // Two versions of one component may both be inside.
     for (component, notices) in bundle.notices.iter().into_group_map_by(|notice| &notice.component)
     {

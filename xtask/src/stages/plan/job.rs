@@ -42,7 +42,7 @@ impl Planner<'_> {
         // Shared files describe a package; only a recipe that names one makes it.
         let deb = recipe.deb.as_ref().filter(|_| os.has_packages());
         let deb = deb.and_then(|deb| Some((deb, deb.package.as_ref()?)));
-        Ok(Job {
+        let job = Job {
             id: id.parse().map_err(Error::cannot_run)?,
             resources: self.resources(isas.len(), sdk)?,
             build: BuildPlan {
@@ -72,7 +72,9 @@ impl Planner<'_> {
                 isas,
                 boards: recipe.boards.iter().map(|board| self.board(board)).try_collect()?,
             },
-        })
+        };
+        self.require_a_gpu_for_its_tests(&job)?;
+        Ok(job)
     }
 
     /// The board's name, as the table of GPUs spells it.
@@ -111,6 +113,8 @@ impl Planner<'_> {
             ("python", "a Python bundle is for Linux only")
         } else if recipe.debug_symbols && (is_windows || recipe.python.is_some()) {
             ("debug-symbols", "only a CMake project for Linux can have them")
+        } else if recipe.smoke.operators.is_some() && (is_windows || recipe.python.is_some()) {
+            ("smoke.operators", "only a CMake project for Linux can have them")
         } else if is_windows && recipe.smoke.emulated_cpus().next().is_some() {
             ("smoke.cpus", "qemu runs only Linux programs")
         } else {
@@ -132,13 +136,14 @@ impl Planner<'_> {
         }
         let top =
             written.top.as_ref().map(|top| self.fill("archive.top", top, values)).transpose()?;
-        // With this ending, a pattern for the archive itself, such as `*.tar.gz`, does not match it.
-        let symbols = self
-            .recipe
-            .debug_symbols
-            .then(|| format!("{}-dbgsym.tgz", Format::stem(&name)).parse());
-        let symbols = symbols.transpose().map_err(Error::cannot_run)?;
-        Ok(PlannedArchive { name, top, split: written.split, symbols, tests: None })
+        // With these endings, a pattern for the archive itself, such as `*.tar.gz`, matches neither.
+        let companion = |is_wanted: bool, kind: &str| {
+            let name = is_wanted.then(|| format!("{}-{kind}.tgz", Format::stem(&name)).parse());
+            name.transpose().map_err(Error::cannot_run)
+        };
+        let symbols = companion(self.recipe.debug_symbols, "dbgsym")?;
+        let tests = companion(self.recipe.smoke.operators.is_some(), "tests")?;
+        Ok(PlannedArchive { name, top, split: written.split, symbols, tests })
     }
 
     fn audit(&self, target: &Name) -> Result<Audit> {

@@ -1,9 +1,13 @@
 //! Plans a smoke test, and rejects one that could not fail.
 
+use crate::formats::plan::Job;
 use crate::formats::recipe::{Comparison, Python, Smoke};
 use crate::formats::types::Values;
 use crate::sys::{Error, Result};
-use crate::vendor::Planner;
+use crate::vendor::{self, Planner, ggml};
+
+/// The loaders through which a program reaches a GPU.
+const GPU_LIBRARIES: [&str; 2] = ["libOpenCL.so.1", "libvulkan.so.1"];
 
 impl Planner<'_> {
     pub fn smoke(&self, values: &Values) -> Result<Smoke> {
@@ -29,6 +33,34 @@ impl Planner<'_> {
                 let remedy = "give it `expect` or `requests`: exit 0 proves little";
                 return refuse("smoke.commands", cause, remedy);
             }
+        }
+        for command in smoke.all_commands() {
+            let name = &command.name;
+            if let Some(Err(cause)) = command.model.as_ref().map(ggml::check_model) {
+                return refuse(
+                    "smoke",
+                    format!("the model of `{name}`: {cause}"),
+                    "change its shape",
+                );
+            }
+            if command.model.is_some() != command.mentions("model") {
+                let cause =
+                    format!("`{name}` has only one of `model` and the placeholder {{model}}");
+                return refuse("smoke", cause, "describe the model, and pass it as an argument");
+            }
+        }
+        let mut rules = smoke.operators.iter().flat_map(|tests| tests.vary.values().flatten());
+        if let Some(rule) = rules.find(|rule| !ggml::operators::is_rule(rule)) {
+            let remedy = "write a parameter's name, as in `n`, `n>1` or `n%4`";
+            return refuse("smoke.operators.vary", format!("{rule:?} is no rule"), remedy);
+        }
+        if let Some(shipped) = smoke.test_programs().iter().find(|each| programs.contains(each)) {
+            let cause = format!("{shipped} is in `bundle.programs` too");
+            return refuse(
+                "smoke.operators",
+                cause,
+                "take it out there; it gets an archive of its own",
+            );
         }
         let compared =
             Vec::from_iter(smoke.all_commands().filter_map(|each| each.compare.as_ref()));
@@ -57,5 +89,26 @@ impl Planner<'_> {
             return refuse("smoke.contents", cause, "give it `text` or `sources`");
         }
         smoke.filled(values).map_err(|cause| self.places.error("smoke", cause))
+    }
+
+    /// Refuses GPU tests that were meant to run and never could. Those that a build for the CPU
+    /// only inherits from its engine's file are reported as not run.
+    pub fn require_a_gpu_for_its_tests(&self, job: &Job) -> Result<()> {
+        let has_simulator = vendor::stack_of(&job.target, &job.audit).simulator().is_some();
+        if has_simulator || !job.smoke.has_gpu_tests() || job.smoke.skip_simulator.is_some() {
+            return Ok(());
+        }
+        let keys = ["smoke.simulated", "smoke.loaded", "smoke.operators"];
+        let own = keys.into_iter().find(|key| self.places.is_in_own_file(key));
+        let uses_gpu =
+            job.bundle.host_libraries.iter().any(|name| GPU_LIBRARIES.contains(&&**name));
+        let Some(key) = own.or(uses_gpu.then_some("smoke")) else { return Ok(()) };
+        Err(self
+            .places
+            .error(key, "these tests need a simulated GPU, and the recipe names no kind of GPU")
+            .help(
+                "an Adreno takes `boards` and `audit.opencl`, and Vulkan `audit.apis.vulkan`; \
+             to release without the tests, give `smoke.skip-simulator` a reason",
+            ))
     }
 }

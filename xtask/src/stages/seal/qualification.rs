@@ -45,10 +45,12 @@ pub fn of(
         not_tested: chain!(stubbed, stand_ins, under_wine.then(|| NO_WINDOWS.to_owned())).collect(),
         known_defects: release.known_defects.clone(),
         assets: reports,
+        plan: None,
     };
     evidence::add(&mut qualification, &manifest.assets, gpu_runs);
     if qualification.all_failures().next().is_some() {
         qualification.status = Status::Failed;
+        qualification.plan = Some(manifest.plan.clone());
     }
     qualification
 }

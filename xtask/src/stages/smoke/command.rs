@@ -47,7 +47,11 @@ pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Ran>
             });
         }
     };
-    let shortened = |arg: String| if arg.contains('\n') { "<script>".to_owned() } else { arg };
+    let shortened = |arg: String| match arg.len() {
+        _ if arg.contains('\n') => "<script>".to_owned(),
+        200.. => "…".to_owned(),
+        _ => arg,
+    };
     let written: Vec<String> = step.args.iter().map(Template::to_string).map(shortened).collect();
     let mut outputs = Vec::new();
     let outcome = if step.requests.is_empty() {

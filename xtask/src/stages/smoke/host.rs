@@ -3,7 +3,7 @@
 use camino::Utf8PathBuf;
 use itertools::chain;
 
-use super::simulation::Simulation;
+use super::simulation::{Setup, Simulation};
 use super::wine::Wine;
 use super::{runner, simulation, stubs, wine};
 use crate::formats::debian_root;
@@ -11,7 +11,7 @@ use crate::formats::plan::TestPlan;
 use crate::formats::recipe::Policy;
 use crate::formats::types::Os;
 use crate::sys::{Cache, Result, cannot_run, exec, platform};
-use crate::vendor::SdkInfo;
+use crate::vendor::{self, SdkInfo};
 
 #[derive(Default)]
 pub struct TestHost {
@@ -66,12 +66,16 @@ impl TestHost {
         cache: &Cache,
     ) -> Result<Self> {
         require_a_runnable_cpu(plan)?;
+        let simulation = Simulation::prepare(plan, policy, cache)?;
+        Ok(Self { simulation, ..Self::without_gpu(plan, sdk, cache)? })
+    }
+
+    pub fn without_gpu(plan: TestPlan, sdk: Option<&SdkInfo>, cache: &Cache) -> Result<Self> {
         let sdk = sdk.filter(|_| !plan.toolchain.carries_sdk());
         let mut host = Self {
             sysroot: plan.toolchain.extract_sysroot(cache)?,
             root: sdk.and_then(|sdk| sdk.debian_root.clone()),
             wine: needs_wine(plan).then(|| Wine::prepare(cache)).transpose()?,
-            simulation: Simulation::prepare(plan, policy, cache)?,
             ..Self::default()
         };
         if host.root.is_none() {
@@ -81,6 +85,29 @@ impl TestHost {
         }
         host.root.as_deref().map(exec::root::check).transpose()?;
         Ok(host)
+    }
+
+    /// Gives it one simulated GPU, if the job has GPU code: the board or ISA `gpu`, or the first.
+    pub fn simulate(
+        &mut self,
+        plan: TestPlan,
+        gpu: Option<&str>,
+        policy: &Policy,
+        cache: &Cache,
+    ) -> Result<()> {
+        let Some(builder) = vendor::stack_of(plan.target, plan.audit).simulator() else {
+            return Ok(());
+        };
+        if let Some(reason) = builder.unavailable(plan) {
+            return Err(cannot_run!("{reason}").help("with --no-gpu, it runs on the CPU"));
+        }
+        let mut setup = Setup::build(builder, plan, policy, cache)?;
+        setup
+            .devices
+            .sort_by_key(|device| gpu.is_none_or(|gpu| !device.target.eq_ignore_ascii_case(gpu)));
+        setup.devices.truncate(1);
+        self.simulation = Simulation::Ready(setup);
+        Ok(())
     }
 
     /// This machine as it is.

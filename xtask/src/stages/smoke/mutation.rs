@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Unpacked;
-use super::simulation::Simulation;
+use super::gpu::Gpu;
+use super::simulation::{self, Simulation};
 use crate::formats::manifest::Evidence;
 use crate::sys::{Result, cannot_run, fault, ui};
 use crate::vendor::simulator::{Fault, Mutation};
@@ -45,28 +46,34 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
         Simulation::NotRun(reason) => return Err(refuse(reason)),
         _ => return Err(refuse("no simulator computes for its targets")),
     };
-    if let Some(reason) = setup.skip_reason(unpacked, device)? {
-        return Err(refuse(&reason));
+    let (gpu, commands) = (setup.gpu(device), simulation::commands(unpacked.plan, setup.evidence));
+    if commands.is_empty() {
+        return Err(refuse("it has no command in `smoke.simulated`"));
     }
-    let references = setup.references(unpacked)?;
-    let sound = setup.run_all(unpacked, device, &references)?;
+    let run_sound = |command| {
+        let reference = gpu.reference(unpacked, command)?;
+        Ok((gpu.test(unpacked, command, reference.as_ref())?, reference))
+    };
+    let (sound, references): (Vec<_>, Vec<_>) =
+        commands.par_iter().map(run_sound).collect::<Result<Vec<_>>>()?.into_iter().unzip();
     if let Some(cause) = sound.iter().find_map(|run| run.outcome.as_ref().err()) {
         return Err(fault!("a test fails with no fault planted: {cause}"));
     }
 
     let is_caught = |mutation: &Mutation| {
-        for ((command, reference), run) in setup.commands.iter().zip(&references).zip(&sound) {
-            let mutated =
-                || setup.run(unpacked, device, command, reference.as_ref(), Some(mutation));
-            if run.journal.launched.contains(&mutation.kernel) && mutated()?.outcome.is_err() {
+        let gpu = Gpu::Simulated { simulator: &*setup.simulator, device, mutation: Some(mutation) };
+        for ((command, reference), run) in commands.iter().zip(&references).zip(&sound) {
+            if run.journal.launched_names().contains(&*mutation.kernel)
+                && gpu.test(unpacked, command, reference.as_ref())?.outcome.is_err()
+            {
                 return Ok(true);
             }
         }
         Result::<bool>::Ok(false)
     };
-    let kernels = BTreeSet::from_iter(sound.iter().flat_map(|run| &run.journal.launched));
+    let kernels = BTreeSet::from_iter(sound.iter().flat_map(|run| run.journal.launched_names()));
     let score = |fault| {
-        let plant = |kernel: &&String| {
+        let plant = |kernel: &&str| {
             let caught = is_caught(&Mutation { kernel: kernel.to_string(), fault })?;
             ui::step(if caught { "Caught" } else { "MISSED" }, format!("{kernel} {fault}"));
             Ok((kernel.to_string(), caught))

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::TestHost;
 use crate::formats::recipe::{Stub, is_native};
@@ -23,10 +23,12 @@ pub struct Runner<'a> {
     pub cpu: Option<&'a str>,
     pub host: &'a TestHost,
     pub stubs: &'a [Stub],
-    /// The simulated GPU, if there is one.
+    /// The simulated GPU, or what hides the real one.
     pub gpu: Option<&'a DeviceEnvironment>,
     /// Holds the two folders below, and is all that a program in a root can see.
     pub scratch: &'a Utf8Path,
+    /// What else it may see there.
+    pub shared: &'a [Utf8PathBuf],
     pub programs: &'a Utf8Path,
     /// The working folder. It is not the bundle's, since an engine may look for plug-ins there too.
     pub work: &'a Utf8Path,
@@ -49,6 +51,9 @@ impl Runner<'_> {
     pub fn command(&self, program: &str) -> Result<Command> {
         let program = self.programs.join(self.os.program(program));
         let mut environment = Environment::from([("HOME".to_owned(), self.work.to_string())]);
+        if self.cpu.is_none() {
+            environment.extend(device_variables());
+        }
         let for_gpu = self.gpu.iter().flat_map(|gpu| &gpu.variables);
         environment.extend(for_gpu.map(|(name, value)| (name.to_string(), value.clone())));
         // qemu and bubblewrap must pass the loader's variables on, and not obey them.
@@ -60,8 +65,8 @@ impl Runner<'_> {
                 environment.extend(wine.environment(self.work).into_iter().chain(for_loader));
                 Command::new(&wine.program).arg(program)
             }
-            (cpu, ..) => {
-                environment.extend(device_variables().filter(|_| cpu.is_none()).chain(for_loader));
+            _ => {
+                environment.extend(for_loader);
                 Command::new(program)
             }
         };
@@ -99,21 +104,33 @@ impl Runner<'_> {
     }
 
     fn in_root(&self, root: &Utf8Path, variables: &Environment) -> Result<Command> {
-        let folders = self.host.library_path.iter().map(|folder| &**folder).chain([self.scratch]);
+        let folders = self
+            .shared
+            .iter()
+            .chain(&self.host.library_path)
+            .map(|folder| &**folder)
+            .chain([self.scratch]);
         let shared = Vec::from_iter(folders.map(|folder| (folder, folder)));
         let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
         Command::new("/usr/bin/env").args(variables).inside(root, &shared)
     }
 }
 
-/// The only variables of the caller's that a program sees, and only on a real GPU.
-fn device_variables() -> impl Iterator<Item = (String, String)> {
+/// The only variables of the caller's that a test sees, and only on a real GPU.
+fn device_variables() -> Vec<(String, String)> {
     let of_stacks = vendor::STACKS.iter().flat_map(|stack| stack.variable_prefixes()).copied();
-    let prefixes =
-        Vec::from_iter(of_stacks.chain([vendor::ENGINE_VARIABLE_PREFIX, "LD_LIBRARY_PATH"]));
+    variables_starting(&Vec::from_iter(of_stacks.chain(["GGML_", "LD_LIBRARY_PATH"])))
+}
+
+/// Those with which a user sets an engine's options.
+pub fn engine_variables() -> Vec<(String, String)> {
+    variables_starting(&vendor::ggml::VARIABLE_PREFIXES)
+}
+
+fn variables_starting(prefixes: &[&str]) -> Vec<(String, String)> {
     let all = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    all.filter(move |(name, _)| prefixes.iter().any(|start| name.starts_with(start)))
+    all.filter(|(name, _)| prefixes.iter().any(|start| name.starts_with(start))).collect()
 }
 
 impl fmt::Display for Runner<'_> {

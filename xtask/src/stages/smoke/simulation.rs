@@ -1,22 +1,23 @@
-//! Runs an archive's GPU path on a simulated GPU, once for each board or ISA.
-
-use std::collections::BTreeSet;
+//! Runs an archive's GPU tests on a simulated GPU, for each board or ISA.
 
 use rayon::prelude::*;
 
 use super::command::Ran;
 use super::expect::LIMIT;
+use super::gpu::Gpu;
 use super::runner::Runner;
-use super::{Outcome, Report, Unpacked, Verdict, command, compare, device};
-use crate::formats::manifest::{Evidence, GpuRun, Status};
+use super::{Report, Unpacked, Verdict, operators};
+use crate::formats::manifest::{Check, Evidence, GpuRun, Status};
 use crate::formats::plan::TestPlan;
-use crate::formats::recipe::{Policy, SmokeCommand};
-use crate::sys::{Cache, Result, Scratch, cannot_run};
+use crate::formats::recipe::{OperatorTests, Policy, SmokeCommand};
+use crate::sys::{Cache, Result, Scratch, cannot_run, ui};
 use crate::vendor;
-use crate::vendor::simulator::{Device, Journal, Mutation, Simulator, SimulatorBuilder};
+use crate::vendor::ggml::operators::Case;
+use crate::vendor::simulator::{Device, Journal, Simulator, SimulatorBuilder};
 
 /// The name of the check that says why there is no other.
 const CHECK: &str = "GPU code";
+const OR_SKIP: &str = "to release without the simulator, give `smoke.skip-simulator` a reason";
 
 #[derive(Default)]
 pub enum Simulation {
@@ -30,59 +31,67 @@ pub struct Setup {
     pub simulator: Box<dyn Simulator>,
     pub evidence: Evidence,
     pub devices: Vec<Device>,
-    pub commands: Vec<SmokeCommand>,
-    /// Whether the command is that of `on-device`, whose author did not have a simulator in mind.
-    uses_device_command: bool,
 }
 
-/// The result of one command on one device.
-pub struct Run {
-    pub outcome: Outcome,
-    pub journal: Journal,
-    /// It launched no kernel, and shows no sign that the device is why.
-    is_idle: bool,
+/// All that one device has shown.
+struct Tested {
+    checks: Vec<Check>,
+    /// Of each command, in order.
+    journals: Vec<Journal>,
+    supported: Vec<Case>,
+    run: Option<GpuRun>,
 }
 
 pub fn tools(plan: TestPlan) -> Vec<String> {
-    let builder = vendor::stack_of(plan.target, plan.audit)
-        .simulator()
-        .filter(|builder| commands(plan, *builder).is_ok());
+    let builder = vendor::stack_of(plan.target, plan.audit).simulator();
+    let builder = builder.filter(|builder| skip_reason(plan, *builder).is_none());
     builder.map(|builder| builder.tools(plan)).unwrap_or_default()
 }
 
-/// The job's work for this kind of simulator, or why there is none.
-fn commands(plan: TestPlan, builder: &dyn SimulatorBuilder) -> Result<Vec<SmokeCommand>, String> {
-    let smoke = plan.smoke;
-    if let Some(reason) = smoke.skip_simulator.as_deref().or(builder.skip_reason(plan)) {
-        return Err(reason.to_owned());
-    }
-    let (evidence, own) = (builder.evidence(), smoke.work_for(builder.evidence()));
-    match &smoke.on_device {
-        _ if !own.is_empty() => Ok(own.to_vec()),
-        Some(test) if evidence == Evidence::Simulated => Ok(vec![test.command.clone()]),
-        // Its results will be garbage, so it only has to end well.
-        Some(test) if test.command.requests.is_empty() => {
-            Ok(vec![SmokeCommand { expect: Vec::new(), ..test.command.clone() }])
+/// Only the recipe's own word, or a system that has no simulator, lets GPU code go untested.
+fn skip_reason<'a>(plan: TestPlan<'a>, builder: &dyn SimulatorBuilder) -> Option<&'a str> {
+    plan.smoke.skip_simulator.as_deref().or(builder.unavailable(plan))
+}
+
+/// The job's work for a simulator that gives this evidence.
+pub fn commands(plan: TestPlan, evidence: Evidence) -> Vec<SmokeCommand> {
+    let own = plan.smoke.work_for(evidence);
+    match &plan.smoke.on_device {
+        Some(test) if own.is_empty() && evidence == Evidence::Simulated => {
+            vec![test.command.clone()]
         }
-        _ => Err("the recipe has no work for a GPU".to_owned()),
+        // Its results will be garbage, so it only has to end well.
+        Some(test) if own.is_empty() && test.command.requests.is_empty() => {
+            vec![SmokeCommand { expect: Vec::new(), ..test.command.clone() }]
+        }
+        _ => own.to_vec(),
     }
+}
+
+fn operator_tests(plan: TestPlan<'_>, evidence: Evidence) -> Option<&OperatorTests> {
+    plan.smoke.operators.as_ref().filter(|_| evidence == Evidence::Simulated)
 }
 
 impl Simulation {
     pub fn prepare(plan: TestPlan, policy: &Policy, cache: &Cache) -> Result<Self> {
         let Some(builder) = vendor::stack_of(plan.target, plan.audit).simulator() else {
+            if plan.smoke.has_gpu_tests() && plan.smoke.skip_simulator.is_none() {
+                let reason =
+                    "the recipe has tests for a GPU, but builds for none that has a simulator";
+                return Ok(Self::NotRun(reason.to_owned()));
+            }
             return Ok(Self::NoGpu);
         };
-        Ok(match commands(plan, builder) {
-            Ok(commands) => Self::Ready(Setup {
-                simulator: builder.build(plan, policy, cache)?,
-                evidence: builder.evidence(),
-                devices: builder.devices(plan, policy),
-                commands,
-                uses_device_command: plan.smoke.work_for(builder.evidence()).is_empty(),
-            }),
-            Err(reason) => Self::NotRun(reason),
-        })
+        if let Some(reason) = skip_reason(plan, builder) {
+            return Ok(Self::NotRun(reason.to_owned()));
+        }
+        let evidence = builder.evidence();
+        if commands(plan, evidence).is_empty() && operator_tests(plan, evidence).is_none() {
+            let key = if evidence == Evidence::Loaded { "loaded" } else { "simulated" };
+            return Err(cannot_run!("{} has GPU code, and no test for a simulated GPU", plan.id)
+                .help(format!("add a command to `smoke.{key}`; {OR_SKIP}")));
+        }
+        Setup::build(builder, plan, policy, cache).map(Self::Ready)
     }
 }
 
@@ -96,127 +105,156 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
         }
         Simulation::Ready(setup) => setup,
     };
-    let references = setup.references(unpacked)?;
+    let commands = commands(unpacked.plan, setup.evidence);
+    let mut tested: Vec<Tested> = Vec::new();
     for device in &setup.devices {
-        let runner = format!("a simulated {}", device.name);
-        if let Some(reason) = setup.skip_reason(unpacked, device)? {
-            report.checks.push(unpacked.record(CHECK, &runner, Verdict::NotRun(reason)));
+        let runner = setup.gpu(device).runner(unpacked);
+        if let Some(cause) = setup.probe(unpacked, device)? {
+            report.checks.push(unpacked.record(CHECK, runner, Verdict::Failed(cause)));
             continue;
         }
-        let runs = setup.run_all(unpacked, device, &references)?;
-        let (mut ready, mut launched, mut all_passed) = (BTreeSet::new(), BTreeSet::new(), true);
-        for (command, Run { outcome, journal, is_idle }) in setup.commands.iter().zip(runs) {
-            let verdict = if is_idle && setup.uses_device_command {
-                Verdict::NotRun("the command of `smoke.on-device` launched no kernel".to_owned())
-            } else {
-                outcome.into()
-            };
-            let check = unpacked.record(&command.name, &runner, verdict);
-            all_passed &= check.status == Status::Passed;
-            report.checks.push(check);
-            ready.extend(journal.ready);
-            launched.extend(journal.launched);
-        }
-        report.gpu_runs.extend(all_passed.then(|| GpuRun {
-            asset: unpacked.plan.archive.name.clone(),
-            target: device.target.clone(),
-            device: device.name.clone(),
-            evidence: setup.evidence,
-            kernels_ready: Some(ready.len()),
-            kernels_launched: Some(launched.len()),
-        }));
+        ui::step("Testing", format!("{} on {runner}", unpacked.plan.archive.name));
+        let shared = match tested.first() {
+            Some(first) if setup.simulator.devices_differ_in_name_only() => {
+                setup.share(unpacked, device, &commands, first)?
+            }
+            _ => None,
+        };
+        tested.push(match shared {
+            Some(shared) => shared,
+            None => setup.test_all(unpacked, device, &commands)?,
+        });
+    }
+    for Tested { checks, run, .. } in tested {
+        report.checks.extend(checks);
+        report.gpu_runs.extend(run);
     }
     Ok(())
 }
 
-/// The first CPU of the recipe that this machine can run.
-fn runner<'a>(unpacked: &'a Unpacked) -> Runner<'a> {
-    let runners = || unpacked.plan.smoke.cpus.iter().map(|cpu| unpacked.runner(Some(cpu)));
-    let usable = runners().find(|runner| runner.skip_reason().is_none());
-    usable.or_else(|| runners().next()).unwrap_or_else(|| unpacked.runner(None))
-}
-
 impl Setup {
-    /// For each command that is compared, its run with no GPU.
-    pub fn references(&self, unpacked: &Unpacked) -> Result<Vec<Option<Ran>>> {
-        let reference = |command: &SmokeCommand| {
-            if command.compare.is_none() || runner(unpacked).skip_reason().is_some() {
-                return Ok(None);
-            }
-            let folder = Scratch::new_in(unpacked.scratch.path())?;
-            let runner = Runner { work: folder.path(), ..runner(unpacked) };
-            command::run(command, &runner, &unpacked.inputs).map(Some)
-        };
-        self.commands.par_iter().map(reference).collect()
+    pub fn build(
+        builder: &dyn SimulatorBuilder,
+        plan: TestPlan,
+        policy: &Policy,
+        cache: &Cache,
+    ) -> Result<Self> {
+        if let Some(need) = builder.unmet_need(plan) {
+            return Err(cannot_run!("{} cannot be tested: {need}", plan.id)
+                .help(format!("change the recipe; {OR_SKIP}")));
+        }
+        Ok(Self {
+            simulator: builder.build(plan, policy, cache)?,
+            evidence: builder.evidence(),
+            devices: builder.devices(plan, policy),
+        })
     }
 
-    /// Why no program can run on this device, through no fault of its own.
-    pub fn skip_reason(&self, unpacked: &Unpacked, device: &Device) -> Result<Option<String>> {
-        if let Some(reason) = runner(unpacked).skip_reason() {
-            return Ok(Some(reason.to_owned()));
-        }
+    pub fn gpu<'a>(&'a self, device: &'a Device) -> Gpu<'a> {
+        Gpu::Simulated { simulator: &*self.simulator, device, mutation: None }
+    }
+
+    /// Why the bundle's own GPU runtime does not start on this device, if it does not.
+    pub fn probe(&self, unpacked: &Unpacked, device: &Device) -> Result<Option<String>> {
         let folder = Scratch::new_in(unpacked.scratch.path())?;
         let Some(probe) = self.simulator.probe(device, folder.path(), &unpacked.bundle)? else {
             return Ok(None);
         };
-        let runner = Runner { gpu: Some(&probe.environment), ..runner(unpacked) };
+        let runner = Runner { gpu: Some(&probe.environment), ..unpacked.usable_runner() };
         let command = runner.command(probe.program.as_str())?.args(probe.arguments);
         let failure = command.output(LIMIT)?.failure();
-        Ok(failure
-            .map(|how| format!("the runtime does not start on the simulated GPU: its probe {how}")))
+        Ok(failure.map(|how| {
+            format!("the runtime does not start on the simulated GPU: its probe {how}\n    If it starts on a real one, then {OR_SKIP}")
+        }))
     }
 
-    pub fn run_all(
-        &self,
-        unpacked: &Unpacked,
-        device: &Device,
-        references: &[Option<Ran>],
-    ) -> Result<Vec<Run>> {
-        let run = |(command, reference): (_, &Option<Ran>)| {
-            self.run(unpacked, device, command, reference.as_ref(), None)
-        };
-        self.commands.par_iter().zip(references).map(run).collect()
-    }
-
-    pub fn run(
+    fn test_one(
         &self,
         unpacked: &Unpacked,
         device: &Device,
         command: &SmokeCommand,
-        reference: Option<&Ran>,
-        mutation: Option<&Mutation>,
-    ) -> Result<Run> {
-        let folder = Scratch::new_in(unpacked.scratch.path())?;
-        let (gpu, work) =
-            (self.simulator.attach(device, folder.path(), mutation)?, folder.path().join("work"));
-        fs_err::create_dir(&work)?;
-        let runner = Runner { gpu: Some(&gpu), work: &work, ..runner(unpacked) };
-        let ran = command::run(command, &runner, &unpacked.inputs)?;
-        let journal = Journal::read(folder.path())?;
-        if let Some(cause) = &journal.broken {
-            return Err(cannot_run!("the simulated {} broke down: {cause}", device.name)
-                .help("check the disk and the memory; to release without it, give `smoke.skip-simulator` a reason"));
-        }
-        let is_idle = !journal.opened
-            || (journal.launched.is_empty() && journal.fault.is_none() && ran.outcome.is_ok());
-        Ok(Run { outcome: judge(command, ran, reference, &journal), journal, is_idle })
+    ) -> Result<(Check, Journal)> {
+        let gpu = self.gpu(device);
+        let reference: Option<Ran> = gpu.reference(unpacked, command)?;
+        let run = gpu.test(unpacked, command, reference.as_ref())?;
+        Ok((unpacked.record(&command.name, gpu.runner(unpacked), run.outcome.into()), run.journal))
     }
-}
 
-fn judge(command: &SmokeCommand, ran: Ran, reference: Option<&Ran>, journal: &Journal) -> Outcome {
-    if let Some(fault) = &journal.fault {
-        return Err(format!("`{}`: {fault}", command.program));
+    fn test_all(
+        &self,
+        unpacked: &Unpacked,
+        device: &Device,
+        commands: &[SmokeCommand],
+    ) -> Result<Tested> {
+        let gpu = self.gpu(device);
+        let (of_commands, operators) = rayon::join(
+            || {
+                let each = commands.par_iter().with_max_len(1);
+                each.map(|command| self.test_one(unpacked, device, command))
+                    .collect::<Result<Vec<_>>>()
+            },
+            || {
+                let tests = operator_tests(unpacked.plan, self.evidence);
+                tests.map(|tests| operators::test(unpacked, gpu, tests)).transpose()
+            },
+        );
+        let (mut checks, journals): (Vec<_>, Vec<_>) = of_commands?.into_iter().unzip();
+        let (mut all, mut run) =
+            (Journal::default(), unpacked.gpu_run(&device.target, &device.name, self.evidence));
+        journals.iter().for_each(|journal| all.add(journal.clone()));
+        let mut supported = Vec::new();
+        if let Some(results) = operators? {
+            checks.push(unpacked.record_operators(gpu, &results, &mut run));
+            all.add(results.journal);
+            supported = results.supported;
+        }
+        (run.kernels_ready, run.kernels_launched) =
+            (Some(all.ready.len()), Some(all.launched.len()));
+        // A device that only loads has thousands, and shows nothing more of those that it launches.
+        if self.evidence == Evidence::Simulated {
+            run.kernels_not_launched = all.never_launched();
+        }
+        let has_passed = checks.iter().all(|check| check.status == Status::Passed);
+        Ok(Tested { checks, journals, supported, run: has_passed.then_some(run) })
     }
-    let seen =
-        journal.remarks.iter().fold(ran.outcome?, |seen, remark| format!("{seen}; {remark}"));
-    if journal.launched.is_empty() {
-        let why = device::fell_back(&ran.outputs.concat());
-        return Err(format!("`{}` launched no kernel: {why}", command.program));
+
+    /// Lets the results of the `first` device stand for this one, if the engine treats the two
+    /// alike: it supports the same cases, and the first command passes with the same kernels, built
+    /// from the same source and options.
+    fn share(
+        &self,
+        unpacked: &Unpacked,
+        device: &Device,
+        commands: &[SmokeCommand],
+        first: &Tested,
+    ) -> Result<Option<Tested>> {
+        let (Some(command), Some(expected)) = (commands.first(), first.journals.first()) else {
+            return Ok(None);
+        };
+        let gpu = self.gpu(device);
+        let (tested, listed) = rayon::join(
+            || self.test_one(unpacked, device, command),
+            || {
+                let tests = operator_tests(unpacked.plan, self.evidence);
+                tests.map(|tests| operators::list(unpacked, gpu, tests)).transpose()
+            },
+        );
+        let (check, journal) = tested?;
+        let supported = listed?.map(|results| results.supported).unwrap_or_default();
+        let is_alike = check.status == first.checks[0].status
+            && (&journal.ready, &journal.launched) == (&expected.ready, &expected.launched)
+            && supported == first.supported;
+        let run = first.run.clone().map(|run| GpuRun {
+            shared_with: Some(run.target.clone()).filter(|_| first.checks.len() > 1),
+            target: device.target.clone(),
+            device: device.name.clone(),
+            ..run
+        });
+        Ok(is_alike.then(|| Tested {
+            checks: vec![check],
+            journals: vec![journal],
+            supported,
+            run,
+        }))
     }
-    let Some((comparison, reference)) = command.compare.as_ref().zip(reference) else {
-        return Ok(seen);
-    };
-    reference.outcome.as_ref().map_err(|cause| format!("with no GPU, {cause}"))?;
-    let with_seen = |numbers| format!("{seen}; {numbers}");
-    compare::compare(comparison, &ran.outputs, &reference.outputs).map(with_seen).map_err(with_seen)
 }

@@ -1,5 +1,6 @@
 //! Runs long commands. Each gets a process tree of its own, which never outlives its handle.
 
+mod attached;
 pub mod git;
 pub mod root;
 mod running;

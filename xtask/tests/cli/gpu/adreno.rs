@@ -27,12 +27,16 @@ fn project() -> Sandbox {
     sandbox
 }
 
-/// The keys of a command whose kernel has this body.
-fn command(name: &str, body: &str, mistake: &str) -> String {
-    let kernel = format!(
+fn kernel(body: &str) -> String {
+    format!(
         "kernel void twice(global float *in, global float *same, read_only image1d_buffer_t image, global float *out, int zero) {{
             int i = get_global_id(0), lane = get_local_id(0); {body} }}"
-    );
+    )
+}
+
+/// The keys of a command whose kernel has this body.
+fn command(name: &str, body: &str, mistake: &str) -> String {
+    let kernel = kernel(body);
     format!(
         "name = '{name}'\nprogram = 'tiny-opencl'\nargs = ['{mistake}']\nexpect = ['done']\nfiles.'kernel.cl' = '''{kernel}'''"
     )
@@ -66,17 +70,18 @@ fn sound_kernels_compute_and_the_release_says_so() {
     ] {
         add(&sandbox, name, body, "");
     }
+    add(&sandbox, "mappings and queries", SOUND, "mappings");
     sandbox.release().exits(0).never_says("Not run");
     let report = sandbox.json(&format!("{FOLDER}/qualification.json"));
     let runs = json!([{
         "asset": "tiny-v1.0-arm64.tar.gz", "target": "q6a", "device": "Adreno 643", "evidence": "simulated",
-        "kernels_ready": 5, "kernels_launched": 1,
+        "kernels_ready": 6, "kernels_launched": 6,
     }]);
     assert_eq!((&report["gpu_runs"], &report["gpu_tested"]), (&runs, &json!(false)));
     for document in ["report.html", "release-notes.md"] {
         let text = sandbox.read(&format!("{FOLDER}/{document}"));
         assert!(
-            text.contains("simulated, as an Adreno 643. 5 kernels compiled, and 1 ran."),
+            text.contains("simulated, as an Adreno 643. 6 kernels compiled, and 6 ran."),
             "{text}"
         );
         assert!(text.contains("No GPU was tested: the kernels ran in a simulator"), "{text}");
@@ -100,8 +105,9 @@ fn sound_kernels_compute_and_the_release_says_so() {
     with_device_test("").exits(0).says("Passed work (a simulated Adreno 643)");
     mutate().exits(1).says("MISSED twice skipped");
     with_device_test("crash").exits(1).says("SIGSEGV");
-    with_device_test("cpu").exits(0).says("Not run work (a simulated Adreno 643)");
-    assert_eq!(sandbox.json(&format!("{FOLDER}/qualification.json"))["gpu_runs"], json!([]));
+    with_device_test("cpu").exits(1).says("`tiny-opencl` launched no kernel");
+    sandbox.write(RECIPE, bare);
+    sandbox.release().exits(2).says("has GPU code, and no test").says("smoke.skip-simulator");
 }
 
 /// The body of a kernel, and what is said of it.
@@ -110,9 +116,9 @@ const FAULTY_KERNELS: [(&str, &str); 11] = [
         "out[i] = sqroot(in[i]);",
         "clBuildProgram: the program with the kernel twice does not compile",
     ),
-    ("out[i] = lgamma(in[i]);", "twice: it calls `lgamma(float)'"),
+    ("float other(float); out[i] = other(in[i]);", "twice: it calls other, which its program"),
     ("out[i] = 2.01f * in[i];", "differ from the CPU's by 0.73"),
-    ("out[i] = NAN;", "has no finite number"),
+    ("out[i] = NAN;", "The kernels that ran: twice"),
     (
         "out[i + 1] = 2 * in[i];",
         "twice: it writes out of bounds: 4 bytes at offset 512 of the memory of argument 3",
@@ -133,7 +139,7 @@ const FAULTY_KERNELS: [(&str, &str); 11] = [
 
 /// A mistake that `opencl.c` can make, and what is said of it.
 const MISTAKES: [(&str, &str); 10] = [
-    ("unknown-call", "clSVMAlloc: the simulated GPU does not know this call"),
+    ("mappings-unmapped-twice", "clEnqueueUnmapMemObject: the pointer is no mapping"),
     ("extra-argument", "clSetKernelArg: twice has 5 arguments"),
     ("wide-argument", "argument 4 of twice is `int`, and it was given 8 bytes"),
     ("buffer-for-image", "argument 2 of twice is `image1d_buffer_t`"),
@@ -180,6 +186,103 @@ fn each_fault_fails_the_release_and_is_named() {
     assert!(
         sandbox.read(&format!("{FOLDER}/report.html")).contains("It needs shared virtual memory.")
     );
+}
+
+#[test]
+#[ignore = "needs clang, qemu and a sysroot"]
+fn a_gap_of_the_simulator_is_not_blamed_on_the_archive() {
+    let sandbox = project();
+    let bare = sandbox.read(RECIPE);
+    for (body, mistake, message) in [
+        (SOUND, "unknown-call", "clSVMAlloc: it does not have this call"),
+        (SOUND, "unknown-query", "clGetDeviceInfo: it does not have the query 0x1055"),
+        ("out[i] = lgamma(in[i]);", "", "the built-in function lgamma(float) is missing"),
+        ("out[i] = qcom_dot8_acc(i, i, i);", "", "it does not have Qualcomm's qcom_dot8_acc"),
+    ] {
+        sandbox.write(RECIPE, &bare);
+        add(&sandbox, "work", body, mistake);
+        sandbox.release().exits(2).says(message).says("no fault of the archive");
+        assert!(!sandbox.path(FOLDER).join("manifest.json").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs clang, qemu and a sysroot"]
+fn a_second_board_shares_the_results_unless_it_behaves_otherwise() {
+    let sandbox = project();
+    sandbox.edit(RECIPE, "['q6a']", "['q6a', 'q8b']");
+    add(&sandbox, "first", SOUND, "");
+    add(&sandbox, "second", "out[i] = in[i] + in[i];", "");
+    sandbox
+        .release()
+        .exits(0)
+        .says("first (a simulated Adreno 690)")
+        .never_says("second (a simulated Adreno 690)");
+    let runs = &sandbox.json(&format!("{FOLDER}/qualification.json"))["gpu_runs"];
+    assert_eq!((&runs[1]["shared_with"], &runs[1]["kernels_launched"]), (&json!("q6a"), &json!(2)));
+
+    sandbox
+        .write(RECIPE, sandbox.read(RECIPE).replacen("args = ['']", "args = ['wrong-on-q8b']", 1));
+    sandbox
+        .release()
+        .exits(1)
+        .says("FAILED first (a simulated Adreno 690)")
+        .says("Passed second (a simulated Adreno 690)");
+}
+
+#[test]
+#[ignore = "needs clang, qemu and a sysroot"]
+fn run_tries_a_program_of_a_sealed_or_failed_release_on_the_users_files() {
+    let sandbox = project();
+    add(&sandbox, "work", SOUND, "");
+    sandbox.release().exits(0);
+    let run = |options: &str, body: &str, mistake: &str| {
+        sandbox.write("kernel.cl", kernel(body));
+        sandbox.run(&format!("run {FOLDER} {options} -- tiny-opencl {mistake}"))
+    };
+    run("", "out[i] = 3 * in[i];", "").exits(0).says("value 381").says("Launched twice");
+    run("--no-gpu", "out[i] = 3 * in[i];", "").exits(0).says("value 254").never_says("Adreno");
+    run("--gpu Q6A", "out[i + 1] = 0;", "").exits(1).says("twice: it writes out of bounds");
+    run("", SOUND, "crash").exits(1).says("tiny-opencl failed");
+    run("", SOUND, "unknown-call").exits(2).says("no fault of the archive");
+    run("--gpu gfx1151", SOUND, "").exits(2).says("q6a");
+    sandbox.run(&format!("run {FOLDER} -- tiny-opecl")).exits(2).says("tiny-opencl");
+
+    sandbox.edit(RECIPE, SOUND, "out[i] = 0;");
+    sandbox.sh("rm -r dist");
+    sandbox.release().exits(1);
+    run("", SOUND, "").exits(0).says("value 254");
+}
+
+#[test]
+fn gpu_tests_that_no_simulator_would_run_are_refused() {
+    let sandbox = project();
+    add(&sandbox, "work", SOUND, "");
+    sandbox.edit(RECIPE, "audit.opencl = '2.0'", "");
+    sandbox.run("plan tiny").exits(2).says("the recipe names no kind of GPU").says("audit.opencl");
+}
+
+#[test]
+fn a_model_that_cannot_be_written_is_refused() {
+    let sandbox = project();
+    let bare = sandbox.read(RECIPE);
+    for (model, argument, message) in [
+        (
+            "architecture = 'llama', width = 576, heads = 9, weights = 'Q4_K'",
+            "{model}",
+            "Q4_K needs a multiple of 256",
+        ),
+        ("architecture = 'llama', except = { ffn = 'F16' }", "{model}", "it has no matrix `ffn`"),
+        ("architecture = 'llama', tokens = 262144, width = 8192", "{model}", "the limit is"),
+        ("architecture = 'whisper', tokens = 512", "{model}", "must be from 51864 to 51866"),
+        ("architecture = 'whisper', layers = 2", "{model}", "unknown field `layers`"),
+        ("architecture = 'whisper'", "", "has only one of `model` and the placeholder"),
+    ] {
+        sandbox.write(RECIPE, &bare);
+        add(&sandbox, "work", SOUND, argument);
+        sandbox.append(RECIPE, &format!("model = {{ {model} }}"));
+        sandbox.run("plan tiny").exits(2).says(message);
+    }
 }
 
 #[test]

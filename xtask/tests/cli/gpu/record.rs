@@ -3,16 +3,21 @@
 use serde_json::json;
 
 use crate::support::project::{FOLDER, RECIPE};
+use crate::support::rocm::SKIP_SIMULATOR;
 use crate::support::{Ran, Sandbox, each};
 
 const TEST: &str = "[smoke.on-device]\ndevice = '(sum) 3'\nproof = []
     command = { name = 'work', program = 'tiny-cli', args = ['12'], expect = ['sum 3 3'] }";
 
-/// On a machine with this GPU, where the `variable` is set.
 fn record(sandbox: &Sandbox, gfx_target_version: u32, arguments: &str, variable: &str) -> Ran {
+    on_device(sandbox, gfx_target_version, &format!("--record {arguments}"), variable)
+}
+
+/// On a machine with this GPU, where the `variable` is set.
+fn on_device(sandbox: &Sandbox, gfx_target_version: u32, arguments: &str, variable: &str) -> Ran {
     let properties = format!("gfx_target_version {gfx_target_version}\n");
     sandbox.write("sys/class/kfd/kfd/topology/nodes/1/properties", properties);
-    let mut command = sandbox.command(&format!("smoke {FOLDER} --on-device --record {arguments}"));
+    let mut command = sandbox.command(&format!("smoke {FOLDER} --on-device {arguments}"));
     command.env("CROSSDOCK_SYSFS", "sys").env("ROCM_PATH", "sdk").env(variable, "libc.so.6");
     // These would change the provenance, if it were written again.
     Ran::of(command.env("GITHUB_SERVER_URL", "elsewhere").env("GITHUB_WORKFLOW_REF", "other"))
@@ -26,14 +31,6 @@ fn a_run_on_hardware_is_sealed_into_the_release() {
     sandbox.make_key("own");
     sandbox.cut(key);
     let qualification = || sandbox.json(&format!("{FOLDER}/qualification.json"));
-    // The SDK of these tests has no real runtime, and that must not count as a pass.
-    let checks = qualification()["assets"][0]["smoke"].clone();
-    assert_eq!(each(&checks, "status").last(), Some(&"not-run"));
-    assert!(
-        each(&checks, "detail")
-            .concat()
-            .contains("the runtime does not start on the simulated GPU")
-    );
     assert_eq!(qualification()["gpu_runs"], json!([]));
 
     let digests = || sandbox.sh(&format!("cd {FOLDER}; sha256sum *"));
@@ -77,6 +74,29 @@ fn a_run_on_hardware_is_sealed_into_the_release() {
         (&qualification()["gpu_tested"], &qualification()["gpu_runs"]),
         (&json!(false), &json!([]))
     );
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn a_bundle_whose_runtime_does_not_start_is_not_sealed() {
+    let sandbox = Sandbox::tiny_rocm();
+    sandbox.append(RECIPE, TEST);
+    sandbox.edit(RECIPE, SKIP_SIMULATOR, "");
+    let ran = sandbox.run("release tiny --gpu gfx1151").exits(1);
+    ran.says("the runtime does not start on the simulated GPU").says("smoke.skip-simulator");
+    assert!(!sandbox.path(FOLDER).join("manifest.json").exists());
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn on_device_chooses_the_archive_and_refuses_a_simulator_without_record_too() {
+    let sandbox = Sandbox::tiny_rocm();
+    sandbox.append(RECIPE, TEST);
+    sandbox.cut("");
+    on_device(&sandbox, 120001, "", "OTHER").exits(0).says("gfx120X").never_says("gfx1151");
+    on_device(&sandbox, 120001, "", "HSA_OVERRIDE_GFX_VERSION")
+        .exits(2)
+        .says("HSA_OVERRIDE_GFX_VERSION");
 }
 
 #[test]

@@ -16,6 +16,8 @@ const BACKEND: &str = r#"find_library(BLAS rocblas REQUIRED)
     target_link_libraries(tiny-hip PRIVATE ${BLAS})
     add_dependencies(tiny-cli tiny-hip)"#;
 
+pub const SKIP_SIMULATOR: &str = "skip-simulator = 'The SDK of these tests has no real runtime.'";
+
 impl Sandbox {
     /// With the SDK in `sdk/`, pinned as installed.
     pub fn tiny_rocm() -> Self {
@@ -39,6 +41,7 @@ impl Sandbox {
             ),
             ("\"arm64\"", "\"amd64\""),
             ("\"cortex-a76\"", "\"native\""),
+            ("[smoke]", &format!("[smoke]\n{SKIP_SIMULATOR}")),
             ("plugins = [", "folder = 'bin'\nplugins = ['libtiny-hip.so', "),
             ("package = \"tiny-engine\"", ""),
         ] {

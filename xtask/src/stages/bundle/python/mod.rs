@@ -56,6 +56,7 @@ pub fn assemble(
     components.extend(interpreter_components(job));
     let host_needs = HostNeeds { library_path, ..HostNeeds::default() };
     Ok(Bundle {
+        tests: Default::default(),
         symbols: Default::default(),
         runtime: Default::default(),
         files: prefix.tree,

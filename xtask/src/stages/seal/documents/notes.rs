@@ -29,6 +29,9 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
     }
     let symbols = manifest.assets.iter().flat_map(|asset| &asset.symbols);
     notes += &section("Debug symbols", symbols.map(|file| format!("`{}`", file.name)));
+    let tests = manifest.assets.iter().flat_map(|asset| &asset.tests);
+    let title = "Test programs, to unpack over the archive";
+    notes += &section(title, tests.map(|file| format!("`{}`", file.name)));
     notes += &section("Known defects", source.known_defects.iter().map(|defect| text(defect)));
     notes += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
     notes += &section("Not tested", qualification.not_tested.iter().map(|each| text(each)));

@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::overview::Cell;
 use super::{Facts, commands, overview};
-use crate::formats::manifest::{Asset, AssetReport, Share, Status, signatures};
+use crate::formats::manifest::{Asset, AssetReport, GpuRun, Share, Status, signatures};
 use crate::formats::types::Size;
 use crate::sys::ui::escape;
 
@@ -31,6 +31,7 @@ pub fn write(facts: &Facts) -> Option<String> {
                     h2 { (heading) }
                     ul { @for item in items { li { (escape(&item)) } } }
                 }
+                (never_launched(&qualification.gpu_runs))
                 @if !source.patches.is_empty() {
                     h2 { "Patches" }
                     ul { @for patch in &source.patches {
@@ -55,6 +56,18 @@ fn signature(facts: &Facts) -> Markup {
         }
         @if facts.keys.is_empty() {
             "This release is not signed."
+        }
+    } }
+}
+
+/// The simulator has shown only that these compile.
+fn never_launched(runs: &[GpuRun]) -> Markup {
+    let runs =
+        runs.iter().filter(|run| run.shared_with.is_none() && !run.kernels_not_launched.is_empty());
+    html! { @for run in runs {
+        details {
+            summary { "Kernels of " (run.asset) " that never ran for " (escape(&run.target)) }
+            ul { @for name in &run.kernels_not_launched { li { code { (escape(name)) } } } }
         }
     } }
 }

@@ -1,0 +1,146 @@
+//! Runs ggml's own tests of its operators on a GPU, against the shipped libraries.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::gpu::Gpu;
+use super::{Outcome, Unpacked};
+use crate::formats::recipe::{OperatorTests, SmokeCommand};
+use crate::sys::ui::Progress;
+use crate::sys::{Result, exec};
+use crate::vendor::ggml::operators::{self, Case};
+use crate::vendor::simulator::Journal;
+
+pub const CHECK: &str = "operators agree with the CPU";
+
+/// Each start of the program takes seconds under emulation, and each run has a time limit.
+const CASES_PER_RUN: usize = 48;
+
+#[derive(Default)]
+pub struct Results {
+    /// Every case that the backend says it supports.
+    pub supported: Vec<Case>,
+    passed: Vec<Case>,
+    failures: Vec<String>,
+    pub journal: Journal,
+}
+
+impl Results {
+    pub fn supported_pairs(&self) -> BTreeSet<String> {
+        self.supported.iter().map(Case::pair).collect()
+    }
+
+    pub fn passed_pairs(&self) -> BTreeSet<String> {
+        self.passed.iter().map(Case::pair).collect()
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        if !self.failures.is_empty() {
+            return Err(self.failures.join("\n"));
+        }
+        let (supported, passed) = (self.supported_pairs(), self.passed_pairs());
+        if passed.is_empty() {
+            return Err("no case ran".to_owned());
+        }
+        let (cases, pairs) = (self.passed.len(), passed.len());
+        let seen = format!("{cases} cases passed, in {pairs} pairs of operator and type");
+        match supported.difference(&passed).join(", ") {
+            others if others.is_empty() => Ok(seen),
+            others => Ok(format!("{seen}; the program has no case that it can run for {others}")),
+        }
+    }
+}
+
+fn command(tests: &OperatorTests, arguments: &[&str]) -> SmokeCommand {
+    let arguments = arguments.iter().chain(&["--output", "csv"]);
+    SmokeCommand { env: tests.env.clone(), ..SmokeCommand::bare(&tests.program, arguments) }
+}
+
+/// Asks what the backend supports, and runs no case.
+pub fn list(unpacked: &Unpacked, gpu: Gpu, tests: &OperatorTests) -> Result<Results> {
+    let (ran, journal) = gpu.run(unpacked, &command(tests, &["support"]))?;
+    let output = ran.outputs.concat();
+    let rows = operators::rows(&output).into_iter();
+    let supported = Vec::from_iter(rows.filter(|row| row.is_supported).map(|row| row.case));
+    let mut failures = Vec::from_iter(ran.outcome.err());
+    if failures.is_empty() && supported.is_empty() {
+        failures.push(format!("`{}` found no GPU{}", tests.program, exec::tail(&output)));
+    }
+    Ok(Results { supported, passed: Vec::new(), failures, journal })
+}
+
+pub fn test(unpacked: &Unpacked, gpu: Gpu, tests: &OperatorTests) -> Result<Results> {
+    let mut results = list(unpacked, gpu, tests)?;
+    let mut untried = results.supported.clone();
+    // A case may turn out to need a tensor that one of the two backends cannot make. Its pair then
+    // gets its next cheapest, a few times.
+    for _ in 0..3 {
+        if !results.failures.is_empty() {
+            break;
+        }
+        let chosen = operators::choose(&untried, &tests.vary);
+        let progress = Mutex::new((Progress::new("Testing"), 0));
+        let run = |cases: &[Case]| {
+            let part = run_cases(unpacked, gpu, tests, cases);
+            let (bar, done) = &mut *progress.lock().unwrap_or_else(PoisonError::into_inner);
+            *done += cases.len();
+            bar.set(
+                *done as u64,
+                chosen.len() as u64,
+                format!("{done} of {} operator cases", chosen.len()),
+            );
+            part
+        };
+        for part in
+            chosen.par_chunks(CASES_PER_RUN).with_max_len(1).map(run).collect::<Result<Vec<_>>>()?
+        {
+            results.passed.extend(part.passed);
+            results.failures.extend(part.failures);
+            results.journal.add(part.journal);
+        }
+        let passed = results.passed_pairs();
+        untried.retain(|case| !passed.contains(&case.pair()) && !chosen.contains(case));
+    }
+    Ok(results)
+}
+
+fn run_cases(
+    unpacked: &Unpacked,
+    gpu: Gpu,
+    tests: &OperatorTests,
+    cases: &[Case],
+) -> Result<Results> {
+    let (mut results, mut left) = (Results::default(), cases.to_vec());
+    while !left.is_empty() {
+        let (ran, journal) =
+            gpu.run(unpacked, &command(tests, &["test", "-o", &left.iter().join(",")]))?;
+        let (output, failures_before) = (ran.outputs.concat(), results.failures.len());
+        for row in operators::rows(&output) {
+            left.retain(|case| *case != row.case);
+            match row.failure {
+                Some(how) => results.failures.push(format!("{}: {how}", row.case)),
+                None if row.is_supported => results.passed.push(row.case),
+                None => {}
+            }
+        }
+        results.journal.add(journal);
+        let Err(cause) = ran.outcome else { break };
+        // The program takes the cases in our order, so it stopped in the first that has no row.
+        let Some(stopped) = left.first().cloned() else {
+            if results.failures.len() == failures_before {
+                results.failures.push(cause);
+            }
+            break;
+        };
+        results.failures.push(format!("{stopped}: {cause}"));
+        // The operator's other cases would probably stop it too, and each start is slow.
+        left.retain(|case| case.operator != stopped.operator);
+        if results.passed.is_empty() && failures_before > 0 {
+            break;
+        }
+    }
+    Ok(results)
+}
