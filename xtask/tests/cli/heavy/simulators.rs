@@ -3,50 +3,109 @@
 use super::hip::{project, run};
 use super::with_callers_cache;
 use crate::support::project::{FOLDER, PINS, RECIPE};
+use crate::support::rocm::SKIP_SIMULATOR;
 use crate::support::{PACKAGE, Ran, Sandbox, each};
 
-const WHISPER: &str = "release whisper-adreno --pins mirror --install-tools";
-
 /// With recipes of its own, which leave out the package and the second board.
-fn whisper_recipes() -> Sandbox {
+fn own_recipes() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
-        "cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/whisper-adreno.toml"
+        "cp -rL '{PACKAGE}/recipes' .; sed -i '/^package = /d' recipes/*-adreno.toml"
     ));
     sandbox.edit("recipes/shared/adreno.toml", "[\"q6a\", \"q8b\"]", "['q6a']");
     sandbox
 }
 
-#[test]
-#[ignore = "a real build"]
-fn whisper_tiny_transcribes_real_speech() {
-    let sandbox = whisper_recipes();
-    // The first release leaves the source in the cache, and the speech is in the source.
-    run(&sandbox, WHISPER).exits(0);
-    let convert = format!(
-        r#"builds=${{CROSSDOCK_CACHE:-${{XDG_CACHE_HOME:-$HOME/.cache}}/crossdock}}/v1/builds
-        set -- "$builds"/whisper.cpp-arm64-*/source; cp "$1/samples/jfk.wav" .
-        pip3 install --quiet --target site huggingface_hub numpy safetensors
-        PYTHONPATH=site python3 '{PACKAGE}/tests/fixtures/whisper_tiny.py' "$1/models/for-tests-ggml-tiny.bin" tiny.bin"#
+fn release(sandbox: &Sandbox, recipe: &str) -> Ran {
+    run(sandbox, &format!("release {recipe} --pins mirror --install-tools"))
+}
+
+/// Runs shell commands that may use the fixtures which download and convert models.
+fn convert(sandbox: &Sandbox, script: &str) {
+    let script = format!(
+        "pip3 install --quiet --target site gguf huggingface_hub numpy safetensors
+        export PYTHONPATH=site; fixtures='{PACKAGE}/tests/fixtures'; {script}"
     );
-    Ran::of(with_callers_cache(sandbox.program("sh").args(["-ec", &convert]))).exits(0);
-    let [model, speech] = ["tiny.bin", "jfk.wav"].map(|name| sandbox.path(name));
-    // The speech lasts 11 seconds, and 576 positions hold 11.5.
-    let command = format!(
-        "[[smoke.simulated]]\nname = 'real speech'\nprogram = 'whisper-cli'
-        args = ['-m', '{model}', '-f', '{speech}', '-ac', '576', '-nt', '-nf', '-bs', '1', '-bo', '1', '-t', '1']
-        expect = ['using GPUOpenCL backend', 'ask not what your country can do for you', 'what you can do for your country']"
-    );
-    sandbox.append("recipes/whisper-adreno.toml", &command);
-    run(&sandbox, WHISPER).exits(0).says("Passed real speech (a simulated Adreno 643)");
+    Ran::of(with_callers_cache(sandbox.program("sh").args(["-ec", &script]))).exits(0);
 }
 
 #[test]
 #[ignore = "a real build"]
-fn whisper_without_its_patch_is_not_sealed() {
-    let sandbox = whisper_recipes();
-    sandbox.edit("recipes/pins/mirror.toml", ", \"whisper-opencl-init.patch\"", "");
-    run(&sandbox, WHISPER).exits(1).says("(a simulated Adreno 643) FAILED").says("SIGSEGV");
+fn whisper_base_transcribes_real_speech() {
+    let sandbox = Sandbox::new();
+    let folder = release(&sandbox, "whisper-adreno").exits(0).stdout.trim().to_owned();
+    // The release has left its source in the cache, and the speech is in the source.
+    convert(
+        &sandbox,
+        r#"builds=${CROSSDOCK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/crossdock}/v1/builds
+        set -- "$builds"/whisper.cpp-arm64-*/source; cp "$1/samples/jfk.wav" .
+        python3 "$fixtures/whisper_base.py" "$1/models/for-tests-ggml-base.bin" f16.bin"#,
+    );
+    for weights in ["q5_1", "q8_0"] {
+        let quantize = format!("whisper-quantize f16.bin {weights}.bin {weights}");
+        run(&sandbox, &format!("run {folder} --no-gpu -- {quantize}")).exits(0);
+        // The speech lasts 11 seconds, and 572 positions hold 11.4. Like 1,500, they fill no whole tile.
+        let transcribe = format!("whisper-cli -m {weights}.bin -f jfk.wav -ac 572 -nt -bs 1 -bo 1");
+        run(&sandbox, &format!("run {folder} -- {transcribe}"))
+            .exits(0)
+            .says("using GPUOpenCL backend")
+            .says("ask not what your country can do for you")
+            .says("what you can do for your country");
+    }
+}
+
+#[test]
+#[ignore = "a real build"]
+fn smollm_gives_the_words_that_the_cpu_gives() {
+    let sandbox = Sandbox::new();
+    let folder = release(&sandbox, "llama-adreno").exits(0).stdout.trim().to_owned();
+    convert(&sandbox, r#"python3 "$fixtures/smollm.py" f16.gguf"#);
+    run(&sandbox, &format!("run {folder} --no-gpu -- llama-quantize f16.gguf q4.gguf Q4_K_M")).exits(0);
+    sandbox.write("prompt.txt", "The days of the week are Monday, Tuesday,");
+    let complete = |options: &str| {
+        let words = "llama-completion -m q4.gguf -f prompt.txt -n 8 -c 256 --temp 0 -no-cnv";
+        run(&sandbox, &format!("run {folder} {options} -- {words}")).exits(0)
+    };
+    let on_gpu = complete("").says("Launched").says("kernel_mul_mv_q4_K_f32");
+    assert!(on_gpu.stdout.contains("Wednesday, Thursday, Friday"), "{}", on_gpu.stdout);
+    assert_eq!(on_gpu.stdout, complete("--no-gpu").stdout);
+}
+
+/// Each patch is taken out in turn, and the release must fail with these words.
+fn needs_each_patch(recipe: &str, patches: &[(&str, &str)]) {
+    const MIRROR: &str = "recipes/pins/mirror.toml";
+    let sandbox = own_recipes();
+    let pins = sandbox.read(MIRROR);
+    for (patch, message) in patches {
+        sandbox.write(MIRROR, pins.replace(&format!("\"{patch}.patch\","), ""));
+        release(&sandbox, recipe).exits(1).says(message);
+    }
+}
+
+#[test]
+#[ignore = "a real build"]
+fn whisper_is_not_sealed_without_each_of_its_patches() {
+    let patches = [
+        ("whisper-opencl-init", "SIGSEGV"),
+        ("whisper-opencl-flash-attention", "FAILED flash attention is off by default"),
+        ("opencl-q5-weights", "FAILED Q5_1 agrees with the CPU"),
+        ("opencl-attention-tiles", "mul_mm_f16_f32_kq: it reads out of bounds"),
+        ("opencl-odd-rows", "kernel_mul_mv_q8_0_f32_flat: it reads out of bounds"),
+        ("opencl-tuned-rows", "GGML_ASSERT(M % 4 == 0)"),
+    ];
+    needs_each_patch("whisper-adreno", &patches);
+}
+
+#[test]
+#[ignore = "a real build"]
+fn llama_is_not_sealed_without_each_of_its_patches() {
+    let patches = [
+        ("opencl-attention-tiles", "mul_mm_f16_f32_kq: it reads out of bounds"),
+        ("opencl-odd-rows", "reads out of bounds"),
+        ("opencl-rms-norm", "kernel_rms_norm: it writes out of bounds"),
+        ("opencl-tuned-rows", "kernel_gemv_noshuffle"),
+    ];
+    needs_each_patch("llama-adreno", &patches);
 }
 
 #[test]
@@ -88,6 +147,7 @@ fn loads_every_kernel_and_its_data(pin_set: &str, isa: &str) {
     sandbox.pin_archive();
     sandbox.edit(PINS, "schema = 1", &format!("schema = 1\nextends = '{pin_set}'"));
     sandbox.sh(&format!("cp '{PACKAGE}'/recipes/pins/mirror*.toml recipes/pins"));
+    sandbox.edit(RECIPE, SKIP_SIMULATOR, "");
     sandbox.edit(RECIPE, "[\"tiny-cli\"]", "['tiny-cli', 'tiny-gemm']");
     sandbox.append(
         RECIPE,
