@@ -74,6 +74,16 @@ fn the_report_fits_its_window_and_names_the_patches_and_the_key() {
         sandbox.read(&format!("{FOLDER}/report.html"))
     };
     let unsigned = report("");
+    let place = |text: &str| unsigned.find(text).unwrap_or_else(|| panic!("no {text}"));
+    let order = [
+        "verdict passed",
+        "<h2>GPU results",
+        "<h2>Downloads",
+        "<h2>Checks",
+        "passed, and",
+        ">symlinks</th>",
+    ];
+    assert!(order.map(place).is_sorted(), "{unsigned}");
     assert!(unsigned.contains("is not signed") && !unsigned.contains("github:"), "{unsigned}");
 
     sandbox.make_key("ours");
@@ -87,7 +97,11 @@ fn the_report_fits_its_window_and_names_the_patches_and_the_key() {
     // The page forbids scripts, so a copy is measured.
     let measure = "<script>document.title = 'too wide: ' + [...document.querySelectorAll('*')]
         .filter(each => each.scrollWidth > each.clientWidth + 1).length</script>";
-    sandbox.write("copy.html", page.replace("Content-Security-Policy", "none") + measure);
+    sandbox.write(
+        "copy.html",
+        page.replace("Content-Security-Policy", "none").replace("<details>", "<details open>")
+            + measure,
+    );
     let measured = open_in_browser(&sandbox, "copy.html");
     assert!(measured.contains("<title>too wide: 0</title>"), "{measured}");
 }

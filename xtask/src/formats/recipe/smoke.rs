@@ -58,7 +58,7 @@ pub struct OperatorTests {
     pub program: Name,
     #[serde(default)]
     pub env: BTreeMap<Variable, String>,
-    /// For an operator: the parameters by which the backend chooses its kernel. Each combination of
+    /// For an operator, or `*` for all: the parameters by which the backend chooses its kernel. Each combination of
     /// their values gets a case. `n>1` and `n%4` stand for whether `n` is over 1, or a multiple of 4.
     #[serde(default)]
     pub vary: BTreeMap<String, Vec<String>>,

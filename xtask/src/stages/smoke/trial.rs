@@ -12,6 +12,13 @@ use crate::sys::{Result, Scratch, cannot_run, fault, files, ui};
 impl Unpacked<'_> {
     /// Runs it in the current folder, on the host's simulated GPU if it has one.
     pub fn try_program(&self, program: &str, arguments: &[String]) -> Result<()> {
+        if self.plan.smoke.operators.iter().any(|tests| *tests.program == *program)
+            && !self.programs.join(program).exists()
+        {
+            return Err(
+                cannot_run!("the folder has no archive with {program}").help("run `release` again")
+            );
+        }
         let (here, folder) = (files::canonical(".")?, Scratch::new_in(self.scratch.path())?);
         let simulated = match &self.host.simulation {
             Simulation::Ready(setup) => Some((setup, &setup.devices[0])),

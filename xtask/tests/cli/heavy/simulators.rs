@@ -60,7 +60,8 @@ fn smollm_gives_the_words_that_the_cpu_gives() {
     let sandbox = Sandbox::new();
     let folder = release(&sandbox, "llama-adreno").exits(0).stdout.trim().to_owned();
     convert(&sandbox, r#"python3 "$fixtures/smollm.py" f16.gguf"#);
-    run(&sandbox, &format!("run {folder} --no-gpu -- llama-quantize f16.gguf q4.gguf Q4_K_M")).exits(0);
+    run(&sandbox, &format!("run {folder} --no-gpu -- llama-quantize f16.gguf q4.gguf Q4_K_M"))
+        .exits(0);
     sandbox.write("prompt.txt", "The days of the week are Monday, Tuesday,");
     let complete = |options: &str| {
         let words = "llama-completion -m q4.gguf -f prompt.txt -n 8 -c 256 --temp 0 -no-cnv";
@@ -71,41 +72,41 @@ fn smollm_gives_the_words_that_the_cpu_gives() {
     assert_eq!(on_gpu.stdout, complete("--no-gpu").stdout);
 }
 
-/// Each patch is taken out in turn, and the release must fail with these words.
-fn needs_each_patch(recipe: &str, patches: &[(&str, &str)]) {
-    const MIRROR: &str = "recipes/pins/mirror.toml";
+/// Takes these patches out, and expects the release to fail with the fault that each one fixes.
+/// Patches whose faults cannot hide each other share a build.
+fn fails_without(recipe: &str, patches: &[(&str, &str)]) {
     let sandbox = own_recipes();
-    let pins = sandbox.read(MIRROR);
-    for (patch, message) in patches {
-        sandbox.write(MIRROR, pins.replace(&format!("\"{patch}.patch\","), ""));
-        release(&sandbox, recipe).exits(1).says(message);
+    for (patch, _) in patches {
+        sandbox.sh(&format!("sed -i '/\"{patch}.patch\",/d' recipes/pins/mirror.toml"));
+    }
+    let mut ran = release(&sandbox, recipe).exits(1);
+    for (_, fault) in patches {
+        ran = ran.says(fault);
     }
 }
 
+const ATTENTION: (&str, &str) =
+    ("opencl-attention-tiles", "mul_mm_f16_f32_kq: it reads out of bounds");
+const ODD_ROWS: (&str, &str) =
+    ("opencl-odd-rows", "kernel_mul_mv_q8_0_f32_flat: it reads out of bounds");
+
 #[test]
 #[ignore = "a real build"]
-fn whisper_is_not_sealed_without_each_of_its_patches() {
-    let patches = [
-        ("whisper-opencl-init", "SIGSEGV"),
-        ("whisper-opencl-flash-attention", "FAILED flash attention is off by default"),
-        ("opencl-q5-weights", "FAILED Q5_1 agrees with the CPU"),
-        ("opencl-attention-tiles", "mul_mm_f16_f32_kq: it reads out of bounds"),
-        ("opencl-odd-rows", "kernel_mul_mv_q8_0_f32_flat: it reads out of bounds"),
-        ("opencl-tuned-rows", "GGML_ASSERT(M % 4 == 0)"),
-    ];
-    needs_each_patch("whisper-adreno", &patches);
+fn whisper_is_not_sealed_without_its_patches() {
+    let flash = ("whisper-opencl-flash-attention", "FAILED flash attention is off by default");
+    let q5 = ("opencl-q5-weights", "FAILED Q5_1 agrees with the CPU");
+    fails_without("whisper-adreno", &[("whisper-opencl-init", "SIGSEGV"), flash]);
+    fails_without("whisper-adreno", &[ODD_ROWS, q5]);
+    fails_without("whisper-adreno", &[ATTENTION, ("opencl-tuned-rows", "GGML_ASSERT(M % 4 == 0)")]);
 }
 
 #[test]
 #[ignore = "a real build"]
-fn llama_is_not_sealed_without_each_of_its_patches() {
-    let patches = [
-        ("opencl-attention-tiles", "mul_mm_f16_f32_kq: it reads out of bounds"),
-        ("opencl-odd-rows", "reads out of bounds"),
-        ("opencl-rms-norm", "kernel_rms_norm: it writes out of bounds"),
-        ("opencl-tuned-rows", "kernel_gemv_noshuffle"),
-    ];
-    needs_each_patch("llama-adreno", &patches);
+fn llama_is_not_sealed_without_its_patches() {
+    let context = ("opencl-keep-context", "the context has been released");
+    let rms_norm = ("opencl-rms-norm", "kernel_rms_norm: it writes out of bounds");
+    fails_without("llama-adreno", &[ATTENTION, ODD_ROWS, rms_norm]);
+    fails_without("llama-adreno", &[context, ("opencl-tuned-rows", "out of bounds")]);
 }
 
 #[test]

@@ -12,6 +12,13 @@ pub struct Cell {
     pub detail: Option<String>,
 }
 
+pub struct List {
+    pub heading: &'static str,
+    pub items: Vec<String>,
+    /// Whether it says why this is not a whole, passed release.
+    pub is_verdict: bool,
+}
+
 /// The audit's checks, then the smoke tests.
 pub fn cells(report: &AssetReport) -> Vec<Cell> {
     let audit = report.audit.checks.iter().map(|each| Cell {
@@ -27,8 +34,8 @@ pub fn cells(report: &AssetReport) -> Vec<Cell> {
     audit.chain(smoke).collect()
 }
 
-/// The lists that have items, each with its heading.
-pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<(&'static str, Vec<String>)> {
+/// The lists that have items, apart from those about GPUs.
+pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
     let reports = || qualification.assets.iter();
     let warnings = reports().flat_map(|report| {
         report.audit.warnings().map(|finding| format!("{}: {}", report.name, finding.message))
@@ -41,23 +48,22 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<(&'static str
         .source
         .local
         .then(|| "It was built from a local checkout, and cannot be published.".to_owned());
+    let failures = qualification.all_failures().map(|text| ui::one_line(&text));
+    let missing = manifest.missing.iter().map(ToString::to_string);
+    let defects = qualification.known_defects.iter().map(|text| ui::one_line(text));
     let mut lists = vec![
-        ("Failures", qualification.all_failures().map(|text| ui::one_line(&text)).collect()),
-        ("Not a release", Vec::from_iter(local)),
-        (
-            "This release is partial, and lacks",
-            manifest.missing.iter().map(ToString::to_string).collect(),
-        ),
-        ("GPU runs", qualification.gpu_runs.iter().map(ToString::to_string).collect()),
-        ("Not tested", qualification.not_tested.clone()),
-        (
-            "Known defects",
-            qualification.known_defects.iter().map(|text| ui::one_line(text)).collect(),
-        ),
-        ("Warnings", warnings.collect()),
-        ("Waived", waived.collect()),
+        List { heading: "Failures", items: failures.collect(), is_verdict: true },
+        List { heading: "Not a release", items: local.into_iter().collect(), is_verdict: true },
+        List {
+            heading: "This release is partial, and lacks",
+            items: missing.collect(),
+            is_verdict: true,
+        },
+        List { heading: "Known defects", items: defects.collect(), is_verdict: false },
+        List { heading: "Warnings", items: warnings.collect(), is_verdict: false },
+        List { heading: "Waived", items: waived.collect(), is_verdict: false },
     ];
-    lists.retain(|(_, items)| !items.is_empty());
+    lists.retain(|list| !list.items.is_empty());
     lists
 }
 

@@ -1,9 +1,11 @@
-//! report.html: one page with no script, that loads nothing. maud escapes all text.
+//! report.html: one page that has no script and loads nothing. maud escapes all text.
+//!
+//! It starts with what a reader came for: the verdict, the GPU results and the downloads. Checks
+//! that passed or do not apply are folded away.
 
-use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::overview::Cell;
+use super::overview::{Cell, List};
 use super::{Facts, commands, overview};
 use crate::formats::manifest::{Asset, AssetReport, GpuRun, Share, Status, signatures};
 use crate::formats::types::Size;
@@ -12,6 +14,7 @@ use crate::sys::ui::escape;
 pub fn write(facts: &Facts) -> Option<String> {
     let Facts { manifest, qualification, .. } = facts;
     let (title, source) = (format!("{} {}", manifest.recipe, manifest.tag), &manifest.source);
+    let lists = overview::lists(facts);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -26,22 +29,21 @@ pub fn write(facts: &Facts) -> Option<String> {
                 h1 { (title) " " span.verdict.(class(qualification.status)) { (qualification.status) } }
                 p { (source.project) " " (source.tag) ", commit " code { (source.commit) } ", from " (escape(&source.origin))
                     ". Channel: " (manifest.channel) "." }
+                @for list in lists.iter().filter(|list| list.is_verdict) { (list_section(list)) }
+                h2 { "GPU results" }
+                (gpu_results(facts))
+                h2 { "Downloads" }
                 @if qualification.status == Status::Passed { (signature(facts)) }
-                @for (heading, items) in overview::lists(facts) {
-                    h2 { (heading) }
-                    ul { @for item in items { li { (escape(&item)) } } }
-                }
-                (never_launched(&qualification.gpu_runs))
+                @for asset in &manifest.assets { (download(facts, asset)) }
+                @for list in lists.iter().filter(|list| !list.is_verdict) { (list_section(list)) }
+                h2 { "Checks" }
+                @for report in &qualification.assets { (checks(report)) }
                 @if !source.patches.is_empty() {
                     h2 { "Patches" }
                     ul { @for patch in &source.patches {
                         li { (patch.name) ", SHA-256 " code { (patch.sha256) } }
                     } }
                 }
-                h2 { "Checks" }
-                (grid(&qualification.assets))
-                h2 { "Assets" }
-                @for asset in &manifest.assets { (section(facts, asset)) }
             }
         }
     };
@@ -60,13 +62,29 @@ fn signature(facts: &Facts) -> Markup {
     } }
 }
 
+fn list_section(list: &List) -> Markup {
+    html! {
+        h2 { (list.heading) }
+        ul { @for item in &list.items { li { (escape(item)) } } }
+    }
+}
+
+fn gpu_results(Facts { qualification, .. }: &Facts) -> Markup {
+    let runs = &qualification.gpu_runs;
+    html! {
+        ul {
+            @for run in runs { li { (escape(&run.to_string())) (never_launched(run)) } }
+            @for limit in &qualification.not_tested { li { (escape(limit)) } }
+        }
+        @if runs.is_empty() && qualification.not_tested.is_empty() { p { "No GPU code has run." } }
+    }
+}
+
 /// The simulator has shown only that these compile.
-fn never_launched(runs: &[GpuRun]) -> Markup {
-    let runs =
-        runs.iter().filter(|run| run.shared_with.is_none() && !run.kernels_not_launched.is_empty());
-    html! { @for run in runs {
+fn never_launched(run: &GpuRun) -> Markup {
+    html! { @if run.shared_with.is_none() && !run.kernels_not_launched.is_empty() {
         details {
-            summary { "Kernels of " (run.asset) " that never ran for " (escape(&run.target)) }
+            summary { "The kernels that never ran" }
             ul { @for name in &run.kernels_not_launched { li { code { (escape(name)) } } } }
         }
     } }
@@ -76,49 +94,46 @@ fn class(status: Status) -> String {
     status.to_string().replace(' ', "-")
 }
 
-/// A row for each check and a numbered column for each asset, since both have long names.
-fn grid(reports: &[AssetReport]) -> Markup {
-    let columns = Vec::from_iter(reports.iter().map(overview::cells));
-    let checks = columns.iter().flatten().map(|cell| &cell.check).unique().collect_vec();
-    let cell = |Cell { status, detail, .. }: &Cell| {
-        html! {
-            td.(class(*status)) title=(format!("{status}{}", String::from_iter(detail.iter().map(|why| format!(": {}", escape(why)))))) {
-                (match status { Status::Passed => "✓", Status::Failed => "✗", Status::NotRun => "–" })
-            }
-        }
-    };
+fn checks(report: &AssetReport) -> Markup {
+    let (failed, others): (Vec<_>, Vec<_>) =
+        overview::cells(report).into_iter().partition(|cell| cell.status == Status::Failed);
+    let passed = others.iter().filter(|cell| cell.status == Status::Passed).count();
     html! {
-        ol { @for report in reports { li { (report.name) } } }
-        div.grid { table {
-            thead { tr { @for (index, report) in reports.iter().enumerate() {
-                th scope="col" title=(report.name) { (index + 1) }
-            } td {} } }
-            tbody { @for check in &checks {
-                tr {
-                    @for column in &columns {
-                        (column.iter().find(|each| each.check == **check).map_or_else(|| html! { td {} }, cell))
-                    }
-                    th scope="row" { (escape(check)) }
-                }
-            } }
-        } }
-        p { "✓ passed, ✗ failed, – did not run. Point at a mark for the reason. Only archives are run; a package holds the same programs." }
+        h3 { (report.name) }
+        @if !failed.is_empty() { (check_table(&failed)) }
+        details {
+            summary { (passed) " passed, and " (others.len() - passed) " did not run or do not apply" }
+            (check_table(&others))
+        }
     }
 }
 
-fn section(facts: &Facts, asset: &Asset) -> Markup {
+fn check_table(cells: &[Cell]) -> Markup {
+    html! { table.checks { @for cell in cells {
+        tr {
+            td.(class(cell.status)) { (cell.status) }
+            th scope="row" { (escape(&cell.check)) }
+            td { (escape(cell.detail.as_deref().unwrap_or_default())) }
+        }
+    } } }
+}
+
+fn download(facts: &Facts, asset: &Asset) -> Markup {
     let report = facts.qualification.assets.iter().find(|report| report.name == asset.file.name);
     html! {
         h3 { (asset.file.name) }
         p.facts {
             "Serves " (overview::serves(asset)) ". Needs " (overview::needs(asset)) ". "
             (Size(asset.file.size)) ", and " (Size(asset.unpacked_size)) " unpacked."
-            @for file in std::iter::once(&asset.file).chain(&asset.parts) {
-                br; "SHA-256 " code { (file.sha256) } @if file.name != asset.file.name { " " (file.name) }
-            }
         }
-        @if let Some(report) = report { (picture(&report.audit.shares)) }
         @if facts.qualification.status == Status::Passed { pre { (commands::install(facts, asset)) } }
+        details {
+            summary { "Digests and contents" }
+            p.facts { @for file in std::iter::once(&asset.file).chain(&asset.parts).chain(asset.companions()) {
+                code { (file.sha256) } " " (file.name) br;
+            } }
+            @if let Some(report) = report { (picture(&report.audit.shares)) }
+        }
     }
 }
 

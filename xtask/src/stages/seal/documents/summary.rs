@@ -22,9 +22,11 @@ pub fn append(facts: &Facts) {
 fn markdown(facts: &Facts) -> String {
     let Facts { manifest, qualification, .. } = facts;
     let mut page = format!("# `{} {}` {}\n", manifest.recipe, manifest.tag, qualification.status);
-    for (heading, items) in overview::lists(facts) {
-        page += &section(heading, items.iter().map(|item| text(item)));
+    for list in overview::lists(facts) {
+        page += &section(list.heading, list.items.iter().map(|item| text(item)));
     }
+    page += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
+    page += &section("Not tested", qualification.not_tested.iter().map(|limit| text(limit)));
     page += "\n## Checks\n\n| Asset | Passed | Failed | Not run |\n|---|---|---|---|\n";
     for report in &qualification.assets {
         let cells = overview::cells(report);
