@@ -275,7 +275,7 @@ fn a_model_that_cannot_be_written_is_refused() {
         ("architecture = 'llama', except = { ffn = 'F16' }", "{model}", "it has no matrix `ffn`"),
         ("architecture = 'llama', tokens = 262144, width = 8192", "{model}", "the limit is"),
         ("architecture = 'whisper', tokens = 512", "{model}", "must be from 51864 to 51866"),
-        ("architecture = 'whisper', layers = 2", "{model}", "unknown field `layers`"),
+        ("architecture = 'whisper', layers = 2", "{model}", "unknown key `layers`"),
         ("architecture = 'whisper'", "", "has only one of `model` and the placeholder"),
     ] {
         sandbox.write(RECIPE, &bare);

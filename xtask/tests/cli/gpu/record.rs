@@ -82,7 +82,7 @@ fn a_bundle_whose_runtime_does_not_start_is_not_sealed() {
     let sandbox = Sandbox::tiny_rocm();
     sandbox.append(RECIPE, TEST);
     sandbox.edit(RECIPE, SKIP_SIMULATOR, "");
-    let ran = sandbox.run("release tiny --gpu gfx1151").exits(1);
+    let ran = sandbox.run("release tiny --gpu gfx1151 --rocm-path sdk").exits(1);
     ran.says("the runtime does not start on the simulated GPU").says("smoke.skip-simulator");
     assert!(!sandbox.path(FOLDER).join("manifest.json").exists());
 }
@@ -97,6 +97,28 @@ fn on_device_chooses_the_archive_and_refuses_a_simulator_without_record_too() {
     on_device(&sandbox, 120001, "", "HSA_OVERRIDE_GFX_VERSION")
         .exits(2)
         .says("HSA_OVERRIDE_GFX_VERSION");
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn hardware_gets_the_tests_that_the_simulator_gets() {
+    let sandbox = Sandbox::tiny_rocm();
+    sandbox.append(RECIPE, TEST);
+    sandbox
+        .append(RECIPE, "[[smoke.simulated]]\nname = 'more'\nprogram = 'tiny-cli'\nargs = ['13']");
+    sandbox.append(RECIPE, "expect = ['sum 5']");
+    sandbox.cut("--gpu gfx1151");
+    record(&sandbox, 110501, "", "OTHER").exits(1).says("Passed work").says("FAILED more");
+    assert_eq!(sandbox.json(&format!("{FOLDER}/qualification.json"))["gpu_tested"], false);
+
+    // This program names its "GPU" whatever is hidden from it, so it would be compared with itself.
+    sandbox.edit(
+        RECIPE,
+        "expect = ['sum 5']",
+        r"compare = { numbers = 'sum (?<value>\d)', tolerance = 0.0 }",
+    );
+    sandbox.cut("--gpu gfx1151");
+    record(&sandbox, 110501, "", "OTHER").exits(2).says("cannot be hidden");
 }
 
 #[test]
