@@ -12,17 +12,18 @@ END
 export APT_CONFIG="$PWD/client/conf"; apt-get update >&2"#;
 
 #[test]
-#[ignore = "needs apt, gpg and the cross toolchain"]
+#[ignore = "needs apt and gpg"]
 fn apt_reads_both_layouts_and_older_packages_stay() {
-    let sandbox = Sandbox::tiny();
+    let sandbox = Sandbox::fake();
+    sandbox.edit(RECIPE, "amd64", "arm64");
     sandbox.make_key("ours");
-    sandbox.release().exits(0);
+    sandbox.fake_release("v1.0", "");
     sandbox.revise();
-    sandbox.release().exits(0);
-    sandbox.edit(RECIPE, "adds digits", "sums digits");
-    sandbox.run("release tiny --out changed").exits(0);
+    sandbox.fake_release("v1.0", "");
+    sandbox.write("upstream/text", "changed");
+    sandbox.fake_jobs("", "--out changed").exits(0);
     sandbox.edit(PINS, "channel = \"release\"", "channel = \"mirror\"");
-    sandbox.run("release tiny --out mirror").exits(0);
+    sandbox.fake_jobs("", "--out mirror").exits(0);
 
     for layout in ["", "--flat"] {
         let add = |folder: &str| {
@@ -59,10 +60,10 @@ fn apt_reads_both_layouts_and_older_packages_stay() {
 }
 
 #[test]
-#[ignore = "needs gpg and the cross toolchain"]
+#[ignore = "needs gpg"]
 fn a_key_that_debian_13_refuses_signs_nothing() {
-    let sandbox = Sandbox::tiny();
-    sandbox.release().exits(0);
+    let sandbox = Sandbox::fake();
+    sandbox.fake_release("v1.0", "");
     for options in [
         "--quick-generate-key old dsa2048",
         "--cert-digest-algo SHA1 --allow-weak-key-signatures --quick-generate-key old rsa2048",

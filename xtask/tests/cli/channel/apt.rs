@@ -6,7 +6,7 @@ fn files(sandbox: &Sandbox) -> String {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja, gpg, apt and lintian"]
+#[ignore = "needs gpg, apt and lintian"]
 fn packages_leave_and_the_keyring_package_carries_the_next_key() {
     let sandbox = super::three_releases();
     let apt = |options: &str| sandbox.run(&format!("apt --out repo {options}"));
@@ -42,7 +42,7 @@ fn packages_leave_and_the_keyring_package_carries_the_next_key() {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja, gpg and apt"]
+#[ignore = "needs gpg and apt"]
 fn apt_finds_a_whole_repository_on_github_after_a_kill_at_any_request() {
     let sandbox = super::three_releases();
     let mut store = Store::github(&sandbox, true);

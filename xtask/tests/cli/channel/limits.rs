@@ -5,7 +5,7 @@ use crate::support::github::{Asset, LIMIT};
 use crate::support::store::{Kind, Store};
 
 #[test]
-#[ignore = "needs CMake, Ninja, gpg and jq"]
+#[ignore = "needs gpg and jq"]
 fn each_limit_is_named_before_any_upload() {
     let sandbox = super::three_releases();
     let store = Store::github(&sandbox, true);

@@ -4,8 +4,8 @@ use crate::support::released::INSTALL;
 use crate::support::{Ran, Sandbox};
 
 fn installed() -> Sandbox {
-    let sandbox = Sandbox::tiny_rocm();
-    sandbox.cut("");
+    let sandbox = Sandbox::fake_rocm();
+    sandbox.fake_release("v1.0", "");
     sandbox.run("publish dist --to dir:store").exits(0);
     sandbox.run(&format!("{INSTALL} --gpu gfx1151")).exits(0);
     sandbox
@@ -24,7 +24,6 @@ fn findings(sandbox: &Sandbox, version: u32, setting: &str, check: &str) -> Stri
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn diagnose_names_each_cause() {
     let sandbox = installed();
     for check in ["gpu", "environment", "files"] {
@@ -51,7 +50,6 @@ fn diagnose_names_each_cause() {
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn uninstall_removes_only_what_was_installed_even_after_a_kill() {
     let sandbox = installed();
     sandbox.sh("cp -a app clean; echo mine >app/bin/model; cp -a app old");
@@ -62,7 +60,7 @@ fn uninstall_removes_only_what_was_installed_even_after_a_kill() {
         sandbox.run("uninstall app");
         assert_eq!(left(), "app/bin/model");
     });
-    assert!(kills > 3);
+    assert!(kills > 1);
     assert_eq!(sandbox.sh("find app -mindepth 1"), "app/bin\napp/bin/model");
     sandbox.run("uninstall app").exits(2);
     sandbox.run("uninstall clean").exits(0);

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::Sandbox;
 use crate::support::actions::{Actions, own_workflow};
+use crate::support::project::RECIPE;
 use crate::support::server::Response;
 use crate::support::store::{Kind, Store};
 
@@ -36,7 +37,10 @@ fn commit(sandbox: &Sandbox, night: u32) {
 #[test]
 #[ignore = "needs CMake, Ninja, ccache, git, gpg, jq and apt"]
 fn thirty_nights() {
-    let sandbox = &super::project();
+    let sandbox = &Sandbox::tiny_native();
+    sandbox.edit(RECIPE, "[deb]", "[deb]\npackage = 'tiny-engine'");
+    sandbox.make_key("old");
+    sandbox.make_key("new");
     sandbox.pin_git();
     sandbox.sh("git -C upstream branch -M main");
     sandbox.write(

@@ -1,3 +1,5 @@
+use crate::support::project::RECIPE;
+use crate::support::s3::S3;
 use crate::support::store::{Kind, Store};
 
 const PROMOTE: &str = "store promote STORE tiny v3";
@@ -101,7 +103,7 @@ pub fn kill_each_command(store: &mut Store, with_signing: bool) {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja and gpg"]
+#[ignore = "needs gpg"]
 fn in_a_folder() {
     let sandbox = super::three_releases();
     let store = &mut Store::new(&sandbox, Kind::Folder);
@@ -113,7 +115,17 @@ fn in_a_folder() {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja and gpg"]
+#[ignore = "needs gpg"]
+fn in_s3() {
+    let sandbox = super::three_releases();
+    let store = &mut Store::s3(&sandbox, &S3::start());
+    promote_withdraw_and_prune(store);
+    rotate_the_key(store);
+    kill_each_command(store, true);
+}
+
+#[test]
+#[ignore = "needs gpg"]
 fn on_github() {
     let sandbox = super::three_releases();
     let store = &mut Store::github(&sandbox, true);
@@ -123,7 +135,7 @@ fn on_github() {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja and gpg"]
+#[ignore = "needs gpg"]
 fn on_github_with_immutable_releases() {
     let sandbox = super::three_releases();
     let store = &mut Store::github(&sandbox, false);
@@ -133,13 +145,16 @@ fn on_github_with_immutable_releases() {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja and gpg"]
+#[ignore = "needs gpg"]
 fn a_release_is_compared_with_the_last_in_the_store() {
     let sandbox = super::three_releases();
     let store = &mut Store::new(&sandbox, Kind::Folder);
     fill(store);
-    sandbox.edit(crate::support::project::PINS, "v3", "v4");
-    store.run("release tiny --previous STORE").exits(0);
-    sandbox.edit(crate::support::project::RECIPE, "package = 'tiny-engine'", "");
-    store.run("release tiny --previous STORE").exits(1).says("tiny-engine_2-1_amd64.deb");
+    sandbox.set_tag("v4");
+    let merge = || store.run("merge fake-jobs --out compared --previous STORE");
+    sandbox.fake_jobs("", "--out whole").exits(0);
+    merge().exits(0);
+    sandbox.edit(RECIPE, "package = \"tiny-engine\"", "");
+    sandbox.fake_jobs("", "--out less").exits(0);
+    merge().exits(1).says("tiny-engine_2-1_amd64.deb");
 }

@@ -80,7 +80,7 @@ fn curl(sandbox: &Sandbox, endpoint: &str, arguments: &str) -> Ran {
 }
 
 #[test]
-#[ignore = "needs micromamba, CMake, Ninja, gpg and curl"]
+#[ignore = "needs micromamba, gpg and curl"]
 fn the_store_commands_work_on_a_real_s3_server() {
     let sandbox = channel::three_releases();
     let (_server, endpoint) = start_s3(&sandbox);

@@ -43,10 +43,9 @@ enum Mishap {
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn no_failure_shows_half_a_release_and_a_rerun_finishes() {
-    let sandbox = Sandbox::tiny_split();
-    sandbox.cut("--gpu gfx1151");
+    let sandbox = Sandbox::fake_rocm();
+    sandbox.fake_jobs("--gpu gfx1151", "--out dist").exits(0);
     let (github, arguments) = (GitHub::start(), "dist --allow-partial");
     publish(&sandbox, &github, arguments).exits(0);
     let requests = github.state().log.len();
@@ -101,10 +100,9 @@ fn no_failure_shows_half_a_release_and_a_rerun_finishes() {
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn a_draft_is_mended_and_a_published_tag_is_final() {
-    let (sandbox, github) = (Sandbox::tiny_split(), GitHub::start());
-    sandbox.cut("");
+    let (sandbox, github) = (Sandbox::fake_rocm(), GitHub::start());
+    sandbox.fake_release("v1.0", "");
     github.state().meddler =
         Some(Box::new(|_, request| (request.method == "PATCH").then(|| refusal(403, TOKEN))));
     publish(&sandbox, &github, "dist").exits(2).says("credentials");
@@ -130,16 +128,15 @@ fn a_draft_is_mended_and_a_published_tag_is_final() {
         assert!(github.state().log.iter().all(|line| line.starts_with("GET")));
     }
     sandbox.edit(RECIPE, "top = \"tiny-", "top = \"other-");
-    sandbox.cut("--out other");
+    sandbox.fake_jobs("", "--out other").exits(0);
     publish(&sandbox, &github, "other").exits(1).says("revision = 2");
     assert_eq!(whole_releases(&sandbox, &github), 1);
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn what_github_changes_on_the_way_is_never_made_visible() {
-    let sandbox = Sandbox::tiny_split();
-    sandbox.cut("");
+    let sandbox = Sandbox::fake_rocm();
+    sandbox.fake_release("v1.0", "");
     for (renames, message) in [(true, "renamed"), (false, "did not arrive")] {
         let github = GitHub::start();
         github.state().meddler = Some(Box::new(move |state, request| {

@@ -115,11 +115,11 @@ fn a_release_that_fails_a_check_leaves_the_old_install() {
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn a_thin_archive_must_suit_the_installed_rocm() {
-    let sandbox = Sandbox::tiny_rocm();
+    let sandbox = Sandbox::fake_rocm();
     sandbox.edit(RECIPE, "bundled = true", "bundled = false");
-    publish(&sandbox, "");
+    sandbox.write("sdk/.info/version", "10.1.0");
+    sandbox.publish_fake("v1.0", "");
     let install = format!("{INSTALL} --gpu gfx1200");
     run(&sandbox, &format!("{install} --rocm 7.14")).exits(1).says("no release");
     run(&sandbox, &install).exits(0);

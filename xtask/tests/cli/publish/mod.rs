@@ -8,10 +8,9 @@ use crate::support::Sandbox;
 use crate::support::project::{FOLDER, PINS, RECIPE};
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn a_folder_store_takes_each_tag_once_and_one_channel() {
-    let sandbox = Sandbox::tiny_split();
-    sandbox.cut("");
+    let sandbox = Sandbox::fake_rocm();
+    sandbox.fake_release("v1.0", "");
     let before = sandbox.sh("find dist -type f | sort | xargs sha256sum");
     sandbox.run("publish dist --to dir:store --dry-run").exits(0).says("would be");
     assert!(!sandbox.path("store").exists());
@@ -24,21 +23,21 @@ fn a_folder_store_takes_each_tag_once_and_one_channel() {
     assert_eq!(sandbox.sh("find dist -type f | sort | xargs sha256sum"), before);
 
     sandbox.edit(RECIPE, "top = \"tiny-", "top = \"other-");
-    sandbox.cut("");
+    sandbox.fake_release("v1.0", "");
     sandbox.run("publish dist --to dir:store").exits(1).says("revision = 2");
     sandbox.revise();
     sandbox.edit(PINS, "channel = \"release\"", "channel = \"mirror\"");
-    sandbox.run(&format!("publish {} --to dir:store", sandbox.cut(""))).exits(1).says("channel");
+    sandbox.fake_release("v1.0", "");
+    sandbox.run("publish dist/tiny/v1.0-r2 --to dir:store").exits(1).says("channel");
     sandbox.sh(&format!("echo >>{FOLDER}/sbom.cdx.json"));
-    sandbox.run("publish dist --to dir:other").exits(1).says("sbom.cdx.json");
+    sandbox.run(&format!("publish {FOLDER} --to dir:other")).exits(1).says("sbom.cdx.json");
     assert!(!sandbox.path("other").exists());
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn a_release_with_no_engine_archive_is_always_refused() {
-    let sandbox = Sandbox::tiny_split();
-    sandbox.cut("");
+    let sandbox = Sandbox::fake_rocm();
+    sandbox.fake_release("v1.0", "");
     sandbox.sh(&format!(
         r#"cd {FOLDER}; sed -i 's/"kind": "archive"/"kind": "deb"/' manifest.json
         rm SHA256SUMS; sums=$(sha256sum *); echo "$sums" >SHA256SUMS"#

@@ -10,12 +10,11 @@ fn installed(sandbox: &Sandbox) -> serde_json::Value {
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn the_latest_is_the_highest_version_whatever_the_order_of_publishing() {
-    let (sandbox, github) = (Sandbox::tiny_native(), GitHub::start());
+    let (sandbox, github) = (Sandbox::fake(), GitHub::start());
     let mut latest = Vec::new();
     for tag in ["v1.10", "v1.9"] {
-        sandbox.publish_as(tag, "");
+        sandbox.publish_fake(tag, "");
         let publish = sandbox.command(&format!("publish dist/tiny/{tag} --to {REPOSITORY}"));
         Ran::of(&mut github.serve(publish)).exits(0);
         latest.push(github.state().latest.unwrap());
@@ -34,11 +33,10 @@ fn the_latest_is_the_highest_version_whatever_the_order_of_publishing() {
 }
 
 #[test]
-#[ignore = "needs CMake and Ninja"]
 fn a_damaged_latest_release_is_an_error() {
-    let sandbox = Sandbox::tiny_native();
-    sandbox.publish_as("v1.0", "");
-    sandbox.publish_as("v2.0", "");
+    let sandbox = Sandbox::fake();
+    sandbox.publish_fake("v1.0", "");
+    sandbox.publish_fake("v2.0", "");
     for harm in [
         "truncate -s 100 manifest.json",
         "rm manifest.json",
@@ -58,35 +56,34 @@ fn a_damaged_latest_release_is_an_error() {
 }
 
 #[test]
-#[ignore = "needs CMake, Ninja and gpg"]
+#[ignore = "needs gpg"]
 fn the_receipt_remembers_the_key() {
-    let sandbox = Sandbox::tiny_native();
+    let sandbox = Sandbox::fake();
     sandbox.make_key("ours");
     sandbox.make_key("next");
-    sandbox.publish_as("v1.0", "--key ours.secret");
+    sandbox.publish_fake("v1.0", "--key ours.secret");
     sandbox.run(INSTALL).exits(0);
     sandbox.run(&format!("{INSTALL} --key ours.secret")).exits(0).says("already");
     assert!(!sandbox.read("app/crossdock-install.json").contains("PRIVATE"));
     for (tag, signing) in [("v2.0", ""), ("v3.0", "--key next.secret")] {
-        sandbox.publish_as(tag, signing);
+        sandbox.publish_fake(tag, signing);
         for asked in [String::new(), format!("--tag {tag}")] {
             sandbox.run(&format!("{INSTALL} {asked}")).exits(1).says("no valid signature");
         }
     }
     sandbox.run(&format!("{INSTALL} --key next.public")).exits(0);
-    sandbox.publish_as("v4.0", "--key next.secret");
+    sandbox.publish_fake("v4.0", "--key next.secret");
     sandbox.run(INSTALL).exits(0).says("v4.0");
 }
 
 #[test]
-#[ignore = "needs the cross toolchain"]
 fn an_asset_that_cannot_run_here_is_installed_only_for_a_named_target() {
-    for (sandbox, why) in
-        [(Sandbox::tiny(), "is for aarch64 CPUs"), (Sandbox::tiny_native(), "needs glibc 2.99")]
+    for (old, new, why) in
+        [("amd64", "arm64", "is for aarch64 CPUs"), ("2.17", "2.99", "needs glibc 2.99")]
     {
-        let recipe = sandbox.read(RECIPE).replace(&crate::support::host_glibc(), "2.99");
-        sandbox.write(RECIPE, recipe.replace("boards = [\"q6a\"]", ""));
-        sandbox.publish_as("v1.0", "");
+        let sandbox = Sandbox::fake();
+        sandbox.edit(RECIPE, old, new);
+        sandbox.publish_fake("v1.0", "");
         sandbox.run(INSTALL).exits(1).says(why);
         sandbox.run(&format!("{INSTALL} --gpu q6a")).exits(0).says("warning: ").says(why);
         sandbox.run("status app").exits(0);

@@ -3,6 +3,7 @@
 pub mod actions;
 pub mod apt;
 pub mod bundle;
+pub mod fake;
 pub mod github;
 pub mod gpu;
 pub mod killed;
@@ -10,6 +11,7 @@ pub mod project;
 pub mod python;
 pub mod released;
 pub mod rocm;
+pub mod s3;
 pub mod server;
 pub mod store;
 

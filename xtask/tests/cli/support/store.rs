@@ -4,6 +4,7 @@ use std::process::Command;
 
 use super::github::{GitHub, REPOSITORY};
 use super::killed::Step;
+use super::s3::S3;
 use super::{Ran, Sandbox, each};
 
 pub enum Kind {
@@ -29,6 +30,10 @@ impl<'a> Store<'a> {
         let github = GitHub::start();
         github.state().is_mutable = is_mutable;
         Self::new(sandbox, Kind::GitHub(github))
+    }
+
+    pub fn s3(sandbox: &'a Sandbox, server: &S3) -> Self {
+        Self::new(sandbox, Kind::S3(server.address.clone()))
     }
 
     pub fn clear(&mut self) {
