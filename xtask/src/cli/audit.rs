@@ -128,8 +128,8 @@ fn annotate(artifact: &str, Finding { check, severity, path, message, remedy, ..
         let title =
             escape(format!("{check} in {artifact}")).replace(':', "%3A").replace(',', "%2C");
         let level = if *severity == Severity::Error { "error" } else { "warning" };
-        ui::log(format!(
-            "::{level} title={title}::{}%0A{}",
+        ui::workflow_command(&format!(
+            "{level} title={title}::{}%0A{}",
             escape(format!("{path}: {message}")),
             escape(remedy.clone())
         ));

@@ -64,7 +64,7 @@ pub struct Selection {
     /// Only the jobs for this pinned ROCm version
     #[arg(long, value_name = "X.Y")]
     rocm: Option<Version>,
-    /// An installed ROCm of the pinned version, to use in place of the pin's download
+    /// An installed ROCm of the pinned version, to use in place of the pin's download; the result cannot be published, unless the pin says `installed`
     #[arg(long, value_name = "DIR")]
     pub rocm_path: Option<Utf8PathBuf>,
     /// Build this checkout in place of the pinned source; the result cannot be published

@@ -93,7 +93,7 @@ impl<'a> Digests<'a> {
 
     fn of(&mut self, url: &str) -> Result<Sha256> {
         let url = net::address(url)?;
-        let key = net::shown(&url).to_string();
+        let key = Sha256::key(&url.as_str());
         if let Some(digest) = self.known.get(&key) {
             return Ok(*digest);
         }

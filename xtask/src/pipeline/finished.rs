@@ -41,6 +41,7 @@ impl JobCache {
         let key = Sha256::key(&(
             &release.project,
             &release.source,
+            &release.known_defects,
             job,
             toolchain.all_versions(),
             toolchain.sdk_info().filter(|_| is_installed).map(|sdk| state_of(&sdk.root)),

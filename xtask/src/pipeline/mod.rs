@@ -3,6 +3,7 @@
 mod finished;
 mod job;
 pub mod needs;
+mod private;
 mod qualify;
 pub mod repro;
 mod seal_record;
@@ -91,7 +92,12 @@ impl Pipeline<'_> {
                 );
             }
             let inputs = self.inputs(release, job, source.as_ref(), toolchain);
-            match cached.fill(|out| self.job(job, &inputs, out, timings)) {
+            let run = |out: &Utf8Path| {
+                let mut result = self.job(job, &inputs, out, timings)?;
+                timings.time("audit", || private::check(release, job, self.cache, &mut result))?;
+                Ok(result)
+            };
+            match cached.fill(run) {
                 Ok(result) => results.push(result),
                 Err(error) if error.is_fault() => {
                     return Err(self.sealer.report_failure(release, &results, error, folder));

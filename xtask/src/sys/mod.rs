@@ -14,6 +14,7 @@ pub mod openpgp;
 mod pattern;
 pub mod platform;
 pub mod pypi;
+pub mod redact;
 pub mod retry;
 pub mod types;
 pub mod ui;

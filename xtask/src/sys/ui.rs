@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::sys::error::{Error, Result, cannot_run};
+use crate::sys::{pattern, redact};
 
 struct Stdout {
     /// With `--json`. It is held back until the command ends, since a failure adds to it.
@@ -66,6 +67,7 @@ pub fn finish(error: Option<&Error>) -> Result<()> {
 
 /// A closed pipe, as after `| head`, is the reader's choice and no failure.
 fn write(text: &str) {
+    let text = redact::credentials(text);
     let written = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
     if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         stdout().failure = Some(error);
@@ -102,6 +104,11 @@ pub fn log(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
+/// Gives the runner of GitHub Actions a workflow command, which it reads on stderr too.
+pub fn workflow_command(command: &str) {
+    let _ = writeln!(io::stderr(), "::{}", redact::credentials(&escape(command)));
+}
+
 /// Escapes a name from outside, so that it stays on one line and cannot drive the terminal.
 pub fn escape(name: &str) -> String {
     escape_unless(name, |_| false)
@@ -112,8 +119,11 @@ pub fn one_line(text: &str) -> String {
     text.split_whitespace().join(" ")
 }
 
+/// Text that drives neither a terminal nor the runner of a CI system, and has no credential.
 fn printable(text: &str) -> String {
-    escape_unless(text, |c| matches!(c, '\n' | '\t'))
+    pattern!(WORKFLOW_COMMAND = r"(?m)^(\s*)::");
+    let text = escape_unless(&redact::credentials(text), |c| matches!(c, '\n' | '\t'));
+    WORKFLOW_COMMAND.replace_all(&text, r"$1\::").replace("##[", r"##\[")
 }
 
 fn escape_unless(text: &str, keep: impl Fn(char) -> bool) -> String {
@@ -177,5 +187,6 @@ mod tests {
     fn names_cannot_drive_the_terminal() {
         assert_eq!(escape("a\n\x1b[2J\u{202e}é"), r"a\n\u{1b}[2J\u{202e}é");
         assert_eq!(printable("a\n\tb\r"), "a\n\tb\\r");
+        assert_eq!(printable("a::b\n ::error::c ##[error]"), "a::b\n \\::error::c ##\\[error]");
     }
 }

@@ -1,5 +1,5 @@
 use crate::support::Sandbox;
-use crate::support::project::{DEB, RECIPE};
+use crate::support::project::{DEB, PINS, RECIPE};
 
 /// A dpkg that installs into `root/`, as any user, and leaves Depends to another test.
 const DPKG: &str = "PATH=$PATH:/usr/sbin:/sbin dpkg --root=\"$PWD/root\" --log=/dev/null --force-not-root,architecture,depends";
@@ -12,7 +12,8 @@ fn lintian_finds_no_error_or_warning() {
         lintian-overrides.initial-upload-closes-no-bugs = "It is a test."
         manuals.tiny-cli = { summary = "add 100% of the \\digits", example = ".so /etc/passwd -x 'größe'" }
         service = { program = "tiny-cli", environment.HOST = '50% "a"', settings = '# None.' }"#);
-    sandbox.release().exits(0);
+    sandbox.append(PINS, r#"known-defects = [{ text = "It is wrong\n::error::on Mondays." }]"#);
+    sandbox.release().exits(0).says("\n\\::error::on Mondays");
     sandbox.sh(&format!(
         "lintian --fail-on error,warning {DEB}; dpkg-deb -R {DEB} p; shellcheck p/DEBIAN/p*"
     ));
@@ -22,6 +23,11 @@ fn lintian_finds_no_error_or_warning() {
             && page.contains("tiny-cli .so /etc/passwd -x 'größe'"),
         "{page}"
     );
+    assert!(sandbox.read("p/usr/share/doc/tiny-engine/README.Debian").contains("on Mondays."));
+    let settings = "p/etc/default/tiny-engine";
+    assert_eq!(sandbox.sh(&format!("stat -c %a {settings}")), "600");
+    let upgrade = format!("chmod 644 {settings}; DPKG_ROOT=p p/DEBIAN/postinst configure 0.9-1");
+    assert_eq!(sandbox.sh(&format!("{upgrade}; stat -c %a {settings}")), "640");
     assert_eq!(sandbox.read("p/DEBIAN/conffiles"), "/etc/default/tiny-engine\n");
     assert!(
         sandbox

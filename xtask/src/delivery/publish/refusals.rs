@@ -8,10 +8,9 @@ use crate::sys::{Error, Result, fault};
 pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
     if manifest.source.local {
         return Err(fault!(
-            "it was built from {}, and only a pinned source can be published",
-            manifest.source.origin
+            "it was built from a local checkout or SDK, and only what is pinned can be published"
         )
-        .help("pin that source, and release without --source"));
+        .help("pin that, and release without --source and --rocm-path"));
     }
     if let Some(stand_in) = manifest.components.values().flatten().find(|each| each.stand_in) {
         return Err(fault!(

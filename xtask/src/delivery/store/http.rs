@@ -138,10 +138,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// The query is left out, since that of S3 is a credential.
     fn error(&self, cause: impl ToString) -> Error {
-        let mut url = net::shown(&self.url);
-        url.set_query(None);
+        let url = net::shown(&self.url);
         let cause = self
             .token
             .into_iter()

@@ -14,13 +14,15 @@ pub enum Content {
         edits: Vec<(u64, Vec<u8>)>,
     },
     InMemory(Vec<u8>),
+    /// The same, for a file that only its owner may read.
+    Private(Vec<u8>),
 }
 
 impl Content {
     pub fn size(&self) -> u64 {
         match self {
             Self::OnDisk { size, .. } => *size,
-            Self::InMemory(bytes) => bytes.len() as u64,
+            Self::InMemory(bytes) | Self::Private(bytes) => bytes.len() as u64,
         }
     }
 
@@ -35,7 +37,9 @@ impl Content {
                 file.seek(SeekFrom::Start(position))?;
                 Box::new(Edited { file, position, size: *size, edits: edits.clone() })
             }
-            Self::InMemory(bytes) => Box::new(io::Cursor::new(bytes[position as usize..].to_vec())),
+            Self::InMemory(bytes) | Self::Private(bytes) => {
+                Box::new(io::Cursor::new(bytes[position as usize..].to_vec()))
+            }
         })
     }
 }

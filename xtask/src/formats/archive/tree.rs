@@ -105,6 +105,10 @@ impl Node {
         Self::File { content: Content::InMemory(bytes.into()), executable: false }
     }
 
+    pub fn private_data(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::File { content: Content::Private(bytes.into()), executable: false }
+    }
+
     pub fn executable(self, executable: bool) -> Self {
         match self {
             Self::File { content, .. } => Self::File { content, executable },
@@ -138,6 +142,7 @@ impl Node {
     /// Of the mode on disk, only whether the owner may execute survives.
     pub fn mode(&self) -> u32 {
         match self {
+            Self::File { content: Content::Private(_), .. } => 0o600,
             Self::Folder
             | Self::File { executable: true, .. }
             | Self::HardLink { executable: true, .. } => 0o755,

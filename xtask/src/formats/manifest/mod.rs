@@ -64,7 +64,7 @@ pub struct Source {
     pub revision: Revision,
     /// Where the tree came from, in words.
     pub origin: String,
-    /// It was built from a local checkout, and not from a pin.
+    /// It was built from a local checkout or with an installed SDK, in place of a pinned one.
     #[serde(default)]
     pub local: bool,
     pub patches: Vec<Patch>,

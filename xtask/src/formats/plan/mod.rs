@@ -2,6 +2,7 @@
 
 mod job;
 mod matrix;
+mod published;
 mod request;
 mod sdk;
 
@@ -38,6 +39,9 @@ pub struct Release {
     pub tag: Name,
     pub pins: Name,
     pub channel: Name,
+    /// A checkout or an installed SDK stands in for what is pinned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub local: bool,
     pub destination: Destination,
     #[serde(rename = "lemonade")]
     pub consumer: Option<Lemonade>,
@@ -55,6 +59,10 @@ pub struct Release {
     pub source: PlannedSource,
     pub assets: Vec<PlannedAsset>,
     pub jobs: Vec<Job>,
+    /// The `Job::digest` of each job of the whole release, which tells whether jobs that were
+    /// built apart belong together.
+    #[serde(default)]
+    pub job_digests: BTreeMap<Name, String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

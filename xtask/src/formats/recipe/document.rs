@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Folder, SCHEMA};
+use super::{Folder, SCHEMA, policy_layers};
 use crate::formats::types::Os;
 use crate::sys::error::choices;
 use crate::sys::{Error, Result};
@@ -21,6 +21,8 @@ pub struct Document {
     files: Vec<File>,
     /// Where the next file's spans start.
     end: usize,
+    /// Lays the files of one depth over those below.
+    combine: for<'a> fn(&mut DeTable<'a>, DeTable<'a>),
 }
 
 struct File {
@@ -60,14 +62,24 @@ impl Places {
 
 impl Document {
     pub fn load(folder: &Folder, file: &str) -> Result<Self> {
-        let mut document = Self { files: Vec::new(), end: 0 };
+        let mut document = Self { files: Vec::new(), end: 0, combine: extend };
         document.add(folder, file, 0, &mut Vec::new())?;
+        Ok(document)
+    }
+
+    /// The built-in policy file, with the folder's own laid over it.
+    pub fn load_policy(folder: &Folder, file: &str) -> Result<Self> {
+        let mut document = Self { files: Vec::new(), end: 0, combine: policy_layers::lay_over };
+        document.add(&Folder::BuiltIn, file, 1, &mut Vec::new())?;
+        if matches!(folder, Folder::OnDisk(..)) && folder.has(file) {
+            document.add(folder, file, 0, &mut Vec::new())?;
+        }
         Ok(document)
     }
 
     /// The pin set `name`, laid over those that it extends.
     pub fn load_pin_set(folder: &Folder, name: &str) -> Result<Self> {
-        let mut document = Self { files: Vec::new(), end: 0 };
+        let mut document = Self { files: Vec::new(), end: 0, combine: extend };
         let mut chain = vec![name.to_owned()];
         loop {
             let depth = chain.len() - 1;
@@ -136,7 +148,7 @@ impl Document {
             for file in files {
                 file.lay_over(&mut layer, os)?;
             }
-            extend(&mut merged, layer);
+            (self.combine)(&mut merged, layer);
         }
         let own = self.files.last().expect("the file that was asked for");
         let mut places = Places([(String::new(), own.path.clone())].into());

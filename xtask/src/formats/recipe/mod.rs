@@ -9,6 +9,7 @@ mod gpus;
 mod input;
 mod pins;
 mod policy;
+mod policy_layers;
 mod python;
 mod rocm;
 mod runtime;
@@ -102,9 +103,6 @@ impl Folder {
                 .and_then(|(name, minor)| Some((name.to_owned(), minor.parse().ok()?)))
         };
         libraries.stable_abi = stable_abi.lines().filter_map(row).collect();
-        if libraries.manylinux.is_empty() {
-            libraries.manylinux = Self::BuiltIn.policy_file::<Libraries>("libraries")?.manylinux;
-        }
         Ok(Policy {
             libraries,
             packages: self.policy_file("packages")?,
@@ -116,10 +114,7 @@ impl Folder {
         })
     }
 
-    /// Policy is knowledge of the world, so a folder that has none uses the built-in files.
     fn policy_file<T: serde::de::DeserializeOwned>(&self, stem: &str) -> Result<T> {
-        let file = format!("policy/{stem}.toml");
-        let folder = if self.has(&file) { self } else { &Self::BuiltIn };
-        Ok(Document::load(folder, &file)?.parse()?.0)
+        Ok(Document::load_policy(self, &format!("policy/{stem}.toml"))?.parse()?.0)
     }
 }

@@ -70,6 +70,9 @@ pub enum PythonStep {
 pub struct Launcher {
     /// Each program of `bin/`, and the module that it runs.
     pub modules: BTreeMap<Name, Line>,
+    /// For a program: options that it gets, each with its value, unless the caller gives them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<Name, BTreeMap<Line, Line>>,
     /// Folders that go before the caller's LD_LIBRARY_PATH.
     #[serde(default)]
     pub library_path: Vec<Glob>,

@@ -65,6 +65,9 @@ impl Closure {
         let mut wanted = search.roots(&names)?;
         while let Some((name, origin)) = wanted.pop() {
             let is_program = matches!(origin, Origin::Program(_));
+            if let Origin::Program(path) | Origin::Built(path) | Origin::Foreign(path) = &origin {
+                search.require_pinned(path)?;
+            }
             let (files, found) = match origin {
                 Origin::Program(path) | Origin::Built(path) => (&mut closure.built, path),
                 Origin::Foreign(path) => (&mut closure.foreign, path),
@@ -155,6 +158,23 @@ impl Search<'_> {
             }
         }
         Ok(roots)
+    }
+
+    /// A symlink that a build has made may lead to a file of this machine, which nothing pins.
+    fn require_pinned(&self, path: &Utf8Path) -> Result<()> {
+        let real = files::canonical(path)?;
+        let of_sdk = self.toolchain.sdk_info().map(|sdk| &sdk.root);
+        let others = self.foreign.input_folders.iter().chain(&self.toolchain.sysroot).chain(of_sdk);
+        // The build tree holds `build/bin` and the source.
+        let tree = files::parent(files::parent(self.built));
+        for folder in [tree].into_iter().chain(others.map(Utf8PathBuf::as_path)) {
+            if real.starts_with(files::canonical(folder)?) {
+                return Ok(());
+            }
+        }
+        let name = path.file_name().unwrap_or_default();
+        Err(fault!("{name} is a symlink to {real}, which is a file of this machine")
+            .help("ship it from an input, or with `bundle.sysroot-libraries`"))
     }
 
     fn find(&self, name: &str) -> Result<Option<Origin>> {

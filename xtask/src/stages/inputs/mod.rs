@@ -82,6 +82,7 @@ fn lay_out_one(
             source::update(&Tree::scan(&built)?, &into)?;
         }
     }
+    source::symlinks::remove_escaping(&into, source)?;
     if files::list(&into)?.is_empty() {
         return Err(fault!("it has no files").help("correct its `folder` or `output`"));
     }

@@ -24,7 +24,7 @@ use crate::formats::types::Os;
 use crate::sys::{Error, Result, cannot_run};
 use crate::vendor::Planner;
 
-/// The channel of a build from a checkout, and the end of its version.
+/// The channel of a build from a checkout or an SDK that is not pinned, and the end of its version.
 const LOCAL: &str = "local";
 
 pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan> {
@@ -82,6 +82,8 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
             wholes.iter().find(|whole| whole.recipe == release.recipe && whole.tag == release.tag);
         let mut missing = whole.map(|whole| whole.assets.clone()).unwrap_or_default();
         missing.retain(|asset| release.jobs.iter().all(|job| job.id != asset.job));
+        let jobs = whole.iter().flat_map(|whole| &whole.jobs).chain(&release.jobs);
+        release.job_digests = jobs.map(|job| (job.id.clone(), job.digest())).collect();
         release.partial = !missing.is_empty();
         release.missing = missing;
         let siblings = wholes.iter().filter(|other| {
@@ -127,7 +129,7 @@ fn pins(folder: &Folder, request: &Request) -> Result<PinSet> {
     if let Some(pin) = pins.sources.get_mut(used) {
         (pin.from, pin.commit) = (Origin::Local { path, digest }, commit.unwrap_or(pin.commit));
     }
-    Ok(PinSet { channel: LOCAL.parse().expect("a valid name"), ..pins })
+    Ok(pins)
 }
 
 fn releases_of(

@@ -71,12 +71,13 @@ impl<'a> Planner<'a> {
         Ok(values.with("tag", tag))
     }
 
+    /// Whether something of this machine's takes the place of what is pinned.
+    pub fn is_local(&self) -> bool {
+        self.pin.from.is_local() || self.replaces_pinned_sdk()
+    }
+
     pub fn local_mark(&self, separator: char) -> String {
-        if self.pin.from.is_local() {
-            format!("{separator}{}", super::LOCAL)
-        } else {
-            String::new()
-        }
+        if self.is_local() { format!("{separator}{}", super::LOCAL) } else { String::new() }
     }
 
     fn tag(&self, target: &Name, values: &Values) -> Result<Name> {

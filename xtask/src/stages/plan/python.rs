@@ -1,9 +1,9 @@
 //! Plans a Python bundle, and finds its lock.
 
 use crate::formats::plan::PythonJob;
-use crate::formats::recipe::Python;
+use crate::formats::recipe::{Launcher, Python};
 use crate::formats::types::{Name, Sha256, Values, Version};
-use crate::sys::Result;
+use crate::sys::{Error, Result};
 use crate::vendor::Planner;
 
 impl Planner<'_> {
@@ -24,6 +24,11 @@ impl Planner<'_> {
                 .places
                 .error("deb.package", "a Python bundle cannot be a Debian package")
                 .help("take it out"));
+        }
+        let Launcher { modules, options, .. } = &written.launcher;
+        if let Some(name) = options.keys().find(|name| !modules.contains_key(name)) {
+            let unknown = Error::unknown("program", name, modules.keys());
+            return Err(self.places.locate("python.launcher.options", unknown));
         }
         let recipe = written.filled(values).map_err(|cause| self.places.error("python", cause))?;
         let platform = format!("{}-{}", self.recipe.toolchain.arch.cpu(), manylinux(glibc));

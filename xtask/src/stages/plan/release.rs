@@ -38,11 +38,17 @@ impl Planner<'_> {
     fn empty_release(&self, tag: Name) -> Result<Release> {
         let mut defects = self.pin.known_defects.clone();
         defects.retain(|defect| defect.recipes.is_empty() || defect.recipes.contains(&self.name));
+        let channel = if self.is_local() {
+            super::LOCAL.parse().expect("a valid name")
+        } else {
+            self.pins.channel.clone()
+        };
         Ok(Release {
             recipe: self.name.clone(),
             tag,
             pins: self.pins.name.clone(),
-            channel: self.pins.channel.clone(),
+            channel,
+            local: self.is_local(),
             destination: self.recipe.destination.clone(),
             consumer: self.recipe.consumer.clone(),
             siblings: Vec::new(),
@@ -54,6 +60,7 @@ impl Planner<'_> {
             source: self.source()?,
             assets: Vec::new(),
             jobs: Vec::new(),
+            job_digests: Default::default(),
         })
     }
 

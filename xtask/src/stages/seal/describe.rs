@@ -34,7 +34,7 @@ pub fn manifest(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
                 Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
                 None => source.from.to_string(),
             },
-            local: source.from.is_local(),
+            local: release.local || source.from.is_local(),
             patches: source.patches.clone(),
             known_defects: release.known_defects.clone(),
         },

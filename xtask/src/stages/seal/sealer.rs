@@ -8,7 +8,7 @@ use crate::formats::archive::{Written, parts, sums};
 use crate::formats::manifest::{self, Asset, GpuRun, Manifest, Qualification, signatures};
 use crate::formats::plan::Release;
 use crate::sys::openpgp::Keys;
-use crate::sys::{Error, Result, cannot_run, fault, files, json, ui};
+use crate::sys::{Error, Result, cannot_run, fault, files, json, redact, ui};
 
 pub struct Sealer<'a> {
     /// Each signs SHA256SUMS.
@@ -91,6 +91,9 @@ impl Sealer<'_> {
         folder: &Utf8Path,
     ) -> Result<(Manifest, Vec<String>)> {
         self.check_replaceable(folder)?;
+        let release = &release.published();
+        let job_failure = job_failure.map(redact::credentials);
+        let job_failure = job_failure.as_deref();
         let mut manifest = describe::manifest(release, jobs)?;
         let qualification = qualification::of(release, jobs, &manifest, job_failure, folder);
         let failures = Vec::from_iter(qualification.all_failures());
@@ -149,6 +152,7 @@ impl Sealer<'_> {
         manifest: &Manifest,
         folder: &Utf8Path,
     ) -> Result<()> {
+        let release = &release.published();
         documents::summary::append(&self.facts(release, manifest, &Qualification::read(folder)?));
         Ok(())
     }

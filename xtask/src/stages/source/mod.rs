@@ -3,6 +3,7 @@
 mod git;
 mod local;
 mod patch;
+pub mod symlinks;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
@@ -104,6 +105,9 @@ impl FetchedSource {
         };
         for (name, text) in &self.patches {
             patch::apply(name, text, into, self.is_local())?;
+        }
+        if !self.is_local() {
+            symlinks::remove_escaping(into, into)?;
         }
         Ok(date.max(archive::EARLIEST))
     }

@@ -46,9 +46,8 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
     ui::step("Installing", packages.join(" "));
     let [update, installation] = commands.map(|words| {
         // In our own process group, so that sudo can ask for a password.
-        let apt = duct::cmd(words[0], &words[1..]);
-        let apt = exec::SECRETS.iter().fold(apt, |apt, name| apt.env_remove(name));
-        apt.env("DEBIAN_FRONTEND", "noninteractive").stdout_to_stderr()
+        let apt = duct::cmd(words[0], &words[1..]).env("DEBIAN_FRONTEND", "noninteractive");
+        apt.full_env(exec::variables_for(words[0])).stdout_to_stderr()
     });
     // One broken third-party source fails the update, though Debian's lists have arrived.
     if let Err(error) = update.run() {

@@ -9,15 +9,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use itertools::chain;
+use itertools::{Itertools, chain};
 
 use crate::formats::debian_root;
 use crate::formats::manifest::Tools;
 use crate::formats::plan::{BuildPlan, SdkSource};
 use crate::formats::recipe::Compiler;
-use crate::formats::types::{Arch, Os};
+use crate::formats::types::{Arch, Os, Sha256};
 use crate::sys::exec::{self, Environment};
-use crate::sys::{Cache, Command, Result, cannot_run};
+use crate::sys::{Cache, Command, Result, Scratch, cannot_run};
 use crate::vendor::{Sdk, SdkInfo};
 
 pub struct Toolchain {
@@ -52,6 +52,17 @@ fn build_programs(os: Os, plan: &BuildPlan) -> impl Iterator<Item = String> {
     // A wheel's build tools are in its lock.
     let cmake = ["cmake", "ninja"].into_iter().filter(|_| plan.python.is_none());
     gnu.chain(cmake.chain(plan.tools.iter().map(|tool| &**tool)).map(str::to_owned))
+}
+
+/// A recipe's tool may have no version, and a wrapper may stay the same while its version changes.
+fn identify(program: &Utf8Path) -> Result<String> {
+    let digest = format!("sha256:{}", Sha256::of_file(program)?);
+    let empty = Scratch::in_temp()?;
+    let command = Command::new(program).arg("--version").env("LC_ALL", "C").folder(empty.path());
+    let said = command.run(Duration::from_secs(20)).unwrap_or_default();
+    // Some name the folder that they are installed in.
+    let words = said.lines().next().unwrap_or_default().split_whitespace();
+    Ok(words.filter(|word| !word.contains(['/', '\\'])).chain([&*digest]).join(" "))
 }
 
 impl Toolchain {
@@ -97,6 +108,11 @@ impl Toolchain {
             let command = Command::new(program).arg("--version").env("LC_ALL", "C");
             let said = toolchain.enter(command, &[])?.run(Duration::from_secs(60))?;
             toolchain.versions.insert(name, said.lines().next().unwrap_or_default().to_owned());
+        }
+        // The packages of a Debian root are pinned by their versions, below.
+        for name in plan.tools.iter().filter(|_| sdk_root.is_none()) {
+            let identity = identify(&toolchain.programs[&**name])?;
+            toolchain.versions.insert(name.to_string(), identity);
         }
         if compiler == Compiler::Sdk {
             let (variables, version) = compilers::visual_studio(arch)?;

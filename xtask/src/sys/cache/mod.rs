@@ -83,6 +83,11 @@ impl Cache {
         }
     }
 
+    /// Every folder that builds read from or work in.
+    pub fn folders(&self) -> [&Utf8Path; 2] {
+        [&self.root, &self.work]
+    }
+
     pub fn root(&self) -> &Utf8Path {
         &self.root
     }

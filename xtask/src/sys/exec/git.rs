@@ -23,7 +23,7 @@ const REPOSITORY_VARIABLES: [&str; 4] =
 /// Runs a short command in `folder` and returns its output.
 pub fn run(folder: &Utf8Path, arguments: &[&str]) -> Result<String> {
     let shell = Shell::new()?;
-    let mut command = super::short_command(cmd!(shell, "git -C {folder} {arguments...}"));
+    let mut command = super::short_command("git", cmd!(shell, "git -C {folder} {arguments...}"));
     for name in REPOSITORY_VARIABLES {
         command = command.env_remove(name);
     }

@@ -1,6 +1,7 @@
 //! Runs long commands. Each gets a process tree of its own, which never outlives its handle.
 
 pub mod git;
+mod inherited;
 pub mod root;
 mod running;
 
@@ -10,16 +11,13 @@ use std::{fmt, io};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+pub use self::inherited::variables_for;
 pub use self::running::{Output, Running};
 use crate::sys::error::{Result, cannot_run};
 use crate::sys::files;
 use crate::sys::platform::{self, ProcessTree};
 
 pub type Environment = BTreeMap<String, String>;
-
-/// The variables that hold the stores' credentials. No child process gets them.
-pub const SECRETS: [&str; 4] =
-    ["GITHUB_TOKEN", "GH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
 /// A command line. Arguments go to the program as they are; no shell sees them.
 #[derive(Debug, Clone)]
@@ -87,9 +85,9 @@ impl Command {
         for (name, value) in &self.environment {
             expression = expression.env(name, value);
         }
-        expression =
-            SECRETS.iter().fold(expression, |expression, name| expression.env_remove(name));
-        if !self.inherits {
+        if self.inherits {
+            expression = expression.full_env(variables_for(&self.words[0]));
+        } else {
             let essential = platform::ESSENTIAL_VARIABLES
                 .iter()
                 .filter_map(|name| Some((name, std::env::var_os(name)?)));
@@ -131,9 +129,9 @@ pub fn no_network() -> [(String, String); 6] {
         .map(|name| (name.to_owned(), "crossdock-builds-may-not-download://none".to_owned()))
 }
 
-/// A short command, whose status is for the caller to judge.
-pub fn short_command(command: xshell::Cmd) -> xshell::Cmd {
-    SECRETS.iter().fold(command.quiet().ignore_status(), |command, name| command.env_remove(name))
+/// A short command of `program`, whose status is for the caller to judge.
+pub fn short_command<'a>(program: &str, command: xshell::Cmd<'a>) -> xshell::Cmd<'a> {
+    command.quiet().ignore_status().env_clear().envs(variables_for(program))
 }
 
 /// The last lines of some output, indented, to end a message with.

@@ -64,8 +64,14 @@ pub fn address(text: &str) -> Result<Url> {
     })
 }
 
-/// The address as it may be shown: without a password.
+/// The address as it may be shown: without a password, or a query, which may be a token.
 pub fn shown(url: &Url) -> Url {
+    let mut url = without_credentials(url);
+    url.set_query(None);
+    url
+}
+
+fn without_credentials(url: &Url) -> Url {
     let mut url = url.clone();
     let _ = (url.set_username(""), url.set_password(None));
     url.set_fragment(None);
@@ -97,7 +103,7 @@ pub fn size(url: &Url) -> Result<Option<u64>> {
 
 fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
     offline::forbid(shown(url))?;
-    let mut request = agent(url).get(shown(url).as_str());
+    let mut request = agent(url).get(without_credentials(url).as_str());
     // ureq would send the name and the password as the address has them, with their `%` escapes.
     if !url.username().is_empty() || url.password().is_some() {
         let written = format!("{}:{}", url.username(), url.password().unwrap_or_default());

@@ -147,7 +147,7 @@ impl Key {
         let shell = Shell::new()?;
         let home = self.home.iter().flat_map(|home| ["--homedir", home.path().as_str()]);
         let command = cmd!(shell, "gpg --batch {home...} {arguments...}").stdin(input);
-        Ok(exec::short_command(command).output()?)
+        Ok(exec::short_command(TOOL, command).output()?)
     }
 }
 
@@ -156,8 +156,8 @@ impl Drop for Key {
     /// removes its home.
     fn drop(&mut self) {
         if let (Some(home), Ok(shell)) = (self.home.as_ref().map(Scratch::path), Shell::new()) {
-            let _ =
-                exec::short_command(cmd!(shell, "gpgconf --homedir {home} --kill all")).output();
+            let _ = exec::short_command(TOOL, cmd!(shell, "gpgconf --homedir {home} --kill all"))
+                .output();
         }
     }
 }

@@ -29,7 +29,9 @@ fn a_bundle_works_where_it_lands() {
     let saw = Ran::of(server.current_dir(sandbox.path("elsewhere")).arg("a b")).exits(0).json();
     let site = sandbox.path("new home").join(SITE);
     let sdk = site.join("_rocm_sdk_core");
-    assert_eq!(saw["arguments"][0], "a b");
+    assert_eq!(saw["arguments"], serde_json::json!(["--host", "127.0.0.1", "a b"]));
+    let with_host = Ran::of(server.arg("--host=::")).exits(0).json();
+    assert_eq!(with_host["arguments"], serde_json::json!(["a b", "--host=::"]));
     assert_eq!(saw["user-site"], false);
     assert!(saw["certificates"].as_u64() > Some(0));
     assert_eq!(saw["amdsmi"], format!("{sdk}/share/amd_smi/amdsmi/__init__.py"));

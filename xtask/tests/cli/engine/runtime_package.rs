@@ -60,6 +60,12 @@ fn apt_takes_the_runtime_again_only_when_it_has_changed() {
     add(&format!("{} --keep 1", release_revision(&sandbox, 6)));
     assert_eq!(runtimes(), "1.0-6");
 
+    // Its files move back into the engine.
+    sandbox.edit(RECIPE, "runtime-package = true", "");
+    add(&release_revision(&sandbox, 7));
+    sandbox.with_apt("apt-get dist-upgrade -y").exits(0);
+    sandbox.sh("cmp vendor/lib/libvendor-a.so machine/usr/lib/tiny-engine/libvendor-a.so");
+
     let audit = |runtime: &str| {
         sandbox.sh(&format!("mkdir -p pair; cp {third}/tiny-engine_* pair; cp {runtime}/*-runtime_* pair/tiny-engine-runtime_1.0-3_amd64.deb"));
         sandbox.run("audit pair/tiny-engine_1.0-3_amd64.deb")

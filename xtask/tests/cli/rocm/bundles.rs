@@ -24,7 +24,10 @@ fn a_bundle_has_its_closure_and_only_its_own_kernels() {
         "bin/rocblas/library/TensileLibrary_Type_SS_gfx1151.co",
         "bin/rocblas/library/TensileLibrary_Type_SS_gfx1151.dat",
         "bin/rocblas/library/TensileLibrary_lazy_gfx1151.dat",
+        "licenses/ROCm-Device-Libs/LICENSE",
+        "licenses/numactl/LICENSE",
         "licenses/rocblas/LICENSE",
+        "licenses/rocm-llvm/LICENSE",
         "licenses/tiny/LICENSE",
     ];
     assert_eq!(listing.lines().map(str::trim_end).collect::<Vec<_>>(), expected);

@@ -99,9 +99,11 @@ fn a_thin_job_takes_the_smallest_tarball_that_has_a_digest() {
 fn debian_gives_the_licence_texts_that_the_sdk_lacks() {
     let sandbox = Sandbox::tiny_rocm();
     let release = || sandbox.run(&format!("{RELEASE} --rocm-path sdk"));
-    release().exits(0).says("may lack the licence texts of llvm, rocm-device-libs, numactl");
+    // As in TheRock.
+    sandbox.sh("cd sdk/share/doc; rm -r rocm-llvm ROCm-Device-Libs numactl");
+    release().exits(1).says("would lack the licence texts of llvm, rocm-device-libs, numactl");
     sandbox.append(PINS, "licenses-from = 'bookworm'");
-    release().exits(0).never_says("may lack");
+    release().exits(0);
     let text = sandbox.sh(&format!("tar -xOf {FOLDER}/*.tar.gz --wildcards '*/numactl/LICENSE'"));
     assert!(text.starts_with("Its source code is at https://") && text.contains("LESSER GENERAL"));
 

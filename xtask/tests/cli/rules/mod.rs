@@ -5,6 +5,7 @@ mod inputs;
 mod install_folder;
 mod kills;
 mod own_files;
+mod private;
 mod reporting;
 mod retries;
 mod versions;

@@ -95,7 +95,7 @@ impl Sandbox {
             "channel": release["channel"], "partial": release["partial"],
             "source": {
                 "project": "tiny", "tag": source["tag"], "commit": source["commit"],
-                "revision": source["revision"], "origin": "", "patches": [], "known_defects": [],
+                "revision": source["revision"], "origin": "", "local": release["local"] == true, "patches": [], "known_defects": [],
             },
             "assets": assets, "reports": reports, "tools": {}, "plan": release,
         });

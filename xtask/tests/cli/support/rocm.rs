@@ -102,6 +102,9 @@ impl Sandbox {
         self.write("sdk/lib/llvm/lib/clang/31/include/stddef.h", "");
         self.write("sdk/lib/llvm/amdgcn/bitcode/ocml.bc", "BC");
         self.write("sdk/share/doc/rocblas/LICENSE.md", "Terms of rocBLAS.");
+        for component in ["rocm-llvm", "ROCm-Device-Libs", "numactl"] {
+            self.write(&format!("sdk/share/doc/{component}/LICENSE"), "Terms of a third party.");
+        }
         for tool in ["clang++", "opt"] {
             let record = format!("echo \"{tool} $*\" >>'{}'", self.path("calls"));
             self.script(

@@ -31,6 +31,13 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
             continue;
         };
         let is_folder = matches!(entry.kind, Kind::Folder);
+        // A service's settings may come to hold a secret.
+        let is_private_settings = view.packaging == Packaging::Deb
+            && folder_of(path).ends_with("etc/default")
+            && matches!(mode & 0o7777, 0o600 | 0o640);
+        if is_private_settings {
+            continue;
+        }
         if is_program && mode & 0o111 != 0o111 {
             let cause = format!("a program with mode {mode:04o}, which not everyone may run");
             let remedy = "give it mode 0755; CI artifact uploads drop modes, so pack first";

@@ -61,9 +61,22 @@ pub fn add(prefix: &mut Prefix, launcher: &Launcher, python: &str) -> Result<Vec
     for (name, module) in &launcher.modules {
         // -P keeps the working folder, which may have a `vllm` of its own, off Python's path.
         let (python, module) = (Python::INTERPRETER, quoted(module));
-        add(name, format!("{START}exec \"$root/bin/{python}\" -P -m {module} \"$@\"\n"));
+        let options = launcher.options.get(name).into_iter().flatten();
+        let defaults = String::from_iter(options.map(|(option, value)| add_default(option, value)));
+        add(name, format!("{START}{defaults}exec \"$root/bin/{python}\" -P -m {module} \"$@\"\n"));
     }
     Ok(libraries.into_iter().map(Utf8PathBuf::into_string).collect())
+}
+
+/// Shell code that puts an option before the caller's arguments, unless it is among them.
+fn add_default(option: &str, value: &str) -> String {
+    let (option, value) = (quoted(option), quoted(value));
+    format!(
+        r#"given=
+for word do case $word in {option} | {option}=*) given=1 ;; esac; done
+[ -n "$given" ] || set -- {option} {value} "$@"
+"#
+    )
 }
 
 fn quoted(text: &str) -> String {

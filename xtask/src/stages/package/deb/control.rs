@@ -6,7 +6,7 @@ use camino::Utf8Path;
 use md5::{Digest, Md5};
 use rayon::prelude::*;
 
-use crate::formats::archive::deb::continuation;
+use crate::formats::archive::deb::{RUNTIME_SUFFIX, continuation};
 use crate::formats::archive::{Content, Node, Tree};
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::Relation;
@@ -25,6 +25,10 @@ pub fn paragraph(
     let built = |value: String| data.map(|_| value).unwrap_or_default();
     let list =
         |relations: &[Relation]| relations.iter().map(Relation::to_string).collect::<Vec<_>>();
+    // Any file may have been in an earlier runtime's package. With none of its own, that must go.
+    let earlier_runtime =
+        built(format!("{}{RUNTIME_SUFFIX} (<< {})", package.name, package.version));
+    let breaks = if package.runtime.is_none() { earlier_runtime.clone() } else { String::new() };
     fields(&[
         ("Package", package.name.to_string()),
         ("Version", built(package.version.clone())),
@@ -33,6 +37,8 @@ pub fn paragraph(
         ("Installed-Size", data.map(|data| installed_kib(data).to_string()).unwrap_or_default()),
         ("Depends", [libraries, &list(&package.depends)].concat().join(", ")),
         ("Conflicts", list(&package.conflicts).join(", ")),
+        ("Breaks", breaks),
+        ("Replaces", earlier_runtime),
         ("Provides", list(&package.provides).join(", ")),
         ("Section", package.section.to_string()),
         ("Priority", "optional".to_owned()),
@@ -50,7 +56,7 @@ pub fn fields(fields: &[(&str, String)]) -> String {
     present.map(|(name, value)| format!("{name}: {value}\n")).collect()
 }
 
-fn wrap(paragraphs: &[String]) -> String {
+pub fn wrap(paragraphs: &[String]) -> String {
     let mut text = String::new();
     for paragraph in paragraphs {
         let mut column = 0;

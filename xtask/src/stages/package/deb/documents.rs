@@ -2,10 +2,12 @@
 
 use jiff::Timestamp;
 
+use super::{control, service};
 use crate::formats::archive::deb::continuation;
 use crate::formats::archive::{Node, Tree};
 use crate::formats::notice::Notice;
 use crate::formats::plan::{Package, Release};
+use crate::sys::ui;
 
 /// Free-form, since the machine-readable format describes source files, and these are binaries
 /// that each mix several components.
@@ -31,6 +33,17 @@ pub fn components(notices: &[Notice]) -> String {
     text
 }
 
+/// README.Debian, for a release that has known defects. Users of apt never see the release notes.
+pub fn known_defects(release: &Release) -> Option<String> {
+    if release.known_defects.is_empty() {
+        return None;
+    }
+    let defects = control::wrap(&Vec::from_iter(
+        release.known_defects.iter().map(|text| ui::escape(&ui::one_line(text))),
+    ));
+    Some(format!("Known defects\n=============\n\n{}\n", defects.trim_end()))
+}
+
 pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> String {
     let source = &release.source;
     let (project, tag, commit) = (&release.project.name, source.version(), source.commit.short());
@@ -53,8 +66,13 @@ pub fn entry(
 /// Adds the recipe's overrides to the files of the package `name`.
 pub fn add_overrides(name: &str, package: &Package, data: &mut Tree) {
     let overrides = package.lintian_overrides.iter();
-    let text =
+    let mut text =
         String::from_iter(overrides.map(|(tag, reason)| format!("# {reason}\n{name}: {tag}\n")));
+    let settings = service::settings_path(name);
+    if data.get(settings.as_str().into()).is_some() {
+        text +=
+            &format!("# It may hold an API key.\n{name}: non-standard-file-perm *{settings}*\n");
+    }
     if !text.is_empty() {
         data.insert(format!("usr/share/lintian/overrides/{name}"), Node::data(text));
     }

@@ -49,6 +49,9 @@ pub fn write(
         documents.join("changelog.Debian.gz"),
         Node::data(gzipped(documents::changelog(release, package, bundle.date).as_bytes())?),
     );
+    if let Some(text) = documents::known_defects(release) {
+        data.insert(documents.join("README.Debian"), Node::data(text));
+    }
 
     let mut control = Tree::default();
     if let Some(service) = &package.service {

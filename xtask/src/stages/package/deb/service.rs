@@ -7,17 +7,22 @@ use crate::formats::recipe::Service;
 /// All are named after the package, so that purging one never touches another's.
 pub fn add(package: &Package, service: &Service, data: &mut Tree, control: &mut Tree) {
     let name = &package.name;
-    let settings = format!("etc/default/{name}");
+    let settings = settings_path(name);
     data.insert(
         format!("usr/lib/systemd/system/{name}.service"),
         Node::data(unit(package, service)),
     );
-    data.insert(&settings, Node::data(service.settings.as_str()));
+    // It may come to hold an API key, and systemd reads it as root.
+    data.insert(&settings, Node::private_data(service.settings.as_str()));
     control.insert("conffiles", Node::data(format!("/{settings}\n")));
     for (script, body) in [("postinst", POSTINST), ("prerm", PRERM), ("postrm", POSTRM)] {
         let text = format!("#!/bin/sh\nset -e\n\n{}", body.replace("PACKAGE", name));
         control.insert(script, Node::data(text).executable(true));
     }
+}
+
+pub fn settings_path(package: &str) -> String {
+    format!("etc/default/{package}")
 }
 
 fn unit(Package { name, summary, .. }: &Package, service: &Service) -> String {
@@ -50,7 +55,11 @@ WantedBy=multi-user.target
     )
 }
 
-const POSTINST: &str = r#"if [ "$1" = configure ] && [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
+/// dpkg keeps the mode of a settings file that is there, and earlier packages let anyone read it.
+const POSTINST: &str = r#"if [ "$1" = configure ] && [ -f "${DPKG_ROOT:-}/etc/default/PACKAGE" ]; then
+    chmod o-rwx "${DPKG_ROOT:-}/etc/default/PACKAGE"
+fi
+if [ "$1" = configure ] && [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
     systemctl --system daemon-reload || true
     if [ -n "${2:-}" ]; then
         deb-systemd-invoke try-restart PACKAGE.service || true

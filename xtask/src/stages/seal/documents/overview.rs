@@ -40,7 +40,7 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<(&'static str
     let local = manifest
         .source
         .local
-        .then(|| "It was built from a local checkout, and cannot be published.".to_owned());
+        .then(|| "It was built from a local checkout or SDK, and cannot be published.".to_owned());
     let mut lists = vec![
         ("Failures", qualification.all_failures().map(|text| ui::one_line(&text)).collect()),
         ("Not a release", Vec::from_iter(local)),

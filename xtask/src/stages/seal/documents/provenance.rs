@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Facts;
-use crate::formats::recipe::{InputOrigin, Origin};
+use crate::formats::recipe::{InputOrigin, Interpreter, Origin};
 use crate::sys::json;
 
 pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
@@ -21,9 +21,7 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
         inputs.push(json!({ "name": manifest.source.origin, "digest": digest }));
     }
     inputs.extend(source.patches.iter().map(|patch| named(&patch.name, patch.sha256)));
-    for input in
-        release.jobs.iter().flat_map(|job| &job.build.inputs).unique_by(|input| &input.name)
-    {
+    for input in release.jobs.iter().flat_map(|job| &job.build.inputs) {
         match &input.from {
             InputOrigin::Archive { url, sha256, .. } => {
                 inputs.extend(sha256.map(|digest| named(&url.to_string(), digest)))
@@ -39,9 +37,19 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
         if let Some((url, Some(sha256))) = job.sdk().and_then(|sdk| sdk.tarball()) {
             inputs.push(named(url, sha256));
         }
-        let python = job.build.python.as_ref();
-        inputs.extend(python.and_then(|python| Some(named(&python.lock, python.lock_sha256?))));
+        let Some(python) = &job.build.python else { continue };
+        inputs.extend(python.lock_sha256.map(|digest| named(&python.lock, digest)));
+        inputs.push(named(&format!("uv {}", python.pin.uv.version), python.pin.uv.sha256));
+        match &python.pin.from {
+            Interpreter::Archive { url, sha256 } => {
+                inputs.extend(sha256.map(|digest| named(url, digest)))
+            }
+            Interpreter::Conda(packages) => {
+                inputs.extend(packages.iter().map(|(name, digest)| named(name, *digest)))
+            }
+        }
     }
+    let inputs = Vec::from_iter(inputs.iter().unique_by(|input| input.to_string()));
     let files = manifest.assets.iter().flat_map(|asset| asset.files().chain(asset.companions()));
     let subjects = files.map(|file| named(&file.name, file.sha256));
     Some(json::text(&json!({

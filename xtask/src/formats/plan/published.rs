@@ -1,0 +1,82 @@
+//! A plan as others may see it.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Job, Release};
+use crate::formats::types::Sha256;
+use crate::sys::redact;
+
+/// The keys whose values say where something was downloaded from.
+const ADDRESS_KEYS: [&str; 3] = ["url", "git", "indexes"];
+
+impl Release {
+    /// The same plan with no credential, and with no path of the machine that holds the sources.
+    pub fn published(&self) -> Self {
+        published(self)
+    }
+}
+
+impl Job {
+    /// A hash of all in it that shapes its assets. Tests and runners do not.
+    pub fn digest(&self) -> String {
+        let Self { target, mut build, bundle, archive, deb, .. } = published(self);
+        if let Some(sdk) = &mut build.toolchain.sdk {
+            sdk.disk = None;
+        }
+        Sha256::key(&(target, build, bundle, archive, deb))
+    }
+}
+
+fn published<T: serde::Serialize + for<'a> Deserialize<'a>>(part: &T) -> T {
+    let mut value = serde_json::json!(part);
+    clean(&mut value, false);
+    T::deserialize(value).expect("a shorter address is as valid")
+}
+
+fn clean(value: &mut Value, is_address: bool) {
+    match value {
+        Value::String(text) if is_address => *text = public_address(text),
+        Value::String(text) => *text = redact::credentials(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| clean(item, is_address)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                clean(field, ADDRESS_KEYS.contains(&key.as_str()));
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A query may be a token or a signature. Of a local file, only the name means anything to others.
+fn public_address(address: &str) -> String {
+    let is_windows_path = address.get(1..3).is_some_and(|rest| matches!(rest, ":\\" | ":/"));
+    let is_file_url = address.to_ascii_lowercase().starts_with("file:");
+    let public = if is_file_url || is_windows_path || address.starts_with(['/', '\\']) {
+        address.rsplit(['/', '\\']).find(|part| !part.trim().is_empty()).unwrap_or("/")
+    } else if address.contains("://") {
+        address.split(['?', '#']).next().unwrap_or(address)
+    } else {
+        address
+    };
+    redact::credentials(public).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_keeps_only_what_is_public() {
+        for (written, public) in [
+            ("https://ci:secret@host/a.tar?token=secret", "https://host/a.tar"),
+            ("file:///home/me/a.tar", "a.tar"),
+            ("/home/me/repository/", "repository"),
+            (r"C:\Users\me\a.tar", "a.tar"),
+            ("../a.tar", "../a.tar"),
+            ("git@host:acme/a.git", "git@host:acme/a.git"),
+        ] {
+            assert_eq!(public_address(written), public);
+        }
+    }
+}
