@@ -47,7 +47,7 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
     let local = manifest
         .source
         .local
-        .then(|| "It was built from a local checkout, and cannot be published.".to_owned());
+        .then(|| "It was built from a local checkout or SDK, and cannot be published.".to_owned());
     let failures = qualification.all_failures().map(|text| ui::one_line(&text));
     let missing = manifest.missing.iter().map(ToString::to_string);
     let defects = qualification.known_defects.iter().map(|text| ui::one_line(text));
