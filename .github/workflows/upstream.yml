@@ -26,6 +26,7 @@ jobs:
       # The web UI has a digest for each tag.
       - if: ${{ matrix.pin == 'llama' }}
         run: cargo xtask lock --resolve llama-cpu
+      - run: cargo xtask codegen
       # One branch for each pin, so that a newer tag replaces the open proposal.
       - env:
           GH_TOKEN: ${{ github.token }}

@@ -8,7 +8,7 @@ mod sys;
 
 mod formats;
 
-mod vendor;
+mod gpu;
 
 mod stages;
 
@@ -17,6 +17,8 @@ mod delivery;
 mod pipeline;
 
 mod lock;
+
+mod codegen;
 
 pub mod cli;
 

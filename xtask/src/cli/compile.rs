@@ -45,7 +45,7 @@ impl Args {
             policy: &policy,
             sealer: consumers::sealer(&no_keys),
             cache: &cache.working_in(work.path().to_owned())?,
-            sdk_path: self.selection.rocm_path.as_deref(),
+            rocm_path: self.selection.rocm_path.as_deref(),
             device_code: Some(&device_code),
         };
         plan.jobs().try_for_each(|(release, job)| pipeline.compile(release, job, self.host))

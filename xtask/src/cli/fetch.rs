@@ -30,7 +30,7 @@ impl Args {
             policy: &policy,
             sealer: consumers::sealer(&no_keys),
             cache: &cache,
-            sdk_path: self.selection.rocm_path.as_deref(),
+            rocm_path: self.selection.rocm_path.as_deref(),
             device_code: None,
         };
         for (release, job) in plan.jobs() {

@@ -7,9 +7,9 @@ use crate::stages::toolchain::host;
 use crate::sys::files::LockedFolder;
 use crate::sys::{Cache, Error, Result, ui};
 
-/// Keep pins, gitlinks and derived files in step
+/// Move pins to other tags, and record their digests
 ///
-/// With no option, brings the gitlinks and derived files into line with the pins.
+/// With no option, updates the git submodules to match the pins.
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock lock --update whisper=v1.8.4")]
 pub struct Args {
@@ -61,7 +61,9 @@ impl Args {
                 gpus: self.gpus,
                 ..Request::default()
             };
-            lock::resolve(&mut recipes, &request, &Cache::from_env()?)?;
+            // A moved pin and its gitlink are saved together at the end, or not at all.
+            let save = |recipes: &_| if only_resolves { lock::save(recipes) } else { Ok(()) };
+            lock::resolve(&mut recipes, &request, &Cache::from_env()?, save)?;
         }
         if only_resolves {
             return lock::save(&recipes);
@@ -72,11 +74,10 @@ impl Args {
         }
         let disagreements = expected.disagreements()?;
         if disagreements.is_empty() {
-            ui::out("pins, gitlinks and derived files agree");
+            ui::out("the pins and the submodules agree");
             return Ok(());
         }
         disagreements.iter().for_each(ui::out);
-        Err(Error::fault("the lock is out of step")
-            .help("run `lock` to make the rest follow the pins"))
+        Err(Error::fault("some files are out of date with the pins").help("run `crossdock lock`"))
     }
 }

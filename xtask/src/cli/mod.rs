@@ -38,9 +38,9 @@ use std::process::ExitCode;
 use camino::Utf8PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::gpu;
 use crate::stages::build;
 use crate::sys::{Error, Result, interrupt, ui};
-use crate::vendor;
 
 /// From a locked tag to a checked release of llama.cpp, whisper.cpp or vLLM
 #[derive(Parser)]
@@ -91,17 +91,26 @@ enum Command {
     Completions(completions::Args),
     Man(man::Args),
     Test(test::Args),
+    /// Write the generated files of Crossdock's own repository
+    #[command(hide = true)]
+    Codegen {
+        #[command(flatten)]
+        recipes: options::Recipes,
+        /// Change nothing, and fail if a file is out of date
+        #[arg(long)]
+        check: bool,
+    },
     #[command(name = build::child::COMMAND, hide = true)]
     RunCmake {
         request: Utf8PathBuf,
     },
-    #[command(name = vendor::rocm::hip::COMMAND, hide = true)]
+    #[command(name = gpu::rocm::hip::COMMAND, hide = true)]
     RunHipCompiler {
         settings: Utf8PathBuf,
         #[arg(last = true, required = true)]
         words: Vec<String>,
     },
-    #[command(name = vendor::adreno::simulator::device::COMMAND, hide = true)]
+    #[command(name = gpu::adreno::simulator::device::COMMAND, hide = true)]
     RunSimulatedAdreno {
         settings: Utf8PathBuf,
     },
@@ -185,11 +194,10 @@ fn run(cli: Cli) -> Result<()> {
         Command::Man(args) => args.run(Cli::command()),
         Command::Apt(args) => args.run(),
         Command::Test(args) => args.run(),
+        Command::Codegen { recipes, check } => crate::codegen::run(&recipes.folder()?, check),
         Command::RunCmake { request } => build::child::run(&request),
-        Command::RunHipCompiler { settings, words } => vendor::rocm::hip::run(&settings, words),
-        Command::RunSimulatedAdreno { settings } => {
-            vendor::adreno::simulator::device::run(&settings)
-        }
+        Command::RunHipCompiler { settings, words } => gpu::rocm::hip::run(&settings, words),
+        Command::RunSimulatedAdreno { settings } => gpu::adreno::simulator::device::run(&settings),
     }
 }
 

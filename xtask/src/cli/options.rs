@@ -109,8 +109,8 @@ impl Selection {
             pins: self.pins.name.clone(),
             gpus: self.gpus.clone(),
             os: self.os,
-            sdk_version: self.rocm.clone(),
-            uses_installed_sdk: self.rocm_path.is_some(),
+            rocm: self.rocm.clone(),
+            uses_installed_rocm: self.rocm_path.is_some(),
             only: self.only.clone(),
             checkout: self.source.as_deref().map(crate::stages::source::inspect).transpose()?,
             ..request

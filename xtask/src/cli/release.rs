@@ -67,7 +67,7 @@ impl Args {
             policy: &policy,
             sealer: consumers::sealer(&keys),
             cache: &cache,
-            sdk_path: self.selection.rocm_path.as_deref(),
+            rocm_path: self.selection.rocm_path.as_deref(),
             device_code: self.device_code.as_deref(),
         };
         pipeline.preflight(&plan)?;

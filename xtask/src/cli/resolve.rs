@@ -36,7 +36,7 @@ impl Args {
         let request = Request {
             pins: self.pins.name,
             os: Some(self.os),
-            sdk_version: self.rocm,
+            rocm: self.rocm,
             tag: self.tag,
             ..Request::default()
         };

@@ -102,9 +102,7 @@ impl Args {
             cannot_run!("{folder} does not say how its archives are run")
                 .help("run `release` again")
         })?;
-        serde_json::from_value(plan).map_err(|error| {
-            cannot_run!("the plan in {folder}: {error}").help("run `release` again")
-        })
+        Release::from_stored(&plan)
     }
 }
 

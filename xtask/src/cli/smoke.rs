@@ -7,10 +7,11 @@ use crate::delivery::consumers;
 use crate::formats::manifest::{Manifest, Status, signatures};
 use crate::formats::plan::{Job, Release, SdkSource};
 use crate::formats::recipe::Policy;
+use crate::gpu;
+use crate::gpu::rocm::RocmSdk;
 use crate::stages::seal;
 use crate::stages::smoke::{self, Report, TestHost, Unpacked, mutation};
 use crate::sys::{Cache, Error, Result, cannot_run, fault, platform, ui};
-use crate::vendor;
 
 /// Run the archives of a release folder on real work, on the CPU and on a simulated GPU
 #[derive(clap::Args)]
@@ -53,7 +54,7 @@ struct Archive {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        if let Some(name) = vendor::simulator::simulator_variable().filter(|_| self.on_device) {
+        if let Some(name) = gpu::simulator_variable().filter(|_| self.on_device) {
             return Err(cannot_run!(
                 "{name} is set, so the work may run on a simulator or as another GPU"
             )
@@ -225,7 +226,7 @@ pub(super) fn sdk_for(
     tools: &Tools,
     policy: &Policy,
     cache: &Cache,
-) -> Result<Option<Box<dyn vendor::Sdk>>> {
+) -> Result<Option<RocmSdk>> {
     let mut pinned = job.sdk().filter(|sdk| !sdk.bundled).cloned();
     if let Some(sdk) = pinned.as_mut().filter(|_| on_device || installed.is_some()) {
         (sdk.from, sdk.version) = (SdkSource::Installed, sdk.version.major_minor());
@@ -234,8 +235,9 @@ pub(super) fn sdk_for(
         let for_sdk = pinned.iter().flat_map(|sdk| sdk.tools()).map(ToString::to_string);
         tools.require(&smoke::tools(job.tests()).chain(for_sdk).collect(), policy)?;
     }
-    let stack = vendor::stack_of(&job.target, &job.audit);
-    pinned.map_or(Ok(None), |sdk| stack.prepare_sdk(&sdk, job.target.os, installed, policy, cache))
+    pinned
+        .map(|sdk| RocmSdk::prepare(&sdk, job.target.os, installed, &policy.rocm, cache))
+        .transpose()
 }
 
 fn archives_of(folder: &Utf8Path, manifest: &Manifest) -> Result<Vec<Archive>> {

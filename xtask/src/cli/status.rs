@@ -36,9 +36,9 @@ impl Args {
                 if wanted.gpu.is_none() && receipt.gpu.is_some() {
                     (wanted.gpu, wanted.is_target_named) = (receipt.gpu.clone(), true);
                 }
-                if receipt.asset.needs_sdk && wanted.system_rocm().is_err() {
+                if receipt.asset.needs_rocm && wanted.system_rocm().is_err() {
                     ui::warn("no installed ROCm was found, and this build needs one");
-                    wanted.rocm.clone_from(&receipt.asset.sdk_version);
+                    wanted.rocm.clone_from(&receipt.asset.rocm);
                 }
                 let from = self.from.as_ref().unwrap_or(&receipt.from);
                 client::status(&self.folder, receipt, &wanted, from)?

@@ -7,13 +7,12 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 use itertools::Itertools;
-use regex::Regex;
 
 use crate::formats::manifest::Tools;
 use crate::formats::recipe::DebianRoot;
 use crate::formats::types::{Arch, Sha256};
 use crate::sys::cache::CacheDir;
-use crate::sys::{Cache, Command, Error, Result, cannot_run, fault, files, offline, platform, ui};
+use crate::sys::{Cache, Command, Result, cannot_run, fault, files, offline, platform, ui};
 
 pub const TOOL: &str = "mmdebstrap";
 /// The names of the package files that a sysroot was made from.
@@ -48,11 +47,10 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
             .env("LC_ALL", "C")
             .output(Duration::from_secs(3600))?;
         if let Some(failure) = output.failure() {
-            return Err(absent_packages(&output.text).unwrap_or_else(|| {
-                cannot_run!("{TOOL} {failure}").help(
-                    "check that apt reaches a Debian mirror, and the names of the suite and packages",
-                )
-            }));
+            return Err(cannot_run!("{TOOL} {failure}").help(
+                "check the names of the suite and the packages, and that apt reaches a Debian mirror; \
+                 after a 404, try again once the mirror has caught up with its index",
+            ));
         }
         confine_symlinks(folder)?;
         // qemu finds the loader only at the path that programs name.
@@ -60,31 +58,6 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
             platform::symlink(format!("usr/{name}"), &folder.join(name))?;
         }
         Ok(())
-    })
-}
-
-/// Reads apt's complaints about packages that the suite no longer has, or the mirror no longer
-/// serves.
-fn absent_packages(log: &str) -> Option<Error> {
-    let matches = |pattern: &str| {
-        let pattern = Regex::new(pattern).expect("a valid pattern");
-        let names =
-            BTreeSet::from_iter(pattern.captures_iter(log).map(|found| found[1].to_owned()));
-        (!names.is_empty()).then(|| names.into_iter().join(", "))
-    };
-    if let Some(files) = matches(r"Failed to fetch \S+/(\S+\.deb) +404") {
-        return Some(
-            cannot_run!("Debian's index lists {files}, which the mirror no longer has").help(
-                "the package has just been replaced; try again once the mirror has caught up",
-            ),
-        );
-    }
-    // With no index at all, apt would call every package unknown.
-    let names = matches(r"E: (?:Unable to locate package |Package ')([^\s']+)")?;
-    (!log.contains("Failed to fetch")).then(|| {
-        cannot_run!("the pinned Debian suites have no {names}").help(
-            "it is misspelt, or Debian has renamed or removed it; correct the pin's `packages`",
-        )
     })
 }
 

@@ -82,8 +82,7 @@ pub fn gitmodules(submodules: &BTreeMap<String, Submodule>, old: &str) -> (Strin
             settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
         };
         let path = value("path").unwrap_or_default();
-        let has_our_settings = value("update") == Some("none")
-            || (submodules.contains_key(path) && value("shallow").is_some());
+        let has_our_settings = value("update") == Some("none");
         if !(path.starts_with(&git::submodule_path("")) && has_our_settings) {
             kept += &format!("[submodule{}\n", section.trim_end());
             other_paths.push(path.to_owned());

@@ -1,10 +1,7 @@
-//! Keeps the pins, the gitlinks and the files derived from them in step.
+//! Moves pins and records their digests, and keeps the git submodules at the pinned commits.
 
-mod containers;
-mod debian;
 mod edit;
 mod gitlinks;
-mod ownership;
 mod resolve;
 mod save;
 mod sdks;
@@ -19,13 +16,13 @@ use camino::Utf8PathBuf;
 pub use self::resolve::resolve;
 pub use self::update::{Update, followed, update};
 use crate::formats::plan::Request;
-use crate::formats::recipe::{Folder, Origin, schema};
+use crate::formats::recipe::{Folder, Origin};
 use crate::formats::types::Commit;
 use crate::stages::plan;
 use crate::sys::exec::git;
-use crate::sys::{Error, Result, files, json, ui};
+use crate::sys::{Error, Result, files, ui};
 
-/// How a file starts that `lock` wrote, if its format has comments.
+/// How `.gitmodules` starts if `lock` wrote it.
 const MARK: &str = "# Written by `cargo xtask lock`";
 const GITMODULES: &str = ".gitmodules";
 
@@ -43,8 +40,8 @@ pub struct Expected {
     /// The paths of the user's own submodules. `None` if all of `.gitmodules` is theirs.
     other_submodules: Option<Vec<String>>,
     stale_locks: Vec<String>,
-    /// The path and the text of each file that follows from the recipes.
-    derived_files: Vec<(String, String)>,
+    /// The text for `.gitmodules`, unless that file is the user's own.
+    gitmodules: Option<String>,
 }
 
 impl Expected {
@@ -53,7 +50,7 @@ impl Expected {
         let checkout = checkout(recipes)?;
         let policy = recipes.policy()?;
         let (mut submodules, mut stale_locks) = (BTreeMap::new(), Vec::new());
-        let (mut plans, mut untagged) = (BTreeMap::new(), BTreeMap::new());
+        let mut untagged = BTreeMap::new();
         for set in recipes.pin_set_names()? {
             let request = Request { pins: set.to_string(), ..Request::default() };
             let plan = plan::plan(recipes, &policy, &request)?;
@@ -62,7 +59,6 @@ impl Expected {
             let stale =
                 bundles.filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists());
             stale_locks.extend(stale.map(|job| job.lock.clone()));
-            plans.insert(set.to_string(), plan);
             let pins = recipes.pin_set(&set)?;
             for (name, pin) in &pins.sources {
                 let Origin::Git(url) = &pin.from else { continue };
@@ -82,34 +78,34 @@ impl Expected {
         }
         // A path has one gitlink, and a tagged pin has the first claim to it.
         let submodules = BTreeMap::from_iter(untagged.into_iter().chain(submodules));
-        let old = files::read_text(&checkout.join(GITMODULES)).unwrap_or_default();
-        let (gitmodules, others) = gitlinks::gitmodules(&submodules, &old);
-        let mut derived_files = vec![(GITMODULES.to_owned(), gitmodules)];
-        derived_files
-            .extend(plans.get("release").into_iter().flat_map(|plan| debian::files(plan, &policy)));
-        derived_files.extend(containers::files(plans.values(), &policy));
-        for (name, schema) in [("recipe", schema::recipe()), ("pins", schema::pins())] {
-            derived_files.push((format!("recipes/schemas/{name}.json"), json::text(&schema)));
+        let path = checkout.join(GITMODULES);
+        let old = files::read_text(&path).unwrap_or_default();
+        if path.is_symlink() || (path.exists() && !old.starts_with(MARK)) {
+            ui::step("Leaving", format!("{GITMODULES}, which `lock` did not write"));
+            return Ok(Self {
+                checkout,
+                submodules,
+                other_submodules: None,
+                stale_locks,
+                gitmodules: None,
+            });
         }
-        derived_files.retain(|(path, text)| {
-            let is_ours = ownership::is_ours(&checkout, path, text);
-            if !is_ours && checkout.join(path).exists() {
-                ui::step("Leaving", format!("{path}, which `lock` did not write"));
-            }
-            is_ours
-        });
-        let other_submodules =
-            derived_files.iter().any(|(path, _)| path == GITMODULES).then_some(others);
-        Ok(Self { checkout, submodules, other_submodules, stale_locks, derived_files })
+        let (text, others) = gitlinks::gitmodules(&submodules, &old);
+        Ok(Self {
+            checkout,
+            submodules,
+            other_submodules: Some(others),
+            stale_locks,
+            gitmodules: Some(text),
+        })
     }
 
     pub fn disagreements(&self) -> Result<Vec<String>> {
         let mut found: Vec<String> =
             gitlinks::differences(self)?.iter().map(ToString::to_string).collect();
-        for (path, text) in &self.derived_files {
-            if files::read_text(&self.checkout.join(path)).unwrap_or_default() != *text {
-                found.push(format!("{path} is not what the recipes and pins give"));
-            }
+        let old = files::read_text(&self.checkout.join(GITMODULES)).unwrap_or_default();
+        if self.gitmodules.as_ref().is_some_and(|text| *text != old) {
+            found.push(format!("{GITMODULES} does not match the pins"));
         }
         let stale = self.stale_locks.iter();
         found.extend(stale.map(|lock| format!("{lock} is stale; `lock --resolve` renews it")));
@@ -118,12 +114,13 @@ impl Expected {
 
     /// Saves the changes to `recipes` together with all that follows from them.
     pub fn write(&self, recipes: &Folder) -> Result<()> {
-        let derived =
-            self.derived_files.iter().map(|(path, text)| (self.checkout.join(path), text.clone()));
-        let changes = Vec::from_iter(recipes.changes().into_iter().chain(derived));
+        let (mut changes, mut paths) = (recipes.changes(), Vec::new());
+        if let Some(text) = &self.gitmodules {
+            changes.push((self.checkout.join(GITMODULES), text.clone()));
+            paths.push(GITMODULES);
+        }
         let differences = gitlinks::differences(self)?;
         differences.iter().for_each(|difference| ui::step("Mending", difference));
-        let paths = Vec::from_iter(self.derived_files.iter().map(|(path, _)| path.as_str()));
         save::all_or_none(&changes, || gitlinks::update_index(&self.checkout, &paths, &differences))
     }
 }
@@ -135,12 +132,17 @@ pub fn save(recipes: &Folder) -> Result<()> {
 
 /// The git checkout that holds the recipes.
 pub fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
-    let folder = recipes.checkout().ok_or_else(|| {
-Error::cannot_run("there is no folder of recipes here, and the built-in ones are not in a git checkout")
-.help("run `git init` and `crossdock init` for a copy of your own, or name one with --recipes")
-})?;
-    git::run(&folder, &["rev-parse", "--git-dir"]).map_err(|error| {
-error.within("the recipes are not in a git checkout").help(format!("`lock` keeps each git pin in git's index too, so run `git init {folder}`; only `lock --resolve` works without"))
-})?;
+    let Some(folder) = recipes.checkout() else {
+        let cause =
+            "there is no folder of recipes here, and the built-in ones are not in a git checkout";
+        let remedy = "run `git init` and `crossdock init` for a copy of your own, or name one with --recipes";
+        return Err(Error::cannot_run(cause).help(remedy));
+    };
+    if let Err(error) = git::run(&folder, &["rev-parse", "--git-dir"]) {
+        return Err(error.within("the recipes are not in a git checkout").help(format!(
+            "`lock` keeps each git pin in git's index too, so run `git init {folder}`; \
+             only `lock --resolve` works without"
+        )));
+    }
     Ok(folder)
 }

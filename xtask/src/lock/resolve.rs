@@ -7,12 +7,21 @@ use crate::formats::plan::{Plan, Request, SdkSource};
 use crate::formats::recipe::{Folder, InputOrigin, Interpreter, Origin, PinSet, Policy};
 use crate::formats::types::{Line, Name, Sha256};
 use crate::stages::{inputs, plan, source};
-use crate::sys::cache::{CacheDir, Entry};
-use crate::sys::{Cache, Result, download, files, json, net, ui};
+use crate::sys::{Cache, Result, download, net, ui};
 
-pub fn resolve(recipes: &mut Folder, request: &Request, cache: &Cache) -> Result<()> {
+/// `after_download` is called when a large download has given its digest, so that the caller can
+/// save that before the next one may fail.
+pub fn resolve(
+    recipes: &mut Folder,
+    request: &Request,
+    cache: &Cache,
+    after_download: impl Fn(&Folder) -> Result<()>,
+) -> Result<()> {
     let pins = &recipes.pin_set(&request.pins)?;
-    let mut digests = Digests::open(recipes, cache)?;
+    let digest_of = |url: &str| {
+        download::digest(cache, &net::address(url)?)
+            .map_err(|error| error.or_help("check the network"))
+    };
     for (name, pin) in pins.sources.iter().filter(|(_, pin)| !pin.from.is_resolved()) {
         let digest = source::resolve(&pin.from, recipes, cache)
             .map_err(|error| error.or_help("check the network"))?;
@@ -37,13 +46,15 @@ pub fn resolve(recipes: &mut Folder, request: &Request, cache: &Cache) -> Result
     let python = plan.jobs().find_map(|(_, job)| job.build.python.as_ref());
     if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
     {
-        let digest = digests.of(url)?;
+        let digest = digest_of(url)?;
         record(recipes, pins, &["python", "from"], ["archive", "sha256"], digest)?;
+        after_download(recipes)?;
         ui::step("Resolved", format!("python: {digest}"));
     }
     for ((pin, key), url) in unresolved_sdks(&plan, recipes, &policy, request)? {
-        let digest = digests.of(&url)?;
+        let digest = digest_of(&url)?;
         record(recipes, pins, &["sdks", &pin, "from"], ["therock", &key], digest)?;
+        after_download(recipes)?;
         ui::step("Resolved", format!("{pin} {key}: {digest}"));
     }
     for (release, job) in plan.jobs() {
@@ -57,7 +68,7 @@ pub fn resolve(recipes: &mut Folder, request: &Request, cache: &Cache) -> Result
             format!("{}: {} wheels", recipes.path(&python.lock), lock.bundled.len()),
         );
     }
-    digests.forget()
+    Ok(())
 }
 
 /// A digest goes where its pin is written, which may be a pin set that `pins` extends.
@@ -72,41 +83,6 @@ fn record(
     edit::table(recipes, set, &[from, &[kind]].concat(), |table| {
         edit::set(table, key, Some(digest.to_string()))
     })
-}
-
-/// The digests of a run that has not ended. If it fails, the next need not download those files again.
-struct Digests<'a> {
-    cache: &'a Cache,
-    entry: Entry,
-    known: BTreeMap<String, Sha256>,
-}
-
-impl<'a> Digests<'a> {
-    const FILE: &'static str = "digests.json";
-
-    fn open(recipes: &Folder, cache: &'a Cache) -> Result<Self> {
-        let entry = cache
-            .lock(CacheDir::Downloads, &format!("resolve-{}", Sha256::key(&recipes.checkout())))?;
-        let known = files::read_json(&entry.path().join(Self::FILE)).unwrap_or_default();
-        Ok(Self { cache, entry, known })
-    }
-
-    fn of(&mut self, url: &str) -> Result<Sha256> {
-        let url = net::address(url)?;
-        let key = Sha256::key(&url.as_str());
-        if let Some(digest) = self.known.get(&key) {
-            return Ok(*digest);
-        }
-        let digest = download::digest(self.cache, &url)
-            .map_err(|error| error.or_help("check the network"))?;
-        self.known.insert(key, digest);
-        files::write(&self.entry.path().join(Self::FILE), json::text(&self.known))?;
-        Ok(digest)
-    }
-
-    fn forget(self) -> Result<()> {
-        files::remove(&self.entry.path().join(Self::FILE))
-    }
 }
 
 /// The source's pin, the input's name and its address.
@@ -131,7 +107,7 @@ fn unresolved_sdks(
     request: &Request,
 ) -> Result<BTreeMap<(Name, Name), Line>> {
     let mut sdks =
-        Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.build.toolchain.sdk.clone()));
+        Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.build.toolchain.rocm.clone()));
     for (release, job) in plan.jobs() {
         let Some(rocm) = job.sdk().filter(|rocm| !rocm.bundled) else { continue };
         for isa in job.target.isas.iter().filter(|_| !job.build.device_targets.is_empty()) {
@@ -139,11 +115,11 @@ fn unresolved_sdks(
                 recipes: vec![release.recipe.to_string()],
                 gpus: vec![isa.to_string()],
                 os: Some(job.target.os),
-                sdk_version: Some(rocm.version.clone()),
+                rocm: Some(rocm.version.clone()),
                 ..request.clone()
             };
             let narrowed = plan::plan(recipes, policy, &one_isa)?;
-            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.build.toolchain.sdk.clone()));
+            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.build.toolchain.rocm.clone()));
         }
     }
     let unresolved = sdks.into_iter().filter_map(|rocm| match rocm.from {

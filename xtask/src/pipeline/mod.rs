@@ -18,13 +18,13 @@ use crate::delivery::diff::Previous;
 use crate::formats::manifest::Manifest;
 use crate::formats::plan::{Job, Plan, Release};
 use crate::formats::recipe::{Folder, Policy};
+use crate::gpu::rocm::RocmSdk;
 use crate::stages::build;
 use crate::stages::seal::Sealer;
 use crate::stages::smoke::{self, TestHost};
 use crate::stages::source::{self, FetchedSource};
 use crate::stages::toolchain::Toolchain;
 use crate::sys::{Cache, Result, ui};
-use crate::vendor;
 
 pub struct Pipeline<'a> {
     pub recipes: &'a Folder,
@@ -32,7 +32,7 @@ pub struct Pipeline<'a> {
     pub cache: &'a Cache,
     pub sealer: Sealer<'a>,
     /// An installed SDK, in place of the pin's download.
-    pub sdk_path: Option<&'a Utf8Path>,
+    pub rocm_path: Option<&'a Utf8Path>,
     /// Where compiled device code is kept, if not in the cache.
     pub device_code: Option<&'a Utf8Path>,
 }
@@ -156,14 +156,15 @@ impl Pipeline<'_> {
     }
 
     fn toolchain(&self, job: &Job) -> Result<Toolchain> {
-        let (stack, os) = (vendor::stack_of(&job.target, &job.audit), job.target.os);
-        let prepare = |sdk| stack.prepare_sdk(sdk, os, self.sdk_path, self.policy, self.cache);
-        Toolchain::prepare(os, &job.build, job.sdk().map_or(Ok(None), prepare)?, self.cache)
+        let os = job.target.os;
+        let prepare =
+            |sdk| RocmSdk::prepare(sdk, os, self.rocm_path, &self.policy.rocm, self.cache);
+        Toolchain::prepare(os, &job.build, job.sdk().map(prepare).transpose()?, self.cache)
     }
 
     fn probe(&self, job: &Job, toolchain: &Toolchain) -> Result<()> {
         needs::require_disk(job, self.cache.root())?;
-        let Some(sdk) = &toolchain.sdk else { return Ok(()) };
+        let Some(sdk) = &toolchain.rocm else { return Ok(()) };
         ui::step("Probing", format!("{sdk} for {}", job.target.name));
         if let Some(oldest) = &job.build.toolchain.glibc {
             toolchain.require_glibc(&job.id, oldest)?;

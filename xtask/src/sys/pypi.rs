@@ -44,7 +44,7 @@ pub fn file(
 
 /// pip's setting from the environment or its files, else its built-in default.
 pub fn index() -> Result<String> {
-    let settings = Command::new(PIP).args(["config", "list"]).run(PIP_LIMIT)?;
+    let settings = Command::new(PIP).args(["config", "list"]).stdout(PIP_LIMIT)?;
     let setting = |section| {
         let mut lines = settings.lines();
         lines.find_map(|line| {
@@ -56,11 +56,11 @@ pub fn index() -> Result<String> {
     }
     // No command of pip's prints the default, so this reads the constant.
     let script = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)";
-    let said = Command::new(PYTHON).args(["-c", script]).run(PIP_LIMIT);
+    let said = Command::new(PYTHON).args(["-c", script]).stdout(PIP_LIMIT);
     let said = said.map_err(|error| {
         error.within("pip's default index is unknown").help("set PIP_INDEX_URL")
     })?;
-    Ok(said.lines().last().unwrap_or_default().to_owned())
+    Ok(said.trim().to_owned())
 }
 
 fn find_link(base: &Url, html: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Url> {

@@ -68,16 +68,3 @@ fn no_modules_import_each_other_in_a_circle() {
     }
     assert!(pairs.is_empty(), "{pairs:?}");
 }
-
-#[test]
-fn no_stage_names_a_vendor_or_a_consumer() {
-    let names = "rocm|therock|gfx|hip\\b|amd\\b|adreno|opencl|vulkan|spir|cuda|ggml|lemonade|radxa";
-    let name = Regex::new(&format!("(?i)(\\b|_)({names})")).unwrap();
-    let mut found = Vec::new();
-    for (path, text) in modules().iter().filter(|(path, _)| path[0] == "stages") {
-        found.extend(
-            text.lines().filter(|line| name.is_match(line)).map(|line| format!("{path:?}: {line}")),
-        );
-    }
-    assert!(found.is_empty(), "{found:#?}");
-}

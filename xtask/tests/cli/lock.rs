@@ -59,13 +59,22 @@ fn update_moves_the_pin_and_its_gitlink_together() {
 
 #[test]
 #[ignore = "needs git"]
-fn latest_is_the_highest_final_tag_and_derived_files_follow() {
+fn latest_is_the_highest_final_tag_and_codegen_follows_it() {
     let (sandbox, _) = checkout();
     sandbox.sh("mkdir debian containers; cd upstream; for tag in v1.9 v1.10 v2.0-rc1 b9000 nightly; do git tag $tag; done");
-    sandbox.run("lock --check").exits(1).says("debian/control").says("containers/cross.packages");
     sandbox.run("lock --update tiny=latest").exits(0).says("v1.10");
+    sandbox.run("codegen").exits(2).says("not Crossdock's own repository");
+    assert_eq!(sandbox.list("debian"), [""; 0]);
+
+    sandbox.sh("mkdir -p xtask/src/codegen");
+    sandbox
+        .run("codegen --check")
+        .exits(1)
+        .says("debian/control")
+        .says("containers/cross.packages");
+    sandbox.run("codegen").exits(0);
     assert!(sandbox.read("debian/changelog").contains("Build tiny-engine 1.10-1."));
     assert!(sandbox.read("containers/cross.packages").contains("\nqemu-user\n"));
     sandbox.edit(crate::support::project::RECIPE, "[deb]", "[deb]\ndepends = ['driver']");
-    sandbox.run("lock --check").exits(1).says("debian/control");
+    sandbox.run("codegen --check").exits(1).says("debian/control");
 }

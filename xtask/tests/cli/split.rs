@@ -75,7 +75,6 @@ fn a_disk_that_is_too_small_keeps_nothing() {
         let script = r#""$CROSSDOCK" pack b --out out/a.tar.gz --split 1M; echo "exit $? left [$(ls -A out)]""#;
         sandbox.try_sh(&format!("mkdir -p out; bwrap --dev-bind / / --size {bytes} --tmpfs \"$PWD/out\" sh -c '{script}'"))
     };
-    pack_into(1_000_000).says("takes about 2.86 MiB").says("exit 2 left []");
     pack_into(2_800_000).says("No space left").says("exit 2 left []");
     sandbox.sh("rm -r b/n*; head -c 30000000 /dev/zero >b/zeros");
     pack_into(1_000_000).says("exit 0");

@@ -96,13 +96,12 @@ impl Channel<'_> {
 
 /// Whether every machine that can use `archive` can use one of `later` too.
 fn is_covered(archive: &Asset, later: &[Asset]) -> bool {
-    let sdk = |asset: &Asset| {
-        asset.sdk_version.as_ref().filter(|_| asset.needs_sdk).map(Version::major_minor)
-    };
+    let sdk =
+        |asset: &Asset| asset.rocm.as_ref().filter(|_| asset.needs_rocm).map(Version::major_minor);
     let runs_there = |other: &&Asset| {
         (other.os, other.arch) == (archive.os, archive.arch)
             && other.glibc <= archive.glibc
-            && (!other.needs_sdk || sdk(other) == sdk(archive))
+            && (!other.needs_rocm || sdk(other) == sdk(archive))
     };
     let mut substitutes = later.iter().filter(runs_there);
     if archive.gpus().next().is_none() {
@@ -145,16 +144,16 @@ mod tests {
     #[test]
     fn another_system_a_later_glibc_and_another_installed_sdk_are_no_substitute() {
         let mut old = example::manifest("v1", "gfx1151").assets.remove(0);
-        (old.glibc, old.sdk_version) = ("2.36".parse().ok(), "7.14".parse().ok());
-        old.needs_sdk = true;
+        (old.glibc, old.rocm) = ("2.36".parse().ok(), "7.14".parse().ok());
+        old.needs_rocm = true;
         let is_covered_after = |change: fn(&mut Asset)| {
             let mut new = old.clone();
             change(&mut new);
             is_covered(&old, &[new])
         };
-        assert!(is_covered_after(|new| new.sdk_version = "7.14.2".parse().ok()));
-        assert!(is_covered_after(|new| new.needs_sdk = false));
-        assert!(!is_covered_after(|new| new.sdk_version = "10.1".parse().ok()));
+        assert!(is_covered_after(|new| new.rocm = "7.14.2".parse().ok()));
+        assert!(is_covered_after(|new| new.needs_rocm = false));
+        assert!(!is_covered_after(|new| new.rocm = "10.1".parse().ok()));
         assert!(!is_covered_after(|new| new.glibc = "2.41".parse().ok()));
         assert!(!is_covered_after(|new| new.os = Os::Windows));
     }

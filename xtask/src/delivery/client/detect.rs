@@ -6,8 +6,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::recipe::Policy;
 use crate::formats::types::Version;
+use crate::gpu;
 use crate::sys::{Command, Error, Result};
-use crate::vendor;
 
 pub const AUTO: &str = "auto";
 
@@ -31,11 +31,7 @@ pub fn sysfs() -> Utf8PathBuf {
 }
 
 pub fn this_machine(rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<String> {
-    let sysfs = sysfs();
-    let from_kernel = vendor::STACKS.iter().find_map(|stack| stack.detect(&sysfs, policy));
-    from_kernel.or_else(|| {
-        vendor::STACKS.iter().find_map(|stack| stack.detect_with_tools(rocm_path, policy))
-    })
+    gpu::detect(&sysfs(), rocm_path, policy)
 }
 
 /// `None` on a system with another C library.

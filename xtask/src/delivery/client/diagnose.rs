@@ -5,9 +5,9 @@ use itertools::Itertools;
 
 use super::{Receipt, Wanted, detect};
 use crate::formats::manifest::{Finding, Severity};
-use crate::formats::types::Os;
+use crate::formats::types::{GpuKind, Os};
+use crate::gpu::{self, Machine};
 use crate::sys::platform;
-use crate::vendor::{self, Machine};
 
 pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Finding> {
     let Receipt { recipe, from, asset, .. } = receipt;
@@ -32,7 +32,9 @@ pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Fi
     }
     let served = asset.gpus().join(", ");
     match &wanted.gpu {
-        _ if served.is_empty() => error(
+        // Any maker's GPU will do, also one that Crossdock cannot name.
+        _ if asset.gpu_kind() == GpuKind::Vulkan => {}
+        _ if asset.gpu_kind() == GpuKind::None => error(
             "gpu",
             archive,
             "it is built for the CPU alone".to_owned(),
@@ -52,10 +54,10 @@ pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Fi
         Some(_) => {}
     }
     let machine =
-        Machine { sysfs: &detect::sysfs(), sdk_path: wanted.rocm_path, policy: wanted.policy };
-    // The stacks know the drivers of Linux only.
+        Machine { sysfs: &detect::sysfs(), rocm_path: wanted.rocm_path, policy: wanted.policy };
+    // Only the drivers of Linux are known.
     if wanted.os == Os::Linux {
-        findings.extend(vendor::STACKS.iter().flat_map(|stack| stack.diagnose(asset, &machine)));
+        findings.extend(gpu::diagnose(asset, &machine));
     }
     findings
 }

@@ -41,8 +41,7 @@ pub fn status(
         return Ok((State::UpdateRequired, format!("{path} is missing or changed")));
     }
     if !wanted.is_served_by(asset)? {
-        let rocm =
-            asset.sdk_version.iter().map(|rocm| format!(" with ROCm {rocm}")).collect::<String>();
+        let rocm = asset.rocm.iter().map(|rocm| format!(" with ROCm {rocm}")).collect::<String>();
         let (target, os) = (&asset.target, asset.os);
         let why = format!("it is for {target} on {os}{rocm}, which is not what this machine needs");
         return Ok((State::UpdateRequired, why));

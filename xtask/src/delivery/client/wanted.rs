@@ -6,8 +6,8 @@ use super::detect;
 use crate::formats::manifest::Asset;
 use crate::formats::recipe::{Gpu, Policy};
 use crate::formats::types::{Name, Os, Version};
+use crate::gpu::rocm;
 use crate::sys::{Error, Result};
-use crate::vendor::rocm;
 
 pub struct Wanted<'a> {
     pub policy: &'a Policy,
@@ -62,8 +62,8 @@ impl Wanted<'_> {
     }
 
     fn suits_rocm(&self, asset: &Asset) -> Result<bool> {
-        let Some(built_with) = &asset.sdk_version else { return Ok(true) };
-        Ok(match (&self.rocm, asset.needs_sdk) {
+        let Some(built_with) = &asset.rocm else { return Ok(true) };
+        Ok(match (&self.rocm, asset.needs_rocm) {
             (Some(wanted), false) => built_with.starts_with(wanted),
             (None, false) => true,
             (_, true) => built_with.major_minor() == self.system_rocm()?.major_minor(),

@@ -8,7 +8,7 @@ use crate::stages::seal::Facts;
 use crate::sys::json;
 
 pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
-    let lemonade = release.consumer.as_ref()?;
+    let lemonade = release.lemonade.as_ref()?;
     // It checks each part, and ignores a checksum of the whole.
     let downloads = manifest.archives().flat_map(|asset| asset.pieces());
     let checksums: BTreeMap<_, _> =

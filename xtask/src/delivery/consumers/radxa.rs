@@ -9,12 +9,12 @@ use crate::stages::seal::Facts;
 use crate::sys::json;
 
 fn packages<'a>(facts: &Facts<'a>) -> impl Iterator<Item = &'a Package> {
-    facts.release.packages().filter(|package| !package.apt_suites.is_empty())
+    facts.release.packages().filter(|package| !package.radxa_suites.is_empty())
 }
 
 pub fn suites(facts: &Facts) -> Option<String> {
     let suites: BTreeMap<_, _> = packages(facts)
-        .map(|package| (&package.file, json!({ "Releases": package.apt_suites })))
+        .map(|package| (&package.file, json!({ "Releases": package.radxa_suites })))
         .collect();
     (!suites.is_empty()).then(|| json::text(&suites))
 }

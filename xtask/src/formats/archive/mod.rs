@@ -11,7 +11,6 @@ mod members;
 pub mod parts;
 pub mod pieces;
 pub mod read;
-mod space;
 mod split;
 pub mod sums;
 mod tar;
@@ -72,7 +71,6 @@ pub fn pack(
     name: &str,
     split: Option<Size>,
 ) -> Result<Packed> {
-    space::require(tree, folder, name)?;
     match split {
         Some(limit) => split::write(tree, time, folder, name, limit),
         None => write(tree, Format::of(name)?, time, &folder.join(name)),

@@ -108,28 +108,4 @@ impl Parts {
             Ok(Box::new(joined.chain(fs::File::open(path)?)) as Box<dyn Read + Send>)
         })
     }
-
-    /// The parts that are likely to blame for a damaged stream: those that SHA256SUMS disagrees
-    /// with, else those that are shorter than a slice. Empty if there is no telling.
-    pub fn suspects(&self) -> Vec<&Utf8Path> {
-        let paths = || self.paths.iter().map(Utf8PathBuf::as_path);
-        let sums = super::sums::read(files::parent(&self.paths[0])).unwrap_or_default();
-        let differs = |path: &&Utf8Path| {
-            let listed = sums.get(path.file_name().unwrap_or_default());
-            listed.is_some_and(|listed| {
-                crate::formats::types::Sha256::of_file(path).is_ok_and(|found| found != *listed)
-            })
-        };
-        let mismatched: Vec<_> = paths().filter(differs).collect();
-        if !mismatched.is_empty() {
-            return mismatched;
-        }
-        let size = |path: &Utf8Path| path.metadata().map_or(0, |found| found.len());
-        let slice = paths().map(size).max().unwrap_or(0);
-        let last = self.paths.len() - 1;
-        let is_short = |(index, path): &(usize, &Utf8Path)| {
-            size(path) < if *index == last { 1 } else { slice }
-        };
-        paths().enumerate().filter(is_short).map(|(_, path)| path).collect()
-    }
 }

@@ -41,15 +41,11 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
     }
     if let Some(failure) = failure {
         let cause = read::damage(&parts.paths[0], failure)?;
-        let mut suspects: Vec<String> = parts.suspects().into_iter().map(name).collect();
-        if suspects.is_empty() {
-            suspects = parts.paths.iter().map(|path| name(path)).collect();
-        }
+        let counter = parts::counter_name(base);
         let message = format!(
-            "the parts of {base}.partcount do not join ({cause}); look at {}",
-            suspects.join(", ")
+            "the parts of {counter} do not join ({cause}); `sha256sum -c SHA256SUMS` names the damaged one"
         );
-        view.damage.push((suspects.swap_remove(0), message));
+        view.damage.push((counter, message));
     }
     Ok(view)
 }

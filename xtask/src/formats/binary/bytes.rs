@@ -21,6 +21,12 @@ impl From<&str> for Malformed {
     }
 }
 
+impl From<object::Error> for Malformed {
+    fn from(error: object::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 impl From<io::Error> for Malformed {
     fn from(error: io::Error) -> Self {
         Self(error.to_string())

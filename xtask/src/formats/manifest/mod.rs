@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived};
 pub use self::qualification::{AssetReport, Check, Evidence, GpuRun, Qualification, Status};
 use crate::formats::archive::Written;
-use crate::formats::types::{Arch, Commit, Isa, Name, Os, Revision, Sha256, UpstreamTag, Version};
+use crate::formats::types::{
+    Arch, Commit, GpuKind, Isa, Name, Os, Revision, Sha256, UpstreamTag, Version,
+};
 use crate::sys::{Error, Result, cannot_run, fault, files};
 
 pub const FILE: &str = "manifest.json";
@@ -113,15 +115,16 @@ pub struct Asset {
     #[serde(default)]
     pub os: Os,
     pub arch: Arch,
+    /// Manifests and receipts may lack it, so read it through `gpu_kind()`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_kind: Option<GpuKind>,
     /// The ISAs and boards that it serves.
     pub isas: Vec<Isa>,
     pub boards: Vec<Name>,
     /// The ROCm that it was built with.
-    #[serde(rename = "rocm")]
-    pub sdk_version: Option<Version>,
+    pub rocm: Option<Version>,
     /// It has no ROCm inside, and needs that major and minor version on the system.
-    #[serde(rename = "needs_rocm")]
-    pub needs_sdk: bool,
+    pub needs_rocm: bool,
     /// The oldest glibc that it is held to. `None` for Windows.
     pub glibc: Option<Version>,
 }
@@ -168,9 +171,18 @@ impl Asset {
         self.isas.iter().map(|isa| &**isa).chain(self.boards.iter().map(|board| &**board))
     }
 
-    /// The SDK that must be installed for it to run, in words.
-    pub fn required_sdk(&self) -> Option<String> {
-        let version = self.sdk_version.as_ref().filter(|_| self.needs_sdk)?;
+    pub fn gpu_kind(&self) -> GpuKind {
+        match self.gpu_kind {
+            Some(kind) => kind,
+            None if !self.isas.is_empty() => GpuKind::Rocm,
+            None if !self.boards.is_empty() => GpuKind::OpenCl,
+            None => GpuKind::None,
+        }
+    }
+
+    /// The ROCm that must be installed for it to run, in words.
+    pub fn required_rocm(&self) -> Option<String> {
+        let version = self.rocm.as_ref().filter(|_| self.needs_rocm)?;
         Some(format!("ROCm {}", version.major_minor()))
     }
 
@@ -198,11 +210,23 @@ impl Manifest {
                 "name a release folder, such as dist/<recipe>/<tag>; one that failed a check has no manifest, and its qualification.json says why",
             ));
         }
-        read_versioned(&folder.join(FILE))
+        read_versioned(&folder.join(FILE)).map(Self::with_gpu_kinds)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        parse_versioned(&files::text(bytes).map_err(Error::fault)?)
+        parse_versioned(&files::text(bytes).map_err(Error::fault)?).map(Self::with_gpu_kinds)
+    }
+
+    /// Where a stored asset lacks its kind, only the plan tells a Vulkan build from one for the CPU.
+    fn with_gpu_kinds(mut self) -> Self {
+        for job in self.plan["jobs"].as_array().into_iter().flatten() {
+            if job["audit"]["apis"].get(GpuKind::VULKAN_API).is_some() {
+                for asset in self.assets.iter_mut().filter(|asset| job["id"] == *asset.job) {
+                    asset.gpu_kind.get_or_insert(GpuKind::Vulkan);
+                }
+            }
+        }
+        self
     }
 
     /// What a partial release lacks, in words.

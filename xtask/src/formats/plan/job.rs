@@ -12,7 +12,7 @@ use crate::formats::recipe::{
     Audit, BundleSpec, Compiler, DebianRoot, InputOrigin, Interpreter, NpmLicenses, Python,
     PythonPin, Smoke,
 };
-use crate::formats::types::{Arch, InnerPath, Isa, Line, Name, Os, Sha256, Size, Version};
+use crate::formats::types::{Arch, GpuKind, InnerPath, Isa, Line, Name, Os, Sha256, Size, Version};
 use crate::sys::{Cache, Result};
 
 /// One recipe, system and target: the unit of caching and of a CI matrix.
@@ -43,6 +43,9 @@ pub struct Target {
     #[serde(default)]
     pub isas: Vec<Isa>,
     pub boards: Vec<Name>,
+    /// `Release::of` works it out for a stored plan that lacks it.
+    #[serde(default)]
+    pub gpu_kind: GpuKind,
 }
 
 /// What a job needs of the machine that builds it.
@@ -106,8 +109,7 @@ pub struct PlannedToolchain {
     #[serde(default)]
     pub compiler: Compiler,
     pub sysroot: Option<DebianRoot>,
-    #[serde(rename = "rocm")]
-    pub sdk: Option<PlannedSdk>,
+    pub rocm: Option<PlannedSdk>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -131,7 +133,7 @@ impl Job {
     }
 
     pub fn sdk(&self) -> Option<&PlannedSdk> {
-        self.build.toolchain.sdk.as_ref()
+        self.build.toolchain.rocm.as_ref()
     }
 
     pub fn tests(&self) -> TestPlan<'_> {
@@ -209,8 +211,8 @@ impl BuildPlan {
 
 impl PlannedToolchain {
     /// Whether the SDK's libraries go into the archive.
-    pub fn carries_sdk(&self) -> bool {
-        self.sdk.as_ref().is_some_and(|sdk| sdk.bundled)
+    pub fn bundles_rocm(&self) -> bool {
+        self.rocm.as_ref().is_some_and(|sdk| sdk.bundled)
     }
 
     /// The libraries that the job is linked against, and that its programs are emulated with.
@@ -220,6 +222,20 @@ impl PlannedToolchain {
 }
 
 impl Target {
+    /// The kind of GPU that a recipe's keys ask for. A build for a board that names no OpenCL
+    /// version is for the board's CPU.
+    pub fn decide_gpu_kind(&mut self, audit: &Audit) {
+        self.gpu_kind = if !self.isas.is_empty() {
+            GpuKind::Rocm
+        } else if !self.boards.is_empty() && audit.opencl.is_some() {
+            GpuKind::OpenCl
+        } else if audit.apis.contains_key(GpuKind::VULKAN_API) {
+            GpuKind::Vulkan
+        } else {
+            GpuKind::None
+        };
+    }
+
     /// Its ISAs and boards, by the names that `--gpu` takes.
     pub fn gpus(&self) -> impl Iterator<Item = &str> {
         self.isas.iter().map(|isa| &**isa).chain(self.boards.iter().map(|board| &**board))

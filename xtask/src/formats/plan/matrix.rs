@@ -34,7 +34,7 @@ impl Plan {
     pub fn device_matrix(&self) -> Value {
         let mut jobs = Vec::from_iter(self.jobs());
         // A family's SDK is the smaller download.
-        jobs.sort_by_key(|(_, job)| !job.build.toolchain.carries_sdk());
+        jobs.sort_by_key(|(_, job)| !job.build.toolchain.bundles_rocm());
         let mut rows = BTreeMap::new();
         for (release, job) in jobs {
             let Some((prefix, rocm)) = device_prefix(release, job).zip(job.sdk()) else {
@@ -62,7 +62,7 @@ impl Plan {
         let mut rows = BTreeMap::new();
         // A family's SDK is the smaller download.
         for (release, job) in
-            self.jobs().sorted_by_key(|(_, job)| !job.build.toolchain.carries_sdk())
+            self.jobs().sorted_by_key(|(_, job)| !job.build.toolchain.bundles_rocm())
         {
             let Some(name) = self.shared_host_code(release, job) else { continue };
             let mut row = row(release, job);

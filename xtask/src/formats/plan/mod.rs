@@ -20,7 +20,7 @@ use crate::formats::recipe::{
     Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service,
 };
 use crate::formats::types::{
-    Arch, Commit, Date, Destination, InnerPath, Line, Name, Revision, Size, UpstreamTag,
+    Arch, Commit, Date, Destination, GpuKind, InnerPath, Line, Name, Revision, Size, UpstreamTag,
 };
 use crate::sys::{Result, cannot_run, pattern, ui};
 
@@ -43,8 +43,7 @@ pub struct Release {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
     pub destination: Destination,
-    #[serde(rename = "lemonade")]
-    pub consumer: Option<Lemonade>,
+    pub lemonade: Option<Lemonade>,
     /// The other tags of a recipe that has one for each target.
     #[serde(default)]
     pub siblings: Vec<Name>,
@@ -131,8 +130,8 @@ pub struct Package {
     pub service: Option<Service>,
     #[serde(default)]
     pub lintian_overrides: BTreeMap<Name, Line>,
-    #[serde(default, rename = "radxa_suites")]
-    pub apt_suites: Vec<Name>,
+    #[serde(default)]
+    pub radxa_suites: Vec<Name>,
 }
 
 impl Package {
@@ -177,7 +176,17 @@ impl Release {
 
     /// The plan that a manifest embeds.
     pub fn of(manifest: &Manifest) -> Result<Self> {
-        Self::deserialize(&manifest.plan)
-            .map_err(|error| cannot_run!("the manifest's plan: {error}").help("upgrade crossdock"))
+        Self::from_stored(&manifest.plan)
+    }
+
+    /// Reads the plan that a manifest or the qualification of a failed release holds.
+    pub fn from_stored(plan: &serde_json::Value) -> Result<Self> {
+        let mut release = Self::deserialize(plan).map_err(|error| {
+            cannot_run!("the release's plan: {error}").help("upgrade crossdock")
+        })?;
+        for job in release.jobs.iter_mut().filter(|job| job.target.gpu_kind == GpuKind::None) {
+            job.target.decide_gpu_kind(&job.audit);
+        }
+        Ok(release)
     }
 }

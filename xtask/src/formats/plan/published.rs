@@ -21,7 +21,7 @@ impl Job {
     /// A hash of all in it that shapes its assets. Tests and runners do not.
     pub fn digest(&self) -> String {
         let Self { target, mut build, bundle, archive, deb, .. } = published(self);
-        if let Some(sdk) = &mut build.toolchain.sdk {
+        if let Some(sdk) = &mut build.toolchain.rocm {
             sdk.disk = None;
         }
         Sha256::key(&(target, build, bundle, archive, deb))

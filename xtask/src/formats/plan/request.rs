@@ -16,9 +16,9 @@ pub struct Request {
     pub os: Option<Os>,
     /// Leaves out the jobs that this machine cannot build, unless they were asked for.
     pub is_for_this_machine: bool,
-    pub sdk_version: Option<Version>,
+    pub rocm: Option<Version>,
     /// `--rocm-path` stands in for the pinned SDK.
-    pub uses_installed_sdk: bool,
+    pub uses_installed_rocm: bool,
     /// Names things after this tag, and not after the pin's.
     pub tag: Option<Name>,
     /// The store of the named recipes, in place of their own.
@@ -42,8 +42,7 @@ pub struct Resolved {
     pub target: Name,
     pub tag: String,
     pub asset: Name,
-    #[serde(rename = "rocm")]
-    pub sdk_version: Option<Version>,
+    pub rocm: Option<Version>,
     /// The asset may be published as parts.
     pub split: bool,
 }

@@ -35,8 +35,8 @@ pub struct Deb {
     #[serde(default)]
     pub lintian_overrides: BTreeMap<Name, Line>,
     /// The suites of Radxa's repositories that should take it.
-    #[serde(default, rename = "radxa-suites")]
-    pub apt_suites: Vec<Name>,
+    #[serde(default)]
+    pub radxa_suites: Vec<Name>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

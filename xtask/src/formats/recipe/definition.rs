@@ -51,8 +51,7 @@ pub struct Recipe {
     pub bundle: BundleSpec,
     pub archive: ArchiveSpec,
     pub deb: Option<Deb>,
-    #[serde(rename = "lemonade")]
-    pub consumer: Option<Lemonade>,
+    pub lemonade: Option<Lemonade>,
     #[serde(default)]
     pub audit: Audit,
     pub smoke: Smoke,

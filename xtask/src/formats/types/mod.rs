@@ -4,6 +4,7 @@ mod arch;
 mod cpu;
 mod date;
 mod destination;
+mod gpu_kind;
 mod isa;
 mod names;
 mod pattern;
@@ -16,6 +17,7 @@ pub use arch::Arch;
 pub use cpu::{CpuFeature, CpuLevel};
 pub use date::Date;
 pub use destination::{Destination, Place};
+pub use gpu_kind::GpuKind;
 pub use isa::Isa;
 pub use names::{Branch, InnerPath, Line, Name, PackagePattern};
 pub use pattern::{Glob, Regex};
@@ -41,6 +43,30 @@ macro_rules! checked_text {
             fn from_str(text: &str) -> Result<Self, String> {
                 let is_valid: fn(&str) -> bool = $is_valid;
                 if is_valid(text) { Ok(Self(text.to_owned())) } else { Err(format!("{text:?} is not {}", $rule)) }
+            }
+        }
+
+        impl $type {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl PartialEq<str> for $type {
+            fn eq(&self, other: &str) -> bool {
+                self.0 == other
+            }
+        }
+
+        impl PartialEq<&str> for $type {
+            fn eq(&self, other: &&str) -> bool {
+                self.0 == *other
+            }
+        }
+
+        impl std::borrow::Borrow<str> for $type {
+            fn borrow(&self) -> &str {
+                &self.0
             }
         }
 

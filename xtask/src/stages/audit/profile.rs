@@ -13,8 +13,8 @@ use crate::formats::artifact::{
 use crate::formats::manifest::Share;
 use crate::formats::recipe::Policy;
 use crate::formats::types::Version;
+use crate::gpu;
 use crate::sys::Result;
-use crate::vendor;
 
 /// The report gives each share a colour, and more colours would be hard to tell apart.
 const MAX_SHARES: usize = 7;
@@ -37,7 +37,7 @@ impl Profile {
         super::examine(artifact, |subject| Self {
             files,
             programs: programs.map(|(path, _)| file_name(path).to_owned()).collect(),
-            isas: vendor::STACKS.iter().flat_map(|stack| stack.gpus_served_by(&artifact)).collect(),
+            isas: gpu::rocm::served_isas(&artifact).map(ToString::to_string).collect(),
             outside_libraries: subject.host_libraries().chain(missing(subject)).collect(),
             glibc_floor: checks::glibc_floor(subject),
         })

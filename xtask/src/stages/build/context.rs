@@ -4,11 +4,11 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{Inputs, environment};
+use crate::gpu::rocm::{BuildContext, BuildSettings};
 use crate::stages::toolchain::Toolchain;
 use crate::sys::cache::CacheDir;
 use crate::sys::exec::{self, Environment};
 use crate::sys::{Command, Result, files};
-use crate::vendor::{BuildContext, BuildSettings};
 
 pub struct Context<'a> {
     pub environment: Environment,
@@ -43,7 +43,7 @@ impl<'a> Context<'a> {
             ccache: toolchain.ccache.as_deref(),
             debug_symbols: inputs.plan.debug_symbols,
         };
-        let sdk = toolchain.sdk.as_ref().map(|sdk| sdk.build_settings(&build)).transpose()?;
+        let sdk = toolchain.rocm.as_ref().map(|sdk| sdk.build_settings(&build)).transpose()?;
         let variables = sdk.iter().flat_map(|sdk| &sdk.variables);
         environment.extend(variables.map(|(name, value)| (name.to_string(), value.clone())));
         Ok(Self { environment, tool, sdk, toolchain, tree, caches })

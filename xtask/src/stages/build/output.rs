@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::formats::types::Isa;
-use crate::vendor::{DEVICE_CODE_COMPILED, DEVICE_CODE_REUSED};
+use crate::gpu::rocm::{DEVICE_CODE_COMPILED, DEVICE_CODE_REUSED};
 
 /// Lines kept from the first error on, and from the end when no error is recognised.
 const EXCERPT: usize = 10;

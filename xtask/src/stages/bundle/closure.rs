@@ -12,9 +12,9 @@ use crate::formats::binary::paths_in;
 use crate::formats::binary::pe::Pe;
 use crate::formats::recipe::{BundleSpec, Policy};
 use crate::formats::types::Os;
+use crate::gpu::rocm::SdkInfo;
 use crate::stages::toolchain::Toolchain;
 use crate::sys::{Result, fault, files};
-use crate::vendor::SdkInfo;
 
 #[derive(Default)]
 pub struct Closure {

@@ -77,7 +77,7 @@ pub fn assemble(
     if let Some(python) = &plan.python {
         return python::assemble(python, built, toolchain, policy, staging);
     }
-    let sdk = toolchain.sdk.as_ref();
+    let sdk = toolchain.rocm.as_ref();
     let foreign = Foreign {
         input_folders: plan.library_folders(&built.source),
         of_sysroot: &spec.sysroot_libraries,
@@ -85,7 +85,7 @@ pub fn assemble(
     };
     let mut closure = Closure::of(spec, &built.binaries, &foreign, toolchain, policy)?;
     warn_of_other_programs(&job.bundle_with_tests(), target.os, built);
-    let planned = plan.toolchain.sdk.as_ref();
+    let planned = plan.toolchain.rocm.as_ref();
     closure.leave_to_installed_sdk(|name| {
         !planned.is_some_and(|sdk| sdk.bundled || Glob::any(&sdk.always_bundled, name))
     });

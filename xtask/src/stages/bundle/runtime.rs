@@ -32,7 +32,7 @@ impl Runtime {
         for (name, path) in closure.foreign.iter().chain(&closure.vendor) {
             files.insert(folder.join(name), relocated(path, target.os)?.executable(false));
         }
-        if let Some(sdk) = foreign.toolchain.sdk.as_ref().filter(|_| !closure.vendor.is_empty()) {
+        if let Some(sdk) = foreign.toolchain.rocm.as_ref().filter(|_| !closure.vendor.is_empty()) {
             for path in closure.vendor.values() {
                 for data in sdk.data_files(path, &target.isas, policy)? {
                     add_data(&mut files, folder, path, &data)?;

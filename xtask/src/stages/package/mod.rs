@@ -135,10 +135,11 @@ impl Packager<'_> {
             runtime: None,
             os: target.os,
             arch: toolchain.arch,
+            gpu_kind: Some(target.gpu_kind),
             isas: target.isas.clone(),
             boards: target.boards.clone(),
-            sdk_version: toolchain.sdk.as_ref().map(|sdk| sdk.version.clone()),
-            needs_sdk: toolchain.sdk.is_some() && !toolchain.carries_sdk(),
+            rocm: toolchain.rocm.as_ref().map(|sdk| sdk.version.clone()),
+            needs_rocm: toolchain.rocm.is_some() && !toolchain.bundles_rocm(),
             glibc: toolchain.glibc.clone(),
         })
     }

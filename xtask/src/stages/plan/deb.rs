@@ -6,12 +6,12 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
+use super::planner::Planner;
 use crate::formats::archive::deb::RUNTIME_SUFFIX;
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::{Deb, PackageName, Relation};
 use crate::formats::types::{InnerPath, Template, Values};
 use crate::sys::{Error, Result, cannot_run};
-use crate::vendor::Planner;
 
 impl Planner<'_> {
     pub fn package(&self, deb: &Deb, name: &Template, values: &Values) -> Result<Package> {
@@ -83,7 +83,7 @@ impl Planner<'_> {
             manuals: deb.manuals.clone(),
             service: deb.service.clone(),
             lintian_overrides: deb.lintian_overrides.clone(),
-            apt_suites: deb.apt_suites.clone(),
+            radxa_suites: deb.radxa_suites.clone(),
         })
     }
 

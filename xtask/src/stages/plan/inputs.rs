@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::options::options;
+use super::planner::Planner;
 use crate::formats::plan::PlannedInput;
 use crate::formats::recipe::{InputOrigin, InputSpec, License, Places};
 use crate::formats::types::{Name, Template, Values};
 use crate::sys::{Error, Result};
-use crate::vendor::Planner;
 
 /// A job's inputs, and what they add to its options and its licences.
 #[derive(Default)]

@@ -3,13 +3,13 @@
 use itertools::Itertools;
 
 use super::options::options;
+use super::planner::{Planner, SdkChoice, Variant};
 use crate::formats::archive::Format;
 use crate::formats::plan::{BuildPlan, Job, PlannedArchive, PlannedToolchain, Target};
 use crate::formats::recipe::{Audit, Compiler};
-use crate::formats::types::{Name, Os, Values, Version};
+use crate::formats::types::{GpuKind, Name, Os, Values, Version};
 use crate::stages::audit;
 use crate::sys::{Error, Result};
-use crate::vendor::{self, Planner, SdkChoice, Variant};
 
 impl Planner<'_> {
     pub fn job(&self, variant: Variant, values: &Values) -> Result<Job> {
@@ -42,7 +42,7 @@ impl Planner<'_> {
         // Shared files describe a package; only a recipe that names one makes it.
         let deb = recipe.deb.as_ref().filter(|_| os.has_packages());
         let deb = deb.and_then(|deb| Some((deb, deb.package.as_ref()?)));
-        let job = Job {
+        let mut job = Job {
             id: id.parse().map_err(Error::cannot_run)?,
             resources: self.resources(isas.len(), sdk)?,
             build: BuildPlan {
@@ -52,7 +52,7 @@ impl Planner<'_> {
                     glibc: glibc.cloned(),
                     sysroot: recipe.toolchain.sysroot.clone().filter(|_| os == Os::Linux),
                     compiler: recipe.toolchain.compiler,
-                    sdk: sdk.map(|sdk| sdk.planned.clone()),
+                    rocm: sdk.map(|sdk| sdk.planned.clone()),
                 },
                 cmake,
                 fatal_messages: recipe.fatal_messages.clone(),
@@ -71,8 +71,10 @@ impl Planner<'_> {
                 name: target,
                 isas,
                 boards: recipe.boards.iter().map(|board| self.board(board)).try_collect()?,
+                gpu_kind: GpuKind::None,
             },
         };
+        job.target.decide_gpu_kind(&job.audit);
         self.require_a_gpu_for_its_tests(&job)?;
         Ok(job)
     }
@@ -154,8 +156,8 @@ impl Planner<'_> {
                 .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
                 .help("list the libraries, symbols or ISAs that it accepts"));
         }
-        let apis = Vec::from_iter(vendor::STACKS.iter().filter_map(|stack| stack.api()));
-        if let Some(api) = audit.apis.keys().find(|api| !apis.contains(&&***api)) {
+        let apis = [GpuKind::VULKAN_API];
+        if let Some(api) = audit.apis.keys().find(|api| !apis.contains(&api.as_str())) {
             return Err(self.places.locate("audit.apis", Error::unknown("API", api, apis)));
         }
         let checks = audit::check_names();

@@ -10,6 +10,7 @@ mod planner;
 mod python;
 mod release;
 mod resolve;
+mod rocm;
 mod runner;
 mod smoke;
 #[cfg(test)]
@@ -17,12 +18,12 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use self::planner::Planner;
 pub use self::resolve::resolve;
 use crate::formats::plan::{Checkout, Job, Plan, Release, Request, SCHEMA};
 use crate::formats::recipe::{Folder, Origin, PinSet, Policy, When};
 use crate::formats::types::Os;
 use crate::sys::{Error, Result, cannot_run};
-use crate::vendor::Planner;
 
 /// The channel of a build from a checkout or an SDK that is not pinned, and the end of its version.
 const LOCAL: &str = "local";
@@ -52,7 +53,7 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
     }
     let unnarrowed = Request {
         pins: request.pins.clone(),
-        uses_installed_sdk: request.uses_installed_sdk,
+        uses_installed_rocm: request.uses_installed_rocm,
         ..Request::default()
     };
     // A tag is just as taken by a recipe that was not asked for, unless that cannot be planned.

@@ -5,11 +5,50 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
-use crate::formats::plan::Request;
-use crate::formats::recipe::{Folder, Gpus, Pin, PinSet, Policy, When};
-use crate::formats::types::{Name, Os, Template, Values};
+use crate::formats::plan::{PlannedSdk, Request};
+use crate::formats::recipe::{DebianRoot, Folder, Gpus, Pin, PinSet, Places, Policy, Recipe, When};
+use crate::formats::types::{Isa, Name, Os, Template, Values, Version};
 use crate::sys::{Error, Result, cannot_run};
-use crate::vendor::{Planner, Variant};
+
+/// One recipe for one system, with its pins: all that its jobs are worked out from.
+pub struct Planner<'a> {
+    pub folder: &'a Folder,
+    pub policy: &'a Policy,
+    pub pins: &'a PinSet,
+    pub request: &'a Request,
+    pub pin: &'a Pin,
+    pub name: Name,
+    pub os: Os,
+    pub recipe: Recipe,
+    /// Where each key of the recipe was written, for errors.
+    pub places: Places,
+}
+
+/// One target with one SDK, which becomes one job.
+pub struct Variant {
+    pub target: Name,
+    pub isas: Vec<Isa>,
+    /// The placeholders that ROCm adds for tags, names and options.
+    pub values: Values,
+    pub rocm: Option<Version>,
+    pub sdk: Option<SdkChoice>,
+}
+
+/// What follows from a job's SDK.
+pub struct SdkChoice {
+    pub planned: PlannedSdk,
+    /// The SDK for compiling only the first ISA, which may be a smaller download.
+    pub for_one_isa: PlannedSdk,
+    /// Ends the job's ID, where jobs differ only in their SDK.
+    pub id_suffix: String,
+    /// The oldest glibc that the result runs on.
+    pub glibc: Version,
+    /// A system without the SDK, for smoke tests.
+    pub runtime: Option<DebianRoot>,
+    pub device_targets: Vec<Name>,
+    /// More placeholders, for the requirements of a Python bundle.
+    pub python_values: Values,
+}
 
 impl<'a> Planner<'a> {
     pub fn new(
@@ -41,6 +80,48 @@ impl<'a> Planner<'a> {
             .retain(|command| command.programs().all(|program| !pin.lacks.contains(program)));
         let name = name.parse().map_err(Error::cannot_run)?;
         Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
+    }
+
+    /// Whether this system was not asked for, so that what cannot be built for it is left out.
+    pub fn is_optional(&self) -> bool {
+        self.os == Os::Windows && self.request.os.is_none()
+    }
+
+    /// The jobs that serve these GPUs, or all of the recipe's jobs if the list is empty.
+    pub fn variants(&self, gpus: &[String]) -> Result<Vec<Variant>> {
+        if self.recipe.rocm.is_some() {
+            return self.rocm_variants(gpus);
+        }
+        Ok(vec![self.only_variant(gpus)?])
+    }
+
+    /// The published target that serves a GPU. Its SDK is not planned.
+    pub fn variant_serving(&self, gpu: &str) -> Result<Variant> {
+        if self.recipe.rocm.is_some() {
+            self.rocm_variant_serving(gpu)
+        } else if self.recipe.boards.is_empty() {
+            // A recipe that names no board serves a machine with any GPU.
+            self.only_variant(&[])
+        } else {
+            self.only_variant(&[gpu.to_owned()])
+        }
+    }
+
+    /// The only job of a recipe without ROCm, named after its CPU. Each of `gpus` must be one of
+    /// its boards.
+    fn only_variant(&self, gpus: &[String]) -> Result<Variant> {
+        let boards = &self.recipe.boards;
+        let is_listed = |gpu: &str| boards.iter().any(|board| board.eq_ignore_ascii_case(gpu));
+        if let Some(gpu) = gpus.iter().find(|gpu| !is_listed(gpu)) {
+            return Err(Error::unknown("GPU", gpu, boards).within(&self.name));
+        }
+        Ok(Variant {
+            target: self.recipe.toolchain.arch.to_string().parse().map_err(Error::cannot_run)?,
+            isas: Vec::new(),
+            values: Values::default(),
+            rocm: None,
+            sdk: None,
+        })
     }
 
     /// The value of each placeholder that the recipe may use, `{tag}` included.

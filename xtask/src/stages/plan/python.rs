@@ -1,10 +1,10 @@
 //! Plans a Python bundle, and finds its lock.
 
+use super::planner::Planner;
 use crate::formats::plan::PythonJob;
 use crate::formats::recipe::{Launcher, Python};
 use crate::formats::types::{Name, Sha256, Values, Version};
 use crate::sys::{Error, Result};
-use crate::vendor::Planner;
 
 impl Planner<'_> {
     pub fn python(
@@ -26,7 +26,7 @@ impl Planner<'_> {
                 .help("take it out"));
         }
         let Launcher { modules, options, .. } = &written.launcher;
-        if let Some(name) = options.keys().find(|name| !modules.contains_key(name)) {
+        if let Some(name) = options.keys().find(|name| !modules.contains_key(*name)) {
             let unknown = Error::unknown("program", name, modules.keys());
             return Err(self.places.locate("python.launcher.options", unknown));
         }

@@ -1,11 +1,10 @@
 //! Groups a recipe's jobs into releases.
 
+use super::planner::Planner;
 use crate::formats::manifest::Patch;
 use crate::formats::plan::{PlannedSource, Release};
 use crate::formats::types::{Name, Sha256};
 use crate::sys::{Error, Result, cannot_run};
-use crate::vendor;
-use crate::vendor::Planner;
 
 impl Planner<'_> {
     /// Adds the jobs to one release, or to one for each target if the tag names the target.
@@ -16,7 +15,7 @@ impl Planner<'_> {
             gpus.extend(suffix.map(|(_, target)| target.to_owned()));
         }
 
-        for variant in vendor::stack_that_plans(&self.recipe).variants(self, &gpus)? {
+        for variant in self.variants(&gpus)? {
             let values = self.values(&variant)?;
             let tag: Name = values.get("tag").parse().map_err(Error::cannot_run)?;
             let job = self.job(variant, &values)?;
@@ -50,7 +49,7 @@ impl Planner<'_> {
             channel,
             local: self.is_local(),
             destination: self.recipe.destination.clone(),
-            consumer: self.recipe.consumer.clone(),
+            lemonade: self.recipe.lemonade.clone(),
             siblings: Vec::new(),
             partial: false,
             missing: Vec::new(),

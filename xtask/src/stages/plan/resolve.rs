@@ -1,10 +1,9 @@
 //! Which tag and asset serve a GPU.
 
+use super::planner::Planner;
 use crate::formats::plan::{Request, Resolved};
 use crate::formats::recipe::{Folder, Policy};
 use crate::sys::Result;
-use crate::vendor;
-use crate::vendor::Planner;
 
 /// The request's tag and SDK version need not be pinned, since they may name anyone's release.
 pub fn resolve(
@@ -17,14 +16,14 @@ pub fn resolve(
     let pins = folder.pin_set(&request.pins)?;
     let planner =
         Planner::new(folder, policy, &pins, request, recipe, request.os.unwrap_or_default())?;
-    let variant = vendor::stack_that_plans(&planner.recipe).variant_serving(&planner, gpu)?;
+    let variant = planner.variant_serving(gpu)?;
     let values = planner.values(&variant)?;
     let archive = planner.archive(&values)?;
     Ok(Resolved {
         target: variant.target,
         tag: values.get("tag").to_owned(),
         asset: archive.name,
-        sdk_version: variant.sdk_version,
+        rocm: variant.rocm,
         split: archive.split.is_some(),
     })
 }

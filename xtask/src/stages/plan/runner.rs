@@ -1,9 +1,9 @@
 //! How much disk a job needs, and which CI runner it gets.
 
+use super::planner::{Planner, SdkChoice};
 use crate::formats::plan::{PlannedSdk, Resources};
 use crate::formats::types::{Name, Size};
 use crate::sys::Result;
-use crate::vendor::{Planner, SdkChoice};
 
 /// GitHub stops a job after six hours.
 const MAX_MINUTES: u32 = 6 * 60;

@@ -1,10 +1,11 @@
 //! Plans a smoke test, and rejects one that could not fail.
 
+use super::planner::Planner;
 use crate::formats::plan::Job;
 use crate::formats::recipe::{Comparison, Python, Smoke};
-use crate::formats::types::Values;
+use crate::formats::types::{GpuKind, Values};
+use crate::gpu::ggml;
 use crate::sys::{Error, Result};
-use crate::vendor::{self, Planner, ggml};
 
 /// The loaders through which a program reaches a GPU.
 const GPU_LIBRARIES: [&str; 2] = ["libOpenCL.so.1", "libvulkan.so.1"];
@@ -94,8 +95,8 @@ impl Planner<'_> {
     /// Refuses GPU tests that were meant to run and never could. Those that a build for the CPU
     /// only inherits from its engine's file are reported as not run.
     pub fn require_a_gpu_for_its_tests(&self, job: &Job) -> Result<()> {
-        let has_simulator = vendor::stack_of(&job.target, &job.audit).simulator().is_some();
-        if has_simulator || !job.smoke.has_gpu_tests() || job.smoke.skip_simulator.is_some() {
+        let has_gpu = job.target.gpu_kind != GpuKind::None;
+        if has_gpu || !job.smoke.has_gpu_tests() || job.smoke.skip_simulator.is_some() {
             return Ok(());
         }
         let keys = ["smoke.simulated", "smoke.loaded", "smoke.operators"];

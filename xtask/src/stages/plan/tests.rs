@@ -17,7 +17,7 @@ fn a_family_means_all_its_isas_and_one_family_is_a_partial_release() {
     assert_eq!(&*job.id, "whisper-rocm-linux-gfx120X");
     assert_eq!(Vec::from_iter(job.target.gpus()), ["gfx1200", "gfx1201"]);
     assert!(
-        job.build.toolchain.carries_sdk()
+        job.build.toolchain.bundles_rocm()
             && matches!(job.sdk().unwrap().from, SdkSource::Debian(_))
     );
     assert!(release.partial && release.missing.iter().all(|asset| asset.job != job.id));
@@ -50,8 +50,8 @@ fn a_job_is_stored_with_the_flat_keys_of_schema_1() {
 
 #[test]
 fn an_isa_resolves_to_its_family_with_an_sdk_version_that_is_not_pinned() {
-    let (folder, sdk_version) = (Folder::BuiltIn, "7.99.1".parse().ok());
-    let request = Request { pins: "release".to_owned(), sdk_version, ..Request::default() };
+    let (folder, rocm) = (Folder::BuiltIn, "7.99.1".parse().ok());
+    let request = Request { pins: "release".to_owned(), rocm, ..Request::default() };
     let found =
         resolve(&folder, &folder.policy().unwrap(), &request, "vllm-rocm", "gfx1201").unwrap();
     assert!(found.tag.ends_with("-rocm7.99.1-gfx120X"), "{}", found.tag);

@@ -3,6 +3,7 @@
 use camino::Utf8Path;
 
 use crate::formats::manifest::{Asset, AssetKind, AssetReport, Evidence, GpuRun, Qualification};
+use crate::formats::types::GpuKind;
 
 /// Every sentence from here starts so, which tells them from the others in `not_tested`.
 const NO_GPU: &str = "No GPU was tested";
@@ -42,7 +43,10 @@ fn untested(assets: &[Asset], runs: &[GpuRun]) -> Vec<String> {
         let own = || runs.iter().filter(|run| run.asset == asset.file.name);
         let targets = asset.gpus().chain(asset.gpus().next().is_none().then_some(&*asset.target));
         for target in targets {
-            let evidence = own().filter(|run| run.target == target).map(|run| run.evidence).max();
+            // A Vulkan build has one target, and its runs are named after the driver's API.
+            let counts =
+                |run: &&GpuRun| asset.gpu_kind() == GpuKind::Vulkan || run.target == target;
+            let evidence = own().filter(counts).map(|run| run.evidence).max();
             strongest.push((target, evidence));
         }
     }

@@ -7,9 +7,9 @@ use super::gpu::Gpu;
 use super::{Report, Unpacked, Verdict, operators};
 use crate::formats::manifest::{Evidence, Status};
 use crate::formats::recipe::DeviceTest;
+use crate::gpu;
+use crate::gpu::simulator::DeviceEnvironment;
 use crate::sys::{Result, cannot_run, exec};
-use crate::vendor;
-use crate::vendor::simulator::DeviceEnvironment;
 
 /// The recipe's test for hardware, and then all that a simulated GPU that computes would get.
 /// `target` is the board or ISA that this machine has.
@@ -19,7 +19,7 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
         cannot_run!("{} has no test for a GPU", plan.id)
             .help("leave out --on-device, or give the recipe a [smoke.on-device]")
     })?;
-    let builder = vendor::stack_of(plan.target, plan.audit).simulator();
+    let builder = gpu::simulator_for(plan.target.gpu_kind);
     let variables = builder.iter().flat_map(|builder| builder.hiding_variables());
     let hiding = DeviceEnvironment {
         variables: variables.map(|(name, value)| (*name, value.to_string())).collect(),
@@ -81,8 +81,7 @@ fn gpu_in(output: &str, test: &DeviceTest) -> Result<String, String> {
 }
 
 pub fn fell_back(output: &str) -> String {
-    let runtimes = vendor::STACKS.iter().filter_map(|stack| stack.runtime_name());
-    let words = Vec::from_iter(runtimes.chain(["gpu"]));
+    let words = ["gpu", "opencl", "rocm", "vulkan"];
     let about_gpu =
         output.lines().filter(|line| words.iter().any(|word| line.to_lowercase().contains(word)));
     format!("the work fell back to the CPU{}", exec::tail(&about_gpu.into_iter().join("\n")))

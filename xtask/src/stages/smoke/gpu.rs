@@ -6,8 +6,8 @@ use super::command::Ran;
 use super::runner::Runner;
 use super::{Outcome, Unpacked, command, compare, device};
 use crate::formats::recipe::SmokeCommand;
+use crate::gpu::simulator::{Device, DeviceEnvironment, Journal, Mutation, Simulator};
 use crate::sys::{Result, Scratch, cannot_run};
-use crate::vendor::simulator::{Device, DeviceEnvironment, Journal, Mutation, Simulator};
 
 #[derive(Clone, Copy)]
 pub enum Gpu<'a> {

@@ -10,8 +10,9 @@ use crate::formats::debian_root;
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::Policy;
 use crate::formats::types::Os;
+use crate::gpu::rocm::SdkInfo;
+use crate::gpu::{self};
 use crate::sys::{Cache, Result, cannot_run, exec, platform};
-use crate::vendor::{self, SdkInfo};
 
 #[derive(Default)]
 pub struct TestHost {
@@ -71,7 +72,7 @@ impl TestHost {
     }
 
     pub fn without_gpu(plan: TestPlan, sdk: Option<&SdkInfo>, cache: &Cache) -> Result<Self> {
-        let sdk = sdk.filter(|_| !plan.toolchain.carries_sdk());
+        let sdk = sdk.filter(|_| !plan.toolchain.bundles_rocm());
         let mut host = Self {
             sysroot: plan.toolchain.extract_sysroot(cache)?,
             root: sdk.and_then(|sdk| sdk.debian_root.clone()),
@@ -95,7 +96,7 @@ impl TestHost {
         policy: &Policy,
         cache: &Cache,
     ) -> Result<()> {
-        let Some(builder) = vendor::stack_of(plan.target, plan.audit).simulator() else {
+        let Some(builder) = gpu::simulator_for(plan.target.gpu_kind) else {
             return Ok(());
         };
         if let Some(reason) = builder.unavailable(plan) {

@@ -28,8 +28,8 @@ use crate::formats::manifest::{Check, Evidence, GpuRun, Status};
 use crate::formats::plan::{PlannedArchive, TestPlan};
 use crate::formats::recipe::SmokeCommand;
 use crate::formats::types::{Sha256, Values};
+use crate::gpu::ggml;
 use crate::sys::{Error, Result, Scratch, cannot_run, files, ui};
-use crate::vendor::ggml;
 
 /// What a command that ran has shown, or why it failed.
 type Outcome = std::result::Result<String, String>;

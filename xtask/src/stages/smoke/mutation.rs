@@ -10,8 +10,8 @@ use super::Unpacked;
 use super::gpu::Gpu;
 use super::simulation::{self, Simulation};
 use crate::formats::manifest::Evidence;
+use crate::gpu::simulator::{Fault, Mutation};
 use crate::sys::{Result, cannot_run, fault, ui};
-use crate::vendor::simulator::{Fault, Mutation};
 
 /// The share of each kind of fault that must be caught.
 pub const REQUIRED_PERCENT: usize = 90;

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use super::gpu::Gpu;
 use super::{Outcome, Unpacked};
 use crate::formats::recipe::{OperatorTests, SmokeCommand};
+use crate::gpu::ggml::operators::{self, Case};
+use crate::gpu::simulator::Journal;
 use crate::sys::ui::Progress;
 use crate::sys::{Result, exec};
-use crate::vendor::ggml::operators::{self, Case};
-use crate::vendor::simulator::Journal;
 
 pub const CHECK: &str = "operators agree with the CPU";
 

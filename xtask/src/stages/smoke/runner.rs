@@ -8,10 +8,10 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::TestHost;
 use crate::formats::recipe::{Stub, is_native};
 use crate::formats::types::{Arch, Os};
+use crate::gpu;
+use crate::gpu::simulator::DeviceEnvironment;
 use crate::sys::exec::{self, Environment};
 use crate::sys::{Command, Result, platform};
-use crate::vendor;
-use crate::vendor::simulator::DeviceEnvironment;
 
 /// The folder of the scratch that holds stub libraries.
 pub const STUBS: &str = "stubs";
@@ -118,13 +118,13 @@ impl Runner<'_> {
 
 /// The only variables of the caller's that a test sees, and only on a real GPU.
 fn device_variables() -> Vec<(String, String)> {
-    let of_stacks = vendor::STACKS.iter().flat_map(|stack| stack.variable_prefixes()).copied();
+    let of_stacks = gpu::VARIABLE_PREFIXES.into_iter();
     variables_starting(&Vec::from_iter(of_stacks.chain(["GGML_", "LD_LIBRARY_PATH"])))
 }
 
 /// Those with which a user sets an engine's options.
 pub fn engine_variables() -> Vec<(String, String)> {
-    variables_starting(&vendor::ggml::VARIABLE_PREFIXES)
+    variables_starting(&gpu::ggml::VARIABLE_PREFIXES)
 }
 
 fn variables_starting(prefixes: &[&str]) -> Vec<(String, String)> {

@@ -10,10 +10,10 @@ use super::{Report, Unpacked, Verdict, operators};
 use crate::formats::manifest::{Check, Evidence, GpuRun, Status};
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{OperatorTests, Policy, SmokeCommand};
+use crate::gpu;
+use crate::gpu::ggml::operators::Case;
+use crate::gpu::simulator::{Device, Journal, Simulator, SimulatorBuilder};
 use crate::sys::{Cache, Result, Scratch, cannot_run, ui};
-use crate::vendor;
-use crate::vendor::ggml::operators::Case;
-use crate::vendor::simulator::{Device, Journal, Simulator, SimulatorBuilder};
 
 /// The name of the check that says why there is no other.
 const CHECK: &str = "GPU code";
@@ -43,7 +43,7 @@ struct Tested {
 }
 
 pub fn tools(plan: TestPlan) -> Vec<String> {
-    let builder = vendor::stack_of(plan.target, plan.audit).simulator();
+    let builder = gpu::simulator_for(plan.target.gpu_kind);
     let builder = builder.filter(|builder| skip_reason(plan, *builder).is_none());
     builder.map(|builder| builder.tools(plan)).unwrap_or_default()
 }
@@ -74,7 +74,7 @@ fn operator_tests(plan: TestPlan<'_>, evidence: Evidence) -> Option<&OperatorTes
 
 impl Simulation {
     pub fn prepare(plan: TestPlan, policy: &Policy, cache: &Cache) -> Result<Self> {
-        let Some(builder) = vendor::stack_of(plan.target, plan.audit).simulator() else {
+        let Some(builder) = gpu::simulator_for(plan.target.gpu_kind) else {
             if plan.smoke.has_gpu_tests() && plan.smoke.skip_simulator.is_none() {
                 let reason =
                     "the recipe has tests for a GPU, but builds for none that has a simulator";

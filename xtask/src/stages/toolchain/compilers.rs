@@ -34,7 +34,7 @@ impl Toolchain {
 
     /// The compilers for C and for C++.
     pub fn compilers(&self) -> [Utf8PathBuf; 2] {
-        match (&self.sdk, self.compiler) {
+        match (&self.rocm, self.compiler) {
             (Some(sdk), Compiler::Sdk) => sdk.compilers(),
             _ => ["gcc", "g++"].map(|name| self.gnu(name).to_owned()),
         }

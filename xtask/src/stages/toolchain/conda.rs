@@ -43,13 +43,10 @@ fn locate(package: &str, scratch: &Utf8Path) -> Result<Url> {
         .arg(format!("--prefix={scratch}/unused"))
         .arg("--")
         .arg(parts.join("="))
-        .run(Duration::from_secs(600))
+        .stdout(Duration::from_secs(600))
         .map_err(|error| error.help("check the network, and the names of the pinned packages"))?;
-    // Warnings may come before and after the document.
-    let document = &said[said.find('{').unwrap_or(0)..];
-    let plan: serde_json::Value =
-        serde::Deserialize::deserialize(&mut serde_json::Deserializer::from_str(document))
-            .map_err(|error| Error::from(io::Error::from(error)).within(TOOL))?;
+    let plan: serde_json::Value = serde_json::from_str(&said)
+        .map_err(|error| Error::from(io::Error::from(error)).within(TOOL))?;
     let listed = plan["actions"]["LINK"].as_array().into_iter().flatten();
     let mut links = listed.filter_map(|package| package["url"].as_str());
     let link = links.find(|link| link.ends_with(&format!("/{package}.conda")));

@@ -16,9 +16,9 @@ use crate::formats::manifest::Tools;
 use crate::formats::plan::{BuildPlan, SdkSource};
 use crate::formats::recipe::Compiler;
 use crate::formats::types::{Arch, Os, Sha256};
+use crate::gpu::rocm::{RocmSdk, SdkInfo};
 use crate::sys::exec::{self, Environment};
 use crate::sys::{Cache, Command, Result, Scratch, cannot_run};
-use crate::vendor::{Sdk, SdkInfo};
 
 pub struct Toolchain {
     pub os: Os,
@@ -29,7 +29,7 @@ pub struct Toolchain {
     /// Where each program is, as the build sees it.
     pub programs: BTreeMap<String, Utf8PathBuf>,
     pub sysroot: Option<Utf8PathBuf>,
-    pub sdk: Option<Box<dyn Sdk>>,
+    pub rocm: Option<RocmSdk>,
     pub ccache: Option<Utf8PathBuf>,
     /// The versions of everything that shapes the host code.
     pub versions: Tools,
@@ -37,7 +37,7 @@ pub struct Toolchain {
 
 /// The programs of this machine that a build takes.
 pub fn tools(os: Os, plan: &BuildPlan) -> Vec<String> {
-    let sdk = plan.toolchain.sdk.as_ref();
+    let sdk = plan.toolchain.rocm.as_ref();
     let has_own_tools = sdk.is_some_and(|sdk| matches!(sdk.from, SdkSource::Debian(_)));
     let for_sdk = sdk.into_iter().flat_map(|sdk| sdk.tools()).copied();
     let for_python = plan.python.iter().flat_map(|job| python::tools(&job.pin));
@@ -66,12 +66,7 @@ fn identify(program: &Utf8Path) -> Result<String> {
 }
 
 impl Toolchain {
-    pub fn prepare(
-        os: Os,
-        plan: &BuildPlan,
-        sdk: Option<Box<dyn Sdk>>,
-        cache: &Cache,
-    ) -> Result<Self> {
+    pub fn prepare(os: Os, plan: &BuildPlan, sdk: Option<RocmSdk>, cache: &Cache) -> Result<Self> {
         let (arch, compiler) = (plan.toolchain.arch, plan.toolchain.compiler);
         let sdk_root = sdk.as_ref().and_then(|sdk| sdk.info().debian_root.clone());
         let find = |name: &str| match &sdk_root {
@@ -97,7 +92,7 @@ impl Toolchain {
             variables: Environment::new(),
             programs,
             sysroot: plan.toolchain.extract_sysroot(cache)?,
-            sdk,
+            rocm: sdk,
             ccache: find("ccache"),
             versions: Tools::new(),
         };
@@ -122,18 +117,18 @@ impl Toolchain {
         if let Some(root) = &toolchain.sysroot {
             toolchain.versions.extend(debian_root::packages(root, "sysroot")?);
         }
-        toolchain.versions.extend(toolchain.sdk.iter().flat_map(|sdk| sdk.host_versions()));
+        toolchain.versions.extend(toolchain.rocm.iter().flat_map(|sdk| sdk.host_versions()));
         Ok(toolchain)
     }
 
     /// The versions of everything that shapes the result.
     pub fn all_versions(&self) -> Tools {
-        let of_sdk = self.sdk.iter().flat_map(|sdk| sdk.info().identity.clone());
+        let of_sdk = self.rocm.iter().flat_map(|sdk| sdk.info().identity.clone());
         chain(self.versions.clone(), of_sdk).collect()
     }
 
     pub fn sdk_info(&self) -> Option<&SdkInfo> {
-        self.sdk.as_ref().map(|sdk| sdk.info())
+        self.rocm.as_ref().map(|sdk| sdk.info())
     }
 
     /// Whether its programs run in the Debian root of the SDK.

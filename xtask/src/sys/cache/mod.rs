@@ -100,12 +100,6 @@ impl Cache {
         let folder = dir.join(name);
         fs::create_dir_all(&folder)?;
         files::remove_abandoned(&folder);
-        // Earlier versions did not lock their scratch folders, but only this run works here now.
-        for name in files::list(&folder)? {
-            if name.starts_with(files::Scratch::PREFIX) {
-                files::remove(&folder.join(name))?;
-            }
-        }
         Ok(Entry { folder, _lock: lock })
     }
 }

@@ -27,6 +27,8 @@ pub struct Command {
     folder: Option<Utf8PathBuf>,
     inherits: bool,
     environment: Environment,
+    /// Where standard output goes, if not to the same pipe as standard error.
+    stdout_file: Option<Utf8PathBuf>,
 }
 
 impl Command {
@@ -36,6 +38,7 @@ impl Command {
             folder: None,
             inherits: true,
             environment: Environment::new(),
+            stdout_file: None,
         }
     }
 
@@ -77,12 +80,14 @@ impl Command {
         let mut expression = duct::cmd(&self.words[0], &self.words[1..])
             .unchecked()
             .stdin_file(input_end)
-            .stderr_to_stdout()
-            .stdout_file(output_end)
             .before_spawn(|command| {
                 ProcessTree::detach(command);
                 Ok(())
             });
+        expression = match &self.stdout_file {
+            Some(path) => expression.stdout_path(path).stderr_file(output_end),
+            None => expression.stderr_to_stdout().stdout_file(output_end),
+        };
         for (name, value) in &self.environment {
             expression = expression.env(name, value);
         }
@@ -113,6 +118,14 @@ impl Command {
             None => Ok(output.text),
             Some(failure) => Err(cannot_run!("`{self}` {failure}")),
         }
+    }
+
+    /// Like `run`, but returns standard output alone.
+    pub fn stdout(self, limit: Duration) -> Result<String> {
+        let scratch = files::Scratch::in_temp()?;
+        let path = scratch.path().join("stdout");
+        Self { stdout_file: Some(path.clone()), ..self }.run(limit)?;
+        files::read_text(&path)
     }
 }
 

@@ -12,7 +12,7 @@ use super::{list, parent, utf8};
 use crate::sys::error::Result;
 use crate::sys::{interrupt, platform};
 
-/// Earlier versions did not lock their folders, and used `Scratch::PREFIX` alone.
+/// Only folders whose names start so are ever removed as abandoned.
 const LOCKED_PREFIX: &str = ".crossdock-tmp-";
 /// Holds a replaced folder for a moment, where the file system cannot swap two in one step.
 const MOVED_ASIDE: &str = "replaced";

@@ -93,7 +93,7 @@ fn a_split_archive_that_does_not_join_names_the_part() {
     let sandbox = Sandbox::bundle();
     for (damage, text) in [
         ("rm s/b.part02*", "b.part02-of-03.tar.gz is missing"),
-        ("truncate -s -9 s/b.part02*", "look at b.part02-of-03.tar.gz"),
+        ("truncate -s -9 s/b.part02*", "the parts of b.partcount do not join"),
         ("echo 2 >s/b.partcount", "b.partcount says 2"),
         ("echo three >s/b.partcount", "number from 1 to 99"),
     ] {

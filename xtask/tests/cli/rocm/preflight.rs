@@ -82,7 +82,7 @@ fn compile_fails_if_it_stored_nothing() {
 fn a_debian_package_that_is_gone_is_named() {
     let sandbox = Sandbox::tiny_rocm();
     sandbox.pin_sdk("{ debian = { suite = 'bookworm', packages = ['librocblas99'] } }");
-    sandbox.run(RELEASE).exits(2).says("suites have no librocblas99").says("renamed or removed");
+    sandbox.run(RELEASE).exits(2).says("librocblas99").says("check the names");
 
     // apt's own mirror, as it is when its pool has moved on before its index.
     let proxy = listen(|request| {
@@ -94,5 +94,5 @@ fn a_debian_package_that_is_gone_is_named() {
     });
     sandbox.edit(PINS, "librocblas99", "dash");
     let ran = Ran::of(sandbox.command(RELEASE).env("http_proxy", proxy)).exits(2);
-    ran.says("Debian's index lists dash_").says("has just been replaced");
+    ran.says("/dash_").says("404");
 }

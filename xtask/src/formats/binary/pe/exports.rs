@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use object::pe::{self, ImageExportDirectory};
-use object::{LittleEndian as LE, U16, U32};
+use object::pe;
+use object::read::pe::ExportTable;
 
 use super::{Image, Malformed, Symbol};
 
@@ -19,33 +19,24 @@ pub enum Export {
 
 impl Exports {
     pub(super) fn read(image: &mut Image) -> Result<Self, Malformed> {
-        let (what, mut exports) = ("export table", BTreeMap::new());
-        let Some((start, size)) = image.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT) else {
+        let Some((address, size)) = image.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT) else {
             return Ok(Self::default());
         };
-        let table: ImageExportDirectory = image.at(start, what)?.value(0, what)?;
-        let base = table.base.get(LE);
-        let addresses: Vec<U32<LE>> =
-            array(image, table.address_of_functions, table.number_of_functions)?;
-        for (index, address) in (0..).zip(addresses.iter().map(|address| address.get(LE))) {
-            let export = match address {
-                0 => continue,
-                // An address inside the table is that of a text such as `NTDLL.RtlFree` or `A.#7`.
-                _ if address.checked_sub(start).is_some_and(|offset| offset < size) => {
-                    forwarded(&image.text(address)?)?
-                }
-                _ => Export::Own,
+        let bytes = image.at(address, "export table")?.read(0, size.into(), "export table")?;
+        let table = ExportTable::parse(&bytes, address)?;
+        let mut exports = BTreeMap::new();
+        for (_, ordinal, address) in table.address_iter().filter(|(.., address)| *address != 0) {
+            let export = match table.forward_string(address)? {
+                Some(text) => forwarded(&image.keep(text)?)?,
+                None => Export::Own,
             };
-            exports.insert(Symbol::Ordinal(base.wrapping_add(index)), export);
+            exports.insert(Symbol::Ordinal(ordinal.0.into()), export);
         }
-        let names: Vec<U32<LE>> = array(image, table.address_of_names, table.number_of_names)?;
-        let indexes: Vec<U16<LE>> =
-            array(image, table.address_of_name_ordinals, table.number_of_names)?;
-        for (name, index) in names.iter().zip(indexes) {
-            if let Some(export) =
-                exports.get(&Symbol::Ordinal(base.wrapping_add(index.get(LE).into()))).cloned()
-            {
-                exports.insert(Symbol::Name(image.text(name.get(LE))?), export);
+        for (name, index) in table.name_iter() {
+            let ordinal = Symbol::Ordinal(table.ordinal_from_index(index)?.0.into());
+            let name = image.keep(table.name_from_pointer(name)?)?;
+            if let Some(export) = exports.get(&ordinal).cloned() {
+                exports.insert(Symbol::Name(name), export);
             }
         }
         Ok(Self(exports))
@@ -56,21 +47,7 @@ impl Exports {
     }
 }
 
-fn array<T: object::Pod>(
-    image: &Image,
-    address: U32<LE>,
-    count: U32<LE>,
-) -> Result<Vec<T>, Malformed> {
-    match count.get(LE) {
-        0 => Ok(Vec::new()),
-        // An ordinal has 16 bits.
-        count @ ..=0x1_0000 => {
-            image.at(address.get(LE), "export table")?.array(0, count.into(), "export table")
-        }
-        _ => Err("it has implausibly many exports".into()),
-    }
-}
-
+/// Reads a text such as `NTDLL.RtlFree` or `A.#7`.
 fn forwarded(text: &str) -> Result<Export, Malformed> {
     let (library, symbol) = text.rsplit_once('.').ok_or("an export is forwarded to no DLL")?;
     let ordinal = symbol.strip_prefix('#').and_then(|number| number.parse().ok());

@@ -1,4 +1,6 @@
 //! What a file takes from other DLLs, at its start or at the first call.
+//!
+//! `object` would read the whole section that holds the tables, which may be most of a large DLL.
 
 use derive_more::Display;
 use object::pe::{self, ImageDelayloadDescriptor, ImageImportDescriptor};

@@ -112,11 +112,18 @@ impl<'a> Image<'a> {
         for length in [128, LONGEST_NAME] {
             let text = bytes.read(0, bytes.len().min(length), "name")?;
             if let Some(end) = memchr::memchr(0, &text) {
-                self.spend(end)?;
-                return Ok(String::from_utf8_lossy(&text[..end]).into_owned());
+                return self.keep(&text[..end]);
             }
         }
         Err("a name has no end".into())
+    }
+
+    fn keep(&mut self, name: &[u8]) -> Result<String, Malformed> {
+        if name.len() as u64 > LONGEST_NAME {
+            return Err("a name is implausibly long".into());
+        }
+        self.spend(name.len())?;
+        Ok(String::from_utf8_lossy(name).into_owned())
     }
 
     /// Counts one more entry, with a name of this length, against the limit.

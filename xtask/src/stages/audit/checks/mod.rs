@@ -34,8 +34,8 @@ use self::windows::linking;
 use super::Subject;
 use crate::formats::artifact::CheckOutcome as Outcome;
 use crate::formats::types::Os;
-use crate::vendor;
-use crate::vendor::GpuCheck;
+use crate::gpu;
+use crate::gpu::GpuCheck;
 
 type CheckFn = fn(&Subject) -> Outcome;
 
@@ -107,7 +107,7 @@ const DISTRIBUTION: [Check; 4] = [
 
 /// Every check, in the order of the report.
 pub fn all() -> impl Iterator<Item = Check> {
-    let of_gpus = vendor::STACKS.into_iter().flat_map(|stack| stack.checks());
+    let of_gpus = gpu::checks();
     let of_gpus = of_gpus.map(|check| Check { name: check.name, rule: Rule::OfGpu(check) });
     LOADING.into_iter().chain(of_gpus).chain(DISTRIBUTION)
 }

@@ -82,7 +82,7 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
 /// The wheels hold the SDK's libraries under the SDK's names, so its texts are theirs. Returns
 /// the name of the file for them, and its text.
 fn sdk_licenses(prefix: &Prefix, tools: &Tools) -> Result<(String, String)> {
-    let sdk = tools.toolchain.sdk.as_ref().ok_or_else(|| {
+    let sdk = tools.toolchain.rocm.as_ref().ok_or_else(|| {
         Error::cannot_run("`add-sdk-licenses` needs an SDK, and the recipe has none")
             .help("take that step out, or give the recipe an SDK")
     })?;

@@ -74,6 +74,6 @@ pub fn serves(asset: &Asset) -> String {
 
 pub fn needs(asset: &Asset) -> String {
     let glibc = asset.glibc.iter().map(|glibc| format!(", glibc {glibc}"));
-    let sdk = asset.required_sdk().map(|sdk| format!(", {sdk}"));
+    let sdk = asset.required_rocm().map(|sdk| format!(", {sdk}"));
     format!("{} {}{}", asset.os, asset.arch, String::from_iter(glibc.chain(sdk)))
 }

@@ -1,0 +1,147 @@
+//! The device process. The driver in `icd/` starts one, and sends it the program's calls.
+
+/// Fails with the program at fault unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($cause:tt)+) => { if !$holds { return Err(fault!($($cause)+)); } };
+}
+
+mod kernel;
+mod memory;
+
+use std::collections::HashMap;
+use std::io::{self, BufRead, Read, Write};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use self::kernel::{Kernel, Program, Range};
+use self::memory::{Image, Objects};
+use super::compiler::Compiler;
+use crate::gpu::simulator::{Journal, Mutation};
+use crate::sys::{Error, Result, fault, files};
+
+pub const COMMAND: &str = "run-simulated-adreno";
+
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    /// The folder for the journal and the buffers.
+    pub folder: Utf8PathBuf,
+    pub compiler: Compiler,
+    pub mutation: Option<Mutation>,
+}
+
+struct Device<'a> {
+    settings: &'a Settings,
+    memory: Objects,
+    sources: HashMap<u64, String>,
+    programs: HashMap<u64, std::rc::Rc<Program>>,
+    kernels: HashMap<u64, Kernel>,
+}
+
+/// Serves until the program ends. After an error it answers no more, which stops the program.
+pub fn run(settings: &Utf8Path) -> Result<()> {
+    let settings: Settings = files::read_json(settings)?;
+    serve(&settings).or_else(|error| {
+        let word = if error.is_fault() { "fault" } else { "broken" };
+        Journal::append(&settings.folder, word, error.cause()).and(Err(error))
+    })
+}
+
+/// `send_call` in `icd/objects.c` describes the requests and answers.
+fn serve(settings: &Settings) -> Result<()> {
+    let mut device = Device {
+        settings,
+        memory: Objects::new(&settings.folder),
+        sources: HashMap::new(),
+        programs: HashMap::new(),
+        kernels: HashMap::new(),
+    };
+    let (mut requests, mut answers) = (io::stdin().lock(), io::stdout().lock());
+    loop {
+        let (mut line, mut bytes) = (String::new(), Vec::new());
+        requests.read_line(&mut line)?;
+        let mut words = line.split_whitespace();
+        let call = words.next().unwrap_or_default();
+        let numbers = Vec::from_iter(words.filter_map(|word| word.parse::<u64>().ok()));
+        // A program that ended, even in the middle of a call, is judged by how it ended.
+        let Some((size, numbers)) = numbers.split_first().filter(|_| line.ends_with('\n')) else {
+            return Ok(());
+        };
+        if (requests.by_ref().take(*size).read_to_end(&mut bytes)? as u64) < *size {
+            return Ok(());
+        }
+        match call {
+            "fail" => return Err(Error::fault(String::from_utf8_lossy(&bytes))),
+            "lack" => return Err(Error::cannot_run(String::from_utf8_lossy(&bytes))),
+            _ => {}
+        }
+        let answer = device.call(call, numbers, bytes).map_err(|error| error.within(call))?;
+        let answer = [&(answer.len() as u64).to_le_bytes(), &answer[..]].concat();
+        if answers.write_all(&answer).and_then(|()| answers.flush()).is_err() {
+            return Ok(());
+        }
+    }
+}
+
+impl Device<'_> {
+    fn call(&mut self, call: &str, numbers: &[u64], bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let (memory, text) = (&mut self.memory, || String::from_utf8_lossy(&bytes));
+        match (call, numbers) {
+            ("clCreateProgramWithSource", &[id]) => drop(self.sources.insert(id, text().into())),
+            ("clBuildProgram", &[id]) => {
+                let source = self.sources.entry(id).or_default();
+                let program = Program::build(source, &text(), &self.settings.compiler)?;
+                self.programs.insert(id, program.into());
+            }
+            ("clCreateKernel", &[id, program]) => {
+                let program = self
+                    .programs
+                    .get(&program)
+                    .ok_or_else(|| fault!("the program of {} has not been built", text()))?;
+                let kernel = Kernel::new(program.clone(), &text())?;
+                Journal::append(&self.settings.folder, "ready", &kernel.identity())?;
+                self.kernels.insert(id, kernel);
+            }
+            ("clGetKernelInfo", &[id]) => {
+                return Ok(kernel(&mut self.kernels, id)?.argument_count().to_le_bytes().to_vec());
+            }
+            ("clSetKernelArg", &[id, index, size]) => {
+                kernel(&mut self.kernels, id)?.set_argument(index, size, &bytes, memory)?;
+            }
+            ("clEnqueueNDRangeKernel", &[id, ref range @ ..]) => {
+                let range = Range::read(range)?;
+                kernel(&mut self.kernels, id)?.launch(range, memory, self.settings)?;
+            }
+            ("clCreateBuffer", &[id, writable, size]) => {
+                memory.create_buffer(id, writable != 0, size)?;
+                memory.write(id, 0, &bytes)?;
+            }
+            ("clCreateSubBuffer", &[id, writable, parent, origin, size]) => {
+                memory.create_sub_buffer(id, writable != 0, parent, origin, size)?;
+            }
+            ("clCreateImage", &[id, writable, buffer, is_2d, width, height, channels, format]) => {
+                let image = Image { is_2d: is_2d != 0, width, height, channels, format };
+                memory.create_image(id, writable != 0, buffer, image)?;
+            }
+            ("clReleaseMemObject", &[id]) => memory.release(id),
+            ("clEnqueueWriteBuffer" | "clEnqueueUnmapMemObject", &[id, offset]) => {
+                memory.write(id, offset, &bytes)?
+            }
+            ("clEnqueueReadBuffer" | "clEnqueueMapBuffer", &[id, offset, size]) => {
+                return memory.read(id, offset, size);
+            }
+            ("clEnqueueCopyBuffer", &[from, from_offset, to, to_offset, size]) => {
+                memory.write(to, to_offset, &memory.read(from, from_offset, size)?)?;
+            }
+            ("clEnqueueFillBuffer", &[id, offset, size]) => {
+                memory.fill(id, offset, size, &bytes)?
+            }
+            _ => return Err(Error::cannot_run("the driver sent a request of an unknown form")),
+        }
+        Ok(Vec::new())
+    }
+}
+
+fn kernel(kernels: &mut HashMap<u64, Kernel>, id: u64) -> Result<&mut Kernel> {
+    kernels.get_mut(&id).ok_or_else(|| Error::fault("an argument is no kernel"))
+}
