@@ -1,5 +1,6 @@
 //! qualification.json: what was checked, on which bytes, and what was not.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use camino::Utf8Path;
@@ -21,6 +22,12 @@ pub struct Qualification {
     pub failures: Vec<String>,
     /// Whether any of `gpu_runs` was on hardware.
     pub gpu_tested: bool,
+    /// For each ISA and board: whether every archive that serves it has run on that hardware.
+    #[serde(default)]
+    pub gpu_tested_targets: BTreeMap<String, bool>,
+    /// The archives of test programs in a folder that failed, which has no manifest to list them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub test_archives: Vec<Name>,
     #[serde(default)]
     pub gpu_runs: Vec<GpuRun>,
     pub not_tested: Vec<String>,

@@ -41,6 +41,8 @@ pub fn of(
         status: Status::Passed,
         failures,
         gpu_tested: false,
+        gpu_tested_targets: Default::default(),
+        test_archives: Vec::new(),
         gpu_runs: Vec::new(),
         not_tested: chain!(stubbed, stand_ins, under_wine.then(|| NO_WINDOWS.to_owned())).collect(),
         known_defects: release.known_defects.clone(),
