@@ -22,9 +22,9 @@ jobs:
       pins: nightly
       follow: true
       to: ${{ vars.NIGHTLY_STORE || format('github:{0}', github.repository) }}
-      compare: true
       waive: ${{ vars.NIGHTLY_WAIVE }}
       prerelease: true
       on-device: ${{ vars.NIGHTLY_DEVICES }}
+      promote-untested: ${{ vars.NIGHTLY_PROMOTE_UNTESTED == 'true' }}
       keep: ${{ vars.NIGHTLY_KEEP || '14' }}
     secrets: inherit

@@ -27,12 +27,16 @@ on:
       compare: &compare
         description: Fail if the release loses something that the last one in the store has
         type: boolean
-        default: false
+        default: true
       waive: &waive
         description: The losses to accept, with spaces between
         type: string
       prerelease: &prerelease
         description: Publish a prerelease without waiting for the devices, and promote it after them
+        type: boolean
+        default: false
+      promote-untested: &promote-untested
+        description: With no devices, promote a prerelease even if its GPU code has computed in no simulator
         type: boolean
         default: false
       keep: &keep
@@ -49,6 +53,7 @@ on:
       compare: *compare
       waive: *waive
       prerelease: *prerelease
+      promote-untested: *promote-untested
       keep: *keep
       follow:
         description: First move the pins along their branches and indexes, and push that commit
@@ -95,6 +100,9 @@ env:
   WAIVE: ${{ inputs.waive }}
   KEEP: ${{ inputs.keep }}
   DEVICES: ${{ inputs.on-device }}
+  # A published tag never changes, so runs on devices are recorded only in what is not yet published.
+  RECORD: ${{ inputs.on-device && !inputs.prerelease && '--record' || '' }}
+  IF_COMPUTED: ${{ !inputs.on-device && !inputs.promote-untested && '--if-computed' || '' }}
 
 jobs:
   # All that can be refused without a build is refused here.
@@ -393,7 +401,7 @@ jobs:
         label: ${{ fromJSON(needs.plan.outputs.devices) }}
     runs-on: [self-hosted, "${{ matrix.label }}"]
     steps:
-      - run: rm -rf crossdock dist tool
+      - run: rm -rf crossdock dist records tool
       - *tool
       - *source-for-windows
       - name: Prepare the machine
@@ -404,15 +412,48 @@ jobs:
         with:
           name: ${{ inputs.device-job && format('job-{0}', inputs.device-job) || 'dist' }}
           path: dist
-      - run: crossdock/crossdock smoke dist --on-device
+      - run: crossdock/crossdock smoke dist --on-device ${RECORD:+"$RECORD"}
+      - if: ${{ !inputs.prerelease }}
+        run: mkdir records && cp --parents dist/*/*/qualification.json records
+      - if: ${{ !inputs.prerelease }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: records-${{ matrix.label }}
+          path: records
+          retention-days: 7
+          overwrite: true
+
+  # The devices never get the key. Their runs are sealed in here, and the release is signed.
+  record:
+    needs: on-device
+    if: ${{ !cancelled() && needs.on-device.result == 'success' && !inputs.prerelease }}
+    runs-on: *host
+    steps:
+      - *tool
+      - *make-room
+      - *dist
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: records-*
+          path: records
+      - env: *credentials
+        run: bash tool/scripts/release-step record
+      - uses: actions/upload-artifact@v7
+        with:
+          name: dist
+          path: dist
+          compression-level: 0
+          retention-days: 7
+          overwrite: true
 
   publish:
-    needs: [merge, prerelease, on-device]
+    needs: [merge, prerelease, on-device, record]
     # A job whose runner is offline is cancelled after a day, and does not count as failed.
     if: >-
       ${{ !cancelled() && needs.merge.result == 'success'
       && (needs.prerelease.result == 'success' || !inputs.prerelease)
-      && (needs.on-device.result == 'success' || !inputs.on-device) }}
+      && (needs.on-device.result == 'success' || !inputs.on-device)
+      && (needs.record.result == 'success' || !inputs.on-device || inputs.prerelease) }}
     runs-on: *host
     permissions:
       contents: write

@@ -5,10 +5,8 @@ use serde_json::json;
 use url::Url;
 
 use super::options::{Json, at_least_one};
-use crate::delivery::apt::{self, KEYRING, Local, Outcome, PackageVersion, Remote, Request};
-use crate::delivery::store;
+use crate::delivery::apt::{self, KEYRING, Outcome, PackageVersion, Repository, Request};
 use crate::formats::types::{Line, Name, Place};
-use crate::stages::seal;
 use crate::sys::openpgp::Keys;
 use crate::sys::{Result, ui};
 
@@ -36,17 +34,23 @@ pub struct Args {
     /// Take this package out; `*` in its name stands for any text; may be repeated
     #[arg(long, value_name = "PACKAGE=VERSION")]
     remove: Vec<PackageVersion>,
+    /// Add packages again that --remove has taken out
+    #[arg(long, requires = "folders")]
+    restore: bool,
+    /// Take a release that lacks some jobs
+    #[arg(long)]
+    allow_partial: bool,
     /// Keep only the N highest versions of each package
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     keep: Option<NonZeroUsize>,
-    /// With no DIR: the channel to change [default: all in a folder, `release` in a store]
+    /// With no DIR: the channel to change [default: a folder's only one, `release` in a store]
     #[arg(long, value_name = "NAME", conflicts_with = "folders")]
     channel: Option<Name>,
     /// Write one folder with no subfolders, as a store always gets
     #[arg(long)]
     flat: bool,
     /// Where users will reach it, for the .sources file [default: as before, else --out itself]
-    #[arg(long)]
+    #[arg(long, value_parser = public_url)]
     url: Option<Url>,
     /// Who publishes it; this also names the keyring package [default: as before, else Crossdock]
     #[arg(long, value_name = "TEXT")]
@@ -64,39 +68,39 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let keys = Keys::secret(&self.keys)?;
-        let releases = match self.folders.is_empty() {
-            true => Vec::new(),
-            false => seal::find(&self.folders)?.all_sealed()?,
-        };
-        let mut suites = apt::packages_of(&releases)?;
-        let is_store = matches!(self.out, Place::Store(_));
-        let default = "release".parse().ok().filter(|_| is_store && suites.is_empty());
-        suites.extend(self.channel.or(default).map(|channel| (channel, Vec::new())));
-        let Self { replace_keys, url, origin, label, remove, keep, dry_run, .. } = self;
-        let with_keyring = self.keyring;
-        let request = &Request {
+        let repository = Repository::open(&self.out, self.flat)?;
+        let releases = apt::admit(&self.folders, &repository.destination, self.allow_partial)?;
+        let Self {
+            replace_keys, url, origin, label, restore, channel, remove, keep, dry_run, ..
+        } = self;
+        let outcomes = repository.update(&Request {
             keys,
             replace_keys,
-            with_keyring,
+            with_keyring: self.keyring,
             url,
             origin,
             label,
-            suites,
+            releases,
+            restore,
+            channel,
             remove,
             keep,
             dry_run,
-        };
-        let outcomes = match &self.out {
-            Place::Folder(folder) => Local { folder, flat: self.flat, request }.update()?,
-            Place::Store(destination) => {
-                let store = &*store::open_for_apt(destination)?;
-                let update = |suite| Remote { store, suite }.update(request);
-                request.suites.keys().map(update).collect::<Result<_>>()?
-            }
-        };
+        })?;
         report(&outcomes, dry_run);
         Ok(())
     }
+}
+
+/// It is published, in the .sources file and the keyring package.
+fn public_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| error.to_string())?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(
+            "leave out the name and password; users put those in /etc/apt/auth.conf.d".to_owned()
+        );
+    }
+    Ok(url)
 }
 
 fn report(outcomes: &[Outcome], dry_run: bool) {

@@ -36,7 +36,7 @@ impl Args {
             rocm_path,
             tag: None,
             prerelease: false,
-            is_target_named: false,
+            is_for_other_machine: false,
         };
         let findings = client::diagnose(&self.folder, &receipt, &wanted);
         let Receipt { recipe, tag, .. } = &receipt;

@@ -1,16 +1,15 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::{Json, Machine};
+use super::options::{Json, Machine, Verifying};
 use crate::delivery::client;
 use crate::formats::types::Destination;
-use crate::sys::openpgp::Keys;
 use crate::sys::{Cache, Result, files, ui};
 
 /// Install the release that serves this machine, upgrade to it, or repair it
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example: crossdock install llama-rocm --from github:acme/llamacpp-rocm --into ~/llama"
+    after_help = "Example: crossdock install llama-rocm --from github:acme/llamacpp-rocm --into ~/llama --key acme.asc"
 )]
 pub struct Args {
     recipe: String,
@@ -22,9 +21,8 @@ pub struct Args {
     into: Utf8PathBuf,
     #[command(flatten)]
     machine: Machine,
-    /// Take only a release that this key has signed: a key file, or a key of your keyring; if repeated, any [default: the keys of the earlier install]
-    #[arg(long = "key", value_name = "KEY")]
-    keys: Vec<String>,
+    #[command(flatten)]
+    verifying: Verifying,
     #[command(flatten)]
     _json: Json,
 }
@@ -32,7 +30,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let policy = self.machine.recipes.folder()?.policy()?;
-        let (wanted, keys) = (self.machine.wanted(&policy)?, Keys::public(&self.keys)?);
+        let (wanted, trust) = (self.machine.wanted(&policy)?, self.verifying.trust()?);
         let from = match self.from {
             // `status` may run in another folder.
             Destination::Folder(path) => {
@@ -41,9 +39,14 @@ impl Args {
             remote => remote,
         };
         let cache = Cache::from_env()?;
-        let install =
-            client::Install { recipe: &self.recipe, from: &from, wanted: &wanted, cache: &cache };
-        let client::Outcome { receipt, changed, downloaded } = install.run(&self.into, keys)?;
+        let install = client::Install {
+            recipe: &self.recipe,
+            from: &from,
+            wanted: &wanted,
+            trust: &trust,
+            cache: &cache,
+        };
+        let client::Outcome { receipt, changed, downloaded } = install.run(&self.into)?;
         let client::Receipt { recipe, tag, asset, .. } = receipt;
         ui::json(
             &json!({ "recipe": recipe, "tag": tag, "target": asset.target, "asset": asset.file.name, "path": self.into, "changed": changed, "downloaded": downloaded }),

@@ -3,6 +3,7 @@ use serde_json::json;
 
 use super::options::{Comparison, Json, Signing};
 use crate::delivery::consumers;
+use crate::formats::manifest::Evidence;
 use crate::stages::seal;
 use crate::sys::{Result, ui};
 
@@ -19,6 +20,9 @@ pub struct Args {
     /// Go on without the jobs that are missing, and list them in the release
     #[arg(long)]
     allow_partial: bool,
+    /// Add the runs on hardware from each qualification.json in this folder
+    #[arg(long, value_name = "DIR")]
+    records: Option<Utf8PathBuf>,
     #[command(flatten)]
     comparison: Comparison,
     #[command(flatten)]
@@ -40,9 +44,14 @@ impl Args {
         };
         let mut sealed = Vec::new();
         let mut releases = seal::merge(&folders, self.allow_partial)?;
+        if let Some(folder) = &self.records {
+            seal::add_records(&mut releases, folder)?;
+        }
         for merged in &mut releases {
+            let folder = merged.release.folder_in(&self.out);
+            consumers::sealer(&keys).check_replaceable(&merged.release, &folder)?;
             if let Some(previous) = self.comparison.previous(&merged.release)? {
-                previous.judge(&merged.release, &mut merged.jobs);
+                previous.judge(&merged.release, &mut merged.jobs, Evidence::Hardware);
             }
         }
         for merged in releases {

@@ -8,6 +8,7 @@ use itertools::chain;
 
 use crate::delivery::client::{Wanted, detect};
 use crate::delivery::diff::Previous;
+use crate::formats::manifest::signatures::Trust;
 use crate::formats::plan::{Plan, Release, Request};
 use crate::formats::recipe::{Folder, Policy};
 use crate::formats::types::{Name, Os, Place, Version};
@@ -157,24 +158,40 @@ impl Signing {
     }
 }
 
+/// Whose signature a release must have.
+#[derive(clap::Args)]
+pub struct Verifying {
+    /// It must be signed by this key: a key file, a key of your keyring, or the whole fingerprint of a key that the release carries; if repeated, by any [default: the keys that an install remembers, else those that the release carries]
+    #[arg(long = "key", value_name = "KEY")]
+    keys: Vec<String>,
+    /// Where gpg is not to be had: check no signature, unless an install remembers a key
+    #[arg(long, conflicts_with = "keys")]
+    skip_signature: bool,
+}
+
+impl Verifying {
+    pub fn trust(&self) -> Result<Trust> {
+        if self.skip_signature { Ok(Trust::Unchecked) } else { Trust::named(&self.keys) }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Comparison {
-    /// Fail if an asset, an ISA or a program of the earlier release in this folder or store is gone, or the glibc floor rose; with no value, the recipe's store
+    /// Fail if an asset, a package, an ISA or a program of the earlier release in this folder or store is gone, if it needs a later glibc or CPU, or if less is known of its GPU code; with no value, the recipe's store
     #[arg(long, value_name = "DIR|STORE")]
     previous: Option<Option<Place>>,
-    /// With --previous: accept the loss of this asset, ISA or program, or `glibc`; may be repeated
+    /// With --previous: accept the loss of this asset, package, ISA or program, or `glibc`, `cpu`, `evidence` or `hardware`; may be repeated
     #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
     waivers: Vec<String>,
 }
 
 impl Comparison {
-    /// The release to compare with, if there is one. What the plan alone loses is an error here.
+    /// What to compare with, if that was asked for. What the plan alone loses is an error here.
     pub fn previous(&self, release: &Release) -> Result<Option<Previous>> {
         let Some(place) = self.previous.clone() else { return Ok(None) };
         let place = place.unwrap_or_else(|| Place::Store(release.destination.clone()));
         let previous = Previous::read(&place, release, &self.waivers)?;
-        previous.iter().try_for_each(|previous| previous.check_plan(release))?;
-        Ok(previous)
+        previous.check_plan(release).map(|()| Some(previous))
     }
 }
 
@@ -194,6 +211,9 @@ pub struct Machine {
     /// Take prereleases too
     #[arg(long)]
     prerelease: bool,
+    /// It need not run on this machine's CPU and C library
+    #[arg(long)]
+    other_machine: bool,
     #[arg(long, ignore_case = true, default_value_t = crate::sys::platform::OS)]
     os: Os,
     /// The ROCm version [default: the installed one, for a build that has none inside]
@@ -222,7 +242,7 @@ impl Machine {
             rocm_path,
             tag: self.tag.clone(),
             prerelease: self.prerelease,
-            is_target_named: !is_detected || self.os != crate::sys::platform::OS,
+            is_for_other_machine: self.other_machine || self.os != crate::sys::platform::OS,
         })
     }
 }

@@ -1,9 +1,9 @@
 use serde_json::json;
 
 use super::options::{Comparison, Json, Selection, Signing};
-use crate::delivery::{apt, publish, store};
+use crate::delivery::{apt, gate, publish};
 use crate::formats::plan::{Plan, Request};
-use crate::formats::types::Destination;
+use crate::formats::types::{Destination, Place};
 use crate::pipeline::needs;
 use crate::sys::{Result, ui};
 
@@ -41,7 +41,7 @@ impl Args {
         for release in plan.releases {
             let (recipe, tag) = (&release.recipe, &release.tag);
             let to = release.destination.with_known_owner();
-            let state = publish::preflight::check(&release)?;
+            let state = publish::preflight::check(&release, !keys.is_empty())?;
             let mut row =
                 state.as_ref().map_or_else(|| json!({ "state": "new" }), |state| json!(state));
             (row["recipe"], row["tag"], row["to"]) = (json!(recipe), json!(tag), json!(to));
@@ -51,13 +51,13 @@ impl Args {
                 continue;
             }
             self.comparison.previous(&release)?;
-            release.warn_of_placeholders();
             if let Some(destination) =
                 self.apt.as_ref().filter(|_| release.packages().next().is_some())
             {
-                let store = &*store::open_for_apt(destination)?;
-                let repository = apt::Remote { store, suite: &release.channel };
-                repository.check(recipe, &keys).map_err(|error| error.within(destination))?;
+                let repository = apt::Repository::open(&Place::Store(destination.clone()), false)?;
+                gate::require_fit_plan(&release, destination)
+                    .and_then(|()| repository.check(recipe, &release.channel, &keys))
+                    .map_err(|error| error.within(destination))?;
             }
             ui::out(format!("{recipe} {tag} is to be built"));
             to_build.push(release);

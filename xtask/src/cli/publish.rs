@@ -2,10 +2,9 @@ use camino::Utf8PathBuf;
 use serde_json::json;
 
 use super::options::Json;
-use crate::delivery::publish::{Candidate, Outcome};
+use crate::delivery::publish::{self, Options, Outcome};
 use crate::delivery::store::State;
-use crate::formats::types::{Destination, Precedence};
-use crate::stages::seal;
+use crate::formats::types::Destination;
 use crate::sys::{Result, ui};
 
 /// Make a release visible, whole or not at all
@@ -17,9 +16,9 @@ use crate::sys::{Result, ui};
     after_help = "Example: crossdock publish dist/llama-adreno/b7992 --to github:acme/llama.cpp-adreno"
 )]
 pub struct Args {
-    /// A release folder, or a folder that holds some
-    #[arg(value_name = "DIR")]
-    folder: Utf8PathBuf,
+    /// Release folders, or folders that hold one new release of each recipe
+    #[arg(required = true, value_name = "DIR")]
+    folders: Vec<Utf8PathBuf>,
     /// github:OWNER/REPO, s3://BUCKET/PREFIX or dir:PATH [default: the recipe's]
     #[arg(long, value_name = "STORE")]
     to: Option<Destination>,
@@ -38,19 +37,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let folders = seal::find(&[self.folder])?.all_sealed()?;
-        let candidates = folders
-            .iter()
-            .map(|folder| Candidate::new(folder, self.to.clone(), self.allow_partial));
-        let mut candidates = candidates.collect::<Result<Vec<_>>>()?;
-        // Earlier clients, and other tools, take the last that was published for the latest.
-        candidates.sort_by_cached_key(|Candidate { manifest, .. }| {
-            (manifest.recipe.clone(), Precedence::of(&manifest.tag))
-        });
+        let Self { to, allow_partial, prerelease: is_prerelease, dry_run, .. } = self;
+        let options = Options { to, allow_partial, is_prerelease, dry_run };
         let mut results = Vec::new();
-        for candidate in candidates {
-            let Candidate { manifest, destination, .. } = &candidate;
-            let (outcome, state) = candidate.publish(self.prerelease, self.dry_run)?;
+        publish::publish(&self.folders, &options, |release, outcome, state| {
+            let (manifest, destination) = (&release.manifest, &release.destination);
             let words = match outcome {
                 Outcome::Published => "is published at",
                 Outcome::AlreadyPublished => "was already published, with these files, at",
@@ -67,7 +58,7 @@ impl Args {
                 json!({ "recipe": recipe, "tag": tag, "to": destination, "outcome": outcome });
             result["state"] = json!(state.to_string());
             results.push(result);
-        }
+        })?;
         ui::json(&json!({ "releases": results }));
         Ok(())
     }

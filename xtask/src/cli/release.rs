@@ -1,6 +1,7 @@
 use std::time::Instant;
 
 use camino::Utf8PathBuf;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::options::{Comparison, Json, Planned, Selection, Signing, Tools};
@@ -9,7 +10,6 @@ use crate::delivery::consumers;
 use crate::formats::manifest::Qualification;
 use crate::formats::types::Size;
 use crate::pipeline::{Pipeline, Timings, needs};
-use crate::sys::openpgp::Keys;
 use crate::sys::{Cache, Result, offline, ui};
 
 /// Build, check and seal releases
@@ -49,15 +49,17 @@ impl Args {
         }
         let Planned { recipes, policy, plan } = self.selection.plan(self.names)?;
         needs::require_resolved(&plan)?;
-        let (mut earlier, no_keys) = (Vec::new(), Keys::default());
+        let mut earlier = Vec::new();
         for planned in &plan.releases {
-            consumers::sealer(&no_keys).check_replaceable(&planned.folder_in(&self.out))?;
             earlier.push(self.comparison.previous(planned)?);
             planned.warn_of_placeholders();
         }
         let tools = needs::tools(&plan).into_iter().chain(self.signing.tool()).collect();
         self.tools.require(&tools, &policy)?;
         let keys = self.signing.keys()?;
+        for planned in &plan.releases {
+            consumers::sealer(&keys).check_replaceable(planned, &planned.folder_in(&self.out))?;
+        }
         // An output folder that cannot be written must not wait for the end of a long build.
         drop(crate::sys::files::Scratch::new_in(&self.out)?);
 
@@ -86,7 +88,13 @@ impl Args {
             }
             let qualification = Qualification::read(&folder)?;
             qualification.gpu_runs.iter().for_each(|run| ui::step("Ran", run));
-            let caveat = if qualification.gpu_tested { "" } else { "; no GPU was tested" };
+            let untested =
+                qualification.gpu_tested_targets.iter().filter(|(_, is_tested)| !**is_tested);
+            let caveat = match untested.map(|(target, _)| target).join(", ") {
+                _ if !qualification.gpu_tested => "; no GPU was tested".to_owned(),
+                targets if targets.is_empty() => String::new(),
+                targets => format!("; no GPU was tested for {targets}"),
+            };
             let (recipe, tag, time) = (&planned.recipe, &planned.tag, started.elapsed());
             ui::step("Finished", format!("{recipe} {tag} in {:.1} s{caveat}", time.as_secs_f32()));
             ui::out(&folder);

@@ -33,8 +33,9 @@ impl Args {
             None => (State::NotInstalled, format!("{} has no {}", self.folder, Receipt::FILE)),
             Some(receipt) => {
                 // An install may be made for another machine, and then this one shows nothing.
-                if wanted.gpu.is_none() && receipt.gpu.is_some() {
-                    (wanted.gpu, wanted.is_target_named) = (receipt.gpu.clone(), true);
+                if wanted.gpu.is_none() {
+                    wanted.gpu.clone_from(&receipt.gpu);
+                    wanted.is_for_other_machine |= receipt.other_machine;
                 }
                 if receipt.asset.needs_sdk && wanted.system_rocm().is_err() {
                     ui::warn("no installed ROCm was found, and this build needs one");

@@ -3,12 +3,13 @@ use std::num::NonZeroUsize;
 use serde_json::json;
 
 use super::options::{Json, at_least_one};
-use crate::delivery::channel::{self, Channel};
-use crate::delivery::store::{self, RemoteRelease, State};
-use crate::formats::types::{Destination, Line, Name};
+use crate::delivery::apt::{Repository, Request};
+use crate::delivery::channel::{Channel, Signing};
+use crate::delivery::store::{self, RemoteRelease, State, Withdrawal};
+use crate::formats::types::{Destination, Line, Name, Place};
 use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
-use crate::sys::{Result, ui};
+use crate::sys::{Result, platform, ui};
 
 /// List, promote, withdraw, prune or sign what is published
 #[derive(clap::Args)]
@@ -45,8 +46,11 @@ enum Action {
         #[command(flatten)]
         place: Where,
         tag: Name,
+        /// Refuse if an archive's GPU code has computed neither in a simulator nor on hardware
+        #[arg(long)]
+        if_computed: bool,
     },
-    /// Keep everyone from installing a release, for good
+    /// Keep everyone from installing a release, for good, and take it out of the store's apt repository
     Withdraw {
         #[command(flatten)]
         place: Where,
@@ -54,6 +58,12 @@ enum Action {
         /// What `status` tells those who have it
         #[arg(long, value_name = "TEXT")]
         reason: Line,
+        /// The keys of the apt repository, as for `apt`; without them, the next `apt` takes the packages out
+        #[arg(long = "key", value_name = "KEY")]
+        keys: Vec<String>,
+        /// Delete an immutable GitHub release with its files, since it cannot be hidden
+        #[arg(long)]
+        delete: bool,
         /// Make every check, and change nothing
         #[arg(long)]
         dry_run: bool,
@@ -62,7 +72,7 @@ enum Action {
     Prune {
         #[command(flatten)]
         place: Where,
-        /// How many published releases stay in any case
+        /// How many published versions stay in any case
         #[arg(long, value_name = "N", value_parser = at_least_one)]
         keep: NonZeroUsize,
         /// Say what would be deleted, and change nothing
@@ -76,9 +86,12 @@ enum Action {
         /// A secret key file, or a key of your keyring; may be repeated
         #[arg(long = "key", value_name = "KEY", required = true)]
         keys: Vec<String>,
-        /// Accept a present signature by this public key too, as when its secret key is lost
+        /// Accept a present signature by this public key too, as when it has expired or its secret key is lost
         #[arg(long, value_name = "KEY")]
         signed_by: Vec<String>,
+        /// Vouch for this release although it has no signature; may be repeated
+        #[arg(long, value_name = "TAG")]
+        unsigned: Vec<Name>,
         /// Verify, and change nothing
         #[arg(long)]
         dry_run: bool,
@@ -86,8 +99,8 @@ enum Action {
 }
 
 impl Where {
-    fn with<T>(&self, act: impl FnOnce(&Channel) -> Result<T>) -> Result<T> {
-        act(&Channel { store: &*store::open(&self.store)?, recipe: &self.recipe })
+    fn with<T>(&self, dry_run: bool, act: impl FnOnce(&Channel) -> Result<T>) -> Result<T> {
+        act(&Channel { store: &*store::open(&self.store)?, recipe: &self.recipe, dry_run })
     }
 }
 
@@ -96,8 +109,8 @@ impl Args {
         let verb = |dry_run| if dry_run { "would be" } else { "is" };
         match self.action {
             Action::List { store, recipe, .. } => list(&store, recipe.as_deref())?,
-            Action::Promote { place, tag } => {
-                let changed = place.with(|channel| channel.promote(&tag))?;
+            Action::Promote { place, tag, if_computed } => {
+                let changed = place.with(false, |channel| channel.promote(&tag, if_computed))?;
                 let (recipe, state) = (&place.recipe, "published");
                 ui::json(
                     &json!({ "recipe": recipe, "tag": tag, "state": state, "changed": changed }),
@@ -107,13 +120,17 @@ impl Args {
                     if changed { "is now" } else { "was already" }
                 ));
             }
-            Action::Withdraw { place, tag, reason, dry_run } => {
-                let state = place.with(|channel| channel.withdraw(&tag, &reason, dry_run))?;
+            Action::Withdraw { place, tag, reason, keys, delete, dry_run } => {
+                let keys = Keys::secret(&keys)?;
+                let record =
+                    place.with(dry_run, |channel| channel.withdraw(&tag, &reason, delete))?;
+                let state = State::withdrawn(Some(&record));
                 ui::json(&describe(&place.recipe, &tag, &state));
                 ui::out(format!("{} {tag} {} {state}", place.recipe, verb(dry_run)));
+                withdraw_packages(&place.store, &record, keys, dry_run)?;
             }
             Action::Prune { place, keep, dry_run } => {
-                let deleted = place.with(|channel| channel.prune(keep, dry_run))?;
+                let deleted = place.with(dry_run, |channel| channel.prune(keep))?;
                 let rows =
                     deleted.iter().map(|each| describe(&place.recipe, &each.tag, &each.state));
                 ui::json(&json!({ "deleted": Vec::from_iter(rows), "dry_run": dry_run }));
@@ -124,10 +141,11 @@ impl Args {
                     ui::out("there is nothing to delete");
                 }
             }
-            Action::Sign { place, keys: names, signed_by, dry_run } => {
+            Action::Sign { place, keys: names, signed_by, unsigned, dry_run } => {
                 let keys = Keys::secret(&names)?;
                 let trusted = Keys::public(&[names, signed_by].concat())?;
-                let tags = place.with(|channel| channel.sign(&keys, &trusted, dry_run))?;
+                let signing = Signing { keys: &keys, trusted: &trusted, unsigned: &unsigned };
+                let tags = place.with(dry_run, |channel| channel.sign(&signing))?;
                 ui::json(
                     &json!({ "signed": tags, "keys": keys.fingerprints(), "dry_run": dry_run }),
                 );
@@ -140,6 +158,36 @@ impl Args {
     }
 }
 
+/// Every update of a suite leaves out what its store has withdrawn, so an empty one is enough.
+fn withdraw_packages(
+    store: &Destination,
+    record: &Withdrawal,
+    keys: Keys,
+    dry_run: bool,
+) -> Result<()> {
+    let repository = Repository::open(&Place::Store(store.clone()), false)?;
+    for channel in retrying(|| repository.suites_offering(record))? {
+        if keys.is_empty() {
+            let store = platform::quote(&store.to_string());
+            ui::warn(format!(
+                "apt still offers its packages, since taking them out needs the key; run\n    \
+                 crossdock apt --out {store} --channel {channel} --key KEY"
+            ));
+            continue;
+        }
+        let request = Request {
+            keys: keys.clone(),
+            channel: Some(channel.clone()),
+            dry_run,
+            ..Request::default()
+        };
+        repository.update(&request)?;
+        let verb = if dry_run { "would be" } else { "are" };
+        ui::out(format!("its packages {verb} out of the apt repository of `{channel}`"));
+    }
+    Ok(())
+}
+
 fn list(destination: &Destination, recipe: Option<&str>) -> Result<()> {
     // `publish` would create it, but here it can only be misspelt.
     if let Destination::Folder(path) = destination {
@@ -147,8 +195,8 @@ fn list(destination: &Destination, recipe: Option<&str>) -> Result<()> {
     }
     let store = store::open(destination)?;
     let mut rows = Vec::new();
-    for release in retrying(|| channel::list(&*store, &[]))? {
-        if release.state == State::Draft || recipe.is_some_and(|name| !release.may_be_of(name)) {
+    for release in retrying(|| store.releases(recipe, &[]))? {
+        if release.state == State::Draft {
             continue;
         }
         let RemoteRelease { recipe, tag, state, time, files, .. } = &release;

@@ -1,11 +1,9 @@
 use camino::Utf8PathBuf;
 use serde_json::json;
 
-use super::options::Json;
-use crate::formats::archive::sums;
-use crate::formats::manifest::signatures;
+use super::options::{Json, Verifying};
+use crate::formats::manifest::signatures::Signatures;
 use crate::stages::seal;
-use crate::sys::openpgp::Keys;
 use crate::sys::{Result, ui};
 
 /// Check a release folder against its manifest
@@ -14,16 +12,15 @@ use crate::sys::{Result, ui};
 pub struct Args {
     #[arg(value_name = "DIR")]
     folder: Utf8PathBuf,
-    /// It must be signed by this key: a key file, or a key of your keyring; if repeated, by any
-    #[arg(long = "key", value_name = "KEY")]
-    keys: Vec<String>,
+    #[command(flatten)]
+    verifying: Verifying,
     #[command(flatten)]
     output: Json,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let keys = Keys::public(&self.keys)?;
+        let trust = self.verifying.trust()?;
         let (manifest, mut problems) = match seal::verify(&self.folder) {
             Ok((manifest, problems)) => (Some(manifest), problems),
             Err(error) if error.is_fault() && self.output.json => {
@@ -31,14 +28,23 @@ impl Args {
             }
             Err(error) => return Err(error),
         };
-        let read = |name: &str| fs_err::read(self.folder.join(name)).ok();
-        let listing = read(sums::FILE).unwrap_or_default();
-        let verdict = signatures::verify(&keys, &listing, |name| Ok(read(name)));
-        problems.extend(verdict.err().map(|error| error.cause().to_owned()));
-        ui::json(&json!({ "ok": problems.is_empty(), "problems": problems }));
+        let signers =
+            match Signatures::in_folder(&self.folder).and_then(|found| found.verify(&trust)) {
+                Ok(verified) => verified.signers,
+                Err(error) if error.is_fault() => {
+                    problems.push(error.cause().to_owned());
+                    Vec::new()
+                }
+                Err(error) => return Err(error),
+            };
+        ui::json(&json!({ "ok": problems.is_empty(), "problems": problems, "signed_by": signers }));
         if let Some(manifest) = manifest.filter(|_| problems.is_empty()) {
             let (recipe, tag, count) = (&manifest.recipe, &manifest.tag, manifest.files().count());
             ui::out(format!("{recipe} {tag}: all {count} files match the manifest"));
+            if signers.is_empty() {
+                ui::out("no signature was checked");
+            }
+            signers.iter().for_each(|key| ui::out(format!("it is signed by {key}")));
         }
         seal::require_none(&self.folder, &problems)
     }

@@ -4,11 +4,11 @@ use camino::Utf8Path;
 use serde_json::json;
 
 use super::store;
-use super::store::Store;
+use super::store::{Standing, Store, Upload};
 use crate::formats::archive::sums;
 use crate::formats::manifest::{self, Manifest};
-use crate::formats::types::{Destination, Os, Sha256};
-use crate::sys::json;
+use crate::formats::types::{Destination, Os, Sha256, UpstreamTag};
+use crate::sys::{Scratch, files, json};
 
 pub const ARCHIVE: &str = "tiny.tar.gz";
 
@@ -20,11 +20,12 @@ pub fn open(folder: &Utf8Path) -> Box<dyn Store> {
 pub fn manifest(tag: &str, isa: &str) -> Manifest {
     let asset = json!({
         "name": ARCHIVE, "size": tag.len(), "sha256": Sha256::of(tag), "kind": "archive",
-        "target": isa, "job": "tiny", "unpacked_size": 0, "os": Os::Linux, "arch": "amd64",
+        "target": isa, "job": isa, "unpacked_size": 0, "os": Os::Linux, "arch": "amd64",
         "isas": [isa], "boards": [], "needs_rocm": false,
     });
+    let upstream = if tag.parse::<UpstreamTag>().is_ok() { tag } else { "v1" };
     let source = json!({
-        "project": "tiny", "tag": "v1", "commit": "0".repeat(40), "revision": 1, "origin": "a test",
+        "project": "tiny", "tag": upstream, "commit": "0".repeat(40), "revision": 1, "origin": "a test",
         "patches": [], "known_defects": [],
     });
     let manifest = json!({
@@ -35,12 +36,18 @@ pub fn manifest(tag: &str, isa: &str) -> Manifest {
 }
 
 pub fn publish(store: &dyn Store, tag: &str, isa: &str) {
-    let manifest = manifest(tag, isa);
-    let text = json::text(&manifest);
+    publish_manifest(store, &manifest(tag, isa));
+}
+
+pub fn publish_manifest(store: &dyn Store, manifest: &Manifest) {
+    let (tag, text, scratch) = (&*manifest.tag, json::text(manifest), Scratch::in_temp().unwrap());
+    files::write(&scratch.path().join(manifest::FILE), &text).unwrap();
     let listing =
         format!("{}  {}\n{}  {ARCHIVE}\n", Sha256::of(&text), manifest::FILE, Sha256::of(tag));
-    let draft = store.draft(&manifest, "unused".into(), false).unwrap();
-    for (name, text) in [(ARCHIVE, tag), (manifest::FILE, &text), (sums::FILE, &listing)] {
+    let upload =
+        Upload { manifest, folder: scratch.path(), files: &[], standing: Standing::Latest };
+    let draft = store.draft(&upload).unwrap();
+    for (name, text) in [(ARCHIVE, tag), (sums::FILE, &listing)] {
         draft.folder().put(name, text.len() as u64, &mut text.as_bytes()).unwrap();
     }
     draft.publish().unwrap();

@@ -7,5 +7,6 @@ pub mod consumers;
 pub mod diff;
 #[cfg(test)]
 mod example;
+pub mod gate;
 pub mod publish;
 pub mod store;

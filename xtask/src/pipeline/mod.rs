@@ -15,7 +15,7 @@ use self::finished::JobCache;
 use self::seal_record::SealRecord;
 pub use self::timings::Timings;
 use crate::delivery::diff::Previous;
-use crate::formats::manifest::Manifest;
+use crate::formats::manifest::{Evidence, Manifest};
 use crate::formats::plan::{Job, Plan, Release};
 use crate::formats::recipe::{Folder, Policy};
 use crate::stages::build;
@@ -70,7 +70,7 @@ impl Pipeline<'_> {
         let seal_record = SealRecord::lock(self.cache, folder, &inputs)?;
         if let Some(manifest) = seal_record.manifest() {
             ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
-            return self.sealer.summarise(release, &manifest, folder).map(|()| manifest);
+            return self.sealer.keep(&manifest, folder).map(|()| manifest);
         }
 
         let earlier = Vec::from_iter(prepared.iter().map(|(_, _, cached)| cached.earlier_result()));
@@ -106,7 +106,8 @@ impl Pipeline<'_> {
             }
         }
         if let Some(previous) = previous {
-            previous.judge(release, &mut results);
+            // A run on hardware can be recorded only once the release is sealed.
+            previous.judge(release, &mut results, Evidence::Simulated);
         }
         let manifest = timings.time("seal", || self.sealer.seal(release, &results, folder))?;
         seal_record.remember()?;

@@ -19,7 +19,7 @@ fn nothing_is_published_unless_the_test_on_a_device_has_passed() {
         ("board", "failure", "skipped"),
         ("board", "cancelled", "skipped"),
     ] {
-        actions.results = json!({ "build": "success", "merge": "success", "on-device": result, "publish": "success" });
+        actions.results = json!({ "build": "success", "merge": "success", "on-device": result, "record": "success", "publish": "success" });
         let results =
             actions.run_release(&json!({ "recipe": "tiny", "on-device": label }), &secrets);
         assert_eq!(results["publish"], publish, "{}", actions.log);
@@ -113,6 +113,31 @@ fn the_generated_workflow_ends_in_a_published_release_and_an_apt_repository() {
     assert!(
         files.len() == 4 && files.iter().all(|name| repository.assets.contains_key(*name)),
         "{index}"
+    );
+}
+
+#[test]
+#[ignore = "needs git, jq, gpg, CMake and Ninja"]
+fn a_run_on_a_device_is_in_the_signed_release_and_the_next_must_have_one_too() {
+    let (sandbox, github) = (Sandbox::tiny_native(), GitHub::start());
+    sandbox.append(RECIPE, crate::rules::sealed::ON_DEVICE);
+    sandbox.make_key("ours");
+    let mut actions = Actions::new(&sandbox, &github);
+    let secrets = json!({ "SIGNING_KEY": sandbox.read("ours.secret") });
+    let results = actions.run_release(&json!({ "recipe": "tiny", "on-device": "board" }), &secrets);
+    assert_eq!(results["publish"], "success", "{}", actions.log);
+    let published = github.state().releases[0].assets["qualification.json"].bytes.clone();
+    assert!(String::from_utf8_lossy(&published).contains(r#""gpu_tested": true"#));
+    let install = "install tiny --from github:acme/tiny --key ours.public --into here";
+    Ran::of(&mut github.serve(sandbox.command(install))).exits(0);
+
+    sandbox.revise();
+    sandbox.sh("git commit -qam revise; git push -q");
+    let results = actions.run_release(&json!({ "recipe": "tiny" }), &secrets);
+    assert!(
+        results["merge"] == "failure" && actions.log.contains("--waive hardware"),
+        "{}",
+        actions.log
     );
 }
 

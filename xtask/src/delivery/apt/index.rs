@@ -1,5 +1,6 @@
 //! A Packages file.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use camino::Utf8Path;
@@ -60,6 +61,14 @@ impl Entry {
         deb::runtime_needed(&self.paragraph)
     }
 
+    pub fn compare_version(&self, other: &Self) -> Ordering {
+        compare_versions(&self.version, &other.version)
+    }
+
+    fn key(&self) -> [String; 3] {
+        [&self.package, &self.version, &self.arch].map(String::clone)
+    }
+
     /// `what` is wrong with its file.
     pub fn fault(&self, what: &str) -> Error {
         fault!("the index names {}, which {what}", self.place)
@@ -96,14 +105,30 @@ impl Index {
         self.0.values()
     }
 
+    pub fn has(&self, entry: &Entry) -> bool {
+        self.0.contains_key(&entry.key())
+    }
+
+    pub fn versions_of(&self, package: &str, arch: &str) -> impl Iterator<Item = &Entry> {
+        self.entries().filter(move |entry| entry.package == package && entry.arch == arch)
+    }
+
+    /// The runtime that goes with an engine. A later one may have the same contents, but it breaks
+    /// every engine before itself.
+    pub fn runtime_of(&self, engine: &Entry) -> Option<&Entry> {
+        let needed = Some(engine.runtime_needed()?);
+        let name = format!("{}{}", engine.package, deb::RUNTIME_SUFFIX);
+        let runtimes =
+            self.entries().filter(|each| each.package == name && each.arch == engine.arch);
+        let fitting = runtimes
+            .filter(|each| each.runtime() == needed && each.compare_version(engine).is_le());
+        fitting.max_by(|one, other| one.compare_version(other))
+    }
+
     pub fn add(&mut self, entry: Entry) -> Result<()> {
-        let key = [&entry.package, &entry.version, &entry.arch].map(String::clone);
         let sha256 = entry.sha256;
-        if self.0.entry(key.clone()).or_insert(entry).sha256 == sha256 {
-            return Ok(());
-        }
-        Err(fault!("the repository has other bytes as {}", key.join(" "))
-            .help("apt compares versions only, so raise the `revision` of the source's pin, and release again"))
+        let listed = self.0.entry(entry.key()).or_insert(entry);
+        if listed.sha256 == sha256 { Ok(()) } else { Err(reused_version(listed)) }
     }
 
     /// Takes entries out, and returns them.
@@ -138,10 +163,8 @@ impl Index {
 
     /// How many later versions of the same package it has.
     pub fn count_later(&self, entry: &Entry) -> usize {
-        let same = self
-            .entries()
-            .filter(|other| (&other.package, &other.arch) == (&entry.package, &entry.arch));
-        same.filter(|other| compare_versions(&other.version, &entry.version).is_gt()).count()
+        let same = self.versions_of(&entry.package, &entry.arch);
+        same.filter(|other| other.compare_version(entry).is_gt()).count()
     }
 
     /// The file for one architecture, or for all.
@@ -152,4 +175,9 @@ impl Index {
         };
         self.entries().filter(is_listed).map(|entry| format!("{}\n\n", entry.paragraph)).collect()
     }
+}
+
+pub fn reused_version(entry: &Entry) -> Error {
+    fault!("users have been offered other bytes as {}", entry.key().join(" "))
+        .help("apt compares versions only, so raise the `revision` of the source's pin, and release again")
 }

@@ -29,10 +29,12 @@ pub fn signed_by(keys: &Keys) -> Result<String> {
 }
 
 impl Package<'_> {
-    /// Writes the version after `old` into `folder`, unless `old` is up to date.
+    /// Writes the next version into `folder`, unless `old` is up to date. `last_removed` is the
+    /// highest version that the suite no longer has.
     pub fn write(
         &self,
         old: Option<&Entry>,
+        last_removed: u64,
         index: &Index,
         folder: &Utf8Path,
     ) -> Result<Option<Utf8PathBuf>> {
@@ -46,7 +48,7 @@ impl Package<'_> {
         {
             return Ok(None);
         }
-        self.write_version(version + 1, maintainer, folder).map(Some)
+        self.write_version(version.max(last_removed) + 1, maintainer, folder).map(Some)
     }
 
     fn write_version(

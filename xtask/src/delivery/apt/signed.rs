@@ -2,98 +2,90 @@
 
 use std::io::Read;
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use url::Url;
 
-use super::KEYRING;
+use super::current::{SCHEMA, SCHEMA_FIELD};
+use super::history;
 use super::keyring::signed_by;
-use super::update::{REMOVED_FIELD, SCHEMA, SCHEMA_FIELD, Update};
+use super::layout::{self, DETACHED, IN_RELEASE, KEYRING, Layout, PACKAGES, RELEASE};
+use super::update::Update;
 use crate::formats::archive::{self, deb};
 use crate::formats::types::{Arch, Sha256};
 use crate::sys::Result;
 use crate::sys::openpgp::Keys;
 
-pub const PACKAGES: &str = "Packages";
-pub const RELEASE: &str = "Release";
-pub const DETACHED: &str = "Release.gpg";
-pub const IN_RELEASE: &str = "InRelease";
-
+/// A path from the top of the repository, and the bytes.
 pub type File = (String, Vec<u8>);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
-    /// `pool/`, and a folder in `dists/` for each suite.
-    Pooled,
-    /// One folder with no subfolders. Its index is compressed with gzip, or else with xz.
-    Flat { gzip: bool },
+/// All the files of a suite but its packages.
+#[derive(Default)]
+pub struct Signed {
+    /// What apt finds through the new Release file. No reader of the old one uses these names.
+    pub indexes: Vec<File>,
+    /// Release and Release.gpg, which apt reads if there is no InRelease.
+    pub detached: Vec<File>,
+    pub in_release: File,
+    /// Copies of the indexes for other tools, the keyring, and then the .sources file.
+    pub others: Vec<File>,
 }
 
-/// The files of the suite's folder, each before any that names it.
-pub fn files(update: &Update, layout: Layout, keys: &Keys) -> Result<Vec<File>> {
-    let Update { suite, origin, label, index, .. } = update;
-    let date = Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S UTC");
+pub fn files(update: &Update, keys: &Keys) -> Result<Signed> {
+    let Update { suite, origin, label, index, url, .. } = update;
+    let (name, date) = (&suite.name, Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S UTC"));
+    let mut signed = Signed::default();
     let mut release = format!(
-        "Origin: {origin}\nLabel: {label}\nSuite: {suite}\nCodename: {suite}\nDate: {date}\n\
+        "Origin: {origin}\nLabel: {label}\nSuite: {name}\nCodename: {name}\nDate: {date}\n\
          Architectures: amd64 arm64\n{SCHEMA_FIELD}: {SCHEMA}\n"
     );
-    if !update.removed.is_empty() {
-        let rows =
-            update.removed.iter().map(|(place, entry)| format!("\n {place} {entry}")).join("");
-        release += &format!("{REMOVED_FIELD}:{rows}\n");
+    if let Some(bytes) = update.history.encode()? {
+        let digest = Sha256::of(&bytes);
+        release += &format!("{}: {digest}\n", history::FIELD);
+        signed.indexes.push((suite.index_path(&history::file_name(digest)), bytes));
     }
-    let plain = match layout {
-        Layout::Flat { .. } => vec![(PACKAGES.to_owned(), index.text(None))],
-        Layout::Pooled => {
-            release += "Components: main\nAcquire-By-Hash: yes\n";
-            let of = |arch| (format!("main/binary-{arch}/{PACKAGES}"), index.text(Some(arch)));
-            [Arch::Amd64, Arch::Arm64].map(of).into()
-        }
-    };
+    let mut plain = vec![(PACKAGES.to_owned(), index.text(None))];
+    // A suite of `./` would put a dot into each address, which GitHub does not take.
+    let mut place = "Suites: /".to_owned();
+    if suite.layout == Layout::Pooled {
+        release += "Components: main\nAcquire-By-Hash: yes\n";
+        let of = |arch| (format!("main/binary-{arch}/{PACKAGES}"), index.text(Some(arch)));
+        plain = [Arch::Amd64, Arch::Arm64].map(of).into();
+        place = format!("Suites: {name}\nComponents: main");
+    }
     release += "SHA256:\n";
-    let mut files = Vec::new();
     for (name, text) in plain {
-        for (name, bytes) in [compressed(&name, &text, layout)?, (name, text.into_bytes())] {
+        for (name, bytes) in [compressed(update, &name, &text)?, (name, text.into_bytes())] {
             let digest = Sha256::of(&bytes);
             release += &format!(" {digest} {} {name}\n", bytes.len());
-            if let Some((folder, _)) = name.rsplit_once('/') {
-                files.push((format!("{folder}/by-hash/SHA256/{digest}"), bytes.clone()));
-            }
-            files.push((name, bytes));
+            let by_hash = layout::by_hash(&name, digest);
+            signed
+                .indexes
+                .extend(by_hash.iter().map(|path| (suite.index_path(path), bytes.clone())));
+            let is_read = by_hash.is_none() && name != PACKAGES;
+            let list = if is_read { &mut signed.indexes } else { &mut signed.others };
+            list.push((suite.index_path(&name), bytes));
         }
     }
-    let signed = [
-        (RELEASE, release.clone()),
-        (DETACHED, keys.sign(&[], release.as_bytes())?),
-        (IN_RELEASE, keys.clear_sign(&release)?),
-    ];
-    files.extend(signed.map(|(name, text)| (name.to_owned(), text.into_bytes())));
-    Ok(files)
+    signed.in_release = (suite.index_path(IN_RELEASE), keys.clear_sign(&release)?.into_bytes());
+    let signatures = keys.sign(&[], release.as_bytes())?;
+    signed.detached.push((suite.index_path(DETACHED), signatures.into_bytes()));
+    signed.detached.push((suite.index_path(RELEASE), release.into_bytes()));
+    // It has the keys inside, so it is all that a user needs.
+    let sources = format!("Types: deb\nURIs: {url}\n{place}\n{}", signed_by(keys)?);
+    signed.others.push((KEYRING.to_owned(), keys.keyring()?));
+    signed.others.push((suite.sources_path(), sources.into_bytes()));
+    Ok(signed)
 }
 
-fn compressed(name: &str, text: &str, layout: Layout) -> Result<File> {
-    if layout != (Layout::Flat { gzip: false }) {
+/// A flat suite has no names by hash, so its updates take turns between gzip and xz.
+fn compressed(Update { suite, current, .. }: &Update, name: &str, text: &str) -> Result<File> {
+    let mut in_use = current.iter().flat_map(|current| current.indexes());
+    if suite.layout == Layout::Pooled || !in_use.any(|(_, name)| name.ends_with(".gz")) {
         return Ok((format!("{name}.gz"), archive::gzipped(text.as_bytes())?));
     }
     let mut bytes = Vec::new();
     xz2::read::XzEncoder::new(text.as_bytes(), 6).read_to_end(&mut bytes)?;
     Ok((format!("{name}.xz"), bytes))
-}
-
-/// The keyring, and then the .sources file. That has the keys inside, so it is all that a user needs.
-pub fn files_for_users(update: &Update, layout: Layout, keys: &Keys) -> Result<[File; 2]> {
-    let Update { suite, url, .. } = update;
-    let place = match layout {
-        Layout::Pooled => format!("Suites: {suite}\nComponents: main"),
-        // A suite of `./` would put a dot into each address, which GitHub does not take.
-        Layout::Flat { .. } => "Suites: /".to_owned(),
-    };
-    let sources = format!("Types: deb\nURIs: {url}\n{place}\n{}", signed_by(keys)?);
-    Ok([(KEYRING.to_owned(), keys.keyring()?), (sources_name(suite), sources.into_bytes())])
-}
-
-pub fn sources_name(suite: &str) -> String {
-    format!("crossdock-{suite}.sources")
 }
 
 /// The address in a .sources file of ours, unless it is a folder, which may have moved.

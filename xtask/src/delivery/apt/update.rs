@@ -1,97 +1,51 @@
-//! Works out what a suite becomes, and changes nothing.
+//! Works out the set of packages that a suite is to have, and changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
-use itertools::Itertools;
 use url::Url;
 
-use super::index::{Entry, Index};
-use super::{Outcome, Request, keyring};
-use crate::formats::archive::{Written, deb};
-use crate::formats::types::Name;
-use crate::sys::openpgp::Keys;
-use crate::sys::{Error, Result, Scratch, cannot_run, ui};
+use super::current::{Current, Stored};
+use super::history::History;
+use super::index::{self, Entry, Index};
+use super::layout::Suite;
+use super::{Outcome, Request, keyring, signed};
+use crate::formats::archive::Written;
+use crate::formats::plan::Package;
+use crate::sys::{Result, Scratch, ui};
 
-pub const SCHEMA_FIELD: &str = "X-Crossdock-Schema";
-pub const SCHEMA: &str = "1";
-/// Lists what the last update took out, so that a rerun can delete the files of a killed one.
-pub const REMOVED_FIELD: &str = "X-Crossdock-Removed";
 const DEFAULT_ORIGIN: &str = "Crossdock";
 
-/// A suite's Release file as it is now.
-pub struct Current {
-    pub text: String,
-    /// `None` if only its indexes were fetched from a server.
-    pub signatures: Option<Vec<u8>>,
-}
-
 pub struct Update {
-    pub suite: Name,
+    pub suite: Suite,
+    pub current: Option<Current>,
     pub url: Url,
     pub origin: String,
     pub label: String,
     pub index: Index,
+    pub history: History,
     /// Where the packages that were given are, by their place in the repository.
     pub given: BTreeMap<String, Utf8PathBuf>,
-    /// `PACKAGE=VERSION` of each file to delete, by its place.
-    pub removed: BTreeMap<String, String>,
-    /// The places that the index had before.
-    listed_before: BTreeSet<String>,
+    /// What the index had before.
+    before: Vec<Entry>,
     /// Holds the keyring package.
     scratch: Scratch,
 }
 
-impl Current {
-    pub fn field(&self, name: &str) -> Option<String> {
-        deb::field(&self.text, name)
-    }
-
-    /// The digest and the name of each index.
-    pub fn indexes(&self) -> impl Iterator<Item = (&str, &str)> {
-        let rows = self.text.lines().skip_while(|line| *line != "SHA256:").skip(1);
-        rows.filter_map(|row| {
-            Some((row.strip_prefix(' ')?.split(' ').next()?, row.rsplit(' ').next()?))
-        })
-    }
-
-    pub fn require_ours(&self) -> Result<()> {
-        if self.field(SCHEMA_FIELD).as_deref() == Some(SCHEMA) {
-            return Ok(());
-        }
-        Err(Error::cannot_run("it was written by another tool, or a later crossdock")
-            .help("choose another --out, or upgrade crossdock"))
-    }
-
-    /// With only other keys, every user's `apt update` would fail.
-    pub fn require_signed_by(&self, keys: &Keys) -> Result<()> {
-        let is_signed = |signatures: &Vec<u8>| keys.have_signed(self.text.as_bytes(), signatures);
-        if self.signatures.as_ref().map_or(Ok(true), is_signed)? {
-            return Ok(());
-        }
-        let keys = keys.fingerprints().join(" or ");
-        Err(cannot_run!("the repository is not signed by {keys}, so its users would not accept that key")
-            .help("give its present key too, with another --key; if that key is lost, give --replace-keys"))
-    }
-}
-
 impl Update {
-    /// `folder` is where new packages go: empty, or a path that ends with a slash.
-    pub fn new(
-        request: &Request,
-        suite: &Name,
-        current: Option<&Current>,
-        index: Index,
-        folder: &str,
-        url: Url,
-    ) -> Result<Self> {
-        request.keys.iter().try_for_each(|key| key.require_strong())?;
-        if let Some(current) = current.filter(|_| !request.replace_keys) {
+    /// `withdrawn` has the file names of the packages of withdrawn releases.
+    pub fn new(request: &Request, stored: &Stored, withdrawn: &BTreeSet<String>) -> Result<Self> {
+        let (suite, current) = (stored.suite.clone(), stored.current()?);
+        if let Some(current) = current.as_ref().filter(|_| !request.replace_keys) {
             current.require_signed_by(&request.keys)?;
         }
+        let (index, history) = match &current {
+            Some(current) => stored.packages(current)?,
+            None => Default::default(),
+        };
         let setting = |name: &str, given: Option<&str>| {
-            let (old, given) =
-                (current.and_then(|current| current.field(name)), given.map(str::trim));
+            let old = current.as_ref().and_then(|current| current.field(name));
+            let given = given.map(str::trim);
             if old.is_some() && given.is_some_and(|new| old.as_deref() != Some(new)) {
                 ui::warn(format!("the {name} changes, which apt will ask each user to accept"));
             }
@@ -99,116 +53,132 @@ impl Update {
         };
         let origin = setting("Origin", request.origin.as_deref())
             .unwrap_or_else(|| DEFAULT_ORIGIN.to_owned());
-        let unfinished =
-            current.and_then(|current| current.field(REMOVED_FIELD)).unwrap_or_default();
-        let unfinished = unfinished.split_whitespace().map(str::to_owned).tuples();
-        let mut update = Self {
-            suite: suite.clone(),
-            url,
-            label: setting("Label", request.label.as_deref()).unwrap_or_else(|| origin.clone()),
-            origin,
-            listed_before: index.entries().map(|entry| entry.place.clone()).collect(),
-            index,
-            given: BTreeMap::new(),
-            removed: unfinished.collect(),
-            scratch: Scratch::in_temp()?,
+        let label = setting("Label", request.label.as_deref()).unwrap_or_else(|| origin.clone());
+        // The address that was given, else the one that users have, else the repository's own.
+        let url = match request.url.clone().or(signed::url_in(&stored.sources()?)) {
+            Some(url) => url,
+            None => stored.store.folder_url(&suite.folder())?,
         };
-        update.add(request, folder)?;
-        update.remove(request);
+        let mut update = Self {
+            before: index.entries().cloned().collect(),
+            given: BTreeMap::new(),
+            scratch: Scratch::in_temp()?,
+            suite,
+            current,
+            url,
+            origin,
+            label,
+            index,
+            history,
+        };
+        update.add(request)?;
+        update.remove(request, withdrawn);
         Ok(update)
     }
 
-    fn add(&mut self, request: &Request, folder: &str) -> Result<()> {
+    fn add(&mut self, request: &Request) -> Result<()> {
         let name = keyring::name(&self.origin);
         let old = self.index.entries().find(|entry| entry.package == name).cloned();
         let has_keyring = old.is_some() || request.with_keyring || request.keys.len() > 1;
         let mut entries = Vec::new();
-        for deb in request.suites.get(&self.suite).into_iter().flatten() {
-            let file = &deb.file;
+        for (file, path) in request.packages_for(&self.suite.name) {
             let written = Written { sha256: file.sha256, size: file.size };
             // So the next upgrade of an engine brings the keyring to users who have never heard of it.
             let recommended = has_keyring.then_some(&*name);
-            let place = format!("{folder}{}", file.name);
-            entries.push((Entry::of(&deb.path, written, &place, recommended)?, &deb.path));
+            let place = self.suite.package_path(&file.name);
+            entries.push((Entry::of(&path, written, &place, recommended)?, path));
         }
-        entries.sort_by(|(one, _), (other, _)| {
-            deb_version::compare_versions(&one.version, &other.version)
-        });
+        entries.sort_by(|(one, _), (other, _)| one.compare_version(other));
         for (entry, path) in entries {
+            let former = self.history.find(&entry);
+            if former.and_then(|former| former.sha256).is_some_and(|old| old != entry.sha256) {
+                return Err(index::reused_version(&entry));
+            }
+            if former.is_some_and(|former| former.is_barred) && !request.restore {
+                ui::warn(format!(
+                    "{entry} stays out, since it was removed; --restore adds it again"
+                ));
+                continue;
+            }
             let place = entry.place.clone();
             if self.index.add_unless_repeated(entry)? {
-                self.given.insert(place, path.clone());
+                self.given.insert(place, path);
             }
         }
-        let package = keyring::Package {
-            name: &name,
-            keys: &request.keys,
-            url: &self.url,
-            origin: &self.origin,
-        };
-        if has_keyring
-            && let Some(path) = package.write(old.as_ref(), &self.index, self.scratch.path())?
-        {
-            let place = format!("{folder}{}", path.file_name().unwrap_or_default());
-            self.take_out(|entry| entry.package == name);
+        if has_keyring { self.renew_keyring(request, &name, old.as_ref()) } else { Ok(()) }
+    }
+
+    fn renew_keyring(&mut self, request: &Request, name: &str, old: Option<&Entry>) -> Result<()> {
+        let package =
+            keyring::Package { name, keys: &request.keys, url: &self.url, origin: &self.origin };
+        let formers = self.history.0.iter().filter(|former| former.package == name);
+        let last = formers.filter_map(|former| former.version.parse().ok()).max().unwrap_or(0);
+        if let Some(path) = package.write(old, last, &self.index, self.scratch.path())? {
+            let place = self.suite.package_path(path.file_name().unwrap_or_default());
+            self.take_out(false, |entry| entry.package == name);
             self.index.add(Entry::of(&path, Written::of_file(&path)?, &place, None)?)?;
             self.given.insert(place, path);
         }
         Ok(())
     }
 
-    fn remove(&mut self, request: &Request) {
-        // A runtime stays for as long as any engine needs it, and no longer.
-        let is_named =
-            |entry: &Entry| request.remove.iter().any(|named| named.matches(&entry.to_string()));
-        self.take_out(|entry| entry.runtime().is_none() && is_named(entry));
-        if let Some(keep) = request.keep {
-            let old =
-                self.index.entries().filter(|entry| self.index.count_later(entry) >= keep.get());
-            let old = BTreeSet::from_iter(old.map(|entry| entry.place.clone()));
-            self.take_out(|entry| entry.runtime().is_none() && old.contains(&entry.place));
-        }
-        let needed = BTreeSet::from_iter(self.index.entries().filter_map(Entry::runtime_needed));
-        self.take_out(|entry| entry.runtime().is_some_and(|runtime| !needed.contains(&runtime)));
-        let listed = BTreeSet::from_iter(self.index.entries().map(|entry| &entry.place));
-        self.given.retain(|place, _| listed.contains(place));
-        self.removed.retain(|place, _| !listed.contains(place));
-    }
-
-    fn take_out(&mut self, is_unwanted: impl Fn(&Entry) -> bool) {
-        let entries = self.index.remove(is_unwanted);
-        self.removed.extend(entries.iter().map(|entry| (entry.place.clone(), entry.to_string())));
-    }
-
-    /// Drops the record of files that an earlier run has deleted, unless they are named again.
-    pub fn forget_deleted(&mut self, request: &Request, exists: impl Fn(&str) -> bool) {
-        self.removed.retain(|place, entry| {
-            self.listed_before.contains(place)
-                || exists(place)
-                || request.remove.iter().any(|named| named.matches(entry))
+    fn remove(&mut self, request: &Request, withdrawn: &BTreeSet<String>) {
+        let is_named = |package: &str, version: &str| {
+            request.remove.iter().any(|named| named.matches(package, version))
+        };
+        self.take_out(true, |entry| {
+            let file = entry.place.rsplit('/').next().unwrap_or_default();
+            let is_unwanted = is_named(&entry.package, &entry.version) || withdrawn.contains(file);
+            entry.runtime().is_none() && is_unwanted
         });
+        for former in &mut self.history.0 {
+            former.is_barred |= is_named(&former.package, &former.version);
+        }
+        if let Some(keep) = request.keep {
+            let old = self.places(|entry| self.index.count_later(entry) >= keep.get());
+            self.take_out(false, |entry| entry.runtime().is_none() && old.contains(&entry.place));
+        }
+        // Symbols and a runtime stay for as long as their engine, and no longer.
+        let runtimes = self.index.entries().filter_map(|engine| self.index.runtime_of(engine));
+        let runtimes = BTreeSet::from_iter(runtimes.map(|runtime| &runtime.place));
+        let orphans =
+            self.places(|entry| match entry.package.strip_suffix(Package::SYMBOLS_SUFFIX) {
+                Some(engine) => self
+                    .index
+                    .versions_of(engine, &entry.arch)
+                    .all(|each| each.version != entry.version),
+                None => entry.runtime().is_some() && !runtimes.contains(&entry.place),
+            });
+        self.take_out(false, |entry| orphans.contains(&entry.place));
+
+        let listed = self.places(|_| true);
+        self.given.retain(|place, _| listed.contains(place));
+        self.history.0.retain(|former| !listed.contains(&former.place));
     }
 
-    pub fn outcome(&self, sources: impl ToString) -> Outcome {
-        let added = self.index.entries().filter(|entry| !self.listed_before.contains(&entry.place));
-        let removed = self.removed.iter().filter(|(place, _)| self.listed_before.contains(*place));
-        Outcome {
-            sources: sources.to_string(),
-            suite: self.suite.clone(),
-            added: added.map(Entry::to_string).collect(),
-            removed: removed.map(|(_, entry)| entry.clone()).collect(),
+    fn places(&self, is_wanted: impl Fn(&Entry) -> bool) -> BTreeSet<String> {
+        let entries = self.index.entries().filter(|entry| is_wanted(entry));
+        entries.map(|entry| entry.place.clone()).collect()
+    }
+
+    fn take_out(&mut self, is_barred: bool, is_unwanted: impl Fn(&Entry) -> bool) {
+        for entry in self.index.remove(is_unwanted) {
+            self.history.add(&entry, is_barred);
         }
     }
-}
 
-/// A misspelt `--remove` must not look like success.
-pub fn require_named_packages(request: &Request, updates: &[&Update]) -> Result<()> {
-    let removed = || updates.iter().flat_map(|update| update.removed.values());
-    let Some(unknown) =
-        request.remove.iter().find(|named| !removed().any(|entry| named.matches(entry)))
-    else {
-        return Ok(());
-    };
-    let known = updates.iter().flat_map(|update| update.index.entries().map(Entry::to_string));
-    Err(Error::unknown("package of this repository", &unknown.to_string(), known))
+    /// What the index had, and is to have no more.
+    pub fn removed(&self) -> impl Iterator<Item = &Entry> {
+        self.before.iter().filter(|entry| !self.index.has(entry))
+    }
+
+    pub fn outcome(&self, sources: String) -> Outcome {
+        let is_new = |entry: &&Entry| self.before.iter().all(|old| old.place != entry.place);
+        Outcome {
+            sources,
+            suite: self.suite.name.clone(),
+            added: self.index.entries().filter(is_new).map(Entry::to_string).collect(),
+            removed: self.removed().map(Entry::to_string).collect(),
+        }
+    }
 }

@@ -1,99 +1,131 @@
 //! The life of releases after `publish`: promotion, withdrawal, pruning and new signatures. Each
-//! attempt starts from what the store holds, so a retry and a rerun are the same thing.
+//! is decided under the store's lock, and each attempt starts from what the store holds, so a retry
+//! and a rerun are the same thing.
 
 mod prune;
 mod sign;
 
-use crate::delivery::store::{RemoteRelease, Sealed, State, Store, Withdrawal};
-use crate::formats::archive::sums;
-use crate::formats::manifest::{self, Manifest};
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+pub use self::sign::Signing;
+use crate::delivery::store::{self, RemoteRelease, Sealed, Standing, State, Store, Withdrawal};
+use crate::formats::manifest::{self, Evidence, Manifest};
 use crate::formats::types::{Line, Name};
-use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
-use crate::sys::{Error, Result, fault};
+use crate::sys::{Error, Result, cannot_run, fault};
 
 /// The releases of one recipe in one store.
 pub struct Channel<'a> {
     pub store: &'a dyn Store,
     pub recipe: &'a Name,
-}
-
-/// The releases and drafts that Crossdock made, the latest first. Each has its `recipe`.
-pub fn list(store: &dyn Store, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
-    let mut ours = Vec::new();
-    for mut release in store.releases_and_drafts(tags)? {
-        if release.recipe.is_none() {
-            let bytes = store.document(&release.files, manifest::FILE)?.unwrap_or_default();
-            release.recipe = Manifest::parse(&bytes).ok().map(|found| found.recipe.to_string());
-        }
-        let is_sealed =
-            [manifest::FILE, sums::FILE].iter().any(|name| release.files.contains_key(*name));
-        if release.recipe.is_some() && (is_sealed || release.state != State::Published) {
-            ours.push(release);
-        }
-    }
-    Ok(ours)
+    /// Make every check, and change nothing.
+    pub dry_run: bool,
 }
 
 impl Channel<'_> {
     /// Returns whether it was a prerelease.
-    pub fn promote(&self, tag: &str) -> Result<bool> {
+    pub fn promote(&self, tag: &str, must_have_computed: bool) -> Result<bool> {
         let mut was_prerelease = false;
-        retrying(|| {
-            let release = self.find(tag)?;
+        self.change(|| {
+            let releases = self.releases(&[tag])?;
+            let release = self.find(&releases, tag)?;
             release.require_not_withdrawn().map_err(|error| {
                 error.help("a withdrawn tag never comes back; release a new revision")
             })?;
-            let sealed = self.sealed(&release, &Keys::default())?;
+            let sealed = self.sealed(release)?;
             let whole =
                 sealed.manifest.assets.iter().try_for_each(|asset| sealed.require_whole(asset));
             whole.map_err(|error| {
                 error.within(tag).help("withdraw it, and release a new revision")
             })?;
+            if must_have_computed && release.state == State::Prerelease {
+                self.require_computed(&sealed)?;
+            }
             was_prerelease |= release.state == State::Prerelease;
-            self.store.promote(&release, &sealed.manifest)
+            self.store.promote(release, Standing::of(&sealed.manifest, &releases))
         })?;
         Ok(was_prerelease)
     }
 
-    /// Returns the new state. A release that was withdrawn before keeps its first reason.
-    pub fn withdraw(&self, tag: &Name, reason: &Line, dry_run: bool) -> Result<State> {
-        let (recipe, schema) = (self.recipe.clone(), Withdrawal::SCHEMA);
-        let withdrawal = Withdrawal { schema, recipe, tag: tag.clone(), reason: reason.clone() };
-        retrying(|| {
-            let release = self.find(tag)?;
-            if !dry_run {
-                self.store.withdraw(&release, &withdrawal)?;
+    /// Returns the record. A release that was withdrawn before keeps its first reason.
+    pub fn withdraw(&self, tag: &Name, reason: &Line, may_delete: bool) -> Result<Withdrawal> {
+        self.change(|| {
+            let releases = self.releases(&[tag])?;
+            let release = self.find(&releases, tag)?;
+            if release.is_immutable && !may_delete {
+                return Err(cannot_run!(
+                    "{tag} is an immutable release, which can be withdrawn only by deleting it with its files"
+                )
+                .help("keep a copy if you need one, and give --delete"));
             }
-            let new = || State::Withdrawn { reason: reason.to_string() };
-            Ok(if release.is_withdrawn() { release.state } else { new() })
+            let bytes = self.store.document(&release.files, manifest::FILE)?.unwrap_or_default();
+            let withdrawal = release.withdrawal.clone().unwrap_or_else(|| Withdrawal {
+                schema: Withdrawal::SCHEMA,
+                recipe: self.recipe.clone(),
+                tag: tag.clone(),
+                reason: reason.clone(),
+                version: release.version.clone(),
+                channel: Manifest::parse(&bytes).ok().map(|manifest| manifest.channel),
+                packages: Vec::new(),
+            });
+            let withdrawal = Withdrawal { packages: release.packages(), ..withdrawal };
+            if !self.dry_run {
+                let others = releases.iter().filter(|other| other.tag != release.tag);
+                self.store.withdraw(release, &withdrawal, store::latest_full_release(others))?;
+            }
+            Ok(withdrawal)
         })
     }
 
-    /// An unknown recipe is an error, since a misspelt one would otherwise seem to be in order.
-    pub fn releases_and_drafts(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
-        let (own, others): (Vec<_>, Vec<_>) =
-            list(self.store, tags)?.into_iter().partition(|each| each.may_be_of(self.recipe));
+    fn change<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        self.store.locked(self.dry_run, || retrying(&mut attempt))
+    }
+
+    /// With the drafts. An unknown recipe is an error, since a misspelt one would otherwise seem to
+    /// be in order.
+    fn releases(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
+        let listed = self.store.list(tags)?;
+        let own = self.store.releases_among(&listed, Some(self.recipe))?;
         if own.is_empty() {
-            let known = std::collections::BTreeSet::from_iter(
-                others.into_iter().filter_map(|each| each.recipe),
-            );
+            let others = self.store.releases_among(&listed, None)?;
+            let known = BTreeSet::from_iter(others.into_iter().filter_map(|each| each.recipe));
             return Err(Error::unknown("recipe of this store", self.recipe, known));
         }
         Ok(own)
     }
 
-    fn find(&self, tag: &str) -> Result<RemoteRelease> {
-        let mut releases = self.releases_and_drafts(&[tag])?;
-        releases.retain(|release| release.state != State::Draft);
-        let found = releases.iter().find(|release| release.tag == tag).cloned();
-        let known = releases.iter().map(|release| &release.tag).take(20);
+    fn find<'r>(&self, releases: &'r [RemoteRelease], tag: &str) -> Result<&'r RemoteRelease> {
+        let finished = || releases.iter().filter(|release| release.state != State::Draft);
+        let known = finished().map(|release| &release.tag).take(20);
+        let found = finished().find(|release| release.tag == tag);
         found.ok_or_else(|| Error::unknown(&format!("tag of {}", self.recipe), tag, known))
     }
 
-    fn sealed(&self, release: &RemoteRelease, keys: &Keys) -> Result<Sealed> {
-        let sealed = Sealed::read(self.store, release, self.recipe, keys);
-        let sealed = sealed.and_then(|found| found.ok_or_else(|| fault!("it has no manifest")));
-        sealed.map_err(|error| error.within(&release.tag).or_help("withdraw it"))
+    fn sealed(&self, release: &RemoteRelease) -> Result<Sealed> {
+        Sealed::read(self.store, release)
+            .map_err(|error| error.within(&release.tag).or_help("withdraw it"))
+    }
+
+    /// Each archive's GPU code must have given right results, for one of its targets at least.
+    fn require_computed(&self, sealed: &Sealed) -> Result<()> {
+        let runs = sealed.qualification(self.store)?.gpu_runs;
+        let has_computed = |name: &Name| {
+            runs.iter().any(|run| run.asset == *name && run.evidence >= Evidence::Simulated)
+        };
+        let is_for_gpu = |asset: &&manifest::Asset| {
+            asset.gpus().next().is_some() || runs.iter().any(|run| run.asset == asset.file.name)
+        };
+        let names = sealed.manifest.archives().filter(is_for_gpu).map(|asset| &asset.file.name);
+        let lacking = names.filter(|name| !has_computed(name)).join(", ");
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        Err(fault!(
+            "{} stays a prerelease, since the GPU code of {lacking} has never computed",
+            sealed.manifest.tag
+        )
+        .help("test it on a GPU, and promote it without --if-computed"))
     }
 }

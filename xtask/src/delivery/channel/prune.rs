@@ -1,23 +1,34 @@
 //! Deletes the releases that nobody needs any more.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use super::Channel;
-use crate::delivery::store::{RemoteRelease, State};
+use crate::delivery::store::{RemoteRelease, Sealed, State};
 use crate::formats::archive::sums;
-use crate::formats::manifest::{Asset, signatures};
-use crate::formats::types::{Precedence, Version};
-use crate::sys::openpgp::Keys;
-use crate::sys::retry::retrying;
-use crate::sys::{Result, files, ui};
+use crate::formats::manifest::signatures::{self, Trust};
+use crate::formats::manifest::{self, Asset, Manifest};
+use crate::formats::types::{CpuLevel, Version};
+use crate::sys::{Result, ui};
+
+/// A published release that stays.
+struct Kept {
+    sealed: Sealed,
+    /// Finding out may take a download of all its files, so that waits until it matters.
+    is_intact: OnceCell<bool>,
+}
+
+/// An archive, with the least CPU that it runs on.
+type Archive<'a> = (&'a Asset, CpuLevel);
 
 impl Channel<'_> {
     /// Returns what is deleted, the oldest first.
-    pub fn prune(&self, keep: NonZeroUsize, dry_run: bool) -> Result<Vec<RemoteRelease>> {
+    pub fn prune(&self, keep: NonZeroUsize) -> Result<Vec<RemoteRelease>> {
         let mut deleted = Vec::new();
-        retrying(|| {
+        self.change(|| {
             for release in self.obsolete(keep)?.into_iter().rev() {
-                if !dry_run {
+                if !self.dry_run {
                     self.store.delete(&release)?;
                 }
                 deleted.push(release);
@@ -28,21 +39,27 @@ impl Channel<'_> {
     }
 
     fn obsolete(&self, keep: NonZeroUsize) -> Result<Vec<RemoteRelease>> {
-        let (mut obsolete, mut kept, mut served) = (Vec::new(), Vec::new(), Vec::<Asset>::new());
-        for release in self.releases_and_drafts(&[])? {
+        let (mut obsolete, mut kept) = (Vec::new(), Vec::<Kept>::new());
+        let mut versions = 0;
+        for release in self.releases(&[])? {
             let is_obsolete = match &release.state {
                 State::Withdrawn { .. } => release.takes_space(),
+                State::Draft if release.version.is_none() => true,
                 // One above the latest release may be under way, or wait for its gates.
                 State::Draft | State::Prerelease => {
-                    kept.first().is_some_and(|latest| Precedence::of(&release.tag) < *latest)
+                    let is_later = |each: &&Kept| each.sealed.release.version > release.version;
+                    self.any_intact(kept.iter().filter(is_later))?
                 }
                 State::Published => {
-                    let Some(archives) = self.archives(&release)? else { continue };
-                    let is_needed = kept.len() < keep.get()
-                        || archives.iter().any(|archive| !is_covered(archive, &served));
+                    let Some(sealed) = unless_damaged(&release, self.whole(&release))? else {
+                        continue;
+                    };
+                    let is_counted = kept.iter().any(|each| is_sibling(&each.sealed, &sealed));
+                    versions += usize::from(!is_counted);
+                    let is_needed =
+                        versions <= keep.get() || !self.is_superseded(&sealed, &kept)?;
                     if is_needed {
-                        kept.push(Precedence::of(&release.tag));
-                        served.extend(archives);
+                        kept.push(Kept { sealed, is_intact: OnceCell::new() });
                     }
                     !is_needed
                 }
@@ -54,108 +71,185 @@ impl Channel<'_> {
         Ok(obsolete)
     }
 
-    /// `None` for a damaged release, which must not take the place of a sound one.
-    fn archives(&self, release: &RemoteRelease) -> Result<Option<Vec<Asset>>> {
-        let whole = self.sealed(release, &Keys::default()).and_then(|sealed| {
-            let archives = Vec::from_iter(sealed.manifest.archives().cloned());
-            let whole = archives.iter().try_for_each(|archive| sealed.require_whole(archive));
-            whole.map(|()| archives).map_err(|error| error.within(&release.tag))
-        });
-        match whole {
-            Err(error) if error.is_fault() => {
-                ui::warn(format!(
-                    "{}; it is neither counted nor deleted, so withdraw it",
-                    error.cause()
-                ));
-                Ok(None)
+    fn whole(&self, release: &RemoteRelease) -> Result<Sealed> {
+        let sealed = Sealed::read(self.store, release)?;
+        sealed.manifest.archives().try_for_each(|archive| sealed.require_whole(archive))?;
+        Ok(sealed)
+    }
+
+    /// Whether all who can install `old` can install one of `later` too.
+    fn is_superseded(&self, old: &Sealed, later: &[Kept]) -> Result<bool> {
+        let may_replace =
+            |each: &&Kept| each.sealed.release.is_signed() || !old.release.is_signed();
+        for archive in archives(&old.manifest) {
+            let mut gpus = Vec::from_iter(archive.0.gpus().map(Some));
+            if gpus.is_empty() {
+                gpus.push(None);
             }
-            other => other.map(Some),
+            for gpu in gpus {
+                let serves = |each: &&Kept| {
+                    archives(&each.sealed.manifest).any(|other| replaces(&other, &archive, gpu))
+                };
+                if !self.any_intact(later.iter().filter(may_replace).filter(serves))? {
+                    return Ok(false);
+                }
+            }
         }
+        Ok(true)
+    }
+
+    fn any_intact<'k>(&self, releases: impl Iterator<Item = &'k Kept>) -> Result<bool> {
+        for Kept { sealed, is_intact } in releases {
+            if is_intact.get().is_none() {
+                ui::step("Verifying", &sealed.release.tag);
+                let verified = sealed
+                    .require_intact(self.store)
+                    .and_then(|()| sealed.signatures(self.store)?.verify(&Trust::Carried));
+                let _ = is_intact.set(unless_damaged(&sealed.release, verified)?.is_some());
+            }
+            if is_intact.get() == Some(&true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn holds_only_our_files(&self, release: &RemoteRelease) -> Result<bool> {
-        if release.state == State::Draft {
+        // The store deletes only what its marker lists.
+        if release.is_being_deleted() {
             return Ok(true);
         }
-        let listing = self.store.document(&release.files, sums::FILE)?.unwrap_or_default();
-        let listed = sums::parse(&files::text(&listing).unwrap_or_default()).unwrap_or_default();
+        let document =
+            |name| self.store.document(&release.files, name).map(Option::unwrap_or_default);
+        let listed: BTreeSet<String> = match Manifest::parse(&document(manifest::FILE)?) {
+            Ok(manifest) => manifest.files().map(|file| file.name.to_string()).collect(),
+            Err(_) => sums::parse_lossy(&document(sums::FILE)?).into_keys().collect(),
+        };
         let is_ours = |name: &str| {
-            name == sums::FILE || signatures::is_signature(name) || listed.contains_key(name)
+            [manifest::FILE, sums::FILE].contains(&name)
+                || signatures::is_signature(name)
+                || listed.contains(name)
         };
         let foreign = release.files.keys().find(|name| !is_ours(name));
         if let Some(name) = foreign {
-            ui::warn(format!(
-                "{} stays, since its {} does not list {name:?}",
-                release.tag,
-                sums::FILE
-            ));
+            ui::warn(format!("{} stays, since its manifest does not list {name:?}", release.tag));
         }
         Ok(foreign.is_none())
     }
 }
 
-/// Whether every machine that can use `archive` can use one of `later` too.
-fn is_covered(archive: &Asset, later: &[Asset]) -> bool {
+/// `None` for a damaged release, which must not take the place of a sound one.
+fn unless_damaged<T>(release: &RemoteRelease, checked: Result<T>) -> Result<Option<T>> {
+    match checked {
+        Err(error) if error.is_fault() => {
+            let (tag, cause) = (&release.tag, error.cause());
+            ui::warn(format!("{tag}: {cause}; it replaces no release and stays, so withdraw it"));
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// A recipe with a tag for each target has several releases of one version, which count as one.
+fn is_sibling(one: &Sealed, other: &Sealed) -> bool {
+    let has_job = |asset: &Asset| one.manifest.assets.iter().any(|own| own.job == asset.job);
+    one.manifest.version() == other.manifest.version() && !other.manifest.assets.iter().any(has_job)
+}
+
+fn archives(manifest: &Manifest) -> impl Iterator<Item = Archive<'_>> {
+    manifest.archives().map(|asset| (asset, manifest.cpu_level(asset)))
+}
+
+/// Whether every machine with this GPU, or with none, that can use `old` can use `new` too.
+fn replaces((new, new_cpu): &Archive, (old, old_cpu): &Archive, gpu: Option<&str>) -> bool {
     let sdk = |asset: &Asset| {
         asset.sdk_version.as_ref().filter(|_| asset.needs_sdk).map(Version::major_minor)
     };
-    let runs_there = |other: &&Asset| {
-        (other.os, other.arch) == (archive.os, archive.arch)
-            && other.glibc <= archive.glibc
-            && (!other.needs_sdk || sdk(other) == sdk(archive))
+    let serves_gpu = match gpu {
+        Some(gpu) => new.gpus().any(|each| each == gpu),
+        None => new.gpus().next().is_none(),
     };
-    let mut substitutes = later.iter().filter(runs_there);
-    if archive.gpus().next().is_none() {
-        return substitutes.any(|other| other.gpus().next().is_none());
-    }
-    archive.gpus().all(|gpu| substitutes.clone().any(|other| other.gpus().any(|each| each == gpu)))
+    serves_gpu
+        && (new.os, new.arch) == (old.os, old.arch)
+        && new.glibc <= old.glibc
+        && new_cpu.features().all(|feature| old_cpu.has(feature))
+        && (!new.needs_sdk || sdk(new) == sdk(old))
 }
 
 #[cfg(test)]
 mod tests {
+    use camino::Utf8Path;
+
     use super::*;
     use crate::delivery::example::{self, ARCHIVE};
     use crate::formats::types::Os;
-    use crate::sys::Scratch;
+    use crate::sys::{Scratch, files};
+
+    fn prune(folder: &Utf8Path, keep: usize) -> Vec<String> {
+        let (store, recipe) = (&*example::open(folder), &"tiny".parse().unwrap());
+        let deleted = Channel { store, recipe, dry_run: false }.prune(keep.try_into().unwrap());
+        deleted.unwrap().into_iter().map(|release| release.tag).collect()
+    }
 
     /// What `--keep 1` deletes of v1 to v4, of which only v2 serves gfx908.
-    fn pruned(change: impl Fn(&camino::Utf8Path)) -> Vec<String> {
+    fn pruned(change: impl Fn(&Utf8Path)) -> Vec<String> {
         let scratch = Scratch::in_temp().unwrap();
-        let store = &*example::open(scratch.path());
+        // A scratch folder holds its own lock, so the store is inside it.
+        let folder = &scratch.path().join("store");
+        let store = &*example::open(folder);
         for tag in ["v1", "v2", "v3", "v4"] {
             example::publish(store, tag, if tag == "v2" { "gfx908" } else { "gfx1151" });
         }
-        change(&scratch.path().join("tiny"));
-        let channel = Channel { store, recipe: &"tiny".parse().unwrap() };
-        let deleted = channel.prune(NonZeroUsize::MIN, false).unwrap();
-        deleted.into_iter().map(|release| release.tag).collect()
+        change(&folder.join("tiny"));
+        prune(folder, 1)
     }
 
     #[test]
     fn the_last_release_for_a_gpu_stays_and_so_does_what_is_not_ours() {
         assert_eq!(pruned(|_| {}), ["v1", "v3"]);
-        assert_eq!(pruned(|store| files::write(&store.join("v1/notes"), "").unwrap()), ["v3"]);
+        for name in ["v1/notes", "v1/folder/notes"] {
+            assert_eq!(pruned(|store| files::write(&store.join(name), "").unwrap()), ["v3"]);
+        }
     }
 
     #[test]
-    fn a_damaged_release_does_not_count() {
-        assert_eq!(pruned(|store| files::remove(&store.join("v4").join(ARCHIVE)).unwrap()), ["v1"]);
+    fn a_damaged_release_replaces_none() {
+        let archive = |store: &Utf8Path| store.join("v4").join(ARCHIVE);
+        assert_eq!(pruned(|store| files::remove(&archive(store)).unwrap()), ["v1"]);
+        assert_eq!(pruned(|store| files::write(&archive(store), "xx").unwrap()), ["v1"]);
     }
 
     #[test]
-    fn another_system_a_later_glibc_and_another_installed_sdk_are_no_substitute() {
+    fn the_tags_of_one_version_count_once_and_their_digits_mean_nothing() {
+        let scratch = Scratch::in_temp().unwrap();
+        let folder = &scratch.path().join("store");
+        for upstream in ["v1", "v2", "v3"] {
+            for isa in ["gfx1151", "gfx908"] {
+                let mut manifest = example::manifest(&format!("{upstream}-{isa}"), isa);
+                manifest.source.tag = upstream.parse().unwrap();
+                example::publish_manifest(&*example::open(folder), &manifest);
+            }
+        }
+        let mut deleted = prune(folder, 2);
+        deleted.sort();
+        assert_eq!(deleted, ["v1-gfx1151", "v1-gfx908"]);
+    }
+
+    #[test]
+    fn another_system_a_later_glibc_a_higher_cpu_and_another_installed_sdk_are_no_substitute() {
         let mut old = example::manifest("v1", "gfx1151").assets.remove(0);
         (old.glibc, old.sdk_version) = ("2.36".parse().ok(), "7.14".parse().ok());
         old.needs_sdk = true;
-        let is_covered_after = |change: fn(&mut Asset)| {
+        let replaces_with = |cpu: &str, change: fn(&mut Asset)| {
             let mut new = old.clone();
             change(&mut new);
-            is_covered(&old, &[new])
+            replaces(&(&new, cpu.parse().unwrap()), &(&old, "v2".parse().unwrap()), Some("gfx1151"))
         };
-        assert!(is_covered_after(|new| new.sdk_version = "7.14.2".parse().ok()));
-        assert!(is_covered_after(|new| new.needs_sdk = false));
-        assert!(!is_covered_after(|new| new.sdk_version = "10.1".parse().ok()));
-        assert!(!is_covered_after(|new| new.glibc = "2.41".parse().ok()));
-        assert!(!is_covered_after(|new| new.os = Os::Windows));
+        assert!(replaces_with("v2", |new| new.sdk_version = "7.14.2".parse().ok()));
+        assert!(replaces_with("v1", |new| new.needs_sdk = false));
+        assert!(!replaces_with("v3", |_| {}));
+        assert!(!replaces_with("v2", |new| new.sdk_version = "10.1".parse().ok()));
+        assert!(!replaces_with("v2", |new| new.glibc = "2.41".parse().ok()));
+        assert!(!replaces_with("v2", |new| new.os = Os::Windows));
     }
 }

@@ -1,10 +1,11 @@
 //! Picks the latest release that serves a machine. A damaged one is an error, and never a reason
 //! to take an older one: that would let anyone who can damage a file force a downgrade.
 
-use super::Wanted;
+use super::{Receipt, Wanted};
 use crate::delivery::store::{RemoteRelease, Sealed, State, Store};
+use crate::formats::manifest::signatures::{Trust, Verified};
 use crate::formats::manifest::{Asset, Manifest};
-use crate::sys::openpgp::Keys;
+use crate::formats::types::ReleaseVersion;
 use crate::sys::retry::retrying;
 use crate::sys::{Error, Result, fault, ui};
 
@@ -14,6 +15,7 @@ const MAX_LISTED: usize = 8;
 pub struct Choice {
     pub sealed: Sealed,
     pub asset: Asset,
+    pub verified: Verified,
 }
 
 /// What a store lists of one recipe, the latest first.
@@ -26,8 +28,8 @@ pub struct Offer<'a> {
 impl<'a> Offer<'a> {
     /// It has `tags` too, however old they are.
     pub fn of(store: &'a dyn Store, recipe: &'a str, tags: &[&str]) -> Result<Self> {
-        let mut releases = retrying(|| store.releases(tags))?;
-        releases.retain(|each| each.may_be_of(recipe));
+        let mut releases = retrying(|| store.releases(Some(recipe), tags))?;
+        releases.retain(|each| each.state != State::Draft);
         Ok(Self { store, recipe, releases })
     }
 
@@ -37,7 +39,14 @@ impl<'a> Offer<'a> {
         release.require_not_withdrawn().err().map(|error| error.cause().to_owned())
     }
 
-    pub fn choose(&self, wanted: &Wanted, keys: &Keys) -> Result<Choice> {
+    /// The version of an install. A receipt that states none is looked up by its tag.
+    pub fn version_of(&self, receipt: &Receipt) -> Option<ReleaseVersion> {
+        let listed = self.releases.iter().find(|release| release.tag == *receipt.tag);
+        let listed = listed.and_then(|release| release.version.clone());
+        receipt.version.clone().or(listed).or_else(|| receipt.tag.parse().ok())
+    }
+
+    pub fn choose(&self, wanted: &Wanted, trust: &Trust) -> Result<Choice> {
         let Self { store, recipe, .. } = *self;
         let may_be_tag = |tag: &str| {
             wanted
@@ -59,15 +68,13 @@ impl<'a> Offer<'a> {
             let in_release = |error: Error| {
                 error.within(&tag).or_help("tell its publisher, or name another --tag")
             };
-            let Some(sealed) = Sealed::read(store, release, recipe, keys).map_err(in_release)?
-            else {
-                passed_over.push(format!("{tag} has no manifest of {recipe}"));
-                continue;
-            };
+            let sealed = Sealed::read(store, release).map_err(in_release)?;
+            let verified = sealed.signatures(store).and_then(|signatures| signatures.verify(trust));
+            let verified = verified.map_err(in_release)?;
             match serving_asset(&sealed.manifest, wanted)? {
                 Ok(asset) => {
                     sealed.require_whole(&asset).map_err(in_release)?;
-                    return Ok(Choice { sealed, asset });
+                    return Ok(Choice { sealed, asset, verified });
                 }
                 Err(why) => passed_over.push(format!("{tag} {why}")),
             }
@@ -77,7 +84,7 @@ impl<'a> Offer<'a> {
         let seen: String =
             passed_over.iter().take(MAX_LISTED).map(|why| format!("\n  {why}")).collect();
         Err(fault!("no release{tag} of {recipe} serves {gpu}{}{seen}", wanted.os).help(
-            "check --from, --gpu, --rocm and --tag; to install for another machine, name its --gpu",
+            "check --from, --gpu, --rocm and --tag; to install for another machine, give --other-machine",
         ))
     }
 }
@@ -90,7 +97,7 @@ fn serving_asset(manifest: &Manifest, wanted: &Wanted) -> Result<Result<Asset, S
         if !wanted.is_served_by(asset)? {
             continue;
         }
-        match wanted.why_it_cannot_run(asset).filter(|_| !wanted.is_target_named) {
+        match wanted.obstacle(asset, &manifest.cpu_level(asset)) {
             None => return Ok(Ok(asset.clone())),
             Some(reason) => why = reason,
         }
@@ -127,10 +134,10 @@ mod tests {
             rocm_path: None,
             tag: tag.map(|tag| tag.parse().unwrap()),
             prerelease: false,
-            is_target_named: true,
+            is_for_other_machine: true,
         };
         let store = &*example::open(store.path());
-        Ok(Offer::of(store, "tiny", &[])?.choose(&wanted, &Keys::default())?.sealed.release.tag)
+        Ok(Offer::of(store, "tiny", &[])?.choose(&wanted, &Trust::Carried)?.sealed.release.tag)
     }
 
     #[test]

@@ -10,7 +10,7 @@ use fs_err as fs;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::fetch::Fetcher;
+use super::fetch::{self, Fetcher};
 use crate::formats::archive::index::{self, Index, Kind};
 use crate::formats::archive::{pieces, unpack_members};
 use crate::formats::manifest::File;
@@ -51,6 +51,7 @@ pub fn assemble(
         .with_max_len(16)
         .filter(|(_, place, file)| !installed.provides(place, file, into));
     let lacking: Vec<_> = lacking.collect();
+    fetch::require_room(into, lacking.iter().map(|(_, _, file)| file.size).sum())?;
     let blocks = BTreeSet::from_iter(lacking.iter().flat_map(|(_, _, file)| index.blocks_of(file)));
     let ranges =
         joined(blocks.into_iter().map(|number| index.blocks[number].packed.clone()).collect());
@@ -157,7 +158,12 @@ fn open(fetcher: &Fetcher, part: &File, range: Range<u64>, have: u64) -> Result<
     if have >= size {
         return Ok(Transfer::nothing(have));
     }
-    let transfer = fetcher.read(part, from, Some(range.end))?;
+    // Servers that serve no ranges say so with all kinds of status.
+    let transfer =
+        fetcher.read(part, from, Some(range.end)).map_err(|error| match error.retry() {
+            None => Error::fault(error.cause()).within("the server does not serve ranges"),
+            Some(_) => error,
+        })?;
     if transfer.start != from {
         return Err(Error::fault("the server does not serve ranges"));
     }

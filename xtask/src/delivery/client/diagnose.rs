@@ -27,7 +27,9 @@ pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Fi
     }
     let archive = &*asset.file.name;
     let other_system = (asset.os != wanted.os).then(|| format!("is for {}", asset.os));
-    if let Some(reason) = other_system.or_else(|| wanted.why_it_cannot_run(asset)) {
+    if let Some(reason) =
+        other_system.or_else(|| wanted.why_it_cannot_run(asset, &receipt.cpu_level()))
+    {
         error("system", archive, format!("it {reason}"), &install);
     }
     let served = asset.gpus().join(", ");

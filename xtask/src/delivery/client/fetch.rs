@@ -10,9 +10,10 @@ use super::choose::Choice;
 use crate::delivery::store::Store;
 use crate::formats::archive;
 use crate::formats::manifest::File;
+use crate::formats::types::Size;
 use crate::sys::cache::Entry;
 use crate::sys::net::{self, Transfer};
-use crate::sys::{Cache, Result, Scratch, download, fault, files, ui};
+use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, files, platform, ui};
 
 pub struct Fetcher<'a> {
     store: &'a dyn Store,
@@ -38,6 +39,7 @@ impl<'a> Fetcher<'a> {
     /// Downloads the archive, verifies it, and unpacks it.
     pub fn whole(&self, into: &Utf8Path) -> Result<()> {
         let (asset, parts) = (&self.choice.asset, Scratch::new_in(self.cache.root())?);
+        require_room(into, asset.unpacked_size)?;
         for file in asset.files() {
             let (cached, _lock) = self.file(file)?;
             files::link_or_copy(&cached, &parts.path().join(&*file.name))?;
@@ -57,7 +59,14 @@ impl<'a> Fetcher<'a> {
     pub fn file(&self, file: &File) -> Result<(Utf8PathBuf, Entry)> {
         download::checked(self.cache, file.sha256, "the manifest", |partial| {
             ui::step("Fetching", &file.name);
-            net::resume(partial, |from| Ok(self.read(file, from, None)?.up_to(file.size)))?;
+            net::resume(partial, |from| {
+                let transfer = match self.read(file, from, None) {
+                    // A server may refuse a range outright.
+                    Err(error) if from > 0 && error.retry().is_none() => self.read(file, 0, None),
+                    transfer => transfer,
+                };
+                Ok(transfer?.up_to(file.size))
+            })?;
             Ok(file.name.to_string())
         })
     }
@@ -71,6 +80,15 @@ impl<'a> Fetcher<'a> {
             ..transfer
         })
     }
+}
+
+pub fn require_room(folder: &Utf8Path, bytes: u64) -> Result<()> {
+    let (needed, free) = (Size(bytes), Size(platform::free_space(folder)?));
+    if free >= needed {
+        return Ok(());
+    }
+    Err(cannot_run!("its new files take {needed}, and the disk of --into has {free} free")
+        .help("free some disk space"))
 }
 
 impl Read for Counted {

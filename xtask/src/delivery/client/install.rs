@@ -8,18 +8,20 @@ use super::choose::{Choice, Offer};
 use super::delta::{self, Installed};
 use super::fetch::Fetcher;
 use super::update::Update;
-use super::{Receipt, Wanted};
-use crate::delivery::store::{self, Store};
-use crate::formats::manifest::{self, signatures};
-use crate::formats::types::{Destination, Precedence, Size};
+use super::{Receipt, Wanted, keys};
+use crate::delivery::store;
+use crate::formats::manifest;
+use crate::formats::manifest::signatures::Trust;
+use crate::formats::types::Destination;
 use crate::sys::files::{self, LockedFolder};
-use crate::sys::openpgp::Keys;
-use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, platform, ui};
+use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, json, platform, ui};
 
 pub struct Install<'a> {
     pub recipe: &'a str,
     pub from: &'a Destination,
     pub wanted: &'a Wanted<'a>,
+    /// Unless it names keys, those of the receipt are used, if there are any.
+    pub trust: &'a Trust,
     pub cache: &'a Cache,
 }
 
@@ -32,29 +34,28 @@ pub struct Outcome {
 }
 
 impl Install<'_> {
-    /// Without `keys`, those of the receipt are used.
-    pub fn run(&self, into: &Utf8Path, keys: Keys) -> Result<Outcome> {
+    pub fn run(&self, into: &Utf8Path) -> Result<Outcome> {
         let is_new = !into.exists();
         let _lock = LockedFolder::open(into)?;
-        self.run_locked(into, keys).inspect_err(|_| {
+        self.run_locked(into).inspect_err(|_| {
             if is_new {
                 let _ = fs_err::remove_dir(into);
             }
         })
     }
 
-    fn run_locked(&self, into: &Utf8Path, keys: Keys) -> Result<Outcome> {
+    fn run_locked(&self, into: &Utf8Path) -> Result<Outcome> {
         let old = read_receipt(into)?;
-        let keys = match &old {
-            Some(old) if keys.is_empty() => old.remembered_keys()?,
-            _ => keys,
+        let remembered = match &old {
+            Some(old) if !self.has_named_keys() => old.trust()?,
+            _ => None,
         };
+        let trust = remembered.as_ref().unwrap_or(self.trust);
         let store = store::open(self.from)?;
         let tags = self.wanted.tag.iter().chain(old.iter().map(|old| &old.tag));
         let offer = Offer::of(&*store, self.recipe, &Vec::from_iter(tags.map(|tag| &**tag)))?;
-        let choice = offer.choose(self.wanted, &keys)?;
+        let choice = offer.choose(self.wanted, trust)?;
         let (manifest, asset) = (&choice.sealed.manifest, &choice.asset);
-        let mut armors = with_announced_keys(keys, &*store, &choice)?.armors()?.into_iter();
         let mut receipt = Receipt {
             schema: manifest::SCHEMA,
             recipe: manifest.recipe.clone(),
@@ -62,13 +63,20 @@ impl Install<'_> {
             channel: manifest.channel.clone(),
             from: self.from.clone(),
             gpu: self.wanted.gpu.clone(),
-            key: armors.next(),
-            other_keys: armors.collect(),
+            version: Some(manifest.version()),
+            other_machine: self.wanted.is_for_other_machine,
+            cpu: Some(manifest.cpu_level(asset)),
+            key: None,
+            other_keys: Vec::new(),
+            signers: None,
             asset: asset.clone(),
             files: Default::default(),
             contents: Default::default(),
             unfinished: None,
         };
+        let is_later = receipt.version >= old.as_ref().and_then(|old| offer.version_of(old));
+        let source_of_trust = old.as_ref().filter(|_| remembered.is_some());
+        keys::remember(&mut receipt, &choice.verified, source_of_trust, is_later)?;
         let old_paths = old.as_ref().map(Receipt::owned_paths).unwrap_or_default();
         let sizes = old
             .iter()
@@ -78,6 +86,7 @@ impl Install<'_> {
             sizes.filter_map(|(path, size)| Some(((*size)?, path.clone()))).into_group_map();
         let kept = old.map(|old| self.keep(old, &receipt, &offer, into)).transpose()?.flatten();
         if kept.as_ref().is_none_or(|kept| kept.tag == manifest.tag) {
+            keys::announce(trust, &choice.verified, &manifest.tag);
             self.warn_about(&choice);
         }
         if let Some(kept) = kept {
@@ -114,7 +123,7 @@ impl Install<'_> {
     /// The old receipt, if the folder is to stay as it is.
     fn keep(
         &self,
-        mut old: Receipt,
+        old: Receipt,
         new: &Receipt,
         offer: &Offer,
         into: &Utf8Path,
@@ -128,13 +137,15 @@ impl Install<'_> {
             ui::warn(withdrawal);
             return Ok(None);
         }
-        if self.wanted.tag.is_none() && Precedence::of(&new.tag) < Precedence::of(&old.tag) {
+        if self.wanted.tag.is_none() && new.tag != old.tag && new.version < offer.version_of(&old) {
             let fact = format!(
                 "{into} holds {}, and the latest that {} has for this machine is {}",
                 old.tag, self.from, new.tag
             );
-            let is_usable = self.wanted.can_use(&old.asset)?;
-            if is_usable && (!old.is_whole(into) || (new.key.is_some() && new.key != old.key)) {
+            let is_usable = self.wanted.obstacle(&old.asset, &old.cpu_level()).is_none()
+                && self.wanted.is_served_by(&old.asset)?;
+            let has_other_keys = self.has_named_keys() && !is_subset(&old, new);
+            if is_usable && (has_other_keys || !old.is_whole(into)) {
                 return Err(fault!("{fact}, so it cannot be checked or repaired")
                     .help(format!("to go back, give --tag {}", new.tag)));
             }
@@ -145,17 +156,22 @@ impl Install<'_> {
         if !is_same || !old.is_whole(into) {
             return Ok(None);
         }
-        if (&old.key, &old.other_keys, &old.from) != (&new.key, &new.other_keys, &new.from) {
-            old.key.clone_from(&new.key);
-            old.other_keys.clone_from(&new.other_keys);
-            old.from = new.from.clone();
-            old.write(into)?;
+        let Receipt { files, contents, .. } = &old;
+        let renewed = Receipt { files: files.clone(), contents: contents.clone(), ..new.clone() };
+        if json::text(&renewed) != json::text(&old) {
+            renewed.write(into)?;
         }
-        Ok(Some(old))
+        Ok(Some(renewed))
     }
 
-    fn warn_about(&self, Choice { sealed, asset }: &Choice) {
-        if let Some(reason) = self.wanted.why_it_cannot_run(asset) {
+    fn has_named_keys(&self) -> bool {
+        matches!(self.trust, Trust::Known { .. })
+    }
+
+    fn warn_about(&self, Choice { sealed, asset, .. }: &Choice) {
+        if let Some(reason) =
+            self.wanted.why_it_cannot_run(asset, &sealed.manifest.cpu_level(asset))
+        {
             ui::warn(format!("{} {reason}", asset.file.name));
         }
         for defect in &sealed.manifest.source.known_defects {
@@ -166,11 +182,6 @@ impl Install<'_> {
 
 fn unpack(fetcher: &Fetcher, installed: &Installed, into: &Utf8Path) -> Result<()> {
     let asset = &fetcher.choice.asset;
-    let (needed, free) = (Size(asset.unpacked_size), Size(platform::free_space(into)?));
-    if free < needed {
-        return Err(cannot_run!("it unpacks to {needed}, and the disk of --into has {free} free")
-            .help("free some disk space"));
-    }
     if let Some(index) = asset.index.as_ref().filter(|_| !installed.by_size.is_empty()) {
         match delta::assemble(fetcher, index, installed, into) {
             Ok(()) => return Ok(()),
@@ -185,18 +196,10 @@ fn unpack(fetcher: &Fetcher, installed: &Installed, into: &Utf8Path) -> Result<(
     fetcher.whole(into)
 }
 
-/// A release that a trusted key has signed may name further keys, which are then trusted too.
-fn with_announced_keys(keys: Keys, store: &dyn Store, choice: &Choice) -> Result<Keys> {
-    if keys.is_empty() {
-        return Ok(keys);
-    }
-    let announced = choice.sealed.report(store, signatures::KEYS)?.unwrap_or_default();
-    let known = keys.len();
-    let keys = keys.with(Keys::from_armors(&announced)?);
-    for key in &keys[known..] {
-        ui::step("Trusting", format!("the key {}, which this release names", key.fingerprint()));
-    }
-    Ok(keys)
+/// Whether the install has keys, and `new` would trust each of them too.
+fn is_subset(old: &Receipt, new: &Receipt) -> bool {
+    let trusted = Vec::from_iter(new.key.iter().chain(&new.other_keys));
+    old.key.is_some() && old.key.iter().chain(&old.other_keys).all(|key| trusted.contains(&key))
 }
 
 /// `None` for an empty folder. The top of a new file system counts as one.

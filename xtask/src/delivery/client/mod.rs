@@ -6,6 +6,7 @@ pub mod detect;
 mod diagnose;
 mod fetch;
 mod install;
+mod keys;
 mod receipt;
 mod status;
 mod uninstall;

@@ -9,26 +9,39 @@ use serde::{Deserialize, Serialize};
 use super::update;
 use super::update::OwnedPaths;
 use crate::formats::archive::{Members, Node, Walk};
+use crate::formats::manifest::signatures::Trust;
 use crate::formats::manifest::{self, Asset};
-use crate::formats::types::{Destination, Name};
+use crate::formats::types::{CpuLevel, Destination, Name, ReleaseVersion};
 use crate::sys::openpgp::Keys;
 use crate::sys::{Result, cannot_run, files, json, platform};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Receipt {
     pub schema: u64,
     pub recipe: Name,
     pub tag: Name,
+    #[serde(default)]
+    pub version: Option<ReleaseVersion>,
     pub channel: Name,
     pub from: Destination,
     /// What it was installed for.
     pub gpu: Option<String>,
+    /// It was installed for another machine than the one that ran `install`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub other_machine: bool,
+    /// The least CPU that it runs on.
+    #[serde(default)]
+    pub cpu: Option<CpuLevel>,
     /// The public key that must have signed every later release, in ASCII armour.
     #[serde(default)]
     pub key: Option<String>,
     /// Keys that may sign in its place.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_keys: Vec<String>,
+    /// The fingerprints of those keys that have signed a release which was installed. One of them
+    /// that stops signing is dropped. `None` stands for all.
+    #[serde(default)]
+    pub signers: Option<Vec<String>>,
     pub asset: Asset,
     /// Each path that the archive brought, with the size of a file. Any other is the user's.
     pub files: BTreeMap<Utf8PathBuf, Option<u64>>,
@@ -40,7 +53,7 @@ pub struct Receipt {
     pub unfinished: Option<OwnedPaths>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Content {
     File { crc32: u32, executable: bool },
@@ -75,9 +88,16 @@ impl Receipt {
         })
     }
 
-    pub fn remembered_keys(&self) -> Result<Keys> {
+    pub fn cpu_level(&self) -> CpuLevel {
+        self.cpu.clone().unwrap_or(CpuLevel::base(self.asset.arch))
+    }
+
+    /// `None` if it remembers no key.
+    pub fn trust(&self) -> Result<Option<Trust>> {
         let text = String::from_iter(self.key.iter().chain(&self.other_keys).map(String::as_str));
-        Keys::from_armors(&text).map_err(|error| error.within("the key of this install"))
+        let keys =
+            Keys::from_armors(&text).map_err(|error| error.within("the key of this install"))?;
+        Ok((!keys.is_empty()).then(|| Trust::of(keys)))
     }
 
     /// Fills in `files` and `contents` from the unpacked archive.

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::choose::Offer;
 use super::{Receipt, Wanted};
 use crate::delivery::store;
-use crate::formats::types::{Destination, Precedence};
+use crate::formats::manifest::signatures::Trust;
+use crate::formats::types::Destination;
 use crate::sys::{Error, Result, ui};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Display)]
@@ -47,7 +48,7 @@ pub fn status(
         let why = format!("it is for {target} on {os}{rocm}, which is not what this machine needs");
         return Ok((State::UpdateRequired, why));
     }
-    if let Some(reason) = wanted.why_it_cannot_run(asset).filter(|_| !wanted.is_target_named) {
+    if let Some(reason) = wanted.obstacle(asset, &receipt.cpu_level()) {
         return Ok((State::UpdateRequired, format!("it {reason}")));
     }
     if let Some(other) = wanted.tag.as_ref().filter(|_| !wanted.has_tag(tag, asset)) {
@@ -76,13 +77,14 @@ fn compare_with_store(
     if let Some(withdrawal) = offer.withdrawal_of(tag) {
         return Ok((State::UpdateRequired, withdrawal));
     }
-    let latest = match wanted.tag {
-        Some(_) => tag.clone(),
-        None => offer.choose(wanted, &receipt.remembered_keys()?)?.sealed.manifest.tag,
-    };
-    Ok(if latest == *tag || Precedence::of(&latest) < Precedence::of(tag) {
-        (State::Installed, format!("{from} has nothing later"))
-    } else {
-        (State::UpdateAvailable, format!("{from} has {latest}"))
-    })
+    let nothing_later = (State::Installed, format!("{from} has nothing later"));
+    if wanted.tag.is_some() {
+        return Ok(nothing_later);
+    }
+    let trust = receipt.trust()?.unwrap_or(Trust::Unchecked);
+    let latest = offer.choose(wanted, &trust)?.sealed.manifest;
+    if latest.tag == *tag || Some(latest.version()) < offer.version_of(receipt) {
+        return Ok(nothing_later);
+    }
+    Ok((State::UpdateAvailable, format!("{from} has {}", latest.tag)))
 }

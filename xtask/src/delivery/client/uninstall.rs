@@ -12,15 +12,14 @@ pub fn uninstall(folder: &Utf8Path, dry_run: bool) -> Result<Receipt> {
     // Locking would create a folder that is not there.
     Receipt::require(folder)?;
     let lock = LockedFolder::open(folder)?;
-    let mut receipt = Receipt::require(folder)?;
+    let receipt = Receipt::require(folder)?;
     let removal = Update { folder, old: &receipt.owned_paths(), new: &OwnedPaths::default() };
     removal.check()?;
     if dry_run {
         return Ok(receipt);
     }
-    // The receipt goes last, so that a rerun finishes the work of a killed one.
-    receipt.unfinished.get_or_insert_default();
-    receipt.write(folder)?;
+    // The receipt goes last, so that a rerun finishes the work of a killed one. Nothing is
+    // written, since the disk may be full.
     removal.apply(folder)?;
     files::remove(&folder.join(Receipt::FILE))?;
     drop(lock);

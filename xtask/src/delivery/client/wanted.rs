@@ -5,7 +5,7 @@ use camino::Utf8Path;
 use super::detect;
 use crate::formats::manifest::Asset;
 use crate::formats::recipe::{Gpu, Policy};
-use crate::formats::types::{Name, Os, Version};
+use crate::formats::types::{CpuLevel, Name, Os, Version};
 use crate::sys::{Error, Result};
 use crate::vendor::rocm;
 
@@ -19,8 +19,8 @@ pub struct Wanted<'a> {
     pub tag: Option<Name>,
     /// Prereleases count too.
     pub prerelease: bool,
-    /// The user said what it is for, so it may be for another machine than this one.
-    pub is_target_named: bool,
+    /// It need not run on this one.
+    pub is_for_other_machine: bool,
 }
 
 impl Wanted<'_> {
@@ -28,17 +28,19 @@ impl Wanted<'_> {
         Ok(asset.os == self.os && self.suits_gpu(asset)? && self.suits_rocm(asset)?)
     }
 
-    /// Whether it serves the GPU and, unless it may be for another machine, runs on this one.
-    pub fn can_use(&self, asset: &Asset) -> Result<bool> {
-        let may_run = self.is_target_named || self.why_it_cannot_run(asset).is_none();
-        Ok(may_run && self.is_served_by(asset)?)
+    /// Why it must not be installed, though it may serve the GPU. `cpu` is the least that it needs.
+    pub fn obstacle(&self, asset: &Asset, cpu: &CpuLevel) -> Option<String> {
+        if self.is_for_other_machine { None } else { self.why_it_cannot_run(asset, cpu) }
     }
 
     /// What this machine's CPU or C library lacks.
-    pub fn why_it_cannot_run(&self, asset: &Asset) -> Option<String> {
+    pub fn why_it_cannot_run(&self, asset: &Asset, cpu: &CpuLevel) -> Option<String> {
         if !asset.arch.is_host() {
             let (needed, own) = (asset.arch.cpu(), std::env::consts::ARCH);
             return Some(format!("is for {needed} CPUs, and this machine has {own}"));
+        }
+        if let Some(feature) = cpu.features().find(|feature| !detect::cpu_has(*feature)) {
+            return Some(format!("is built for {cpu}, and this machine's CPU lacks {feature}"));
         }
         let (needed, own) = (asset.glibc.as_ref()?, detect::glibc()?);
         (*needed > own).then(|| format!("needs glibc {needed}, and this machine has {own}"))

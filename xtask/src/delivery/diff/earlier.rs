@@ -2,14 +2,13 @@
 
 use camino::Utf8PathBuf;
 
-use crate::delivery::store::{self, Sealed, State, Store};
+use crate::delivery::store::{self, RemoteRelease, Sealed, State, Store};
 use crate::formats::manifest::{Manifest, Qualification};
 use crate::formats::plan::Release;
-use crate::formats::types::{Place, Precedence};
+use crate::formats::types::Place;
 use crate::stages::seal;
-use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
-use crate::sys::{Error, Result, fault, ui};
+use crate::sys::{Error, Result, ui};
 
 pub fn find(place: &Place, release: &Release) -> Result<Vec<(Manifest, Qualification)>> {
     match place {
@@ -57,17 +56,22 @@ fn in_folder(folder: &Utf8PathBuf, release: &Release) -> Result<Vec<(Manifest, Q
 /// The highest published release below the new one. A partial one counts only if all are, since
 /// it would hide the loss of what it lacks.
 fn in_store(store: &dyn Store, new: &Release) -> Result<Vec<(Manifest, Qualification)>> {
-    let mut releases = retrying(|| store.releases(&[]))?;
+    let mut releases = retrying(|| store.releases(Some(&new.recipe), &[]))?;
     releases.retain(|each| {
-        each.may_be_of(&new.recipe)
-            && each.state == State::Published
-            && Precedence::of(&each.tag) < Precedence::of(&new.tag)
-            && new.siblings.iter().all(|tag| **tag != *each.tag)
+        each.state == State::Published
+            && each
+                .version
+                .as_ref()
+                .is_none_or(|version| version.without_sdk() <= new.source_version())
+            && new.siblings.iter().chain([&new.tag]).all(|tag| **tag != *each.tag)
     });
-    let read = |release| Sealed::read(store, release, &new.recipe, &Keys::default());
+    let read = |release: &RemoteRelease| {
+        Sealed::read(store, release)
+            .map_err(|error| error.within(&release.tag).or_help("withdraw it"))
+    };
     let mut chosen = None;
-    for sealed in releases.iter().filter_map(|release| read(release).transpose()) {
-        let sealed = sealed?;
+    for release in &releases {
+        let sealed = read(release)?;
         if !sealed.manifest.partial {
             chosen = Some(sealed);
             break;
@@ -77,12 +81,11 @@ fn in_store(store: &dyn Store, new: &Release) -> Result<Vec<(Manifest, Qualifica
     let Some(chosen) = chosen else { return Ok(Vec::new()) };
     let siblings = Release::of(&chosen.manifest)?.siblings;
     let others = releases.iter().filter(|each| siblings.iter().any(|tag| **tag == *each.tag));
-    let others = others.filter_map(|release| read(release).transpose());
+    let others = others.map(read);
     let with_qualification = |sealed: Result<Sealed>| {
         let sealed = sealed?;
-        let text = sealed.report(store, Qualification::FILE)?.unwrap_or_default();
-        let qualification = serde_json::from_str(&text)
-            .map_err(|error| fault!("{}: {}: {error}", sealed.manifest.tag, Qualification::FILE))?;
+        let qualification =
+            sealed.qualification(store).map_err(|error| error.within(&sealed.manifest.tag))?;
         Ok((sealed.manifest, qualification))
     };
     [Ok(chosen)].into_iter().chain(others).map(with_qualification).collect()

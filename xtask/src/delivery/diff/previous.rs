@@ -1,13 +1,16 @@
 //! Holds a release to the one before it: nothing that users had may vanish unnoticed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::earlier;
-use crate::formats::manifest::{Asset, CheckResult, Finding, Severity, Status, Waived};
+use crate::formats::manifest::{
+    Asset, AssetKind, CheckResult, Evidence, Finding, GpuRun, Severity, Status, Waived,
+};
 use crate::formats::plan::Release;
-use crate::formats::types::{Name, Place, Version};
+use crate::formats::recipe::PackageName;
+use crate::formats::types::{CpuLevel, Name, Place, Version};
 use crate::stages::seal::JobResult;
 use crate::sys::{Result, fault};
 
@@ -27,11 +30,15 @@ struct Earlier {
     asset: Asset,
     programs: BTreeSet<Name>,
     glibc_floor: Option<Version>,
+    cpu: CpuLevel,
+    package: Option<PackageName>,
+    /// For each target, the kinds of run that its GPU code has passed.
+    evidence: BTreeMap<String, BTreeSet<Evidence>>,
 }
 
 impl Previous {
-    /// `None` for the first release in a store.
-    pub fn read(place: &Place, release: &Release, waivers: &[String]) -> Result<Option<Self>> {
+    /// It is empty for the first release in a store.
+    pub fn read(place: &Place, release: &Release, waivers: &[String]) -> Result<Self> {
         let mut assets = Vec::new();
         for (manifest, qualification) in earlier::find(place, release)? {
             let plan = Release::of(&manifest)?;
@@ -39,20 +46,24 @@ impl Previous {
             let runtimes = BTreeSet::from_iter(
                 manifest.assets.iter().filter_map(|asset| asset.runtime.clone()),
             );
-            for asset in
-                manifest.assets.into_iter().filter(|asset| !runtimes.contains(&asset.file.name))
+            for asset in manifest.assets.iter().filter(|asset| !runtimes.contains(&asset.file.name))
             {
-                let jobs = plan.jobs.iter().filter(|job| job.id == asset.job);
+                let job = plan.jobs.iter().find(|job| job.id == asset.job);
                 let report =
                     qualification.assets.iter().find(|report| report.name == asset.file.name);
+                let package =
+                    job.and_then(|job| job.deb.as_ref()).filter(|_| asset.kind == AssetKind::Deb);
                 assets.push(Earlier {
-                    programs: jobs.flat_map(|job| job.bundle.programs.clone()).collect(),
+                    programs: job.iter().flat_map(|job| job.bundle.programs.clone()).collect(),
                     glibc_floor: report.and_then(|report| report.audit.glibc_floor.clone()),
-                    asset,
+                    cpu: manifest.cpu_level(asset),
+                    package: package.map(|package| package.name.clone()),
+                    evidence: evidence_of(asset, &qualification.gpu_runs),
+                    asset: asset.clone(),
                 });
             }
         }
-        Ok((!assets.is_empty()).then(|| Self { assets, waivers: waivers.to_vec() }))
+        Ok(Self { assets, waivers: waivers.to_vec() })
     }
 
     /// What vanishes is known from the plan, before anything is built.
@@ -66,8 +77,9 @@ impl Previous {
         Err(fault!("{recipe} {tag} would lose what the previous release has{losses}"))
     }
 
-    /// Adds the verdict to each asset's report. A waived loss goes into the first.
-    pub fn judge(&self, release: &Release, results: &mut [JobResult]) {
+    /// Adds the verdict to each asset's report. A waived loss goes into the first. Evidence above
+    /// `attainable` is not asked for yet.
+    pub fn judge(&self, release: &Release, results: &mut [JobResult], attainable: Evidence) {
         let mut losses = self.losses(release);
         for result in results {
             for (asset, report) in result.assets.iter().zip(&mut result.reports) {
@@ -84,15 +96,22 @@ impl Previous {
                     let message = format!("the glibc floor rose from {old} to {new}");
                     findings.push(loss(&asset.file.name, FLOOR, message));
                 }
+                if let Some(earlier) = earlier {
+                    findings.extend(earlier.lost_evidence(asset, &result.gpu_runs, attainable));
+                }
                 let (waived, errors): (Vec<_>, Vec<_>) =
                     findings.into_iter().partition(|each| self.is_waived(each));
                 let (status, detail) = match (earlier, errors.is_empty()) {
                     (_, false) => (Status::Failed, None),
                     (Some(_), _) => (Status::Passed, None),
+                    (None, _) if self.assets.is_empty() => {
+                        (Status::NotRun, Some("the store has no earlier release".to_owned()))
+                    }
                     (None, _) => {
                         (Status::NotRun, Some("the previous release has no such asset".to_owned()))
                     }
                 };
+                report.audit.checks.retain(|earlier| earlier.check != CHECK);
                 report.audit.checks.push(CheckResult { check: CHECK.to_owned(), status, detail });
                 report.audit.findings.extend(errors);
                 let accepted = |finding| Waived {
@@ -106,7 +125,7 @@ impl Previous {
 
     fn losses(&self, release: &Release) -> Vec<Finding> {
         let mut losses = Vec::new();
-        for Earlier { asset, programs, .. } in &self.assets {
+        for Earlier { asset, programs, cpu, package, .. } in &self.assets {
             let (name, is_same) =
                 (&asset.file.name, |other: &crate::formats::plan::PlannedAsset| {
                     (&other.job, other.kind) == (&asset.job, asset.kind)
@@ -122,6 +141,16 @@ impl Previous {
                 );
                 continue;
             };
+            if let Some(old) = package
+                && job.deb.as_ref().is_some_and(|new| new.name != *old)
+            {
+                losses.push(loss(name, old, format!("the package {old} is gone")));
+            }
+            if let Some(new) = &job.audit.cpu
+                && new.features().any(|feature| !cpu.has(feature))
+            {
+                losses.push(loss(name, "cpu", format!("the least CPU rose from {cpu} to {new}")));
+            }
             let serves = |gpu: &&str| job.target.gpus().any(|served| served == *gpu);
             let lost = asset.gpus().filter(|gpu| !serves(gpu));
             losses.extend(lost.map(|gpu| loss(name, gpu, format!("{gpu} is no longer served"))));
@@ -138,6 +167,37 @@ impl Previous {
             self.waivers.iter().any(|waiver| waiver.eq_ignore_ascii_case(subject))
         })
     }
+}
+
+impl Earlier {
+    /// A target that is no longer served is a loss of its own.
+    fn lost_evidence(&self, new: &Asset, runs: &[GpuRun], attainable: Evidence) -> Vec<Finding> {
+        let (now, mut losses) = (evidence_of(new, runs), Vec::new());
+        for (target, kinds) in &self.evidence {
+            let is_served = |asset: &Asset| asset.gpus().any(|gpu| gpu == target);
+            let strongest = now.get(target).and_then(BTreeSet::last);
+            let lost = kinds.range(..=attainable).filter(|kind| Some(*kind) > strongest);
+            for kind in lost.filter(|_| is_served(new) || !is_served(&self.asset)) {
+                let (subject, what) = match kind {
+                    Evidence::Loaded => ("evidence", "been loaded"),
+                    Evidence::Simulated => ("evidence", "computed in a simulator"),
+                    Evidence::Hardware => ("hardware", "run on hardware"),
+                };
+                let message =
+                    format!("the previous release had {what} for {target}, and this one has not");
+                losses.push(loss(&new.file.name, subject, message));
+            }
+        }
+        losses
+    }
+}
+
+fn evidence_of(asset: &Asset, runs: &[GpuRun]) -> BTreeMap<String, BTreeSet<Evidence>> {
+    let mut evidence = BTreeMap::<_, BTreeSet<_>>::new();
+    for run in runs.iter().filter(|run| run.asset == asset.file.name) {
+        evidence.entry(run.target.clone()).or_default().insert(run.evidence);
+    }
+    evidence
 }
 
 fn loss(asset: &str, subject: &str, message: String) -> Finding {

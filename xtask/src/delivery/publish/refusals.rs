@@ -1,44 +1,29 @@
-//! What must not be published.
+//! What a store must not take, given what it holds.
 
-use crate::delivery::store::{RemoteRelease, Store};
+use crate::delivery::store::{RemoteRelease, State, Store};
 use crate::formats::manifest::{self, Asset, File, Manifest};
-use crate::formats::types::Revision;
-use crate::sys::{Error, Result, fault};
+use crate::formats::types::Destination;
+use crate::sys::{Result, fault, ui};
 
-pub fn require_fit(manifest: &Manifest, allow_partial: bool) -> Result<()> {
-    if manifest.source.local {
-        return Err(fault!(
-            "it was built from a local checkout or SDK, and only what is pinned can be published"
-        )
-        .help("pin that, and release without --source and --rocm-path"));
-    }
-    if let Some(stand_in) = manifest.components.values().flatten().find(|each| each.stand_in) {
-        return Err(fault!(
-            "its {} is a stand-in for tests, and computes nothing on a GPU",
-            stand_in.name
-        )
-        .help("lock and release with an index that has the real package"));
-    }
-    if manifest.archives().next().is_none() {
-        return Err(Error::fault("it holds no engine archive, only reports or packages")
-            .help("make it again with `release`; installers take the latest release, and would find nothing in this one"));
-    }
-    match manifest.missing_summary() {
-        Some(summary) if allow_partial => crate::sys::ui::warn(summary),
-        Some(summary) => {
-            return Err(Error::fault(summary).help(
-                "`merge` it with the other jobs, or publish it as it is with --allow-partial",
-            ));
-        }
-        None => {}
-    }
-    Ok(())
+/// The release that has this tag. On GitHub, that may be another recipe's. Elsewhere, files with no
+/// manifest are for the upload to complete or refuse.
+pub fn same_tag<'r>(
+    listed: &'r [RemoteRelease],
+    destination: &Destination,
+    recipe: &str,
+    tag: &str,
+) -> Option<&'r RemoteRelease> {
+    let is_shared = matches!(destination, Destination::GitHub { .. });
+    let is_release =
+        |each: &RemoteRelease| each.is_withdrawn() || each.files.contains_key(manifest::FILE);
+    let mut finished = listed.iter().filter(|each| each.tag == tag && each.state != State::Draft);
+    finished.find(|each| is_shared || (each.may_be_of(recipe) && is_release(each)))
 }
 
 /// A store holds one channel. Every release in it has passed this check, so one manifest tells
 /// which.
 pub fn require_channel(store: &dyn Store, releases: &[RemoteRelease], ours: &str) -> Result<()> {
-    for release in releases {
+    for release in releases.iter().filter(|release| release.state != State::Draft) {
         let Some(bytes) = store.document(&release.files, manifest::FILE)? else { continue };
         let theirs: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
         match theirs["channel"].as_str() {
@@ -57,14 +42,19 @@ pub fn require_channel(store: &dyn Store, releases: &[RemoteRelease], ours: &str
     Ok(())
 }
 
-pub fn require_not_withdrawn(stored: &RemoteRelease, revision: Revision) -> Result<()> {
-    stored.require_not_withdrawn().map_err(|error| {
-        error.help(format!(
-            "a withdrawn tag never comes back; mend the fault, set `revision = {}` in the source's \
-             pin, and release again",
-            revision.next()
-        ))
-    })
+/// An install that remembers a key stops at an unsigned release. In a folder, which is private until
+/// someone serves it, `store sign` can still put that right.
+pub fn require_unsigned_store(releases: &[RemoteRelease], destination: &Destination) -> Result<()> {
+    let mut finished = releases.iter().filter(|each| each.state != State::Draft);
+    let Some(signed) = finished.find(|each| each.is_signed()) else { return Ok(()) };
+    let cause = format!("this release is not signed, and the store's {} is", signed.tag);
+    if destination.is_remote() {
+        return Err(fault!("{cause}").help("give --key to `release` or `merge`"));
+    }
+    ui::warn_once(format!(
+        "{cause}; no install of that takes it until `store sign --unsigned` names it"
+    ));
+    Ok(())
 }
 
 /// The store must hold exactly `files`, the signature and the reports too.
@@ -97,5 +87,5 @@ pub fn require_same(
         }
     }
     let extra = published.files.keys().find(|name| files.iter().all(|file| *file.name != ***name));
-    extra.map_or(Ok(()), |name| Err(refuse(&crate::sys::ui::escape(name), "is only there")))
+    extra.map_or(Ok(()), |name| Err(refuse(&ui::escape(name), "is only there")))
 }

@@ -7,7 +7,6 @@ use camino::Utf8Path;
 use rayon::prelude::*;
 
 use crate::delivery::store::{Draft, Store};
-use crate::formats::archive::sums;
 use crate::formats::manifest::File;
 use crate::formats::types::Size;
 use crate::sys::error::Retry;
@@ -26,11 +25,6 @@ pub fn complete(
     let files: Vec<&File> =
         files.iter().filter(|file| draft.publishing_file() != Some(&file.name)).collect();
     let remote = draft.folder();
-    if files.len() > remote.capacity() {
-        let (count, limit) = (files.len(), remote.capacity());
-        return Err(fault!("the release has {count} files, and the store takes {limit} at most")
-            .help("raise the recipe's `archive.split`, or give each target a tag of its own"));
-    }
     let mut absent = files.clone();
     let mut kept = Vec::new();
     for (name, stored) in draft.files()? {
@@ -55,8 +49,6 @@ pub fn complete(
         let content = fs_err::File::open(folder.join(&*file.name))?;
         remote.put(&file.name, file.size, &mut CountingReader { content, progress: &progress })
     };
-    // It goes first, since it shows `prune` that an unfinished upload is ours.
-    absent.extract_if(.., |file| *file.name == *sums::FILE).try_for_each(|file| put(&file))?;
     // One failure does not stop the others, so each attempt leaves less to do.
     let outcomes: Vec<Result<()>> = pool.install(|| absent.iter().par_bridge().map(put).collect());
     drop(progress);

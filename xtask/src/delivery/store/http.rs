@@ -43,10 +43,7 @@ impl<'a> Call<'a> {
     /// Always one range: GitHub's host of assets refuses a list of them.
     pub fn range(self, from: u64, end: Option<u64>) -> Self {
         match end {
-            // 501 is how some servers say that they serve none.
-            Some(end) => {
-                self.header("Range", format!("bytes={from}-{}", end - 1)).expecting(&[501])
-            }
+            Some(end) => self.header("Range", format!("bytes={from}-{}", end - 1)),
             None if from > 0 => self.header("Range", format!("bytes={from}-")),
             None => self,
         }

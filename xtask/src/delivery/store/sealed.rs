@@ -3,11 +3,11 @@
 
 use super::{RemoteRelease, Store};
 use crate::formats::archive::sums;
-use crate::formats::manifest::{self, Asset, Manifest, signatures};
+use crate::formats::manifest::signatures::Signatures;
+use crate::formats::manifest::{self, Asset, Manifest, Qualification};
 use crate::formats::types::Sha256;
-use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
-use crate::sys::{Error, Result, fault, files};
+use crate::sys::{Result, fault};
 
 pub struct Sealed {
     pub release: RemoteRelease,
@@ -17,45 +17,32 @@ pub struct Sealed {
 }
 
 impl Sealed {
-    /// `None` for a release of another recipe, or one that Crossdock did not seal. If there are
-    /// `keys`, one of them must have signed it.
-    pub fn read(
-        store: &dyn Store,
-        release: &RemoteRelease,
-        recipe: &str,
-        keys: &Keys,
-    ) -> Result<Option<Self>> {
-        let document = |name: &str| retrying(|| store.document(&release.files, name));
-        let (bytes, listing) =
-            (document(manifest::FILE)?, document(sums::FILE)?.unwrap_or_default());
-        let sums = sums::parse(&files::text(&listing).unwrap_or_default()).unwrap_or_default();
-        let listed = sums.get(manifest::FILE).copied();
-        let Some(bytes) = bytes else {
-            let lost = || fault!("it has lost its {}", manifest::FILE);
-            return listed.map_or(Ok(None), |_| Err(lost()));
+    /// Checks digests, and no signature. Any fault means that the release is damaged.
+    pub fn read(store: &dyn Store, release: &RemoteRelease) -> Result<Self> {
+        let document = |name: &str| {
+            let bytes = retrying(|| store.document(&release.files, name))?;
+            bytes.ok_or_else(|| fault!("it has lost its {name}"))
         };
-        let (parsed, matches) = (Manifest::parse(&bytes), listed == Some(Sha256::of(&bytes)));
-        // A GitHub repository may also hold other recipes' releases, and other tools'.
-        let is_ours = release.recipe.is_some()
-            || match &parsed {
-                Ok(manifest) => *manifest.recipe == *recipe,
-                Err(error) => {
-                    !error.is_fault() || release.files.contains_key(manifest::Qualification::FILE)
-                }
-            };
-        if !is_ours && (matches || listed.is_none()) {
-            return Ok(None);
+        let (bytes, listing) = (document(manifest::FILE)?, document(sums::FILE)?);
+        if sums::parse_lossy(&listing).get(manifest::FILE) != Some(&Sha256::of(&bytes)) {
+            return Err(fault!("its {} is not the one that {} lists", manifest::FILE, sums::FILE));
         }
-        signatures::verify(keys, &listing, document)?;
-        if !matches {
-            let cause = format!("its {} is not the one that {} lists", manifest::FILE, sums::FILE);
-            return Err(Error::fault(cause));
+        let manifest = Manifest::parse(&bytes)?;
+        let (recipe, tag, version) = (&manifest.recipe, &manifest.tag, manifest.version());
+        let is_as_listed = release.may_be_of(recipe)
+            && **tag == *release.tag
+            && release.version.as_ref() == Some(&version);
+        if !is_as_listed {
+            return Err(fault!("it holds {recipe} {tag}, of the version {version}"));
         }
-        let manifest = parsed?;
-        if *manifest.recipe != *recipe || *manifest.tag != *release.tag {
-            return Err(fault!("it holds {} {}", manifest.recipe, manifest.tag));
-        }
-        Ok(Some(Self { release: release.clone(), manifest, listing }))
+        Ok(Self { release: release.clone(), manifest, listing })
+    }
+
+    pub fn signatures(&self, store: &dyn Store) -> Result<Signatures> {
+        let files = &self.release.files;
+        Signatures::read(files.keys(), &self.listing, |name| {
+            retrying(|| store.document(files, name))
+        })
     }
 
     /// Compares sizes only, which takes no request.
@@ -71,7 +58,7 @@ impl Sealed {
 
     /// Compares the digest of every file.
     pub fn require_intact(&self, store: &dyn Store) -> Result<()> {
-        let sums = sums::parse(&files::text(&self.listing).unwrap_or_default()).unwrap_or_default();
+        let sums = sums::parse_lossy(&self.listing);
         for file in self.manifest.files() {
             let holds = |stored| retrying(|| store.holds(stored, file));
             let is_stored = self.release.files.get(&*file.name).map_or(Ok(false), holds)?;
@@ -82,17 +69,13 @@ impl Sealed {
         Ok(())
     }
 
-    /// A small file that the manifest lists.
-    pub fn report(&self, store: &dyn Store, name: &str) -> Result<Option<String>> {
-        let Some(file) = self.manifest.reports.iter().find(|file| *file.name == *name) else {
-            return Ok(None);
-        };
+    pub fn qualification(&self, store: &dyn Store) -> Result<Qualification> {
+        let name = Qualification::FILE;
+        let listed = self.manifest.reports.iter().find(|file| *file.name == *name);
         let bytes = retrying(|| store.document(&self.release.files, name))?.unwrap_or_default();
-        if Sha256::of(&bytes) != file.sha256 {
-            let tag = &self.manifest.tag;
-            return Err(fault!("{tag}: {name} is missing, or is not what the manifest says")
-                .help("tell its publisher"));
+        if listed.is_none_or(|file| file.sha256 != Sha256::of(&bytes)) {
+            return Err(fault!("{name} is missing, or is not what the manifest says"));
         }
-        files::text(&bytes).map(Some).map_err(Error::fault)
+        serde_json::from_slice(&bytes).map_err(|error| fault!("{name}: {error}"))
     }
 }

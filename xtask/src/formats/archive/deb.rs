@@ -80,6 +80,23 @@ pub struct Dependency {
     pub package: String,
     /// The lowest version that satisfies it, if it sets one.
     pub least: Option<String>,
+    /// What stands between its parentheses, such as `>= 1.0`.
+    limit: String,
+}
+
+impl Dependency {
+    pub fn allows(&self, version: &str) -> bool {
+        let bound = self.limit.trim_start_matches(['<', '=', '>']);
+        let order = deb_version::compare_versions(version, bound.trim());
+        match &self.limit[..self.limit.len() - bound.len()] {
+            "<<" => order.is_lt(),
+            "<=" | "<" => order.is_le(),
+            "=" => order.is_eq(),
+            ">=" | ">" => order.is_ge(),
+            ">>" => order.is_gt(),
+            _ => true,
+        }
+    }
 }
 
 /// The relations of a field such as Depends, each with its alternatives.
@@ -93,6 +110,7 @@ pub fn relations(field: &str) -> Vec<Vec<Dependency>> {
         Dependency {
             package: name.trim().split([' ', ':']).next().unwrap_or_default().to_owned(),
             least,
+            limit: limit.split(')').next().unwrap_or_default().trim().to_owned(),
         }
     };
     let written = field.split(',').filter(|relation| !relation.trim().is_empty());

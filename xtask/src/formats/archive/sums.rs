@@ -21,6 +21,11 @@ pub fn read(folder: &Utf8Path) -> Result<Sums> {
     parse(&files::read_text(&path)?).map_err(|cause| fault!("{path}:{cause}"))
 }
 
+/// For a file from a store. One that cannot be read lists nothing.
+pub fn parse_lossy(bytes: &[u8]) -> Sums {
+    parse(&files::text(bytes).unwrap_or_default()).unwrap_or_default()
+}
+
 pub fn parse(text: &str) -> Result<Sums, String> {
     let mut sums = Sums::new();
     let lines = text.lines().map(str::trim).zip(1..);

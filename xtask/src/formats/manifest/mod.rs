@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived};
 pub use self::qualification::{AssetReport, Check, Evidence, GpuRun, Qualification, Status};
 use crate::formats::archive::Written;
-use crate::formats::types::{Arch, Commit, Isa, Name, Os, Revision, Sha256, UpstreamTag, Version};
+use crate::formats::types::{
+    Arch, Commit, CpuLevel, Isa, Name, Os, ReleaseVersion, Revision, Sha256, UpstreamTag, Version,
+};
 use crate::sys::{Error, Result, cannot_run, fault, files};
 
 pub const FILE: &str = "manifest.json";
@@ -203,6 +205,23 @@ impl Manifest {
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         parse_versioned(&files::text(bytes).map_err(Error::fault)?)
+    }
+
+    pub fn version(&self) -> ReleaseVersion {
+        ReleaseVersion {
+            upstream: self.source.tag.clone(),
+            date: self.plan["source"]["date"].as_str().and_then(|date| date.parse().ok()),
+            revision: self.source.revision,
+            sdk: self.assets.iter().filter_map(|asset| asset.sdk_version.clone()).max(),
+        }
+    }
+
+    /// The least CPU that the audit has held an asset to.
+    pub fn cpu_level(&self, asset: &Asset) -> CpuLevel {
+        let mut jobs = self.plan["jobs"].as_array().into_iter().flatten();
+        let job = jobs.find(|job| job["id"] == *asset.job);
+        let promised = job.and_then(|job| job["audit"]["cpu"].as_str()?.parse::<CpuLevel>().ok());
+        promised.filter(|level| level.arch == asset.arch).unwrap_or(CpuLevel::base(asset.arch))
     }
 
     /// What a partial release lacks, in words.

@@ -1,13 +1,17 @@
-//! The signatures of SHA256SUMS, which are the only files that it cannot list. Each key has a file
-//! of its own, since gpg, and with it crossdock 0.1.0, rejects a file with a signature that it
-//! cannot check.
+//! The signatures of SHA256SUMS, which are the only files that it cannot list, and the one rule
+//! for whose signature counts. Each key has a file of its own, since `gpg --verify` rejects a file
+//! with a signature that it cannot check.
 
-use crate::sys::openpgp::{Key, Keys};
-use crate::sys::{Result, pattern};
+use camino::Utf8Path;
+
+use crate::formats::archive::sums;
+use crate::formats::types::Sha256;
+use crate::sys::openpgp::{self, Key, Keys};
+use crate::sys::{Result, cannot_run, exec, fault, files, pattern, ui};
 
 /// The signature by the first key.
 pub const FIRST: &str = "SHA256SUMS.asc";
-/// The public keys of a release that has several. An install learns the next key from it.
+/// The public keys that a release was sealed with, the oldest first.
 pub const KEYS: &str = "signing-keys.asc";
 
 pattern!(NAME = r"^SHA256SUMS(\.[0-9A-F]{16})?\.asc$");
@@ -27,25 +31,188 @@ pub fn names(keys: &Keys) -> impl Iterator<Item = (&Key, String)> {
     keys.iter().enumerate().map(move |(index, key)| (key, name(index, key)))
 }
 
+/// The public key goes inside, since `store sign` cannot change `KEYS`, which is sealed.
 pub fn sign(key: &Key, listing: &[u8]) -> Result<Vec<u8>> {
-    key.sign(&["--armor"], listing)
+    key.sign(&["--armor", "--include-key-block"], listing)
 }
 
-/// Requires a signature by any of `keys`, if there are any. `read` gives a file of the release.
-pub fn verify(
-    keys: &Keys,
-    listing: &[u8],
-    read: impl Fn(&str) -> Result<Option<Vec<u8>>>,
-) -> Result<()> {
-    if keys.is_empty() {
-        return Ok(());
-    }
-    for name in [FIRST.to_owned()].into_iter().chain(keys.iter().map(name_for)) {
-        if let Some(signature) = read(&name)?
-            && keys.have_signed(listing, &signature)?
-        {
-            return Ok(());
+/// Whose signature a release must have.
+pub enum Trust {
+    /// Nobody's.
+    Unchecked,
+    /// If it is signed, that of a key which it carries. This shows damage, and not who published.
+    Carried,
+    /// That of one of `keys`, or of a carried key that has one of `fingerprints`.
+    Known { keys: Keys, fingerprints: Vec<String> },
+}
+
+/// What a release has to show who sealed it.
+pub struct Signatures {
+    listing: Vec<u8>,
+    files: Vec<Vec<u8>>,
+    /// The text of `KEYS`, if SHA256SUMS lists it.
+    announced: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Verified {
+    /// The keys that were trusted, and their successors that have signed too.
+    pub trusted: Keys,
+    /// The fingerprints of those of them that have signed.
+    pub signers: Vec<String>,
+    /// The fingerprints of the keys that the release names after a trusted signer.
+    pub successors: Vec<String>,
+}
+
+impl Trust {
+    /// From the values of `--key`.
+    pub fn named(names: &[String]) -> Result<Self> {
+        pattern!(FINGERPRINT = "^[0-9A-Fa-f]{40}$");
+        let (mut keys, mut fingerprints) = (Vec::new(), Vec::new());
+        for name in names {
+            match Key::public(name) {
+                Ok(key) => keys.push(key),
+                Err(_) if FINGERPRINT.is_match(name) => fingerprints.push(name.to_uppercase()),
+                Err(error) => return Err(error),
+            }
         }
+        if names.is_empty() {
+            return Ok(Self::Carried);
+        }
+        Ok(Self::Known { keys: Keys::from_iter(keys), fingerprints })
     }
-    Err(keys.no_signature())
+
+    pub fn of(keys: Keys) -> Self {
+        Self::Known { keys, fingerprints: Vec::new() }
+    }
+}
+
+impl Signatures {
+    /// `names` are the files of a release, and `read` gives one of them.
+    pub fn read<'n>(
+        names: impl IntoIterator<Item = &'n String>,
+        listing: &[u8],
+        read: impl Fn(&str) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Self> {
+        let mut files = Vec::new();
+        for name in names.into_iter().filter(|name| is_signature(name)) {
+            files.extend(read(name)?);
+        }
+        let listed = sums::parse_lossy(listing).remove(KEYS);
+        let mut announced = None;
+        if let Some(digest) = listed {
+            let bytes = read(KEYS)?.unwrap_or_default();
+            if Sha256::of(&bytes) != digest {
+                return Err(fault!("{KEYS} is missing, or is not what {} says", sums::FILE));
+            }
+            announced = Some(String::from_utf8_lossy(&bytes).into_owned());
+        }
+        Ok(Self { listing: listing.to_owned(), files, announced })
+    }
+
+    pub fn in_folder(folder: &Utf8Path) -> Result<Self> {
+        let read = |name: &str| fs_err::read(folder.join(name)).ok();
+        let listing = read(sums::FILE).unwrap_or_default();
+        Self::read(&files::list(folder)?, &listing, |name| Ok(read(name)))
+    }
+
+    /// Whether it has a signature, valid or not, or was sealed with one.
+    pub fn is_signed(&self) -> bool {
+        !self.files.is_empty() || self.announced.is_some()
+    }
+
+    pub fn has_a_signature(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    pub fn verify(&self, trust: &Trust) -> Result<Verified> {
+        if matches!(trust, Trust::Unchecked)
+            || (matches!(trust, Trust::Carried) && !self.is_signed())
+        {
+            return Ok(Verified::default());
+        }
+        if matches!(trust, Trust::Carried) && exec::find(openpgp::TOOL).is_none() {
+            return Err(cannot_run!("it is signed, and checking that needs gpg").help(
+                "install the package gnupg, or give `install` or `verify` --skip-signature",
+            ));
+        }
+        let announced = Keys::from_armors(self.announced.as_deref().unwrap_or_default())?;
+        let (carried, carried_signers) = self.carried_keys(&announced)?;
+        let (mut trusted, mut expected) = (Vec::new(), Vec::new());
+        if let Trust::Known { keys, fingerprints } = trust {
+            for key in keys.iter() {
+                // The release's copy may have a later expiry date, a new subkey or a revocation.
+                let copy = carried.find(key.fingerprint());
+                trusted.push(copy.map_or_else(|| Ok(key.clone()), |copy| key.merged_with(copy))?);
+                expected.push(key.fingerprint());
+            }
+            trusted.extend(fingerprints.iter().filter_map(|each| carried.find(each)).cloned());
+            expected.extend(fingerprints.iter().map(String::as_str));
+        } else if carried.is_empty() {
+            ui::warn_once("the signature is not checked, since the release does not carry its key; give --key".to_owned());
+            return Ok(Verified::default());
+        } else {
+            trusted.extend(carried_signers.iter().filter_map(|each| carried.find(each)).cloned());
+            expected = carried.fingerprints();
+        }
+
+        let mut signers = Vec::new();
+        for key in &trusted {
+            if matches!(trust, Trust::Carried) || self.is_signed_by(key)? {
+                signers.push(key.fingerprint().to_owned());
+            }
+        }
+        if signers.is_empty() {
+            return Err(fault!("it has no valid signature by {}", expected.join(" or ")).help(
+                "check that the key is the publisher's, and current; if so, do not use this release",
+            ));
+        }
+        // Trust passes only to later keys. An old release names the keys that were dropped since.
+        let from_signer = announced.iter().skip_while(|key| !has(&signers, key));
+        let successors = Vec::from_iter(from_signer.skip(1));
+        for &key in &successors {
+            if has(&carried_signers, key) && !has(&signers, key) {
+                trusted.push(key.clone());
+                signers.push(key.fingerprint().to_owned());
+            }
+        }
+        let successors = successors.iter().map(|key| key.fingerprint().to_owned()).collect();
+        Ok(Verified { trusted: Keys::from_iter(trusted), signers, successors })
+    }
+
+    /// Whether the key made one of the signatures, even if it has expired since.
+    pub fn was_signed_by(&self, key: &Key) -> Result<bool> {
+        self.any_file(|signature| key.had_signed(&self.listing, signature))
+    }
+
+    fn is_signed_by(&self, key: &Key) -> Result<bool> {
+        self.any_file(|signature| key.has_signed(&self.listing, signature))
+    }
+
+    fn any_file(&self, is_good: impl Fn(&[u8]) -> Result<bool>) -> Result<bool> {
+        for signature in &self.files {
+            if is_good(signature)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The announced keys and those inside the signatures, and the fingerprints of the signers.
+    fn carried_keys(&self, announced: &Keys) -> Result<(Keys, Vec<String>)> {
+        let (mut inside, mut signers) = (Vec::new(), Vec::new());
+        for signature in &self.files {
+            let mut signer = announced.signer_of(&self.listing, signature)?.cloned();
+            if signer.is_none() {
+                signer = Key::inside_signature(&self.listing, signature)?;
+                inside.extend(signer.clone());
+            }
+            signers.extend(signer.map(|key| key.fingerprint().to_owned()));
+        }
+        Ok((inside.into_iter().chain(announced.iter().cloned()).collect(), signers))
+    }
+}
+
+fn has(fingerprints: &[String], key: &Key) -> bool {
+    fingerprints.iter().any(|each| each == key.fingerprint())
 }

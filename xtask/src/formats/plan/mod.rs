@@ -20,7 +20,8 @@ use crate::formats::recipe::{
     Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service,
 };
 use crate::formats::types::{
-    Arch, Commit, Date, Destination, InnerPath, Line, Name, Revision, Size, UpstreamTag,
+    Arch, Commit, Date, Destination, InnerPath, Line, Name, ReleaseVersion, Revision, Size,
+    UpstreamTag,
 };
 use crate::sys::{Result, cannot_run, pattern, ui};
 
@@ -163,16 +164,24 @@ impl Release {
     }
 
     /// Users would write to an address that nobody reads.
-    pub fn warn_of_placeholders(&self) {
+    pub fn placeholder_maintainer(&self) -> Option<&Line> {
         // RFC 2606 reserves these names for examples.
         pattern!(RESERVED = r"(?i)[@.](example(\.(com|net|org))?|invalid)>?\s*$");
-        for Package { maintainer, .. } in
-            self.packages().filter(|each| RESERVED.is_match(&each.maintainer))
-        {
+        self.packages().map(|package| &package.maintainer).find(|name| RESERVED.is_match(name))
+    }
+
+    pub fn warn_of_placeholders(&self) {
+        if let Some(maintainer) = self.placeholder_maintainer() {
             ui::warn_once(format!(
                 "the maintainer {maintainer} is a placeholder; set `deb.maintainer` before you publish"
             ));
         }
+    }
+
+    /// It lacks the SDK, since a narrowed release may lack the latest.
+    pub fn source_version(&self) -> ReleaseVersion {
+        let PlannedSource { tag, date, revision, .. } = self.source.clone();
+        ReleaseVersion { upstream: tag, date, revision, sdk: None }
     }
 
     /// The plan that a manifest embeds.

@@ -15,6 +15,18 @@ impl Release {
     pub fn published(&self) -> Self {
         published(self)
     }
+
+    /// Whether all that their jobs share is the same. A source may have moved to another address.
+    pub fn has_same_source(&self, other: &Self) -> bool {
+        let shared = |Self { channel, project, source, known_defects, .. }: &Self| {
+            let mut source = serde_json::json!(published(source));
+            let origin = source["from"].take();
+            let contents = ["archive", "pypi", "local"]
+                .map(|kind| ["sha256", "folder", "digest"].map(|key| origin[kind][key].clone()));
+            Sha256::key(&(channel, published(project), source, contents, published(known_defects)))
+        };
+        shared(self) == shared(other)
+    }
 }
 
 impl Job {

@@ -69,6 +69,10 @@ impl CpuLevel {
     pub fn has(&self, feature: CpuFeature) -> bool {
         self.features.contains(&feature)
     }
+
+    pub fn features(&self) -> impl Iterator<Item = CpuFeature> {
+        self.features.iter().copied()
+    }
 }
 
 impl FromStr for CpuLevel {

@@ -25,6 +25,11 @@ impl Destination {
         Some(Self::GitHub { owner: Some(owner), repository: repository.clone() })
     }
 
+    /// Whether others may have what is put there before it could be taken back.
+    pub fn is_remote(&self) -> bool {
+        !matches!(self, Self::Folder(_))
+    }
+
     /// A GitHub repository has one list of tags; the other stores keep each recipe apart.
     pub fn shares_tags_with(&self, other: &Self) -> bool {
         matches!(self, Self::GitHub { .. })

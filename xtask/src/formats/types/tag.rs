@@ -28,6 +28,14 @@ impl Default for Revision {
     }
 }
 
+impl std::str::FromStr for Revision {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("{text:?} is not a revision"))
+    }
+}
+
 impl Revision {
     pub fn next(self) -> u32 {
         self.0.get().saturating_add(1)

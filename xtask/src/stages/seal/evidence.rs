@@ -17,8 +17,14 @@ pub fn add(qualification: &mut Qualification, assets: &[Asset], runs: Vec<GpuRun
     all.sort_by_key(identity);
     all.dedup_by_key(|run| identity(run));
     qualification.gpu_tested = all.iter().any(|run| run.evidence == Evidence::Hardware);
+    let strongest = strongest(assets, all);
+    qualification.gpu_tested_targets.clear();
+    for (target, evidence) in &strongest {
+        let is_tested = qualification.gpu_tested_targets.entry(target.to_string()).or_insert(true);
+        *is_tested &= *evidence == Some(Evidence::Hardware);
+    }
     qualification.not_tested.retain(|sentence| !sentence.starts_with(NO_GPU));
-    qualification.not_tested.splice(..0, untested(assets, all));
+    qualification.not_tested.splice(..0, untested(&strongest));
 }
 
 /// The runs on hardware that the release in `folder` records for these very bytes. Only someone
@@ -31,12 +37,14 @@ pub fn recorded(folder: &Utf8Path, reports: &[AssetReport]) -> Vec<GpuRun> {
         let digest = |reports: &[AssetReport]| {
             reports.iter().find(|report| report.name == run.asset).map(|report| report.sha256)
         };
-        run.evidence == Evidence::Hardware && digest(&assets) == digest(reports)
+        run.evidence == Evidence::Hardware
+            && digest(reports).is_some_and(|own| digest(&assets) == Some(own))
     });
     gpu_runs
 }
 
-fn untested(assets: &[Asset], runs: &[GpuRun]) -> Vec<String> {
+/// The strongest evidence that each archive has for each of its targets.
+fn strongest<'a>(assets: &'a [Asset], runs: &[GpuRun]) -> Vec<(&'a str, Option<Evidence>)> {
     let mut strongest = Vec::new();
     for asset in assets.iter().filter(|asset| asset.kind == AssetKind::Archive) {
         let own = || runs.iter().filter(|run| run.asset == asset.file.name);
@@ -48,6 +56,10 @@ fn untested(assets: &[Asset], runs: &[GpuRun]) -> Vec<String> {
     }
     strongest.sort();
     strongest.dedup();
+    strongest
+}
+
+fn untested(strongest: &[(&str, Option<Evidence>)]) -> Vec<String> {
     let limits = [
         (None, "every program ran on a CPU, so no GPU driver or kernel has run."),
         (

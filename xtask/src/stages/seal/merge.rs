@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{JobResult, verified_manifest};
+use super::{JobResult, evidence, verified_manifest};
 use crate::formats::manifest::{Manifest, Qualification};
-use crate::formats::plan::Release;
+use crate::formats::plan::{Job, Release};
 use crate::formats::types::{Name, Sha256};
-use crate::sys::{Error, Result, fault};
+use crate::sys::{Error, Result, fault, files};
 
 /// A release that is ready to be sealed.
 pub struct Merged {
@@ -22,9 +23,11 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
     let mut releases: BTreeMap<(Name, Name), Merged> = BTreeMap::new();
     let mut pins: BTreeMap<(Name, String), (Value, &Utf8Path)> = BTreeMap::new();
     let mut files: BTreeMap<(Name, Name, String), (Sha256, &Utf8Path)> = BTreeMap::new();
+    let mut plans = Vec::new();
     for folder in folders {
         let manifest = verified_manifest(folder)?;
-        let plan = Release::of(&manifest)?;
+        let plan = Release::of(&manifest)?.published();
+        plans.push((folder.as_path(), plan.clone()));
         for (what, value) in pinned(&plan) {
             let (first, from) =
                 pins.entry((plan.recipe.clone(), what.clone())).or_insert((value.clone(), folder));
@@ -53,6 +56,12 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
             .add(folder, &manifest, plan)?;
     }
 
+    for Merged { release, .. } in releases.values_mut() {
+        let is_own = |plan: &Release| plan.recipe == release.recipe && plan.tag == release.tag;
+        let own = Vec::from_iter(plans.iter().filter(|(_, plan)| is_own(plan)));
+        release.job_digests = common_recipes(&own)?.job_digests.clone();
+    }
+
     let mut lacking = Vec::new();
     for Merged { release, .. } in releases.values() {
         let assets = release.missing.iter();
@@ -76,6 +85,54 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
     Ok(releases.into_values().collect())
 }
 
+/// One of these plans of a release, whose recipes would give every job as it was built. A job may so
+/// be built again after a fix that concerns it alone.
+fn common_recipes<'p>(plans: &[&'p (&Utf8Path, Release)]) -> Result<&'p Release> {
+    let mut conflict = None;
+    // Only the plan of a job that is built on request knows of it.
+    for (folder, plan) in plans.iter().copied().max_set_by_key(|(_, plan)| plan.job_digests.len()) {
+        let differs = |other: &Release, job: &Job| {
+            let digests = plan.job_digests.get(&job.id).zip(other.job_digests.get(&job.id));
+            digests.is_some_and(|(expected, built)| expected != built)
+        };
+        let mut jobs = plans
+            .iter()
+            .flat_map(|(from, other)| other.jobs.iter().map(move |job| (from, other, job)));
+        match jobs.find(|(_, other, job)| differs(other, job) || !other.has_same_source(plan)) {
+            None => return Ok(plan),
+            Some((from, _, job)) => conflict.get_or_insert((folder, from, &job.id)),
+        };
+    }
+    let (one, other, job) = conflict.expect("a release has a plan");
+    Err(fault!(
+        "{one} and {other} were built from different recipes: they disagree on the job {job}"
+    )
+    .help("build every job from one commit of the recipes"))
+}
+
+/// Adds the runs on hardware that the qualifications under `folder` record for these very bytes.
+pub fn add_records(releases: &mut [Merged], folder: &Utf8Path) -> Result<()> {
+    let mut count = 0;
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let path = files::utf8(entry?.into_path())?;
+        if path.file_name() != Some(Qualification::FILE) {
+            continue;
+        }
+        Qualification::read(files::parent(&path))?;
+        for job in releases.iter_mut().flat_map(|merged| &mut merged.jobs) {
+            let runs = evidence::recorded(files::parent(&path), &job.reports);
+            count += runs.len();
+            job.gpu_runs.extend(runs);
+        }
+    }
+    if count == 0 {
+        return Err(fault!("{folder} records no run on hardware of these assets").help(
+            "give --records the qualification.json that `smoke --on-device --record` has written",
+        ));
+    }
+    Ok(())
+}
+
 /// What all jobs of a recipe must agree on.
 fn pinned(plan: &Release) -> Vec<(String, Value)> {
     let mut pinned = vec![
@@ -91,9 +148,18 @@ fn pinned(plan: &Release) -> Vec<(String, Value)> {
 }
 
 impl Merged {
-    fn add(&mut self, folder: &Utf8Path, manifest: &Manifest, mut plan: Release) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        folder: &Utf8Path,
+        manifest: &Manifest,
+        mut plan: Release,
+    ) -> Result<()> {
         let qualification = Qualification::read(folder)?;
         let release = &mut self.release;
+        // Copies of one job may each have run on another GPU.
+        for job in &mut self.jobs {
+            job.gpu_runs.extend(evidence::recorded(folder, &job.reports));
+        }
         plan.jobs.retain(|job| release.jobs.iter().all(|known| known.id != job.id));
         for job in plan.jobs {
             let assets: Vec<_> =

@@ -2,6 +2,7 @@
 
 mod describe;
 mod documents;
+mod earlier;
 mod evidence;
 mod find;
 mod merge;
@@ -14,14 +15,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::documents::{Document, Facts};
 pub use self::find::find;
-pub use self::merge::merge;
+pub use self::merge::{add_records, merge};
 pub use self::sealer::Sealer;
-pub use self::verify::{require_none, verified_manifest, verify};
+pub use self::verify::{names_in, require_none, verified_manifest, verify};
 use crate::formats::manifest::{Asset, AssetReport, Component, GpuRun, Tools};
 use crate::formats::types::Name;
 
 /// What one job made, and what its checks found.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct JobResult {
     pub id: Name,
     /// Holds the assets.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::formats::archive::sums::{self, Sums};
 use crate::formats::manifest::{self, File, Manifest, Qualification, Status, signatures};
 use crate::formats::types::Sha256;
-use crate::sys::{Result, fault, files};
+use crate::sys::{Result, Scratch, fault, files};
 
 /// Returns the manifest and every way in which the folder departs from it.
 pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
@@ -38,7 +38,7 @@ pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
         Ok(found) => problems.extend(sums_problems(&expected, &found)),
         Err(error) => problems.push(error.cause().to_owned()),
     }
-    let unlisted = files::list(folder)?.into_iter().filter(|name| {
+    let unlisted = names_in(folder)?.into_iter().filter(|name| {
         name != sums::FILE && !signatures::is_signature(name) && !expected.contains_key(name)
     });
     problems
@@ -49,6 +49,13 @@ pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
         Err(error) => problems.push(error.cause().to_owned()),
     }
     Ok((manifest, problems))
+}
+
+/// The files of a release folder, less the work in progress of a run that seals it again.
+pub fn names_in(folder: &Utf8Path) -> Result<Vec<String>> {
+    let mut names = files::list(folder)?;
+    names.retain(|name| !name.starts_with(Scratch::PREFIX));
+    Ok(names)
 }
 
 /// The manifest of a folder that matches it.

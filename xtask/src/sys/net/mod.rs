@@ -96,11 +96,6 @@ pub fn page(url: &Url) -> Result<(Url, String)> {
     })
 }
 
-/// The size of a file on a server, which is not downloaded.
-pub fn size(url: &Url) -> Result<Option<u64>> {
-    retrying(|| Ok(get(url, None)?.body().content_length()))
-}
-
 fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
     offline::forbid(shown(url))?;
     let mut request = agent(url).get(without_credentials(url).as_str());

@@ -1,19 +1,31 @@
 //! One key, and the calls to gpg that use it.
 
+use std::sync::Arc;
+
 use camino::Utf8Path;
 use xshell::{Shell, cmd};
 
 use crate::sys::error::{Error, Result, cannot_run};
-use crate::sys::exec;
-use crate::sys::files::Scratch;
+use crate::sys::files::{self, Scratch};
+use crate::sys::{exec, platform};
 
 pub const TOOL: &str = "gpg";
+const REMEDY: &str =
+    "give --key a key file, or a fingerprint of your keyring; signing takes the secret key";
 
 /// What `--key` named: a key file, or else a key of the user's keyring.
+#[derive(Clone)]
 pub struct Key {
     fingerprint: String,
     /// Holds a key file's keys, which never enter the user's keyring.
-    home: Option<Scratch>,
+    home: Option<Arc<Home>>,
+}
+
+/// A keyring of our own.
+struct Home {
+    folder: Scratch,
+    /// Only secret keys need one, and it takes longer to start and stop than all else.
+    has_agent: bool,
 }
 
 impl Key {
@@ -29,10 +41,23 @@ impl Key {
 
     /// Reads the text that `armor` returned.
     pub fn from_armor(text: &str) -> Result<Self> {
-        let scratch = Scratch::in_temp()?;
-        let file = scratch.path().join("key");
-        fs_err::write(&file, text)?;
-        Self::public(file.as_str())
+        Self::in_new_home(false)?.import(text.as_bytes(), "--list-keys")
+    }
+
+    /// The key that a signature has inside, if that has signed `text`.
+    pub fn inside_signature(text: &[u8], signature: &[u8]) -> Result<Option<Self>> {
+        let key = Self::in_new_home(false)?;
+        key.verify(&["--auto-key-import"], text, signature)?;
+        match key.only_one(&["--list-keys"]) {
+            Ok(key) if key.has_signed(text, signature)? => Ok(Some(key)),
+            _ => Ok(None),
+        }
+    }
+
+    /// With what `copy`, which is of the same key, adds. gpg takes only what the key has signed.
+    pub fn merged_with(&self, copy: &Self) -> Result<Self> {
+        let (own, other) = (self.armor()?, copy.armor()?);
+        if own == other { Ok(self.clone()) } else { Self::from_armor(&(own + &other)) }
     }
 
     /// The public key, as text.
@@ -41,23 +66,35 @@ impl Key {
     }
 
     fn open(name: &str, list: &str) -> Result<Self> {
-        if exec::find(TOOL).is_none() {
-            return Err(Error::cannot_run("keys need gpg").help("install the package gnupg"));
+        if !Utf8Path::new(name).is_file() {
+            require_tool()?;
+            return Self { fingerprint: String::new(), home: None }.only_one(&[list, "--", name]);
         }
-        let is_file = Utf8Path::new(name).is_file();
-        let mut key =
-            Self { fingerprint: String::new(), home: is_file.then(Scratch::in_temp).transpose()? };
-        let listing = if let Some(home) = &key.home {
-            crate::sys::platform::set_mode(home.path(), 0o700)?;
-            key.gpg(&["--import"], &fs_err::read(name)?)
-                .and_then(|_| key.gpg(&["--with-colons", list], b""))
-        } else {
-            key.gpg(&["--with-colons", list, "--", name], b"")
-        };
-        let remedy =
-            "give --key a key file, or a fingerprint of your keyring; signing takes the secret key";
+        let bytes = fs_err::read(name)?;
+        // gpg reads neither a byte order mark nor UTF-16.
+        let text = files::text(&bytes).ok().filter(|text| text.contains("-----BEGIN PGP"));
+        let is_public = text.as_ref().is_some_and(|text| !text.contains("PRIVATE KEY"));
+        Self::in_new_home(!is_public)?
+            .import(text.as_ref().map_or(&bytes, |text| text.as_bytes()), list)
+    }
+
+    fn in_new_home(has_agent: bool) -> Result<Self> {
+        require_tool()?;
+        let folder = Scratch::in_temp()?;
+        platform::set_mode(folder.path(), 0o700)?;
+        Ok(Self { fingerprint: String::new(), home: Some(Arc::new(Home { folder, has_agent })) })
+    }
+
+    fn import(self, bytes: &[u8], list: &str) -> Result<Self> {
+        self.gpg(&["--import"], bytes).map_err(|error| error.help(REMEDY))?;
+        self.only_one(&[list])
+    }
+
+    /// Becomes the one key that gpg lists with these arguments.
+    fn only_one(self, list: &[&str]) -> Result<Self> {
+        let listing = self.gpg(&[&["--with-colons"], list].concat(), b"");
         let listing =
-            String::from_utf8_lossy(&listing.map_err(|error| error.help(remedy))?).into_owned();
+            String::from_utf8_lossy(&listing.map_err(|error| error.help(REMEDY))?).into_owned();
         let rows: Vec<&str> = listing.lines().collect();
         let primaries = rows
             .windows(2)
@@ -65,11 +102,10 @@ impl Key {
         let found: Vec<&str> = primaries.filter_map(|pair| pair[1].split(':').nth(9)).collect();
         let [only] = found[..] else {
             return Err(
-                cannot_run!("--key must name one key, and names {}", found.len()).help(remedy)
+                cannot_run!("--key must name one key, and names {}", found.len()).help(REMEDY)
             );
         };
-        key.fingerprint = only.to_owned();
-        Ok(key)
+        Ok(Self { fingerprint: only.to_owned(), ..self })
     }
 
     pub fn fingerprint(&self) -> &str {
@@ -119,20 +155,35 @@ impl Key {
 
     /// Whether one of the signatures in `signatures` is this key's, and still holds.
     pub fn has_signed(&self, text: &[u8], signatures: &[u8]) -> Result<bool> {
+        self.has_verdict(&["GOODSIG"], text, signatures)
+    }
+
+    /// The same, if the key may have expired since. gpg makes no signature with one that has.
+    pub fn had_signed(&self, text: &[u8], signatures: &[u8]) -> Result<bool> {
+        self.has_verdict(&["GOODSIG", "EXPKEYSIG"], text, signatures)
+    }
+
+    fn has_verdict(&self, verdicts: &[&str], text: &[u8], signatures: &[u8]) -> Result<bool> {
+        let is_ours = |line: &str| {
+            line.starts_with("[GNUPG:] VALIDSIG ") && line.ends_with(&self.fingerprint)
+        };
+        let is_good =
+            |line: &str| line.split(' ').nth(1).is_some_and(|word| verdicts.contains(&word));
+        Ok(self
+            .verify(&[], text, signatures)?
+            .split("\n[GNUPG:] NEWSIG")
+            .any(|signature| signature.lines().any(is_ours) && signature.lines().any(is_good)))
+    }
+
+    /// Returns gpg's status lines. Its exit code says nothing: it is 0 for any key of the keyring,
+    /// even one that has expired, and 2 if a second signature is by a key that gpg lacks.
+    fn verify(&self, options: &[&str], text: &[u8], signatures: &[u8]) -> Result<String> {
         let scratch = Scratch::in_temp()?;
         let file = scratch.path().join("signature");
         fs_err::write(&file, signatures)?;
         let verify = ["--status-fd=1", "--no-auto-key-retrieve", "--verify", file.as_str(), "-"];
-        // The exit code says nothing: it is 0 for any key of the keyring, even one that has
-        // expired, and 2 if a second signature is by a key that gpg lacks.
-        let status = self.output(&verify, text)?.stdout;
-        let is_ours = |line: &str| {
-            line.starts_with("[GNUPG:] VALIDSIG ") && line.ends_with(&self.fingerprint)
-        };
-        let is_good = |line: &str| line.starts_with("[GNUPG:] GOODSIG ");
-        Ok(String::from_utf8_lossy(&status)
-            .split("\n[GNUPG:] NEWSIG")
-            .any(|signature| signature.lines().any(is_ours) && signature.lines().any(is_good)))
+        let status = self.output(&[options, &verify].concat(), text)?.stdout;
+        Ok(String::from_utf8_lossy(&status).into_owned())
     }
 
     pub(super) fn gpg(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
@@ -145,17 +196,33 @@ impl Key {
 
     fn output(&self, arguments: &[&str], input: &[u8]) -> Result<std::process::Output> {
         let shell = Shell::new()?;
-        let home = self.home.iter().flat_map(|home| ["--homedir", home.path().as_str()]);
+        let mut home = Vec::new();
+        if let Some(Home { folder, has_agent }) = self.home.as_deref() {
+            home.extend(["--homedir", folder.path().as_str()]);
+            home.extend((!has_agent).then_some("--no-autostart"));
+        }
         let command = cmd!(shell, "gpg --batch {home...} {arguments...}").stdin(input);
         Ok(exec::short_command(TOOL, command).output()?)
     }
 }
 
-impl Drop for Key {
+fn require_tool() -> Result<()> {
+    match exec::find(TOOL) {
+        Some(_) => Ok(()),
+        None => {
+            Err(Error::cannot_run("keys and signatures need gpg").help("install the package gnupg"))
+        }
+    }
+}
+
+impl Drop for Home {
     /// gpg leaves an agent running for each home. After a kill, the agent ends when the next run
     /// removes its home.
     fn drop(&mut self) {
-        if let (Some(home), Ok(shell)) = (self.home.as_ref().map(Scratch::path), Shell::new()) {
+        if self.has_agent
+            && let Ok(shell) = Shell::new()
+        {
+            let home = self.folder.path();
             let _ = exec::short_command(TOOL, cmd!(shell, "gpgconf --homedir {home} --kill all"))
                 .output();
         }

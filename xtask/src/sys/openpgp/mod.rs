@@ -7,14 +7,14 @@ use derive_more::Deref;
 use itertools::Itertools;
 
 pub use self::key::{Key, TOOL};
-use crate::sys::error::{Error, Result, fault};
+use crate::sys::error::{Error, Result};
 
 const KEY_END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
 const MESSAGE_START: &str = "-----BEGIN PGP SIGNED MESSAGE-----\n";
 const SIGNATURE_START: &str = "\n-----BEGIN PGP SIGNATURE-----";
 
 /// Different keys, in the order in which they were named.
-#[derive(Default, Deref)]
+#[derive(Default, Clone, Deref)]
 pub struct Keys(Vec<Key>);
 
 impl FromIterator<Key> for Keys {
@@ -38,8 +38,8 @@ impl Keys {
         blocks.map(|block| Key::from_armor(&format!("{}\n", block.trim()))).collect()
     }
 
-    pub fn with(self, others: Self) -> Self {
-        self.0.into_iter().chain(others.0).collect()
+    pub fn find(&self, fingerprint: &str) -> Option<&Key> {
+        self.iter().find(|key| key.fingerprint() == fingerprint)
     }
 
     pub fn fingerprints(&self) -> Vec<&str> {
@@ -76,16 +76,14 @@ impl Keys {
         Ok(format!("{MESSAGE_START}Hash: SHA512\n\n{text}\n{signatures}"))
     }
 
-    /// Whether any key has signed `text`.
-    pub fn have_signed(&self, text: &[u8], signatures: &[u8]) -> Result<bool> {
-        let verdicts = self.iter().map(|key| key.has_signed(text, signatures));
-        verdicts.process_results(|mut each| each.any(|is_signed| is_signed))
-    }
-
-    pub fn no_signature(&self) -> Error {
-        fault!("it has no valid signature by {}", self.fingerprints().join(" or ")).help(
-            "check that the key is the publisher's, and current; if so, do not use this release",
-        )
+    /// The first key that has signed `text`.
+    pub fn signer_of(&self, text: &[u8], signatures: &[u8]) -> Result<Option<&Key>> {
+        for key in self.iter() {
+            if key.has_signed(text, signatures)? {
+                return Ok(Some(key));
+            }
+        }
+        Ok(None)
     }
 
     fn enarmor(&self, label: &str, packets: &[u8]) -> Result<String> {

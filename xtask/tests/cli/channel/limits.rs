@@ -32,7 +32,8 @@ fn each_limit_is_named_before_any_upload() {
             Asset { id: 1 << 20 | number as u64, state: "uploaded", bytes: Vec::new() },
         )
     });
-    let used = uploads();
+    uploads();
+    let used = github.state().releases[0].assets.len();
     github.state().releases[0].assets.extend(filler.take(LIMIT - used - 2));
     store.run("apt dist --out STORE --key old.secret").exits(2).says("--keep");
     assert_eq!(uploads(), 0);
@@ -43,7 +44,9 @@ fn each_limit_is_named_before_any_upload() {
     store.run("publish dist/tiny/v2 --to STORE").exits(0).says("only the newest 1000");
     assert_eq!([store.install("--tag v1"), store.install("")], ["v1", "v2"]);
 
-    sandbox.sh(r#"cp -r dist/tiny/v3 large; cd large; rm SHA256SUMS*; seq 1000 | xargs touch
+    github.state().clear();
+    sandbox.fake_jobs("", "--out unsigned").exits(0);
+    sandbox.sh(r#"cp -r unsigned/tiny/v3 large; cd large; rm SHA256SUMS*; seq 1000 | xargs touch
         jq --arg empty "$(sha256sum <1 | cut -c -64)" '.reports += [range(1000) | { name: "\(. + 1)", size: 0, sha256: $empty }]' manifest.json >../new
         mv ../new manifest.json; sums=$(sha256sum *); echo "$sums" >SHA256SUMS"#);
     uploads();

@@ -1,8 +1,11 @@
 //! What happens to releases after they are published.
 
 mod apt;
+mod gate;
+mod keys;
 mod limits;
 mod machine;
+pub mod model;
 mod nights;
 pub mod store;
 

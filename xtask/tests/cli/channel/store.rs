@@ -3,7 +3,7 @@ use crate::support::s3::S3;
 use crate::support::store::{Kind, Store};
 
 const PROMOTE: &str = "store promote STORE tiny v3";
-const WITHDRAW: &str = "store withdraw STORE tiny v2 --reason 'it crashes --> at once'";
+const WITHDRAW: &str = "store withdraw STORE tiny v2 --delete --reason 'it crashes --> at once'";
 const PRUNE: &str = "store prune STORE tiny --keep 1";
 const SIGN: &str = "store sign STORE tiny --key old.secret --key new.secret";
 const AT_FIRST: &str = "v3 prerelease, v2 published, v1 published";
@@ -108,7 +108,7 @@ fn in_a_folder() {
     let sandbox = super::three_releases();
     let store = &mut Store::new(&sandbox, Kind::Folder);
     promote_withdraw_and_prune(store);
-    // Crossdock 0.1.0 takes every folder that has this file for a release.
+    // Other tools may take every folder that has this file for a release.
     assert_eq!(sandbox.sh("cd store1; find . -name manifest.json"), "./tiny/v3/manifest.json");
     rotate_the_key(store);
     kill_each_command(store, true);
@@ -141,6 +141,7 @@ fn on_github_with_immutable_releases() {
     let store = &mut Store::github(&sandbox, false);
     promote_withdraw_and_prune(store);
     store.run(SIGN).exits(2).says("immutable");
+    store.run("store withdraw STORE tiny v3 --reason wrong --dry-run").exits(2).says("--delete");
     kill_each_command(store, false);
 }
 
@@ -157,4 +158,46 @@ fn a_release_is_compared_with_the_last_in_the_store() {
     sandbox.edit(RECIPE, "package = \"tiny-engine\"", "");
     sandbox.fake_jobs("", "--out less").exits(0);
     merge().exits(1).says("tiny-engine_2-1_amd64.deb");
+}
+
+#[test]
+#[ignore = "needs gpg"]
+fn a_killed_publish_shows_no_release_and_one_that_has_lost_its_manifest_is_an_error() {
+    let (sandbox, s3) = (super::three_releases(), S3::start());
+    for mut store in [Store::new(&sandbox, Kind::Folder), Store::s3(&sandbox, &s3)] {
+        let publish = "publish dist/tiny/v2 --to STORE";
+        let is_killed = |number: &usize| {
+            store.clear();
+            store.run("publish dist/tiny/v1 --to STORE").exits(0);
+            let is_killed = store.is_killed_at(*number, publish);
+            let states = store.states();
+            assert!(["v1 published", "v2 published, v1 published"].contains(&&*states));
+            store.run("store prune STORE tiny --keep 1 --dry-run").exits(0).never_says("warning");
+            store.run(publish).exits(0);
+            is_killed
+        };
+        assert!((1..).step_by(3).take_while(is_killed).count() > 3);
+        sandbox
+            .sh("rm -f store*/tiny/v2/manifest.json; ! find . -name crossdock-draft.json | grep .");
+        s3.objects().retain(|key, _| !key.ends_with("v2/manifest.json"));
+        assert!(s3.objects().keys().all(|key| !key.contains("crossdock-draft")));
+        store.run("install tiny --from STORE --into app").exits(1).says("v2: it has lost");
+    }
+}
+
+#[test]
+fn a_second_name_of_a_release_is_none() {
+    let sandbox = crate::support::Sandbox::fake();
+    sandbox.publish_fake("v1.1", "");
+    sandbox.sh("cd store/tiny; ln -s v1.1 v1; ln -s v1.1 latest; cp -r v1.1 stable");
+    for name in ["v1", "latest", "stable"] {
+        sandbox.run(&format!("store withdraw dir:store tiny {name} --reason wrong")).exits(2);
+    }
+    sandbox
+        .run("store prune dir:store tiny --keep 1")
+        .exits(0)
+        .says("nothing")
+        .never_says("warning");
+    sandbox.fake_release("v1", "");
+    sandbox.run("publish dist/tiny/v1 --to dir:store").exits(2).says("symlink");
 }

@@ -120,6 +120,9 @@ fn a_real_s3_server_takes_a_release_and_gives_it_back() {
     {
         curl(&format!("bucket/engines/tiny/v1.0/{name} -T {FOLDER}/{from}")).exits(0);
     }
+    sandbox
+        .write("marker", r#"{ "schema": 1, "files": ["SHA256SUMS", "sbom.cdx.json", "stale"] }"#);
+    curl("bucket/engines/tiny/v1.0/crossdock-draft.json -T marker").exits(0);
     run("hidden", install).exits(1).says("no release");
     run("hidden", publish).exits(0).says("Keeping SHA256SUMS");
     for name in sandbox.list(FOLDER) {

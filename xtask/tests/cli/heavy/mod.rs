@@ -3,6 +3,7 @@
 mod debian;
 mod hip;
 mod lemonade;
+mod model;
 mod new_user;
 mod simulators;
 mod therock;

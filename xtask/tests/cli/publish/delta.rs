@@ -69,10 +69,12 @@ fn whatever_a_server_does_with_a_range_the_install_ends_whole() {
     run(&format!("install tiny --from {REPOSITORY} --into before --tag v1.0")).exits(0);
 
     type Answer = fn(Response, &[u8]) -> Response;
-    let answers: [(Answer, &str); 5] = [
+    let answers: [(Answer, &str); 7] = [
         (|range, _| range, ""),
         (|range, _| Response { cut_after: Some(MIB as usize), ..range }, ""),
         (|_, whole| Response::new(200, whole), "does not serve ranges"),
+        (|_, _| Response::new(400, ""), "does not serve ranges"),
+        (|_, _| Response::new(403, ""), "does not serve ranges"),
         (|_, _| Response::new(501, "no ranges"), "all of tiny-v1.0-r2-amd64.tar.gz is fetched"),
         (
             |mut range, _| {
@@ -105,7 +107,7 @@ fn an_index_that_the_manifest_does_not_vouch_for_is_not_used() {
     let sandbox = with_large_runtime();
     sandbox.edit(RECIPE, "package = \"tiny-engine\"", "");
     let folders = [1, 2].map(|revision| release_revision(&sandbox, revision));
-    sandbox.run("publish dist --to dir:store").exits(0);
+    sandbox.run(&format!("publish {} --to dir:store", folders.join(" "))).exits(0);
     sandbox.run("install tiny --from dir:store --into before --tag v1.0").exits(0);
     // The first would keep the old program.
     for change in ["cp store/tiny/v1.0/*.index.json.gz $index", "rm $index"] {
@@ -115,4 +117,24 @@ fn an_index_that_the_manifest_does_not_vouch_for_is_not_used() {
         assert!(downloaded(ran) > 8 * MIB);
         is_installed(&sandbox, &folders[1]);
     }
+}
+
+#[test]
+#[ignore = "needs bubblewrap, CMake and Ninja"]
+fn an_upgrade_needs_room_only_for_what_it_writes_and_uninstall_for_nothing() {
+    let sandbox = with_large_runtime();
+    sandbox.edit(RECIPE, "package = \"tiny-engine\"", "");
+    let folders = [1, 2].map(|revision| release_revision(&sandbox, revision));
+    sandbox.run(&format!("publish {} --to dir:store", folders.join(" "))).exits(0);
+    sandbox.script(
+        "on-a-small-disk",
+        r#"set -e; install() { "$CROSSDOCK" install tiny --from dir:store --into "$@"; }
+        install disk/app --tag v1.0; install disk/app; install disk/second || echo "exit $?"
+        cat /dev/zero >disk/model || :; "$CROSSDOCK" uninstall disk/app; ls disk"#,
+    );
+    let size = 12 * MIB;
+    let ran = sandbox.try_sh(&format!(
+        r#"mkdir disk; bwrap --dev-bind / / --size {size} --tmpfs "$PWD/disk" ./on-a-small-disk"#
+    ));
+    assert!(ran.exits(0).says("exit 2").says("free some disk").stdout.ends_with("\nmodel\n"));
 }

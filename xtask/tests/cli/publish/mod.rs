@@ -14,8 +14,11 @@ fn a_folder_store_takes_each_tag_once_and_one_channel() {
     let before = sandbox.sh("find dist -type f | sort | xargs sha256sum");
     sandbox.run("publish dist --to dir:store --dry-run").exits(0).says("would be");
     assert!(!sandbox.path("store").exists());
-    sandbox.write("store/tiny/.draft-v1.0/SHA256SUMS", "left by a killed run");
-    sandbox.write("store/tiny/.draft-v1.0/stray", "");
+    sandbox.write("store/tiny/v1.0/SHA256SUMS", "left by a killed run");
+    sandbox.write("store/tiny/v1.0/stray", "");
+    sandbox.run("publish dist --to dir:store").exits(2).says("which is not of this release");
+    let marker = r#"{ "schema": 1, "files": ["SHA256SUMS", "stray"] }"#;
+    sandbox.write("store/tiny/v1.0/crossdock-draft.json", marker);
     sandbox.run("publish dist --to dir:store").exits(0).says("is published");
     sandbox.run("verify store/tiny/v1.0").exits(0);
     assert_eq!(sandbox.list("store/tiny"), ["v1.0"]);

@@ -58,7 +58,8 @@ fn a_killed_apt_leaves_a_signed_repository_and_a_rerun_clears_the_key() {
     let mut keys_left = 0;
     sandbox.kill_at_each_step("rm -rf repo; cp -a old repo", apt, || {
         sandbox.sh("cd repo; gpgv --keyring ./crossdock-archive-keyring.gpg InRelease
-            grep $(sha256sum <Packages | cut -c-64) InRelease; ls $(sed -n 's/^Filename: //p' Packages)");
+            index=$(grep -o 'Packages..z' InRelease); grep $(sha256sum <$index | cut -c-64) InRelease
+            ls $({ zcat $index || xzcat $index; } | sed -n 's/^Filename: //p')");
         keys_left += sandbox.sh("find tmp -name '*.key'").lines().count();
     });
     assert!(keys_left > 0);

@@ -8,4 +8,5 @@ mod own_files;
 mod private;
 mod reporting;
 mod retries;
+pub mod sealed;
 mod versions;

@@ -77,7 +77,7 @@ fn the_receipt_remembers_the_key() {
 }
 
 #[test]
-fn an_asset_that_cannot_run_here_is_installed_only_for_a_named_target() {
+fn an_asset_that_cannot_run_here_is_installed_only_for_another_machine() {
     for (old, new, why) in
         [("amd64", "arm64", "is for aarch64 CPUs"), ("2.17", "2.99", "needs glibc 2.99")]
     {
@@ -85,7 +85,29 @@ fn an_asset_that_cannot_run_here_is_installed_only_for_a_named_target() {
         sandbox.edit(RECIPE, old, new);
         sandbox.publish_fake("v1.0", "");
         sandbox.run(INSTALL).exits(1).says(why);
-        sandbox.run(&format!("{INSTALL} --gpu q6a")).exits(0).says("warning: ").says(why);
+        sandbox.run(&format!("{INSTALL} --gpu q6a")).exits(1).says("--other-machine");
+        sandbox
+            .run(&format!("{INSTALL} --gpu q6a --other-machine"))
+            .exits(0)
+            .says("warning: ")
+            .says(why);
         sandbox.run("status app").exits(0);
     }
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn a_build_for_a_higher_cpu_level_replaces_no_working_one() {
+    let sandbox = Sandbox::fake();
+    sandbox.append(RECIPE, "[audit]\ncpu = 'x86-64-v2'");
+    sandbox.publish_fake("v1", "");
+    sandbox.edit(RECIPE, "x86-64-v2", "x86-64-v3");
+    sandbox.publish_fake("v2", "");
+    let on = |cpu: &str, line: &str| {
+        sandbox.try_sh(&format!("qemu-x86_64 -cpu {cpu} \"$CROSSDOCK\" {line}"))
+    };
+    on("Nehalem", &format!("{INSTALL} --gpu gfx1151")).exits(0).says("lacks x86-64-v3");
+    assert_eq!(installed(&sandbox), "v1");
+    on("Haswell", INSTALL).exits(0).says("v2");
+    on("Nehalem", "status app").exits(1).says("lacks x86-64-v3");
 }

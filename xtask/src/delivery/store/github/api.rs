@@ -13,8 +13,6 @@ use crate::delivery::store::{Files, RemoteFile, RemoteFolder};
 use crate::sys::net::{self, Transfer};
 use crate::sys::{Error, Result, cannot_run, fault, ui, variable};
 
-const MAX_ASSETS: usize = 1000;
-
 pub struct Api {
     /// `<owner>/<repository>`
     pub name: String,
@@ -103,7 +101,13 @@ impl Api {
     }
 
     pub fn delete(&self, id: impl std::fmt::Display) -> Result<()> {
-        self.call(Method::DELETE, self.url(&format!("/releases/{id}"))?).send(b"").map(drop)
+        let call = self.call(Method::DELETE, self.url(&format!("/releases/{id}"))?);
+        call.send(b"").map(drop)
+    }
+
+    pub fn delete_if_there(&self, id: &str) -> Result<()> {
+        let call = self.call(Method::DELETE, self.url(&format!("/releases/{id}"))?);
+        call.expecting(&[404]).send(b"").map(drop)
     }
 
     pub fn download(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
@@ -195,10 +199,6 @@ impl RemoteFolder for Assets<'_> {
     fn replace(&self, name: &str, old: Option<&RemoteFile>, mut content: &[u8]) -> Result<()> {
         old.map(|old| self.remove(old)).transpose()?;
         self.put(name, content.len() as u64, &mut content)
-    }
-
-    fn capacity(&self) -> usize {
-        MAX_ASSETS
     }
 }
 

@@ -2,21 +2,29 @@
 
 use super::api::Release;
 use crate::delivery::store::Withdrawal;
+use crate::formats::types::ReleaseVersion;
 
 /// GitHub's own flag is not enough, since a partial release has it too.
 pub const PRERELEASE: &str = "<!-- crossdock-prerelease -->";
 const RECIPE: &str = "<!-- crossdock ";
 const WITHDRAWAL: &str = "<!-- crossdock-withdrawn ";
+const VERSION: &str = "<!-- crossdock-version ";
+const WITHDRAWAL_TAG: &str = "withdrawn-";
 const END: &str = " -->";
 
 pub fn of_recipe(recipe: &str) -> String {
     format!("{RECIPE}{recipe}{END}")
 }
 
+/// It repeats the manifest's version, so that one listing puts all releases in order.
+pub fn of_version(version: &ReleaseVersion) -> String {
+    format!("{VERSION}{version}{END}")
+}
+
 /// A withdrawal is a release of its own, since an immutable release can be hidden only by
 /// deleting it.
 pub fn withdrawal_tag(tag: &str) -> String {
-    format!("withdrawn-{tag}")
+    format!("{WITHDRAWAL_TAG}{tag}")
 }
 
 pub fn withdrawal_notes(withdrawal: &Withdrawal) -> String {
@@ -29,6 +37,15 @@ pub fn withdrawal_notes(withdrawal: &Withdrawal) -> String {
 impl Release {
     pub fn recipe(&self) -> Option<&str> {
         self.mark(RECIPE)
+    }
+
+    pub fn version(&self) -> Option<ReleaseVersion> {
+        self.mark(VERSION)?.parse().ok()
+    }
+
+    /// The tag that this release says is withdrawn. Its notes may have been edited since.
+    pub fn withdrawn_tag(&self) -> Option<&str> {
+        self.tag_name.strip_prefix(WITHDRAWAL_TAG).filter(|_| self.recipe().is_none())
     }
 
     pub fn is_marked_prerelease(&self) -> bool {

@@ -5,18 +5,21 @@ mod marks;
 
 use std::collections::BTreeMap;
 
-use camino::Utf8Path;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use url::Url;
 
 use self::api::{Api, Assets, Release};
-use super::{Draft, Files, RemoteFile, RemoteFolder, RemoteRelease, State, Store, Withdrawal};
-use crate::formats::manifest::{self, Manifest};
-use crate::formats::types::Precedence;
+use super::{
+    Draft, Files, RemoteFile, RemoteFolder, RemoteRelease, Standing, State, Store, Upload,
+    Withdrawal, lease,
+};
+use crate::formats::manifest;
 use crate::sys::error::Retry;
 use crate::sys::net::{self, Transfer};
-use crate::sys::{Result, cannot_run, files, variable};
+use crate::sys::{Result, cannot_run, fault, files, variable};
+
+const MAX_ASSETS: usize = 1000;
 
 pub struct GitHub(Api);
 
@@ -32,12 +35,6 @@ impl GitHub {
                 .help(format!("write github:OWNER/{repository}, or set GITHUB_REPOSITORY_OWNER"))
         })?;
         Ok(Self(Api::new(owner, repository, token_variables)))
-    }
-
-    fn releases_of(&self, recipe: &str) -> Result<Vec<Release>> {
-        let (mut releases, _) = self.0.releases()?;
-        releases.retain(|release| release.recipe() == Some(recipe));
-        Ok(releases)
     }
 
     fn current(&self, release: &RemoteRelease) -> Result<Release> {
@@ -60,19 +57,10 @@ impl GitHub {
     }
 }
 
-/// The release that "latest" links should lead to, of one recipe's.
-fn highest<'r>(releases: impl IntoIterator<Item = &'r Release>) -> Option<&'r Release> {
-    let full = releases.into_iter().filter(|release| !(release.draft || release.prerelease));
-    full.max_by_key(|release| Precedence::of(&release.tag_name))
-}
-
-/// The settings that make a release a full one. A fix for an older tag does not become the latest.
-fn as_full_release(manifest: &Manifest, others: &[Release]) -> Value {
-    let is_superseded = highest(others)
-        .is_some_and(|other| Precedence::of(&other.tag_name) > Precedence::of(&manifest.tag));
-    // GitHub calls its only release the latest whatever it is told, unless that is a prerelease.
-    let is_latest = !manifest.partial && !is_superseded;
-    json!({ "prerelease": manifest.partial, "make_latest": is_latest.to_string() })
+/// GitHub calls its only release the latest whatever it is told, unless that is a prerelease.
+fn settings_for(standing: Standing) -> Value {
+    let is_prerelease = matches!(standing, Standing::Prerelease | Standing::Partial);
+    json!({ "prerelease": is_prerelease, "make_latest": (standing == Standing::Latest).to_string() })
 }
 
 impl Store for GitHub {
@@ -87,8 +75,8 @@ impl Store for GitHub {
         for release in all.iter().unique_by(|release| release.id) {
             let time = release.published_at.as_ref().and_then(|time| time.parse().ok());
             let time = time.unwrap_or_default();
-            if let Some(withdrawal) = release.withdrawal() {
-                withdrawals.insert(withdrawal.tag.to_string(), (withdrawal, time));
+            if let Some(tag) = release.withdrawn_tag() {
+                withdrawals.insert(tag.to_owned(), (release.withdrawal(), time));
                 continue;
             }
             let state = match release.draft {
@@ -100,23 +88,39 @@ impl Store for GitHub {
             releases.push(RemoteRelease {
                 recipe: release.recipe().map(str::to_owned),
                 tag: release.tag_name.clone(),
+                version: release.version(),
+                withdrawal: None,
+                is_partial: release.prerelease && !release.is_marked_prerelease(),
+                is_immutable: release.immutable,
+                is_untidy: false,
+                is_marked: release.recipe().is_some(),
                 state,
                 time,
                 files: self.0.files(&release.assets),
                 place: Some(release.id.to_string()),
             });
         }
-        for (tag, (Withdrawal { recipe, reason, .. }, time)) in withdrawals {
+        for (tag, (withdrawal, time)) in withdrawals {
             // Of several with that tag, one that is still visible matters most.
             let same_tag = releases.iter().positions(|release| release.tag == tag);
             let original = same_tag.min_by_key(|&index| releases[index].state == State::Draft);
-            let (files, place) = match original.map(|index| releases.swap_remove(index)) {
-                Some(original) => (original.files, original.place),
-                None => (Files::new(), None),
-            };
-            let state = State::Withdrawn { reason: reason.to_string() };
-            let recipe = Some(recipe.to_string());
-            releases.push(RemoteRelease { recipe, tag, state, time, files, place });
+            let original = original.map(|index| releases.swap_remove(index));
+            let recorded = withdrawal.as_ref().map(|record| record.recipe.to_string());
+            releases.push(RemoteRelease {
+                recipe: recorded.or_else(|| original.as_ref()?.recipe.clone()),
+                version: withdrawal.as_ref().and_then(|record| record.version.clone()),
+                state: State::withdrawn(withdrawal.as_ref()),
+                is_partial: false,
+                is_immutable: original.as_ref().is_some_and(|original| original.is_immutable),
+                is_untidy: false,
+                is_marked: withdrawal.is_some()
+                    || original.as_ref().is_some_and(|each| each.is_marked),
+                place: original.as_ref().and_then(|original| original.place.clone()),
+                files: original.map_or_else(Files::new, |original| original.files),
+                tag,
+                withdrawal,
+                time,
+            });
         }
         Ok(releases)
     }
@@ -125,22 +129,41 @@ impl Store for GitHub {
         self.0.download(file, from, end)
     }
 
+    fn hold_lock(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        lease::hold(self, work)
+    }
+
+    fn capacity(&self) -> usize {
+        MAX_ASSETS
+    }
+
+    fn check_upload(&self, upload: &Upload) -> Result<()> {
+        let count = upload.files.len();
+        if count > MAX_ASSETS {
+            return Err(fault!(
+                "the release has {count} files, and the store takes {MAX_ASSETS} at most"
+            )
+            .help("raise the recipe's `archive.split`, or give each target a tag of its own"));
+        }
+        Ok(())
+    }
+
     fn draft(
         &self,
-        manifest: &Manifest,
-        folder: &Utf8Path,
-        is_prerelease: bool,
+        &Upload { manifest, folder, standing, .. }: &Upload,
     ) -> Result<Box<dyn Draft + '_>> {
         self.0.require_token()?;
         self.0.require_commit()?;
-        let mut own = self.releases_of(&manifest.recipe)?;
+        let (mut own, _) = self.0.releases()?;
+        own.retain(|release| release.recipe() == Some(&manifest.recipe));
         let notes = files::read_text(&folder.join(manifest::NOTES)).unwrap_or_default();
-        let mut notes = format!("{notes}\n{}\n", marks::of_recipe(&manifest.recipe));
-        let mut settings = as_full_release(manifest, &own);
-        if is_prerelease {
+        let (recipe, version) =
+            (marks::of_recipe(&manifest.recipe), marks::of_version(&manifest.version()));
+        let mut notes = format!("{notes}\n{recipe}\n{version}\n");
+        if standing == Standing::Prerelease {
             notes += &format!("{}\n", marks::PRERELEASE);
-            settings = json!({ "prerelease": true, "make_latest": "false" });
         }
+        let mut settings = settings_for(standing);
         let tag = &manifest.tag;
         let draft = json!({ "tag_name": tag, "name": tag, "body": notes, "draft": true });
         for field in ["tag_name", "name", "body"] {
@@ -170,6 +193,12 @@ impl Store for GitHub {
         release.map(|release| self.assets_to_change(release)).transpose()
     }
 
+    fn folder_names(&self) -> Result<Vec<String>> {
+        let (releases, _) = self.0.releases()?;
+        let folders = releases.into_iter().filter(|each| !each.draft && each.recipe().is_none());
+        Ok(folders.map(|release| release.tag_name).collect())
+    }
+
     fn folder_url(&self, name: &str) -> Result<Url> {
         let host = variable("GITHUB_SERVER_URL").unwrap_or_else(|| "https://github.com".to_owned());
         let host = host.trim_end_matches('/');
@@ -185,17 +214,22 @@ impl Store for GitHub {
         self.0.delete(self.0.create(&draft)?.id)
     }
 
-    fn promote(&self, release: &RemoteRelease, manifest: &Manifest) -> Result<()> {
+    fn promote(&self, release: &RemoteRelease, standing: Standing) -> Result<()> {
         if release.state != State::Prerelease {
             return Ok(());
         }
         let current = self.current(release)?;
-        let mut settings = as_full_release(manifest, &self.releases_of(&manifest.recipe)?);
+        let mut settings = settings_for(standing);
         settings["body"] = json!(current.notes().replace(marks::PRERELEASE, ""));
         self.0.update(current.id, &settings)
     }
 
-    fn withdraw(&self, release: &RemoteRelease, withdrawal: &Withdrawal) -> Result<()> {
+    fn withdraw(
+        &self,
+        release: &RemoteRelease,
+        withdrawal: &Withdrawal,
+        next: Option<&RemoteRelease>,
+    ) -> Result<()> {
         let tag = &release.tag;
         if !release.is_withdrawn() {
             self.0.create(&json!({
@@ -207,11 +241,10 @@ impl Store for GitHub {
         }
         let Some(visible) = self.0.release(&format!("tags/{tag}"))? else { return Ok(()) };
         // GitHub itself would choose the next by the date of its commit.
-        if self.0.release("latest")?.is_some_and(|latest| latest.id == visible.id) {
-            let own = self.releases_of(&withdrawal.recipe)?;
-            if let Some(next) = highest(own.iter().filter(|other| other.id != visible.id)) {
-                self.0.update(next.id, &json!({ "make_latest": "true" }))?;
-            }
+        if let Some(next) = next
+            && self.0.release("latest")?.is_some_and(|latest| latest.id == visible.id)
+        {
+            self.0.update(self.current(next)?.id, &json!({ "make_latest": "true" }))?;
         }
         if visible.immutable {
             return self.0.delete(visible.id);
@@ -224,6 +257,25 @@ impl Store for GitHub {
     fn delete(&self, release: &RemoteRelease) -> Result<()> {
         self.0.require_token()?;
         self.0.delete(release.place())
+    }
+}
+
+/// Each entry is a draft, which only those who may push can see.
+impl lease::Board for GitHub {
+    fn post(&self, name: &str) -> Result<()> {
+        self.0.create(&json!({ "tag_name": name, "draft": true })).map(drop)
+    }
+
+    fn entries(&self) -> Result<Vec<lease::Entry>> {
+        let (mut releases, _) = self.0.releases()?;
+        releases.retain(|release| release.draft && release.tag_name.starts_with(lease::PREFIX));
+        let entry =
+            |each: Release| lease::Entry { name: each.tag_name, place: each.id.to_string() };
+        Ok(releases.into_iter().map(entry).collect())
+    }
+
+    fn remove(&self, entry: &lease::Entry) -> Result<()> {
+        self.0.delete_if_there(&entry.place)
     }
 }
 

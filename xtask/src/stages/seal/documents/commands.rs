@@ -5,7 +5,7 @@ use crate::formats::archive::{Format, parts};
 use crate::formats::manifest::{Asset, AssetKind};
 use crate::formats::types::Os;
 
-pub fn install(Facts { release, manifest, .. }: &Facts, asset: &Asset) -> String {
+pub fn install(Facts { release, manifest, keys, .. }: &Facts, asset: &Asset) -> String {
     let (name, recipe) = (&asset.file.name, &manifest.recipe);
     let check = "sha256sum -c --ignore-missing SHA256SUMS";
     if asset.kind == AssetKind::Deb {
@@ -28,8 +28,9 @@ pub fn install(Facts { release, manifest, .. }: &Facts, asset: &Asset) -> String
     let store = store.to_string();
     let store = shlex::try_quote(&store).unwrap_or_default();
     let gpu = String::from_iter(asset.gpus().next().map(|gpu| format!(" --gpu {gpu}")));
+    let keys = String::from_iter(keys.iter().map(|key| format!(" --key {}", key.fingerprint())));
     format!(
-        "crossdock install {recipe} --from {store} --tag {}{gpu} --into {recipe}\n# Or, once it is downloaded:\n{by_hand}",
+        "crossdock install {recipe} --from {store} --tag {}{gpu}{keys} --into {recipe}\n# Or, once it is downloaded:\n{by_hand}",
         manifest.tag
     )
 }

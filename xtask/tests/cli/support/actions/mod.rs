@@ -201,7 +201,9 @@ fn action(step: &Value, context: &Value) -> String {
             format!("mkdir {path}; cp -r '{PACKAGE}'/../{{scripts,containers}} {path}")
         }
         "actions/upload-artifact" => {
-            format!("[ ! -e {path} ] || cp -rL --no-preserve=mode {path} ../artifacts/{name}")
+            format!(
+                "rm -rf ../artifacts/{name}; [ ! -e {path} ] || cp -rL --no-preserve=mode {path} ../artifacts/{name}"
+            )
         }
         "actions/download-artifact" if pattern.is_empty() => {
             format!("cp -r ../artifacts/{name} {path}")

@@ -1,0 +1,169 @@
+//! Reads a suite as apt would find it now. A damaged one is an error: a fresh start would drop every
+//! older package, and accept any key.
+
+use std::io::Read;
+
+use itertools::Itertools;
+
+use super::history::{self, History};
+use super::index::Index;
+use super::layout::{self, DETACHED, IN_RELEASE, PACKAGES, RELEASE, Suite, UNFINISHED};
+use crate::delivery::store::{Files, Store};
+use crate::formats::archive::deb;
+use crate::formats::types::Sha256;
+use crate::sys::openpgp::{self, Keys};
+use crate::sys::{Error, Result, cannot_run, fault, files};
+
+pub const SCHEMA_FIELD: &str = "X-Crossdock-Schema";
+pub const SCHEMA: &str = "1";
+const RESTORE: &str = "restore the repository's indexes, or start a new one with another --out";
+
+/// A suite's files in its store.
+pub struct Stored<'a> {
+    pub store: &'a dyn Store,
+    pub suite: Suite,
+    pub files: Files,
+}
+
+/// A suite's Release file.
+pub struct Current {
+    text: String,
+    signatures: Vec<u8>,
+}
+
+impl<'a> Stored<'a> {
+    pub fn list(store: &'a dyn Store, suite: Suite) -> Result<Self> {
+        let folder = store.folder(&suite.folder(), false)?;
+        let files = folder.map_or_else(|| Ok(Files::new()), |folder| folder.files())?;
+        Ok(Self { store, suite, files })
+    }
+
+    /// `None` if the suite is still to be made.
+    pub fn current(&self) -> Result<Option<Current>> {
+        let current = if let Some(message) = self.index_text(IN_RELEASE)? {
+            let (text, signatures) = openpgp::split_clear_signed(&message)
+                .ok_or_else(|| fault!("its {IN_RELEASE} is damaged").help(RESTORE))?;
+            Current { text: text.to_owned(), signatures: signatures.into() }
+        } else if let Some(text) = self.index_text(RELEASE)? {
+            Current { text, signatures: self.index_file(DETACHED)?.unwrap_or_default() }
+        } else {
+            let is_new = self.files.contains_key(&self.suite.index_path(UNFINISHED));
+            return match self.suite.trace_in(&self.files) {
+                Some(trace) if !is_new => {
+                    Err(fault!("it has {trace}, but no signed {RELEASE} file").help(RESTORE))
+                }
+                _ => Ok(None),
+            };
+        };
+        if current.field(SCHEMA_FIELD).as_deref() != Some(SCHEMA) {
+            return Err(Error::cannot_run("it was written by another tool, or a later crossdock")
+                .help("choose another --out, or upgrade crossdock"));
+        }
+        Ok(Some(current))
+    }
+
+    /// The text of its .sources file, which is empty if there is none.
+    pub fn sources(&self) -> Result<String> {
+        let bytes = self.store.document(&self.files, &self.suite.sources_path())?;
+        Ok(files::text(&bytes.unwrap_or_default()).unwrap_or_default())
+    }
+
+    /// The packages that it has, and those that it has had.
+    pub fn packages(&self, current: &Current) -> Result<(Index, History)> {
+        let history = self.history(current)?;
+        let folder_of = |name: &str| name.rsplit_once('/').map(|(folder, _)| folder.to_owned());
+        let by_folder = current.indexes().into_group_map_by(|(_, name)| folder_of(name));
+        let mut text = String::new();
+        for forms in by_folder.values() {
+            text += &self.signed_index(forms)?;
+        }
+        let index = Index::parse(&text)?;
+        // A plain index is written after Release, so it knows more only if Release was put back.
+        for (_, name) in current.indexes().filter(|(_, name)| name.ends_with(PACKAGES)) {
+            let plain =
+                Index::parse(&self.index_text(name)?.unwrap_or_default()).unwrap_or_default();
+            let mut entries = plain.entries();
+            if let Some(entry) =
+                entries.find(|each| !index.has(each) && history.find(each).is_none())
+            {
+                return Err(fault!("its {name} has {entry}, so its {RELEASE} file is an old one")
+                    .help(RESTORE));
+            }
+        }
+        Ok((index, history))
+    }
+
+    /// The text of one index, from any of its `forms` that has the signed digest.
+    fn signed_index(&self, forms: &[(&str, &str)]) -> Result<String> {
+        for &(digest, name) in forms {
+            for path in layout::by_hash(name, digest).into_iter().chain([name.to_owned()]) {
+                let bytes = self.index_file(&path)?;
+                let Some(bytes) = bytes.filter(|bytes| digest.parse() == Ok(Sha256::of(bytes)))
+                else {
+                    continue;
+                };
+                let mut text = String::new();
+                match name.rsplit_once('.') {
+                    Some((_, "gz")) => {
+                        flate2::read::GzDecoder::new(&bytes[..]).read_to_string(&mut text)
+                    }
+                    Some((_, "xz")) => {
+                        xz2::read::XzDecoder::new(&bytes[..]).read_to_string(&mut text)
+                    }
+                    _ => (&bytes[..]).read_to_string(&mut text),
+                }?;
+                return Ok(text);
+            }
+        }
+        Err(fault!("its {} is not the file that {RELEASE} lists", forms[0].1).help(RESTORE))
+    }
+
+    fn history(&self, current: &Current) -> Result<History> {
+        let Some(digest) = current.field(history::FIELD) else {
+            let removed = current.field("X-Crossdock-Removed").unwrap_or_default();
+            return Ok(History::from_removed_field(&removed));
+        };
+        let digest: Sha256 = digest.parse().map_err(Error::fault)?;
+        let name = history::file_name(digest);
+        match self.index_file(&name)? {
+            Some(bytes) if Sha256::of(&bytes) == digest => History::decode(&bytes),
+            _ => Err(fault!("its {name} is missing or damaged").help(RESTORE)),
+        }
+    }
+
+    fn index_file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.store.document(&self.files, &self.suite.index_path(name))
+    }
+
+    fn index_text(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.index_file(name)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+}
+
+impl Current {
+    pub fn field(&self, name: &str) -> Option<String> {
+        deb::field(&self.text, name)
+    }
+
+    /// The digest and the name of each index.
+    pub fn indexes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let rows = self.text.lines().skip_while(|line| *line != "SHA256:").skip(1);
+        rows.filter_map(|row| {
+            Some((row.strip_prefix(' ')?.split(' ').next()?, row.rsplit(' ').next()?))
+        })
+    }
+
+    pub fn is_signed_by(&self, keys: &Keys) -> Result<bool> {
+        Ok(keys.signer_of(self.text.as_bytes(), &self.signatures)?.is_some())
+    }
+
+    /// With only other keys, every user's `apt update` would fail.
+    pub fn require_signed_by(&self, keys: &Keys) -> Result<()> {
+        if self.is_signed_by(keys)? {
+            return Ok(());
+        }
+        let keys = keys.fingerprints().join(" or ");
+        Err(cannot_run!("it is not signed by {keys}, so its users would not accept that key")
+            .help("give its present key too, with another --key; if that key is lost or has expired, give --replace-keys"))
+    }
+}

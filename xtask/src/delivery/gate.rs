@@ -1,0 +1,102 @@
+//! What a release must be before any of it leaves this machine. `publish` and `apt` take their
+//! releases from here alone, and `preflight` asks early what can be asked of a plan.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::delivery::store::RemoteRelease;
+use crate::formats::manifest::Manifest;
+use crate::formats::manifest::signatures::{Signatures, Trust};
+use crate::formats::plan::Release;
+use crate::formats::types::Destination;
+use crate::stages::seal;
+use crate::sys::{Error, Result, fault, ui};
+
+/// A release folder that has passed all that can be checked without a store.
+pub struct Admitted {
+    pub folder: Utf8PathBuf,
+    pub manifest: Manifest,
+    pub plan: Release,
+    pub destination: Destination,
+    pub is_signed: bool,
+}
+
+impl Admitted {
+    /// Without `to`, it is bound for its recipe's store.
+    pub fn open(folder: &Utf8Path, to: Option<&Destination>, allow_partial: bool) -> Result<Self> {
+        let manifest = seal::verified_manifest(folder)?;
+        let plan = Release::of(&manifest)?;
+        let destination = to.unwrap_or(&plan.destination).clone();
+        let check = || {
+            require_fit_plan(&plan, &destination)?;
+            require_fit_contents(&manifest, allow_partial)?;
+            let signatures = Signatures::in_folder(folder)?;
+            let seal_again = format!("seal it again: `merge {folder} --out DIR --key KEY`");
+            signatures.verify(&Trust::Carried).map_err(|error| match error.is_fault() {
+                true => error.help(seal_again),
+                false => error,
+            })?;
+            Ok(signatures.is_signed())
+        };
+        let is_signed = check().map_err(|error: Error| error.within(folder))?;
+        Ok(Self { folder: folder.to_owned(), manifest, plan, destination, is_signed })
+    }
+
+    /// `listed` is what a store holds.
+    pub fn require_not_withdrawn(&self, listed: &[RemoteRelease]) -> Result<()> {
+        let Manifest { recipe, tag, channel, source, .. } = &self.manifest;
+        let is_this = |each: &&RemoteRelease| {
+            each.tag == **tag && each.may_be_of(recipe) && each.may_be_withdrawn_from(channel)
+        };
+        let verdict =
+            listed.iter().filter(is_this).try_for_each(|each| each.require_not_withdrawn());
+        verdict.map_err(|error| {
+            error.help(format!(
+                "a withdrawn tag never comes back, so leave out {}; to replace it, fix the fault, \
+                 set `revision = {}` in the source's pin, and release again",
+                self.folder,
+                source.revision.next()
+            ))
+        })
+    }
+}
+
+pub fn require_fit_plan(plan: &Release, destination: &Destination) -> Result<()> {
+    if plan.local || plan.source.from.is_local() {
+        return Err(fault!(
+            "it is built from a local checkout or SDK, and only what is pinned can be published"
+        )
+        .help("pin that, and release without --source and --rocm-path"));
+    }
+    match plan.placeholder_maintainer() {
+        Some(maintainer) if destination.is_remote() => {
+            return Err(fault!("the maintainer {maintainer} is a placeholder").help(
+                "set `deb.maintainer`, as in recipes/shared/defaults.toml, and release again",
+            ));
+        }
+        _ => plan.warn_of_placeholders(),
+    }
+    Ok(())
+}
+
+fn require_fit_contents(manifest: &Manifest, allow_partial: bool) -> Result<()> {
+    if let Some(stand_in) = manifest.components.values().flatten().find(|each| each.stand_in) {
+        return Err(fault!(
+            "its {} is a stand-in for tests, and computes nothing on a GPU",
+            stand_in.name
+        )
+        .help("lock and release with an index that has the real package"));
+    }
+    if manifest.archives().next().is_none() {
+        return Err(Error::fault("it holds no engine archive, only reports or packages")
+            .help("make it again with `release`; installers take the latest release, and would find nothing in this one"));
+    }
+    match manifest.missing_summary() {
+        Some(summary) if allow_partial => ui::warn(summary),
+        Some(summary) => {
+            return Err(Error::fault(summary)
+                .help("`merge` it with the other jobs, or take it as it is with --allow-partial"));
+        }
+        None => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! The lock of a store that has none to offer.
+//!
+//! A run posts an entry, and holds the lock if it then sees no other. While it works, it replaces
+//! its entry now and then. So a killed run's entry is one that stays the same, and no two clocks are
+//! ever compared. On the machine of that run, it is enough that its process is gone.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use camino::Utf8Path;
+
+use crate::formats::types::Sha256;
+use crate::sys::retry::retrying;
+use crate::sys::{Result, ui, variable};
+
+/// Starts the name of each entry.
+pub const PREFIX: &str = "crossdock-lock-";
+
+/// Where the entries are. All that were posted must show in the next listing.
+pub trait Board: Sync {
+    fn post(&self, name: &str) -> Result<()>;
+    fn entries(&self) -> Result<Vec<Entry>>;
+    /// Succeeds if it is gone already.
+    fn remove(&self, entry: &Entry) -> Result<()>;
+}
+
+pub struct Entry {
+    /// `<PREFIX><machine>-<process>-<random>-<count>`
+    pub name: String,
+    /// A key or an ID, which only its board understands.
+    pub place: String,
+}
+
+struct Lease<'a> {
+    board: &'a dyn Board,
+    /// Starts the name of each entry of ours.
+    holder: String,
+    renewal: Duration,
+    expiry: Duration,
+}
+
+pub fn hold(board: &dyn Board, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    // GitHub allows a token 500 writes an hour.
+    Lease::new(board, Duration::from_secs(60)).hold(work)
+}
+
+impl<'a> Lease<'a> {
+    fn new(board: &'a dyn Board, renewal: Duration) -> Self {
+        let machine = this_machine().unwrap_or_else(|| "unknown".to_owned());
+        let holder = format!("{PREFIX}{machine}-{}-{:x}-", std::process::id(), random());
+        Self { board, holder, renewal, expiry: 5 * renewal }
+    }
+
+    fn hold(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let first = self.acquire()?;
+        let (working, ended) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut own = first;
+                for count in 1.. {
+                    if ended.recv_timeout(self.renewal) != Err(RecvTimeoutError::Timeout) {
+                        break;
+                    }
+                    match self.renew(count) {
+                        Ok(renewed) => own = renewed,
+                        Err(error) => ui::warn(format!("the store's lock may expire: {error}")),
+                    }
+                }
+                if let Err(error) = self.remove(&own) {
+                    ui::warn(format!("the store's lock stays until it expires: {error}"));
+                }
+            });
+            let _working = working;
+            work()
+        })
+    }
+
+    /// Returns our entries. A request that was repeated may have made two.
+    fn acquire(&self) -> Result<Vec<Entry>> {
+        let mut first_seen = BTreeMap::new();
+        let mut pause = Duration::from_millis(50);
+        let mut is_free = true;
+        loop {
+            if is_free {
+                retrying(|| self.board.post(&format!("{}0", self.holder)))?;
+            }
+            let (own, others) = self.entries()?;
+            let (dead, live): (Vec<_>, Vec<_>) = others.into_iter().partition(|entry| {
+                let seen = first_seen.entry(entry.name.clone()).or_insert_with(Instant::now);
+                has_ended_here(&entry.name) || seen.elapsed() > self.expiry
+            });
+            self.remove(&dead)?;
+            is_free = live.is_empty();
+            if is_free && !own.is_empty() {
+                return Ok(own);
+            }
+            self.remove(&own)?;
+            if !is_free && !own.is_empty() {
+                let limit = self.expiry.as_secs();
+                ui::step(
+                    "Waiting",
+                    format!(
+                        "for another run to finish with the store, or {limit} s if it was killed"
+                    ),
+                );
+            }
+            // At random, so that two runs which have met do not meet again.
+            std::thread::sleep(pause.mul_f64(0.5 + (random() % 1000) as f64 / 1000.0));
+            pause = (2 * pause).min(self.renewal / 6);
+        }
+    }
+
+    fn renew(&self, count: u64) -> Result<Vec<Entry>> {
+        let name = format!("{}{count}", self.holder);
+        retrying(|| self.board.post(&name))?;
+        let (new, old): (Vec<_>, Vec<_>) =
+            self.entries()?.0.into_iter().partition(|entry| entry.name == name);
+        self.remove(&old).map(|()| new)
+    }
+
+    /// Ours, and the others.
+    fn entries(&self) -> Result<(Vec<Entry>, Vec<Entry>)> {
+        let entries = retrying(|| self.board.entries())?;
+        Ok(entries.into_iter().partition(|entry| entry.name.starts_with(&self.holder)))
+    }
+
+    fn remove(&self, entries: &[Entry]) -> Result<()> {
+        entries.iter().try_for_each(|entry| retrying(|| self.board.remove(entry)))
+    }
+}
+
+fn random() -> u64 {
+    RandomState::new().hash_one(0)
+}
+
+/// The same for all runs that see each other's processes. `None` where that cannot be told.
+fn this_machine() -> Option<String> {
+    let read = |name| std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
+    let processes = std::fs::read_link("/proc/self/ns/pid").ok()?;
+    Some(Sha256::key(&(read("random/boot_id")?, read("hostname")?, processes, variable("USER"))))
+}
+
+fn has_ended_here(name: &str) -> bool {
+    let mut parts = name.trim_start_matches(PREFIX).split('-');
+    let (machine, process) = (parts.next(), parts.next().unwrap_or_default());
+    machine == this_machine().as_deref() && !Utf8Path::new("/proc").join(process).exists()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::sync::Mutex;
+
+    use super::*;
+
+    impl Board for Mutex<BTreeSet<String>> {
+        fn post(&self, name: &str) -> Result<()> {
+            self.lock().unwrap().insert(name.to_owned());
+            Ok(())
+        }
+
+        fn entries(&self) -> Result<Vec<Entry>> {
+            let entry = |name: &String| Entry { name: name.clone(), place: name.clone() };
+            Ok(self.lock().unwrap().iter().map(entry).collect())
+        }
+
+        fn remove(&self, entry: &Entry) -> Result<()> {
+            self.lock().unwrap().remove(&entry.place);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_killed_runs_entry_expires_and_a_working_runs_does_not() {
+        let board = Mutex::new(BTreeSet::from([format!("{PREFIX}elsewhere-1-1-0")]));
+        let (renewal, inside) = (Duration::from_millis(200), Mutex::new(()));
+        std::thread::scope(|scope| {
+            for _ in 0..2 {
+                scope.spawn(|| {
+                    let lease = Lease::new(&board, renewal);
+                    let mut work = || {
+                        let _alone = inside.try_lock().expect("no other run holds the lock");
+                        std::thread::sleep(lease.expiry + 2 * renewal);
+                        Ok(())
+                    };
+                    lease.hold(&mut work).unwrap();
+                });
+            }
+        });
+        assert!(board.lock().unwrap().is_empty());
+    }
+}

@@ -1,0 +1,273 @@
+//! One store over the objects of S3 and the files of a folder.
+//!
+//! A release is `<recipe>/<tag>/`, and its state is in the names of its files:
+//!
+//! | It has | It is |
+//! |---|---|
+//! | `withdrawn.json` | Withdrawn |
+//! | `manifest.json` | Published |
+//! | `manifest.unlisted.json` | A prerelease |
+//! | Only `crossdock-draft.json`, of those | A draft, which is being uploaded or deleted |
+//! | None of them | Damaged, or not ours |
+//!
+//! The empty object `.versions/<recipe>/<tag>@<version>` repeats its manifest's version, so that one
+//! listing puts all releases in order.
+
+mod backend;
+mod disk;
+mod draft;
+mod s3;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use url::Url;
+
+use self::backend::{Object, Objects, Prefix};
+pub use self::disk::Disk;
+use self::draft::{MARKER, Marker, ObjectDraft};
+pub use self::s3::S3;
+use super::{
+    Draft, Files, RemoteFile, RemoteFolder, RemoteRelease, Standing, State, Store, Upload,
+    Withdrawal,
+};
+use crate::formats::archive::sums;
+use crate::formats::manifest;
+use crate::formats::types::{Name, ReleaseVersion};
+use crate::sys::net::Transfer;
+use crate::sys::{Result, cannot_run, json, ui};
+
+const UNLISTED_MANIFEST: &str = "manifest.unlisted.json";
+const WITHDRAWAL: &str = "withdrawn.json";
+const VERSIONS: &str = ".versions";
+
+pub struct ObjectStore<O>(pub O);
+
+impl<O: Objects> ObjectStore<O> {
+    fn as_store(&self) -> &dyn Store {
+        self
+    }
+
+    fn under(&self, folder: &str) -> Prefix<'_> {
+        Prefix::new(&self.0, folder)
+    }
+
+    fn folder_of(&self, Upload { manifest, .. }: &Upload) -> Prefix<'_> {
+        self.under(&format!("{}/{}", manifest.recipe, manifest.tag))
+    }
+
+    /// The release that has these files. Its manifest is listed under the usual name.
+    fn release(
+        &self,
+        [recipe, tag]: [String; 2],
+        (time, mut files): (Timestamp, Files),
+        version: Option<ReleaseVersion>,
+    ) -> Result<RemoteRelease> {
+        let record = self.as_store().document(&files, WITHDRAWAL)?;
+        let withdrawal: Option<Withdrawal> =
+            record.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let [has_record, has_marker] =
+            [WITHDRAWAL, MARKER].map(|name| files.remove(name).is_some());
+        let unlisted = files.remove(UNLISTED_MANIFEST);
+        let state = if has_record {
+            State::withdrawn(withdrawal.as_ref())
+        } else if files.contains_key(manifest::FILE) {
+            State::Published
+        } else if unlisted.is_some() {
+            State::Prerelease
+        } else if has_marker {
+            State::Draft
+        } else {
+            State::Published
+        };
+        if let Some(unlisted) = unlisted {
+            files.entry(manifest::FILE.to_owned()).or_insert(unlisted);
+        }
+        let is_deleted = has_record && !has_marker && files.is_empty();
+        Ok(RemoteRelease {
+            place: (!is_deleted).then(|| format!("{recipe}/{tag}")),
+            is_marked: version.is_some() || state != State::Published,
+            is_untidy: has_marker && state != State::Draft,
+            is_partial: false,
+            is_immutable: false,
+            version: version.or_else(|| withdrawal.as_ref()?.version.clone()),
+            recipe: Some(recipe),
+            tag,
+            state,
+            withdrawal,
+            time,
+            files,
+        })
+    }
+
+    /// Makes `version` the only one that is noted for the tag.
+    fn mark_version(
+        &self,
+        recipe: &str,
+        tag: &str,
+        version: Option<&ReleaseVersion>,
+    ) -> Result<()> {
+        let (marks, start) = (self.under(&format!("{VERSIONS}/{recipe}")), format!("{tag}@"));
+        let wanted = version.map(|version| format!("{start}{version}"));
+        for (name, file) in marks.files()? {
+            if name.starts_with(&start) && Some(&name) != wanted.as_ref() {
+                marks.remove(&file)?;
+            }
+        }
+        wanted.map_or(Ok(()), |name| marks.replace(&name, None, b""))
+    }
+
+    /// S3 has no rename, so both names exist for a moment.
+    fn rename(&self, release: &RemoteRelease, from: &str, to: &str) -> Result<()> {
+        let folder = self.under(release.place());
+        let files = folder.files()?;
+        let Some(content) = self.as_store().document(&files, from)? else { return Ok(()) };
+        folder.replace(to, files.get(to), &content)?;
+        folder.remove(&files[from])
+    }
+
+    /// The marker that an upload needs. A file that is there must be one that an earlier marker
+    /// lists, or be what would be uploaded.
+    fn marker_for(&self, upload: &Upload) -> Result<Marker> {
+        let stored = self.folder_of(upload).files()?;
+        let mut marker = Marker::read(self, &stored)?;
+        for (name, file) in stored.iter().filter(|(name, _)| *name != MARKER) {
+            let is_same = || match upload.files.iter().find(|own| *own.name == **name) {
+                Some(own) => self.as_store().holds(file, own),
+                None => Ok(false),
+            };
+            if !marker.files.contains(name) && !is_same()? {
+                let (recipe, tag) = (&upload.manifest.recipe, &upload.manifest.tag);
+                return Err(cannot_run!(
+                    "the store has {recipe}/{tag}/{}, which is not of this release",
+                    ui::escape(name)
+                )
+                .help("move it away, or raise the pin's `revision`"));
+            }
+        }
+        marker.files.extend(upload.files.iter().map(|file| file.name.to_string()));
+        Ok(marker)
+    }
+}
+
+impl<O: Objects> Store for ObjectStore<O> {
+    fn list(&self, _: &[&str]) -> Result<Vec<RemoteRelease>> {
+        let mut folders = BTreeMap::<[String; 2], (Timestamp, Files)>::new();
+        let mut versions = BTreeMap::new();
+        for Object { name, file, time } in self.0.list("", 3)? {
+            match Vec::from_iter(name.splitn(3, '/'))[..] {
+                [VERSIONS, recipe, mark] => {
+                    let (tag, version) = mark.split_once('@').unwrap_or_default();
+                    versions.insert([recipe, tag].map(str::to_owned), version.parse().ok());
+                }
+                [recipe, tag, name]
+                    if [recipe, tag].iter().all(|part| part.parse::<Name>().is_ok()) =>
+                {
+                    let folder = folders.entry([recipe, tag].map(str::to_owned)).or_default();
+                    // Nothing rewrites this file once it is there.
+                    if name == sums::FILE || folder.1.is_empty() {
+                        folder.0 = time;
+                    }
+                    folder.1.insert(name.to_owned(), file);
+                }
+                _ => {}
+            }
+        }
+        let release = |(names, folder)| {
+            let version = versions.remove(&names).flatten();
+            self.release(names, folder, version)
+        };
+        folders.into_iter().map(release).collect()
+    }
+
+    fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
+        self.0.read(file, from, end)
+    }
+
+    fn hold_lock(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.0.hold_lock(work)
+    }
+
+    fn check_upload(&self, upload: &Upload) -> Result<()> {
+        self.marker_for(upload).map(drop)
+    }
+
+    fn draft(&self, upload: &Upload) -> Result<Box<dyn Draft + '_>> {
+        let (folder, manifest) = (self.folder_of(upload), upload.manifest);
+        self.marker_for(upload)?.write(&folder)?;
+        self.mark_version(&manifest.recipe, &manifest.tag, Some(&manifest.version()))?;
+        let is_prerelease = upload.standing == Standing::Prerelease;
+        Ok(Box::new(ObjectDraft {
+            folder,
+            manifest_name: if is_prerelease { UNLISTED_MANIFEST } else { manifest::FILE },
+            manifest: fs_err::read(upload.folder.join(manifest::FILE))?,
+        }))
+    }
+
+    fn tidy(&self, release: &RemoteRelease) -> Result<()> {
+        Marker::remove(&self.under(release.place()))
+    }
+
+    fn edit(&self, release: &RemoteRelease) -> Result<Box<dyn RemoteFolder + '_>> {
+        Ok(Box::new(self.under(release.place())))
+    }
+
+    fn folder(&self, name: &str, _: bool) -> Result<Option<Box<dyn RemoteFolder + '_>>> {
+        Ok(Some(Box::new(self.under(name))))
+    }
+
+    fn folder_names(&self) -> Result<Vec<String>> {
+        let objects = self.0.list("", 2)?;
+        let tops = objects.iter().filter_map(|object| Some(object.name.split_once('/')?.0));
+        let mut names = Vec::from_iter(tops.map(str::to_owned));
+        names.dedup();
+        Ok(names)
+    }
+
+    fn folder_url(&self, name: &str) -> Result<Url> {
+        self.0.url(name)
+    }
+
+    fn check_access(&self, recipe: &str) -> Result<()> {
+        self.0.check_access(recipe)
+    }
+
+    fn promote(&self, release: &RemoteRelease, _: Standing) -> Result<()> {
+        self.rename(release, UNLISTED_MANIFEST, manifest::FILE)
+    }
+
+    fn withdraw(
+        &self,
+        release: &RemoteRelease,
+        withdrawal: &Withdrawal,
+        _: Option<&RemoteRelease>,
+    ) -> Result<()> {
+        if !release.is_withdrawn() {
+            let record = json::text(withdrawal);
+            self.under(release.place()).replace(WITHDRAWAL, None, record.as_bytes())?;
+        }
+        if release.takes_space() {
+            self.rename(release, manifest::FILE, UNLISTED_MANIFEST)?;
+        }
+        Ok(())
+    }
+
+    /// A release first becomes a draft again, since one without its manifest would count as damaged.
+    fn delete(&self, release: &RemoteRelease) -> Result<()> {
+        let folder = self.under(release.place());
+        let stored = folder.files()?;
+        let mut marker = Marker::read(self, &stored)?;
+        if !release.is_being_deleted() {
+            marker.files.extend(release.files.keys().cloned());
+            marker.files.insert(UNLISTED_MANIFEST.to_owned());
+            marker.write(&folder)?;
+        }
+        let mut files =
+            Vec::from_iter(stored.iter().filter(|(name, _)| marker.files.contains(*name)));
+        // With only the unlisted manifest left, a release would seem to be a prerelease.
+        files.sort_by_key(|(name, _)| (*name != UNLISTED_MANIFEST, *name != manifest::FILE));
+        files.iter().try_for_each(|(_, file)| folder.remove(file))?;
+        self.mark_version(release.recipe.as_deref().unwrap_or_default(), &release.tag, None)?;
+        Marker::remove(&folder)
+    }
+}

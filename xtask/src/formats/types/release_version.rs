@@ -1,0 +1,105 @@
+//! Which of two releases of a recipe is the later, whatever their tags say and whatever order they
+//! were published in.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Date, Revision, UpstreamTag, Version};
+use crate::sys::pattern;
+
+/// Sorts as the release's Debian packages do, and then by the SDK.
+///
+/// It is written `v1.8.4-20261105-r2_7.13.0`. Less the SDK, that is also a recipe's default tag,
+/// which is the one clue to the version of a stored release or receipt that states none.
+#[derive(Debug, Clone)]
+pub struct ReleaseVersion {
+    pub upstream: UpstreamTag,
+    pub date: Option<Date>,
+    pub revision: Revision,
+    /// The latest SDK that it was built with.
+    pub sdk: Option<Version>,
+}
+
+impl ReleaseVersion {
+    pub fn without_sdk(&self) -> Self {
+        Self { sdk: None, ..self.clone() }
+    }
+
+    fn debian(&self) -> String {
+        self.upstream.debian_version(self.date, self.revision)
+    }
+}
+
+impl Ord for ReleaseVersion {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_source = deb_version::compare_versions(&self.debian(), &other.debian());
+        by_source.then_with(|| self.sdk.cmp(&other.sdk))
+    }
+}
+
+impl PartialOrd for ReleaseVersion {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ReleaseVersion {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ReleaseVersion {}
+
+impl fmt::Display for ReleaseVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.upstream.release_version(self.date, self.revision))?;
+        self.sdk.iter().try_for_each(|sdk| write!(f, "_{sdk}"))
+    }
+}
+
+impl FromStr for ReleaseVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        pattern!(FORM = r"^(.+?)(?:-([0-9]{8}))?(?:-r([0-9]+))?(?:_([0-9.]+))?$");
+        let parts = FORM.captures(text).ok_or_else(|| format!("{text:?} is not a version"))?;
+        let part = |number| parts.get(number).map(|found| found.as_str());
+        Ok(Self {
+            upstream: parts[1].parse()?,
+            date: part(2).map(str::parse).transpose()?,
+            revision: part(3).map(str::parse).transpose()?.unwrap_or_default(),
+            sdk: part(4).map(str::parse).transpose()?,
+        })
+    }
+}
+
+super::stored_as_text!(ReleaseVersion);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_sort_and_are_read_as_they_were_written() {
+        for in_order in [
+            "b9999 b9999-r2 b9999-r10 b10000 v0.6.0-beta2 v0.6.0rc1 v0.6.0-rc1-r2 v0.6.0 \
+             v0.6.0-r2 v0.6.0.post1 0.6.1 v0.10 v2 v99999999999999999999998 v99999999999999999999999",
+            "v1.8 v1.8-r2 v1.8-20261105 v1.8-20261105-r2 v1.8-20261106 v1.8.1",
+            "v0.9.2_7.13.0 v0.22.1_7.9.0 v0.22.1_7.13.0 v0.22.1-r2_7.9.0",
+        ] {
+            let versions = in_order.split_whitespace().map(|text| {
+                let version: ReleaseVersion = text.parse().unwrap();
+                assert_eq!(version.to_string(), text);
+                version
+            });
+            for pair in Vec::from_iter(versions).windows(2) {
+                assert!(pair[0] < pair[1], "{pair:?}");
+            }
+        }
+        for tag in ["latest", "v1-gfx1151", "v1-612db6188", "v1-r0"] {
+            assert!(tag.parse::<ReleaseVersion>().is_err(), "{tag}");
+        }
+    }
+}
