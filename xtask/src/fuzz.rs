@@ -8,7 +8,7 @@ use crate::delivery::apt::Index;
 use crate::formats::archive::{deb, parts, read, sums};
 use crate::formats::binary::code::Code;
 use crate::formats::binary::elf::Elf;
-use crate::formats::binary::gpu::{GpuCode, kpack};
+use crate::formats::binary::gpu::{self, GpuCode};
 use crate::formats::binary::pe::Pe;
 use crate::formats::binary::{Bytes, Sections, tensile};
 
@@ -41,7 +41,7 @@ fn fat_binaries(data: &[u8]) {
 
 fn kernel_pack_references(data: &[u8]) {
     as_file(data, |bytes| {
-        assert!(kpack::references(bytes).iter().flatten().all(|paths| !paths.is_empty()));
+        assert!(gpu::kpack_references(bytes).iter().flatten().all(|paths| !paths.is_empty()));
     });
 }
 

@@ -2,8 +2,7 @@ use serde_json::json;
 
 use super::options::Json;
 use crate::formats::types::Size;
-use crate::sys::cache::{self, usage};
-use crate::sys::{Result, ui};
+use crate::sys::{Result, cache, ui};
 
 const MAX_LISTED: usize = 20;
 
@@ -27,13 +26,13 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let root = cache::location()?;
         let mut items =
-            if self.prune { usage::prune(&root, self.older_than)? } else { usage::items(&root)? };
+            if self.prune { cache::prune(&root, self.older_than)? } else { cache::usage(&root)? };
         items.retain(|item| item.days_unused >= self.older_than);
         let size = Size(items.iter().map(|item| item.size).sum());
         ui::json(&json!({ "path": root, "size": size, "pruned": self.prune, "items": items }));
         let (large, small) = items.split_at(items.len().min(MAX_LISTED));
         for item in large {
-            let usage::Item { path, size, days_unused } = item;
+            let cache::Item { path, size, days_unused } = item;
             ui::out(format!("{:>11}  {days_unused:>3} days unused  {path}", Size(*size)));
         }
         if !small.is_empty() {

@@ -2,7 +2,7 @@ use camino::Utf8PathBuf;
 use serde_json::json;
 
 use super::options::{Json, Recipes};
-use crate::delivery::client::{self, Receipt, Wanted, detect};
+use crate::delivery::client::{self, Receipt, Wanted, wanted};
 use crate::formats::manifest::Severity;
 use crate::sys::{Result, fault, platform, ui};
 
@@ -30,7 +30,7 @@ impl Args {
         let rocm_path = self.rocm_path.as_deref();
         let wanted = Wanted {
             policy,
-            gpu: detect::this_machine(rocm_path, policy),
+            gpu: wanted::detect_gpu(rocm_path, policy),
             os: platform::OS,
             rocm: None,
             rocm_path,

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use camino::Utf8PathBuf;
 use itertools::chain;
 
-use crate::delivery::client::{Wanted, detect};
+use crate::delivery::client::{Wanted, wanted};
 use crate::delivery::diff::Previous;
 use crate::formats::manifest::signatures::Trust;
 use crate::formats::plan::{Plan, Release, Request};
@@ -203,7 +203,7 @@ pub fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {
 #[derive(clap::Args)]
 pub struct Machine {
     /// A family, an ISA, a board, or `auto` for this machine's
-    #[arg(long, value_name = "G", default_value = detect::AUTO)]
+    #[arg(long, value_name = "G", default_value = wanted::AUTO)]
     gpu: String,
     /// This release, even if it is older than the install [default: the latest that serves the machine]
     #[arg(long)]
@@ -229,9 +229,9 @@ pub struct Machine {
 impl Machine {
     pub fn wanted<'a>(&'a self, policy: &'a Policy) -> Result<Wanted<'a>> {
         let rocm_path = self.rocm_path.as_deref();
-        let is_detected = self.gpu.eq_ignore_ascii_case(detect::AUTO);
+        let is_detected = self.gpu.eq_ignore_ascii_case(wanted::AUTO);
         let gpu = match is_detected {
-            true => detect::this_machine(rocm_path, policy),
+            true => wanted::detect_gpu(rocm_path, policy),
             false => Some(policy.gpus.find(&self.gpu)?.name().to_owned()),
         };
         Ok(Wanted {

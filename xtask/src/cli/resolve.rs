@@ -1,5 +1,5 @@
 use super::options::{Json, Pins};
-use crate::delivery::client::detect;
+use crate::delivery::client::wanted;
 use crate::formats::plan::Request;
 use crate::formats::types::{Name, Os, Version};
 use crate::stages::plan;
@@ -41,7 +41,7 @@ impl Args {
             ..Request::default()
         };
         let policy = recipes.policy()?;
-        let gpu = detect::named(&self.gpu, self.rocm_path.as_deref(), &policy)?;
+        let gpu = wanted::named_gpu(&self.gpu, self.rocm_path.as_deref(), &policy)?;
         let resolved = plan::resolve(&recipes, &policy, &request, &self.recipe, &gpu)?;
         ui::json(&resolved);
         ui::out(format!(

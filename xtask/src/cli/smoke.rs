@@ -2,7 +2,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
 
 use super::options::{Json, Recipes, Signing, Tools};
-use crate::delivery::client::detect;
+use crate::delivery::client::wanted;
 use crate::delivery::consumers;
 use crate::formats::manifest::{Manifest, Status, signatures};
 use crate::formats::plan::{Job, Release, SdkSource};
@@ -185,7 +185,7 @@ impl Args {
         if !self.on_device {
             return Ok(archives);
         }
-        let gpu = detect::this_machine(self.rocm_path.as_deref(), policy);
+        let gpu = wanted::detect_gpu(self.rocm_path.as_deref(), policy);
         archives.retain_mut(|Archive { job, target, .. }| {
             let claimed = || job.target.gpus();
             let found = claimed().find(|each| Some(*each) == gpu.as_deref());
@@ -199,7 +199,7 @@ impl Args {
                     .help("run this on a machine with one of the release's GPUs"))
             }
             None => {
-                Err(detect::none_found()
+                Err(wanted::no_gpu_found()
                     .help("run this on a machine with one of the release's GPUs"))
             }
         }

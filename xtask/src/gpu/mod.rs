@@ -56,9 +56,9 @@ pub fn simulator_variable() -> Option<&'static str> {
 /// This machine's ISA or board, by the name that `--gpu` takes. The tools of an installed ROCm are
 /// slow, so they are asked only if the kernel reports no GPU.
 pub fn detect(sysfs: &Utf8Path, rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<String> {
-    rocm::detect::best(rocm::detect::from_kernel(sysfs), policy)
+    rocm::machine::best(rocm::machine::from_kernel(sysfs), policy)
         .or_else(|| adreno::detect_board(sysfs, policy))
-        .or_else(|| rocm::detect::best(rocm::detect::from_tools(rocm_path, policy)?, policy))
+        .or_else(|| rocm::machine::best(rocm::machine::from_tools(rocm_path, policy)?, policy))
 }
 
 /// What keeps an asset from using this machine's GPU: the driver, access to the device, or a

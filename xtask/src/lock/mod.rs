@@ -3,11 +3,7 @@
 mod edit;
 mod gitlinks;
 mod resolve;
-mod save;
-mod sdks;
-mod sources;
 mod update;
-mod wheels;
 
 use std::collections::BTreeMap;
 
@@ -121,13 +117,13 @@ impl Expected {
         }
         let differences = gitlinks::differences(self)?;
         differences.iter().for_each(|difference| ui::step("Mending", difference));
-        save::all_or_none(&changes, || gitlinks::update_index(&self.checkout, &paths, &differences))
+        write_all_or_none(&changes, || gitlinks::update_index(&self.checkout, &paths, &differences))
     }
 }
 
 /// Saves changes that nothing is derived from, as digests are.
 pub fn save(recipes: &Folder) -> Result<()> {
-    save::all_or_none(&recipes.changes(), || Ok(()))
+    write_all_or_none(&recipes.changes(), || Ok(()))
 }
 
 /// The git checkout that holds the recipes.
@@ -145,4 +141,30 @@ pub fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
         )));
     }
     Ok(folder)
+}
+
+// Writes all the files of one `lock`, or none.
+
+/// Writes the files, then calls `finish`. If anything fails, each file is put back as it was.
+///
+/// All that takes time is done before this. The pins come first, so after a kill among these
+/// renames, `lock` with no option completes the rest.
+fn write_all_or_none(
+    changes: &[(Utf8PathBuf, String)],
+    finish: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let mut written = Vec::new();
+    let result = changes.iter().try_for_each(|(path, text)| {
+        let old = path.exists().then(|| fs_err::read(path)).transpose()?;
+        if old.as_deref() != Some(text.as_bytes()) {
+            files::write(path, text)?;
+            written.push((path, old));
+        }
+        Ok(())
+    });
+    let Err(error) = result.and_then(|()| finish()) else { return Ok(()) };
+    for (path, old) in written {
+        old.map_or_else(|| files::remove(path), |old| files::write(path, old))?;
+    }
+    Err(error.or_help("no file was changed; mend that, and run `lock` again"))
 }

@@ -1,15 +1,21 @@
 //! `lock --update` and `--follow`: what each pin is to become, and the revisions that follow from it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 
 use itertools::Itertools;
+use regex::Regex;
+use toml_edit::InlineTable;
 
-use super::{edit, sdks, sources};
+use super::edit;
 use crate::formats::plan::Request;
-use crate::formats::recipe::{Folder, PinSet};
-use crate::formats::types::Name;
+use crate::formats::recipe::{
+    Folder, InputOrigin, Origin, Pin, PinSet, RocmLine, SdkIndex, SdkOrigin, SdkVersion,
+};
+use crate::formats::types::{Branch, Commit, Date, Name, Revision, UpstreamTag, Values};
 use crate::stages::plan;
-use crate::sys::{Cache, Error, Result, cannot_run, ui};
+use crate::sys::exec::git;
+use crate::sys::{Cache, Error, Result, Scratch, cannot_run, net, ui};
 
 /// `PIN=TARGET`, as it was typed. What a target may be depends on the kind of pin.
 #[derive(Clone)]
@@ -57,9 +63,9 @@ pub fn update(recipes: &mut Folder, set: &str, updates: &[Update], cache: &Cache
             pins.sources.keys().find(|name| ***name == *pin.trim_start_matches("sources."));
         let sdk = pins.sdks.keys().find(|name| ***name == *pin.trim_start_matches("sdks."));
         match (source, sdk) {
-            (Some(name), _) => sources::update(recipes, &pins, name, target, cache)?,
+            (Some(name), _) => update_source(recipes, &pins, name, target, cache)?,
             (_, Some(name)) => {
-                if sdks::update(recipes, &pins, name, target)? {
+                if update_sdk(recipes, &pins, name, target)? {
                     changed_sdks.insert(name.clone());
                 }
             }
@@ -99,4 +105,239 @@ fn revise_users(
         }
     }
     Ok(())
+}
+
+// Moves the pin of a TheRock SDK to a version, or to the newest that an index lists.
+
+/// Returns whether the pin now names another SDK.
+fn update_sdk(recipes: &mut Folder, pins: &PinSet, name: &Name, target: &str) -> Result<bool> {
+    let old = &pins.sdks[name];
+    let SdkOrigin::Therock(digests) = &old.from else {
+        return Err(cannot_run!(
+            "the SDK `{name}` of the pin set `{}` does not come from TheRock",
+            pins.name
+        )
+        .help("edit its `version` and `from` by hand"));
+    };
+    let locations = recipes.policy()?.rocm;
+    let index =
+        [SdkIndex::Latest, SdkIndex::Nightly].into_iter().find(|index| index.to_string() == target);
+    let version = match index {
+        Some(index) => {
+            newest(&locations.lines, index, &digests.keys().map(Name::to_string).collect())?
+        }
+        None => target.parse().map_err(|cause| {
+            Error::cannot_run(cause).help("give a version, `latest` or `nightly`")
+        })?,
+    };
+    locations
+        .line(&version)
+        .map_err(|cause| Error::cannot_run(cause).help("add a line for it there"))?;
+    let is_changed = version != old.full_version();
+    edit::table(recipes, &pins.name, &["sdks", name], |table| {
+        edit::set(table, "follow", index.map(|index| index.to_string()));
+        if is_changed {
+            edit::set(table, "version", Some(version.number.to_string()));
+            edit::set(table, "nightly", version.nightly.map(|date| date.to_string()));
+            // The digests were those of the other version's tarballs.
+            edit::set(
+                table,
+                "from",
+                Some(InlineTable::from_iter([("therock", InlineTable::new())])),
+            );
+        }
+    })?;
+    ui::step("Pinned", format!("{name} at ROCm {version}"));
+    Ok(is_changed)
+}
+
+/// The newest version that has each tarball in `needed`. AMD uploads a version one family at a time.
+fn newest(lines: &[RocmLine], index: SdkIndex, needed: &BTreeSet<String>) -> Result<SdkVersion> {
+    let mut lines =
+        Vec::from_iter(lines.iter().filter(|line| line.nightly == (index == SdkIndex::Nightly)));
+    lines.sort_by_key(|line| &line.from);
+    for line in lines.into_iter().rev() {
+        let mut listed = tarballs(line)?.into_iter().rev();
+        if let Some((version, _)) = listed.find(|(_, tarballs)| needed.is_subset(tarballs)) {
+            return Ok(version);
+        }
+    }
+    Err(cannot_run!("no `{index}` index of policy/rocm.toml lists a version with all the tarballs that the pin has now")
+.help("name a version, or correct the addresses in that file"))
+}
+
+/// What the line's folder lists: for each version, the `<os>-<family>` of its tarballs.
+fn tarballs(line: &RocmLine) -> Result<BTreeMap<SdkVersion, BTreeSet<String>>> {
+    let marks = Values::default()
+        .with("os", "<os>")
+        .with("family", "<family>")
+        .with("version", "<version>");
+    let address: String = line.tarball.fill(&marks).map_err(Error::cannot_run)?;
+    let (folder, file) = address.rsplit_once('/').unwrap_or_default();
+    let (_, page) = net::page(&net::address(&format!("{folder}/"))?)
+        .map_err(|error| error.or_help("check the network"))?;
+    let name = regex::escape(file)
+        .replace("<os>", "(?<os>linux|windows)")
+        .replace("<family>", r"(?<family>[\w-]+?)")
+        .replace("<version>", r"(?<version>\d+(?:\.\d+)+(?:a\d{8})?)");
+    let mut listed = BTreeMap::<_, BTreeSet<_>>::new();
+    for found in Regex::new(&name).map_err(Error::cannot_run)?.captures_iter(&page) {
+        let part = |name| found.name(name).map_or("", |part| part.as_str());
+        if let Some(version) = part("version").parse().ok().filter(|version| line.holds(version)) {
+            listed.entry(version).or_default().insert(format!("{}-{}", part("os"), part("family")));
+        }
+    }
+    Ok(listed)
+}
+
+// Moves a git pin to a tag, a branch or a commit.
+
+enum Target {
+    Latest,
+    Tag(UpstreamTag),
+    Branch(Branch),
+    Commit(Commit),
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once(':') {
+            Some(("branch", name)) => name.parse().map(Self::Branch),
+            Some(("commit", digits)) => digits.parse().map(Self::Commit),
+            _ if text == "latest" => Ok(Self::Latest),
+            _ => text.parse().map(Self::Tag),
+        }
+    }
+}
+
+fn update_source(
+    recipes: &mut Folder,
+    pins: &PinSet,
+    name: &Name,
+    target: &str,
+    cache: &Cache,
+) -> Result<()> {
+    let old = &pins.sources[name];
+    let Origin::Git(url) = &old.from else {
+        return Err(cannot_run!("`{name}` of the pin set `{}` is not a git source", pins.name)
+.help("edit its tag, commit and archive by hand, take out its sha256, and run `lock --resolve`"));
+    };
+    let target = target.parse().map_err(|cause| {
+        Error::cannot_run(cause)
+            .help("give a tag, `latest`, `branch:NAME`, or `commit:` and all 40 digits")
+    })?;
+    let new =
+        look_up(old, url, target, cache).map_err(|error| error.or_help("check the network"))?;
+
+    let revision = if new.date.is_some() && new.date == old.date && new.commit != old.commit {
+        // Two commits of one day must not share a tag.
+        Some(Some(old.revision.next()))
+    } else if (&new.tag, new.date) != (&old.tag, old.date)
+        && (new.date.is_none() || new.date != old.date)
+    {
+        // A revision counts the releases of one version. A set that extends another would inherit it.
+        Some((pins.extends.is_some() && old.revision != Revision::default()).then_some(1))
+    } else {
+        None
+    };
+    // A nightly must not move the stable pin that its set extends.
+    let set = match new.date {
+        Some(_) => &pins.name,
+        None => edit::nearest(recipes, pins, &["sources", name, "tag"])?,
+    };
+    edit::table(recipes, set, &["sources", name], |table| {
+        edit::set(table, "tag", Some(new.tag.to_string()));
+        edit::set(table, "commit", Some(new.commit.to_string()));
+        edit::set(table, "date", new.date.map(|date| date.to_string()));
+        edit::set(table, "branch", new.branch.as_ref().map(Branch::to_string));
+        if let Some(revision) = revision {
+            edit::set(table, "revision", revision.map(i64::from));
+        }
+    })?;
+    if new.tag != old.tag {
+        forget_digests_of_inputs(recipes, set, name, old)?;
+    }
+    report(name, old, &new);
+    Ok(())
+}
+
+/// An input that is named after the tag is now another file. Its address is written in `set` too,
+/// since a set that it extends keeps the old tag and the old digest.
+fn forget_digests_of_inputs(recipes: &mut Folder, set: &str, name: &str, pin: &Pin) -> Result<()> {
+    for (input, spec) in &pin.inputs {
+        let InputOrigin::Archive { url, folder, .. } = &spec.from else { continue };
+        if url.mentions(Pin::UPSTREAM_TAG) {
+            edit::table(
+                recipes,
+                set,
+                &["sources", name, "inputs", input, "from", "archive"],
+                |table| {
+                    edit::set(table, "url", Some(url.to_string()));
+                    edit::set(table, "folder", folder.as_ref().map(ToString::to_string));
+                    edit::set(table, "sha256", None::<String>);
+                },
+            )?;
+            ui::warn(format!(
+                "the input `{input}` of `{name}` has no digest for this tag; run `lock --resolve`"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The pin as it would be at `target`.
+fn look_up(old: &Pin, url: &str, target: Target, cache: &Cache) -> Result<Pin> {
+    let missing = |what: String| cannot_run!("{url} has no {what}").help("check its spelling");
+    let tagged = |tag: UpstreamTag| {
+        let commit = git::remote_tag(url, &tag)?.ok_or_else(|| missing(format!("tag {tag}")))?;
+        Ok(Pin { tag, commit, date: None, branch: None, ..old.clone() })
+    };
+    let (commit, branch) = match target {
+        Target::Latest => return tagged(old.tag.newest_of(git::remote_tags(url)?)),
+        Target::Tag(tag) => return tagged(tag),
+        Target::Commit(commit) => (commit, None),
+        Target::Branch(name) => {
+            let commit = git::remote_branch(url, &name)?;
+            (commit.ok_or_else(|| missing(format!("branch {name}")))?, Some(name))
+        }
+    };
+    // A tag that upstream adds later must not give the same source a second release.
+    if commit == old.commit && old.date.is_some() {
+        return Ok(Pin { branch, ..old.clone() });
+    }
+    let scratch = Scratch::new_in(cache.root())?;
+    git::run(scratch.path(), &["init", "--quiet", "--bare", "--template="])?;
+    let tags = git::tags_before(scratch.path(), url, &commit).map_err(|error| {
+        error.help(format!("check the network, and that {url} has the commit {commit}"))
+    })?;
+    let date = Date::from(git::commit_time(scratch.path(), &commit.to_string())?);
+    let tag = old.tag.highest_final(tags).unwrap_or_else(|| old.tag.clone());
+    Ok(Pin { tag, commit, date: Some(date), branch, ..old.clone() })
+}
+
+fn report(name: &str, old: &Pin, new: &Pin) {
+    let version = new.tag.release_version(new.date, Revision::default());
+    ui::step("Pinned", format!("{name} at {version}, {}", new.commit));
+    match (old.date, new.date) {
+        (Some(old), Some(new)) if new < old => ui::warn(format!(
+            "the commit of `{name}` is older than the one before it, so users of that one will not be offered it"
+        )),
+        (None, None) if new.tag == old.tag && new.commit != old.commit => ui::warn(format!(
+            "{version} now names other source; if it was published, raise the `revision` of `{name}`"
+        )),
+        _ => {}
+    }
+    if new.commit != old.commit
+        && !(old.patches.is_empty()
+            && old.known_defects.is_empty()
+            && old.cmake.is_empty()
+            && old.inputs.is_empty()
+            && old.lacks.is_empty())
+    {
+        ui::warn(format!(
+            "check that the patches, options, inputs, programs and known defects of `{name}` still apply"
+        ));
+    }
 }

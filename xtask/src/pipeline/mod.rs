@@ -4,16 +4,14 @@ mod finished;
 mod job;
 pub mod needs;
 mod private;
-mod qualify;
 pub mod repro;
-mod seal_record;
-mod timings;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use camino::Utf8Path;
 
-use self::finished::JobCache;
-use self::seal_record::SealRecord;
-pub use self::timings::Timings;
+use self::finished::{JobCache, SealRecord};
 use crate::delivery::diff::Previous;
 use crate::formats::manifest::{Evidence, Manifest};
 use crate::formats::plan::{Job, Plan, Release};
@@ -195,5 +193,24 @@ impl Pipeline<'_> {
             device_code,
             parallel,
         }
+    }
+}
+
+// Where the time of a release went.
+
+/// Seconds, by stage.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Timings(BTreeMap<&'static str, f64>);
+
+impl Timings {
+    pub fn time<T>(&mut self, stage: &'static str, work: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let result = work();
+        self.add(stage, started.elapsed());
+        result
+    }
+
+    pub fn add(&mut self, stage: &'static str, time: Duration) {
+        *self.0.entry(stage).or_default() += time.as_secs_f64();
     }
 }

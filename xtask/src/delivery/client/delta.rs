@@ -10,9 +10,9 @@ use fs_err as fs;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::fetch::{self, Fetcher};
+use super::install::{self, Fetcher};
 use crate::formats::archive::index::{self, Index, Kind};
-use crate::formats::archive::{pieces, unpack_members};
+use crate::formats::archive::unpack_members;
 use crate::formats::manifest::File;
 use crate::formats::types::{Os, Sha256, Size};
 use crate::sys::cache::CacheDir;
@@ -51,7 +51,7 @@ pub fn assemble(
         .with_max_len(16)
         .filter(|(_, place, file)| !installed.provides(place, file, into));
     let lacking: Vec<_> = lacking.collect();
-    fetch::require_room(into, lacking.iter().map(|(_, _, file)| file.size).sum())?;
+    install::require_room(into, lacking.iter().map(|(_, _, file)| file.size).sum())?;
     let blocks = BTreeSet::from_iter(lacking.iter().flat_map(|(_, _, file)| index.blocks_of(file)));
     let ranges =
         joined(blocks.into_iter().map(|number| index.blocks[number].packed.clone()).collect());
@@ -66,7 +66,7 @@ pub fn assemble(
     let wanted = BTreeSet::from_iter(lacking.iter().map(|(name, ..)| *name));
     let unpacked = unpack_members(
         Utf8Path::new(&*asset.file.name),
-        |visit| pieces::members(&index, &fetched, |name| wanted.contains(name), visit),
+        |visit| index::members_of_pieces(&index, &fetched, |name| wanted.contains(name), visit),
         into,
         |member| fetcher.place_of(member),
     );

@@ -2,20 +2,14 @@
 
 mod choose;
 mod delta;
-pub mod detect;
-mod diagnose;
-mod fetch;
 mod install;
 mod keys;
 mod receipt;
 mod status;
-mod uninstall;
 mod update;
-mod wanted;
+pub mod wanted;
 
-pub use self::diagnose::diagnose;
-pub use self::install::{Install, Outcome};
+pub use self::install::{Install, Outcome, uninstall};
 pub use self::receipt::Receipt;
-pub use self::status::{State, status};
-pub use self::uninstall::uninstall;
+pub use self::status::{State, diagnose, status};
 pub use self::wanted::Wanted;

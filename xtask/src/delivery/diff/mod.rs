@@ -1,19 +1,21 @@
 //! What changed between two releases, or two archives.
 
-mod earlier;
 mod previous;
-mod side;
-mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Formatter};
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 pub use self::previous::Previous;
-use self::side::Artifact;
+use crate::formats::archive::parts;
+use crate::formats::manifest::{self, Asset};
 use crate::formats::recipe::Policy;
-use crate::formats::types::Version;
+use crate::formats::types::{Sha256, Size, Version};
+use crate::stages::audit::Profile;
+use crate::stages::seal;
+use crate::sys::ui::escape;
 use crate::sys::{Result, cannot_run};
 
 #[derive(Serialize)]
@@ -50,7 +52,7 @@ pub struct AssetDiff {
 }
 
 pub fn diff(old: &Utf8Path, new: &Utf8Path, policy: &Policy) -> Result<Diff> {
-    let (olds, news) = (side::artifacts(old)?, side::artifacts(new)?);
+    let (olds, news) = (artifacts(old)?, artifacts(new)?);
     let is_lone = |side: &BTreeMap<String, Artifact>| side.contains_key("");
     if is_lone(&olds) != is_lone(&news) {
         return Err(cannot_run!("only one of {old} and {new} is a release")
@@ -97,6 +99,120 @@ impl Changes {
         Self {
             added: new.difference(old).cloned().collect(),
             removed: old.difference(new).cloned().collect(),
+        }
+    }
+}
+
+// One side of a comparison: the assets of a release, or one archive, package or folder.
+
+pub struct Artifact {
+    pub name: String,
+    path: Utf8PathBuf,
+    /// The size of the download, if it is one file or its manifest states it.
+    pub size: Option<u64>,
+    pub sha256: Option<Sha256>,
+    /// What its manifest says that it serves, which the audit has held it to.
+    gpus: Option<Vec<String>>,
+}
+
+/// By role, which stays the same from tag to tag. Anything but a release has the empty role.
+pub fn artifacts(path: &Utf8Path) -> Result<BTreeMap<String, Artifact>> {
+    if !path.join(manifest::FILE).is_file() {
+        let name = path.file_name().unwrap_or(path.as_str()).to_owned();
+        let is_whole_file = fs_err::metadata(path)?.is_file() && parts::base_of(&name).is_none();
+        let file =
+            is_whole_file.then(|| crate::formats::archive::Written::of_file(path)).transpose()?;
+        let (size, sha256) = file.map(|file| (file.size, file.sha256)).unzip();
+        return Ok([(
+            String::new(),
+            Artifact { name, path: path.to_owned(), size, sha256, gpus: None },
+        )]
+        .into());
+    }
+    let artifact = |asset: &Asset| Artifact {
+        name: asset.file.name.to_string(),
+        path: path.join(&**asset.entry_point()),
+        size: Some(asset.file.size),
+        sha256: Some(asset.file.sha256),
+        gpus: Some(asset.gpus().map(str::to_owned).collect()),
+    };
+    let assets = seal::verified_manifest(path)?.assets;
+    // A package is read together with its runtime's.
+    let is_runtime =
+        |asset: &Asset| assets.iter().any(|other| other.runtime.as_ref() == Some(&asset.file.name));
+    Ok(assets
+        .iter()
+        .filter(|asset| !is_runtime(asset))
+        .map(|asset| (format!("{} {:?}", asset.job, asset.kind), artifact(asset)))
+        .collect())
+}
+
+impl Artifact {
+    pub fn profile(&self, policy: &Policy) -> Result<Profile> {
+        let found = Profile::of(&self.path, policy)?;
+        Ok(match &self.gpus {
+            Some(gpus) => Profile { isas: gpus.iter().cloned().collect(), ..found },
+            None => found,
+        })
+    }
+}
+
+// A comparison, for people.
+
+/// The text lists at most this many files. The JSON has them all.
+const MAX_FILES: usize = 40;
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Changes { added, removed } = &self.assets;
+        for (mark, names) in [('-', removed), ('+', added), ('=', &self.unchanged)] {
+            names.iter().try_for_each(|name| writeln!(f, "{mark} {}", escape(name)))?;
+        }
+        self.changed.iter().try_for_each(|asset| asset.fmt(f))?;
+        let counts = [added.len(), removed.len(), self.changed.len(), self.unchanged.len()];
+        let [added, removed, changed, same] = counts;
+        write!(f, "{added} added, {removed} removed, {changed} changed, {same} the same")
+    }
+}
+
+impl fmt::Display for AssetDiff {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "~ {} -> {}", escape(&self.name.old), escape(&self.name.new))?;
+        writeln!(f, "    size: {} -> {}", Size(self.size.old), Size(self.size.new))?;
+        let OldAndNew { old, new } = &self.glibc_floor;
+        if old != new {
+            let floor = |floor: &Option<Version>| {
+                floor.as_ref().map_or("none".to_owned(), Version::to_string)
+            };
+            writeln!(f, "    glibc floor: {} -> {}", floor(old), floor(new))?;
+        }
+        for (what, Changes { added, removed }) in [
+            ("ISAs", &self.isas),
+            ("programs", &self.programs),
+            ("outside libraries", &self.outside_libraries),
+        ] {
+            let marked = |mark, names: &[String]| {
+                String::from_iter(names.iter().map(|name| format!(" {mark}{}", escape(name))))
+            };
+            if added.len() + removed.len() > 0 {
+                writeln!(f, "    {what}:{}{}", marked('-', removed), marked('+', added))?;
+            }
+        }
+        let mut files = Vec::from_iter(&self.files);
+        files.sort_by_key(|(_, size)| {
+            std::cmp::Reverse(size.old.unwrap_or(0).abs_diff(size.new.unwrap_or(0)))
+        });
+        for (path, size) in files.iter().take(MAX_FILES) {
+            let path = escape(path);
+            match (size.old.map(Size), size.new.map(Size)) {
+                (Some(old), Some(new)) => writeln!(f, "    ~ {path} ({old} -> {new})"),
+                (Some(old), None) => writeln!(f, "    - {path} ({old})"),
+                (None, new) => writeln!(f, "    + {path} ({})", new.unwrap_or(Size(0))),
+            }?;
+        }
+        match files.len().saturating_sub(MAX_FILES) {
+            0 => Ok(()),
+            more => writeln!(f, "    and {more} more files, which --json lists"),
         }
     }
 }

@@ -1,41 +1,32 @@
 //! Archives: deterministic writers, one reader for every format, and SHA256SUMS.
 
-mod content;
 pub mod deb;
 mod deflate;
-mod duplicates;
-mod format;
 mod gzip;
 pub mod index;
-mod members;
 pub mod parts;
-pub mod pieces;
 pub mod read;
-mod split;
 pub mod sums;
 mod tar;
 mod tree;
 mod unpack;
-mod xz;
 mod zip;
 
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 
 use camino::Utf8Path;
 use fs_err as fs;
 use jiff::Timestamp;
+use xz2::stream::{Check, Filters, LzmaOptions, MatchFinder, MtStreamBuilder};
+use xz2::write::XzEncoder;
 
-pub use self::content::Content;
-pub use self::duplicates::MIN_DUPLICATE_SIZE;
-pub use self::format::Format;
 pub use self::gzip::gzipped;
 use self::index::Layout;
-use self::members::Each;
-pub use self::members::{Members, Walk, slashed};
-pub use self::tree::{Node, Tree};
+use self::tree::Each;
+pub use self::tree::{Content, MIN_DUPLICATE_SIZE, Members, Node, Tree, Walk, slashed};
 pub use self::unpack::{unpack, unpack_members};
-use crate::formats::types::{HashingWriter, Sha256, Size};
-use crate::sys::Result;
+use super::types::{HashingWriter, Sha256, Size};
+use crate::sys::{Result, cannot_run};
 
 /// The time of files that have none of their own: 2000-01-01. Zip cannot hold, and lintian
 /// rejects, times near zero.
@@ -72,7 +63,7 @@ pub fn pack(
     split: Option<Size>,
 ) -> Result<Packed> {
     match split {
-        Some(limit) => split::write(tree, time, folder, name, limit),
+        Some(limit) => parts::write_split(tree, time, folder, name, limit),
         None => write(tree, Format::of(name)?, time, &folder.join(name)),
     }
 }
@@ -113,6 +104,70 @@ pub fn write_tar_xz(
     time: Timestamp,
     out: impl Write,
 ) -> Result<()> {
-    tar::write(tree, prefix, time, xz::encoder(out, tree.content_size()?)?)?.finish()?;
+    tar::write(tree, prefix, time, xz_encoder(out, tree.content_size()?)?)?.finish()?;
     Ok(())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    TarGz,
+    TarXz,
+    Zip,
+}
+
+const EXTENSIONS: [(&str, Format); 5] = [
+    (".tar.gz", Format::TarGz),
+    (".tgz", Format::TarGz),
+    (".tar.xz", Format::TarXz),
+    (".txz", Format::TarXz),
+    (".zip", Format::Zip),
+];
+
+impl Format {
+    /// The name of an archive, less the ending that tells its format.
+    pub fn stem(name: &str) -> &str {
+        let lower = name.to_ascii_lowercase();
+        let stem = EXTENSIONS.iter().find_map(|(extension, _)| lower.strip_suffix(extension));
+        stem.map_or(name, |stem| &name[..stem.len()])
+    }
+
+    /// The format that a file name asks for, in any letter case.
+    pub fn of(name: &str) -> Result<Self> {
+        let lower = name.to_ascii_lowercase();
+        let found = EXTENSIONS.iter().find(|(extension, _)| lower.ends_with(extension));
+        found.map(|(_, format)| *format).ok_or_else(|| {
+            cannot_run!("`{name}` does not name an archive format")
+                .help("end the name with .tar.gz, .tar.xz or .zip")
+        })
+    }
+}
+
+/// GPU kernels repeat each other from far apart. For them, a quick search through three times the
+/// dictionary of `xz -6` is both faster and smaller.
+const DICTIONARY: u32 = 24 << 20;
+/// A thread compresses one block, so a small input is cut too. Each cut costs size.
+const FEWEST_BLOCKS: u64 = 2;
+const SMALLEST_BLOCK: u64 = 4 << 20;
+const LARGEST_BLOCK: u64 = 48 << 20;
+/// Each thread takes about 330 MB.
+const MAX_THREADS: usize = 8;
+
+impl<W: Write> tar::Output for XzEncoder<W> {}
+
+/// Always the threaded encoder: its bytes are the same at any thread count, but differ from the
+/// plain encoder's.
+fn xz_encoder<W: Write>(out: W, input_size: u64) -> io::Result<XzEncoder<W>> {
+    // The room is for the headers of the tar, which would else make one more block.
+    let block = (input_size / FEWEST_BLOCKS + (64 << 10)).clamp(SMALLEST_BLOCK, LARGEST_BLOCK);
+    let (mut options, mut filters) = (LzmaOptions::new_preset(6)?, Filters::new());
+    options
+        .dict_size(DICTIONARY.min(block as u32))
+        .match_finder(MatchFinder::HashChain4)
+        .nice_len(48)
+        .depth(10);
+    filters.lzma2(&options);
+    let threads = rayon::current_num_threads().min(MAX_THREADS) as u32;
+    let mut builder = MtStreamBuilder::new();
+    builder.filters(filters).block_size(block).check(Check::Crc64).threads(threads);
+    Ok(XzEncoder::new_stream(out, builder.encoder()?))
 }

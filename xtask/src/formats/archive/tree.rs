@@ -1,11 +1,14 @@
 //! What goes into an archive: sorted names, and nothing of the machine that they came from.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read, Seek, SeekFrom};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
+use itertools::Itertools;
+use rayon::prelude::*;
 
-use super::{Content, Members, Walk};
+use crate::formats::types::Sha256;
 use crate::sys::{Result, cannot_run, files, platform};
 
 #[derive(Debug, Clone, Default)]
@@ -149,5 +152,182 @@ impl Node {
             Self::File { .. } | Self::HardLink { .. } => 0o644,
             Self::Symlink { .. } => 0o777,
         }
+    }
+}
+
+// The bytes of a file in a tree. They stay on disk until they are packed.
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    /// With bytes to write over it, each run at an offset, as it is read.
+    OnDisk {
+        path: Utf8PathBuf,
+        size: u64,
+        edits: Vec<(u64, Vec<u8>)>,
+    },
+    InMemory(Vec<u8>),
+    /// The same, for a file that only its owner may read.
+    Private(Vec<u8>),
+}
+
+impl Content {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::OnDisk { size, .. } => *size,
+            Self::InMemory(bytes) | Self::Private(bytes) => bytes.len() as u64,
+        }
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn Read>> {
+        self.open_at(0)
+    }
+
+    fn open_at(&self, position: u64) -> io::Result<Box<dyn Read>> {
+        Ok(match self {
+            Self::OnDisk { path, size, edits } => {
+                let mut file = fs::File::open(path)?;
+                file.seek(SeekFrom::Start(position))?;
+                Box::new(Edited { file, position, size: *size, edits: edits.clone() })
+            }
+            Self::InMemory(bytes) | Self::Private(bytes) => {
+                Box::new(io::Cursor::new(bytes[position as usize..].to_vec()))
+            }
+        })
+    }
+}
+
+/// Fails when a file is not the size that its header already states, which would corrupt a tar.
+struct Edited {
+    file: fs::File,
+    position: u64,
+    size: u64,
+    edits: Vec<(u64, Vec<u8>)>,
+}
+
+impl Read for Edited {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        let read = self.position..self.position + count as u64;
+        if read.end > self.size || (count == 0 && read.end < self.size && !buffer.is_empty()) {
+            return Err(io::Error::other(format!(
+                "{} changed while it was packed",
+                self.file.path().display()
+            )));
+        }
+        for (offset, bytes) in &self.edits {
+            for (at, byte) in (*offset..).zip(bytes).filter(|(at, _)| read.contains(at)) {
+                buffer[(at - read.start) as usize] = *byte;
+            }
+        }
+        self.position = read.end;
+        Ok(count)
+    }
+}
+
+// What an archive is written from: a tree in memory, or a folder that is read as it is packed.
+
+pub type Each<'a> = Box<dyn Iterator<Item = Result<(Utf8PathBuf, Node)>> + 'a>;
+
+pub trait Members {
+    /// The members in sorted order, with each folder before all that it holds.
+    fn each(&self) -> Each<'_>;
+
+    /// The bytes of all files together.
+    fn content_size(&self) -> Result<u64> {
+        self.each().map(|member| Ok(member?.1.content().map_or(0, Content::size))).sum()
+    }
+}
+
+impl Members for Tree {
+    fn each(&self) -> Each<'_> {
+        Box::new(self.iter().map(|(name, node)| Ok((name.to_owned(), node.clone()))))
+    }
+
+    fn content_size(&self) -> Result<u64> {
+        Ok(self.size())
+    }
+}
+
+/// Everything under `folder`. Symlinks stay symlinks. Memory does not grow with the number of
+/// files.
+pub struct Walk<'a> {
+    pub folder: &'a Utf8Path,
+    /// What the folder itself is called. If empty, it is no member.
+    pub top: &'a str,
+}
+
+impl Members for Walk<'_> {
+    fn each(&self) -> Each<'_> {
+        let top = (!self.top.is_empty()).then(|| Ok((self.top.into(), Node::Folder)));
+        let below =
+            walkdir::WalkDir::new(self.folder).min_depth(1).sort_by_file_name().into_iter().map(
+                |entry| {
+                    let path = files::utf8(entry?.into_path())?;
+                    let name = path.strip_prefix(self.folder).expect("found under the folder");
+                    Ok((Utf8Path::new(self.top).join(name), Node::on_disk(&path)?))
+                },
+            );
+        Box::new(top.into_iter().chain(below))
+    }
+}
+
+/// A member's name, with `/` between its parts on every system.
+pub fn slashed(name: &Utf8Path) -> String {
+    name.iter().join("/")
+}
+
+// Stores identical large files once.
+
+/// Smaller files are not compared with each other.
+pub const MIN_DUPLICATE_SIZE: u64 = 256 << 10;
+
+impl Tree {
+    /// Makes each later copy a hard link to the first. A symlink would change its `$ORIGIN`.
+    pub fn link_duplicates(&mut self) -> Result<()> {
+        let mut by_size = BTreeMap::<_, Vec<(&Utf8Path, &Content)>>::new();
+        for (path, node) in self.iter() {
+            if let Node::File { content, executable } = node
+                && content.size() >= MIN_DUPLICATE_SIZE
+            {
+                by_size.entry((content.size(), *executable)).or_default().push((path, content));
+            }
+        }
+        let mut links = Vec::new();
+        for ((_, executable), files) in by_size.into_iter().filter(|(_, files)| files.len() > 1) {
+            let digests = files.par_iter().map(|(_, content)| Sha256::of_reader(content.open()?));
+            let mut firsts = BTreeMap::new();
+            for ((path, _), digest) in files.iter().zip(digests.collect::<Result<Vec<_>, _>>()?) {
+                let first = firsts.entry(digest).or_insert(path);
+                if *first != path {
+                    links.push((
+                        path.to_path_buf(),
+                        Node::HardLink { target: first.to_string(), executable },
+                    ));
+                }
+            }
+        }
+        links.into_iter().for_each(|(path, link)| self.insert(path, link));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn edits_apply_across_reads_and_a_changed_size_is_an_error() {
+        let scratch = crate::sys::files::Scratch::in_temp().unwrap();
+        let path = scratch.path().join("log");
+        fs::write(&path, "four").unwrap();
+        let read = |size| {
+            let content =
+                Content::OnDisk { path: path.clone(), size, edits: vec![(1, b"ai".to_vec())] };
+            io::BufReader::with_capacity(2, content.open()?)
+                .bytes()
+                .collect::<io::Result<Vec<u8>>>()
+        };
+        assert_eq!(read(4).unwrap(), b"fair");
+        assert!(read(3).is_err() && read(5).is_err());
     }
 }

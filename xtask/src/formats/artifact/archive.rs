@@ -1,14 +1,22 @@
 //! Reads an archive, a package or the parts of a split archive into a view.
 
-use std::io;
+use std::collections::HashMap;
+use std::collections::btree_map::Entry as Slot;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Container, File, View, layout, scan};
-use crate::formats::archive::deb;
+use super::content::HEAD;
+use super::{
+    Container, Content, Entry, File, Kind, Limits, MemberProblem, Packaging, View, folder_of, shown,
+};
+use crate::formats::archive::deb::{self, RUNTIME_SUFFIX, runtime_needed};
 use crate::formats::archive::parts::{self, Parts};
-use crate::formats::archive::read::{self, Visitor};
-use crate::sys::{Result, files};
+use crate::formats::archive::read::{self, Member, Visitor};
+use crate::sys::{Result, cannot_run, files};
 
 pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
     let mut control = String::new();
@@ -102,6 +110,246 @@ fn scan(
     name: &str,
     members: impl FnOnce(Visitor) -> io::Result<()>,
 ) -> Result<(View, Option<io::Error>)> {
-    let (listed, failure) = scan::members(members)?;
-    Ok((layout::arrange(container, name, listed), failure))
+    let (listed, failure) = scan_members(members)?;
+    Ok((arrange(container, name, listed), failure))
+}
+
+// Lists the members of an archive in one pass. Each program or library goes to a nameless
+// temporary file, which a second thread parses and drops.
+
+const MAX_KEPT_TEXT: usize = 512 << 20;
+
+/// Each member in the archive's order, with its file if it is one.
+pub type Listing = Vec<(Member, Option<File>)>;
+
+struct Scanner {
+    listed: Listing,
+    limits: Limits,
+    kept_text: usize,
+    buffer: Vec<u8>,
+    /// Takes a temporary file, with the index of its member.
+    parser: SyncSender<(usize, std::fs::File)>,
+    /// A failure to write a temporary file, which says nothing against the archive.
+    write_error: Option<io::Error>,
+}
+
+/// Returns the members, and why the archive could not be read to its end, if that is so.
+fn scan_members(
+    read: impl FnOnce(Visitor) -> io::Result<()>,
+) -> Result<(Listing, Option<io::Error>)> {
+    let (parser, received) = mpsc::sync_channel(2);
+    let parse = |(index, file)| (index, Content::of_binary(&file));
+    let parsing = thread::spawn(move || Vec::from_iter(received.into_iter().map(parse)));
+    let mut scanner = Scanner {
+        listed: Vec::new(),
+        limits: Limits::default(),
+        kept_text: 0,
+        buffer: vec![0; 1 << 18],
+        parser,
+        write_error: None,
+    };
+    let failure = read(&mut |member, content| scanner.add(member, content)).err();
+    let Scanner { mut listed, parser, write_error, .. } = scanner;
+    drop(parser);
+    for (index, content) in parsing.join().expect("parsing does not panic") {
+        if let Some((_, Some(file))) = listed.get_mut(index) {
+            file.content = content;
+        }
+    }
+    match write_error {
+        None => Ok((listed, failure)),
+        Some(error) => Err(cannot_run!("cannot write a temporary file: {error}")
+            .help("set TMPDIR to a folder with room for the largest library")),
+    }
+}
+
+impl Scanner {
+    fn add(&mut self, member: Member, content: &mut dyn Read) -> io::Result<()> {
+        self.count(&member).map_err(io::Error::other)?;
+        let is_file = member.kind == read::Kind::File;
+        let file = is_file.then(|| self.read_file(&member, content)).transpose()?;
+        self.listed.push((member, file));
+        Ok(())
+    }
+
+    /// Counts a member against the limits, before it is read.
+    fn count(&mut self, member: &Member) -> Result<(), String> {
+        let target = match &member.kind {
+            read::Kind::Symlink(target) | read::Kind::HardLink(target) => target.len(),
+            _ => 0,
+        };
+        if member.name.len().max(target) as u64 > read::PATH_MAX {
+            return Err("a member's name is longer than any system allows".to_owned());
+        }
+        // Each folder above it may become an entry too.
+        let depth = member.name.matches('/').count();
+        self.limits.add(member.name.len() * (1 + depth / 8) + target, member.size)
+    }
+
+    fn read_file(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<File> {
+        let (mut reader, mut head) = (flate2::CrcReader::new(content), Vec::new());
+        reader.by_ref().take(HEAD).read_to_end(&mut head)?;
+        let content = if Content::is_binary(&member.name, &head) {
+            self.send_to_parser(&mut head.chain(&mut reader))?;
+            Content::Opaque
+        } else {
+            let content = Content::of_stream(&member.name, head, &mut reader)?;
+            while reader.read(&mut self.buffer)? > 0 {}
+            content
+        };
+        self.kept_text += content.text_bytes();
+        if self.kept_text > MAX_KEPT_TEXT {
+            return Err(io::Error::other("it holds implausibly many scripts and file lists"));
+        }
+        Ok(File { size: member.size, crc: Some(reader.crc().sum()), content })
+    }
+
+    fn send_to_parser(&mut self, content: &mut dyn Read) -> io::Result<()> {
+        let mut keep = |error: io::Error| self.write_error.insert(error).kind();
+        let mut file = tempfile::tempfile().map_err(&mut keep)?;
+        while let count @ 1.. = content.read(&mut self.buffer)? {
+            file.write_all(&self.buffer[..count]).map_err(&mut keep)?;
+        }
+        self.parser.send((self.listed.len(), file)).map_err(io::Error::other)
+    }
+}
+
+// Puts the members of an archive where unpacking would put them.
+
+/// A single top folder of these names is part of the layout, and not the bundle's wrapping.
+const LAYOUT_FOLDERS: [&str; 5] = ["bin", "lib", "lib64", "opt", "usr"];
+
+pub fn arrange(container: Container, name: &str, listed: Listing) -> View {
+    let mut view =
+        View { packaging: Packaging::of(container, name, &listed), ..View::new(container) };
+    let top = top_folder(&mut view, &listed);
+    let mut names = HashMap::new();
+    for (member, file) in listed {
+        match add(&mut view, &top, &member, file) {
+            Ok(path) => drop(names.insert(path, member.name)),
+            Err(problem) => view.member_problems.push((member.name, problem)),
+        }
+    }
+    add_implied_folders(&mut view, names);
+    view.member_problems.sort_by(|a, b| a.0.cmp(&b.0));
+    view
+}
+
+/// Returns the member's path in the view, or why it has none.
+fn add(
+    view: &mut View,
+    top: &str,
+    member: &Member,
+    file: Option<File>,
+) -> Result<String, MemberProblem> {
+    let path = path_of(view, &member.name, top).ok_or(MemberProblem::Escapes)?;
+    if view.container == Container::Tar && matches!(&*member.name, "." | "./") {
+        view.member_problems.push((member.name.clone(), MemberProblem::Dotted));
+    }
+    let kind = match (&member.kind, file) {
+        (_, Some(file)) => Kind::File(Arc::new(file)),
+        (read::Kind::Symlink(target), _) => Kind::Symlink(target.clone()),
+        (read::Kind::HardLink(target), _) => {
+            let original = path_of(view, target, top).and_then(|path| view.entries.get(&path));
+            let original = original.filter(|entry| !matches!(entry.kind, Kind::Folder));
+            original.ok_or(MemberProblem::LinksToNothing)?.kind.clone()
+        }
+        (read::Kind::Special, _) => Kind::Special,
+        _ => Kind::Folder,
+    };
+    let is_folder = matches!(kind, Kind::Folder);
+    let earlier =
+        view.entries.insert(path.clone(), Entry { kind, mode: member.mode, owner: member.owner });
+    if earlier.is_some_and(|earlier| !(is_folder && matches!(earlier.kind, Kind::Folder))) {
+        view.member_problems.push((member.name.clone(), MemberProblem::Repeated));
+    }
+    Ok(path)
+}
+
+/// `None` if the name leads out of the destination.
+fn path_of(view: &View, name: &str, top: &str) -> Option<String> {
+    let root = view.root;
+    let tidy = read::tidy(name).filter(|tidy| !tidy.contains('\0'))?;
+    let inside = view
+        .packaging
+        .installed_name(tidy.strip_prefix(top).unwrap_or(&tidy))
+        .trim_start_matches('/');
+    Some(if inside.is_empty() { root.to_owned() } else { format!("{root}/{inside}") })
+}
+
+/// An archive need not list its folders. `names` has the name of the member at each path.
+fn add_implied_folders(view: &mut View, names: HashMap<String, String>) {
+    let root = view.root;
+    view.entries.entry(root.to_owned()).or_insert(Entry::IMPLIED_FOLDER);
+    for (path, name) in names {
+        let upwards =
+            std::iter::successors(Some(&*path), |path| (*path != root).then(|| folder_of(path)));
+        let is_folder = |folder: &str| {
+            let entry = view.entries.entry(folder.to_owned()).or_insert(Entry::IMPLIED_FOLDER);
+            matches!(entry.kind, Kind::Folder)
+        };
+        if !upwards.skip(1).all(is_folder) {
+            view.member_problems.push((name, MemberProblem::BelowNonFolder));
+        }
+    }
+}
+
+/// The one folder that wraps everything, or nothing.
+fn top_folder(view: &mut View, listed: &Listing) -> String {
+    if matches!(view.packaging, Packaging::Wheel | Packaging::Conda) {
+        return String::new();
+    }
+    let mut tops = std::collections::BTreeSet::new();
+    let mut all_in_folders = true;
+    for (member, _) in listed {
+        if let Some(tidy) = read::tidy(&member.name).filter(|tidy| !tidy.is_empty()) {
+            all_in_folders &= tidy.contains('/') || member.kind == read::Kind::Folder;
+            tops.insert(tidy.split('/').next().unwrap_or_default().to_owned());
+        }
+    }
+    if view.container == Container::Tar && tops.len() > 1 {
+        view.member_problems
+            .extend(tops.iter().map(|top| (top.clone(), MemberProblem::SeveralTops)));
+    }
+    let is_wrapped = view.container != Container::Deb && all_in_folders && tops.len() == 1;
+    tops.pop_first()
+        .filter(|top| is_wrapped && !LAYOUT_FOLDERS.contains(&&**top))
+        .unwrap_or_default()
+}
+
+// Reads a package of ours together with that of its runtime, as they are once installed.
+
+impl View {
+    /// The package of its runtime, if it has one and that lies beside `path`.
+    pub(super) fn runtime_beside(&self, path: &Utf8Path) -> Option<Utf8PathBuf> {
+        runtime_needed(&self.control)?;
+        let (name, rest) = path.file_name()?.split_once('_')?;
+        Some(files::parent(path).join(format!("{name}{RUNTIME_SUFFIX}_{rest}")))
+            .filter(|path| path.is_file())
+    }
+
+    pub(super) fn add_runtime(&mut self, runtime: Self) {
+        let (wanted, offered) = (runtime_needed(&self.control), runtime.control_field("Provides"));
+        if offered == wanted {
+            self.runtime = wanted;
+        } else if let Some((name, _)) = runtime.stored_as.first() {
+            self.damage.push((
+                name.clone(),
+                format!("{name} is not the runtime that this package depends on"),
+            ));
+        }
+        for (path, entry) in runtime.entries {
+            match self.entries.entry(path) {
+                Slot::Vacant(slot) => drop(slot.insert(entry)),
+                Slot::Occupied(own)
+                    if matches!((&own.get().kind, &entry.kind), (Kind::Folder, Kind::Folder)) => {}
+                Slot::Occupied(own) => self
+                    .member_problems
+                    .push((shown(own.key()).to_owned(), MemberProblem::Repeated)),
+            }
+        }
+        self.member_problems.extend(runtime.member_problems);
+        self.damage.extend(runtime.damage);
+        self.stored_as.extend(runtime.stored_as);
+    }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
 
-use super::View;
+use super::archive::Listing;
+use super::{Container, View};
+use crate::formats::archive::read;
 use crate::formats::recipe::{Board, Gpu, Waiver};
 use crate::formats::types::{Arch, CpuLevel, Glob, Isa, Name, Os, Version};
 
@@ -85,5 +87,58 @@ impl Claims {
     /// What was said, else that of most of its files.
     pub fn arch_of(&self, view: &View) -> Arch {
         self.arch.or_else(|| view.main_arch()).unwrap_or(Arch::Amd64)
+    }
+}
+
+// The kinds of package, and what tells them apart.
+
+/// Whose rules put an artifact's files in place, and give it the libraries that it lacks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Packaging {
+    /// A folder or an archive, which is unpacked anywhere and must bring all that it needs.
+    Bundle,
+    Deb,
+    Wheel,
+    Npm,
+    Conda,
+    /// One program or library, away from whatever it is installed with.
+    LoneBinary,
+}
+
+impl Packaging {
+    pub(super) fn of(container: Container, name: &str, listed: &Listing) -> Self {
+        let has = |wanted: &str| {
+            listed.iter().any(|(member, _)| read::tidy(&member.name).as_deref() == Some(wanted))
+        };
+        match container {
+            Container::Deb => Self::Deb,
+            Container::Zip if name.to_lowercase().ends_with(".whl") => Self::Wheel,
+            Container::Tar if has("package/package.json") => Self::Npm,
+            _ if has("info/index.json") => Self::Conda,
+            _ => Self::Bundle,
+        }
+    }
+
+    /// Where a member lies once it is installed, given its tidy name. pip moves two folders of a wheel
+    /// to the top, and the others far from it.
+    pub(super) fn installed_name(self, name: &str) -> &str {
+        let moved = || {
+            let (data, rest) = name.split_once('/')?;
+            let inside = rest.strip_prefix("platlib/").or(rest.strip_prefix("purelib/"));
+            inside.filter(|_| self == Self::Wheel && data.ends_with(".data"))
+        };
+        moved().unwrap_or(name)
+    }
+
+    /// Whether it is installed among the files of other packages.
+    pub fn has_neighbours(self) -> bool {
+        self != Self::Bundle
+    }
+}
+
+impl View {
+    /// The path of what a wheel's RECORD names, from the folder that holds its `.dist-info`.
+    pub fn recorded_path(&self, site: &str, name: &str) -> String {
+        format!("{site}/{}", self.packaging.installed_name(name))
     }
 }

@@ -4,34 +4,26 @@
 mod archive;
 mod claims;
 mod content;
-mod entry;
 pub mod finding;
 mod folder;
 mod inventory;
-mod layout;
-mod limits;
-mod packaging;
 mod paths;
-mod runtime;
-mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-pub use self::claims::{Claims, GccLimit, PythonAbi};
+pub use self::claims::{Claims, GccLimit, Packaging, PythonAbi};
 pub use self::content::{Content, ElfBinary, PeBinary};
-pub use self::entry::{Entry, File, Kind};
 pub use self::inventory::Inventory;
-use self::limits::Limits;
-pub use self::packaging::Packaging;
 pub use self::paths::{file_name, folder_of, shown, unmounted};
-use crate::formats::archive::{deb, parts, read};
-use crate::formats::binary::gpu::GpuCode;
-use crate::formats::binary::{Malformed, elf};
-use crate::formats::manifest::Finding;
-use crate::formats::recipe::Policy;
-use crate::formats::types::{Arch, Os};
+use super::archive::{deb, parts, read};
+use super::binary::gpu::GpuCode;
+use super::binary::{Malformed, elf};
+use super::manifest::Finding;
+use super::recipe::Policy;
+use super::types::{Arch, Os};
 use crate::sys::{Result, cannot_run, files};
 
 /// An artifact's files, what it is said to be, and what is known of the systems that it lands on.
@@ -231,5 +223,100 @@ impl View {
     /// A field of a package's control file, on one line.
     pub fn control_field(&self, name: &str) -> Option<String> {
         deb::field(&self.control, name)
+    }
+}
+
+// One name in a view, and the file behind it.
+
+#[derive(Clone)]
+pub struct Entry {
+    pub kind: Kind,
+    /// `None` where the container has not recorded it.
+    pub mode: Option<u32>,
+    pub owner: Option<(u64, u64)>,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    Folder,
+    /// Hard links share one.
+    File(Arc<File>),
+    Symlink(String),
+    Special,
+}
+
+pub struct File {
+    pub size: u64,
+    /// Its CRC-32. In a folder, it is computed only if another file has the same size.
+    pub crc: Option<u32>,
+    pub content: Content,
+}
+
+impl Entry {
+    const IMPLIED_FOLDER: Self = Self { kind: Kind::Folder, mode: None, owner: None };
+
+    pub fn file(&self) -> Option<&File> {
+        match &self.kind {
+            Kind::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// Whether it is executable, or its mode is unknown.
+    pub fn may_run(&self) -> bool {
+        self.mode.is_none_or(|mode| mode & 0o111 != 0)
+    }
+}
+
+impl File {
+    pub fn binary(&self) -> Option<&ElfBinary> {
+        match &self.content {
+            Content::Elf(binary) => Some(binary),
+            _ => None,
+        }
+    }
+
+    pub fn image(&self) -> Option<&PeBinary> {
+        match &self.content {
+            Content::Pe(Ok(image)) => Some(image),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.content {
+            Content::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+// The limits of what the audit reads.
+
+const MAX_ENTRIES: usize = 1_000_000;
+const MAX_BYTES: u64 = 128 << 30;
+
+/// Counts what has been seen against the limits.
+#[derive(Default)]
+pub struct Limits {
+    entries: usize,
+    bytes: u64,
+    name_bytes: usize,
+}
+
+impl Limits {
+    pub fn add(&mut self, name_bytes: usize, size: u64) -> Result<(), String> {
+        self.entries += 1;
+        self.bytes = self.bytes.saturating_add(size);
+        self.name_bytes += name_bytes;
+        if self.entries > MAX_ENTRIES || self.name_bytes > MAX_ENTRIES * 256 {
+            Err(format!(
+                "it passes the limit of {MAX_ENTRIES} entries, or of 256 bytes of name for each"
+            ))
+        } else if self.bytes > MAX_BYTES {
+            Err(format!("it passes the limit of {} GiB unpacked", MAX_BYTES >> 30))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use super::{Package, PlannedArchive, PlannedAsset, PlannedSdk};
+use super::{Package, PlannedArchive, PlannedAsset};
 use crate::formats::debian_root;
 use crate::formats::manifest::AssetKind;
 use crate::formats::recipe::{
     Audit, BundleSpec, Compiler, DebianRoot, InputOrigin, Interpreter, NpmLicenses, Python,
     PythonPin, Smoke,
 };
-use crate::formats::types::{Arch, GpuKind, InnerPath, Isa, Line, Name, Os, Sha256, Size, Version};
-use crate::sys::{Cache, Result};
+use crate::formats::types::{
+    Arch, Glob, GpuKind, InnerPath, Isa, Line, Name, Os, Sha256, Size, Version,
+};
+use crate::sys::{Cache, Result, exec};
 
 /// One recipe, system and target: the unit of caching and of a CI matrix.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -239,5 +241,65 @@ impl Target {
     /// Its ISAs and boards, by the names that `--gpu` takes.
     pub fn gpus(&self) -> impl Iterator<Item = &str> {
         self.isas.iter().map(|isa| &**isa).chain(self.boards.iter().map(|board| &**board))
+    }
+}
+
+// The GPU vendor's SDK that a job is built with, and where it comes from.
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PlannedSdk {
+    pub pin: Name,
+    pub version: Version,
+    pub bundled: bool,
+    pub from: SdkSource,
+    /// The disk space that the SDK takes, if it is downloaded and that is known.
+    pub disk: Option<Size>,
+    pub licenses_from: Option<Name>,
+    #[serde(default)]
+    pub programs: Vec<Name>,
+    #[serde(default)]
+    pub always_bundled: Vec<Glob>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SdkSource {
+    /// `key` is what the pin files its digest under.
+    Therock {
+        url: Line,
+        key: Name,
+        sha256: Option<Sha256>,
+    },
+    Debian(DebianRoot),
+    Installed,
+}
+
+impl PlannedSdk {
+    /// The address and the digest of its tarball, if it comes as one.
+    pub fn tarball(&self) -> Option<(&Line, Option<Sha256>)> {
+        match &self.from {
+            SdkSource::Therock { url, sha256, .. } => Some((url, *sha256)),
+            _ => None,
+        }
+    }
+
+    /// The programs that getting and using it takes.
+    pub fn tools(&self) -> &'static [&'static str] {
+        match (&self.from, &self.licenses_from) {
+            (SdkSource::Debian(_), _) => &[debian_root::TOOL, exec::root::TOOL],
+            (_, Some(_)) => &[debian_root::TOOL],
+            (_, None) => &[],
+        }
+    }
+
+    /// The name of its entry in the cache, unless it is an installed SDK.
+    pub fn cache_entry(&self) -> Option<String> {
+        match &self.from {
+            SdkSource::Therock { sha256: Some(digest), .. } => Some(format!("therock-{digest}")),
+            // No entry has this name, so the SDK counts as not downloaded.
+            SdkSource::Therock { key, .. } => Some(format!("{}-{key}", self.pin)),
+            SdkSource::Debian(root) => Some(debian_root::cache_entry(root, Arch::Amd64)),
+            SdkSource::Installed => None,
+        }
     }
 }

@@ -3,8 +3,6 @@
 mod job;
 mod matrix;
 mod published;
-mod request;
-mod sdk;
 
 use std::collections::BTreeMap;
 
@@ -13,15 +11,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::job::*;
 pub use self::matrix::ContainerImage;
-pub use self::request::*;
-pub use self::sdk::*;
-use crate::formats::manifest::{AssetKind, Manifest, Patch};
-use crate::formats::recipe::{
-    Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service,
-};
-use crate::formats::types::{
-    Arch, Commit, Date, Destination, GpuKind, InnerPath, Line, Name, ReleaseVersion, Revision,
-    Size, UpstreamTag,
+use super::manifest::{AssetKind, Manifest, Patch};
+use super::recipe::{Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service};
+use super::types::{
+    Arch, Commit, Date, Destination, GpuKind, InnerPath, Line, Name, Os, ReleaseVersion, Revision,
+    Sha256, Size, UpstreamTag, Version,
 };
 use crate::sys::{Result, cannot_run, pattern, ui};
 
@@ -198,4 +192,48 @@ impl Release {
         }
         Ok(release)
     }
+}
+
+// What a user asks to be planned, and the answer of `resolve`.
+
+/// What was asked for.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    /// An empty list means all recipes.
+    pub recipes: Vec<String>,
+    pub pins: String,
+    pub gpus: Vec<String>,
+    /// Every system that a recipe has, if `None`.
+    pub os: Option<Os>,
+    /// Leaves out the jobs that this machine cannot build, unless they were asked for.
+    pub is_for_this_machine: bool,
+    pub rocm: Option<Version>,
+    /// `--rocm-path` stands in for the pinned SDK.
+    pub uses_installed_rocm: bool,
+    /// Names things after this tag, and not after the pin's.
+    pub tag: Option<Name>,
+    /// The store of the named recipes, in place of their own.
+    pub destination: Option<Destination>,
+    /// One job's ID.
+    pub only: Option<String>,
+    /// A local checkout to build in place of the pinned source.
+    pub checkout: Option<Checkout>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Checkout {
+    pub path: Utf8PathBuf,
+    /// The digest of all its files.
+    pub digest: Sha256,
+    pub commit: Option<Commit>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Resolved {
+    pub target: Name,
+    pub tag: String,
+    pub asset: Name,
+    pub rocm: Option<Version>,
+    /// The asset may be published as parts.
+    pub split: bool,
 }

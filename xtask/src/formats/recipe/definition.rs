@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BundleSpec, Deb, InputSpecs, Python, RocmSpec, Smoke};
+use super::{InputSpecs, Python, RocmSpec, Smoke, Variable};
 use crate::formats::types::{
-    Arch, CpuLevel, Destination, Glob, Line, Name, Os, PackagePattern, Size, Template, Version,
+    Arch, CpuLevel, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template,
+    Version, checked_text,
 };
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -190,4 +191,154 @@ pub struct ArchiveSpec {
     pub top: Option<Template>,
     /// The size of its parts, if its consumer can join them.
     pub split: Option<Size>,
+}
+
+// What a recipe ships.
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Bundle")]
+pub struct BundleSpec {
+    /// The libraries that they link follow from the files themselves.
+    pub programs: Vec<Name>,
+    /// For a program: its CMake target, if that has another name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub targets: BTreeMap<Name, Name>,
+    /// Programs of the project that are left out on purpose. Any other gets a warning.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declined: Vec<Glob>,
+    /// Libraries that are loaded by name at run time. Each pattern must match.
+    #[serde(default)]
+    pub plugins: Vec<Glob>,
+    /// Sonames that the user's system provides, besides those that every system has.
+    #[serde(default)]
+    pub host_libraries: Vec<Name>,
+    /// Sonames that are shipped from the sysroot if the bundle needs them, with Debian's licences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sysroot_libraries: Vec<Glob>,
+    #[serde(default)]
+    pub licenses: Vec<License>,
+    /// Holds the programs and libraries, if they are not at the top.
+    pub folder: Option<Name>,
+}
+
+/// The licence of some code in the bundle, and where the source tree has its text.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct License {
+    pub component: Name,
+    pub spdx: Line,
+    pub file: InnerPath,
+    /// For a notice inside a source file: text on its first line, and on its last.
+    pub between: Option<(Line, Line)>,
+    /// The component is in some versions of the source only.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+impl BundleSpec {
+    /// The CMake target that makes a program.
+    pub fn target<'a>(&'a self, program: &'a Name) -> &'a Name {
+        self.targets.get(program).unwrap_or(program)
+    }
+
+    pub fn cmake_targets(&self) -> Vec<Name> {
+        self.programs.iter().map(|program| self.target(program).clone()).collect()
+    }
+
+    /// The file names of its programs.
+    pub fn program_files(&self, os: Os) -> impl Iterator<Item = String> {
+        self.programs.iter().map(move |program| os.program(program))
+    }
+}
+
+// What a recipe says of its Debian package.
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Deb {
+    /// The package's name. Without it, no package is made.
+    pub package: Option<Template>,
+    pub maintainer: Line,
+    pub section: Name,
+    pub summary: Option<Template>,
+    /// The paragraphs of the long description.
+    #[serde(default)]
+    pub description: Vec<Template>,
+    /// Dependencies besides those that follow from the ELF files.
+    #[serde(default)]
+    pub depends: Vec<Relation>,
+    #[serde(default)]
+    pub conflicts: Vec<Relation>,
+    /// Puts other people's libraries and their data into a package of their own.
+    #[serde(default)]
+    pub runtime_package: bool,
+    /// What the manual page of each program says.
+    #[serde(default)]
+    pub manuals: BTreeMap<Name, Manual>,
+    pub service: Option<Service>,
+    /// Each of lintian's tags that does not apply, and why.
+    #[serde(default)]
+    pub lintian_overrides: BTreeMap<Name, Line>,
+    /// The suites of Radxa's repositories that should take it.
+    #[serde(default)]
+    pub radxa_suites: Vec<Name>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Manual {
+    pub summary: Line,
+    /// The arguments of an example command.
+    pub example: Line,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Service {
+    pub program: Name,
+    /// What holds unless the settings say otherwise.
+    #[serde(default)]
+    pub environment: BTreeMap<Variable, Line>,
+    /// The text of its file in /etc/default.
+    pub settings: String,
+}
+
+checked_text!(
+    PackageName,
+    "a Debian package name: use lower-case letters, digits and `.+-`",
+    |text| text.len() >= 2
+        && text.parse::<Name>().is_ok()
+        && !text.contains(|c: char| c == '_' || c.is_ascii_uppercase())
+);
+
+checked_text!(
+    /// One item of a Depends or Conflicts field.
+    Relation,
+    "a package relation such as `a`, `a (>= 1.0)` or `a | b`",
+    |text| text.split(" | ").all(|alternative| {
+        let (package, bound) = alternative.split_once(' ').unwrap_or((alternative, "(= 0)"));
+        let bound = bound.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')?.split_once(' '));
+        package.parse::<PackageName>().is_ok()
+            && bound.is_some_and(|(operator, version)| {
+                matches!(operator, "<<" | "<=" | "=" | ">=" | ">>")
+                    && version.starts_with(|c: char| c.is_ascii_digit())
+                    && version.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~:".contains(c))
+            })
+    })
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relations_follow_debian_policy() {
+        for good in ["libc6", "libstdc++6 (>= 12)", "a1 (<< 1:2~b) | b1"] {
+            assert!(good.parse::<Relation>().is_ok(), "{good}");
+        }
+        for bad in ["", "Libc", "a1, b1", "a1 (> 1)", "a1 (>= )", "a1\nEssential: yes"] {
+            assert!(bad.parse::<Relation>().is_err(), "{bad}");
+        }
+    }
 }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Folder, SCHEMA, policy_layers};
+use super::{Folder, SCHEMA, policy};
 use crate::formats::types::Os;
 use crate::sys::error::choices;
 use crate::sys::{Error, Result};
@@ -75,7 +75,7 @@ impl Document {
 
     /// The built-in policy file, with the folder's own laid over it.
     pub fn load_policy(folder: &Folder, file: &str) -> Result<Self> {
-        let mut document = Self { files: Vec::new(), end: 0, combine: policy_layers::lay_over };
+        let mut document = Self { files: Vec::new(), end: 0, combine: policy::lay_over };
         document.add(&Folder::BuiltIn, file, 1, &mut Vec::new())?;
         if matches!(folder, Folder::OnDisk(..)) && folder.has(file) {
             document.add(folder, file, 0, &mut Vec::new())?;

@@ -1,42 +1,29 @@
 //! Recipes, pins and policy, as they are written. `docs/recipes.md` describes the files.
 
-mod bundle;
-mod deb;
 mod definition;
 mod document;
 mod folder;
 mod gpus;
 mod input;
-mod model;
 mod pins;
 mod policy;
-mod policy_layers;
 mod python;
 mod rocm;
-mod runtime;
 pub mod schema;
 mod smoke;
-mod wheel_lock;
-mod windows;
 
-pub use self::bundle::*;
-pub use self::deb::*;
 pub use self::definition::*;
 use self::document::Document;
 pub use self::document::Places;
 pub use self::folder::Folder;
 pub use self::gpus::*;
 pub use self::input::*;
-pub use self::model::*;
 pub use self::pins::{Origin, Pin, PinSet};
 pub use self::policy::*;
-pub use self::python::*;
+pub use self::python::{WheelLock, *};
 pub use self::rocm::*;
-pub use self::runtime::*;
 pub use self::smoke::*;
-pub use self::wheel_lock::WheelLock;
-pub use self::windows::SystemDlls;
-use crate::formats::types::{Name, Os};
+use super::types::{Name, Os};
 use crate::sys::{Error, Result, cannot_run};
 
 /// The `schema` of every TOML file in `recipes/`.

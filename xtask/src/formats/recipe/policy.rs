@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use toml::Spanned;
+use toml::de::{DeArray, DeTable, DeValue};
 
-use super::{Gpus, PackageName, RocmLocations, Runtime, SystemDlls};
-use crate::formats::types::{Glob, Name, Os, Regex, Size, Version};
+use super::{Gpus, PackageName, RocmLocations};
+use crate::formats::types::{Glob, Line, Name, Os, Regex, Size, Template, Values, Version};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Policy {
@@ -137,6 +139,186 @@ pub struct Packages {
     pub elsewhere: BTreeMap<Name, String>,
     /// Other people's packages, and the paths that they own.
     pub foreign: BTreeMap<PackageName, Vec<Glob>>,
+}
+
+// The DLLs that Windows provides. The comments of `policy/windows.toml` explain each list.
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SystemDlls {
+    pub core: Vec<Glob>,
+    pub api_sets: Vec<Glob>,
+    pub others: Vec<Glob>,
+    pub drivers: Vec<Glob>,
+    #[serde(default)]
+    pub driver_loaders: Vec<Glob>,
+    pub redistributable: Vec<Glob>,
+}
+
+impl SystemDlls {
+    pub fn provides(&self, name: &str) -> bool {
+        [&self.core, &self.api_sets, &self.others].iter().any(|names| Glob::any(names, name))
+    }
+}
+
+// What programs need at run time besides the libraries that they link. The comments of
+// `policy/runtime.toml` explain each table.
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Runtime {
+    pub python_preloads: Vec<Glob>,
+    pub vendor_libraries: Vec<Glob>,
+    pub engines: Vec<Glob>,
+    pub opens: Vec<Opens>,
+    #[serde(default)]
+    pub plug_ins: Vec<PlugIns>,
+    pub files: Vec<NeededFile>,
+    pub drivers: Vec<CompilerDriver>,
+    pub kernel_data: Vec<KernelData>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Opens {
+    pub caller: Glob,
+    pub library: Glob,
+    #[serde(default)]
+    pub always: bool,
+    pub why: Line,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PlugIns {
+    pub name: Line,
+    pub files: Glob,
+    pub entry: String,
+    pub loader: String,
+    pub loader_with_folder: String,
+    pub variants: Glob,
+    pub score: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct NeededFile {
+    pub with: Vec<Glob>,
+    pub needs: Glob,
+    pub why: Line,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct CompilerDriver {
+    pub programs: Vec<String>,
+    pub versions: String,
+    pub compiler: Template,
+    pub whole: Glob,
+    pub largest: Size,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct KernelData {
+    pub name: String,
+    pub library: Glob,
+    folders: Vec<Template>,
+}
+
+impl KernelData {
+    /// Where a library with these strings looks. One such as `/rocblas/4.4.1/library` gives the
+    /// version.
+    pub fn folders<'a>(&self, strings: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+        let version =
+            strings.into_iter().find_map(|text| text.strip_suffix("/library")?.rsplit('/').next());
+        let values = version
+            .map_or_else(Values::default, |version| Values::default().with("version", version));
+        self.folders.iter().filter_map(|folder| folder.fill(&values).ok()).collect()
+    }
+}
+
+// Lays a folder's policy file over the built-in one, so that a copy which an earlier `init` wrote
+// does not turn off what has been added since.
+
+/// For each list of tables, the keys that tell its entries apart. For any other, that is `name`.
+const IDENTITIES: [(&str, &[&str]); 6] = [
+    ("families", &["target"]),
+    ("host", &["sonames"]),
+    ("opens", &["caller", "library"]),
+    ("files", &["needs"]),
+    ("drivers", &["programs"]),
+    ("lines", &["from", "nightly"]),
+];
+/// It lists what a repository has, and not what is true of the world.
+const REPLACED_LIST: &str = "runners";
+
+/// `own` wins, and gains each key, list entry and key of an entry that only `built_in` has.
+pub fn lay_over<'a>(built_in: &mut DeTable<'a>, mut own: DeTable<'a>) {
+    for (key, value) in std::mem::take(built_in) {
+        let name = key.get_ref().to_string();
+        match (own.get_mut(name.as_str()).map(Spanned::get_mut), value.get_ref()) {
+            (Some(DeValue::Array(list)), DeValue::Array(more)) if name != REPLACED_LIST => {
+                complete_list(&name, list, more)
+            }
+            _ => complete_key(&mut own, &key, &value),
+        }
+    }
+    *built_in = own;
+}
+
+fn complete_list<'a>(name: &str, own: &mut DeArray<'a>, built_in: &DeArray<'a>) {
+    let identity = IDENTITIES.iter().find(|(list, _)| *list == name);
+    let keys = identity.map_or(&["name"][..], |(_, keys)| keys);
+    for entry in built_in.iter() {
+        let twin = own.iter_mut().find(|other| is_same(other.get_ref(), entry.get_ref(), keys));
+        match (twin.map(Spanned::get_mut), entry.get_ref()) {
+            // What an entry does say stands as it is, so that a family can be given fewer ISAs.
+            (Some(DeValue::Table(own)), DeValue::Table(more)) => {
+                for (key, value) in more {
+                    own.entry(key.clone()).or_insert_with(|| value.clone());
+                }
+            }
+            (Some(_), _) => {}
+            (None, _) => own.push(entry.clone()),
+        }
+    }
+}
+
+fn complete_table<'a>(own: &mut DeTable<'a>, built_in: &DeTable<'a>) {
+    for (key, value) in built_in {
+        complete_key(own, key, value);
+    }
+}
+
+fn complete_key<'a>(
+    own: &mut DeTable<'a>,
+    key: &Spanned<std::borrow::Cow<'a, str>>,
+    value: &Spanned<DeValue<'a>>,
+) {
+    match (own.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), value.get_ref()) {
+        (Some(DeValue::Table(own)), DeValue::Table(more)) => complete_table(own, more),
+        (Some(_), _) => {}
+        (None, _) => drop(own.insert(key.clone(), value.clone())),
+    }
+}
+
+/// Tables are the same if their `keys` are, and lists if they have an item in common.
+fn is_same(one: &DeValue, other: &DeValue, keys: &[&str]) -> bool {
+    match (one, other) {
+        (DeValue::String(one), DeValue::String(other)) => one == other,
+        (DeValue::Boolean(one), DeValue::Boolean(other)) => one == other,
+        (DeValue::Array(one), DeValue::Array(other)) => one
+            .iter()
+            .any(|item| other.iter().any(|each| is_same(item.get_ref(), each.get_ref(), keys))),
+        (DeValue::Table(one), DeValue::Table(other)) => {
+            keys.iter().all(|key| match (one.get(*key), other.get(*key)) {
+                (Some(one), Some(other)) => is_same(one.get_ref(), other.get_ref(), keys),
+                (one, other) => one.is_none() && other.is_none(),
+            })
+        }
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -1,31 +1,20 @@
 //! Values with rules of their own. Each is checked once, when it is read.
 
-mod arch;
 mod cpu;
-mod date;
 mod destination;
-mod gpu_kind;
-mod isa;
+mod gpu;
 mod names;
-mod pattern;
 mod release_version;
-mod tag;
 mod template;
 mod version;
 
-pub use arch::Arch;
-pub use cpu::{CpuFeature, CpuLevel};
-pub use date::Date;
-pub use destination::{Destination, Place};
-pub use gpu_kind::GpuKind;
-pub use isa::Isa;
-pub use names::{Branch, InnerPath, Line, Name, PackagePattern};
-pub use pattern::{Glob, Regex};
-pub use release_version::ReleaseVersion;
-pub use tag::{Revision, UpstreamTag};
-pub use template::{Template, Values};
-pub use version::Version;
-
+pub use self::cpu::{Arch, CpuFeature, CpuLevel};
+pub use self::destination::{Destination, Place};
+pub use self::gpu::{GpuKind, Isa};
+pub use self::names::{Branch, Glob, InnerPath, Line, Name, PackagePattern, Regex};
+pub use self::release_version::ReleaseVersion;
+pub use self::template::{Template, Values};
+pub use self::version::{Date, Revision, UpstreamTag, Version};
 pub(crate) use crate::sys::types::stored_as_text;
 pub use crate::sys::types::{Commit, HashingWriter, Os, Sha256, Size};
 

@@ -1,8 +1,13 @@
 use std::cmp::Ordering;
 use std::fmt;
+use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use itertools::Itertools;
+use jiff::civil;
+use serde::{Deserialize, Serialize};
+
+use crate::sys::pattern;
 
 /// Dotted numbers, compared as numbers: 10.1 is above 7.14, and 2.0 equals 2.
 #[derive(Debug, Clone)]
@@ -73,6 +78,138 @@ impl Eq for Version {}
 
 super::stored_as_text!(Version);
 
+/// A day in UTC, written as it is in versions: `20261105`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Date(civil::Date);
+
+const FORMAT: &str = "%Y%m%d";
+
+impl From<jiff::Timestamp> for Date {
+    fn from(moment: jiff::Timestamp) -> Self {
+        Self(jiff::tz::Offset::UTC.to_datetime(moment).date())
+    }
+}
+
+impl FromStr for Date {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let date = civil::Date::strptime(FORMAT, text).ok().filter(|_| text.len() == 8);
+        date.map(Self).ok_or_else(|| format!("{text:?} is not a date such as 20261105"))
+    }
+}
+
+impl fmt::Display for Date {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.strftime(FORMAT).fmt(f)
+    }
+}
+
+super::stored_as_text!(Date);
+
+// Upstream tags, and the release and Debian versions that follow from them.
+
+pattern!(
+    FORM = r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?)$"
+);
+
+super::checked_text!(
+    /// A build number, such as `b7992`, or a version, such as `v1.8.4` or `v2.0-rc1`.
+    UpstreamTag,
+    "a tag like b7992, v1.8.4 or v2.0-rc1",
+    |text| FORM.is_match(text)
+);
+
+/// Counts releases of different bytes from one upstream tag.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Revision(NonZeroU32);
+
+impl Default for Revision {
+    fn default() -> Self {
+        Self(NonZeroU32::MIN)
+    }
+}
+
+impl std::str::FromStr for Revision {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("{text:?} is not a revision"))
+    }
+}
+
+impl Revision {
+    pub fn next(self) -> u32 {
+        self.0.get().saturating_add(1)
+    }
+
+    /// Consumers compare tags only, so new bytes need a new tag: `b7992-r2`.
+    pub fn suffix(self) -> String {
+        match self.0.get() {
+            1 => String::new(),
+            later => format!("-r{later}"),
+        }
+    }
+}
+
+impl UpstreamTag {
+    /// The tag less its leading letter: `7992`, `1.8.4`.
+    pub fn number(&self) -> &str {
+        self.trim_start_matches(['b', 'v'])
+    }
+
+    /// The highest of this tag and those of its kind, less release candidates and the like.
+    pub fn newest_of(&self, others: Vec<Self>) -> Self {
+        self.highest_final(others)
+            .filter(|tag| {
+                tag.version() > self.version()
+                    || (tag.version() == self.version()
+                        && !self.is_final()
+                        && !self.contains("post"))
+            })
+            .unwrap_or_else(|| self.clone())
+    }
+
+    /// The highest of `tags` that is of this tag's kind, less release candidates and the like.
+    pub fn highest_final(&self, tags: Vec<Self>) -> Option<Self> {
+        let finals = tags
+            .into_iter()
+            .filter(|tag| tag.is_final() && tag.starts_with('b') == self.starts_with('b'));
+        finals.max_by_key(|tag| (tag.version(), tag == self))
+    }
+
+    fn version(&self) -> Option<Version> {
+        Version::at_start_of(self.number())
+    }
+
+    fn is_final(&self) -> bool {
+        self.number().parse::<Version>().is_ok()
+    }
+
+    /// The version of a release: `b7992`, `b7992-r2`, or for a later commit `b7992-20261105`.
+    pub fn release_version(&self, date: Option<Date>, revision: Revision) -> String {
+        let date = date.map(|date| format!("-{date}")).unwrap_or_default();
+        format!("{self}{date}{}", revision.suffix())
+    }
+
+    /// Build numbers become `0.0.N`, which sorts below any version that upstream may adopt.
+    /// A commit of a later `date` sorts between this tag and the next.
+    pub fn debian_version(&self, date: Option<Date>, revision: Revision) -> String {
+        let parts = FORM.captures(self).expect("checked when read");
+        let part = |name| parts.name(name).map(|found| found.as_str());
+        let upstream = match (part("build"), part("stage")) {
+            (Some(build), _) => format!("0.0.{build}"),
+            (_, Some(stage)) if stage.starts_with("post") => {
+                format!("{}+{stage}", &parts["number"])
+            }
+            (_, Some(stage)) => format!("{}~{stage}", &parts["number"]),
+            _ => parts["number"].to_owned(),
+        };
+        let date = date.map(|date| format!("+git{date}")).unwrap_or_default();
+        format!("{upstream}{date}-{}", revision.0)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,5 +220,52 @@ mod tests {
         assert!(version("10.1") > version("7.14") && version("7.14") > version("7.9"));
         assert_eq!(version("7.14.0"), version("7.14"));
         assert!(["", "1..2", "1.x", "+1"].iter().all(|text| text.parse::<Version>().is_err()));
+    }
+
+    fn revision(number: u32) -> Revision {
+        Revision(number.try_into().unwrap())
+    }
+
+    fn debian(tag: &str, number: u32) -> String {
+        let (tag, date) =
+            tag.split_once(' ').map_or((tag, None), |(tag, date)| (tag, date.parse().ok()));
+        tag.parse::<UpstreamTag>().unwrap().debian_version(date, revision(number))
+    }
+
+    #[test]
+    fn a_revision_enters_the_tag_above_one_and_the_debian_version_always() {
+        let tag: UpstreamTag = "b7992".parse().unwrap();
+        assert_eq!(
+            [1, 2].map(|number| tag.release_version(None, revision(number))),
+            ["b7992", "b7992-r2"]
+        );
+        assert_eq!([debian("b7992", 1), debian("v1.8.4", 2)], ["0.0.7992-1", "1.8.4-2"]);
+        assert!("latest".parse::<UpstreamTag>().is_err());
+    }
+
+    #[test]
+    #[ignore = "needs dpkg"]
+    fn dpkg_sorts_versions_in_order_of_release() {
+        let in_order = [
+            debian("b9999", 1),
+            debian("b9999", 2),
+            debian("b9999", 10),
+            debian("b9999 20261105", 1),
+            debian("b9999 20261105", 2),
+            debian("b9999 20261106", 1),
+            debian("b10000", 1),
+            debian("v0.6.0-rc1", 1),
+            debian("v0.6.0-rc1 20261107", 1),
+            debian("v0.6.0", 1),
+            debian("v0.6.0 20261108", 1),
+            debian("v0.6.0.post1", 1),
+            debian("v0.6.0.1", 1),
+            debian("v0.6.1", 1),
+            debian("v0.10.0", 1),
+        ];
+        for pair in in_order.windows(2) {
+            let compared = duct::cmd!("dpkg", "--compare-versions", &pair[0], "lt", &pair[1]).run();
+            assert!(compared.is_ok(), "{pair:?}");
+        }
     }
 }

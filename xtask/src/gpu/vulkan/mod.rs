@@ -2,7 +2,6 @@
 
 mod checks;
 pub(super) mod lavapipe;
-mod spirv;
 
 use camino::Utf8Path;
 

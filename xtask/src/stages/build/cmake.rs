@@ -6,14 +6,15 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::context::Context;
-use super::output::Configuration;
-use super::{Built, Inputs, child, log, programs, settings};
+use super::log::{self, Configuration};
+use super::{Built, Inputs, child, settings};
+use crate::formats::plan::PlannedInput;
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
@@ -80,7 +81,7 @@ pub fn build(
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
-        known_programs: programs::read(tree, &plan.inputs)?,
+        known_programs: read_programs(tree, &plan.inputs)?,
         notices,
         date,
         compile_time: started.elapsed(),
@@ -125,7 +126,7 @@ fn run(
         && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
     if request.configure {
         files::remove(&stamp)?;
-        programs::ask(tree)?;
+        ask_for_programs(tree)?;
         files::remove(&tree.join("build/CMakeCache.txt"))?;
         // Plug-ins are shipped by pattern, so none that an earlier build linked may remain.
         files::remove(&tree.join(settings::BINARIES))?;
@@ -161,4 +162,42 @@ fn run(
              one that only some versions have belongs in the pin",
         ))
     })
+}
+
+// The programs that a configured project can make, from CMake's file API.
+
+const API: &str = "build/.cmake/api/v1";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Target {
+    #[serde(rename = "type")]
+    kind: String,
+    name_on_disk: Option<String>,
+    paths: Paths,
+}
+
+#[derive(Deserialize)]
+struct Paths {
+    /// The folder that defines it, from the top of the source.
+    source: Utf8PathBuf,
+}
+
+/// Makes CMake describe its targets whenever it configures this tree.
+fn ask_for_programs(tree: &Utf8Path) -> Result<()> {
+    files::write(&tree.join(API).join("query/codemodel-v2"), "")
+}
+
+/// Their file names. An input's own programs are not the project's.
+fn read_programs(tree: &Utf8Path, inputs: &[PlannedInput]) -> Result<BTreeSet<String>> {
+    let (reply, mut names) = (tree.join(API).join("reply"), BTreeSet::new());
+    for name in files::list(&reply)?.iter().filter(|name| name.starts_with("target-")) {
+        let target: Target = files::read_json(&reply.join(name))?;
+        if target.kind == "EXECUTABLE"
+            && !inputs.iter().any(|input| target.paths.source.starts_with(&*input.into))
+        {
+            names.extend(target.name_on_disk);
+        }
+    }
+    Ok(names)
 }

@@ -3,10 +3,7 @@
 pub mod child;
 mod cmake;
 mod context;
-mod environment;
 mod log;
-mod output;
-mod programs;
 mod python;
 mod settings;
 
@@ -17,14 +14,14 @@ use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
 use self::cmake::Extent;
+use super::inputs;
+use super::source::{self, FetchedSource};
+use super::toolchain::Toolchain;
 use crate::formats::archive::Tree;
 use crate::formats::notice::Notice;
 use crate::formats::plan::{BuildPlan, PythonJob, Release, Target};
 use crate::formats::recipe::{BundleSpec, Folder, WheelLock};
 use crate::formats::types::{Isa, Name};
-use crate::stages::inputs;
-use crate::stages::source::{self, FetchedSource};
-use crate::stages::toolchain::Toolchain;
 use crate::sys::cache::Entry;
 use crate::sys::{Cache, Error, Result, Scratch, cannot_run, fault, files};
 

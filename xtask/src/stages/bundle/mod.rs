@@ -2,8 +2,6 @@
 //! and licences.
 
 mod closure;
-mod foreign;
-mod licenses;
 mod python;
 mod runtime;
 mod symbols;
@@ -15,21 +13,19 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use rayon::prelude::*;
 
-use self::closure::Closure;
-use self::foreign::Foreign;
+use self::closure::{Closure, Foreign};
 use self::runtime::{Runtime, relocated};
 use self::symbols::Stripper;
+use super::build::Built;
+use super::toolchain::{Toolchain, runtime_licenses};
 use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::VersionNeed;
 use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
 use crate::formats::plan::{BuildPlan, Job};
-use crate::formats::recipe::{BundleSpec, Policy};
+use crate::formats::recipe::{BundleSpec, License, Policy};
 use crate::formats::types::{Glob, Os};
-use crate::stages::build::Built;
-use crate::stages::toolchain::Toolchain;
-use crate::stages::toolchain::compilers::runtime_licenses;
-use crate::sys::{Result, ui};
+use crate::sys::{Result, fault, files, ui};
 
 pub struct Bundle {
     /// All but the licences, for which each package format has its own place.
@@ -60,7 +56,7 @@ pub struct HostNeeds {
 pub fn require_licenses(spec: &BundleSpec, plan: &BuildPlan, source: &Utf8Path) -> Result<()> {
     // The licences of a Python bundle are in its wheels.
     if plan.python.is_none() {
-        licenses::collect(&spec.licenses, source)?;
+        collect_licenses(&spec.licenses, source)?;
     }
     Ok(())
 }
@@ -123,7 +119,7 @@ pub fn assemble(
     let symbols =
         with_symbols.map(|(name, path)| stripper.symbols(name, path)).collect::<Result<_>>()?;
 
-    let mut notices = licenses::collect(&spec.licenses, &built.source)?;
+    let mut notices = collect_licenses(&spec.licenses, &built.source)?;
     notices.extend(built.notices.iter().cloned());
     notices.extend(runtime_licenses(closure.of_compiler.values())?);
     notices.extend(runtime.notices.iter().cloned());
@@ -159,5 +155,57 @@ fn warn_of_other_programs(spec: &BundleSpec, os: Os, built: &Built) {
         ui::warn(format!(
             "the project can also build {others}; add each to `bundle.programs`, or to `bundle.declined`"
         ));
+    }
+}
+
+// Collects licence texts from the source tree.
+
+pub fn collect_licenses(licenses: &[License], source: &Utf8Path) -> Result<Vec<Notice>> {
+    let mut notices = Vec::new();
+    for license in licenses {
+        let path = source.join(&*license.file);
+        let missing = |what: &str| {
+            fault!("the licence of {}: {what} {}", license.component, license.file)
+                .help("correct its entry in `bundle.licenses`")
+        };
+        if !path.is_file() {
+            if license.optional {
+                continue;
+            }
+            return Err(missing("the source has no"));
+        }
+        let mut text = files::read_lossy(&path)?;
+        if let Some((first, last)) = &license.between {
+            text = excerpt(&text, first, last).ok_or_else(|| missing("the notice is not in"))?;
+        }
+        notices.push(Notice {
+            component: license.component.to_string(),
+            spdx: Some(license.spdx.to_string()),
+            text,
+            ..Notice::default()
+        });
+    }
+    Ok(notices)
+}
+
+/// From the first line with `first` to the next with `last`, less the marks of C comments.
+fn excerpt(text: &str, first: &str, last: &str) -> Option<String> {
+    let lines: Vec<&str> = text.lines().skip_while(|line| !line.contains(first)).collect();
+    let end = 1 + lines.iter().skip(1).position(|line| line.contains(last))?;
+    let mut bare = lines[..=end]
+        .iter()
+        .map(|line| line.trim_start_matches("//").trim_end_matches("*/").trim());
+    Some(bare.join("\n").trim_end().to_owned() + "\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_a_notice_out_of_a_header() {
+        let header = "int a;\n//  Copyright X\r\n//\n// MIT License\nint b; // MIT License\n";
+        assert_eq!(excerpt(header, "Copyright", "MIT").unwrap(), "Copyright X\n\nMIT License\n");
+        assert_eq!(excerpt(header, "Copyright", "Apache"), None);
     }
 }

@@ -2,8 +2,7 @@
 
 use camino::Utf8Path;
 
-use super::closure::Closure;
-use super::foreign::Foreign;
+use super::closure::{Closure, Foreign};
 use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::Elf;
 use crate::formats::notice::Notice;

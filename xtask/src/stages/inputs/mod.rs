@@ -1,17 +1,16 @@
 //! Lays a job's extra inputs into its source tree, each checked against its digest.
 
 mod npm;
-mod npm_licenses;
 
 use camino::Utf8Path;
 
+use super::source;
+use super::toolchain::conda;
 use crate::formats::archive::{self, Tree};
 use crate::formats::notice::Notice;
 use crate::formats::plan::PlannedInput;
 use crate::formats::recipe::{Folder, InputOrigin};
 use crate::formats::types::Sha256;
-use crate::stages::source;
-use crate::stages::toolchain::conda;
 use crate::sys::{Cache, Error, Result, cannot_run, download, fault, files};
 
 /// The programs that getting these inputs takes.
@@ -43,7 +42,7 @@ pub fn notices(inputs: &[PlannedInput], source: &Utf8Path, cache: &Cache) -> Res
     let mut notices = Vec::new();
     for input in inputs {
         if let Some(spec) = &input.npm_licenses {
-            notices.extend(npm_licenses::collect(spec, source, cache).map_err(within(input))?);
+            notices.extend(npm::collect_licenses(spec, source, cache).map_err(within(input))?);
         }
     }
     Ok(notices)
@@ -82,7 +81,7 @@ fn lay_out_one(
             source::update(&Tree::scan(&built)?, &into)?;
         }
     }
-    source::symlinks::remove_escaping(&into, source)?;
+    source::remove_escaping_symlinks(&into, source)?;
     if files::list(&into)?.is_empty() {
         return Err(fault!("it has no files").help("correct its `folder` or `output`"));
     }

@@ -1,20 +1,25 @@
 //! Builds a project with npm, from the packages that its own lock file names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use base64::prelude::*;
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha512};
 
-use crate::formats::archive::Tree;
-use crate::formats::recipe::Variable;
+use crate::formats::archive::{Tree, read};
+use crate::formats::notice::Notice;
+use crate::formats::recipe::{NpmLicenses, Variable};
 use crate::formats::types::{Sha256, Template};
 use crate::stages::source;
 use crate::sys::cache::CacheDir;
 use crate::sys::exec::{self, Environment};
-use crate::sys::{Cache, Command, Result, Scratch, fault, offline, ui};
+use crate::sys::{Cache, Command, Result, Scratch, fault, files, json, offline, pattern, ui};
 
 pub const TOOL: &str = "npm";
-pub const LOCK: &str = "package-lock.json";
+const LOCK: &str = "package-lock.json";
 pub const LIMIT: Duration = Duration::from_secs(3600);
 
 /// Stops the clock, since bundlers write the time of the build into what they make.
@@ -67,7 +72,7 @@ pub fn build(
     })
 }
 
-pub fn require_lock(project: &Utf8Path) -> Result<()> {
+fn require_lock(project: &Utf8Path) -> Result<()> {
     if project.join(LOCK).is_file() {
         return Ok(());
     }
@@ -88,4 +93,159 @@ pub fn download(cache: &Cache, command: &str) -> Result<Command> {
         ])
         .arg(format!("--cache={}", cache.root().join("npm")))
         .arg(if offline::is_on() { "--offline" } else { "--prefer-offline" }))
+}
+
+// The licences of the npm packages that a project's build draws on.
+//
+// A web project lists its test tools and its libraries side by side, so only the imports in its
+// code tell them apart. All that an imported package depends on counts, which errs on the safe side.
+
+const MODULES: &str = "node_modules/";
+/// npm is a batch file on Windows, where a command has at most 8,191 characters.
+const PACKAGES_PER_COMMAND: usize = 100;
+
+// An import of types alone matches too, but captures no name.
+pattern!(
+    IMPORT = r#"\bimport type [^'"]*['"]|(?:\bfrom|\bimport|\brequire|@use|@plugin)[\s(]*['"]((?:@[\w.-]+/)?[\w.-]+)"#
+);
+pattern!(NEVER_SHIPPED = r"\.(d|spec|test)\.[jt]s$");
+pattern!(LICENSE_FILE = r"(?i)^[^/]+/(licen[cs]e|copying|notice)[^/]*$");
+
+#[derive(Deserialize)]
+struct Lock {
+    /// By the path at which each is installed.
+    packages: BTreeMap<String, Package>,
+}
+
+#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
+struct Package {
+    /// Stated only if it is installed under another.
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    version: String,
+    #[serde(default)]
+    integrity: String,
+    #[serde(default, deserialize_with = "text_or_nothing")]
+    license: Option<String>,
+    #[serde(default)]
+    dependencies: BTreeMap<String, String>,
+}
+
+/// Some old packages state their licence as a table.
+fn text_or_nothing<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    Ok(serde_json::Value::deserialize(value)?.as_str().map(str::to_owned))
+}
+
+pub fn collect_licenses(
+    spec: &NpmLicenses,
+    source: &Utf8Path,
+    cache: &Cache,
+) -> Result<Vec<Notice>> {
+    let project = source.join(&*spec.project);
+    require_lock(&project)?;
+    let lock: Lock = files::read_json(&project.join(LOCK))?;
+    let mut names = imports(&project.join(&*spec.code))?;
+    let installed = lock.packages.keys().filter_map(|path| path.strip_prefix(MODULES));
+    names.extend(
+        installed.filter(|name| spec.also.iter().any(|also| also.matches(name))).map(str::to_owned),
+    );
+    let packages = Vec::from_iter(lock.closure(&names));
+    if packages.is_empty() {
+        return Err(fault!("no code in {} imports a package of {}", spec.code, LOCK)
+            .help("correct `npm-licenses`"));
+    }
+    let entry =
+        cache.lock(CacheDir::Downloads, &format!("npm-licenses-{}", Sha256::key(&packages)))?;
+    let file = entry.once("texts.json", |file| {
+        files::write(file, json::text(&texts(&packages, file, cache)?))
+    })?;
+    let texts: Vec<String> = files::read_json(&file)?;
+    Ok(packages.into_iter().zip(texts).map(|(package, text)| package.notice(text)).collect())
+}
+
+/// The packages that the files of a folder name in an import.
+fn imports(folder: &Utf8Path) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for (name, _) in
+        Tree::scan(folder)?.files().filter(|(name, _)| !NEVER_SHIPPED.is_match(name.as_str()))
+    {
+        let text = files::read_lossy(&folder.join(name))?;
+        names.extend(
+            IMPORT.captures_iter(&text).filter_map(|found| Some(found.get(1)?.as_str().to_owned())),
+        );
+    }
+    Ok(names)
+}
+
+impl Lock {
+    /// These packages of the project, and all that they depend on.
+    fn closure(&self, names: &BTreeSet<String>) -> BTreeSet<Package> {
+        let mut wanted = Vec::from_iter(names.iter().map(|name| ("", name)));
+        let mut found = BTreeMap::new();
+        while let Some((user, name)) = wanted.pop() {
+            // Declarations of types leave nothing in the result.
+            let Some((path, package)) =
+                self.find(user, name).filter(|_| !name.starts_with("@types/"))
+            else {
+                continue;
+            };
+            let name = if package.name.is_empty() { name } else { &package.name };
+            if found.insert(path, Package { name: name.clone(), ..package.clone() }).is_none() {
+                wanted.extend(package.dependencies.keys().map(|name| (path.as_str(), name)));
+            }
+        }
+        found.into_values().collect()
+    }
+
+    /// As Node.js does, it looks beside the user, and then in each folder above.
+    fn find(&self, user: &str, name: &str) -> Option<(&String, &Package)> {
+        Utf8Path::new(user).ancestors().find_map(|folder| {
+            self.packages.get_key_value(format!("{folder}/{MODULES}{name}").trim_start_matches('/'))
+        })
+    }
+}
+
+impl Package {
+    fn notice(self, text: String) -> Notice {
+        let Self { name, version, license, .. } = self;
+        let stated = license.as_deref().unwrap_or("not stated");
+        let text = if text.is_empty() {
+            format!("{name} has no licence file. Its licence is {stated}.\n")
+        } else {
+            text
+        };
+        let purl = Some(format!("pkg:npm/{}@{version}", name.replace('@', "%40")));
+        Notice { component: name, version: Some(version), spdx: license, purl, text }
+    }
+}
+
+/// The licence files of each package, from the very tarball that the lock names.
+fn texts(packages: &[Package], beside: &Utf8Path, cache: &Cache) -> Result<Vec<String>> {
+    ui::step("Fetching", format!("the licences of {} npm packages", packages.len()));
+    let scratch = Scratch::beside(beside)?;
+    for some in packages.chunks(PACKAGES_PER_COMMAND) {
+        let names = some.iter().map(|package| format!("{}@{}", package.name, package.version));
+        download(cache, "pack")?.arg("--").args(names).folder(scratch.path()).run(LIMIT)?;
+    }
+    let mut by_integrity = BTreeMap::new();
+    for name in files::list(scratch.path())? {
+        let (tarball, mut texts) = (scratch.path().join(name), BTreeMap::new());
+        read::members(&tarball, &mut |member, content| {
+            if member.kind == read::Kind::File && LICENSE_FILE.is_match(&member.name) {
+                let bytes = files::read_up_to(content, 1 << 20)?;
+                texts.insert(member.name, String::from_utf8_lossy(&bytes).replace("\r\n", "\n"));
+            }
+            Ok(())
+        })?;
+        let digest = BASE64_STANDARD.encode(Sha512::digest(fs_err::read(&tarball)?));
+        by_integrity.insert(format!("sha512-{digest}"), texts.values().join("\n"));
+    }
+    let text = |Package { name, version, integrity, .. }: &Package| {
+        by_integrity.get(integrity).cloned().ok_or_else(|| {
+            fault!("{name} {version} does not have the SHA-512 that {} states", LOCK)
+                .help("nothing of it was used; find out why it differs before you trust it")
+        })
+    };
+    packages.iter().map(text).collect()
 }

@@ -7,13 +7,13 @@ use camino::Utf8Path;
 use itertools::Itertools;
 
 use self::deb::Compression;
+use super::bundle::Bundle;
 use crate::formats::archive::index::Index;
 use crate::formats::archive::{Format, Node, Packed, Tree, Written, pack};
 use crate::formats::manifest::{Asset, AssetKind, File};
 use crate::formats::plan::{Package, PlannedArchive, PlannedToolchain, Release, Target};
 use crate::formats::recipe::Policy;
 use crate::formats::types::Name;
-use crate::stages::bundle::Bundle;
 use crate::sys::{Result, files, ui};
 
 /// One job's bundle, and the forms that it is packed in.
@@ -76,7 +76,7 @@ impl Packager<'_> {
         folder: &Utf8Path,
     ) -> Result<Vec<Asset>> {
         let &Self { release, bundle, .. } = self;
-        let libraries = &deb::depends::for_libraries(&bundle.host_needs, &policy.libraries)?;
+        let libraries = &deb::control::library_depends(&bundle.host_needs, &policy.libraries)?;
         let write_engine = |runtime, compression| -> Result<Asset> {
             ui::step("Packing", &package.file);
             let path = folder.join(&*package.file);

@@ -1,13 +1,18 @@
 //! Plans one job.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
-use super::options::options;
 use super::planner::{Planner, SdkChoice, Variant};
 use crate::formats::archive::Format;
-use crate::formats::plan::{BuildPlan, Job, PlannedArchive, PlannedToolchain, Target};
-use crate::formats::recipe::{Audit, Compiler};
-use crate::formats::types::{GpuKind, Name, Os, Values, Version};
+use crate::formats::plan::{
+    BuildPlan, Job, PlannedArchive, PlannedInput, PlannedSdk, PlannedToolchain, Resources, Target,
+};
+use crate::formats::recipe::{
+    Audit, Compiler, InputOrigin, InputSpec, License, OptionValue, Options, Places,
+};
+use crate::formats::types::{GpuKind, Name, Os, Size, Template, Values, Version};
 use crate::stages::audit;
 use crate::sys::{Error, Result};
 
@@ -173,5 +178,161 @@ impl Planner<'_> {
             waiver.pins.is_empty() || waiver.pins.iter().any(|set| self.pins.lineage.contains(set))
         });
         Ok(audit)
+    }
+}
+
+// CMake options, as the text that CMake is given.
+
+pub fn options(
+    written: &Options,
+    values: &Values,
+    places: &Places,
+    table: &str,
+) -> Result<BTreeMap<Name, String>> {
+    let values = &values.clone().deferring([BuildPlan::SOURCE]);
+    let resolve = |(name, value): (&Name, &OptionValue)| {
+        let value = match value {
+            OptionValue::Switch(true) => "ON".to_owned(),
+            OptionValue::Switch(false) => "OFF".to_owned(),
+            OptionValue::Number(number) => number.to_string(),
+            OptionValue::Text(text) => text
+                .fill(values)
+                .map_err(|cause| places.error(&format!("{table}.{name}"), cause))?,
+        };
+        Ok((name.clone(), value))
+    };
+    written.iter().map(resolve).collect()
+}
+
+// How much disk a job needs, and which CI runner it gets.
+
+/// GitHub stops a job after six hours.
+const MAX_MINUTES: u32 = 6 * 60;
+
+impl Planner<'_> {
+    pub fn resources(&self, isas: usize, sdk: Option<&SdkChoice>) -> Result<Resources> {
+        let disk_for = |isas: usize| {
+            let per_isa = self.recipe.disk_per_isa.map_or(0, |each| each.0);
+            Size(self.recipe.disk.0.saturating_add(per_isa.saturating_mul(isas as u64)))
+        };
+        // Such code is compiled in a job for each ISA, before the job that links it.
+        let is_compiled_apart = sdk.is_some_and(|sdk| !sdk.device_targets.is_empty());
+        let runner_for = |isas, sdk: Option<&PlannedSdk>| {
+            let disk = sdk.and_then(|sdk| sdk.disk).into_iter().chain([disk_for(isas)]);
+
+            self.runner(disk.sum(), if is_compiled_apart { 1 } else { isas })
+        };
+        Ok(Resources {
+            disk: disk_for(isas),
+            runner: Some(runner_for(isas, sdk.map(|sdk| &sdk.planned))?),
+            device_runner: sdk.map(|sdk| runner_for(1, Some(&sdk.for_one_isa))).transpose()?,
+        })
+    }
+
+    /// The first runner that has the disk, and the cores to finish in time with no compiler cache.
+    fn runner(&self, disk: Size, isas: usize) -> Result<Name> {
+        let minutes = self.recipe.cpu_minutes.saturating_mul(isas.max(1) as u32);
+        let fits = self.policy.runners.runners.iter().find(|runner| {
+            runner.os == self.recipe.toolchain.compiler.host()
+                && runner.disk >= disk
+                && minutes <= runner.cores.saturating_mul(MAX_MINUTES)
+        });
+        fits.map_or("self-hosted", |runner| &runner.label)
+            .parse()
+            .map_err(|cause| self.places.error("disk", cause))
+    }
+}
+
+// Plans the extra inputs of a job.
+
+/// A job's inputs, and what they add to its options and its licences.
+#[derive(Default)]
+pub struct Inputs {
+    pub planned: Vec<PlannedInput>,
+    pub cmake: BTreeMap<Name, String>,
+    pub licenses: Vec<License>,
+}
+
+impl Planner<'_> {
+    pub fn inputs(&self, values: &Values) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
+        for (name, spec) in &self.recipe.inputs {
+            let key = format!("inputs.{name}");
+            if let InputOrigin::Archive { sha256: None, .. } = spec.from {
+                return Err(self.places.error(&key, "it has no `sha256`").help(
+                    "write the archive's digest here; or move the input to the source's pin, where `lock --resolve` fills it in",
+                ));
+            }
+            self.add_input(&mut inputs, name, spec, values, (&self.places, &key))?;
+        }
+        for (name, spec) in &self.pin.inputs {
+            let key = format!("sources.{}.inputs.{name}", self.recipe.pin);
+            self.add_input(&mut inputs, name, spec, values, (&self.pins.places, &key))?;
+        }
+        Ok(inputs)
+    }
+
+    fn add_input(
+        &self,
+        inputs: &mut Inputs,
+        name: &Name,
+        spec: &InputSpec,
+        values: &Values,
+        (places, key): (&Places, &str),
+    ) -> Result<()> {
+        if spec.os.is_some_and(|os| os != self.os) {
+            return Ok(());
+        }
+        let refuse = |cause: String, remedy| Err(places.error(key, cause).help(remedy));
+        if self.recipe.python.is_some() {
+            return refuse(
+                "a Python bundle takes no inputs".to_owned(),
+                "name a wheel in `python.requirements`",
+            );
+        }
+        if spec.libraries.is_some() && spec.licenses.is_empty() {
+            return refuse(
+                "it has `libraries` to ship, and no `licenses`".to_owned(),
+                "name its file that holds their licence",
+            );
+        }
+        let holds = |outer: &str, inner: &str| camino::Utf8Path::new(inner).starts_with(outer);
+        let overlaps = |other: &&PlannedInput| {
+            holds(&other.into, &spec.into) || holds(&spec.into, &other.into)
+        };
+        if let Some(other) = inputs.planned.iter().find(overlaps) {
+            return refuse(
+                format!("it would lie where the input `{}` does", other.name),
+                "give each an `into` of its own",
+            );
+        }
+
+        let mut from = spec.from.clone();
+        let templates: Vec<&mut Template> = match &mut from {
+            InputOrigin::Archive { url, folder, .. } => [url].into_iter().chain(folder).collect(),
+            InputOrigin::Npm { env, .. } => env.values_mut().collect(),
+            InputOrigin::Conda(_) => Vec::new(),
+        };
+        for template in templates {
+            *template = template
+                .fill(values)
+                .map_err(|cause| places.error(&format!("{key}.from"), cause))?;
+        }
+        inputs.cmake.extend(options(&spec.cmake, values, places, &format!("{key}.cmake"))?);
+        for license in &spec.licenses {
+            let file =
+                format!("{}/{}", spec.into, license.file).parse().map_err(Error::cannot_run)?;
+            inputs.licenses.push(License { file, ..license.clone() });
+        }
+        let InputSpec { into, programs, libraries, npm_licenses, .. } = spec.clone();
+        inputs.planned.push(PlannedInput {
+            name: name.clone(),
+            from,
+            into,
+            programs,
+            libraries,
+            npm_licenses,
+        });
+        Ok(())
     }
 }

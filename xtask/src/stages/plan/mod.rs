@@ -2,16 +2,10 @@
 //! recipes and nothing else.
 
 mod deb;
-mod inputs;
 mod job;
-mod narrow;
-mod options;
 mod planner;
 mod python;
-mod release;
-mod resolve;
 mod rocm;
-mod runner;
 mod smoke;
 #[cfg(test)]
 mod tests;
@@ -19,11 +13,10 @@ mod tests;
 use std::collections::BTreeSet;
 
 use self::planner::Planner;
-pub use self::resolve::resolve;
-use crate::formats::plan::{Checkout, Job, Plan, Release, Request, SCHEMA};
+use crate::formats::plan::{Checkout, Job, Plan, Release, Request, Resolved, SCHEMA};
 use crate::formats::recipe::{Folder, Origin, PinSet, Policy, When};
-use crate::formats::types::Os;
-use crate::sys::{Error, Result, cannot_run};
+use crate::formats::types::{Name, Os};
+use crate::sys::{Error, Result, cannot_run, platform};
 
 /// The channel of a build from a checkout or an SDK that is not pinned, and the end of its version.
 const LOCAL: &str = "local";
@@ -46,10 +39,10 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
     }
     reject_shared_ids(&releases)?;
     if let Some(id) = &request.only {
-        narrow::only(&mut releases, id)?;
+        keep_only(&mut releases, id)?;
     }
     if request.is_for_this_machine {
-        narrow::buildable(&mut releases, request)?;
+        keep_buildable(&mut releases, request)?;
     }
     let unnarrowed = Request {
         pins: request.pins.clone(),
@@ -182,4 +175,60 @@ fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+// Leaves out the jobs that were not asked for, or that this machine cannot build.
+
+fn keep_only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
+    let known: Vec<Name> =
+        releases.iter().flat_map(|release| &release.jobs).map(|job| job.id.clone()).collect();
+    retain_jobs(releases, |job| *job.id == *id);
+    if releases.is_empty() { Err(Error::unknown("job", id, known)) } else { Ok(()) }
+}
+
+fn keep_buildable(releases: &mut Vec<Release>, request: &Request) -> Result<()> {
+    let is_here = |job: &Job| job.host() == platform::OS;
+    let elsewhere = releases.iter().flat_map(|release| &release.jobs).find(|job| !is_here(job));
+    let elsewhere = elsewhere.map(|job| (job.id.clone(), job.host()));
+    retain_jobs(releases, is_here);
+    match elsewhere {
+        Some((job, host)) if request.os.is_some() || releases.is_empty() => {
+            Err(cannot_run!("{job} can be built only on {host}")
+                .help("run it there, and `merge` the release folders"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn retain_jobs(releases: &mut Vec<Release>, keep: impl Fn(&Job) -> bool) {
+    for release in releases.iter_mut() {
+        release.jobs.retain(&keep);
+        release.assets = release.jobs.iter().flat_map(Job::assets).collect();
+    }
+    releases.retain(|release| !release.jobs.is_empty());
+}
+
+// Which tag and asset serve a GPU.
+
+/// The request's tag and SDK version need not be pinned, since they may name anyone's release.
+pub fn resolve(
+    folder: &Folder,
+    policy: &Policy,
+    request: &Request,
+    recipe: &str,
+    gpu: &str,
+) -> Result<Resolved> {
+    let pins = folder.pin_set(&request.pins)?;
+    let planner =
+        Planner::new(folder, policy, &pins, request, recipe, request.os.unwrap_or_default())?;
+    let variant = planner.variant_serving(gpu)?;
+    let values = planner.values(&variant)?;
+    let archive = planner.archive(&values)?;
+    Ok(Resolved {
+        target: variant.target,
+        tag: values.get("tag").to_owned(),
+        asset: archive.name,
+        rocm: variant.rocm,
+        split: archive.split.is_some(),
+    })
 }

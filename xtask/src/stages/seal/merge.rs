@@ -6,7 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{JobResult, evidence, verified_manifest};
+use super::{JobResult, qualification, verified_manifest};
 use crate::formats::manifest::{Manifest, Qualification};
 use crate::formats::plan::{Job, Release};
 use crate::formats::types::{Name, Sha256};
@@ -120,7 +120,7 @@ pub fn add_records(releases: &mut [Merged], folder: &Utf8Path) -> Result<()> {
         }
         Qualification::read(files::parent(&path))?;
         for job in releases.iter_mut().flat_map(|merged| &mut merged.jobs) {
-            let runs = evidence::recorded(files::parent(&path), &job.reports);
+            let runs = qualification::recorded_gpu_runs(files::parent(&path), &job.reports);
             count += runs.len();
             job.gpu_runs.extend(runs);
         }
@@ -158,7 +158,7 @@ impl Merged {
         let release = &mut self.release;
         // Copies of one job may each have run on another GPU.
         for job in &mut self.jobs {
-            job.gpu_runs.extend(evidence::recorded(folder, &job.reports));
+            job.gpu_runs.extend(qualification::recorded_gpu_runs(folder, &job.reports));
         }
         plan.jobs.retain(|job| release.jobs.iter().all(|known| known.id != job.id));
         for job in plan.jobs {

@@ -1,25 +1,23 @@
 //! Seals finished jobs into a release folder, and checks such a folder.
 
-mod describe;
 mod documents;
 mod earlier;
-mod evidence;
-mod find;
 mod merge;
 mod qualification;
 mod sealer;
 mod verify;
 
 use camino::Utf8PathBuf;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::documents::{Document, Facts};
-pub use self::find::find;
 pub use self::merge::{add_records, merge};
 pub use self::sealer::Sealer;
 pub use self::verify::{names_in, require_none, verified_manifest, verify};
-use crate::formats::manifest::{Asset, AssetReport, Component, GpuRun, Tools};
+use crate::formats::manifest::{self, Asset, AssetReport, Component, GpuRun, Qualification, Tools};
 use crate::formats::types::Name;
+use crate::sys::{Result, cannot_run, fault, files};
 
 /// What one job made, and what its checks found.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,4 +32,55 @@ pub struct JobResult {
     pub gpu_runs: Vec<GpuRun>,
     pub tools: Tools,
     pub components: Vec<Component>,
+}
+
+// Finds release folders, so that a command may be given all of `dist/`.
+
+#[derive(Default)]
+pub struct Found {
+    pub sealed: Vec<Utf8PathBuf>,
+    /// These failed a check, and so have no manifest.
+    pub failed: Vec<Utf8PathBuf>,
+}
+
+pub fn find(roots: &[Utf8PathBuf]) -> Result<Found> {
+    let mut found = Found::default();
+    for root in roots {
+        if !root.is_dir() {
+            return Err(cannot_run!("{root} is not a folder")
+                .help("name a release folder, or one that holds some"));
+        }
+        let is_scratch = |entry: &walkdir::DirEntry| {
+            entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.')
+        };
+        for entry in walkdir::WalkDir::new(root)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| !is_scratch(entry))
+        {
+            let folder = files::utf8(entry?.into_path())?;
+            if folder.join(manifest::FILE).is_file() {
+                found.sealed.push(folder);
+            } else if folder.join(Qualification::FILE).is_file() {
+                found.failed.push(folder);
+            }
+        }
+    }
+    if found.sealed.is_empty() {
+        let roots = roots.iter().join(", ");
+        return Err(fault!("there is no {} in {roots}", manifest::FILE)
+            .help("run `release` first; one that failed a check has no manifest, and its qualification.json says why"));
+    }
+    Ok(found)
+}
+
+impl Found {
+    /// For a command that must not pass over a failed release in silence.
+    pub fn all_sealed(self) -> Result<Vec<Utf8PathBuf>> {
+        match self.failed.first() {
+            None => Ok(self.sealed),
+            Some(folder) => Err(fault!("{folder} has no {}", manifest::FILE)
+                .help("its qualification.json says which check failed; mend that, or name only the other folders")),
+        }
+    }
 }

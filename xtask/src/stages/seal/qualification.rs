@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use camino::Utf8Path;
 use itertools::chain;
 
-use super::{JobResult, evidence};
-use crate::formats::manifest::{self, AssetReport, Manifest, Qualification, Status};
+use super::JobResult;
+use crate::formats::manifest::{
+    self, Asset, AssetKind, AssetReport, Evidence, GpuRun, Manifest, Qualification, Status,
+};
 use crate::formats::plan::Release;
+use crate::formats::types::GpuKind;
 
 const NO_WINDOWS: &str = "The Windows programs ran under Wine, and not on Windows itself.";
 
@@ -33,7 +36,7 @@ pub fn of(
         stand_ins.map(|each| format!("{} is a stand-in, so this cannot be published.", each.name));
     let under_wine = release.jobs.iter().any(|job| job.target.os != job.host());
     let mut gpu_runs = Vec::from_iter(jobs.iter().flat_map(|job| job.gpu_runs.clone()));
-    gpu_runs.extend(evidence::recorded(folder, &reports));
+    gpu_runs.extend(recorded_gpu_runs(folder, &reports));
     let mut qualification = Qualification {
         schema: manifest::SCHEMA,
         recipe: release.recipe.clone(),
@@ -49,10 +52,94 @@ pub fn of(
         assets: reports,
         plan: None,
     };
-    evidence::add(&mut qualification, &manifest.assets, gpu_runs);
+    add_gpu_runs(&mut qualification, &manifest.assets, gpu_runs);
     if qualification.all_failures().next().is_some() {
         qualification.status = Status::Failed;
         qualification.plan = Some(manifest.plan.clone());
     }
     qualification
+}
+
+// What a qualification says of GPUs: where their code has run, and what that leaves untested.
+
+/// Every sentence from here starts so, which tells them from the others in `not_tested`.
+const NO_GPU: &str = "No GPU was tested";
+
+/// Adds the runs, and rewrites all that follows from them. A later run replaces an earlier one of
+/// its kind on the same device.
+pub fn add_gpu_runs(qualification: &mut Qualification, assets: &[Asset], runs: Vec<GpuRun>) {
+    let all = &mut qualification.gpu_runs;
+    let identity =
+        |run: &GpuRun| (run.asset.clone(), run.target.clone(), run.evidence, run.device.clone());
+    all.splice(..0, runs);
+    all.sort_by_key(identity);
+    all.dedup_by_key(|run| identity(run));
+    qualification.gpu_tested = all.iter().any(|run| run.evidence == Evidence::Hardware);
+    let strongest = strongest(assets, all);
+    qualification.gpu_tested_targets.clear();
+    for (target, evidence) in &strongest {
+        let is_tested = qualification.gpu_tested_targets.entry(target.to_string()).or_insert(true);
+        *is_tested &= *evidence == Some(Evidence::Hardware);
+    }
+    qualification.not_tested.retain(|sentence| !sentence.starts_with(NO_GPU));
+    qualification.not_tested.splice(..0, untested(&strongest));
+}
+
+/// The runs on hardware that the release in `folder` records for these very bytes. Only someone
+/// with the GPU could repeat them, so a new seal keeps them.
+pub fn recorded_gpu_runs(folder: &Utf8Path, reports: &[AssetReport]) -> Vec<GpuRun> {
+    let Ok(Qualification { mut gpu_runs, assets, .. }) = Qualification::read(folder) else {
+        return Vec::new();
+    };
+    gpu_runs.retain(|run| {
+        let digest = |reports: &[AssetReport]| {
+            reports.iter().find(|report| report.name == run.asset).map(|report| report.sha256)
+        };
+        run.evidence == Evidence::Hardware
+            && digest(reports).is_some_and(|own| digest(&assets) == Some(own))
+    });
+    gpu_runs
+}
+
+/// The strongest evidence that each archive has for each of its targets.
+fn strongest<'a>(assets: &'a [Asset], runs: &[GpuRun]) -> Vec<(&'a str, Option<Evidence>)> {
+    let mut strongest = Vec::new();
+    for asset in assets.iter().filter(|asset| asset.kind == AssetKind::Archive) {
+        let own = || runs.iter().filter(|run| run.asset == asset.file.name);
+        let targets = asset.gpus().chain(asset.gpus().next().is_none().then_some(&*asset.target));
+        for target in targets {
+            // A Vulkan build has one target, and its runs are named after the driver's API.
+            let counts =
+                |run: &&GpuRun| asset.gpu_kind() == GpuKind::Vulkan || run.target == target;
+            let evidence = own().filter(counts).map(|run| run.evidence).max();
+            strongest.push((target, evidence));
+        }
+    }
+    strongest.sort();
+    strongest.dedup();
+    strongest
+}
+
+fn untested(strongest: &[(&str, Option<Evidence>)]) -> Vec<String> {
+    let limits = [
+        (None, "every program ran on a CPU, so no GPU driver or kernel has run."),
+        (
+            Some(Evidence::Loaded),
+            "the kernels were loaded on a simulated GPU that computes nothing, so no result of theirs has been seen.",
+        ),
+        (
+            Some(Evidence::Simulated),
+            "the kernels ran in a simulator, which cannot show the vendor's compiler and driver, the device's true limits, races or speed.",
+        ),
+    ];
+    let sentence = |(level, limit): (Option<Evidence>, &str)| {
+        let targets =
+            Vec::from_iter(strongest.iter().filter(|each| each.1 == level).map(|each| each.0));
+        match targets.len() {
+            0 => None,
+            count if count == strongest.len() => Some(format!("{NO_GPU}: {limit}")),
+            _ => Some(format!("{NO_GPU} for {}: {limit}", targets.join(", "))),
+        }
+    };
+    limits.into_iter().filter_map(sentence).collect()
 }

@@ -1,17 +1,19 @@
 //! Writes a release folder. It appears whole, and has a manifest only if every check passed.
 
+use std::collections::BTreeMap;
+
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 
-use super::documents::{Document, Facts};
+use super::documents::{self, Document, Facts};
 use super::merge::Merged;
-use super::{JobResult, describe, documents, earlier, evidence, names_in, qualification};
+use super::{JobResult, earlier, names_in, qualification};
 use crate::formats::archive::{Written, parts, sums};
 use crate::formats::manifest::{self, Asset, GpuRun, Manifest, Qualification, signatures};
 use crate::formats::plan::Release;
-use crate::sys::files::LockedFolder;
+use crate::sys::files::{self, LockedFolder};
 use crate::sys::openpgp::Keys;
-use crate::sys::{Error, Result, Scratch, cannot_run, fault, files, json, redact, ui};
+use crate::sys::{Error, Result, Scratch, cannot_run, fault, json, redact, ui};
 
 pub struct Sealer<'a> {
     /// Each signs SHA256SUMS.
@@ -68,7 +70,7 @@ impl Sealer<'_> {
         let (place, _lock) = lock(folder)?;
         self.check_replaceable(release, folder)?;
         let Merged { release: whole, jobs: all } = earlier::with_other_jobs(release, jobs, folder)?;
-        let mut manifest = describe::manifest(&whole, &all)?;
+        let mut manifest = describe(&whole, &all)?;
         let qualification = qualification::of(&whole, &all, &manifest, None, folder);
         let failures = qualification.all_failures().join("\n");
         if !failures.is_empty() {
@@ -85,7 +87,7 @@ impl Sealer<'_> {
             self.write_documents(&whole, &mut manifest, &qualification, new)
         })?;
         self.forget_failure(folder)?;
-        documents::summary::append(&self.facts(&whole, &manifest, &qualification));
+        documents::notes::append_job_summary(&self.facts(&whole, &manifest, &qualification));
         Ok(manifest)
     }
 
@@ -122,7 +124,7 @@ impl Sealer<'_> {
         let is_sealed = folder.join(manifest::FILE).exists();
         let failed = if is_sealed { failure_beside(folder) } else { folder.to_owned() };
         self.require_only_ours(&failed)?;
-        let manifest = describe::manifest(release, jobs)?;
+        let manifest = describe(release, jobs)?;
         let mut qualification = qualification::of(release, jobs, &manifest, job_failure, folder);
         let tests = manifest.assets.iter().flat_map(|asset| &asset.tests);
         qualification.test_archives = tests.map(|file| file.name.clone()).collect();
@@ -135,7 +137,7 @@ impl Sealer<'_> {
                 documents::report::write(&facts).unwrap_or_default(),
             )
         })?;
-        documents::summary::append(&facts);
+        documents::notes::append_job_summary(&facts);
         Ok(failed)
     }
 
@@ -162,7 +164,7 @@ impl Sealer<'_> {
                 .help("test it again; nothing was recorded"));
         }
         let (release, mut qualification) = (Release::of(&manifest)?, Qualification::read(folder)?);
-        evidence::add(&mut qualification, &manifest.assets, runs);
+        qualification::add_gpu_runs(&mut qualification, &manifest.assets, runs);
 
         let scratch = Scratch::new_in(&place)?;
         let new = &scratch.path().join("new");
@@ -185,7 +187,7 @@ impl Sealer<'_> {
     pub fn keep(&self, manifest: &Manifest, folder: &Utf8Path) -> Result<()> {
         self.forget_failure(folder)?;
         let (release, qualification) = (Release::of(manifest)?, Qualification::read(folder)?);
-        documents::summary::append(&self.facts(&release, manifest, &qualification));
+        documents::notes::append_job_summary(&self.facts(&release, manifest, &qualification));
         Ok(())
     }
 
@@ -267,4 +269,45 @@ fn link_files(
         }
     }
     Ok(())
+}
+
+// The manifest of a release's jobs.
+
+/// Its list of reports is empty, since those are written later.
+pub fn describe(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
+    let source = &release.source;
+    let mut gpus = BTreeMap::<_, Vec<_>>::new();
+    for asset in jobs.iter().flat_map(|job| &job.assets) {
+        asset
+            .gpus()
+            .for_each(|gpu| gpus.entry(gpu.to_owned()).or_default().push(asset.file.name.clone()));
+    }
+    let of_wheels = release.jobs.first().filter(|job| !job.builds_source());
+    Ok(Manifest {
+        gpus,
+        schema: manifest::SCHEMA,
+        recipe: release.recipe.clone(),
+        tag: release.tag.clone(),
+        channel: release.channel.clone(),
+        partial: release.partial,
+        missing: release.missing.iter().map(|asset| asset.name.clone()).collect(),
+        source: manifest::Source {
+            project: release.project.name.clone(),
+            tag: source.tag.clone(),
+            commit: source.commit,
+            revision: source.revision,
+            origin: match of_wheels.and_then(|job| job.build.python.as_ref()) {
+                Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
+                None => source.from.to_string(),
+            },
+            local: release.local || source.from.is_local(),
+            patches: source.patches.clone(),
+            known_defects: release.known_defects.clone(),
+        },
+        assets: jobs.iter().flat_map(|job| job.assets.clone()).collect(),
+        reports: Vec::new(),
+        tools: jobs.iter().map(|job| (job.id.clone(), job.tools.clone())).collect(),
+        components: jobs.iter().map(|job| (job.id.clone(), job.components.clone())).collect(),
+        plan: serde_json::to_value(release).map_err(Error::cannot_run)?,
+    })
 }

@@ -1,18 +1,23 @@
 //! The system that a smoke test runs on: its root, its libraries, Wine and the simulated GPU.
 
-use camino::Utf8PathBuf;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
 use itertools::chain;
 
-use super::simulation::{Setup, Simulation};
-use super::wine::Wine;
-use super::{runner, simulation, stubs, wine};
+use super::runner;
+use super::simulation::{self, Setup, Simulation};
+use crate::formats::binary::elf::Elf;
 use crate::formats::debian_root;
 use crate::formats::plan::TestPlan;
-use crate::formats::recipe::Policy;
-use crate::formats::types::Os;
+use crate::formats::recipe::{Policy, Stub};
+use crate::formats::types::{Os, Sha256};
+use crate::gpu;
 use crate::gpu::rocm::SdkInfo;
-use crate::gpu::{self};
-use crate::sys::{Cache, Result, cannot_run, exec, platform};
+use crate::sys::cache::CacheDir;
+use crate::sys::exec::{self, Environment};
+use crate::sys::{Cache, Command, Result, cannot_run, files, platform, ui};
 
 #[derive(Default)]
 pub struct TestHost {
@@ -33,9 +38,9 @@ pub fn tools(plan: TestPlan) -> impl Iterator<Item = String> {
     let extracts = plan.smoke.root.is_some() || plan.toolchain.sysroot.is_some();
     let others = [
         (exec::root::TOOL, plan.smoke.root.is_some()),
-        (stubs::COMPILER, !plan.smoke.stubs.is_empty()),
+        (COMPILER, !plan.smoke.stubs.is_empty()),
         (debian_root::TOOL, extracts),
-        (wine::TOOL, needs_wine(plan)),
+        (TOOL, needs_wine(plan)),
     ];
     let others = others.into_iter().filter(|(_, is_needed)| *is_needed);
     chain!(emulators, others.map(|(tool, _)| tool.to_owned()), simulation::tools(plan))
@@ -118,4 +123,87 @@ impl TestHost {
             ..Self::default()
         }
     }
+}
+
+// Stands in for a driver library that only a machine with the GPU has.
+
+pub const COMPILER: &str = "gcc";
+
+/// Writes a library into `folder` that has each of the driver's functions which `bundle` calls.
+pub fn write_stub(stub: &Stub, bundle: &Utf8Path, folder: &Utf8Path) -> Result<()> {
+    let mut names = BTreeSet::new();
+    for entry in walkdir::WalkDir::new(bundle) {
+        let path = files::utf8(entry?.into_path())?;
+        let is_library = path.file_name().is_some_and(|name| name.contains(".so"));
+        let Some(elf) = is_library.then(|| Elf::open(&path).ok()).flatten() else { continue };
+        if elf.dynamic.needed.iter().any(|name| **name == *stub.library) {
+            let imports = elf
+                .dynamic
+                .imports()
+                .map(|import| String::from_utf8_lossy(import.name).into_owned());
+            let is_identifier =
+                |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            names.extend(
+                imports.filter(|name| stub.symbols.0.is_match(name) && is_identifier(name)),
+            );
+        }
+    }
+    let source = folder.join("stub.c");
+    let function = |name| format!("int {name}(void) {{ return {}; }}\n", stub.returns);
+    files::write(&source, String::from_iter(names.iter().map(function)))?;
+    let compile = Command::new(COMPILER)
+        .args(["-shared", "-fPIC", "-nostdlib", source.as_str(), "-o"])
+        .arg(folder.join(&*stub.library));
+    compile.arg(format!("-Wl,-soname,{}", stub.library)).run(Duration::from_secs(300)).map(drop)
+}
+
+// Wine, for Windows programs on a Linux machine.
+
+pub const TOOL: &str = "wine";
+
+const LIMIT: Duration = Duration::from_secs(600);
+
+pub struct Wine {
+    pub program: Utf8PathBuf,
+    /// A Windows with nothing installed.
+    prefix: Utf8PathBuf,
+}
+
+impl Wine {
+    pub fn prepare(cache: &Cache) -> Result<Self> {
+        let program = exec::require(TOOL)?;
+        let version =
+            Command::new(&program).arg("--version").env("WINEDEBUG", "-all").run(LIMIT)?;
+        let entry = cache.lock(CacheDir::Roots, &format!("wine-{}", Sha256::key(&version)))?;
+        let prefix = entry.once("prefix", |prefix| {
+            ui::step("Preparing", version.trim());
+            let environment = environment(prefix, crate::sys::files::parent(prefix));
+            Command::new(&program)
+                .args(["wineboot", "--init"])
+                .only_env(environment.clone())
+                .run(LIMIT)?;
+            // The server writes the registry as it ends.
+            let server = Command::new(program.with_file_name("wineserver"));
+            server.arg("--wait").only_env(environment).run(LIMIT).map(drop)
+        })?;
+        Ok(Self { program, prefix })
+    }
+
+    pub fn environment(&self, home: &Utf8Path) -> Environment {
+        environment(&self.prefix, home)
+    }
+}
+
+fn environment(prefix: &Utf8Path, home: &Utf8Path) -> Environment {
+    let variables = [
+        ("WINEPREFIX", prefix.as_str()),
+        ("HOME", home.as_str()),
+        ("PATH", "/usr/bin:/bin"),
+        ("LC_ALL", "C.UTF-8"),
+        // Only the loader's complaints, which name a missing DLL.
+        ("WINEDEBUG", "-all,err+module"),
+        // Else it offers to download .NET and a browser, writes menu entries, and debugs a crash.
+        ("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe,winedbg.exe="),
+    ];
+    variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
 }

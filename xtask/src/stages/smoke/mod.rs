@@ -2,20 +2,15 @@
 //! on a program that later dies of an illegal instruction.
 
 mod command;
-mod compare;
 mod contents;
 mod device;
-mod expect;
 mod gpu;
 mod host;
 pub mod mutation;
 mod operators;
 mod runner;
-mod server;
 mod simulation;
-mod stubs;
 mod trial;
-mod wine;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -97,7 +92,7 @@ impl<'a> Unpacked<'a> {
         let work = scratch.path().join("work");
         let inputs = ggml::write_test_inputs(&work, plan.smoke)?;
         for stub in &plan.smoke.stubs {
-            stubs::write(stub, &bundle, &scratch.path().join(runner::STUBS))?;
+            host::write_stub(stub, &bundle, &scratch.path().join(runner::STUBS))?;
         }
         Ok(Self { plan, host, scratch, bundle, programs, work, inputs })
     }

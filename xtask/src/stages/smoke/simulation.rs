@@ -2,8 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::command::Ran;
-use super::expect::LIMIT;
+use super::command::{LIMIT, Ran};
 use super::gpu::Gpu;
 use super::runner::Runner;
 use super::{Report, Unpacked, Verdict, operators};

@@ -2,19 +2,20 @@
 
 mod git;
 mod local;
-mod patch;
-pub mod symlinks;
+
+use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use url::Url;
 
 pub use self::local::{digest, inspect, update};
-use crate::formats::archive;
-use crate::formats::plan;
 use crate::formats::recipe::{Folder, Origin};
 use crate::formats::types::{Commit, InnerPath, Name, Sha256};
-use crate::sys::{Cache, Error, Result, cannot_run, download, pypi};
+use crate::formats::{archive, plan};
+use crate::sys::{
+    Cache, Command, Error, Result, Scratch, cannot_run, download, fault, files, pypi, ui,
+};
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";
@@ -38,7 +39,7 @@ pub fn tools(source: &plan::PlannedSource) -> impl Iterator<Item = &'static str>
         Origin::Pypi { .. } => Some(pypi::PIP),
         Origin::Archive { .. } | Origin::Local { .. } => None,
     };
-    fetcher.into_iter().chain((!source.patches.is_empty()).then_some(patch::TOOL))
+    fetcher.into_iter().chain((!source.patches.is_empty()).then_some(PATCH_TOOL))
 }
 
 pub fn fetch(release: &plan::Release, recipes: &Folder, cache: &Cache) -> Result<FetchedSource> {
@@ -104,10 +105,10 @@ impl FetchedSource {
             }
         };
         for (name, text) in &self.patches {
-            patch::apply(name, text, into, self.is_local())?;
+            apply_patch(name, text, into, self.is_local())?;
         }
         if !self.is_local() {
-            symlinks::remove_escaping(into, into)?;
+            remove_escaping_symlinks(into, into)?;
         }
         Ok(date.max(archive::EARLIEST))
     }
@@ -135,4 +136,57 @@ fn extract_archive(file: &Utf8Path, folder: Option<&str>, into: &Utf8Path) -> Re
         .help("correct the pin's `folder`, which starts below the archive's top folder"));
     }
     Ok(date)
+}
+
+// Applies a pin's patches, exactly.
+
+const PATCH_TOOL: &str = "patch";
+
+/// A local checkout `may_have_it` already.
+fn apply_patch(name: &str, text: &[u8], tree: &Utf8Path, may_have_it: bool) -> Result<()> {
+    let scratch = Scratch::beside(tree)?;
+    let file = scratch.path().join(name);
+    fs_err::write(&file, text)?;
+    let failure = |options: &[&str]| {
+        let patch =
+            Command::new(PATCH_TOOL).args(["--strip=1", "--fuzz=0", "--no-backup-if-mismatch"]);
+        let patch = patch.args(["--input", file.as_str()]);
+        patch.args(options).folder(tree).output(Duration::MAX).map(|output| output.failure())
+    };
+    if may_have_it && failure(&["--reverse", "--force", "--dry-run"])?.is_none() {
+        ui::step("Found", format!("{name} in the checkout"));
+        return Ok(());
+    }
+    ui::step("Patching", name);
+    failure(&["--forward", "--batch"])?.map_or(Ok(()), |failure| {
+        Err(fault!("the patch {name} {failure}")
+            .help("refresh it for this source, or take it off the pin"))
+    })
+}
+
+// Keeps the files of the build machine out of a source tree.
+
+/// Removes each symlink under `folder` that leads out of `tree`. No digest covers what it would
+/// lead to, so a build that needs one must fail, and on every machine alike.
+pub fn remove_escaping_symlinks(folder: &Utf8Path, tree: &Utf8Path) -> Result<()> {
+    let top = files::canonical(tree)?;
+    let mut escaping = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let entry = entry?;
+        if !entry.path_is_symlink() {
+            continue;
+        }
+        let link = files::utf8(entry.into_path())?;
+        let target = fs_err::read_link(&link)?;
+        let end = files::canonical(files::parent(&link).as_std_path().join(&target))?;
+        if target.has_root() || !end.starts_with(&top) {
+            escaping.push(link);
+        }
+    }
+    for link in escaping {
+        let name = ui::escape(link.strip_prefix(tree).unwrap_or(&link).as_str());
+        ui::warn(format!("the symlink {name} is left out, since it leads out of the source"));
+        files::remove(&link)?;
+    }
+    Ok(())
 }

@@ -1,22 +1,22 @@
 //! Runs long commands. Each gets a process tree of its own, which never outlives its handle.
 
-mod attached;
 pub mod git;
 mod inherited;
 pub mod root;
-mod running;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-use std::{fmt, io};
+use std::io::{self, BufRead, BufReader};
+use std::process::ExitStatus;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::inherited::variables_for;
-pub use self::running::{Output, Running};
-use crate::sys::error::{Result, cannot_run};
-use crate::sys::files;
-use crate::sys::platform::{self, ProcessTree};
+use super::error::{Result, cannot_run};
+use super::platform::{self, ProcessTree};
+use super::{files, interrupt};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -167,6 +167,130 @@ pub fn require(program: &str) -> Result<Utf8PathBuf> {
 
 pub fn own_executable() -> Result<Utf8PathBuf> {
     files::utf8(std::env::current_exe()?)
+}
+
+// Runs a command that its user talks to.
+
+impl Command {
+    /// Runs to the end, with our standard streams, and with only the variables that it was given.
+    /// It stays in our process group, so that it may read the terminal and Ctrl-C reaches it.
+    pub fn run_attached(&self) -> Result<ExitStatus> {
+        let mut command = std::process::Command::new(&self.words[0]);
+        command.args(&self.words[1..]).env_clear();
+        for name in platform::ESSENTIAL_VARIABLES {
+            command.envs(std::env::var_os(name).map(|value| (name, value)));
+        }
+        command.envs(&self.environment);
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        command.status().map_err(|error| cannot_run!("cannot start {}: {error}", self.words[0]))
+    }
+}
+
+// A command that has started, and what it leaves when it ends.
+
+pub struct Running {
+    handle: duct::Handle,
+    tree: ProcessTree,
+    lines: Receiver<String>,
+    /// The child's standard input. It closes even when we are killed, so a child can watch it.
+    stdin_pipe: Option<io::PipeWriter>,
+    _cleanup: interrupt::Cleanup,
+}
+
+impl Running {
+    fn start(
+        expression: &duct::Expression,
+        output: io::PipeReader,
+        stdin_pipe: io::PipeWriter,
+    ) -> io::Result<Self> {
+        let (handle, tree, cleanup) = interrupt::stop_on_interrupt(|| {
+            let handle = expression.start()?;
+            let tree = handle.pids().first().copied().and_then(ProcessTree::of);
+            io::Result::Ok((handle, tree.ok_or_else(|| io::Error::other("it has no process ID"))?))
+        })?;
+
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            for line in BufReader::new(output).split(b'\n').map_while(io::Result::ok) {
+                let _ = sender.send(
+                    String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line)).into_owned(),
+                );
+            }
+        });
+        Ok(Self { handle, tree, lines, stdin_pipe: Some(stdin_pipe), _cleanup: cleanup })
+    }
+
+    fn without_input(mut self) -> Self {
+        self.stdin_pipe = None;
+        self
+    }
+
+    /// Standard output and error, line by line, until the command closes them.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.lines.iter()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !matches!(self.handle.try_wait(), Ok(None))
+    }
+
+    /// Stops the command, and collects the output that is left.
+    pub fn stop(self) -> Result<Output> {
+        self.tree.terminate();
+        self.finish(Duration::from_secs(5))
+    }
+
+    /// Collects the output that is left, and stops the command if it takes longer than `limit`.
+    pub fn finish(self, limit: Duration) -> Result<Output> {
+        let started = Instant::now();
+        // A deadline of `Duration::MAX` would overflow the clock.
+        let limit = limit.min(Duration::from_secs(u32::MAX.into()));
+        let left = || limit.saturating_sub(started.elapsed());
+        let mut text = String::new();
+        let status = loop {
+            match self.lines.recv_timeout(left()) {
+                Ok(line) => text.extend([&line, "\n"]),
+                Err(RecvTimeoutError::Disconnected) => {
+                    break self.handle.wait_timeout(left())?.map(|output| output.status);
+                }
+                Err(RecvTimeoutError::Timeout) => break None,
+            }
+            if left().is_zero() {
+                break None;
+            }
+        };
+        Ok(Output { status, text })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        interrupt::stop(self.tree, || drop(self.handle.try_wait()));
+    }
+}
+
+pub struct Output {
+    /// `None` when it was stopped for taking too long.
+    status: Option<ExitStatus>,
+    pub text: String,
+}
+
+impl Output {
+    pub fn exit_code(&self) -> Option<i32> {
+        self.status?.code()
+    }
+
+    /// How it failed, with the last of its output.
+    pub fn failure(&self) -> Option<String> {
+        let how = match self.status {
+            Some(status) if status.success() => return None,
+            Some(status) => format!("failed ({status})"),
+            None => "did not finish in time".to_owned(),
+        };
+        Some(format!("{how}{}", tail(&self.text)))
+    }
 }
 
 #[cfg(test)]

@@ -1,12 +1,15 @@
 //! The few checked values that files, downloads and processes need. `formats::types` has the rest.
 
 mod digest;
-mod os;
-mod size;
 
-pub use digest::{Commit, HashingWriter, Sha256};
-pub use os::Os;
-pub use size::Size;
+use std::fmt;
+use std::str::FromStr;
+
+use derive_more::Display;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::digest::{Commit, HashingWriter, Sha256};
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.
 macro_rules! stored_as_text {
@@ -35,3 +38,124 @@ macro_rules! stored_as_text {
     )+};
 }
 pub(crate) use stored_as_text;
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
+pub enum Os {
+    #[default]
+    Linux,
+    Windows,
+}
+
+impl Os {
+    /// The file name of a program.
+    pub fn program(self, name: &str) -> String {
+        match self {
+            Self::Linux => name.to_owned(),
+            Self::Windows => format!("{name}.exe"),
+        }
+    }
+
+    pub fn is_same_name(self, a: &str, b: &str) -> bool {
+        a == b || (self == Self::Windows && a.eq_ignore_ascii_case(b))
+    }
+
+    /// Whether a name is that of a Windows program or library.
+    pub fn is_pe_name(name: &str) -> bool {
+        let extension = name.rsplit_once('.').unwrap_or_default().1;
+        ["dll", "exe", "pyd"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    }
+
+    pub fn has_packages(self) -> bool {
+        self == Self::Linux
+    }
+}
+
+/// A number of bytes. As in GNU tools, `M` and `MiB` are 1024², and `MB` is 1000².
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Size(pub u64);
+
+impl std::iter::Sum for Size {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        Self(sizes.fold(0, |sum, size| sum.saturating_add(size.0)))
+    }
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_ascii_lowercase();
+        let (number, unit) =
+            lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+        let unit = unit.trim_start();
+        let factor = match unit.get(..1).and_then(|letter| "kmgt".find(letter)) {
+            Some(power) if matches!(&unit[1..], "" | "ib") => Some(1024u64.pow(power as u32 + 1)),
+            Some(power) if &unit[1..] == "b" => Some(1000u64.pow(power as u32 + 1)),
+            _ => matches!(unit, "" | "b").then_some(1),
+        };
+        let bytes =
+            number.parse::<u64>().ok().zip(factor).and_then(|(n, factor)| n.checked_mul(factor));
+        bytes.map(Self).ok_or_else(|| {
+            format!("{text:?} is not a size: write a whole number and a unit, such as 1900MiB")
+        })
+    }
+}
+
+/// Reads a number, as it is written, or text with a unit, as people write it.
+impl<'de> serde::Deserialize<'de> for Size {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text.parse(),
+            other => other.to_string().parse(),
+        }
+        .map_err(serde::de::Error::custom)
+    }
+}
+
+impl schemars::JsonSchema for Size {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Size".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": ["string", "integer"], "examples": ["1900MiB"] })
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&indicatif::HumanBytes(self.0).to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_read_as_gnu_split_reads_them() {
+        for text in ["1900MiB", "1900M", "1900 mib", "1992294400"] {
+            assert_eq!(text.parse(), Ok(Size(1_992_294_400)), "{text}");
+        }
+        assert_eq!("2GB".parse(), Ok(Size(2_000_000_000)));
+        for text in ["", "M", "1.5G", "-1", "9é", "99999999999T"] {
+            assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,7 +1,6 @@
 //! GitHub Releases. A draft is GitHub's own, and a line in its notes marks it as ours.
 
 mod api;
-mod marks;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +14,7 @@ use super::{
     Withdrawal, lease,
 };
 use crate::formats::manifest;
+use crate::formats::types::ReleaseVersion;
 use crate::sys::error::Retry;
 use crate::sys::net::{self, Transfer};
 use crate::sys::{Result, cannot_run, fault, files, variable};
@@ -67,7 +67,7 @@ impl Store for GitHub {
     fn list(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
         let (mut all, is_complete) = self.0.releases()?;
         for &tag in tags.iter().filter(|_| !is_complete) {
-            for name in [tag, &marks::withdrawal_tag(tag)] {
+            for name in [tag, &withdrawal_tag(tag)] {
                 all.extend(self.0.release(&format!("tags/{name}"))?);
             }
         }
@@ -157,11 +157,10 @@ impl Store for GitHub {
         let (mut own, _) = self.0.releases()?;
         own.retain(|release| release.recipe() == Some(&manifest.recipe));
         let notes = files::read_text(&folder.join(manifest::NOTES)).unwrap_or_default();
-        let (recipe, version) =
-            (marks::of_recipe(&manifest.recipe), marks::of_version(&manifest.version()));
+        let (recipe, version) = (recipe_mark(&manifest.recipe), version_mark(&manifest.version()));
         let mut notes = format!("{notes}\n{recipe}\n{version}\n");
         if standing == Standing::Prerelease {
-            notes += &format!("{}\n", marks::PRERELEASE);
+            notes += &format!("{}\n", PRERELEASE);
         }
         let mut settings = settings_for(standing);
         let tag = &manifest.tag;
@@ -209,7 +208,7 @@ impl Store for GitHub {
     fn check_access(&self, recipe: &str) -> Result<()> {
         self.0.require_token()?;
         self.0.require_commit()?;
-        let notes = marks::of_recipe(recipe);
+        let notes = recipe_mark(recipe);
         let draft = json!({ "tag_name": "access-check", "body": notes, "draft": true });
         self.0.delete(self.0.create(&draft)?.id)
     }
@@ -220,7 +219,7 @@ impl Store for GitHub {
         }
         let current = self.current(release)?;
         let mut settings = settings_for(standing);
-        settings["body"] = json!(current.notes().replace(marks::PRERELEASE, ""));
+        settings["body"] = json!(current.notes().replace(PRERELEASE, ""));
         self.0.update(current.id, &settings)
     }
 
@@ -233,9 +232,9 @@ impl Store for GitHub {
         let tag = &release.tag;
         if !release.is_withdrawn() {
             self.0.create(&json!({
-                "tag_name": marks::withdrawal_tag(tag),
+                "tag_name": withdrawal_tag(tag),
                 "name": format!("{tag} was withdrawn"),
-                "body": marks::withdrawal_notes(withdrawal),
+                "body": withdrawal_notes(withdrawal),
                 "prerelease": true,
             }))?;
         }
@@ -250,7 +249,7 @@ impl Store for GitHub {
             return self.0.delete(visible.id);
         }
         // A draft keeps the files for those who may push, and is invisible to all others.
-        let notes = format!("{}\n{}", visible.notes(), marks::of_recipe(&withdrawal.recipe));
+        let notes = format!("{}\n{}", visible.notes(), recipe_mark(&withdrawal.recipe));
         self.0.update(visible.id, &json!({ "draft": true, "tag_name": tag, "body": notes }))
     }
 
@@ -286,5 +285,70 @@ impl Draft for GitHubDraft<'_> {
 
     fn publish(&self) -> Result<()> {
         self.assets.api.update(self.assets.release.id, &self.settings)
+    }
+}
+
+// What GitHub has no field for is kept in a release's notes, as comments that no page shows.
+
+/// GitHub's own flag is not enough, since a partial release has it too.
+const PRERELEASE: &str = "<!-- crossdock-prerelease -->";
+const RECIPE: &str = "<!-- crossdock ";
+const WITHDRAWAL: &str = "<!-- crossdock-withdrawn ";
+const VERSION: &str = "<!-- crossdock-version ";
+const WITHDRAWAL_TAG: &str = "withdrawn-";
+const END: &str = " -->";
+
+fn recipe_mark(recipe: &str) -> String {
+    format!("{RECIPE}{recipe}{END}")
+}
+
+/// It repeats the manifest's version, so that one listing puts all releases in order.
+fn version_mark(version: &ReleaseVersion) -> String {
+    format!("{VERSION}{version}{END}")
+}
+
+/// A withdrawal is a release of its own, since an immutable release can be hidden only by
+/// deleting it.
+fn withdrawal_tag(tag: &str) -> String {
+    format!("{WITHDRAWAL_TAG}{tag}")
+}
+
+fn withdrawal_notes(withdrawal: &Withdrawal) -> String {
+    let Withdrawal { recipe, tag, reason, .. } = withdrawal;
+    // The reason must neither end the comment nor be read as Markdown, which indenting prevents.
+    let record = serde_json::json!(withdrawal).to_string().replace('>', r"\u003e");
+    format!("`{recipe}` `{tag}` was withdrawn:\n\n    {reason}\n\n{WITHDRAWAL}{record}{END}\n")
+}
+
+impl Release {
+    pub fn recipe(&self) -> Option<&str> {
+        self.mark(RECIPE)
+    }
+
+    pub fn version(&self) -> Option<ReleaseVersion> {
+        self.mark(VERSION)?.parse().ok()
+    }
+
+    /// The tag that this release says is withdrawn. Its notes may have been edited since.
+    fn withdrawn_tag(&self) -> Option<&str> {
+        self.tag_name.strip_prefix(WITHDRAWAL_TAG).filter(|_| self.recipe().is_none())
+    }
+
+    fn is_marked_prerelease(&self) -> bool {
+        self.prerelease && self.notes().lines().any(|line| line == PRERELEASE)
+    }
+
+    /// The withdrawal that this release records, if it is such a record.
+    pub fn withdrawal(&self) -> Option<Withdrawal> {
+        let record: Withdrawal = serde_json::from_str(self.mark(WITHDRAWAL)?).ok()?;
+        (self.tag_name == withdrawal_tag(&record.tag)).then_some(record)
+    }
+
+    pub fn notes(&self) -> &str {
+        self.body.as_deref().unwrap_or_default()
+    }
+
+    fn mark(&self, start: &str) -> Option<&str> {
+        self.notes().lines().rev().find_map(|line| line.strip_prefix(start)?.strip_suffix(END))
     }
 }

@@ -2,9 +2,8 @@
 
 mod amd64;
 mod arm64;
-mod start;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use object::{I32, LittleEndian as LE};
 
@@ -144,7 +143,7 @@ impl Code {
         // libgcc asks by this name, for its atomics or for `__builtin_cpu_supports`.
         code.tests_cpu |= elf.dynamic.imports_any(&["__getauxval"]) && !has_outline_atomics;
         if !code.uses.is_empty() {
-            code.at_start = start::features(arch, elf, mapping);
+            code.at_start = features_at_start(arch, elf, mapping);
         }
         code
     }
@@ -215,4 +214,39 @@ fn function_starts(mapping: Mapping) -> Option<Vec<u64>> {
     starts.sort_unstable();
     starts.dedup();
     Some(starts)
+}
+
+// Follows the code that always runs: from `main` and each constructor, up to the first decision.
+
+/// How many runs of instructions are followed in one file, and how long one may be.
+const MAX_RUNS: usize = 4096;
+const LONGEST_RUN: u64 = 1024;
+
+fn features_at_start(arch: Arch, elf: &Elf, mapping: Mapping) -> BTreeMap<CpuFeature, Use> {
+    let read = |address: u64| {
+        let rest = mapping.at(address, "code").ok().filter(|_| address != 0)?;
+        rest.read(0, rest.len().min(LONGEST_RUN), "code").ok()
+    };
+    let mut pending = elf.dynamic.constructors.clone();
+    if elf.is_program() && arch == Arch::Amd64 {
+        pending.extend(read(elf.entry).and_then(|bytes| amd64::main_address(&bytes, elf.entry)));
+    }
+    let (mut found, mut followed) = (BTreeMap::new(), BTreeSet::new());
+    while let Some(address) = pending.pop().filter(|_| followed.len() < MAX_RUNS) {
+        let Some(bytes) = followed.insert(address).then(|| read(address)).flatten() else {
+            continue;
+        };
+        decode(arch, &bytes, address, |instruction| {
+            if let Some(feature) = instruction.feature {
+                let rest = &bytes[instruction.address.wrapping_sub(address) as usize..];
+                found.entry(feature).or_insert_with(|| Use::first(arch, rest, instruction.address));
+            }
+            if let Flow::Call(target) | Flow::Jump(target) = instruction.flow {
+                pending.extend(target);
+            }
+            // What follows a call may be another function, if the call never returns.
+            instruction.flow == Flow::Next
+        });
+    }
+    found
 }

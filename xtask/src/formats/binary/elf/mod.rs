@@ -1,17 +1,14 @@
 //! ELF as the loader sees it: through program headers, since section headers may be gone or wrong.
 
 mod dynamic;
-mod relocations;
 mod symbols;
-mod table;
 
 use camino::Utf8Path;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 
-pub use self::dynamic::{Dynamic, Import};
-pub use self::table::VersionNeed;
-pub(super) use self::table::string_at;
+pub(super) use self::dynamic::string_at;
+pub use self::dynamic::{Dynamic, Import, VersionNeed};
 use super::{Bytes, Malformed};
 use crate::formats::types::Arch;
 use crate::sys::{Result, fault};

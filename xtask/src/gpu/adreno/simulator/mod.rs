@@ -8,17 +8,20 @@ mod compiler;
 pub mod device;
 mod ir;
 mod limits;
-mod parts;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use regex::Regex;
 
 use self::compiler::Compiler;
 use crate::formats::manifest::Evidence;
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::Policy;
 use crate::formats::types::{Arch, Name, Os};
-use crate::gpu::simulator::{Device, DeviceEnvironment, Mutation, Simulator, SimulatorBuilder};
-use crate::sys::{Cache, Result, exec, files, json, platform};
+use crate::gpu::simulator::{
+    C_FLAGS, COMPILE_LIMIT, Device, DeviceEnvironment, Mutation, Simulator, SimulatorBuilder,
+    build_once, sources,
+};
+use crate::sys::{Cache, Command, Error, Result, exec, files, json, platform};
 
 const MAKER: &str = "Adreno ";
 
@@ -62,7 +65,7 @@ impl SimulatorBuilder for Builder {
 
     fn build(&self, plan: TestPlan, _: &Policy, cache: &Cache) -> Result<Box<dyn Simulator>> {
         let (driver, compiler) =
-            rayon::join(|| parts::driver(plan, cache), || parts::executor(cache));
+            rayon::join(|| build_driver(plan, cache), || build_executor(cache));
         Ok(Box::new(Built { driver: driver?, compiler: compiler? }))
     }
 
@@ -102,4 +105,62 @@ impl Simulator for Built {
         ];
         Ok(DeviceEnvironment { variables, ..DeviceEnvironment::default() })
     }
+}
+
+// Builds the two parts of the simulator that are written in C.
+
+const DRIVER: &[(&str, &str)] =
+    sources!("icd": "icd.h", "commands.c", "memory.c", "objects.c", "queries.c");
+const EXECUTOR: &[(&str, &str)] = sources!("executor":
+    "builtins.cl", "executor.h", "fibers.c", "main.c", "memory.h", "numbers.h", "qualcomm.h");
+
+/// The OpenCL driver, for the job's CPU and against the job's OpenCL headers.
+fn build_driver(plan: TestPlan, cache: &Cache) -> Result<Utf8PathBuf> {
+    const LIBRARY: &str = "libsimulated-adreno.so";
+    let sysroot = plan.toolchain.extract_sysroot(cache)?;
+    let gcc = Command::new(plan.toolchain.arch.gnu_tool(plan.target.os, "gcc"))
+        .args(sysroot.iter().map(|root| format!("--sysroot={root}")))
+        .args(C_FLAGS)
+        .args(limits::macros())
+        .arg(format!("-DDEVICE_COMMAND={:?}", device::COMMAND));
+    let built = build_once(cache, "simulated-adreno-driver", DRIVER, &gcc.to_string(), |folder| {
+        let gcc = gcc.clone().folder(folder);
+        let headers = gcc
+            .clone()
+            .args(["-E", "-P", "-include", "icd.h", "-xc", "/dev/null"])
+            .run(COMPILE_LIMIT)?;
+        files::write(&folder.join("calls.h"), list_calls(&headers)?)?;
+        gcc.args(["-shared", "-fPIC", "-Wl,-Bsymbolic", "-o", LIBRARY])
+            .args(["commands.c", "memory.c", "objects.c", "queries.c"])
+            .run(COMPILE_LIMIT)
+            .map(drop)
+    })?;
+    Ok(built.join(LIBRARY))
+}
+
+/// A line of C for each member of the ICD loader's table of calls.
+fn list_calls(headers: &str) -> Result<String> {
+    let table =
+        headers.split_once("struct _cl_icd_dispatch {").and_then(|(_, rest)| rest.split_once('}'));
+    let (members, _) = table
+        .ok_or_else(|| Error::cannot_run("the sysroot's CL/cl_icd.h has no table of calls"))?;
+    let name = Regex::new(r"(\w+);").expect("a valid pattern");
+    Ok(name.captures_iter(members).map(|found| format!("CALL({})\n", &found[1])).collect())
+}
+
+/// The built-in functions and the scheduler that each kernel is linked with, for this machine.
+fn build_executor(cache: &Cache) -> Result<Compiler> {
+    let clang = exec::require(compiler::CLANG)?;
+    let version = Command::new(&clang).arg("--version").run(COMPILE_LIMIT)?;
+    let inputs = (version, limits::macros(), compiler::OPENCL_FLAGS);
+    let folder = build_once(cache, "simulated-adreno", EXECUTOR, &inputs, |folder| {
+        let clang = Command::new(&clang).folder(folder).args(C_FLAGS).args(limits::macros());
+        clang.clone().args([compiler::CPU, "-c", "fibers.c", "main.c"]).run(COMPILE_LIMIT)?;
+        clang
+            .args(compiler::OPENCL_FLAGS)
+            .args(["-cl-std=CL3.0", "-cl-no-stdinc", "-c", "-emit-llvm", "builtins.cl"])
+            .run(COMPILE_LIMIT)
+            .map(drop)
+    })?;
+    Ok(Compiler { clang, folder, search_path: std::env::var("PATH").unwrap_or_default() })
 }

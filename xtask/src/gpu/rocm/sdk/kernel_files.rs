@@ -3,7 +3,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::formats::binary::gpu::{ISA_PLACEHOLDER, kpack};
+use crate::formats::binary::gpu::{self, ISA_PLACEHOLDER};
 use crate::formats::binary::{Bytes, Section, Sections, paths_in};
 use crate::formats::recipe::{KernelData, Policy};
 use crate::formats::types::Isa;
@@ -45,7 +45,7 @@ pub fn packs(library: &Utf8Path, isas: &[Isa], policy: &Policy) -> Result<Vec<Ut
         .and_then(|sections| sections.get(Section::KERNEL_PACKS).ok().flatten());
     let Some(section) = section else { return Ok(Vec::new()) };
     let patterns =
-        kpack::references(section).map_err(|cause| Error::fault(cause).within(library))?;
+        gpu::kpack_references(section).map_err(|cause| Error::fault(cause).within(library))?;
     let devices = isas.iter().flat_map(|isa| policy.gpus.devices(isa));
     let targets = Vec::from_iter(devices.flat_map(|device| device.target_ids()));
     let mut found = Vec::new();

@@ -2,26 +2,23 @@
 //! their path under its root, and its versions are read from its files.
 
 mod build;
-mod debian;
-mod info;
-mod installed;
 mod kernel_files;
-mod layout;
 mod licenses;
 mod probe;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use itertools::{Itertools, chain};
 
-pub use self::info::*;
-pub use self::installed::{installed_version, locate};
 use crate::formats::manifest::Tools;
 use crate::formats::notice::Notice;
 use crate::formats::plan::{PlannedSdk, SdkSource};
-use crate::formats::recipe::{Policy, RocmLocations};
-use crate::formats::types::{Arch, Isa, Os};
+use crate::formats::recipe::{Compiler, DebianRoot, Policy, RocmLocations};
+use crate::formats::types::{Arch, Glob, Isa, Os, Version};
 use crate::formats::{archive, debian_root};
 use crate::sys::cache::CacheDir;
-use crate::sys::{Cache, Result, cannot_run, download, exec, files, net, platform, ui};
+use crate::sys::{
+    Cache, Command, Error, Result, cannot_run, download, exec, files, net, platform, ui, variable,
+};
 
 #[derive(derive_more::Display)]
 #[display("ROCm {} (LLVM {llvm_major})", info.version)]
@@ -46,15 +43,15 @@ impl RocmSdk {
         let mut sdk;
         match &planned.from {
             SdkSource::Installed => {
-                sdk = layout::read(planned, &locate(named, known)?, os, None)?;
+                sdk = read_layout(planned, &locate(named, known)?, os, None)?;
                 sdk.info.identity = [("rocm/compiler".to_owned(), sdk.compiler_banner()?)].into();
             }
             SdkSource::Debian(packages) => {
                 let root = debian_root::extract(packages, Arch::Amd64, cache)?;
                 let versions = debian_root::packages(&root, "rocm")?;
-                debian::require_pinned_versions(planned, packages, &versions)?;
+                require_pinned_versions(planned, packages, &versions)?;
                 exec::root::check(&root)?;
-                sdk = layout::read(planned, &root.join("usr"), os, Some(root))?;
+                sdk = read_layout(planned, &root.join("usr"), os, Some(root))?;
                 sdk.info.identity = versions;
             }
             SdkSource::Therock { url, sha256, .. } => {
@@ -70,7 +67,7 @@ impl RocmSdk {
                     // Unpacked, it is never needed again, and a runner's disk is small.
                     files::remove(&file)
                 })?;
-                sdk = layout::read(planned, &root, os, None)?;
+                sdk = read_layout(planned, &root, os, None)?;
                 sdk.info.identity = [("rocm/sha256".to_owned(), sha256.to_string())].into();
             }
         }
@@ -148,5 +145,235 @@ impl RocmSdk {
                 Ok([self.own_licenses()?, self.third_party_licenses(taken, &policy.rocm)?].concat())
             }
         }
+    }
+}
+
+// What the stages know of a ROCm SDK, and what they tell it of a build.
+
+/// How a line of the build log starts when device code was compiled for the ISA that ends it.
+pub const DEVICE_CODE_COMPILED: &str = "crossdock: compiled device code for ";
+/// How it starts when that code came from the store.
+pub const DEVICE_CODE_REUSED: &str = "crossdock: reused device code for ";
+
+/// Which SDK it is, and where its files are.
+pub struct SdkInfo {
+    pub name: &'static str,
+    pub version: Version,
+    /// What tells it from any other SDK of its version.
+    pub identity: Tools,
+    /// The system that its libraries are for.
+    pub os: Os,
+    pub root: Utf8PathBuf,
+    /// The Debian root that its programs run in. The other paths here are still this machine's.
+    pub debian_root: Option<Utf8PathBuf>,
+    /// Where its shared libraries are, in the order of search.
+    pub library_folders: Vec<Utf8PathBuf>,
+}
+
+pub struct BuildContext<'a> {
+    pub tree: &'a Utf8Path,
+    pub isas: &'a [Isa],
+    pub compiler: Compiler,
+    /// Crossdock's own program, as the build sees it.
+    pub tool: &'a Utf8Path,
+    /// The store of compiled device code.
+    pub device_code: &'a Utf8Path,
+    pub ccache: Option<&'a Utf8Path>,
+    pub debug_symbols: bool,
+}
+
+pub struct BuildSettings {
+    pub cmake: Vec<(String, String)>,
+    /// Environment variables for every build.
+    pub variables: Vec<(&'static str, String)>,
+    /// More of them, for a wheel's build, which looks for its compiler by itself.
+    pub wheel_variables: Vec<(&'static str, String)>,
+    /// A folder of programs that a wheel's build must find before those of the bundle.
+    pub programs: Utf8PathBuf,
+}
+
+impl SdkInfo {
+    /// Runs `command` where the SDK's programs work, with each `(outside, inside)` folder writable.
+    pub fn enter(&self, command: Command, folders: &[(&Utf8Path, &Utf8Path)]) -> Result<Command> {
+        match &self.debian_root {
+            Some(root) => command.inside(root, folders),
+            None => Ok(command),
+        }
+    }
+
+    /// The SDK's library with this file name.
+    pub fn library(&self, name: &str) -> Option<Utf8PathBuf> {
+        self.library_folders.iter().find_map(|folder| files::find(folder, name, self.os))
+    }
+
+    /// The names of its libraries that match, in the order of search.
+    pub fn libraries(&self, pattern: &Glob) -> Vec<String> {
+        let folders = self.library_folders.iter();
+        let names = folders.flat_map(|folder| files::list(folder).unwrap_or_default());
+        names.filter(|name| pattern.matches(name)).collect()
+    }
+}
+
+// Finds the ROCm that is installed on this machine.
+
+/// `named`, then ROCM_PATH, then the usual places. One that is named but absent is an error.
+pub fn locate(named: Option<&Utf8Path>, known: &RocmLocations) -> Result<Utf8PathBuf> {
+    let stated = named.map(|path| ("--rocm-path", path.to_owned()));
+    let stated = stated.or_else(|| Some(("ROCM_PATH", variable("ROCM_PATH")?.into())));
+    match stated {
+        Some((_, path)) if path.is_dir() => return files::canonical(path),
+        Some((how, path)) => {
+            return Err(cannot_run!("{how} names {path}, which is not a folder")
+                .help("name the root of the SDK"));
+        }
+        None => {}
+    }
+    let newest = |pattern: &crate::formats::types::Glob| {
+        let folder = files::parent(Utf8Path::new(&pattern.to_string())).to_owned();
+        let paths = files::list(&folder).ok()?.into_iter().map(|name| folder.join(name));
+        let versioned = paths
+            .filter(|path| pattern.matches(path.as_str()))
+            .filter_map(|path| Some((version_at(&path).ok()?, path)));
+        versioned.max().map(|(_, path)| path)
+    };
+    known.installed.iter().find_map(newest).ok_or_else(|| {
+        Error::cannot_run("no installed ROCm was found")
+            .help("name it with --rocm-path or ROCM_PATH")
+    })
+}
+
+pub fn installed_version(named: Option<&Utf8Path>, known: &RocmLocations) -> Result<Version> {
+    version_at(&locate(named, known)?)
+}
+
+// Reads an SDK's versions and folders. Neither version is ever worked out from the other.
+
+const VERSION_FILES: [&str; 3] = [".info/version", "share/rocm/version", "version"];
+const LIBRARY_FOLDERS: [&str; 5] =
+    ["lib/x86_64-linux-gnu", "lib", "lib64", "lib/rocm_sysdeps/lib", "lib/host-math/lib"];
+
+fn read_layout(
+    planned: &PlannedSdk,
+    root: &Utf8Path,
+    os: Os,
+    debian_root: Option<Utf8PathBuf>,
+) -> Result<RocmSdk> {
+    let llvm = llvm_folder(root)?;
+    let versions = files::list(&llvm.join("lib/clang")).unwrap_or_default();
+    let majors = versions.iter().filter_map(|name| Some(name.parse::<Version>().ok()?.major()));
+    let Ok(llvm_major) = majors.dedup().exactly_one() else {
+        return Err(cannot_run!(
+            "{llvm}/lib/clang must name one LLVM version, and has {versions:?}"
+        )
+        .help("install the SDK again, into an empty folder"));
+    };
+    let mut library_folders: Vec<Utf8PathBuf> = match os {
+        Os::Linux => chain(LIBRARY_FOLDERS.map(|at| root.join(at)), [llvm.join("lib")]).collect(),
+        Os::Windows => vec![root.join("bin"), llvm.join("bin")],
+    };
+    library_folders.retain(|folder| folder.is_dir());
+    let (root, version, identity) = (root.to_owned(), version_at(root)?, Default::default());
+    let info = SdkInfo { name: "ROCm", version, identity, os, root, debian_root, library_folders };
+    Ok(RocmSdk { info, planned: planned.clone(), llvm, llvm_major, license_root: None })
+}
+
+fn version_at(root: &Utf8Path) -> Result<Version> {
+    let text = |name: &str| files::read_text(&root.join(name)).ok();
+    let leading = |text: String| Version::at_start_of(&text);
+    // Only a distribution's ROCm has no version file, and there HIP's version is ROCm's.
+    let of_distribution = || {
+        let hip = text("share/hip/version")
+            .filter(|_| !root.join("lib/llvm").exists() && !root.join("llvm").exists())?;
+        let part = |name: &str| hip.lines().find_map(|line| line.strip_prefix(name));
+        format!("{}.{}", part("HIP_VERSION_MAJOR=")?, part("HIP_VERSION_MINOR=")?).parse().ok()
+    };
+    let version = VERSION_FILES.into_iter().find_map(text).map_or_else(of_distribution, leading);
+    let remedy = format!("name the root of an SDK, which has {}", VERSION_FILES.join(" or "));
+    version.ok_or_else(|| cannot_run!("{root} does not state a ROCm version").help(remedy))
+}
+
+fn llvm_folder(root: &Utf8Path) -> Result<Utf8PathBuf> {
+    if let Some(own) = ["lib/llvm", "llvm"]
+        .map(|folder| root.join(folder))
+        .into_iter()
+        .find(|folder| folder.is_dir())
+    {
+        return Ok(own);
+    }
+    // A distribution may have several, of which ROCm's is the one with the device libraries.
+    let has_device_libraries = |folder: &Utf8PathBuf| {
+        let clang = folder.join("lib/clang");
+        files::list(&clang)
+            .unwrap_or_default()
+            .iter()
+            .any(|version| clang.join(version).join("amdgcn").is_dir())
+    };
+    let names = files::list(&root.join("lib")).unwrap_or_default();
+    let folders = names
+        .iter()
+        .filter(|name| name.starts_with("llvm-"))
+        .map(|name| root.join("lib").join(name));
+    match Vec::from_iter(folders.filter(has_device_libraries)).as_slice() {
+        [only] => Ok(only.clone()),
+        [] => Err(cannot_run!("{root} has no LLVM for AMD GPUs")
+            .help("name the root of a whole SDK, which has lib/llvm")),
+        several => Err(cannot_run!("{root} has several LLVMs for AMD GPUs: {several:?}")
+            .help("keep the device libraries of one")),
+    }
+}
+
+// Debian replaces a suite's packages without notice, so what it served is held to the pin.
+
+/// This package has ROCm's own version in every suite.
+const HIP: &str = "libamdhip64-dev";
+
+/// Checks HIP, and each listed package that the extra suite is to supply.
+fn require_pinned_versions(rocm: &PlannedSdk, root: &DebianRoot, served: &Tools) -> Result<()> {
+    let patterns = Vec::from_iter(root.extra_suite.iter().flat_map(|suite| &suite.packages));
+    let is_extra = |name: &&str| *name != HIP && patterns.iter().any(|each| each.matches(name));
+    let from_extra_suite = root.packages.iter().map(|name| &**name).filter(is_extra);
+    let replaced = Vec::from_iter([HIP].into_iter().chain(from_extra_suite).filter_map(|name| {
+        let version = served.get(&format!("rocm/{name}"))?;
+        let upstream = version.split_once(':').map_or(&**version, |(_epoch, rest)| rest);
+        let is_pinned = Version::at_start_of(upstream)?.starts_with(&rocm.version);
+        (!is_pinned).then(|| format!("{name} {version}"))
+    }));
+    if replaced.is_empty() {
+        return Ok(());
+    }
+    let (pin, version, served) = (&rocm.pin, &rocm.version, replaced.join(", "));
+    Err(cannot_run!("the pin `{pin}` says ROCm {version}, but Debian served {served}").help(
+        format!(
+            "Debian has replaced the pinned packages; set `sdks.{}.version` to what it has now, or \
+         name a suite that still has them. `cache --prune` makes it ask Debian again",
+            rocm.pin
+        ),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::plan::{Request, SdkSource};
+    use crate::formats::recipe::Folder;
+    use crate::stages::plan::plan;
+
+    fn check(hip: &str, blas: &str) -> Result<()> {
+        let recipes = vec!["whisper-rocm".to_owned()];
+        let request = Request { recipes, pins: "mirror-rocm7".to_owned(), ..Request::default() };
+        let plan = plan(&Folder::BuiltIn, &Folder::BuiltIn.policy()?, &request)?;
+        let rocm = plan.releases[0].jobs[0].sdk().unwrap();
+        let SdkSource::Debian(root) = &rocm.from else { panic!("{rocm:?}") };
+        let served = [(HIP, hip), ("librocblas-dev", blas), ("cmake", "4.3.4-1")];
+        let served = served.map(|(name, version)| (format!("rocm/{name}"), version.to_owned()));
+        require_pinned_versions(rocm, root, &served.into())
+    }
+
+    #[test]
+    fn a_package_of_another_rocm_is_named() {
+        check("7.2.4-1~exp2", "1:7.2.5+dfsg-1").unwrap();
+        let cause = |hip, blas| check(hip, blas).unwrap_err().cause().to_owned();
+        assert!(cause("7.2.4-1", "6.4.4-4").ends_with("served librocblas-dev 6.4.4-4"));
+        assert!(cause("7.20-1", "7.2.4-1").ends_with("served libamdhip64-dev 7.20-1"));
     }
 }

@@ -30,12 +30,10 @@ mod windows;
 
 use self::Rule::{Everywhere, LinuxOnly, PerSystem};
 pub use self::baseline::glibc_floor;
-use self::windows::linking;
 use super::Subject;
 use crate::formats::artifact::CheckOutcome as Outcome;
 use crate::formats::types::Os;
-use crate::gpu;
-use crate::gpu::GpuCheck;
+use crate::gpu::{self, GpuCheck};
 
 type CheckFn = fn(&Subject) -> Outcome;
 
@@ -60,13 +58,10 @@ enum Rule {
 const LOADING: [Check; 22] = [
     Check { name: INTEGRITY, rule: Everywhere(integrity::check) },
     Check { name: "contents", rule: Everywhere(contents::check) },
-    Check {
-        name: "members",
-        rule: PerSystem { linux: members::check, windows: windows::members::check },
-    },
+    Check { name: "members", rule: PerSystem { linux: members::check, windows: windows::members } },
     Check {
         name: "symlinks",
-        rule: PerSystem { linux: symlinks::check, windows: windows::members::symlinks },
+        rule: PerSystem { linux: symlinks::check, windows: windows::symlinks },
     },
     Check { name: "modes", rule: LinuxOnly(modes::check) },
     Check { name: "owners", rule: LinuxOnly(owners::check) },
@@ -75,13 +70,13 @@ const LOADING: [Check; 22] = [
     Check { name: "segments", rule: LinuxOnly(segments::check) },
     Check {
         name: "libraries",
-        rule: PerSystem { linux: libraries::check, windows: linking::libraries },
+        rule: PerSystem { linux: libraries::check, windows: windows::libraries },
     },
-    Check { name: "symbols", rule: PerSystem { linux: symbols::check, windows: linking::symbols } },
+    Check { name: "symbols", rule: PerSystem { linux: symbols::check, windows: windows::symbols } },
     Check { name: "baseline", rule: LinuxOnly(baseline::check) },
     Check {
         name: "system-libraries",
-        rule: PerSystem { linux: system_libraries::check, windows: linking::system_libraries },
+        rule: PerSystem { linux: system_libraries::check, windows: windows::system_libraries },
     },
     Check { name: "static-tls", rule: LinuxOnly(static_tls::check) },
     Check { name: "sonames", rule: LinuxOnly(sonames::check) },
@@ -89,7 +84,7 @@ const LOADING: [Check; 22] = [
     Check { name: "shebangs", rule: LinuxOnly(shebangs::check) },
     Check {
         name: "run-time-files",
-        rule: PerSystem { linux: run_time::check, windows: linking::run_time },
+        rule: PerSystem { linux: run_time::check, windows: windows::run_time },
     },
     Check { name: "plug-ins", rule: LinuxOnly(plug_ins::check) },
     Check { name: "launchers", rule: LinuxOnly(launchers::check) },

@@ -1,8 +1,6 @@
 //! Loads every program and plug-in of a bundle in the model of the loader, and keeps what failed.
 
-mod file_system;
 mod load;
-mod opaque;
 mod python;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,13 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use camino::Utf8PathBuf;
 use itertools::chain;
 
-use self::file_system::BundleFiles;
 pub use self::load::Fault;
 use self::load::{Checker, Load};
 use self::python::Python;
-use crate::formats::artifact::{Artifact, View, file_name};
+use crate::formats::artifact::{Artifact, Claims, Container, Content, View, file_name};
 use crate::formats::binary::elf::{Elf, VersionNeed};
-use crate::formats::binary::loader::{Object, Process};
+use crate::formats::binary::loader::{FileSystem, Found, Object, Process};
+use crate::formats::recipe::Policy;
+use crate::formats::types::Arch;
 use crate::sys::Result;
 
 /// Programs that a plug-in is tried in, when it cannot load on its own.
@@ -59,7 +58,7 @@ pub type SdkLibraries = BTreeMap<String, Elf>;
 pub fn read_sdk(libraries: &BTreeMap<String, Utf8PathBuf>) -> Result<SdkLibraries> {
     libraries
         .iter()
-        .map(|(soname, path)| Ok((format!("{}/{soname}", file_system::SDK), Elf::open(path)?)))
+        .map(|(soname, path)| Ok((format!("{}/{soname}", SDK), Elf::open(path)?)))
         .collect()
 }
 
@@ -164,4 +163,75 @@ impl<'v> Linkage<'v> {
 
 fn shared_start(a: &str, b: &str) -> usize {
     a.split('/').zip(b.split('/')).take_while(|(a, b)| a == b).count()
+}
+
+// What the loader would see on a system that has the bundle, the declared libraries, and no more.
+
+/// Where the SDK's libraries lie. No text in a file can name it.
+pub const SDK: &str = "/sdk\0";
+
+pub struct BundleFiles<'a> {
+    pub view: &'a View,
+    pub policy: &'a Policy,
+    sdk: &'a SdkLibraries,
+    claims: &'a Claims,
+    arch: Arch,
+    library_path: Vec<String>,
+    system_folders: Vec<String>,
+}
+
+impl<'a> BundleFiles<'a> {
+    pub fn new(Artifact { view, claims, policy }: Artifact<'a>, sdk: &'a SdkLibraries) -> Self {
+        let arch = claims.arch_of(view);
+        let mut system_folders = vec![SDK.to_owned()];
+        if view.container == Container::Deb {
+            let triple = arch.gnu_triple();
+            for prefix in ["/usr/local", "", "/usr"] {
+                system_folders.extend([format!("{prefix}/lib/{triple}"), format!("{prefix}/lib")]);
+            }
+        }
+        let library_path =
+            claims.library_path.iter().map(|folder| format!("{}/{folder}", view.root)).collect();
+        Self { view, policy, sdk, claims, arch, library_path, system_folders }
+    }
+
+    /// Whether the system is said to provide such a library.
+    pub fn declares(&self, library: &crate::formats::types::Glob) -> bool {
+        self.claims.host_libraries.iter().any(|soname| library.matches(soname))
+    }
+}
+
+impl<'a, 'v: 'a> FileSystem<'a> for BundleFiles<'v> {
+    fn open(&self, path: &str) -> Found<'a> {
+        if let Some((path, elf)) = self.sdk.get_key_value(path) {
+            return Found::File(Object { path, elf });
+        }
+        let Some((path, entry)) = self.view.resolve(path) else { return Found::Nothing };
+        match entry.file().map(|file| &file.content) {
+            Some(Content::Elf(binary)) if binary.elf.identity.arch() != Some(self.arch) => {
+                Found::Foreign(path)
+            }
+            Some(Content::Elf(binary)) if !binary.elf.is_program() => {
+                Found::File(Object { path, elf: &binary.elf })
+            }
+            Some(Content::Foreign(..)) => Found::Foreign(path),
+            _ => Found::Unusable(path),
+        }
+    }
+
+    fn library_path(&self) -> &[String] {
+        &self.library_path
+    }
+
+    fn system_folders(&self) -> &[String] {
+        &self.system_folders
+    }
+
+    fn host_library(&self, soname: &str) -> Option<Vec<String>> {
+        let known = self.policy.libraries.find(soname);
+        let is_there = known.is_some_and(|library| library.always)
+            || self.claims.host_libraries.contains(soname);
+        let needs = known.into_iter().flat_map(|library| &library.needs).map(ToString::to_string);
+        is_there.then(|| needs.chain(["libc.so.6".to_owned()]).collect())
+    }
 }

@@ -1,11 +1,9 @@
 //! Makes an installed Python fit to ship. Every change is to the tree; no installed file is
 //! touched.
 
-mod launcher;
 mod records;
 mod relocate;
 mod steps;
-mod trim;
 
 use std::collections::BTreeSet;
 
@@ -48,9 +46,10 @@ pub fn assemble(
     for step in &job.recipe.steps {
         steps::apply(&mut prefix, step, &tools)?;
     }
-    trim::apply(&mut prefix, &job.recipe.trim)?;
+    steps::trim(&mut prefix, &job.recipe.trim)?;
     relocate::apply(&mut prefix, &built.binaries)?;
-    let library_path = launcher::add(&mut prefix, &job.recipe.launcher, &job.pin.versioned_name())?;
+    let library_path =
+        relocate::add_launchers(&mut prefix, &job.recipe.launcher, &job.pin.versioned_name())?;
     records::mend(&mut prefix, &job.recipe.overriding)?;
     let mut components = records::components(&prefix)?;
     components.extend(interpreter_components(job));

@@ -2,9 +2,7 @@
 
 pub mod container;
 pub mod control;
-pub mod depends;
 pub mod documents;
-mod manual;
 pub mod runtime;
 mod service;
 
@@ -34,7 +32,7 @@ pub fn write(
     for (link, target) in &package.links {
         data.insert(&**link, Node::Symlink { target: target.clone() });
         let program = Utf8Path::new(&**link).file_name().unwrap_or_default();
-        let page = manual::page(release, package, program, bundle.date);
+        let page = documents::manual_page(release, package, program, bundle.date);
         data.insert(
             format!("usr/share/man/man1/{program}.1.gz"),
             Node::data(gzipped(page.as_bytes())?),

@@ -1,12 +1,10 @@
 //! The files that describe a release to people and to other tools. Each follows from the manifest.
 
-mod commands;
-mod notes;
+pub mod notes;
 mod overview;
 mod provenance;
 pub mod report;
 mod sbom;
-pub mod summary;
 
 use crate::formats::manifest::{self, Manifest, Qualification};
 use crate::formats::plan::Release;

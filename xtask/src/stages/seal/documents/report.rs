@@ -5,8 +5,8 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::overview::{Cell, List};
-use super::{Facts, commands, overview};
+use super::Facts;
+use super::overview::{self, Cell, List};
 use crate::formats::manifest::{Asset, AssetReport, GpuRun, Share, Status, signatures};
 use crate::formats::types::Size;
 use crate::sys::ui::escape;
@@ -126,7 +126,7 @@ fn download(facts: &Facts, asset: &Asset) -> Markup {
             "Serves " (overview::serves(asset)) ". Needs " (overview::needs(asset)) ". "
             (Size(asset.file.size)) ", and " (Size(asset.unpacked_size)) " unpacked."
         }
-        @if facts.qualification.status == Status::Passed { pre { (commands::install(facts, asset)) } }
+        @if facts.qualification.status == Status::Passed { pre { (overview::install_commands(facts, asset)) } }
         details {
             summary { "Digests and contents" }
             p.facts { @for file in std::iter::once(&asset.file).chain(&asset.parts).chain(asset.companions()) {

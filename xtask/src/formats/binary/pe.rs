@@ -1,0 +1,256 @@
+//! Windows programs and DLLs.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8Path;
+use derive_more::Display;
+use object::pe::{
+    self, ImageDataDirectory, ImageDelayloadDescriptor, ImageFileHeader, ImageImportDescriptor,
+    ImageSectionHeader,
+};
+use object::read::pe::ExportTable;
+use object::{LittleEndian as LE, U16, U32, U64};
+
+use super::{Bytes, Malformed};
+use crate::formats::types::Arch;
+use crate::sys::{Result, fault};
+
+pub const MAGIC: &[u8] = b"MZ";
+/// Where the optional header of a 64-bit file counts its directories, which follow.
+const DIRECTORY_COUNT: u64 = 108;
+const LONGEST_NAME: u64 = 4096;
+/// All the names in one file; the largest real ones have a few megabytes.
+const MAX_TEXT: usize = 64 << 20;
+
+#[derive(Debug)]
+pub struct Pe {
+    pub machine: pe::Machine,
+    pub is_program: bool,
+    /// Empty, as the exports are, unless it is a 64-bit file.
+    pub libraries: Vec<Library>,
+    pub exports: Exports,
+}
+
+impl Pe {
+    pub fn open(path: &Utf8Path) -> Result<Self> {
+        let file = fs_err::File::open(path)?;
+        Self::read(Bytes::of(file.file())?)
+            .map_err(|cause| fault!("{path} is not a sound PE file: {cause}"))
+    }
+
+    pub fn read(bytes: Bytes) -> Result<Self, Malformed> {
+        let mut image = Image::read(bytes)?;
+        Ok(Self {
+            machine: image.header.machine.get(LE),
+            is_program: image.header.characteristics.get(LE).0 & pe::IMAGE_FILE_DLL.0 == 0,
+            libraries: read(&mut image)?,
+            exports: Exports::read(&mut image)?,
+        })
+    }
+
+    pub fn arch(&self) -> Option<Arch> {
+        match self.machine {
+            pe::IMAGE_FILE_MACHINE_AMD64 => Some(Arch::Amd64),
+            pe::IMAGE_FILE_MACHINE_ARM64 => Some(Arch::Arm64),
+            _ => None,
+        }
+    }
+}
+
+/// The file, addressed as it would be in memory.
+pub(super) struct Image<'a> {
+    bytes: Bytes<'a>,
+    header: ImageFileHeader,
+    directories: Vec<ImageDataDirectory>,
+    pub sections: Vec<ImageSectionHeader>,
+    text_left: usize,
+}
+
+impl<'a> Image<'a> {
+    pub fn read(bytes: Bytes<'a>) -> Result<Self, Malformed> {
+        let what = "header";
+        let start = u64::from(bytes.value::<U32<LE>>(0x3c, what)?.get(LE));
+        if bytes.read(0, 2, what)? != MAGIC || bytes.read(start, 4, what)? != b"PE\0\0" {
+            return Err("it has no PE header".into());
+        }
+        let header: ImageFileHeader = bytes.value(start + 4, what)?;
+        let (offset, size) = (start + 24, header.size_of_optional_header.get(LE).into());
+        let optional = bytes.range(offset, size, what)?;
+        let mut directories = Vec::new();
+        if optional.value::<U16<LE>>(0, what)?.get(LE) == pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC {
+            let count = optional.value::<U32<LE>>(DIRECTORY_COUNT, what)?.get(LE);
+            directories = optional.array(DIRECTORY_COUNT + 4, count.min(16).into(), what)?;
+        }
+        let count = header.number_of_sections.get(LE).into();
+        let sections = bytes.array::<ImageSectionHeader>(offset + size, count, "section table")?;
+        // Windows loads no more.
+        if sections.len() > 96 {
+            return Err("it has implausibly many sections".into());
+        }
+        for (offset, size) in sections.iter().map(ImageSectionHeader::pe_file_range) {
+            bytes.range(offset.into(), size.into(), "last section")?;
+        }
+        Ok(Self { bytes, header, directories, sections, text_left: MAX_TEXT })
+    }
+
+    /// The address and size of a data directory, if the file has it.
+    fn directory(&self, index: usize) -> Option<(u32, u32)> {
+        self.directories
+            .get(index)
+            .map(ImageDataDirectory::address_range)
+            .filter(|range| range.0 != 0)
+    }
+
+    /// The bytes from `address` to the end of the section that holds it.
+    fn at(&self, address: u32, what: &str) -> Result<Bytes<'a>, Malformed> {
+        let found = self.sections.iter().find_map(|section| section.pe_file_range_at(address));
+        let (offset, size) =
+            found.ok_or_else(|| Malformed(format!("its {what} lies in no section")))?;
+        self.bytes.range(offset.into(), size.into(), what)
+    }
+
+    fn text(&mut self, address: u32) -> Result<String, Malformed> {
+        let bytes = self.at(address, "name")?;
+        for length in [128, LONGEST_NAME] {
+            let text = bytes.read(0, bytes.len().min(length), "name")?;
+            if let Some(end) = memchr::memchr(0, &text) {
+                return self.keep(&text[..end]);
+            }
+        }
+        Err("a name has no end".into())
+    }
+
+    fn keep(&mut self, name: &[u8]) -> Result<String, Malformed> {
+        if name.len() as u64 > LONGEST_NAME {
+            return Err("a name is implausibly long".into());
+        }
+        self.spend(name.len())?;
+        Ok(String::from_utf8_lossy(name).into_owned())
+    }
+
+    /// Counts one more entry, with a name of this length, against the limit.
+    fn spend(&mut self, length: usize) -> Result<(), Malformed> {
+        self.text_left =
+            self.text_left.checked_sub(length + 64).ok_or("it has implausibly many names")?;
+        Ok(())
+    }
+}
+
+// What a file takes from other DLLs, at its start or at the first call.
+//
+// `object` would read the whole section that holds the tables, which may be most of a large DLL.
+
+#[derive(Debug)]
+pub struct Library {
+    pub name: String,
+    /// It is loaded only when one of its functions is called.
+    pub delayed: bool,
+    pub symbols: Vec<Symbol>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display)]
+pub enum Symbol {
+    Name(String),
+    #[display("#{_0}")]
+    Ordinal(u32),
+}
+
+fn read(image: &mut Image) -> Result<Vec<Library>, Malformed> {
+    let mut libraries = Vec::new();
+    let what = "import table";
+    for (directory, delayed) in
+        [(pe::IMAGE_DIRECTORY_ENTRY_IMPORT, false), (pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, true)]
+    {
+        let Some((address, _)) = image.directory(directory) else { continue };
+        let table = image.at(address, what)?;
+        for index in 0.. {
+            let (name, thunks) = if delayed {
+                let row: ImageDelayloadDescriptor = table.value(index * 32, what)?;
+                (row.dll_name_rva.get(LE), row.import_name_table_rva.get(LE))
+            } else {
+                let row: ImageImportDescriptor = table.value(index * 20, what)?;
+                // Some linkers leave out the first table, which the second repeats.
+                let names = Some(row.original_first_thunk.get(LE)).filter(|names| *names != 0);
+                (row.name.get(LE), names.unwrap_or(row.first_thunk.get(LE)))
+            };
+            if name == 0 {
+                break;
+            }
+            libraries.push(Library {
+                name: image.text(name)?,
+                delayed,
+                symbols: symbols(image, thunks)?,
+            });
+        }
+    }
+    Ok(libraries)
+}
+
+fn symbols(image: &mut Image, address: u32) -> Result<Vec<Symbol>, Malformed> {
+    let what = "list of imports";
+    let (thunks, mut symbols) = (image.at(address, what)?, Vec::new());
+    loop {
+        let symbol = match thunks.value::<U64<LE>>(8 * symbols.len() as u64, what)?.get(LE) {
+            0 => return Ok(symbols),
+            thunk if thunk & pe::IMAGE_ORDINAL_FLAG64 != 0 => {
+                image.spend(0).map(|()| Symbol::Ordinal(thunk as u32 & 0xffff))?
+            }
+            // A hint of two bytes comes before the name.
+            thunk => Symbol::Name(image.text((thunk as u32).saturating_add(2))?),
+        };
+        symbols.push(symbol);
+    }
+}
+
+// What a DLL offers, by name and by ordinal.
+
+#[derive(Debug, Default)]
+pub struct Exports(BTreeMap<Symbol, Export>);
+
+#[derive(Debug, Clone)]
+pub enum Export {
+    Own,
+    /// The loader takes this symbol of that DLL in its place.
+    Forwarded(String, Symbol),
+}
+
+impl Exports {
+    fn read(image: &mut Image) -> Result<Self, Malformed> {
+        let Some((address, size)) = image.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT) else {
+            return Ok(Self::default());
+        };
+        let bytes = image.at(address, "export table")?.read(0, size.into(), "export table")?;
+        let table = ExportTable::parse(&bytes, address)?;
+        let mut exports = BTreeMap::new();
+        for (_, ordinal, address) in table.address_iter().filter(|(.., address)| *address != 0) {
+            let export = match table.forward_string(address)? {
+                Some(text) => forwarded(&image.keep(text)?)?,
+                None => Export::Own,
+            };
+            exports.insert(Symbol::Ordinal(ordinal.0.into()), export);
+        }
+        for (name, index) in table.name_iter() {
+            let ordinal = Symbol::Ordinal(table.ordinal_from_index(index)?.0.into());
+            let name = image.keep(table.name_from_pointer(name)?)?;
+            if let Some(export) = exports.get(&ordinal).cloned() {
+                exports.insert(Symbol::Name(name), export);
+            }
+        }
+        Ok(Self(exports))
+    }
+
+    pub fn get(&self, symbol: &Symbol) -> Option<&Export> {
+        self.0.get(symbol)
+    }
+}
+
+/// Reads a text such as `NTDLL.RtlFree` or `A.#7`.
+fn forwarded(text: &str) -> Result<Export, Malformed> {
+    let (library, symbol) = text.rsplit_once('.').ok_or("an export is forwarded to no DLL")?;
+    let ordinal = symbol.strip_prefix('#').and_then(|number| number.parse().ok());
+    let library = if library.contains('.') { library.to_owned() } else { format!("{library}.dll") };
+    Ok(Export::Forwarded(
+        library,
+        ordinal.map_or_else(|| Symbol::Name(symbol.to_owned()), Symbol::Ordinal),
+    ))
+}

@@ -1,0 +1,117 @@
+//! This machine's AMD GPU: which one it is, and what keeps a ROCm build from using it.
+
+use std::time::Duration;
+
+use camino::Utf8Path;
+use itertools::Itertools;
+
+use super::sdk::{self, installed_version};
+use crate::formats::manifest::{Asset, Finding, Severity};
+use crate::formats::recipe::Policy;
+use crate::formats::types::Isa;
+use crate::gpu::Machine;
+use crate::gpu::machine::{access, render_nodes, variable};
+use crate::sys::{Command, files};
+
+// Which AMD GPU this machine has.
+
+/// Each is run by its path under the ROCm root, since PATH may lead to another ROCm's.
+const TOOLS: [(&str, &[&str]); 2] = [("bin/amd-smi", &["static", "--asic"]), ("bin/rocminfo", &[])];
+
+/// A discrete GPU wins over an integrated one.
+pub fn best(isas: Vec<Isa>, policy: &Policy) -> Option<String> {
+    // An ISA that the table lacks is likely new and discrete. It then gets the error that says so.
+    let is_integrated =
+        |isa: &Isa| policy.gpus.processors().any(|(known, each)| known == isa && each.integrated);
+    isas.into_iter().min_by_key(is_integrated).map(|isa| isa.to_string())
+}
+
+pub fn from_kernel(sysfs: &Utf8Path) -> Vec<Isa> {
+    let nodes = sysfs.join("class/kfd/kfd/topology/nodes");
+    let names = files::list(&nodes).unwrap_or_default();
+    let numbers = names.iter().filter_map(|name| name.parse().ok()).sorted();
+
+    let isa = |node: u32| {
+        let properties = files::read_text(&nodes.join(format!("{node}/properties"))).ok()?;
+        let version = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version "));
+        Isa::from_kfd_version(version?.trim().parse().ok()?)
+    };
+    numbers.filter_map(isa).collect()
+}
+
+pub fn from_tools(rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<Vec<Isa>> {
+    let root = sdk::locate(rocm_path, &policy.rocm).ok()?;
+    TOOLS.iter().find_map(|(tool, arguments)| {
+        let said =
+            Command::new(root.join(tool)).args(*arguments).run(Duration::from_secs(30)).ok()?;
+        Some(Vec::from_iter(Isa::all_in(&said))).filter(|isas| !isas.is_empty())
+    })
+}
+
+// What keeps a ROCm build from this machine's AMD GPU.
+
+const NO_DRIVER: &str =
+    "load the kernel's amdgpu driver; give a container `--device /dev/kfd --device /dev/dri`";
+
+pub fn diagnose(asset: &Asset, machine: &Machine) -> Vec<Finding> {
+    let gpus = from_kernel(machine.sysfs).len();
+    let findings = [
+        access("/dev/kfd", &["/dev/kfd".into()], NO_DRIVER),
+        access("/dev/dri/renderD*", &render_nodes(), NO_DRIVER),
+        missing_sdk(asset, machine),
+        variable("HSA_OVERRIDE_GFX_VERSION", |value| override_effect(value, asset)),
+    ];
+    // HIP reads CUDA's variable only if its own is not set.
+    let of_hip = std::env::var_os("HIP_VISIBLE_DEVICES")
+        .map_or("CUDA_VISIBLE_DEVICES", |_| "HIP_VISIBLE_DEVICES");
+    let lists = ["ROCR_VISIBLE_DEVICES", of_hip]
+        .map(|name| variable(name, |value| list_effect(value, gpus)));
+    findings.into_iter().chain(lists).flatten().collect()
+}
+
+fn missing_sdk(asset: &Asset, machine: &Machine) -> Option<Finding> {
+    let needed = asset.rocm.as_ref().filter(|_| asset.needs_rocm)?.major_minor();
+    let found = match installed_version(machine.rocm_path, &machine.policy.rocm) {
+        Ok(installed) if installed.major_minor() == needed => return None,
+        Ok(installed) => format!("this machine has {installed}"),
+        Err(_) => "none was found".to_owned(),
+    };
+    let message = format!("it needs an installed ROCm {needed}, and {found}");
+    let remedy = format!(
+        "install ROCm {needed} or name it with --rocm-path, or install a build with ROCm inside"
+    );
+    Some(Finding::new("sdk", Severity::Error, &asset.file.name, message, &remedy))
+}
+
+/// The runtime then loads the code of the ISA that is named, whatever the GPU is.
+fn override_effect(value: &str, asset: &Asset) -> Option<(Severity, String)> {
+    let numbers: Option<Vec<_>> = value.split('.').map(|part| part.parse::<u16>().ok()).collect();
+    let isa = match numbers.as_deref() {
+        Some(&[major, minor, step]) => Isa::from_kfd_version(
+            u32::from(major) * 10_000 + u32::from(minor) * 100 + u32::from(step),
+        ),
+        _ => None,
+    };
+    match isa {
+        _ if value.is_empty() => None,
+        None => Some((Severity::Error, "is not a version such as 11.0.0".to_owned())),
+        Some(isa) if asset.isas.contains(&isa) => {
+            Some((Severity::Warning, format!("runs the code for {isa} on any GPU")))
+        }
+        Some(isa) => {
+            Some((Severity::Error, format!("asks for {isa}, and this build has no code for it")))
+        }
+    }
+}
+
+/// A list ends at its first entry that names no GPU.
+fn list_effect(value: &str, gpus: usize) -> Option<(Severity, String)> {
+    let first = value.split(',').next().unwrap_or_default().trim();
+    let names_a_gpu =
+        first.starts_with("GPU-") || first.parse().is_ok_and(|index: usize| index < gpus.max(1));
+    match names_a_gpu {
+        false => Some((Severity::Error, "hides every GPU".to_owned())),
+        true => (gpus > 1)
+            .then(|| (Severity::Warning, "hides the GPUs that it does not list".to_owned())),
+    }
+}

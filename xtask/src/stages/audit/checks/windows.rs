@@ -1,0 +1,175 @@
+//! The checks that Windows's rules change.
+
+use std::collections::BTreeMap;
+
+use super::libraries::{DECLARE, is_renamed};
+use super::{Outcome, Subject, members, require_binaries};
+use crate::formats::artifact::finding::{Causes, demangled, error, list};
+use crate::formats::artifact::{Kind, file_name, shown};
+use crate::formats::manifest::Severity;
+use crate::formats::types::Glob;
+use crate::stages::audit::dlls::Provider;
+use crate::sys::pattern;
+
+// Every DLL and export that a file asks for is where Windows looks for it.
+
+pub fn libraries(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let (view, mut causes) = (subject.view, Causes::default());
+    let known = &subject.policy.windows;
+    let is_drivers = |name: &str| {
+        view.packaging.has_neighbours()
+            && (Glob::any(&known.drivers, name) || Glob::any(&known.driver_loaders, name))
+    };
+    for (path, image) in view.images().filter(|(_, image)| image.pe.arch() == subject.claims.arch) {
+        for library in &image.pe.libraries {
+            let (name, when) =
+                (&library.name, if library.delayed { " at its first call" } else { "" });
+            let same_name =
+                || view.entries.keys().find(|path| file_name(path).eq_ignore_ascii_case(name));
+            let (severity, state, remedy) = match subject.dlls.find(path, name) {
+                Provider::Missing => match same_name() {
+                    Some(other) => (
+                        subject.severity_without_neighbours(),
+                        format!("is at {}, where Windows does not look", shown(other)),
+                        "put it beside the program; if a launcher sets PATH, say so with --library-path",
+                    ),
+                    None if subject.claims.python.is_some()
+                        && name.to_lowercase().starts_with("python3") =>
+                    {
+                        (
+                            Severity::Error,
+                            "is not of a Python that the wheel is for".to_owned(),
+                            "build it with the Python that the wheel's tag names",
+                        )
+                    }
+                    None if is_renamed(view, name) => {
+                        (Severity::Error, "is not in the bundle".to_owned(), DECLARE)
+                    }
+                    None if is_drivers(name) => {
+                        (Severity::Warning, "comes with a GPU driver".to_owned(), DECLARE)
+                    }
+                    None => (
+                        subject.severity_without_neighbours(),
+                        "is not in the bundle".to_owned(),
+                        DECLARE,
+                    ),
+                },
+                Provider::Redistributable => {
+                    let severity =
+                        if subject.claims.is_own { Severity::Error } else { Severity::Warning };
+                    let state = "comes with the Visual C++ Redistributable, and not with Windows";
+                    (severity, state.to_owned(), DECLARE)
+                }
+                _ => continue,
+            };
+            causes.add(severity, path, name, format!("{name} {state}; needed{when} by"), remedy);
+        }
+    }
+    Ok(causes.findings())
+}
+
+pub fn symbols(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let mut absent = BTreeMap::<_, Vec<_>>::new();
+    for (path, image) in subject.view.images() {
+        for library in &image.pe.libraries {
+            for symbol in library
+                .symbols
+                .iter()
+                .filter(|symbol| subject.dlls.lacks(path, &library.name, symbol))
+            {
+                let name = demangled(symbol.to_string().as_bytes());
+                absent.entry(library.name.to_lowercase()).or_default().push((path, name));
+            }
+        }
+    }
+    let finding = |(library, concerns): (String, Vec<(&str, String)>)| {
+        let (names, paths) =
+            (list(concerns.iter().map(|each| &each.1)), list(concerns.iter().map(|each| each.0)));
+        let message = format!("{library} does not export {names}; needed by {paths}");
+        error(concerns, message, "build it against the very DLLs that the bundle ships")
+    };
+    Ok(absent.into_iter().map(finding).collect())
+}
+
+/// What `policy/runtime.toml` says that a DLL loads by name.
+pub fn run_time(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let (view, mut causes) = (subject.view, Causes::default());
+    for (path, image) in view.images() {
+        for rule in
+            subject.policy.runtime.opens.iter().filter(|rule| rule.caller.matches(file_name(path)))
+        {
+            let named =
+                Vec::from_iter(image.strings.iter().filter(|name| rule.library.matches(name)));
+            let is_found =
+                |name: &&String| !matches!(subject.dlls.find(path, name), Provider::Missing);
+            // When the caller builds the name at run time, any version within its reach will do.
+            let is_near = || {
+                let folders = subject.dlls.folders(path).into_iter();
+                let near = folders.flat_map(|folder| view.children(&folder));
+                let declared = subject.claims.host_libraries.iter().map(String::as_str);
+                near.map(file_name).chain(declared).any(|name| rule.library.matches(name))
+            };
+            if !(named.iter().any(is_found) || named.is_empty() && (!rule.always || is_near())) {
+                let name =
+                    named.last().map_or_else(|| rule.library.to_string(), ToString::to_string);
+                let cause = format!(
+                    "LoadLibrary would not find {name}, which is needed because {}; opened by",
+                    rule.why
+                );
+                causes.add(Severity::Error, path, &name, cause, "ship it beside the program");
+            }
+        }
+    }
+    Ok(causes.findings())
+}
+
+pub fn system_libraries(subject: &Subject) -> Outcome {
+    require_binaries(subject)?;
+    let (known, mut causes) = (&subject.policy.windows, Causes::default());
+    for (path, _) in subject.view.images() {
+        if [&known.core, &known.drivers].iter().any(|names| Glob::any(names, file_name(path))) {
+            let remedy = "leave it out; the system provides it";
+            causes.error(path, "part of Windows or of a GPU driver", remedy);
+        }
+    }
+    Ok(causes.findings())
+}
+
+// Windows can unpack every member, under its own name.
+
+// Devices, with any extension; a last character that Windows drops; characters that it forbids.
+pattern!(
+    RESERVED = r#"(?i)^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)|[. ]$|[<>:"|?*\x00-\x1f]"#
+);
+
+pub fn members(subject: &Subject) -> Outcome {
+    let (mut causes, mut alike) = (Causes::default(), BTreeMap::<_, Vec<_>>::new());
+    for path in subject.view.entries.keys().filter(|path| *path != subject.view.root) {
+        // Windows's own tools take a backslash for a slash.
+        if file_name(path).split('\\').any(|part| RESERVED.is_match(part)) {
+            causes.error(path, "a name that Windows reserves or forbids", "rename it");
+        }
+        alike.entry(path.to_lowercase()).or_default().push(path);
+    }
+    let mut findings = [members::check(subject)?, causes.findings()].concat();
+    for paths in alike.values().filter(|paths| paths.len() > 1) {
+        let names = list(paths.iter().map(|path| shown(path)));
+        let message = format!("these differ only in case, so one would replace the other: {names}");
+        let concerns = paths.iter().map(|path| (path, file_name(path)));
+        findings.push(error(concerns, message, "keep one, or rename it"));
+    }
+    Ok(findings)
+}
+
+pub fn symlinks(Subject { view, .. }: &Subject) -> Outcome {
+    let mut causes = Causes::default();
+    for (path, _) in view.entries.iter().filter(|(_, entry)| matches!(entry.kind, Kind::Symlink(_)))
+    {
+        let cause = "a symlink, which most users of Windows may not create";
+        causes.error(path, cause, "store the file itself");
+    }
+    Ok(causes.findings())
+}

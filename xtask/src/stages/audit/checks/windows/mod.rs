@@ -1,4 +1,0 @@
-//! The checks that Windows's rules change.
-
-pub mod linking;
-pub mod members;

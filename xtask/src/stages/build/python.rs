@@ -1,0 +1,219 @@
+//! Installs a job's locked packages straight into its interpreter, with no virtual environment, and
+//! builds the pinned source against them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use itertools::Itertools;
+
+use super::context::Context;
+use super::{Built, Inputs, log, settings};
+use crate::formats::archive;
+use crate::formats::plan::PythonJob;
+use crate::formats::recipe::{Variable, WheelLock};
+use crate::formats::types::{Sha256, Template, Values};
+use crate::stages::toolchain::python::{self, Uv};
+use crate::sys::cache::CacheDir;
+use crate::sys::{
+    Cache, Error, Result, Scratch, cannot_run, download, files, offline, platform, pypi, ui,
+};
+
+/// Brings every locked package into the cache, by installing the wheels into a scratch folder.
+pub fn fetch(job: &PythonJob, lock: &WheelLock, cache: &Cache) -> Result<()> {
+    let (uv, scratch) = (Uv::prepare(job, cache)?, Scratch::new_in(cache.root())?);
+    let prefix = scratch.path().join("prefix");
+    python::unpack(&job.pin, &prefix, cache)?;
+    let (sdists, mut wheels) = sdists_and_wheels(job, lock);
+    wheels.extend(lock.build_only.iter().cloned());
+    let python = prefix.join("bin").join(job.pin.versioned_name());
+    install_wheels(&uv, job, wheels, &python, scratch.path())?;
+    for (name, version, digest) in sdists.iter().filter_map(|line| WheelLock::split(line)) {
+        fetch_sdist(job, name, version, digest, cache)?;
+    }
+    Ok(())
+}
+
+fn sdists_and_wheels(job: &PythonJob, lock: &WheelLock) -> (Vec<String>, Vec<String>) {
+    let is_sdist =
+        |line: &String| WheelLock::split(line).is_some_and(|(name, ..)| job.recipe.is_sdist(name));
+    lock.bundled.iter().cloned().partition(is_sdist)
+}
+
+pub fn install(
+    inputs: &Inputs,
+    job: &PythonJob,
+    lock: &WheelLock,
+    check_source: impl FnOnce(&Utf8Path) -> Result<()>,
+) -> Result<Built> {
+    let Inputs { release, toolchain, cache, .. } = inputs;
+    let built_from =
+        job.recipe.build.as_ref().map(|build| (build, &release.source, toolchain.all_versions()));
+    let packages = (&lock.bundled, &lock.build_only, &job.recipe.overriding);
+    let key = Sha256::key(&(&job.pin, packages, built_from));
+    let entry = cache.lock(CacheDir::Builds, &format!("{}-{key}", inputs.id))?;
+    let (tree, uv) = (entry.path(), Uv::prepare(job, cache)?);
+    let prefix = tree.join("prefix");
+    let python = prefix.join("bin").join(job.pin.versioned_name());
+    let builder = Builder { inputs, uv: &uv, tree, python: &python, tools: &lock.build_only };
+    let started = Instant::now();
+
+    // A build runs the packages' scripts, which name the interpreter by its path. So the prefix is
+    // made in its final place, and a stamp says that it is whole.
+    let stamp = tree.join("installed");
+    if !stamp.exists() {
+        files::remove(&prefix)?;
+        python::unpack(&job.pin, &prefix, cache)?;
+        let (sdists, wheels) = sdists_and_wheels(job, lock);
+        install_wheels(&uv, job, wheels, &python, tree)?;
+        for (name, version, digest) in sdists.iter().filter_map(|line| WheelLock::split(line)) {
+            let sdist = fetch_sdist(job, name, version, digest, cache)?;
+            ui::step("Building", format!("{name} {version} from its sdist"));
+            builder.install_sdist(&sdist).map_err(|error| error.within(name))?;
+        }
+        files::write(&stamp, "")?;
+    }
+
+    let mut date = archive::EARLIEST;
+    if let Some((build, source)) = job.recipe.build.as_ref().zip(inputs.source) {
+        date = super::extract(inputs, source, &entry)?;
+        check_source(&tree.join("source"))?;
+        let wheels = entry.once("wheel", |out| {
+            ui::step("Building", format!("{} {}", inputs.id, release.tag));
+            builder.build(&tree.join("source"), &build.env, out)
+        })?;
+        builder.install_from(&wheels)?;
+    }
+    Ok(Built {
+        source: tree.join("source"),
+        binaries: prefix,
+        date,
+        known_programs: Default::default(),
+        notices: Vec::new(),
+        compile_time: started.elapsed(),
+        stored_isas: Default::default(),
+        _tree: entry,
+    })
+}
+
+fn install_wheels(
+    uv: &Uv,
+    job: &PythonJob,
+    mut lines: Vec<String>,
+    python: &Utf8Path,
+    scratch: &Utf8Path,
+) -> Result<()> {
+    ui::step("Installing", format!("{} wheels of {}", lines.len(), job.lock));
+    // uv installs in parallel, and whichever wheel comes second would own a shared path.
+    let turn = |line: &String| {
+        job.recipe.overriding.iter().position(|name| line.starts_with(&format!("{name}==")))
+    };
+    lines.sort_by_key(turn);
+    lines
+        .chunk_by(|a, b| turn(a) == turn(b))
+        .try_for_each(|batch| uv.install(python, batch, scratch))
+}
+
+/// Downloads an sdist from the first index that has it.
+fn fetch_sdist(
+    job: &PythonJob,
+    name: &str,
+    version: &str,
+    digest: Sha256,
+    cache: &Cache,
+) -> Result<Utf8PathBuf> {
+    download::verified(cache, digest, || {
+        offline::forbid(format!("the sdist of {name} {version}"))?;
+        let mut causes = String::new();
+        let own = job.recipe.indexes.iter().map(ToString::to_string);
+        for index in own.chain([pypi::index()?]) {
+            match pypi::sdist_on(&index, name, version) {
+                Ok(link) => return Ok(link),
+                Err(error) => causes += &format!("\n    {}", error.cause()),
+            }
+        }
+        Err(cannot_run!("no index gave the sdist of {name} {version}:{causes}")
+            .help("check the network, and `python.indexes`"))
+    })
+}
+
+// Builds a wheel against the bundle's own packages, with locked tools and no network.
+
+pub struct Builder<'a> {
+    pub inputs: &'a Inputs<'a>,
+    pub uv: &'a Uv<'a>,
+    pub tree: &'a Utf8Path,
+    /// The bundle's interpreter.
+    pub python: &'a Utf8Path,
+    /// The lines of the lock that stay out of the bundle.
+    pub tools: &'a [String],
+}
+
+impl Builder<'_> {
+    fn install_sdist(&self, sdist: &Utf8Path) -> Result<()> {
+        let scratch = Scratch::new_in(self.tree)?;
+        let [source, wheels] = ["source", "wheels"].map(|name| scratch.path().join(name));
+        archive::unpack(sdist, &source, |name| Some(name.split_once('/')?.1))?;
+        self.build(&source, &BTreeMap::new(), &wheels)?;
+        self.install_from(&wheels)
+    }
+
+    fn install_from(&self, folder: &Utf8Path) -> Result<()> {
+        let wheels = files::list(folder)?.into_iter().filter(|name| name.ends_with(".whl"));
+        wheels
+            .into_iter()
+            .try_for_each(|name| self.uv.install_file(self.python, &folder.join(name)))
+    }
+
+    /// Writes the wheel of `source` into the folder `out`. `variables` are the recipe's.
+    pub fn build(
+        &self,
+        source: &Utf8Path,
+        variables: &BTreeMap<Variable, Template>,
+        out: &Utf8Path,
+    ) -> Result<()> {
+        let (Inputs { id, toolchain, parallel, .. }, tree) = (self.inputs, self.tree);
+        let tools = self.install_tools()?;
+        let mut context = Context::prepare(self.inputs, tree)?;
+        let mut path = vec![tools.join("bin"), files::parent(self.python).to_owned()];
+        let mut own = vec![
+            ("CC", toolchain.gnu("gcc").to_string()),
+            ("CXX", toolchain.gnu("g++").to_string()),
+            ("MAX_JOBS", parallel.to_string()),
+            ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
+        ];
+        if let Some(sdk) = &context.sdk {
+            path.insert(1, sdk.programs.clone());
+            own.extend(sdk.wheel_variables.clone());
+            // setup.py starts CMake, so this is the one way to give it options that hold a space.
+            let file = settings::sdk_toolchain_file(&sdk.cmake, tree)?;
+            own.push(("CMAKE_TOOLCHAIN_FILE", file.into_string()));
+        }
+        let path = path.iter().map(|folder| folder.as_str()).chain([&*context.environment["PATH"]]);
+        own.push(("PATH", path.into_iter().join(platform::PATH_SEPARATOR)));
+        context.environment.extend(own.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        for (name, value) in variables {
+            let value = value.fill(&Values::default().with("source", source));
+            context.environment.insert(name.to_string(), value.map_err(Error::cannot_run)?);
+        }
+        let command = self
+            .uv
+            .command(&["build", "--wheel", "--offline", "--no-build-isolation", "--python"])
+            .args([tools.join("bin/python").as_str(), "--out-dir", out.as_str(), source.as_str()]);
+        let command = context.wrap(command, &self.uv.folders())?;
+        log::follow(&command, id, tree, |_| Ok(command.clone()), |_| Ok(())).map(drop)
+    }
+
+    /// Makes an environment that sees the bundle's packages, and has the build's own beside them.
+    fn install_tools(&self) -> Result<Utf8PathBuf> {
+        let tools = self.tree.join("tools");
+        files::remove(&tools)?;
+        self.uv
+            .command(&["venv", "--no-project", "--system-site-packages", "--python"])
+            .args([self.python, &tools])
+            .env("PYTHONDONTWRITEBYTECODE", 1)
+            .run(Duration::MAX)?;
+        self.uv.install(&tools.join("bin/python"), self.tools, self.tree)?;
+        Ok(tools)
+    }
+}

@@ -1,0 +1,117 @@
+//! A portable CPython, and the uv that installs wheels into it.
+
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::conda;
+use crate::formats::archive;
+use crate::formats::plan::PythonJob;
+use crate::formats::recipe::{Interpreter, PythonPin};
+use crate::sys::cache::CacheDir;
+use crate::sys::{Cache, Command, Result, cannot_run, download, files, net, offline, pypi, ui};
+
+/// The programs that getting this interpreter, and wheels, takes.
+pub fn tools(pin: &PythonPin) -> impl Iterator<Item = &'static str> {
+    [pypi::PIP].into_iter().chain(matches!(pin.from, Interpreter::Conda(_)).then_some(conda::TOOL))
+}
+
+/// Writes the interpreter into the new folder `prefix`.
+pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
+    ui::step("Unpacking", format!("Python {}", pin.version));
+    match &pin.from {
+        Interpreter::Conda(packages) => conda::unpack(packages, prefix, cache)?,
+        Interpreter::Archive { url, sha256 } => {
+            let sha256 = sha256
+                .ok_or_else(|| cannot_run!("{url} has no digest").help("run `lock --resolve`"))?;
+            let file = download::verified(cache, sha256, || net::address(url))?;
+            archive::unpack(&file, prefix, |name| Some(name.split_once('/')?.1))?;
+        }
+    }
+    let program = format!("bin/{}", pin.versioned_name());
+    if prefix.join(&program).is_file() {
+        return Ok(());
+    }
+    Err(cannot_run!("the pinned interpreter has no {program}")
+        .help("correct `python.version` in the pin set"))
+}
+
+// uv, from its makers' wheel. Debian 12 has no package of it.
+
+pub struct Uv<'a> {
+    program: Utf8PathBuf,
+    cache: Utf8PathBuf,
+    job: &'a PythonJob,
+}
+
+impl<'a> Uv<'a> {
+    pub fn prepare(job: &'a PythonJob, cache: &Cache) -> Result<Self> {
+        let pin = &job.pin.uv;
+        let entry = cache.lock(CacheDir::Roots, &format!("uv-{}", pin.sha256))?;
+        let folder = entry.once("bin", |folder| {
+            let (start, end) = (format!("uv-{}-", pin.version), "manylinux_2_17_x86_64");
+            let is_ours = |name: &str| name.starts_with(&start) && name.contains(end);
+            let what = format!("wheel of version {}", pin.version);
+            let address = || pypi::file(&pypi::index()?, "uv", &what, is_ours);
+            let wheel = download::verified(cache, pin.sha256, address)?;
+            archive::unpack(&wheel, folder, |name| Some(name.split_once(".data/scripts/")?.1))
+                .map(drop)
+        })?;
+        Ok(Self { program: folder.join("uv"), cache: cache.root().join("uv"), job })
+    }
+
+    /// No project or user file of uv's has a say.
+    pub fn command(&self, words: &[&str]) -> Command {
+        Command::new(&self.program)
+            .args(["--no-config", "--no-python-downloads", "--cache-dir", self.cache.as_str()])
+            .args(words)
+    }
+
+    /// What a command needs in reach, to run in a Debian root.
+    pub fn folders(&self) -> [&Utf8Path; 2] {
+        [files::parent(&self.program), &self.cache]
+    }
+
+    /// For a command that asks the job's indexes. It takes wheels only, since uv would build an
+    /// sdist with tools that nothing pins.
+    pub fn with_indexes(&self, words: &[&str]) -> Result<Command> {
+        let indexes = self.job.recipe.indexes.iter().map(|index| format!("--index={index}"));
+        Ok(self
+            .command(words)
+            .args(["--only-binary=:all:", "--index-strategy=unsafe-first-match"])
+            .args(["--python-platform", &self.job.platform])
+            .args(indexes)
+            .args(offline::is_on().then_some("--offline"))
+            .env("UV_DEFAULT_INDEX", pypi::index()?))
+    }
+
+    /// Installs exactly these lines of a lock, as links into uv's cache: nothing may edit them.
+    pub fn install(&self, python: &Utf8Path, lines: &[String], scratch: &Utf8Path) -> Result<()> {
+        let list = scratch.join("requirements.txt");
+        files::write(&list, lines.join("\n"))?;
+        let install = self.with_indexes(&["pip", "install", "--require-hashes"])?;
+        let install = install.args(["--requirement", list.as_str()]);
+        let installed = into(install, python).run(Duration::MAX);
+        installed.map(drop).map_err(|error| {
+            error.help(match offline::is_on() {
+                true => "run `fetch` first, with the same recipes, options and cache",
+                false => {
+                    "check the network; if a digest differs, find out why before you resolve again"
+                }
+            })
+        })
+    }
+
+    pub fn install_file(&self, python: &Utf8Path, wheel: &Utf8Path) -> Result<()> {
+        let install = self.command(&["pip", "install", "--offline", "--reinstall", wheel.as_str()]);
+        into(install, python).run(Duration::MAX).map(drop)
+    }
+}
+
+/// uv's own records in each package would name this machine.
+fn into(install: Command, python: &Utf8Path) -> Command {
+    install
+        .args(["--no-deps", "--break-system-packages", "--no-installer-metadata"])
+        .args(["--link-mode=hardlink", "--python", python.as_str()])
+        .env("PYTHONDONTWRITEBYTECODE", 1)
+}
