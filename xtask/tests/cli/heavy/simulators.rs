@@ -105,8 +105,9 @@ fn whisper_is_not_sealed_without_its_patches() {
 fn llama_is_not_sealed_without_its_patches() {
     let context = ("opencl-keep-context", "the context has been released");
     let rms_norm = ("opencl-rms-norm", "kernel_rms_norm: it writes out of bounds");
-    fails_without("llama-adreno", &[ATTENTION, ODD_ROWS, rms_norm]);
-    fails_without("llama-adreno", &[context, ("opencl-tuned-rows", "out of bounds")]);
+    let tuned_rows = ("opencl-tuned-rows", "kernel_gemv_noshuffle");
+    fails_without("llama-adreno", &[ATTENTION, context, rms_norm, tuned_rows]);
+    fails_without("llama-adreno", &[ODD_ROWS]);
 }
 
 #[test]
