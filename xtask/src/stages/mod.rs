@@ -5,6 +5,7 @@ pub mod audit;
 pub mod build;
 pub mod bundle;
 pub mod inputs;
+mod opens;
 pub mod package;
 pub mod plan;
 pub mod seal;

@@ -14,6 +14,7 @@ use crate::formats::notice::Notice;
 use crate::formats::recipe::{BundleSpec, Policy};
 use crate::formats::types::{Glob, Os};
 use crate::gpu::rocm::SdkInfo;
+use crate::stages::opens::Wanted;
 use crate::stages::toolchain::Toolchain;
 use crate::sys::{Result, fault, files};
 
@@ -225,13 +226,16 @@ fn opened_at_run_time(
 ) -> Result<BTreeSet<String>> {
     let mut opened = BTreeSet::new();
     for rule in policy.runtime.opens.iter().filter(|rule| rule.caller.matches(name)) {
-        let (strings, offered) = (paths_in(path)?, sdk.libraries(&rule.library));
-        let is_named =
-            |name: &String| strings.iter().any(|string| sdk.os.is_same_name(string, name));
-        let names_any = offered.iter().any(is_named);
-        opened.extend(
-            offered.into_iter().filter(|name| if names_any { is_named(name) } else { rule.always }),
-        );
+        let strings = paths_in(path)?;
+        let offered = sdk.libraries(&rule.library);
+        let named = offered
+            .iter()
+            .filter(|name| strings.iter().any(|string| sdk.os.is_same_name(string, name)));
+        match Wanted::of(rule, named) {
+            Some(Wanted::Named(names)) => opened.extend(names.into_iter().cloned()),
+            Some(Wanted::AnyVersion) => opened.extend(offered.iter().cloned()),
+            None => {}
+        }
     }
     Ok(opened)
 }
@@ -275,9 +279,8 @@ impl Foreign<'_> {
         if taken.is_empty() {
             return Ok(Vec::new());
         }
-        let versions = debian_root::packages(root, "")?;
         let notice = |package: String| {
-            let version = versions.get(&format!("/{package}")).cloned();
+            let version = self.toolchain.sysroot_package_version(&package);
             Notice::of_package(root, package, version)
         };
         debian_root::owners(root, &taken)?.into_iter().map(notice).collect()

@@ -63,7 +63,7 @@ impl Packager<'_> {
             parts,
             index,
             symbols: symbols.transpose()?,
-            ..self.describe(&archive.name, AssetKind::Archive, (whole, tree.size()))?
+            ..self.describe(&archive.name, AssetKind::Archive, whole, tree.size())?
         })
     }
 
@@ -81,7 +81,7 @@ impl Packager<'_> {
             ui::step("Packing", &package.file);
             let path = folder.join(&*package.file);
             let written =
-                deb::write(release, package, bundle, (runtime, libraries), compression, &path)?;
+                deb::write(release, package, bundle, runtime, libraries, compression, &path)?;
             let symbols = package
                 .symbols
                 .as_ref()
@@ -89,7 +89,12 @@ impl Packager<'_> {
             Ok(Asset {
                 symbols: symbols.transpose()?,
                 runtime: package.runtime.clone(),
-                ..self.describe(&package.file, AssetKind::Deb, written)?
+                ..self.describe(
+                    &package.file,
+                    AssetKind::Deb,
+                    written.file,
+                    written.unpacked_size,
+                )?
             })
         };
         let compression = Compression::suiting(archive);
@@ -106,18 +111,20 @@ impl Packager<'_> {
             release,
             package,
             bundle,
-            (&identity, libraries),
+            &identity,
+            libraries,
             compression,
             &path,
         )?;
-        Ok(vec![engine, self.describe(name, AssetKind::Deb, written)?])
+        Ok(vec![engine, self.describe(name, AssetKind::Deb, written.file, written.unpacked_size)?])
     }
 
     fn describe(
         &self,
         name: &str,
         kind: AssetKind,
-        (file, unpacked_size): (Written, u64),
+        file: Written,
+        unpacked_size: u64,
     ) -> Result<Asset> {
         let &Self { id, target, toolchain, .. } = self;
         Ok(Asset {

@@ -4,7 +4,7 @@ use camino::Utf8Path;
 use itertools::Itertools;
 
 use super::Packager;
-use super::deb::{Compression, container, control};
+use super::deb::{Compression, DebBuilder, control};
 use crate::formats::archive::{Node, Tree, pack};
 use crate::formats::manifest::File;
 use crate::formats::plan::Package;
@@ -50,16 +50,9 @@ impl Packager<'_> {
             ("Description", format!("debug symbols for {name}")),
             ("Build-Ids", self.bundle.symbols.keys().join(" ")),
         ];
-        let (paragraph, date) = (control::fields(&fields), self.bundle.date);
-        let written = container::package(
-            paragraph,
-            Tree::default(),
-            &data,
-            Compression::Gzip,
-            date,
-            &folder.join(file),
-        )?;
-        File::new(file, written)
+        let deb = DebBuilder::new(&format!("{name}{suffix}"), data, self.bundle.date);
+        let written = deb.write(control::fields(&fields), Compression::Gzip, &folder.join(file))?;
+        File::new(file, written.file)
     }
 
     fn symbols(&self) -> Result<Tree> {

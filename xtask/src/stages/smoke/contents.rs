@@ -4,7 +4,7 @@ use camino::Utf8Path;
 use fs_err as fs;
 use memchr::memmem;
 
-use super::Verdict;
+use super::Outcome;
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{SmokeContent, SourceFiles};
 use crate::sys::{Result, fault, files};
@@ -32,15 +32,15 @@ fn none_of(sources: &SourceFiles) -> String {
     format!("the source has no {}/{}", sources.folder, sources.names)
 }
 
+/// Searches the files in `folder`. Returns `None` if the test needs the source tree and there is
+/// none.
 pub(super) fn check(
     content: &SmokeContent,
     folder: &Utf8Path,
     source: Option<&Utf8Path>,
-) -> Result<Verdict> {
+) -> Result<Option<Outcome>> {
     if content.sources.is_some() && source.is_none() {
-        return Ok(Verdict::NotRun(
-            "it needs the source tree, which only `release` has".to_owned(),
-        ));
+        return Ok(None);
     }
     let mut sought: Vec<(String, Vec<u8>)> = Vec::new();
     if let Some(text) = &content.text {
@@ -49,7 +49,7 @@ pub(super) fn check(
     if let (Some(sources), Some(source)) = (&content.sources, source) {
         let (from, names) = (source.join(&*sources.folder), names_in(source, sources)?);
         if names.is_empty() {
-            return Ok(Verdict::Failed(none_of(sources)));
+            return Ok(Some(Err(none_of(sources))));
         }
         for name in names {
             sought.push((name.clone(), fs::read(from.join(name))?));
@@ -68,9 +68,10 @@ pub(super) fn check(
         }
     }
     let absent: Vec<&str> = sought.iter().map(|(name, _)| name.as_str()).collect();
-    Ok(if absent.is_empty() {
-        Verdict::Passed(format!("{} holds {all}", content.files))
+    let outcome = if absent.is_empty() {
+        Ok(format!("{} holds {all}", content.files))
     } else {
-        Verdict::Failed(format!("{} lacks {}", content.files, absent.join(", ")))
-    })
+        Err(format!("{} lacks {}", content.files, absent.join(", ")))
+    };
+    Ok(Some(outcome))
 }

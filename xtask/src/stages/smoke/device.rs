@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::gpu::Gpu;
-use super::{Report, Unpacked, Verdict, operators};
+use super::{Report, Unpacked, operators};
 use crate::formats::manifest::{Evidence, Status};
 use crate::formats::recipe::DeviceTest;
 use crate::gpu;
@@ -26,7 +26,7 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
         ..DeviceEnvironment::default()
     };
     let gpu = Gpu::Real { hiding: &hiding };
-    let record = |name: &str, verdict| unpacked.record(name, gpu.runner(unpacked), verdict);
+    let record = |name: &str, outcome| unpacked.record(name, gpu.runner(unpacked), outcome);
 
     let found = match unpacked.device_runner().skip_reason() {
         Some(reason) => Err(reason.to_owned()),
@@ -38,12 +38,11 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
     let (seen, device) = match found {
         Ok(found) => found,
         Err(cause) => {
-            let checks = vec![record(&test.command.name, Verdict::Failed(cause))];
+            let checks = vec![record(&test.command.name, Err(cause))];
             return Ok(Report { checks, gpu_runs: Vec::new() });
         }
     };
-    let mut checks =
-        vec![record(&test.command.name, Verdict::Passed(format!("on {device}, {seen}")))];
+    let mut checks = vec![record(&test.command.name, Ok(format!("on {device}, {seen}")))];
 
     if plan.smoke.simulated.iter().any(|command| command.compare.is_some()) {
         // A comparison of the GPU with itself could not fail.
@@ -55,10 +54,8 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
     // One at a time, since a board has little memory.
     for command in &plan.smoke.simulated {
         let reference = gpu.reference(unpacked, command)?;
-        checks.push(record(
-            &command.name,
-            gpu.test(unpacked, command, reference.as_ref())?.outcome.into(),
-        ));
+        let run = gpu.test(unpacked, command, reference.as_ref())?;
+        checks.push(record(&command.name, run.outcome));
     }
     let mut run = unpacked.gpu_run(target, &device, Evidence::Hardware);
     if let Some(tests) = &plan.smoke.operators {

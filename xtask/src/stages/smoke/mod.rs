@@ -29,21 +29,6 @@ use crate::sys::{Error, Result, Scratch, cannot_run, files, ui};
 /// What a command that ran has shown, or why it failed.
 type Outcome = std::result::Result<String, String>;
 
-enum Verdict {
-    /// Holds what was seen.
-    Passed(String),
-    /// Holds the cause.
-    Failed(String),
-    /// Holds the reason.
-    NotRun(String),
-}
-
-impl From<Outcome> for Verdict {
-    fn from(outcome: Outcome) -> Self {
-        outcome.map_or_else(Self::Failed, Self::Passed)
-    }
-}
-
 #[derive(Default)]
 pub struct Report {
     pub checks: Vec<Check>,
@@ -102,16 +87,23 @@ impl<'a> Unpacked<'a> {
         let mut report = Report::default();
         for runner in self.plan.smoke.cpus.iter().map(|cpu| self.runner(Some(cpu))) {
             for step in &self.plan.smoke.commands {
-                let verdict = match runner.skip_reason() {
-                    None => command::run(step, &runner, &self.inputs_for(step)?)?.outcome.into(),
-                    Some(reason) => Verdict::NotRun(reason.to_owned()),
-                };
-                report.checks.push(self.record(&step.name, &runner, verdict));
+                if let Some(reason) = runner.skip_reason() {
+                    report.checks.push(self.record_not_run(&step.name, &runner, reason));
+                    continue;
+                }
+                let ran = command::run(step, &runner, &self.inputs_for(step)?)?;
+                report.checks.push(self.record(&step.name, &runner, ran.outcome));
             }
         }
         for content in &self.plan.smoke.contents {
-            let verdict = contents::check(content, &self.programs, self.host.source.as_deref())?;
-            report.checks.push(self.record(&content.name, Check::FILE_CONTENTS, verdict));
+            let outcome = contents::check(content, &self.programs, self.host.source.as_deref())?;
+            report.checks.push(match outcome {
+                Some(outcome) => self.record(&content.name, Check::FILE_CONTENTS, outcome),
+                None => {
+                    let reason = "it needs the source tree, which only `release` has";
+                    self.record_not_run(&content.name, Check::FILE_CONTENTS, reason)
+                }
+            });
         }
         simulation::test(self, &mut report)?;
         Ok(report)
@@ -163,7 +155,7 @@ impl<'a> Unpacked<'a> {
     fn record_operators(&self, gpu: Gpu, results: &operators::Results, run: &mut GpuRun) -> Check {
         run.operators_supported = Some(results.supported_pairs().len());
         run.operators_passed = Some(results.passed_pairs().len());
-        self.record(operators::CHECK, gpu.runner(self), results.outcome().into())
+        self.record(operators::CHECK, gpu.runner(self), results.outcome())
     }
 
     fn runner<'b>(&'b self, cpu: Option<&'b str>) -> Runner<'b> {
@@ -181,16 +173,26 @@ impl<'a> Unpacked<'a> {
         }
     }
 
-    /// Prints the verdict, and returns it as a check of the report.
-    fn record(&self, name: &str, runner: impl ToString, verdict: Verdict) -> Check {
-        let (status, verb, detail) = match verdict {
-            Verdict::Passed(seen) => (Status::Passed, "Passed", seen),
-            Verdict::Failed(cause) => (Status::Failed, "FAILED", cause),
-            Verdict::NotRun(reason) => (Status::NotRun, "Not run", reason),
+    /// Prints whether a test passed, and returns its entry for the report.
+    fn record(&self, name: &str, runner: impl ToString, outcome: Outcome) -> Check {
+        match outcome {
+            Ok(seen) => self.record_status(name, runner.to_string(), Status::Passed, &seen),
+            Err(cause) => self.record_status(name, runner.to_string(), Status::Failed, &cause),
+        }
+    }
+
+    fn record_not_run(&self, name: &str, runner: impl ToString, reason: &str) -> Check {
+        self.record_status(name, runner.to_string(), Status::NotRun, reason)
+    }
+
+    fn record_status(&self, name: &str, runner: String, status: Status, detail: &str) -> Check {
+        let verb = match status {
+            Status::Passed => "Passed",
+            Status::Failed => "FAILED",
+            Status::NotRun => "Not run",
         };
-        let runner = runner.to_string();
         ui::step(verb, format!("{name} ({runner})"));
-        // The report is a release file, and must not depend on where the test ran.
+        // The report is part of the release, so it must not depend on the scratch folder's path.
         let detail = detail.replace(self.scratch.path().as_str(), "...");
         Check { name: name.to_owned(), runner, status, detail }
     }

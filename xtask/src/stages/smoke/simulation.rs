@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::command::{LIMIT, Ran};
 use super::gpu::Gpu;
 use super::runner::Runner;
-use super::{Report, Unpacked, Verdict, operators};
+use super::{Report, Unpacked, operators};
 use crate::formats::manifest::{Check, Evidence, GpuRun, Status};
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{OperatorTests, Policy, SmokeCommand};
@@ -98,8 +98,7 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
     let setup = match &unpacked.host.simulation {
         Simulation::NoGpu => return Ok(()),
         Simulation::NotRun(reason) => {
-            let verdict = Verdict::NotRun(reason.clone());
-            report.checks.push(unpacked.record(CHECK, "a simulated GPU", verdict));
+            report.checks.push(unpacked.record_not_run(CHECK, "a simulated GPU", reason));
             return Ok(());
         }
         Simulation::Ready(setup) => setup,
@@ -109,7 +108,7 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
     for device in &setup.devices {
         let runner = setup.gpu(device).runner(unpacked);
         if let Some(cause) = setup.probe(unpacked, device)? {
-            report.checks.push(unpacked.record(CHECK, runner, Verdict::Failed(cause)));
+            report.checks.push(unpacked.record(CHECK, runner, Err(cause)));
             continue;
         }
         ui::step("Testing", format!("{} on {runner}", unpacked.plan.archive.name));
@@ -176,7 +175,7 @@ impl Setup {
         let gpu = self.gpu(device);
         let reference: Option<Ran> = gpu.reference(unpacked, command)?;
         let run = gpu.test(unpacked, command, reference.as_ref())?;
-        Ok((unpacked.record(&command.name, gpu.runner(unpacked), run.outcome.into()), run.journal))
+        Ok((unpacked.record(&command.name, gpu.runner(unpacked), run.outcome), run.journal))
     }
 
     fn test_all(

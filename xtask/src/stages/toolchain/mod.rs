@@ -20,6 +20,9 @@ use crate::gpu::rocm::{RocmSdk, SdkInfo};
 use crate::sys::exec::{self, Environment};
 use crate::sys::{Cache, Command, Error, Result, Scratch, cannot_run};
 
+/// The prefix of the sysroot's packages in [`Toolchain::versions`].
+const SYSROOT_LABEL: &str = "sysroot";
+
 pub struct Toolchain {
     pub os: Os,
     pub arch: Arch,
@@ -115,7 +118,7 @@ impl Toolchain {
             toolchain.versions.insert("msvc".to_owned(), version);
         }
         if let Some(root) = &toolchain.sysroot {
-            toolchain.versions.extend(debian_root::packages(root, "sysroot")?);
+            toolchain.versions.extend(debian_root::packages(root, SYSROOT_LABEL)?);
         }
         toolchain.versions.extend(toolchain.rocm.iter().flat_map(|sdk| sdk.host_versions()));
         Ok(toolchain)
@@ -125,6 +128,10 @@ impl Toolchain {
     pub fn all_versions(&self) -> Tools {
         let of_sdk = self.rocm.iter().flat_map(|sdk| sdk.info().identity.clone());
         chain(self.versions.clone(), of_sdk).collect()
+    }
+
+    pub fn sysroot_package_version(&self, package: &str) -> Option<String> {
+        self.versions.get(&format!("{SYSROOT_LABEL}/{package}")).cloned()
     }
 
     pub fn sdk_info(&self) -> Option<&SdkInfo> {

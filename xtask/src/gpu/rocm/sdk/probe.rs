@@ -16,6 +16,8 @@ use crate::sys::{Command, Result, Scratch, cannot_run, fault, files, platform};
 
 const KERNEL: &str = "#include <hip/hip_runtime.h>\n__global__ void probe(float *x) { x[threadIdx.x] = sqrtf(x[0]); }\n";
 const LIMIT: Duration = Duration::from_secs(300);
+/// Every engine needs this library's kernels. The others in the policy's `kernel-data` are optional.
+const REQUIRED_BLAS: &str = "rocBLAS";
 
 impl RocmSdk {
     pub(super) fn require_named_files(&self) -> Result<()> {
@@ -36,12 +38,10 @@ impl RocmSdk {
     }
 
     pub(super) fn require_kernel_data(&self, isas: &[Isa], policy: &Policy) -> Result<()> {
-        for (index, data) in policy.runtime.kernel_data.iter().enumerate() {
-            // Every engine needs the first; an SDK may do without the others.
-            let Some(library) =
-                self.info.libraries(&data.library).first().and_then(|name| self.info.library(name))
-            else {
-                if index == 0 {
+        for data in &policy.runtime.kernel_data {
+            let names = self.info.libraries(&data.library);
+            let Some(library) = names.first().and_then(|name| self.info.library(name)) else {
+                if data.name == REQUIRED_BLAS {
                     return Err(cannot_run!("{} has no {}", self.info.root, data.name)
                         .help("install the SDK's BLAS libraries"));
                 }

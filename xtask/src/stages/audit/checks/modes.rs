@@ -2,20 +2,33 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Container, Content, Kind, Packaging, file_name, folder_of};
-use crate::formats::manifest::Finding;
+use crate::formats::artifact::{Container, Content, Kind, Packaging, file_name, folder_of, shown};
+use crate::formats::manifest::Severity;
 
 pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     if view.packaging == Packaging::LoneBinary {
-        return Err("a lone file's mode is that of its download");
+        return Err("a single file's mode depends on how it was downloaded");
     }
+    // pip, npm and conda set modes themselves, so a bad mode in their packages is only a warning.
+    let is_strict = claims.is_own || !view.packaging.has_neighbours();
+    let is_deb = view.packaging == Packaging::Deb;
+    let severity = if is_strict || is_deb { Severity::Error } else { Severity::Warning };
+    // Someone else's Debian package may restrict a file, or make it setuid, on purpose.
+    let if_deliberate = if is_strict { Severity::Error } else { Severity::Warning };
+    // unzip applies the user's umask. dpkg, and tar as root, do not.
+    let if_writable = if view.container == Container::Zip { Severity::Warning } else { severity };
+
     let mut causes = Causes::default();
-    for (path, entry) in
-        view.entries.iter().filter(|(_, entry)| matches!(entry.kind, Kind::File(_) | Kind::Folder))
-    {
+    for (path, entry) in &view.entries {
+        if !matches!(entry.kind, Kind::File(_) | Kind::Folder) {
+            continue;
+        }
+        let mut report = |severity: Severity, cause: &str, remedy: &'static str| {
+            causes.add(severity, path, file_name(shown(path)), cause, remedy);
+        };
         let is_program = entry.file().is_some_and(|file| match &file.content {
             Content::Elf(binary) => binary.elf.is_program(),
-            // Elsewhere, and with an extension, it is commonly a module or is sourced.
+            // A script with an extension, or in another folder, is usually imported or sourced.
             Content::Script(_) => {
                 !file_name(path).contains('.')
                     && (folder_of(path) == view.root || folder_of(path).ends_with("/bin"))
@@ -25,14 +38,13 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
         let Some(mode) = entry.mode else {
             if is_program {
                 let cause = "the zip records no Unix mode, so these will not be executable";
-                let remedy = "make the zip on Linux, with `zip -y` or `crossdock pack`";
-                causes.error(path, cause, remedy);
+                report(severity, cause, "make the zip on Linux, with `zip -y` or `crossdock pack`");
             }
             continue;
         };
         let is_folder = matches!(entry.kind, Kind::Folder);
-        // A service's settings may come to hold a secret.
-        let is_private_settings = view.packaging == Packaging::Deb
+        // The administrator may put a secret in a service's settings.
+        let is_private_settings = is_deb
             && folder_of(path).ends_with("etc/default")
             && matches!(mode & 0o7777, 0o600 | 0o640);
         if is_private_settings {
@@ -41,29 +53,15 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
         if is_program && mode & 0o111 != 0o111 {
             let cause = format!("a program with mode {mode:04o}, which not everyone may run");
             let remedy = "give it mode 0755; CI artifact uploads drop modes, so pack first";
-            causes.error(path, cause, remedy);
+            report(severity, &cause, remedy);
         } else if mode & 0o444 != 0o444 || (is_folder && mode & 0o111 != 0o111) {
             let cause = format!("mode {mode:04o}, which not everyone may read");
-            causes.error(path, cause, "run `chmod -R a+rX` before packing");
+            report(if_deliberate, &cause, "run `chmod -R a+rX` before packing");
         } else if !is_folder && mode & 0o6000 != 0 {
-            causes.error(path, "setuid or setgid", "run `chmod ug-s` on it");
+            report(if_deliberate, "setuid or setgid", "run `chmod ug-s` on it");
         } else if mode & 0o002 != 0 && mode & 0o1000 == 0 {
-            // unzip applies the user's umask; tar as root and dpkg do not.
-            let add =
-                if view.container == Container::Zip { Causes::warning } else { Causes::error };
-            add(&mut causes, path, "anyone may write to", "run `chmod -R o-w` before packing");
+            report(if_writable, "anyone may write to", "run `chmod -R o-w` before packing");
         }
     }
-    // pip, npm and conda set modes themselves, and a Debian package may keep a file from some users on purpose.
-    let is_strict = claims.is_own || !view.packaging.has_neighbours();
-    let is_sure = |found: &Finding| {
-        is_strict
-            || (view.packaging == Packaging::Deb
-                && !["setuid", "mode "].iter().any(|start| found.message.starts_with(start)))
-    };
-    Ok(causes
-        .findings()
-        .into_iter()
-        .map(|found| if is_sure(&found) { found } else { found.warning() })
-        .collect())
+    Ok(causes.findings())
 }

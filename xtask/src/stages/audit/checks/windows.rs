@@ -9,6 +9,7 @@ use crate::formats::artifact::{Kind, file_name, shown};
 use crate::formats::manifest::Severity;
 use crate::formats::types::Glob;
 use crate::stages::audit::dlls::Provider;
+use crate::stages::opens::Wanted;
 use crate::sys::pattern;
 
 // Every DLL and export that a file asks for is where Windows looks for it.
@@ -93,28 +94,24 @@ pub fn symbols(subject: &Subject) -> Outcome {
     Ok(absent.into_iter().map(finding).collect())
 }
 
-/// What `policy/runtime.toml` says that a DLL loads by name.
+/// The DLLs that `policy/runtime.toml` says are opened with LoadLibrary can be found.
 pub fn run_time(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
-    let (view, mut causes) = (subject.view, Causes::default());
-    for (path, image) in view.images() {
-        for rule in
-            subject.policy.runtime.opens.iter().filter(|rule| rule.caller.matches(file_name(path)))
-        {
-            let named =
-                Vec::from_iter(image.strings.iter().filter(|name| rule.library.matches(name)));
-            let is_found =
-                |name: &&String| !matches!(subject.dlls.find(path, name), Provider::Missing);
-            // When the caller builds the name at run time, any version within its reach will do.
-            let is_near = || {
-                let folders = subject.dlls.folders(path).into_iter();
-                let near = folders.flat_map(|folder| view.children(&folder));
-                let declared = subject.claims.host_libraries.iter().map(String::as_str);
-                near.map(file_name).chain(declared).any(|name| rule.library.matches(name))
+    let mut causes = Causes::default();
+    for (path, image) in subject.view.images() {
+        for rule in &subject.policy.runtime.opens {
+            if !rule.caller.matches(file_name(path)) {
+                continue;
+            }
+            let Some(wanted) = Wanted::of(rule, &image.strings) else { continue };
+            let is_found = match &wanted {
+                Wanted::Named(names) => names
+                    .iter()
+                    .any(|name| !matches!(subject.dlls.find(path, name), Provider::Missing)),
+                Wanted::AnyVersion => is_any_version_reachable(subject, path, &rule.library),
             };
-            if !(named.iter().any(is_found) || named.is_empty() && (!rule.always || is_near())) {
-                let name =
-                    named.last().map_or_else(|| rule.library.to_string(), ToString::to_string);
+            if !is_found {
+                let name = wanted.name(rule);
                 let cause = format!(
                     "LoadLibrary would not find {name}, which is needed because {}; opened by",
                     rule.why
@@ -124,6 +121,14 @@ pub fn run_time(subject: &Subject) -> Outcome {
         }
     }
     Ok(causes.findings())
+}
+
+/// Whether a matching DLL is in a folder that `caller` searches, or is declared to be on the system.
+fn is_any_version_reachable(subject: &Subject, caller: &str, library: &Glob) -> bool {
+    let folders = subject.dlls.folders(caller);
+    let bundled = folders.iter().flat_map(|folder| subject.view.children(folder)).map(file_name);
+    let declared = subject.claims.host_libraries.iter().map(String::as_str);
+    bundled.chain(declared).any(|name| library.matches(name))
 }
 
 pub fn system_libraries(subject: &Subject) -> Outcome {

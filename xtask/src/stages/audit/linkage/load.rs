@@ -9,6 +9,8 @@ use crate::formats::artifact::{file_name, folder_of, shown};
 use crate::formats::binary::elf::Import;
 use crate::formats::binary::loader::{Binder, FileSystem, Found, Object, Process, Provider, Scope};
 use crate::formats::recipe::Policy;
+use crate::formats::types::Glob;
+use crate::stages::opens::Wanted;
 
 // What the program `node` exports: its own interfaces, and V8, libuv, zlib and OpenSSL, which it holds.
 crate::sys::pattern!(
@@ -155,47 +157,59 @@ impl<'a> Checker<'a> {
         load
     }
 
+    /// Simulates the dlopen calls that `policy/runtime.toml` lists for the file at `index`. Returns
+    /// the scope of each library that was opened.
     fn open_run_time_libraries(
         &self,
         process: &mut Process<'a>,
         index: usize,
         load: &mut Load<'a>,
     ) -> Vec<Vec<usize>> {
-        let (view, mut opened) = (self.file_system.view, Vec::new());
+        let mut opened = Vec::new();
         let Some(caller) = process.object(index) else { return opened };
-        let strings =
-            view.file_at(caller.path).and_then(|file| file.binary()).map(|binary| &binary.strings);
-        let rules = self.file_system.policy.runtime.opens.iter();
-        for rule in rules.filter(|rule| rule.caller.matches(file_name(caller.path))) {
-            let named: Vec<&String> =
-                strings.into_iter().flatten().filter(|name| rule.library.matches(name)).collect();
-            let is_linked = caller.elf.dynamic.needed.iter().any(|name| rule.library.matches(name));
-            if is_linked || (named.is_empty() && !rule.always) {
+        let binary = self.file_system.view.file_at(caller.path).and_then(|file| file.binary());
+        for rule in &self.file_system.policy.runtime.opens {
+            if !rule.caller.matches(file_name(caller.path)) {
                 continue;
             }
-            let mut attempts =
-                named.iter().map(|name| process.open(index, name)).collect::<Vec<_>>().into_iter();
-            let found = attempts
-                .find(|scope| !matches!(process.loaded[scope[0]].provider, Provider::Missing(_)));
-            // When the caller builds the name at run time, any version within its reach will do.
-            let is_near = || {
-                let folders =
-                    process.folders(index).into_iter().chain([folder_of(caller.path).to_owned()]);
-                let mut paths = folders.flat_map(|folder| view.children(&folder));
-                paths.any(|path| {
-                    rule.library.matches(file_name(path))
-                        && view.file_at(path).is_some_and(|file| file.size > 0)
-                }) || self.file_system.declares(&rule.library)
-            };
-            if found.is_none() && !(named.is_empty() && is_near()) {
-                let name =
-                    named.last().map_or_else(|| rule.library.to_string(), ToString::to_string);
-                load.faults
-                    .push((caller.path, Fault::Unopened { name, why: rule.why.to_string() }));
+            let is_linked = caller.elf.dynamic.needed.iter().any(|name| rule.library.matches(name));
+            if is_linked {
+                continue;
             }
-            opened.extend(found);
+            let strings = binary.into_iter().flat_map(|binary| &binary.strings);
+            let Some(wanted) = Wanted::of(rule, strings) else { continue };
+            let is_found = match &wanted {
+                Wanted::Named(names) => {
+                    let scopes: Vec<_> =
+                        names.iter().map(|name| process.open(index, name)).collect();
+                    let found = scopes.into_iter().find(|scope| {
+                        !matches!(process.loaded[scope[0]].provider, Provider::Missing(_))
+                    });
+                    let is_found = found.is_some();
+                    opened.extend(found);
+                    is_found
+                }
+                Wanted::AnyVersion => {
+                    let mut folders = process.folders(index);
+                    folders.push(folder_of(caller.path).to_owned());
+                    self.is_any_version_reachable(&folders, &rule.library)
+                }
+            };
+            if !is_found {
+                let fault = Fault::Unopened { name: wanted.name(rule), why: rule.why.to_string() };
+                load.faults.push((caller.path, fault));
+            }
         }
         opened
+    }
+
+    /// Whether a matching library is in one of `folders`, or is declared to be on the system.
+    fn is_any_version_reachable(&self, folders: &[String], library: &Glob) -> bool {
+        let view = self.file_system.view;
+        let is_bundled = folders.iter().flat_map(|folder| view.children(folder)).any(|path| {
+            library.matches(file_name(path)) && view.file_at(path).is_some_and(|file| file.size > 0)
+        });
+        is_bundled || self.file_system.declares(library)
     }
 }
 

@@ -1,4 +1,5 @@
-//! Writes a Debian package, as a stream.
+//! Writes Debian packages. [`DebBuilder`] does what all of them share, and [`write`] makes an
+//! engine's own package.
 
 pub mod container;
 pub mod control;
@@ -7,6 +8,7 @@ pub mod runtime;
 mod service;
 
 use camino::Utf8Path;
+use jiff::Timestamp;
 
 pub use self::container::Compression;
 use crate::formats::archive::{Node, Tree, Written, gzipped};
@@ -14,52 +16,91 @@ use crate::formats::plan::{Package, Release};
 use crate::stages::bundle::Bundle;
 use crate::sys::Result;
 
-/// Returns the file, and the size of what it installs. `runtime` is the virtual package that brings
-/// the bundle's runtime, if this one is to lack it.
+/// The contents of a package that is being put together.
+pub struct DebBuilder {
+    name: String,
+    date: Timestamp,
+    /// The files that the package installs.
+    pub data: Tree,
+    /// Its maintainer scripts and its list of conffiles.
+    pub control: Tree,
+}
+
+/// A package that has been written.
+pub struct WrittenDeb {
+    pub file: Written,
+    /// The total size of the files that it installs.
+    pub unpacked_size: u64,
+}
+
+impl DebBuilder {
+    pub fn new(name: &str, data: Tree, date: Timestamp) -> Self {
+        Self { name: name.to_owned(), date, data, control: Tree::default() }
+    }
+
+    /// Adds a file to the package's folder in /usr/share/doc, compressed if its name ends in `.gz`.
+    pub fn add_document(&mut self, file: &str, text: &str) -> Result<()> {
+        let node = if file.ends_with(".gz") {
+            Node::data(gzipped(text.as_bytes())?)
+        } else {
+            Node::data(text)
+        };
+        self.data.insert(format!("usr/share/doc/{}/{file}", self.name), node);
+        Ok(())
+    }
+
+    /// `paragraph` is the text of the control file.
+    pub fn write(
+        self,
+        paragraph: String,
+        compression: Compression,
+        path: &Utf8Path,
+    ) -> Result<WrittenDeb> {
+        let Self { control, data, date, .. } = self;
+        let file = container::package(paragraph, control, &data, compression, date, path)?;
+        Ok(WrittenDeb { file, unpacked_size: data.size() })
+    }
+}
+
+/// Writes the engine's package. `libraries` are its dependencies on system libraries. If `runtime`
+/// names a virtual package, the engine depends on that and leaves the runtime's files out.
 pub fn write(
     release: &Release,
     package: &Package,
     bundle: &Bundle,
-    (runtime, libraries): (Option<&str>, &[String]),
+    runtime: Option<&str>,
+    libraries: &[String],
     compression: Compression,
     path: &Utf8Path,
-) -> Result<(Written, u64)> {
-    let is_elsewhere = |name| runtime.is_some() && bundle.runtime.files.get(name).is_some();
-    let mut data = Tree::default();
-    for (name, node) in bundle.files.iter().filter(|(name, _)| !is_elsewhere(name)) {
-        data.insert(Utf8Path::new(&*package.folder).join(name), node.clone());
+) -> Result<WrittenDeb> {
+    let mut deb = DebBuilder::new(&package.name, Tree::default(), bundle.date);
+    for (name, node) in bundle.files.iter() {
+        let is_in_runtime_package = runtime.is_some() && bundle.runtime.files.get(name).is_some();
+        if !is_in_runtime_package {
+            deb.data.insert(Utf8Path::new(package.folder.as_str()).join(name), node.clone());
+        }
     }
     for (link, target) in &package.links {
-        data.insert(&**link, Node::Symlink { target: target.clone() });
-        let program = Utf8Path::new(&**link).file_name().unwrap_or_default();
+        deb.data.insert(link.as_str(), Node::Symlink { target: target.clone() });
+        let program = Utf8Path::new(link.as_str()).file_name().unwrap_or_default();
         let page = documents::manual_page(release, package, program, bundle.date);
-        data.insert(
+        deb.data.insert(
             format!("usr/share/man/man1/{program}.1.gz"),
             Node::data(gzipped(page.as_bytes())?),
         );
     }
-    let documents = Utf8Path::new("usr/share/doc").join(&*package.name);
-    data.insert(
-        documents.join("copyright"),
-        Node::data(documents::copyright(release, &bundle.notices)),
-    );
-    data.insert(
-        documents.join("changelog.Debian.gz"),
-        Node::data(gzipped(documents::changelog(release, package, bundle.date).as_bytes())?),
-    );
+    deb.add_document("copyright", &documents::copyright(release, &bundle.notices))?;
+    deb.add_document("changelog.Debian.gz", &documents::changelog(release, package, bundle.date))?;
     if let Some(text) = documents::known_defects(release) {
-        data.insert(documents.join("README.Debian"), Node::data(text));
+        deb.add_document("README.Debian", &text)?;
     }
-
-    let mut control = Tree::default();
     if let Some(service) = &package.service {
-        service::add(package, service, &mut data, &mut control);
+        service::add(package, service, &mut deb.data, &mut deb.control);
     }
-    documents::add_overrides(&package.name, package, &mut data);
-    let depends = [libraries, runtime.map(str::to_owned).as_slice()].concat();
-    let paragraph = control::paragraph(release, package, &depends, Some(&data));
-    Ok((
-        container::package(paragraph, control, &data, compression, bundle.date, path)?,
-        data.size(),
-    ))
+    documents::add_overrides(&package.name, package, &mut deb.data);
+
+    let mut depends = libraries.to_vec();
+    depends.extend(runtime.map(str::to_owned));
+    let paragraph = control::paragraph(release, package, &depends, Some(&deb.data));
+    deb.write(paragraph, compression, path)
 }

@@ -6,9 +6,8 @@
 use camino::Utf8Path;
 use itertools::Itertools;
 
-use super::{Compression, container, control, documents};
+use super::{Compression, DebBuilder, WrittenDeb, control, documents};
 use crate::formats::archive::deb::{RUNTIME_SUFFIX, continuation};
-use crate::formats::archive::{Node, Tree, Written, gzipped};
 use crate::formats::plan::{Package, Release};
 use crate::formats::types::Sha256;
 use crate::stages::bundle::Bundle;
@@ -26,18 +25,19 @@ pub fn identity(package: &Package, bundle: &Bundle) -> Result<String> {
     Ok(format!("{}{RUNTIME_SUFFIX}-{digest}", package.name))
 }
 
-/// Returns the file, and the size of what it installs. `libraries` are its relations to the system's.
+/// Writes the runtime's package. `libraries` are its dependencies on system libraries.
 pub fn write(
     release: &Release,
     package: &Package,
     bundle: &Bundle,
-    (identity, libraries): (&str, &[String]),
+    identity: &str,
+    libraries: &[String],
     compression: Compression,
     path: &Utf8Path,
-) -> Result<(Written, u64)> {
+) -> Result<WrittenDeb> {
     let Package { name: engine, version, maintainer, .. } = package;
     let name = format!("{engine}{RUNTIME_SUFFIX}");
-    let mut data = bundle.runtime.files.under(&package.folder);
+    let mut deb = DebBuilder::new(&name, bundle.runtime.files.under(&package.folder), bundle.date);
     // An input's licence is among the engine's.
     let notices =
         if bundle.runtime.notices.is_empty() { &bundle.notices } else { &bundle.runtime.notices };
@@ -45,14 +45,11 @@ pub fn write(
         "This package holds these components, under these terms.\n{}",
         documents::components(notices)
     );
-    data.insert(format!("usr/share/doc/{name}/copyright"), Node::data(copyright));
+    deb.add_document("copyright", &copyright)?;
     let changes = format!("  * Take the libraries that {engine} {version} needs.\n");
     let changelog = documents::entry(&name, version, &changes, maintainer, bundle.date);
-    data.insert(
-        format!("usr/share/doc/{name}/changelog.Debian.gz"),
-        Node::data(gzipped(changelog.as_bytes())?),
-    );
-    documents::add_overrides(&name, package, &mut data);
+    deb.add_document("changelog.Debian.gz", &changelog)?;
+    documents::add_overrides(&name, package, &mut deb.data);
 
     // Those engines had these files inside, or need another runtime.
     let earlier = format!("{engine} (<< {version})");
@@ -64,7 +61,7 @@ pub fn write(
         ("Version", version.clone()),
         ("Architecture", package.arch.to_string()),
         ("Maintainer", maintainer.to_string()),
-        ("Installed-Size", control::installed_kib(&data).to_string()),
+        ("Installed-Size", control::installed_kib(&deb.data).to_string()),
         ("Depends", libraries.iter().join(", ")),
         ("Breaks", earlier.clone()),
         ("Replaces", earlier),
@@ -74,13 +71,5 @@ pub fn write(
         ("Homepage", release.project.homepage.to_string()),
         ("Description", format!("run-time libraries for {engine}{}", continuation(&about))),
     ];
-    let written = container::package(
-        control::fields(&fields),
-        Tree::default(),
-        &data,
-        compression,
-        bundle.date,
-        path,
-    )?;
-    Ok((written, data.size()))
+    deb.write(control::fields(&fields), compression, path)
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::{Facts, overview};
-use crate::formats::manifest::Status;
+use crate::formats::manifest::{Qualification, Status};
 use crate::formats::types::Size;
 use crate::sys::ui;
 
@@ -36,14 +36,21 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
     let title = "Test programs, to unpack over the archive";
     notes += &section(title, tests.map(|file| format!("`{}`", file.name)));
     notes += &section("Known defects", source.known_defects.iter().map(|defect| text(defect)));
-    notes += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
-    notes += &section("Not tested", qualification.not_tested.iter().map(|each| text(each)));
+    notes += &gpu_sections(qualification);
     notes += &section("Patches", source.patches.iter().map(|patch| format!("`{}`", patch.name)));
     let check = "Check downloads with `sha256sum -c --ignore-missing SHA256SUMS`.";
     Some(format!("{notes}\nThe source is commit `{commit}`. {check}\n"))
 }
 
-pub fn section(title: &str, items: impl Iterator<Item = String>) -> String {
+/// Where the GPU code has run, and what has not been tested.
+fn gpu_sections(qualification: &Qualification) -> String {
+    let runs = qualification.gpu_runs.iter().map(|run| text(&run.to_string()));
+    let limits = qualification.not_tested.iter().map(|limit| text(limit));
+    section("GPU runs", runs) + &section("Not tested", limits)
+}
+
+/// A heading with a bulleted list, or nothing if there are no items.
+fn section(title: &str, items: impl Iterator<Item = String>) -> String {
     let list: String = items.map(|item| format!("- {item}\n")).collect();
     if list.is_empty() { list } else { format!("\n## {title}\n\n{list}") }
 }
@@ -65,45 +72,51 @@ pub fn append_job_summary(facts: &Facts) {
         return;
     };
     let file = fs_err::OpenOptions::new().create(true).append(true).open(path);
-    if let Err(error) = file.and_then(|mut file| file.write_all(markdown(facts).as_bytes())) {
+    if let Err(error) = file.and_then(|mut file| file.write_all(job_summary(facts).as_bytes())) {
         ui::warn(format!("the job has no summary: {error}"));
     }
 }
 
-fn markdown(facts: &Facts) -> String {
+fn job_summary(facts: &Facts) -> String {
     let Facts { manifest, qualification, .. } = facts;
     let mut page = format!("# `{} {}` {}\n", manifest.recipe, manifest.tag, qualification.status);
     for list in overview::lists(facts) {
         page += &section(list.heading, list.items.iter().map(|item| text(item)));
     }
-    page += &section("GPU runs", qualification.gpu_runs.iter().map(|run| text(&run.to_string())));
-    page += &section("Not tested", qualification.not_tested.iter().map(|limit| text(limit)));
-    page += "\n## Checks\n\n| Asset | Passed | Failed | Not run |\n|---|---|---|---|\n";
-    for report in &qualification.assets {
-        let cells = overview::cells(report);
-        let with = |status| {
-            Vec::from_iter(
-                cells.iter().filter(|cell| cell.status == status).map(|cell| text(&cell.check)),
-            )
-        };
-        let [passed, failed, not_run] = [Status::Passed, Status::Failed, Status::NotRun].map(with);
-        let (passed, failed, not_run) = (passed.len(), failed.join(", "), not_run.join(", "));
-        page += &format!("| `{}` | {passed} | {failed} | {not_run} |\n", report.name);
-    }
+    page += &gpu_sections(qualification);
+    page += &checks_table(qualification);
     for (asset, report) in manifest.assets.iter().zip(&qualification.assets) {
-        let largest = report.audit.shares.iter().filter(|share| !share.path.is_empty()).take(3);
-        let largest = Vec::from_iter(
-            largest.map(|share| format!("{} ({})", text(&share.path), Size(share.size))),
-        );
+        let shares = report.audit.shares.iter().filter(|share| !share.path.is_empty());
+        let largest: Vec<String> = shares
+            .take(3)
+            .map(|share| format!("{} ({})", text(&share.path), Size(share.size)))
+            .collect();
         let (name, size, sha256) = (&asset.file.name, Size(asset.file.size), asset.file.sha256);
         let (serves, needs) = (overview::serves(asset), overview::needs(asset));
         page += &format!("\n## `{name}`\n\nServes {serves}. Needs {needs}. {size}; ");
         page += &format!("SHA-256 `{sha256}`. Largest inside: {}.\n\n", largest.join(", "));
         if qualification.status == Status::Passed {
-            // Indented, since text could end a fence.
+            // An indented block, because the commands could contain text that ends a fenced one.
             let commands = overview::install_commands(facts, asset);
             page.extend(commands.lines().map(|line| format!("    {}\n", ui::escape(line))));
         }
     }
     page + "\n"
+}
+
+fn checks_table(qualification: &Qualification) -> String {
+    let mut table =
+        "\n## Checks\n\n| Asset | Passed | Failed | Not run |\n|---|---|---|---|\n".to_owned();
+    for report in &qualification.assets {
+        let results = overview::check_results(report);
+        let names_with = |status: Status| -> Vec<String> {
+            let matching = results.iter().filter(|result| result.status == status);
+            matching.map(|result| text(&result.check)).collect()
+        };
+        let passed = names_with(Status::Passed).len();
+        let failed = names_with(Status::Failed).join(", ");
+        let not_run = names_with(Status::NotRun).join(", ");
+        table += &format!("| `{}` | {passed} | {failed} | {not_run} |\n", report.name);
+    }
+    table
 }

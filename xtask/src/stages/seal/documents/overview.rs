@@ -4,15 +4,9 @@ use itertools::Itertools;
 
 use super::Facts;
 use crate::formats::archive::{Format, parts};
-use crate::formats::manifest::{Asset, AssetKind, AssetReport, Status};
+use crate::formats::manifest::{Asset, AssetKind, AssetReport, CheckResult};
 use crate::formats::types::Os;
 use crate::sys::ui;
-
-pub struct Cell {
-    pub check: String,
-    pub status: Status,
-    pub detail: Option<String>,
-}
 
 pub struct List {
     pub heading: &'static str,
@@ -21,14 +15,10 @@ pub struct List {
     pub is_verdict: bool,
 }
 
-/// The audit's checks, then the smoke tests.
-pub fn cells(report: &AssetReport) -> Vec<Cell> {
-    let audit = report.audit.checks.iter().map(|each| Cell {
-        check: each.check.clone(),
-        status: each.status,
-        detail: each.detail.clone(),
-    });
-    let smoke = report.smoke.iter().map(|each| Cell {
+/// The results of the audit's checks, followed by those of the smoke tests.
+pub fn check_results(report: &AssetReport) -> Vec<CheckResult> {
+    let audit = report.audit.checks.iter().cloned();
+    let smoke = report.smoke.iter().map(|each| CheckResult {
         check: format!("{} ({})", each.name, each.runner),
         status: each.status,
         detail: Some(ui::one_line(&each.detail)),

@@ -6,8 +6,10 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Facts;
-use super::overview::{self, Cell, List};
-use crate::formats::manifest::{Asset, AssetReport, GpuRun, Share, Status, signatures};
+use super::overview::{self, List};
+use crate::formats::manifest::{
+    Asset, AssetReport, CheckResult, GpuRun, Share, Status, signatures,
+};
 use crate::formats::types::Size;
 use crate::sys::ui::escape;
 
@@ -96,8 +98,8 @@ fn class(status: Status) -> String {
 
 fn checks(report: &AssetReport) -> Markup {
     let (failed, others): (Vec<_>, Vec<_>) =
-        overview::cells(report).into_iter().partition(|cell| cell.status == Status::Failed);
-    let passed = others.iter().filter(|cell| cell.status == Status::Passed).count();
+        overview::check_results(report).into_iter().partition(|each| each.status == Status::Failed);
+    let passed = others.iter().filter(|each| each.status == Status::Passed).count();
     html! {
         h3 { (report.name) }
         @if !failed.is_empty() { (check_table(&failed)) }
@@ -108,12 +110,12 @@ fn checks(report: &AssetReport) -> Markup {
     }
 }
 
-fn check_table(cells: &[Cell]) -> Markup {
-    html! { table.checks { @for cell in cells {
+fn check_table(results: &[CheckResult]) -> Markup {
+    html! { table.checks { @for result in results {
         tr {
-            td.(class(cell.status)) { (cell.status) }
-            th scope="row" { (escape(&cell.check)) }
-            td { (escape(cell.detail.as_deref().unwrap_or_default())) }
+            td.(class(result.status)) { (result.status) }
+            th scope="row" { (escape(&result.check)) }
+            td { (escape(result.detail.as_deref().unwrap_or_default())) }
         }
     } } }
 }
