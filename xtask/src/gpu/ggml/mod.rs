@@ -1,8 +1,31 @@
-//! Shallow models and a sound for smoke tests, written by the tool so that nothing is downloaded.
+//! Small models and an audio clip for smoke tests. The tool generates them, so nothing is
+//! downloaded.
 //!
-//! Each model is wired to count: it continues "one two" with "three". Its layers are noise that is
-//! about as strong as that signal. So the words survive rounding, and a wrong result from a kernel
-//! moves the probabilities, which the simulated GPU's tests compare with the CPU's.
+//! Each model is wired to count: it continues "one two" with "three". Its layers add noise that is
+//! about as strong as that signal. The words therefore survive rounding, while a wrong result from
+//! any kernel moves the probabilities, which the GPU tests compare with the CPU's.
+//!
+//! # Tolerances
+//!
+//! A GPU test passes if the root mean square of the differences between the GPU's numbers and the
+//! CPU's is within the recipe's `tolerance`. Both backends read the same encoded weights, so they
+//! differ only in how they round activations and sums. The error of one matrix product is:
+//!
+//! - Q4_0 and Q8_0: the CPU rounds activations to 8 bits, in blocks of 32. A block's largest value
+//!   is about 2.3 times its typical one, which gives 2.3 / 127 / √12 = 0.5%.
+//! - F16: the CPU adds in half precision, in runs of 16, which gives about 2⁻¹¹ × √(16 / 3) = 0.1%.
+//!
+//! About 15 products lie between the input and the logits. Their errors are independent, so they
+//! grow by √15. The part of a logit that they affect has a size near 1. The tolerance is three to
+//! four times the resulting estimate:
+//!
+//! | Weights    | Expected | Allowed | Measured on the simulated Adreno |
+//! |------------|----------|---------|----------------------------------|
+//! | Q4_0, Q8_0 | 0.02     | 0.06    | 0.010 to 0.015                   |
+//! | F16        | 0.004    | 0.015   | 0.002 to 0.003                   |
+//!
+//! Q4_K shows about 0.03, because the CPU rounds its activations in blocks of 256, which share one
+//! scale.
 
 mod encoding;
 mod llama;

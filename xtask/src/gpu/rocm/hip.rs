@@ -1,8 +1,29 @@
-//! Stands between ninja and the HIP compiler, so that device code is compiled once for each ISA.
+//! A wrapper between ninja and the HIP compiler that caches device code, so that each source is
+//! compiled once for each ISA, even across GPU families and machines.
 //!
-//! clang's driver runs one job for each ISA, one to bundle their code, and one for the host. This
-//! asks it for those jobs and runs them unchanged, but for a compiler's job whose result is in the
-//! store. So the object file is the one that the driver would have made.
+//! clang's driver runs one job for each ISA, one to bundle their code, and one for the host. The
+//! wrapper asks the driver for those jobs and runs them unchanged, except that it skips a compile
+//! job whose result is already in the store. Its only change to the command is a `-cuid` derived
+//! from the object's path, because clang would derive that ID from a command line that lists all
+//! the ISAs. Given the same ID, a direct build produces the same object file.
+//!
+//! # The store
+//!
+//! An entry is the file `<isa>/<key>`, or `host/<key>` for the host half of a source. Two stores
+//! are merged by copying one into the other. The cache key is a SHA-256 of:
+//!
+//! - the store's format number, and the versions of clang and ROCm;
+//! - the job's arguments, without its output path;
+//! - the contents of the intermediate files that the job reads, which for the host half are the
+//!   bundled device code;
+//! - the contents of the device libraries that the job links;
+//! - the preprocessed source.
+//!
+//! The paths of the build tree and the SDK are removed from arguments and line markers. The key
+//! does not include the upstream tag, so an unchanged source is reused by later tags too.
+//!
+//! An entry starts with the digest of its code, and a damaged entry is compiled again. That digest
+//! does not show who wrote the entry, so use only stores that you filled yourself.
 
 use std::io::{self, BufRead, BufReader, Write};
 

@@ -1,8 +1,25 @@
-//! A simulated Adreno that computes.
+//! A simulated Adreno that executes kernels.
 //!
-//! The program runs under qemu, and the real ICD loader gives it the driver in `icd/`. That passes
-//! each call to a native process, `device`, which compiles kernels with clang and runs them with
-//! the `executor/`.
+//! The program runs under qemu, and the real ICD loader gives it the driver in `icd/`. The driver
+//! passes each call to a native process, `device`, which compiles kernels with clang and runs them
+//! with the code in `executor/`. Work-groups run one after another, and each work-item has its own
+//! stack.
+//!
+//! # Beyond OpenCL
+//!
+//! ggml relies on three things that OpenCL does not guarantee, so the device provides them:
+//!
+//! - The lanes of a subgroup run in lockstep.
+//! - Private variables start at zero.
+//! - An image may be read as a type other than its own.
+//!
+//! One out-of-bounds read is allowed too. `kernel_transpose_32_16` pads a quantized batch to a
+//! multiple of 8 rows with what it reads past the end of an image, and never uses that padding. The
+//! read returns NaN, which would corrupt any result that depended on it, and the report mentions
+//! the read.
+//!
+//! Bounds are those of the OpenCL memory object. ggml keeps many tensors in one buffer, so an
+//! access that strays into a neighbouring tensor shows only in the numbers.
 
 mod compiler;
 pub mod device;
