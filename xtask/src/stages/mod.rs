@@ -1,5 +1,5 @@
-//! The steps that make a release: plan, source, toolchain, build, bundle, package, audit, smoke and
-//! seal. What depends on the kind of GPU, they ask of a [`crate::gpu::Stack`].
+//! The steps that make a release: plan, source, inputs, toolchain, build, bundle, package, audit,
+//! smoke and seal. Whatever depends on the kind of GPU is in [`crate::gpu`].
 
 pub mod audit;
 pub mod build;

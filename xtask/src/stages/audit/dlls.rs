@@ -14,7 +14,7 @@ use crate::sys::Result;
 /// Longer chains of forwarded exports are loops.
 const MAX_FORWARDS: usize = 16;
 
-/// The DLLs of an SDK on the user's system, by their names in lower case.
+/// The DLLs of an SDK that the user installs separately, by their names in lower case.
 pub type SdkDlls = BTreeMap<String, Pe>;
 
 pub fn read_sdk(libraries: &BTreeMap<String, Utf8PathBuf>) -> Result<SdkDlls> {
@@ -27,7 +27,7 @@ pub struct Loader<'a> {
     claims: &'a Claims,
     policy: &'a Policy,
     program_folders: BTreeSet<&'a str>,
-    /// Those, and any that a package adds to the search.
+    /// The program folders, and any folders that a package adds to the search.
     shared_folders: BTreeSet<&'a str>,
 }
 
@@ -35,9 +35,9 @@ pub enum Provider<'a> {
     Bundle(&'a Pe),
     Sdk(&'a Pe),
     Host,
-    /// The Visual C++ runtime, which is no part of Windows, and which nobody has declared.
+    /// The Visual C++ runtime. It is not part of Windows, and has not been declared as a host library.
     Redistributable,
-    /// It is there, but damaged or for another CPU, which has a finding of its own.
+    /// The DLL is present, but is damaged or for another CPU. Another check reports that.
     Unusable,
     Missing,
 }
@@ -70,15 +70,18 @@ impl<'a> Loader<'a> {
         Self { view, sdk, claims, policy, program_folders, shared_folders }
     }
 
-    /// Where the imports of a file are sought. A DLL away from every program may be loaded by any.
+    /// The folders that are searched for a file's imports. A DLL that is not beside any program may
+    /// be loaded by any of them.
     pub fn folders(&self, importer: &str) -> Vec<String> {
         let own = folder_of(importer);
-        let programs = self.shared_folders.iter().filter(|_| {
-            self.view.packaging.has_neighbours() || !self.program_folders.contains(own)
-        });
-        let on_path =
-            self.claims.library_path.iter().map(|folder| format!("{}/{folder}", self.view.root));
-        [&own].into_iter().chain(programs).map(ToString::to_string).chain(on_path).collect()
+        let mut folders = vec![own.to_owned()];
+        if self.view.packaging.has_neighbours() || !self.program_folders.contains(own) {
+            folders.extend(self.shared_folders.iter().map(ToString::to_string));
+        }
+        for folder in &self.claims.library_path {
+            folders.push(format!("{}/{folder}", self.view.root));
+        }
+        folders
     }
 
     pub fn find(&self, importer: &str, name: &str) -> Provider<'a> {
@@ -104,7 +107,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// A DLL that is absent is not judged here, unless an export is forwarded to it.
+    /// Whether `library` fails to export `symbol`. A missing DLL counts only if an export is forwarded
+    /// to it, because the `libraries` check reports the others.
     pub fn lacks(&self, importer: &str, library: &str, symbol: &Symbol) -> bool {
         let (mut provider, mut symbol) = (self.find(importer, library), symbol);
         for hop in 0..MAX_FORWARDS {
@@ -115,7 +119,8 @@ impl<'a> Loader<'a> {
                 None => break,
                 Some(Export::Own) => return false,
                 Some(Export::Forwarded(library, other)) => {
-                    (provider, symbol) = (self.find(importer, library), other)
+                    provider = self.find(importer, library);
+                    symbol = other;
                 }
             }
         }

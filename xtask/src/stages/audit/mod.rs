@@ -1,5 +1,5 @@
-//! Finds what would break a bundle where it lands. Nothing in the bundle is run, and none of this
-//! machine's libraries is looked at. `docs/checks.md` describes each check.
+//! Finds what would break a bundle on the machine that it is installed on. The audit runs nothing in
+//! the bundle, and looks at none of this machine's libraries. `checks` has the table of checks.
 
 mod checks;
 mod dlls;
@@ -10,9 +10,8 @@ mod promises;
 mod tests;
 mod waivers;
 
-use std::collections::BTreeSet;
-
 use camino::Utf8Path;
+use itertools::Itertools;
 
 use self::linkage::Linkage;
 pub use self::profile::Profile;
@@ -22,7 +21,7 @@ use crate::formats::recipe::Policy;
 use crate::formats::types::Os;
 use crate::sys::Result;
 
-/// All that a check may look at.
+/// Everything that a check may look at.
 struct Subject<'a> {
     view: &'a View,
     claims: &'a Claims,
@@ -36,8 +35,9 @@ impl<'a> Subject<'a> {
         Artifact { view: self.view, claims: self.claims, policy: self.policy }
     }
 
-    /// An error, unless the cause may be one of the packages that the artifact is installed with.
-    fn severity_without_neighbours(&self) -> Severity {
+    /// An error, or only a warning if the artifact has unknown dependencies that may supply what is
+    /// missing.
+    fn severity_if_self_contained(&self) -> Severity {
         if self.claims.has_unknown_dependencies { Severity::Warning } else { Severity::Error }
     }
 
@@ -59,33 +59,36 @@ pub fn check_summaries() -> Vec<(&'static str, &'static str)> {
 
 pub fn audit(path: &Utf8Path, claims: &Claims, policy: &Policy) -> Result<AuditReport> {
     let mut view = View::open(path, claims.os)?;
-    let promised_os = claims.os.or(promises::os(&view));
-    promised_os.into_iter().for_each(|os| view.judge_as(os));
-    let claims = &promises::complete(&view, &Claims { os: promised_os, ..claims.clone() }, policy);
+    let os = claims.os.or(promises::os(&view));
+    if let Some(os) = os {
+        view.judge_as(os);
+    }
+    let claims = &promises::complete(&view, &Claims { os, ..claims.clone() }, policy);
     examine(Artifact { view: &view, claims, policy }, run_checks)
 }
 
-fn examine<T>(artifact: Artifact, look: impl FnOnce(&Subject) -> T) -> Result<T> {
+/// Resolves the artifact's libraries, and passes the result to `inspect`.
+fn examine<T>(artifact: Artifact, inspect: impl FnOnce(&Subject) -> T) -> Result<T> {
     let Artifact { view, claims, policy } = artifact;
     let (sdk, sdk_dlls) = match view.os {
         Os::Linux => (linkage::read_sdk(&claims.sdk_libraries)?, dlls::SdkDlls::new()),
         Os::Windows => (linkage::SdkLibraries::new(), dlls::read_sdk(&claims.sdk_libraries)?),
     };
     let (linkage, dlls) = (Linkage::of(artifact, &sdk), dlls::Loader::new(artifact, &sdk_dlls));
-    Ok(look(&Subject { view, claims, policy, linkage, dlls }))
+    Ok(inspect(&Subject { view, claims, policy, linkage, dlls }))
 }
 
 fn run_checks(subject: &Subject) -> AuditReport {
     let Subject { view, claims, .. } = subject;
     let mut report = AuditReport {
-        host_libraries: BTreeSet::from_iter(subject.host_libraries()).into_iter().collect(),
+        host_libraries: subject.host_libraries().sorted().dedup().collect(),
         shares: profile::shares(view),
         glibc_floor: checks::glibc_floor(subject),
         ..AuditReport::default()
     };
     for check in checks::all() {
         let name = check.name;
-        // What is absent from half an archive says nothing about the whole.
+        // In a damaged archive, other checks would report files that only seem to be missing.
         let outcome = if view.damage.is_empty() || name == checks::INTEGRITY {
             check.run(subject)
         } else {

@@ -1,4 +1,4 @@
-//! What an artifact holds and needs, for a comparison or a report. None of it is a verdict.
+//! What an artifact contains and needs, for comparisons and reports. Nothing here passes or fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -62,21 +62,26 @@ fn missing<'a>(subject: &'a Subject) -> impl Iterator<Item = String> + 'a {
     sonames.chain(dlls.map(|(name, _)| name))
 }
 
-/// The largest files and folders, which do not overlap, and then all the rest.
+/// Splits the unpacked size among the largest files and folders, which do not overlap. A last share
+/// with an empty path has the rest.
 pub fn shares(view: &View) -> Vec<Share> {
     let (mut sizes, mut counted) = (BTreeMap::<&str, u64>::new(), BTreeSet::new());
     // Hard links are stored once.
     for (path, file) in view.files().filter(|(_, file)| counted.insert(std::ptr::from_ref(*file))) {
-        for place in
-            std::iter::successors(Some(path), |path| (*path != view.root).then(|| folder_of(path)))
-        {
-            *sizes.entry(place).or_default() += file.size;
+        // The file counts towards itself and each folder above it.
+        let mut ancestor = path;
+        loop {
+            *sizes.entry(ancestor).or_default() += file.size;
+            if ancestor == view.root {
+                break;
+            }
+            ancestor = folder_of(ancestor);
         }
     }
     let size = |path: &str| sizes.get(path).copied().unwrap_or(0);
     let (total, mut open, mut parts) = (size(view.root), view.children(view.root), Vec::new());
     while let Some(path) = open.pop() {
-        // A large folder is opened, unless it is a heap of small files.
+        // A large folder is split into its children, unless all of them are small.
         let inside = if size(path) > total / 4 { view.children(path) } else { Vec::new() };
         if inside.iter().any(|child| size(child) > size(path) / 10) {
             open.extend(inside);
@@ -86,6 +91,8 @@ pub fn shares(view: &View) -> Vec<Share> {
     }
     parts.sort_by(|a, b| b.size.cmp(&a.size).then_with(|| a.path.cmp(&b.path)));
     let rest: u64 = parts.split_off(parts.len().min(MAX_SHARES)).iter().map(|part| part.size).sum();
-    parts.extend((rest > 0).then(|| Share { path: String::new(), size: rest }));
+    if rest > 0 {
+        parts.push(Share { path: String::new(), size: rest });
+    }
     parts
 }

@@ -1,4 +1,5 @@
-//! What each kind of package promises by itself. What the user has said comes first.
+//! Derives claims from a package's own metadata, such as a wheel's tag or a Debian package's Depends.
+//! Claims that the user gave take precedence.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,8 @@ use crate::formats::artifact::{
 use crate::formats::recipe::Policy;
 use crate::formats::types::{Arch, CpuLevel, Os, Version};
 
-/// The C libraries of musl and Android. Their symbols have no versions, and are not known.
+/// The C libraries of musl and Android. Their symbols have no versions, and the policy does not list
+/// them.
 const OTHER_C_LIBRARIES: [&str; 6] = [
     "libc.musl-x86_64.so.1",
     "libc.musl-aarch64.so.1",
@@ -21,6 +23,7 @@ const OTHER_C_LIBRARIES: [&str; 6] = [
     "liblog.so",
 ];
 
+/// The `given` claims, completed with those that the package's metadata implies.
 pub fn complete(view: &View, given: &Claims, policy: &Policy) -> Claims {
     let mut claims = given.clone();
     claims.arch = claims.arch.or(claims.cpu.as_ref().map(|cpu| cpu.arch));
@@ -37,10 +40,10 @@ pub fn complete(view: &View, given: &Claims, policy: &Policy) -> Claims {
     let arch = claims.arch_of(view);
     claims.arch = Some(arch);
     if claims.cpu.is_none() {
-        let promises_base =
+        let must_run_on_any_cpu =
             matches!(view.packaging, Packaging::Deb | Packaging::Conda) && !claims.is_own;
         claims.cpu = match arch {
-            _ if promises_base => Some(CpuLevel::base(arch)),
+            _ if must_run_on_any_cpu => Some(CpuLevel::base(arch)),
             Arch::Amd64 => "x86-64-v3".parse().ok(),
             Arch::Arm64 => None,
         };
@@ -61,8 +64,13 @@ pub fn os(view: &View) -> Option<Os> {
 /// The architecture that a platform's name ends with, as in `linux-aarch64` and `win_amd64`.
 fn arch_in(platform: &str) -> Option<Arch> {
     let ends = |names: &[&str]| names.iter().any(|name| platform.ends_with(name));
-    (ends(&["aarch64", "arm64"]).then_some(Arch::Arm64))
-        .or(ends(&["x86_64", "amd64", "x64", "-64"]).then_some(Arch::Amd64))
+    if ends(&["aarch64", "arm64"]) {
+        Some(Arch::Arm64)
+    } else if ends(&["x86_64", "amd64", "x64", "-64"]) {
+        Some(Arch::Amd64)
+    } else {
+        None
+    }
 }
 
 fn json_at(view: &View, name: &str) -> Value {
@@ -71,7 +79,7 @@ fn json_at(view: &View, name: &str) -> Value {
         .unwrap_or_default()
 }
 
-/// Every library that a file links, and that the artifact has no file of that name for.
+/// The libraries that some file links, and that no file in the artifact is named after.
 fn needed_from_outside(view: &View) -> BTreeSet<&str> {
     let own = BTreeSet::from_iter(view.entries.keys().map(|path| file_name(path)));
     let sonames = view.binaries().flat_map(|(_, binary)| &binary.elf.dynamic.needed);
@@ -88,12 +96,11 @@ fn stem(name: &str) -> String {
     bare.replace(|c: char| !c.is_ascii_alphabetic() && c != '+', "")
 }
 
-// A conda package names its platform and its dependencies in info/index.json.
-
-const INDEX: &str = "info/index.json";
+/// The file in which a conda package names its platform and its dependencies.
+const CONDA_INDEX: &str = "info/index.json";
 
 fn conda_os(view: &View) -> Option<Os> {
-    match json_at(view, INDEX)["subdir"].as_str()?.split('-').next()? {
+    match json_at(view, CONDA_INDEX)["subdir"].as_str()?.split('-').next()? {
         "linux" => Some(Os::Linux),
         "win" => Some(Os::Windows),
         _ => None,
@@ -101,22 +108,22 @@ fn conda_os(view: &View) -> Option<Os> {
 }
 
 fn add_conda_claims(view: &View, claims: &mut Claims) {
-    let index = json_at(view, INDEX);
+    let index = json_at(view, CONDA_INDEX);
     let platform = index["subdir"].as_str().unwrap_or_default();
     claims.has_no_binaries = platform == "noarch";
     claims.arch = claims.arch.or(arch_in(platform));
     let depends = Vec::from_iter(
         index["depends"].as_array().into_iter().flatten().filter_map(|each| each.as_str()),
     );
-    let least = |name: &str| {
+    let minimum = |name: &str| {
         depends.iter().find_map(|each| {
             Version::at_start_of(each.strip_prefix(name)?.trim_start().strip_prefix(">=")?)
         })
     };
-    claims.glibc = claims.glibc.take().or(least("__glibc"));
-    // The environment has a libstdc++ of its own, of the latest GCC.
+    claims.glibc = claims.glibc.take().or(minimum("__glibc"));
+    // A conda environment has its own libstdc++, from the latest GCC.
     claims.gcc = GccLimit::None;
-    let level = least("_x86_64-microarch-level")
+    let level = minimum("_x86_64-microarch-level")
         .and_then(|level| format!("v{}", level.major()).parse().ok());
     claims.cpu = claims.cpu.take().or(level);
 
@@ -126,42 +133,42 @@ fn add_conda_claims(view: &View, claims: &mut Claims) {
         .filter(|name| !name.starts_with('_'));
     let stems = Vec::from_iter(packages.map(stem));
     claims.has_unknown_dependencies =
-        stems.iter().any(|name| !["gcc", "gccng", "stdcxx", "stdcxxng"].contains(&&**name));
+        stems.iter().any(|name| !["gcc", "gccng", "stdcxx", "stdcxxng"].contains(&name.as_str()));
     let is_named = |library: &&str| stems.contains(&stem(library));
     claims
         .host_libraries
         .extend(needed_from_outside(view).into_iter().filter(is_named).map(str::to_owned));
 }
 
-// A Debian package's Depends gives its outside libraries, and their least versions.
-
+/// A Debian package's Depends gives its system libraries and their minimum versions.
 fn add_deb_claims(view: &View, policy: &Policy, claims: &mut Claims) {
     let arch = view.control_field("Architecture").unwrap_or_default();
     claims.has_no_binaries = arch == "all";
     claims.arch = claims.arch.or(arch_in(&arch));
     let fields = ["Depends", "Pre-Depends"].into_iter().filter_map(|name| view.control_field(name));
     let mut relations = Vec::from_iter(fields.flat_map(|field| deb::relations(&field)));
-    // Its files are in the view, so nothing is unknown about it.
+    // The files of the runtime package are in the view, so it is not an unknown dependency.
     relations.retain(|alternatives| {
         alternatives.iter().all(|each| Some(&each.package) != view.runtime.as_ref())
     });
-    // Of alternatives, apt may pick any, so only a lone package promises its version.
-    let sure = || relations.iter().filter(|alternatives| alternatives.len() == 1).flatten();
-    let least = |package: &str| {
-        sure().filter(|each| each.package == package).filter_map(least_version).max()
+    // apt may pick any alternative, so only a relation without alternatives guarantees a version.
+    let required = || relations.iter().filter(|alternatives| alternatives.len() == 1).flatten();
+    let minimum = |package: &str| {
+        required().filter(|each| each.package == package).filter_map(minimum_version).max()
     };
-    let glibc = least("libc6");
+    let glibc = minimum("libc6");
     if claims.glibc.is_none() {
         // Only the major version counts, since Debian dates some symbols to an earlier point release.
-        let stated =
-            least("libstdc++6").and_then(|version| format!("{}.99", version.major()).parse().ok());
+        let stated = minimum("libstdc++6")
+            .and_then(|version| format!("{}.99", version.major()).parse().ok());
         let usual = glibc.as_ref().and_then(|glibc| policy.libraries.gcc_with(glibc)).cloned();
         claims.gcc = stated
             .and_then(|stated| usual.max(Some(stated)))
             .map_or(GccLimit::None, GccLimit::Version);
         claims.glibc = glibc;
     }
-    claims.cpu = claims.cpu.take().or_else(|| sure().find_map(|each| isa_support(&each.package)));
+    claims.cpu =
+        claims.cpu.take().or_else(|| required().find_map(|each| isa_support(&each.package)));
 
     let needed = needed_from_outside(view);
     let provides = |package: &Dependency, soname: &str| match policy.libraries.find(soname) {
@@ -169,7 +176,7 @@ fn add_deb_claims(view: &View, policy: &Policy, claims: &mut Claims) {
             .packages
             .iter()
             .chain(&known.virtual_packages)
-            .any(|name| **name == *package.package),
+            .any(|name| name.as_str() == package.package),
         None => is_named_after(&package.package, soname),
     };
     for alternatives in &relations {
@@ -181,17 +188,17 @@ fn add_deb_claims(view: &View, policy: &Policy, claims: &mut Claims) {
                 .libraries
                 .host
                 .iter()
-                .any(|known| known.packages.iter().any(|name| **name == *each.package))
+                .any(|known| known.packages.iter().any(|name| name.as_str() == each.package))
         };
-        // A package that is not named after one of these libraries may hold any.
+        // A dependency that is not named after one of these libraries may contain any library.
         claims.has_unknown_dependencies |= !alternatives.iter().all(|each| {
-            is_basic(each) || given.iter().any(|soname| policy_name(soname) == each.package)
+            is_basic(each) || given.iter().any(|soname| debian_package_name(soname) == each.package)
         });
         claims.host_libraries.extend(given.into_iter().map(ToString::to_string));
     }
 }
 
-fn least_version(dependency: &Dependency) -> Option<Version> {
+fn minimum_version(dependency: &Dependency) -> Option<Version> {
     let version = dependency.least.as_deref()?;
     Version::at_start_of(version.split_once(':').map_or(version, |(_, rest)| rest))
 }
@@ -205,25 +212,25 @@ fn isa_support(package: &str) -> Option<CpuLevel> {
 }
 
 /// The name that Debian Policy 8.1 gives a library's package: `libnuma1`, `libamdhip64-5`.
-fn policy_name(soname: &str) -> String {
+fn debian_package_name(soname: &str) -> String {
     let (name, version) = soname.split_once(".so.").unwrap_or((soname.trim_end_matches(".so"), ""));
     let dash =
         if name.ends_with(|c: char| c.is_ascii_digit()) && !version.is_empty() { "-" } else { "" };
     format!("{name}{dash}{version}").to_lowercase().replace('_', "-")
 }
 
-/// Many packages have a suffix, such as `t64`, or an older name, such as `zlib1g`. Another number is another library.
+/// Whether `package` is the package of this library. Its name may have a suffix, such as `t64`, or be
+/// irregular, such as `zlib1g`. A different number means a different library.
 fn is_named_after(package: &str, soname: &str) -> bool {
-    let rest = package.strip_prefix(&policy_name(soname));
+    let rest = package.strip_prefix(&debian_package_name(soname));
     rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
         || (soname, package) == ("libz.so.1", "zlib1g")
         || (!soname.contains(".so.") && stem(package) == stem(soname))
 }
 
-// An npm package may name its system and CPU in package.json.
-
-/// The value of a list that has exactly one.
-fn only(view: &View, field: &str) -> Option<String> {
+/// The value of a list in an npm package's package.json, if the list has exactly one and it is not
+/// negated.
+fn npm_single_value(view: &View, field: &str) -> Option<String> {
     match json_at(view, "package.json")[field].as_array()?.as_slice() {
         [one] => Some(one.as_str()?.to_owned()).filter(|name| !name.starts_with('!')),
         _ => None,
@@ -231,7 +238,7 @@ fn only(view: &View, field: &str) -> Option<String> {
 }
 
 fn npm_os(view: &View) -> Option<Os> {
-    match &*only(view, "os")? {
+    match npm_single_value(view, "os")?.as_str() {
         "linux" => Some(Os::Linux),
         "win32" => Some(Os::Windows),
         _ => None,
@@ -243,31 +250,30 @@ fn add_npm_claims(view: &View, claims: &mut Claims) {
     let lists = ["dependencies", "optionalDependencies", "peerDependencies"];
     claims.has_unknown_dependencies =
         lists.iter().any(|list| package[list].as_object().is_some_and(|names| !names.is_empty()));
-    claims.arch = claims.arch.or_else(|| arch_in(&only(view, "cpu")?));
-    if only(view, "libc").as_deref() != Some("glibc") {
+    claims.arch = claims.arch.or_else(|| arch_in(&npm_single_value(view, "cpu")?));
+    if npm_single_value(view, "libc").as_deref() != Some("glibc") {
         claims.host_libraries.extend(OTHER_C_LIBRARIES.map(str::to_owned));
     }
 }
 
-// A wheel's tag gives its system, architecture, glibc and Python.
-
-/// Each part may list several values, with dots between.
+/// A wheel's tag, which gives its system, architecture, glibc and Python. Each part may list several
+/// values, separated by dots.
 struct Tag<'a> {
     python: &'a str,
     abi: &'a str,
     platform: &'a str,
 }
 
-/// pip goes by the file's name. The metadata serves if the file was renamed.
+/// pip uses the tag in the file name. The tag in the metadata is the fallback for a renamed file.
 fn tag(view: &View) -> Option<Tag<'_>> {
     fn parse(text: &str) -> Option<Tag<'_>> {
         let mut parts = text.trim().rsplit('-');
         let (platform, abi, python) = (parts.next()?, parts.next()?, parts.next()?);
-        ["cp", "py", "pp", "graalpy"].iter().any(|start| python.starts_with(start)).then_some(Tag {
-            python,
-            abi,
-            platform,
-        })
+        let implementations = ["cp", "py", "pp", "graalpy"];
+        if !implementations.iter().any(|prefix| python.starts_with(prefix)) {
+            return None;
+        }
+        Some(Tag { python, abi, platform })
     }
     let named =
         view.stored_as.first().and_then(|(name, _)| parse(name.get(..name.len().checked_sub(4)?)?));
@@ -286,8 +292,13 @@ fn metadata<'a>(view: &'a View, name: &str) -> &'a str {
 
 fn wheel_os(view: &View) -> Option<Os> {
     let platform = tag(view)?.platform;
-    (platform.contains("linux").then_some(Os::Linux))
-        .or(platform.starts_with("win").then_some(Os::Windows))
+    if platform.contains("linux") {
+        Some(Os::Linux)
+    } else if platform.starts_with("win") {
+        Some(Os::Windows)
+    } else {
+        None
+    }
 }
 
 fn add_wheel_claims(view: &View, policy: &Policy, claims: &mut Claims) {
@@ -307,6 +318,7 @@ fn add_wheel_claims(view: &View, policy: &Policy, claims: &mut Claims) {
         // Such a tag says nothing of the system's libraries.
         claims.has_unknown_dependencies = true;
     }
+    // manylinux and musllinux wheels must run on every CPU of their architecture.
     if tag.platform.starts_with("m") && claims.cpu.is_none() {
         claims.cpu = claims.arch.map(CpuLevel::base);
     }
@@ -344,5 +356,9 @@ fn python_abi(tag: &Tag) -> Option<PythonAbi> {
         return Some(PythonAbi::Stable(minors.min().unwrap_or(2)));
     }
     let named = [tag.abi, tag.python].into_iter().map(versions).find(|found| !found.is_empty());
-    named.map(PythonAbi::Versions).or(tag.python.starts_with("py").then_some(PythonAbi::Any))
+    match named {
+        Some(versions) => Some(PythonAbi::Versions(versions)),
+        None if tag.python.starts_with("py") => Some(PythonAbi::Any),
+        None => None,
+    }
 }

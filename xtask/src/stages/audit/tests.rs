@@ -21,7 +21,12 @@ fn no_binaries() -> Claims {
 }
 
 fn with_status(report: &AuditReport, status: Status) -> Vec<&str> {
-    report.checks.iter().filter(|each| each.status == status).map(|each| &*each.check).collect()
+    report
+        .checks
+        .iter()
+        .filter(|each| each.status == status)
+        .map(|each| each.check.as_str())
+        .collect()
 }
 
 #[test]
@@ -30,7 +35,7 @@ fn a_check_with_nothing_to_examine_has_not_passed() {
     assert_eq!(with_status(&report, Status::Failed), ["contents"]);
     let passed = ["integrity", "members", "symlinks", "modes", "licenses", "duplicates"];
     assert_eq!(with_status(&report, Status::Passed), passed);
-    assert_eq!(Vec::from_iter(report.checks.iter().map(|each| &*each.check)), check_names());
+    assert_eq!(Vec::from_iter(report.checks.iter().map(|each| each.check.as_str())), check_names());
 }
 
 #[test]
@@ -50,7 +55,7 @@ fn each_fault_fails_its_own_check_and_no_other() {
 }
 
 #[test]
-fn the_checks_of_each_stack_take_part() {
+fn the_checks_of_each_gpu_kind_run() {
     let policy = Folder::BuiltIn.policy().unwrap();
     for (gpu, check) in [("gfx1151", "gpu-code"), ("q6a", "opencl")] {
         let mut claims = no_binaries();
@@ -67,7 +72,9 @@ fn a_waiver_covers_only_its_subject_and_must_match() {
         Claims { waivers: vec![toml::from_str::<Waiver>(waiver).unwrap()], ..no_binaries() };
     let errors = |scripts: &[&str]| {
         let add = |top: &Utf8Path| {
-            scripts.iter().for_each(|name| write(&top.join(name), "#!/bin/sh\n", 0o644))
+            for name in scripts {
+                write(&top.join(name), "#!/bin/sh\n", 0o644);
+            }
         };
         Vec::from_iter(
             audit_with(&claims, add).errors().map(|each| format!("{} {}", each.check, each.path)),

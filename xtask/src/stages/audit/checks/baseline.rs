@@ -16,20 +16,21 @@ pub fn check(subject: &Subject) -> Outcome {
         GccLimit::None => None,
     };
     let mut findings = Vec::new();
-    for (baseline, limit, what) in
-        [(Baseline::Glibc, Some(glibc), "glibc"), (Baseline::Gcc, gcc, "the libraries of GCC")]
-    {
+    let limits =
+        [(Baseline::Glibc, Some(glibc), "glibc"), (Baseline::Gcc, gcc, "the libraries of GCC")];
+    for (baseline, limit, what) in limits {
         let Some(limit) = limit else { continue };
-        // A version that policy does not know is newer than all that it does.
+        // A version that the policy does not know is assumed to be newer than all that it knows.
         let mut above = needs(subject, baseline);
-        above.retain(|(_, _, release)| release.as_ref().is_none_or(|release| release > limit));
-        above.sort_by(|a, b| b.2.cmp(&a.2));
+        above.retain(|need| need.release.as_ref().is_none_or(|release| release > limit));
+        above.sort_by(|a, b| b.release.cmp(&a.release));
         if !above.is_empty() {
-            let uses = above.iter().map(|(path, need, _)| {
-                format!("{} needs {}{}", shown(path), first_symbol(subject, path, need), need.name)
+            let uses = above.iter().map(|&Need { path, version, .. }| {
+                let symbol = first_symbol(subject, path, version);
+                format!("{} needs {symbol}{}", shown(path), version.name)
             });
             findings.push(error(
-                above.iter().map(|(path, need, _)| (path, &need.name)),
+                above.iter().map(|need| (need.path, &need.version.name)),
                 format!("the oldest supported system has {what} {limit}, but {}", list(uses)),
                 "build on, or against a sysroot of, the oldest supported system",
             ));
@@ -38,25 +39,34 @@ pub fn check(subject: &Subject) -> Outcome {
     Ok(findings)
 }
 
+/// The oldest glibc that has every symbol version that the files need.
 pub fn glibc_floor(subject: &Subject) -> Option<Version> {
-    needs(subject, Baseline::Glibc).into_iter().filter_map(|(_, _, release)| release).max()
+    needs(subject, Baseline::Glibc).into_iter().filter_map(|need| need.release).max()
 }
 
-/// Each version that a file takes from the system, and the release that added it.
-fn needs<'a>(
-    subject: &Subject<'a>,
-    baseline: Baseline,
-) -> Vec<(&'a str, &'a VersionNeed, Option<Version>)> {
-    let by_file = subject.linkage.host_versions.iter();
-    let all = by_file.flat_map(|(path, needs)| needs.iter().map(move |need| (*path, *need)));
-    let of_baseline = all.filter_map(|(path, need)| {
-        let library = subject.policy.libraries.find(&need.library);
-        let library = library.filter(|library| library.baseline == Some(baseline))?;
-        Some((path, need, library.release_with(&need.name)))
-    });
-    of_baseline.collect()
+/// A symbol version that a file needs from the system.
+struct Need<'a> {
+    path: &'a str,
+    version: &'a VersionNeed,
+    /// The release of glibc or GCC that added the version, if the policy knows it.
+    release: Option<Version>,
 }
 
+fn needs<'a>(subject: &Subject<'a>, baseline: Baseline) -> Vec<Need<'a>> {
+    let mut needs = Vec::new();
+    for (&path, versions) in &subject.linkage.host_versions {
+        for &version in versions {
+            if let Some(library) = subject.policy.libraries.find(&version.library)
+                && library.baseline == Some(baseline)
+            {
+                needs.push(Need { path, version, release: library.release_with(&version.name) });
+            }
+        }
+    }
+    needs
+}
+
+/// The first symbol that the file imports at this version, followed by `@`. Empty if there is none.
 fn first_symbol(subject: &Subject, path: &str, need: &VersionNeed) -> String {
     let binary = subject.view.file_at(path).and_then(|file| file.binary());
     let mut imports = binary.into_iter().flat_map(|binary| binary.elf.dynamic.imports());

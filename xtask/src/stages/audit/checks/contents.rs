@@ -10,7 +10,7 @@ pattern!(ARCHIVE = r"(?i)\.(tar|tgz|gz|xz|zst|bz2|zip|whl|conda|deb|rpm|7z|jar|n
 pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     let is_damaged =
         |content: &Content| matches!(content, Content::Malformed(_) | Content::Pe(Err(_)));
-    // An empty or a damaged one has a finding of its own.
+    // The `integrity` check reports an empty or damaged artifact.
     if view.gpu_views().next().is_some()
         || claims.has_no_binaries
         || view.files().next().is_none()
@@ -26,22 +26,24 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     );
     let archives =
         Vec::from_iter(view.files().map(|(path, _)| path).filter(|path| ARCHIVE.is_match(path)));
-    let (paths, what, remedy) = match (unread.first(), archives.is_empty()) {
-        (Some((_, system)), _) => (
+    let (paths, what, remedy) = if let Some((_, system)) = unread.first() {
+        (
             unread.iter().map(|(path, _)| *path).collect(),
             format!("its only programs and libraries are for {system}"),
             "check what was packed; the audit reads Linux and Windows, on amd64 and arm64",
-        ),
-        (None, false) => (
+        )
+    } else if !archives.is_empty() {
+        (
             archives,
-            "it holds no program or library, but archives".to_owned(),
-            "unpack it, and audit those",
-        ),
-        (None, true) => (
+            "it holds no program or library, only other archives".to_owned(),
+            "unpack it, and audit those archives",
+        )
+    } else {
+        (
             vec![view.root],
             "there is no program or library in it".to_owned(),
             "check what was packed, or give `--waive contents:**`",
-        ),
+        )
     };
     let named = if paths == [view.root] { String::new() } else { format!(": {}", list(&paths)) };
     let message = format!("nothing could be examined, since {what}{named}");

@@ -1,4 +1,8 @@
-//! No instruction above the promised CPU level runs without a test of the CPU.
+//! No instruction above the claimed CPU level runs without a run-time test of the CPU.
+//!
+//! That test may be anywhere: in the file itself, in a file that it links or that links it, or in
+//! Python code. So the check reports an error only when no test can come before the instruction,
+//! and a warning when it cannot tell.
 
 use std::collections::BTreeMap;
 
@@ -14,67 +18,72 @@ use crate::sys::pattern;
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
     let arch = subject.claims.arch_of(subject.view);
-    let promised = subject.claims.cpu.as_ref().filter(|level| level.arch == arch);
-    let level = promised.cloned().unwrap_or_else(|| CpuLevel::base(arch));
-    let judge = Judge::new(subject, &level);
+    let claimed = subject.claims.cpu.as_ref().filter(|level| level.arch == arch);
+    let level = claimed.cloned().unwrap_or_else(|| CpuLevel::base(arch));
+    let analysis = Analysis::new(subject, &level);
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (path, binary) in
-        subject.view.binaries().filter(|(_, binary)| binary.elf.identity.arch() == Some(arch))
-    {
-        if let Some((severity, why, uses)) = judge.file(path, binary) {
-            let is_sure = promised.is_some() && !judge.is_implied_by_gpu(binary, &uses);
-            let severity = if is_sure { severity } else { Severity::Warning };
+    for (path, binary) in subject.view.binaries() {
+        if binary.elf.identity.arch() != Some(arch) {
+            continue;
+        }
+        if let Some(Unguarded { severity, why, uses }) = analysis.unguarded_uses(path, binary) {
+            let is_certain = claimed.is_some() && !analysis.is_implied_by_gpu(binary, &uses);
+            let severity = if is_certain { severity } else { Severity::Warning };
             groups.entry((severity, why)).or_default().push((path, uses));
         }
     }
-    let finding = |((severity, why), files): ((Severity, &str), Vec<(&str, Uses)>)| {
-        let all = || {
-            files.iter().flat_map(|(path, uses)| {
-                uses.iter().map(move |(feature, found)| (path, feature, found))
-            })
-        };
-        let examples = files.iter().filter_map(|(path, uses)| {
-            let (name, address) = &uses.last()?.1.example;
-            Some(format!("{} ({name} at {address:#x})", shown(path)))
-        });
+
+    let mut findings = Vec::new();
+    for ((severity, why), files) in groups {
+        let mut concerns = Vec::new();
+        let mut examples = Vec::new();
+        for (path, uses) in &files {
+            concerns.extend(uses.iter().map(|(feature, _)| (*path, *feature)));
+            if let Some((_, found)) = uses.last() {
+                let (instruction, address) = &found.example;
+                examples.push(format!("{} ({instruction} at {address:#x})", shown(path)));
+            }
+        }
+        let features = list(concerns.iter().map(|(_, feature)| feature));
         let message = format!(
-            "it is to run on {level}, and these need {}; {why}: {}",
-            list(all().map(|each| each.1)),
+            "the bundle must run on {level}, but these files need {features}; {why}: {}",
             list(examples)
         );
-        let remedy = "compile for that level, without -march=native; or give --cpu, or `audit.cpu`, the level that you promise";
-        error(all().map(|(path, feature, _)| (path, feature)), message, remedy)
-            .error_if(severity == Severity::Error)
-    };
-    Ok(groups.into_iter().map(finding).collect())
+        let remedy = "compile for that level, without -march=native; or claim a higher level with --cpu or `audit.cpu`";
+        findings.push(error(concerns, message, remedy).error_if(severity == Severity::Error));
+    }
+    Ok(findings)
 }
 
-// Decides whether a file's instructions above the level are unguarded.
-//
-// A test of the CPU may be anywhere: in the file, in one that it links or that links it, or in
-// Python. So an error needs proof that no test can come before the instruction.
-
-/// So many functions in one style show how the whole file was compiled, and are not a few kernels.
-/// A file that tests the CPU itself may have more of those.
+/// This many functions in one instruction style show that the whole file was compiled that way, and
+/// not just a few optimised kernels.
 const MANY_FUNCTIONS: usize = 20;
+/// The same threshold for a file that tests the CPU itself, and so may have many such kernels.
 const MANY_DESPITE_A_TEST: usize = 200;
 
-// A path that names the CPU which it is for. Something chooses among such files.
+// A path that names the CPU that the file is built for. Some loader chooses among such files.
 pattern!(
     NAMES_A_CPU = r"(?i)glibc-hwcaps|avx|sse\d|ssse|fma|amx|bf16|vnni|x86[-_]64[-_]v\d|haswell|skylake|icelake|znver|[-_./](mc3|sve|lse|neon|dotprod|i8mm|simd)|armv8[._]\d|armv9"
 );
 
-pub type Uses<'a> = Vec<(CpuFeature, &'a Use)>;
+type Uses<'a> = Vec<(CpuFeature, &'a Use)>;
 
-pub struct Judge<'a> {
+/// Instructions above the claimed level that may run without a test of the CPU.
+struct Unguarded<'a> {
+    severity: Severity,
+    why: &'static str,
+    uses: Uses<'a>,
+}
+
+struct Analysis<'a> {
     subject: &'a Subject<'a>,
     level: &'a CpuLevel,
-    /// Whether any file, or any Python code, can tell what the CPU has.
+    /// Whether any binary or Python file in the bundle tests the CPU's features.
     has_any_test: bool,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(subject: &'a Subject<'a>, level: &'a CpuLevel) -> Self {
+impl<'a> Analysis<'a> {
+    fn new(subject: &'a Subject<'a>, level: &'a CpuLevel) -> Self {
         let view = subject.view;
         let is_python_test = |(path, file): (&str, &File)| {
             path.ends_with(".py") && file.text().is_some_and(|text| text.contains("cpuinfo"))
@@ -84,41 +93,37 @@ impl<'a> Judge<'a> {
         Self { subject, level, has_any_test }
     }
 
-    fn above(&self, uses: &'a BTreeMap<CpuFeature, Use>) -> Uses<'a> {
+    fn above_level(&self, uses: &'a BTreeMap<CpuFeature, Use>) -> Uses<'a> {
         uses.iter()
             .filter(|(feature, _)| !self.level.has(**feature))
             .map(|(feature, found)| (*feature, found))
             .collect()
     }
 
-    /// The features that the compiler was allowed for the whole file: that of its style, and any that
-    /// most of those functions use. A file that chooses among kernels has as many without the feature.
-    fn compiled_throughout_for(&self, code: &Code, uses: &Uses<'a>) -> Uses<'a> {
-        let of_style =
-            if self.level.arch == Arch::Amd64 { CpuFeature::V3 } else { CpuFeature::Lse };
+    /// The features that the whole file was compiled for: the one that its instruction style
+    /// implies, and x86-64-v4 if most functions of that style use it. A file that chooses among
+    /// kernels at run time has at least as many functions without the feature.
+    fn whole_file_features(&self, code: &Code, uses: &Uses<'a>) -> Uses<'a> {
         let enough = if code.tests_cpu { MANY_DESPITE_A_TEST } else { MANY_FUNCTIONS };
-        let is_throughout = |(feature, found): &(CpuFeature, &Use)| {
-            *feature == of_style
+        if !code.has_one_style() || code.new_style < enough {
+            return Vec::new();
+        }
+        let style_feature =
+            if self.level.arch == Arch::Amd64 { CpuFeature::V3 } else { CpuFeature::Lse };
+        let is_file_wide = |(feature, found): &(CpuFeature, &Use)| {
+            *feature == style_feature
                 || (*feature == CpuFeature::V4 && found.functions * 2 > code.new_style)
         };
-        uses.iter()
-            .copied()
-            .filter(is_throughout)
-            .filter(|_| code.has_one_style() && code.new_style >= enough)
-            .collect()
+        uses.iter().copied().filter(is_file_wide).collect()
     }
 
     fn binary(&self, path: &str) -> Option<&'a ElfBinary> {
         self.subject.view.file_at(path)?.binary()
     }
 
-    /// How sure the fault is, why, and the features that it concerns.
-    pub fn file(
-        &self,
-        path: &str,
-        binary: &'a ElfBinary,
-    ) -> Option<(Severity, &'static str, Uses<'a>)> {
-        let (code, uses) = (&binary.code, self.above(&binary.code.uses));
+    fn unguarded_uses(&self, path: &str, binary: &'a ElfBinary) -> Option<Unguarded<'a>> {
+        let code = &binary.code;
+        let uses = self.above_level(&code.uses);
         // Some projects need x86-64-v2, and say so when they are imported on an older CPU.
         let is_minor = |uses: &Uses| {
             uses.iter().all(|(feature, _)| *feature == CpuFeature::V2 && self.has_any_test)
@@ -127,11 +132,11 @@ impl<'a> Judge<'a> {
             return None;
         }
         if let Some(has_fallback) = self.variants_have_fallback(path, binary) {
-            return (!has_fallback).then_some((
-                Severity::Error,
-                "none of these variants runs there",
-                uses,
-            ));
+            if has_fallback {
+                return None;
+            }
+            let why = "none of these variants runs on that level";
+            return Some(Unguarded { severity: Severity::Error, why, uses });
         }
         let roots = self.subject.linkage.roots.iter();
         let roots =
@@ -140,41 +145,52 @@ impl<'a> Judge<'a> {
             }));
         if roots.is_empty() || (self.has_any_test && NAMES_A_CPU.is_match(shown(path))) {
             let is_alone = !self.has_any_test && self.subject.view.binaries().nth(1).is_none();
-            return is_alone.then_some((Severity::Warning, "nothing here tests the CPU", uses));
+            if !is_alone {
+                return None;
+            }
+            let why = "nothing in the bundle tests the CPU";
+            return Some(Unguarded { severity: Severity::Warning, why, uses });
         }
-        // A library that nothing links may be opened only after a test.
-        let is_sure = |root: &&Root| root.role != Role::Library || !self.has_any_test;
-        let severity = if roots.iter().any(is_sure) { Severity::Error } else { Severity::Warning };
+        // A library that nothing links might be opened only after a test of the CPU.
+        let is_certain = |root: &&Root| root.role != Role::Library || !self.has_any_test;
+        let severity =
+            if roots.iter().any(is_certain) { Severity::Error } else { Severity::Warning };
 
-        let at_start = self.above(&code.at_start);
+        let at_start = self.above_level(&code.at_start);
         if !is_minor(&at_start) {
-            return Some((severity, "that code runs as soon as they are loaded", at_start));
+            let why = "that code runs as soon as they are loaded";
+            return Some(Unguarded { severity, why, uses: at_start });
         }
-        let throughout = self.compiled_throughout_for(code, &uses);
-        if !throughout.is_empty() {
-            return Some((severity, "they are compiled so throughout", throughout));
+        let file_wide = self.whole_file_features(code, &uses);
+        if !file_wide.is_empty() {
+            let why = "each whole file is compiled for that higher level";
+            return Some(Unguarded { severity, why, uses: file_wide });
         }
         if code.tests_cpu {
             return None;
         }
-        let mut untested =
-            roots.iter().filter(|root| !self.may_test_for(root, path, binary)).peekable();
-        untested.peek()?;
-        // Among much ordinary code, a few such functions may never be called, or only by a caller
-        // that has tested the CPU.
+        let untested: Vec<&Root> =
+            roots.into_iter().filter(|root| !self.may_test_for(root, path, binary)).collect();
+        if untested.is_empty() {
+            return None;
+        }
+        // In a file of mostly ordinary code, the few such functions might never be called, or only
+        // by a caller that has tested the CPU.
         let has_callers = self.subject.linkage.roots.iter().any(|root| root.role != Role::Library);
-        // Most arm64 code has no atomics, and so no style.
+        // On arm64 the style shows only in atomic instructions, which most functions do not have.
         let is_ordinary = match self.level.arch {
             Arch::Amd64 => code.old_style >= MANY_FUNCTIONS,
             Arch::Arm64 => !code.has_one_style() && code.functions >= 2 * MANY_FUNCTIONS,
         };
         let is_unguarded =
-            |root: &&Root| is_sure(root) && !is_ordinary && (has_callers || code.old_style == 0);
-        let severity = if untested.any(is_unguarded) { Severity::Error } else { Severity::Warning };
-        Some((severity, "nothing that is loaded with them tests the CPU", uses))
+            |root: &&Root| is_certain(root) && !is_ordinary && (has_callers || code.old_style == 0);
+        let severity =
+            if untested.iter().any(is_unguarded) { Severity::Error } else { Severity::Warning };
+        Some(Unguarded { severity, why: "nothing that is loaded with them tests the CPU", uses })
     }
 
-    /// The runtimes of these GPUs need PCIe atomics, which came with the CPUs of x86-64-v3.
+    /// AMD's GPU runtime needs PCIe atomics, which arrived with x86-64-v3 CPUs. Code that uses the
+    /// runtime may therefore assume that level.
     fn is_implied_by_gpu(&self, binary: &ElfBinary, uses: &Uses) -> bool {
         let has_gpu_code = binary.gpu.as_ref().is_ok_and(|gpu| !gpu.fat_binaries.is_empty());
         let runtimes = &self.subject.policy.runtime.vendor_libraries;
@@ -183,7 +199,7 @@ impl<'a> Judge<'a> {
             && uses.iter().all(|(feature, _)| *feature <= CpuFeature::V3)
     }
 
-    /// Whether another file of this load could test the CPU on behalf of `path`.
+    /// Whether another file that is loaded with `root` could test the CPU on behalf of `path`.
     fn may_test_for(&self, root: &Root, path: &str, binary: &ElfBinary) -> bool {
         let mut others = root.files.iter().filter(|other| **other != path);
         let is_opened_by_python = root.role == Role::Extension
@@ -195,7 +211,8 @@ impl<'a> Judge<'a> {
                 .any(|other| self.binary(other).is_some_and(|found| tests_for_others(other, found)))
     }
 
-    /// For one of several builds that each say whether the CPU suits them: whether any is within the level.
+    /// Some plug-ins are built once for each CPU level, and each build reports whether it can run.
+    /// For such a file, returns whether any of the builds runs on the claimed level.
     fn variants_have_fallback(&self, path: &str, binary: &ElfBinary) -> Option<bool> {
         let mut rules = self.subject.policy.runtime.plug_ins.iter();
         let rule = rules.find(|rule| {
@@ -204,16 +221,17 @@ impl<'a> Judge<'a> {
         let variants = Vec::from_iter(
             self.subject.view.binaries().filter(|(path, _)| rule.variants.matches(file_name(path))),
         );
-        // A package of one variant is installed beside the others.
+        // A package that has only one variant is meant to be installed beside the others.
         let is_one_of_many = self.subject.claims.has_unknown_dependencies && variants.len() == 1;
         Some(
             is_one_of_many
-                || variants.iter().any(|(_, other)| self.above(&other.code.uses).is_empty()),
+                || variants.iter().any(|(_, other)| self.above_level(&other.code.uses).is_empty()),
         )
     }
 }
 
-/// What most processes have, such as the C++ library or OpenMP, tests the CPU only for itself.
+/// Whether the file may test the CPU on behalf of others. Common runtimes, such as libstdc++ and
+/// OpenMP, test it only for their own use.
 fn tests_for_others(path: &str, binary: &ElfBinary) -> bool {
     let runtimes = ["libstdc++", "libgomp", "libgfortran", "libgcc_s"];
     binary.code.tests_cpu && !runtimes.iter().any(|name| file_name(path).starts_with(name))

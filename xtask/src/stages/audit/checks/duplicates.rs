@@ -1,21 +1,22 @@
-//! The same bytes are not stored twice, as they are when symlinks were flattened.
+//! The same contents are not stored twice, as happens when symlinks are replaced by copies.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use super::{Outcome, Subject};
+use crate::formats::archive::MIN_DUPLICATE_SIZE;
 use crate::formats::artifact::finding::{error, list};
 use crate::formats::artifact::{File, file_name, shown};
 use crate::formats::types::Size;
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     let mut alike: BTreeMap<(u64, u32), Vec<(&str, &File)>> = BTreeMap::new();
-    for (path, file) in view.files().filter(|(_, file)| {
-        file.binary().is_some()
-            || file.image().is_some()
-            || file.size >= crate::formats::archive::MIN_DUPLICATE_SIZE
-    }) {
+    for (path, file) in view.files() {
+        let is_compiled = file.binary().is_some() || file.image().is_some();
+        if !is_compiled && file.size < MIN_DUPLICATE_SIZE {
+            continue;
+        }
         if let Some(crc) = file.crc {
             let copies = alike.entry((file.size, crc)).or_default();
             // Hard links are stored once.

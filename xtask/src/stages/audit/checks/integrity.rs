@@ -1,4 +1,4 @@
-//! The artifact can be read to its end, holds something, and its compiled files are whole.
+//! The artifact can be read to its end, is not empty, and has no damaged compiled file.
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::Content;

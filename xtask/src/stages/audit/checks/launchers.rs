@@ -1,4 +1,4 @@
-//! A bundle's launchers keep the user's own files from taking the place of the bundle's.
+//! A bundle's launchers keep the user's own packages and libraries from overriding the bundle's.
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
@@ -17,31 +17,35 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     let has_python = view.binaries().any(|(path, _)| {
         file_name(path).starts_with("python3") && folder_of(path).ends_with("/bin")
     });
-    // A virtual environment turns the user's packages off by itself.
+    // A virtual environment already ignores the user's packages.
     let is_isolated = view.packaging == Packaging::Conda
         || view
             .entries
             .keys()
             .any(|path| file_name(path) == "pyvenv.cfg" || path.ends_with("._pth"));
     let (mut causes, mut seen) = (Causes::default(), false);
-    for (path, file) in view
-        .files()
-        .filter(|(path, _)| folder_of(path) == view.root || folder_of(path).ends_with("/bin"))
-    {
+    for (path, file) in view.files() {
+        if folder_of(path) != view.root && !folder_of(path).ends_with("/bin") {
+            continue;
+        }
         let Content::Script(text) = &file.content else { continue };
         seen = true;
-        let start = STARTS_PYTHON.captures(text).filter(|_| has_python && !is_isolated);
-        if start.is_some_and(|found| !found["options"].contains(['s', 'I']))
+        let starts_without_isolation = STARTS_PYTHON
+            .captures(text)
+            .is_some_and(|found| !found["options"].contains(['s', 'I']));
+        if has_python
+            && !is_isolated
+            && starts_without_isolation
             && !text.contains("PYTHONNOUSERSITE")
         {
-            let add =
-                if READS_ANOTHER_SCRIPT.is_match(text) { Causes::warning } else { Causes::error };
-            add(
-                &mut causes,
-                path,
-                "packages in ~/.local win over the bundle's own, when Python is started by",
-                "export PYTHONNOUSERSITE=1 there, or give Python -s",
-            );
+            let cause = "packages in ~/.local override the bundle's own when Python is started by";
+            let remedy = "export PYTHONNOUSERSITE=1 there, or give Python -s";
+            // A script that the launcher sources may set the variable.
+            if READS_ANOTHER_SCRIPT.is_match(text) {
+                causes.warning(path, cause, remedy);
+            } else {
+                causes.error(path, cause, remedy);
+            }
         }
         if USERS_LIBRARIES_FIRST.is_match(text) {
             causes.warning(

@@ -1,4 +1,4 @@
-//! Licence texts are present. That is not to say that they are sufficient.
+//! Licence texts are present. The check cannot tell whether they are legally sufficient.
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
@@ -6,7 +6,7 @@ use crate::formats::artifact::{Container, Packaging, View, file_name, folder_of}
 
 pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     if view.packaging == Packaging::LoneBinary {
-        return Err("it is one file");
+        return Err("it is a single file");
     }
     let mut findings = Vec::new();
     if view.container == Container::Deb {

@@ -48,12 +48,10 @@ pub fn check(subject: &Subject) -> Outcome {
             )
         };
         // A package may carry a file once for each platform, under a name that says so.
-        let is_labelled = match is_other_system {
-            true => {
-                OTHER_SYSTEM.is_match(shown(path))
-                    || (view.os == Os::Windows && path.contains("linux"))
-            }
-            false => !claims.is_own && is_labelled_for_another_cpu(shown(path), arch),
+        let is_labelled = if is_other_system {
+            OTHER_SYSTEM.is_match(shown(path)) || (view.os == Os::Windows && path.contains("linux"))
+        } else {
+            !claims.is_own && is_labelled_for_another_cpu(shown(path), arch)
         };
         let may_be_data = (is_other_system || view.packaging.has_neighbours() && !claims.is_own)
             && !LOOKS_LOADED.is_match(path);
@@ -73,7 +71,8 @@ pub fn check(subject: &Subject) -> Outcome {
     }
 }
 
-/// On Linux, programs and DLLs for Windows are data, as pip's launchers are.
+/// The platform that a file is built for. In a Linux artifact, Windows programs and DLLs count as
+/// data, like pip's launchers.
 fn platform(path: &str, content: &Content, os: Os) -> Option<Platform> {
     let (system, cpu) = match content {
         Content::Elf(binary) => ("linux", binary.elf.identity.arch()?.to_string()),
@@ -93,13 +92,15 @@ fn platform(path: &str, content: &Content, os: Os) -> Option<Platform> {
     Some(Platform { system: system.to_owned(), cpu })
 }
 
-/// Whether the loader met this file in its search for a library, and found no other.
+/// Whether the loader's search for a library ended at this file, and found nothing usable.
 fn is_linked(subject: &Subject, path: &str) -> bool {
-    let ends_on_it = |fault: &Fault| matches!(fault, Fault::MissingLibrary { ended_on: Some(last), .. } if last == path);
-    subject.linkage.faults.iter().any(|(_, fault)| ends_on_it(fault))
+    subject.linkage.faults.iter().any(|(_, fault)| match fault {
+        Fault::MissingLibrary { ended_on, .. } => ended_on.as_deref() == Some(path),
+        _ => false,
+    })
 }
 
-/// A name for the expected CPU outweighs one for another.
+/// Whether the path names another CPU and does not also name the expected one.
 fn is_labelled_for_another_cpu(path: &str, expected: Arch) -> bool {
     let (own, other) = if expected == Arch::Amd64 { (&AMD64, &ARM64) } else { (&ARM64, &AMD64) };
     !own.is_match(path) && (other.is_match(path) || OTHER_CPU.is_match(path))

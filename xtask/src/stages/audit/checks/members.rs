@@ -18,15 +18,15 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         (
             MemberProblem::Repeated,
             true,
-            "in the archive twice, so the tool that unpacks it decides which counts",
+            "stored in the archive twice, so the unpacking tool decides which copy is kept",
         ),
-        (MemberProblem::LinksToNothing, true, "a hard link to no earlier member"),
+        (MemberProblem::LinksToNothing, true, "a hard link whose target is not an earlier member"),
         (
             MemberProblem::Dotted,
             false,
             "unpacking sets the mode and owner of the destination itself",
         ),
-        (MemberProblem::SeveralTops, false, "there is no single top folder, so these scatter"),
+        (MemberProblem::SeveralTops, false, "the archive has several top-level entries"),
     ] {
         let members = view.member_problems.iter().filter(|each| each.1 == problem);
         let names = Vec::from_iter(members.map(|each| &each.0));

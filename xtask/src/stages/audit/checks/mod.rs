@@ -1,4 +1,5 @@
-//! The table of checks. Each has a file, and returns its findings or why it could not run.
+//! The table of checks. Each check has its own file, and returns either its findings or the reason
+//! why it could not run.
 
 mod baseline;
 mod contents;
@@ -215,12 +216,15 @@ impl Check {
             Rule::OfGpu(check) if is_linux || check.applies_to_windows => {
                 (check.run)(&subject.artifact())
             }
-            LinuxOnly(_) | Rule::OfGpu(_) => Err("Windows has no such rule"),
+            LinuxOnly(_) | Rule::OfGpu(_) => Err("it does not apply to Windows"),
         }
     }
 }
 
-/// A check with nothing to inspect has not passed.
+/// A check that has nothing to inspect is reported as not run, and never as passed.
 fn require_binaries(subject: &Subject) -> Result<(), &'static str> {
-    subject.view.gpu_views().next().map(drop).ok_or(NO_BINARIES)
+    if subject.view.gpu_views().next().is_none() {
+        return Err(NO_BINARIES);
+    }
+    Ok(())
 }

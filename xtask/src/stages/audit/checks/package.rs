@@ -1,10 +1,12 @@
-//! A Debian package's relations cover what it takes from the system and the paths that it shares.
+//! A Debian package depends on the system libraries that it needs, and conflicts with the packages
+//! that own the same paths.
 
 use super::{Outcome, Subject};
 use crate::formats::archive::deb;
 use crate::formats::artifact::finding::{Causes, error};
 use crate::formats::artifact::{Container, View, shown};
 use crate::formats::manifest::Severity;
+use crate::formats::types::Glob;
 
 pub fn check(subject: &Subject) -> Outcome {
     let Subject { view, claims, policy, linkage, .. } = subject;
@@ -16,39 +18,40 @@ pub fn check(subject: &Subject) -> Outcome {
     for (soname, needers) in &linkage.host_libraries {
         let path = needers.first().copied().unwrap_or_default();
         let Some(library) = policy.libraries.find(soname) else {
-            // For anyone else's package, such a library is outside only because Depends names it.
+            // In someone else's package, this counts as a system library only if Depends names it.
             if claims.is_own {
                 let cause = format!("no Debian package is known for {soname}, needed by");
                 causes.add(Severity::Error, path, soname, cause, "add it to policy/libraries.toml");
             }
             continue;
         };
-        let providers: Vec<&str> =
-            library.packages.iter().chain(&library.virtual_packages).map(|name| &**name).collect();
+        let providers: Vec<&str> = library
+            .packages
+            .iter()
+            .chain(&library.virtual_packages)
+            .map(|name| name.as_str())
+            .collect();
         // apt may pick any alternative, so each must provide it.
         if !depends
             .iter()
             .any(|alternatives| alternatives.iter().all(|name| providers.contains(&name.as_str())))
         {
             let cause = format!("Depends lacks {}, needed by", providers.join(" | "));
-            // If Depends does not name it at all, another package there is likely to bring it.
+            // If Depends does not mention it at all, another dependency probably pulls it in.
             let is_optional =
                 depends.iter().flatten().any(|name| providers.contains(&name.as_str()));
             let severity =
-                if is_optional { Severity::Error } else { subject.severity_without_neighbours() };
+                if is_optional { Severity::Error } else { subject.severity_if_self_contained() };
             causes.add(severity, path, soname, cause, "add it to Depends");
         }
     }
 
     let excluded = relations(view, &["Conflicts", "Replaces", "Breaks", "Package"]).concat();
-    for (other, patterns) in
-        policy.packages.foreign.iter().filter(|(other, _)| !excluded.contains(&other.to_string()))
-    {
-        for path in view
-            .entries
-            .keys()
-            .filter(|path| crate::formats::types::Glob::any(patterns, shown(path)))
-        {
+    for (other, patterns) in &policy.packages.foreign {
+        if excluded.contains(&other.to_string()) {
+            continue;
+        }
+        for path in view.entries.keys().filter(|path| Glob::any(patterns, shown(path))) {
             let severity = if claims.is_own { Severity::Error } else { Severity::Warning };
             let cause = format!("Conflicts lacks {other}, which also owns");
             causes.add(severity, path, other, cause, "add it to Conflicts");
@@ -68,7 +71,7 @@ pub fn check(subject: &Subject) -> Outcome {
     Ok(findings)
 }
 
-/// The names in each relation's alternatives.
+/// For each relation in these control fields, the package names of its alternatives.
 fn relations(view: &View, fields: &[&str]) -> Vec<Vec<String>> {
     let names = |alternatives: Vec<deb::Dependency>| {
         alternatives.into_iter().map(|each| each.package).collect()

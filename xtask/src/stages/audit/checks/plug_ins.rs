@@ -1,4 +1,4 @@
-//! Plug-ins lie where their loader looks, which is not where the search path leads.
+//! Plug-ins are in a folder where their loader looks. That loader ignores the library search path.
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
@@ -10,7 +10,8 @@ use crate::stages::audit::linkage::Role;
 pub fn check(subject: &Subject) -> Outcome {
     let (view, mut causes, mut seen) = (subject.view, Causes::default(), false);
     let binary = |path: &str| view.file_at(path).and_then(|file| file.binary());
-    // The loader also looks in the working folder, and a variable names one file more.
+    // The loader also looks in the working folder, and at a file named by an environment variable.
+    // A launcher may use either.
     let may_redirect = |text: &str| text.contains("cd ") || text.contains("_BACKEND_");
     let has_launcher = view
         .files()
@@ -25,12 +26,15 @@ pub fn check(subject: &Subject) -> Outcome {
         };
         let callers =
             Vec::from_iter(programs.clone().filter(|root| calls(&root.files, &rule.loader)));
+        if callers.is_empty() {
+            continue;
+        }
         let is_plug_in = |(path, file): &(&str, &ElfBinary)| {
             rule.files.matches(file_name(path))
                 && file.elf.dynamic.defines(&rule.entry)
                 && !programs.clone().any(|root| root.files.contains(path))
         };
-        for (path, _) in view.binaries().filter(is_plug_in).filter(|_| !callers.is_empty()) {
+        for (path, _) in view.binaries().filter(is_plug_in) {
             seen = true;
             let is_beside = |program: &str| {
                 view.file_at(&format!("{}/{}", folder_of(program), file_name(path))).is_some()
@@ -62,15 +66,15 @@ pub fn check(subject: &Subject) -> Outcome {
                 path,
                 file_name(path),
                 cause,
-                "put them beside the program, or compile their folder in",
+                "put them beside the program, or compile their folder's path into the loader",
             );
         }
     }
-    if seen { Ok(causes.findings()) } else { Err("no program here loads backends") }
+    if seen { Ok(causes.findings()) } else { Err("no program in it loads backends") }
 }
 
-/// Whether the library that defines the loader names the plug-in's folder. A folder of the build
-/// machine does not count, since only a package is put at a known place.
+/// Whether the library that defines the loader contains the path of the plug-in's folder. That helps
+/// only in a package, because other bundles are not installed at a known path.
 fn is_compiled_in(Subject { view, .. }: &Subject, rule: &PlugIns, plug_in: &str) -> bool {
     let loaders = view.binaries().filter(|(_, file)| file.elf.dynamic.defines(&rule.loader));
     let folder = format!("/{}", shown(folder_of(plug_in)));

@@ -1,4 +1,5 @@
-//! Every Python that the wheel's tag admits finds each extension, and has the functions that it calls.
+//! Every Python that the wheel's tag allows can import each extension, and has the functions that
+//! the extension calls.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use crate::formats::artifact::{PythonAbi, folder_of, shown};
 use crate::formats::manifest::Finding;
 use crate::sys::pattern;
 
-// A module's path, and the one version of CPython that imports a file of this name, if it has one.
+// Captures a module's path, and the CPython version in the file name, if there is one.
 pattern!(
     EXTENSION = r"^(?<module>.*/[^/.]+)(?:\.(?:cpython-|cp)(?<version>\d+t?)[a-z]*-[\w-]+|\.abi3t?)?\.(?:so|pyd)$"
 );
@@ -16,7 +17,7 @@ pattern!(
 pub fn check(subject: &Subject) -> Outcome {
     let abi = subject.claims.python.as_ref().ok_or("it is not a wheel for CPython")?;
     let mut modules = BTreeMap::<&str, Vec<(&str, Option<&str>)>>::new();
-    // What auditwheel has put there is linked, and never imported.
+    // The libraries that auditwheel puts in `.libs` are linked, and never imported.
     for (path, _) in
         subject.view.gpu_views().filter(|(path, _)| !folder_of(path).ends_with(".libs"))
     {
@@ -39,17 +40,20 @@ pub fn check(subject: &Subject) -> Outcome {
         let cause = match abi {
             PythonAbi::Versions(wanted) if wanted.iter().all(has) => continue,
             PythonAbi::Versions(wanted) => {
-                format!("the wheel is for CPython {}, which does not import", list(wanted))
+                format!("the wheel is for CPython {}, which cannot import", list(wanted))
             }
-            _ => "the wheel is for many versions of Python, and only one imports".to_owned(),
+            _ => "the wheel is for many versions of Python, but only one version can import"
+                .to_owned(),
         };
-        // A file for each of several versions may be all that the wheel's Requires-Python admits.
-        let add = if files.len() > 1 && !matches!(abi, PythonAbi::Versions(_)) {
-            Causes::warning
-        } else {
-            Causes::error
-        };
-        files.iter().for_each(|(path, _)| add(&mut causes, path, cause.clone(), remedy));
+        // With a file for each of several versions, Requires-Python may allow only those versions.
+        let may_be_complete = files.len() > 1 && !matches!(abi, PythonAbi::Versions(_));
+        for (path, _) in files {
+            if may_be_complete {
+                causes.warning(path, &cause, remedy);
+            } else {
+                causes.error(path, &cause, remedy);
+            }
+        }
     }
     let mut findings = causes.findings();
     if let PythonAbi::Stable(oldest) = abi {
@@ -58,7 +62,8 @@ pub fn check(subject: &Subject) -> Outcome {
     Ok(findings)
 }
 
-/// It is a warning, since most versions of Python export more than the stable ABI.
+/// Reports calls outside the stable ABI. This is only a warning, because most versions of Python
+/// export more than that ABI.
 fn unstable_symbols(subject: &Subject, oldest: u32) -> Option<Finding> {
     let known = &subject.policy.libraries.stable_abi;
     let imports = subject.view.binaries().flat_map(|(path, binary)| {
@@ -75,10 +80,13 @@ fn unstable_symbols(subject: &Subject, oldest: u32) -> Option<Finding> {
             && known.get(name).is_none_or(|added| *added > oldest)
     };
     let outside = Vec::from_iter(named.filter(|(_, name)| is_outside(name)));
-    let (names, paths) =
-        (list(outside.iter().map(|each| each.1)), list(outside.iter().map(|each| shown(each.0))));
+    if outside.is_empty() {
+        return None;
+    }
+    let names = list(outside.iter().map(|(_, name)| name));
+    let paths = list(outside.iter().map(|(path, _)| shown(path)));
     let message = format!("the stable ABI of Python 3.{oldest} lacks {names}; needed by {paths}");
     let remedy =
         "compile with Py_LIMITED_API set to the wheel's oldest Python, or raise that version";
-    (!outside.is_empty()).then(|| error(outside, message, remedy).warning())
+    Some(error(outside, message, remedy).warning())
 }

@@ -1,4 +1,5 @@
-//! What is opened, started or compiled with only at run time is there. `ldd` sees none of it.
+//! The bundle has the files that are opened, started or compiled against only at run time. `ldd`
+//! shows none of them.
 
 use std::collections::BTreeSet;
 
@@ -35,8 +36,8 @@ pub fn check(subject: &Subject) -> Outcome {
     };
     for rule in &table.files {
         let with: Option<Vec<_>> = rule.with.iter().map(first).collect();
-        if let Some(path) =
-            with.and_then(|paths| paths.first().copied()).filter(|_| first(&rule.needs).is_none())
+        if let Some(path) = with.and_then(|paths| paths.first().copied())
+            && first(&rule.needs).is_none()
         {
             let needs = rule.needs.to_string();
             causes.add(
@@ -50,14 +51,15 @@ pub fn check(subject: &Subject) -> Outcome {
     }
     unversioned_names(view, &mut causes);
     let mut findings = causes.findings();
-    findings.extend(table.drivers.iter().flat_map(|rule| lost_compilers(view, rule)));
+    findings.extend(table.drivers.iter().flat_map(|rule| missing_compilers(view, rule)));
     if findings.is_empty() {
         super::require_binaries(subject)?;
     }
     Ok(findings)
 }
 
-/// A string such as `libfoo.so`, where only `libfoo.so.1` is there. It may never be used.
+/// Warns of a file that contains a name such as `libfoo.so` when the bundle has only `libfoo.so.1`.
+/// It is not an error, because the string may never be used.
 fn unversioned_names(view: &View, causes: &mut Causes) {
     let names = view.entries.keys().map(|path| file_name(path));
     let names = BTreeSet::from_iter(names.filter(|name| name.contains(".so")));
@@ -89,7 +91,8 @@ fn unversioned_names(view: &View, causes: &mut Causes) {
     }
 }
 
-fn lost_compilers(view: &View, rule: &CompilerDriver) -> Vec<Finding> {
+/// Reports compiler drivers, such as `clang`, that lack the real compiler that they start.
+fn missing_compilers(view: &View, rule: &CompilerDriver) -> Vec<Finding> {
     let mut drivers: Vec<&str> = view
         .binaries()
         .filter(|(path, binary)| {
@@ -100,7 +103,7 @@ fn lost_compilers(view: &View, rule: &CompilerDriver) -> Vec<Finding> {
         .map(|(path, _)| path)
         .collect();
     drivers.dedup_by_key(|path| folder_of(path));
-    let lost = |driver: &str| {
+    let check_driver = |driver: &str| {
         let folder = folder_of(driver);
         let versions = view.children(&format!("{folder}/{}", rule.versions));
         let newest =
@@ -116,17 +119,15 @@ fn lost_compilers(view: &View, rule: &CompilerDriver) -> Vec<Finding> {
             .children(folder)
             .iter()
             .any(|path| compiler.matches(file_name(path)) && runs(path));
+        if is_there {
+            return None;
+        }
         let message = format!(
             "{} only starts {compiler}, which is the real compiler, and its folder has no such program",
             shown(driver)
         );
-        (!is_there).then(|| {
-            error(
-                [(driver, &compiler)],
-                message,
-                "keep that program when you trim the bundle; the number in its name changes with the SDK",
-            )
-        })
+        let remedy = "keep that program when you trim the bundle; the number in its name changes with the SDK";
+        Some(error([(driver, &compiler)], message, remedy))
     };
-    drivers.into_iter().filter_map(lost).collect()
+    drivers.into_iter().filter_map(check_driver).collect()
 }

@@ -22,7 +22,7 @@ pub fn check(subject: &Subject) -> Outcome {
                 None if entry.is_empty() => "an empty entry, which means the working folder",
                 None => "an entry that depends on the working folder",
                 Some(_) if entry.starts_with('/') && is_in_package() => continue,
-                // Another package may own it; or it is rewritten as the package is installed.
+                // Another Debian package may own this folder.
                 Some(_)
                     if entry.starts_with("/usr/lib")
                         && view.packaging == Packaging::Deb
@@ -30,6 +30,7 @@ pub fn check(subject: &Subject) -> Outcome {
                 {
                     continue;
                 }
+                // conda rewrites its placeholder when it installs the package.
                 Some(_) if entry.contains("_placehold") && view.packaging == Packaging::Conda => {
                     continue;
                 }
@@ -43,14 +44,16 @@ pub fn check(subject: &Subject) -> Outcome {
             by_cause.entry(cause).or_default().push((path, entry));
         }
     }
-    // A package still loads. Whether it finds its libraries is for another check to say.
-    let finding = |(cause, concerns): (&str, Vec<(&str, &str)>)| {
-        let (entries, paths) =
-            (list(concerns.iter().map(|each| each.1)), list(concerns.iter().map(|each| each.0)));
+    // Wheels and npm and conda packages still load with such entries. Whether they find their
+    // libraries is a matter for the `libraries` check.
+    let is_error =
+        claims.is_own || !view.packaging.has_neighbours() || view.packaging == Packaging::Deb;
+    let mut findings = Vec::new();
+    for (cause, concerns) in by_cause {
+        let entries = list(concerns.iter().map(|(_, entry)| entry));
+        let paths = list(concerns.iter().map(|(path, _)| path));
         let message = format!("the search path has {cause}: {entries}; in {paths}");
-        error(concerns, message, REMEDY).error_if(
-            claims.is_own || !view.packaging.has_neighbours() || view.packaging == Packaging::Deb,
-        )
-    };
-    Ok(by_cause.into_iter().map(finding).collect())
+        findings.push(error(concerns, message, REMEDY).error_if(is_error));
+    }
+    Ok(findings)
 }

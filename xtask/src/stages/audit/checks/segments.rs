@@ -21,9 +21,10 @@ pub fn check(subject: &Subject) -> Outcome {
         named.starts_with("/lib/ld-musl") && subject.claims.host_libraries.contains("libc.so")
     };
     let mut causes = Causes::default();
-    for (path, binary) in
-        subject.view.binaries().filter(|(_, binary)| binary.elf.identity.arch() == Some(arch))
-    {
+    for (path, binary) in subject.view.binaries() {
+        if binary.elf.identity.arch() != Some(arch) {
+            continue;
+        }
         let elf = &binary.elf;
         let loads: Vec<&Segment> = elf.loads().collect();
         let is_skewed = |load: &&Segment| {
@@ -33,7 +34,7 @@ pub fn check(subject: &Subject) -> Outcome {
             let cause = "aligned to less than 64 KiB, which kernels with larger pages cannot load";
             causes.error(path, cause, "link with `-z max-page-size=65536`");
         } else if loads.iter().any(is_skewed) {
-            causes.error(path, "a segment's address and offset are not aligned alike", RELINK);
+            causes.error(path, "a segment's address and offset have different alignments", RELINK);
         }
         if loads.iter().any(|load| load.file_size > load.memory_size)
             || !loads.is_sorted_by_key(|load| load.address)
@@ -48,19 +49,19 @@ pub fn check(subject: &Subject) -> Outcome {
                 "an executable stack, which dlopen refuses from glibc 2.41 on",
                 remedy,
             ),
-            // A static program never meets the loader.
+            // A static program does not use the dynamic loader.
             None if arch == Arch::Amd64 && (!elf.is_program() || elf.interpreter.is_some()) => {
                 let cause = "no stack header, which on amd64 asks for an executable stack";
                 causes.error(path, cause, remedy)
             }
             _ => {}
         }
-        if let Some(other) = elf
-            .interpreter
-            .as_ref()
-            .filter(|named| elf.is_program() && *named != loader && !is_for_musl(named))
+        if let Some(other) = &elf.interpreter
+            && elf.is_program()
+            && other != loader
+            && !is_for_musl(other)
         {
-            let cause = format!("started by {other}, where systems have {loader}");
+            let cause = format!("the ELF interpreter is {other}, but systems have {loader}");
             causes.error(path, cause, "link it with the system's own toolchain, against glibc");
         }
     }

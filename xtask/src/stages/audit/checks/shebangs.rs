@@ -12,37 +12,38 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     if view.packaging == Packaging::Conda {
         return Err("conda rewrites them as it installs");
     }
-    let has_python = !view
-        .children(&format!("{}/bin", view.root))
-        .iter()
-        .all(|path| !path.contains("/bin/python3"));
+    let programs = view.children(&format!("{}/bin", view.root));
+    let has_python = programs.iter().any(|path| path.contains("/bin/python3"));
     let is_in_module = matches!(view.packaging, Packaging::Wheel | Packaging::Npm);
     let (mut causes, mut seen) = (Causes::default(), false);
     for (path, file) in view.files() {
         let is_command = folder_of(path).ends_with("/bin") || folder_of(path) == view.root;
         match &file.content {
-            // A module's shebang is never read.
-            // pip gives the scripts of a wheel its own Python.
+            // pip rewrites `#!python` in a wheel's scripts to the path of its own Python.
             Content::Script(head)
                 if view.packaging == Packaging::Wheel && head.starts_with("#!python") =>
             {
                 seen = true
             }
+            // The shebang of a file that is only imported is never read. `#![` starts Rust source.
             Content::Script(head)
                 if !head.starts_with("#![") && (is_command || view.entries[path].may_run()) =>
             {
                 seen = true;
                 if head.split('\n').next().is_some_and(|line| line.ends_with('\r')) {
                     let cause = "the first line ends with CR, so the interpreter is not found";
-                    let add = if is_in_module { Causes::warning } else { Causes::error };
-                    add(&mut causes, path, cause, "save it with LF line ends");
+                    let remedy = "save it with LF line ends";
+                    if is_in_module {
+                        causes.warning(path, cause, remedy);
+                    } else {
+                        causes.error(path, cause, remedy);
+                    }
                 }
                 for interpreter in interpreters(head) {
                     let is_hosts_python =
                         has_python && is_command && interpreter.contains("/python");
                     if is_hosts_python || !is_on_every_system(view, interpreter) {
-                        // Deep in a package, a script of the system's kind is its authors' own
-                        // tool.
+                        // Such a script deep in a package is probably its authors' own tool.
                         let is_tool = (!is_command && interpreter.starts_with("/usr/local/bin/"))
                             || (is_in_module && !path.contains(".data/scripts/"));
                         let severity = if is_tool { Severity::Warning } else { Severity::Error };
@@ -50,7 +51,9 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
                             severity,
                             path,
                             interpreter,
-                            format!("started by {interpreter}, which is the build machine's"),
+                            format!(
+                                "started by {interpreter}, which is a path of the build machine"
+                            ),
                             REMEDY,
                         );
                     }

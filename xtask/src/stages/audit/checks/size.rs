@@ -1,10 +1,10 @@
-//! Stores accept the files, and consumers can unpack them in time.
+//! The files are small enough for a release store to accept, and for installers to unpack in time.
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::Container;
 use crate::formats::artifact::finding::error;
 use crate::formats::manifest::ASSET_LIMIT;
-use crate::formats::types::Size;
+use crate::formats::types::{Os, Size};
 
 /// About what unzip writes in the 30 s that the strictest installer gives it.
 const LARGEST_ZIP_CONTENT: u64 = 2_500_000_000;
@@ -18,15 +18,12 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     let mut findings = Vec::from_iter(too_large.map(|(name, size)| {
         error(
             [(name, name)],
-            format!("{name} has {}, and a release asset must be under 2 GiB", Size(*size)),
+            format!("{name} is {}, and a release asset must be under 2 GiB", Size(*size)),
             "split it, or ship fewer ISAs in it",
         )
     }));
     let unpacked: u64 = view.files().map(|(_, file)| file.size).sum();
-    if view.container == Container::Zip
-        && view.os == crate::formats::types::Os::Linux
-        && unpacked > LARGEST_ZIP_CONTENT
-    {
+    if view.container == Container::Zip && view.os == Os::Linux && unpacked > LARGEST_ZIP_CONTENT {
         let message =
             format!("it unpacks to {}, and some installers stop unzip after 30 s", Size(unpacked));
         findings.push(error([(name, name)], message, "keep a zip under 2.5 GB unpacked").warning());

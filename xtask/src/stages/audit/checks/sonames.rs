@@ -1,4 +1,4 @@
-//! One soname means one library, since a process keeps whichever it met first.
+//! Each soname belongs to one library, because a process keeps whichever one it loads first.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,10 +21,9 @@ pub fn check(subject: &Subject) -> Outcome {
             .binary()
             .map(|binary| &binary.elf)
             .filter(|elf| elf.identity.arch() == Some(subject.claims.arch_of(view)));
-        // What nothing links is opened by its path, as Python's extensions are.
-        if let Some(soname) = library
-            .and_then(|elf| elf.dynamic.soname.as_ref())
-            .filter(|soname| needed.contains(soname))
+        // A library that nothing links is opened by its path, as Python's extensions are.
+        if let Some(soname) = library.and_then(|elf| elf.dynamic.soname.as_ref())
+            && needed.contains(soname)
         {
             by_soname.entry(soname).or_default().push((path, file));
         }
@@ -39,8 +38,8 @@ pub fn check(subject: &Subject) -> Outcome {
         );
         let remedy = "keep one, and make the others links to it";
         // A package may hold several builds of a library, of which its own code loads one.
-        let is_sure = subject.claims.is_own || !view.packaging.has_neighbours();
-        error(files.iter().map(|(path, _)| (path, soname)), message, remedy).error_if(is_sure)
+        let is_error = subject.claims.is_own || !view.packaging.has_neighbours();
+        error(files.iter().map(|(path, _)| (path, soname)), message, remedy).error_if(is_error)
     };
     Ok(by_soname.into_iter().map(finding).collect())
 }

@@ -1,4 +1,4 @@
-//! A library that is opened late finds room for its thread-local data.
+//! A library that is opened with dlopen has room for its thread-local data.
 
 use object::elf::PT_TLS;
 
@@ -9,7 +9,7 @@ use crate::formats::manifest::Severity;
 use crate::stages::audit::linkage::Role;
 
 /// glibc keeps 1,664 bytes spare for all such libraries, and alignment may add a little.
-const SURELY_TOO_MUCH: u64 = 2048;
+const MAX_STATIC_TLS: u64 = 2048;
 
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
@@ -23,7 +23,7 @@ pub fn check(subject: &Subject) -> Outcome {
             .iter()
             .find(|segment| segment.kind == PT_TLS)
             .map_or(0, |segment| segment.memory_size);
-        if size <= SURELY_TOO_MUCH {
+        if size <= MAX_STATIC_TLS {
             continue;
         }
         let loaded_by =
@@ -37,15 +37,15 @@ pub fn check(subject: &Subject) -> Outcome {
         let severity = if loaded_by(Role::Extension) || is_plug_in {
             Severity::Error
         } else {
-            // An allocator or a sanitizer is meant to be there from the start.
+            // It may be an allocator or a sanitizer, which is meant to be loaded at startup.
             Severity::Warning
         };
-        let is_there_at_start = roots.iter().any(|root| {
+        let is_loaded_at_startup = roots.iter().any(|root| {
             root.role == Role::Program
                 && root.files.contains(&path)
                 && (severity == Severity::Warning || file_name(root.path).starts_with("python"))
         });
-        if !is_there_at_start {
+        if !is_loaded_at_startup {
             let cause = format!(
                 "{size} bytes of initial-exec thread-local data, for which dlopen has no room in static TLS"
             );

@@ -8,7 +8,7 @@ use crate::formats::artifact::{Packaging, shown};
 use crate::formats::manifest::Severity;
 use crate::stages::audit::linkage::{Fault, Role};
 
-const REMEDY: &str = "build it against the very libraries that the bundle ships";
+const REMEDY: &str = "build it against the same libraries that the bundle ships";
 
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
@@ -44,7 +44,8 @@ pub fn check(subject: &Subject) -> Outcome {
         let concerns = group
             .iter()
             .flat_map(|(path, symbols)| symbols.iter().map(move |symbol| (path, symbol)));
-        // The program that opens a library, or a library that it has opened before, may be another package's.
+        // In a package, a library's symbols may come from another package: from the program that
+        // opens it, or from a library that was opened earlier.
         let is_program = |path: &str| {
             subject
                 .view
@@ -59,16 +60,16 @@ pub fn check(subject: &Subject) -> Outcome {
                 .iter()
                 .any(|root| root.role == Role::Extension && root.files.contains(&path))
         };
-        let is_closed = !subject.claims.has_unknown_dependencies;
-        let is_sure = |path: &str| match subject.view.packaging {
+        let is_self_contained = !subject.claims.has_unknown_dependencies;
+        let is_error = |path: &str| match subject.view.packaging {
             Packaging::Deb | Packaging::Conda => {
-                is_closed && (is_program(path) || is_extension(path))
+                is_self_contained && (is_program(path) || is_extension(path))
             }
-            Packaging::Npm => is_closed || is_extension(path),
-            _ => is_closed,
+            Packaging::Npm => is_self_contained || is_extension(path),
+            _ => is_self_contained,
         };
         findings.push(
-            error(concerns, message, REMEDY).error_if(group.iter().any(|(path, _)| is_sure(path))),
+            error(concerns, message, REMEDY).error_if(group.iter().any(|(path, _)| is_error(path))),
         );
     }
     Ok(findings)

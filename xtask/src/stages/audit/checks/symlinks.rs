@@ -16,10 +16,11 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
             && claims.has_unknown_dependencies
             && !target.starts_with('/');
         let is_in_system = view.container == Container::Deb
-            && (may_be_another_packages(view, &last, target) || claims.has_unknown_dependencies);
+            && (may_lead_into_another_package(view, &last, target)
+                || claims.has_unknown_dependencies);
         if is_in_environment || is_in_system {
             let cause = format!("a link to {target}, which another package must provide");
-            causes.warning(path, cause, "check that it depends on that package");
+            causes.warning(path, cause, "check that this package depends on that one");
         } else if target.starts_with('/')
             || view.is_outside(&format!("{}/{target}", folder_of(&last)))
         {
@@ -36,7 +37,7 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     Ok(causes.findings())
 }
 
-/// The link at the end of a chain, so that the whole chain is one finding.
+/// The path and the target of the last link of a chain, so that the whole chain is one finding.
 fn last_link<'a>(view: &'a View, path: &str, target: &'a str) -> (String, &'a str) {
     let follow = |(path, target): &(String, &'a str)| {
         let next = format!("{}/{target}", folder_of(path));
@@ -49,11 +50,11 @@ fn last_link<'a>(view: &'a View, path: &str, target: &'a str) -> (String, &'a st
     std::iter::successors(Some((path.to_owned(), target)), follow)
         .take(40)
         .last()
-        .expect("the first")
+        .expect("the chain starts with the link itself")
 }
 
-/// It leads into a system folder in which this package has no file.
-fn may_be_another_packages(view: &View, link: &str, target: &str) -> bool {
+/// Whether the link leads into a system folder that is not this package's own.
+fn may_lead_into_another_package(view: &View, link: &str, target: &str) -> bool {
     let is_private = |folder: &str| {
         view.control_field("Package").is_some_and(|name| folder.split('/').any(|part| part == name))
     };

@@ -5,7 +5,7 @@ use crate::formats::artifact::finding::{error, list};
 use crate::formats::artifact::{file_name, folder_of};
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
-    // A package that vendors others keeps their RECORD files, and only some of what those name.
+    // A package that vendors others keeps their RECORD files, but only some of the files listed.
     let is_record = |path: &str| path.ends_with(".dist-info/RECORD") && !path.contains("/_vendor/");
     let records: Vec<_> = view.files().filter(|(path, _)| is_record(path)).collect();
     if records.is_empty() {
@@ -17,31 +17,32 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         let text = file.text().unwrap_or_default().as_bytes();
         let mut reader = csv::ReaderBuilder::new();
         let rows = reader.has_headers(false).flexible(true).from_reader(text).into_records();
-        let mut lost = Vec::new();
+        let mut missing = Vec::new();
         for row in rows.map_while(Result::ok) {
             let (name, size) = (
                 row.get(0).unwrap_or_default(),
                 row.get(2).and_then(|size| size.parse::<u64>().ok()),
             );
             let path = view.recorded_path(site, name);
-            let is_lost = match view.resolve(&path) {
+            let is_missing = match view.resolve(&path) {
                 Some((_, entry)) => entry
                     .file()
                     .is_some_and(|file| file.size == 0 && size.is_some_and(|size| size > 0)),
-                // Bytecode is made again, and a folder of packages alone has no bin/.
+                // Python regenerates bytecode, and a bare folder of packages has no bin/.
                 None => !name.ends_with(".pyc") && !view.is_outside(&path),
             };
-            if is_lost {
-                lost.push(name.to_owned());
+            if is_missing {
+                missing.push(name.to_owned());
             }
         }
-        // Kernels and libraries first, since only a few are named.
-        lost.sort_by_key(|name| !(name.ends_with(".kpack") || name.contains(".so")));
-        if !lost.is_empty() {
+        // Kernels and libraries come first, because the message lists only a few files.
+        missing.sort_by_key(|name| !(name.ends_with(".kpack") || name.contains(".so")));
+        if !missing.is_empty() {
             let wheel = file_name(folder_of(record));
-            let message = format!("files of {wheel} are missing or empty: {}", list(&lost));
-            let remedy = "ship them, dot-folders included, or take what you trim out of RECORD";
-            findings.push(error(lost.iter().map(|name| (record, name)), message, remedy));
+            let message = format!("files of {wheel} are missing or empty: {}", list(&missing));
+            let remedy =
+                "ship them, including hidden folders, or remove the trimmed files from RECORD";
+            findings.push(error(missing.iter().map(|name| (record, name)), message, remedy));
         }
     }
     Ok(findings)

@@ -1,4 +1,4 @@
-//! The checks that Windows's rules change.
+//! The Windows versions of the checks whose rules differ from Linux's.
 
 use std::collections::BTreeMap;
 
@@ -12,13 +12,12 @@ use crate::stages::audit::dlls::Provider;
 use crate::stages::opens::Wanted;
 use crate::sys::pattern;
 
-// Every DLL and export that a file asks for is where Windows looks for it.
-
+/// Every DLL that a file imports is where Windows looks for it.
 pub fn libraries(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
     let (view, mut causes) = (subject.view, Causes::default());
     let known = &subject.policy.windows;
-    let is_drivers = |name: &str| {
+    let is_driver = |name: &str| {
         view.packaging.has_neighbours()
             && (Glob::any(&known.drivers, name) || Glob::any(&known.driver_loaders, name))
     };
@@ -31,7 +30,7 @@ pub fn libraries(subject: &Subject) -> Outcome {
             let (severity, state, remedy) = match subject.dlls.find(path, name) {
                 Provider::Missing => match same_name() {
                     Some(other) => (
-                        subject.severity_without_neighbours(),
+                        subject.severity_if_self_contained(),
                         format!("is at {}, where Windows does not look", shown(other)),
                         "put it beside the program; if a launcher sets PATH, say so with --library-path",
                     ),
@@ -40,18 +39,18 @@ pub fn libraries(subject: &Subject) -> Outcome {
                     {
                         (
                             Severity::Error,
-                            "is not of a Python that the wheel is for".to_owned(),
+                            "belongs to a Python version that the wheel is not for".to_owned(),
                             "build it with the Python that the wheel's tag names",
                         )
                     }
                     None if is_renamed(view, name) => {
                         (Severity::Error, "is not in the bundle".to_owned(), DECLARE)
                     }
-                    None if is_drivers(name) => {
+                    None if is_driver(name) => {
                         (Severity::Warning, "comes with a GPU driver".to_owned(), DECLARE)
                     }
                     None => (
-                        subject.severity_without_neighbours(),
+                        subject.severity_if_self_contained(),
                         "is not in the bundle".to_owned(),
                         DECLARE,
                     ),
@@ -70,6 +69,7 @@ pub fn libraries(subject: &Subject) -> Outcome {
     Ok(causes.findings())
 }
 
+/// Every symbol that a file imports is exported by its DLL.
 pub fn symbols(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
     let mut absent = BTreeMap::<_, Vec<_>>::new();
@@ -86,10 +86,10 @@ pub fn symbols(subject: &Subject) -> Outcome {
         }
     }
     let finding = |(library, concerns): (String, Vec<(&str, String)>)| {
-        let (names, paths) =
-            (list(concerns.iter().map(|each| &each.1)), list(concerns.iter().map(|each| each.0)));
+        let names = list(concerns.iter().map(|(_, name)| name));
+        let paths = list(concerns.iter().map(|(path, _)| path));
         let message = format!("{library} does not export {names}; needed by {paths}");
-        error(concerns, message, "build it against the very DLLs that the bundle ships")
+        error(concerns, message, "build it against the same DLLs that the bundle ships")
     };
     Ok(absent.into_iter().map(finding).collect())
 }
@@ -143,17 +143,17 @@ pub fn system_libraries(subject: &Subject) -> Outcome {
     Ok(causes.findings())
 }
 
-// Windows can unpack every member, under its own name.
-
-// Devices, with any extension; a last character that Windows drops; characters that it forbids.
+// Matches a device name with any extension, a final character that Windows drops, or a character
+// that Windows forbids.
 pattern!(
     RESERVED = r#"(?i)^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)|[. ]$|[<>:"|?*\x00-\x1f]"#
 );
 
+/// Windows can unpack every member under its own name.
 pub fn members(subject: &Subject) -> Outcome {
     let (mut causes, mut alike) = (Causes::default(), BTreeMap::<_, Vec<_>>::new());
     for path in subject.view.entries.keys().filter(|path| *path != subject.view.root) {
-        // Windows's own tools take a backslash for a slash.
+        // Windows's own tools treat a backslash as a path separator.
         if file_name(path).split('\\').any(|part| RESERVED.is_match(part)) {
             causes.error(path, "a name that Windows reserves or forbids", "rename it");
         }

@@ -1,4 +1,4 @@
-//! Judges one load: a program with its libraries, or a plug-in in some process.
+//! Checks one load in the loader model: a program with its libraries, or a plug-in in a process.
 
 use std::collections::HashMap;
 
@@ -12,9 +12,9 @@ use crate::formats::recipe::Policy;
 use crate::formats::types::Glob;
 use crate::stages::opens::Wanted;
 
-// What the program `node` exports: its own interfaces, and V8, libuv, zlib and OpenSSL, which it holds.
+// What `node` exports: its own APIs, and those of the V8, libuv, zlib and OpenSSL built into it.
 crate::sys::pattern!(
-    OF_NODE = r"^(napi_|node_|uv_|_Z\w{0,4}(2v8|4node|5cppgc)|(in|de)flate|(crc|adler)32|(SSL|EVP|BIO|BN|EC|ERR|X509|RSA|RAND|PEM|HMAC|CRYPTO|OPENSSL)_)"
+    NODE_EXPORTS = r"^(napi_|node_|uv_|_Z\w{0,4}(2v8|4node|5cppgc)|(in|de)flate|(crc|adler)32|(SSL|EVP|BIO|BN|EC|ERR|X509|RSA|RAND|PEM|HMAC|CRYPTO|OPENSSL)_)"
 );
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,9 +23,10 @@ pub enum Fault {
     MissingLibrary {
         name: String,
         chain: Vec<String>,
+        /// The unusable file at which the loader's search ended, if there was one.
         ended_on: Option<String>,
     },
-    /// A library of the run-time table that dlopen would not find.
+    /// A library listed in `policy/runtime.toml` that dlopen would not find.
     Unopened {
         name: String,
         why: String,
@@ -44,12 +45,13 @@ pub enum Fault {
 pub struct Load<'a> {
     pub reached: Vec<&'a str>,
     pub faults: Vec<(&'a str, Fault)>,
-    /// A file, and a library that the system gives it.
+    /// Each pair is a file and a library that it takes from the system.
     pub from_host: Vec<(&'a str, &'a str)>,
 }
 
 impl Load<'_> {
-    /// A missing library hides the symbols that it would leave undefined, so it weighs more.
+    /// For choosing the best of several loads. A missing library hides the symbols that it would leave
+    /// undefined, so it counts for more than any other fault.
     pub fn severity(&self) -> (usize, usize) {
         let missing =
             self.faults.iter().filter(|(_, fault)| matches!(fault, Fault::MissingLibrary { .. }));
@@ -61,7 +63,7 @@ pub struct Checker<'a> {
     file_system: &'a BundleFiles<'a>,
     python: &'a Python<'a>,
     binder: Binder<'a>,
-    /// For a library that some file opens by name: all that this file opens.
+    /// For each library that some file opens by name: all the libraries which that file opens.
     companions: HashMap<&'a str, Vec<Vec<Object<'a>>>>,
 }
 
@@ -69,25 +71,24 @@ impl<'a> Checker<'a> {
     pub fn new(file_system: &'a BundleFiles<'a>, python: &'a Python<'a>) -> Self {
         let mut companions: HashMap<&str, Vec<Vec<Object>>> = HashMap::new();
         for (opener, binary) in file_system.view.binaries() {
-            let beside = binary.strings.iter().filter_map(|name| {
-                match file_system.open(&format!("{}/{name}", folder_of(opener))) {
-                    Found::File(library)
-                        if !binary.elf.dynamic.needed.contains(name) && library.path != opener =>
-                    {
-                        Some(library)
-                    }
-                    _ => None,
+            let mut opened: Vec<Object> = Vec::new();
+            for name in &binary.strings {
+                if let Found::File(library) =
+                    file_system.open(&format!("{}/{name}", folder_of(opener)))
+                    && !binary.elf.dynamic.needed.contains(name)
+                    && library.path != opener
+                {
+                    opened.push(library);
                 }
-            });
-            let opened: Vec<Object> = beside.collect();
-            opened.iter().for_each(|library| {
-                companions.entry(library.path).or_default().push(opened.clone())
-            });
+            }
+            for library in &opened {
+                companions.entry(library.path).or_default().push(opened.clone());
+            }
         }
         Self { file_system, python, binder: Binder::default(), companions }
     }
 
-    /// A dispatcher such as MKL's opens its parts with RTLD_GLOBAL, and they lean on each other.
+    /// A dispatcher such as MKL's opens its parts with RTLD_GLOBAL, so they can use each other's symbols.
     fn companion_defines(&self, path: &str, import: &Import) -> bool {
         let mut others = self.companions.get(path).into_iter().flatten().flatten();
         others.any(|other| other.elf.dynamic.satisfies(import))
@@ -98,34 +99,35 @@ impl<'a> Checker<'a> {
         self.run(process, loaded)
     }
 
-    /// `loaded` has just entered the process. What it opens at run time is loaded and judged too.
+    /// Checks the files in `loaded`, which have just entered the process, and then the libraries that
+    /// they open at run time.
     pub fn run(&mut self, mut process: Process<'a>, loaded: Vec<usize>) -> Load<'a> {
         let mut load = Load::default();
         let is_python = process.object(loaded[0]).is_some_and(|root| self.python.loads(root));
         let is_addon = process.object(loaded[0]).is_some_and(|root| super::is_addon(root.path));
-        let mut judged = std::collections::BTreeSet::new();
+        let mut checked = std::collections::BTreeSet::new();
         if loaded[0] != 0 {
-            judged.extend(process.global.iter().copied());
+            checked.extend(process.global.iter().copied());
         }
         let mut pending = vec![loaded];
         while let Some(local) = pending.pop() {
             let visible = [&process.global[..], &local].concat();
             let (mut scope, mut opaque) =
                 (Scope::of(&process, &visible), OpaqueLibraries::of(&process, &visible));
-            for index in local.into_iter().filter(|index| judged.insert(*index)) {
+            for index in local.into_iter().filter(|index| checked.insert(*index)) {
                 let Some(object) =
                     process.object(index).filter(|object| !object.path.starts_with(SDK))
                 else {
                     continue;
                 };
                 load.reached.push(object.path);
-                note_needs(&process, index, &mut load);
+                record_needed_libraries(&process, index, &mut load);
                 let absent = process.absent_versions(index);
                 for (need, library) in &absent {
                     let (library, version) = (file_name(library.path).into(), need.name.clone());
                     load.faults.push((object.path, Fault::AbsentVersion { library, version }));
                 }
-                // Any symbol may be one of a library that the file itself needs, and lacks.
+                // If a direct dependency is missing, it might have defined any of the symbols.
                 let mut needs = process.loaded[index].needs.iter();
                 let lacks_one = needs
                     .any(|need| matches!(process.loaded[*need].provider, Provider::Missing(_)));
@@ -138,7 +140,8 @@ impl<'a> Checker<'a> {
                         || opaque.missing_may_define(object.path, &import)
                         || opaque.host_defines(self.file_system.policy, &import)
                         || (is_python && self.python.defines(object.path, &import))
-                        || (is_addon && OF_NODE.is_match(&String::from_utf8_lossy(import.name)))
+                        || (is_addon
+                            && NODE_EXPORTS.is_match(&String::from_utf8_lossy(import.name)))
                         || self.companion_defines(object.path, &import))
                     {
                         let version = import
@@ -213,7 +216,8 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn note_needs<'a>(process: &Process<'a>, index: usize, load: &mut Load<'a>) {
+/// Records which direct dependencies of the file at `index` are missing or come from the system.
+fn record_needed_libraries<'a>(process: &Process<'a>, index: usize, load: &mut Load<'a>) {
     let Some(object) = process.object(index) else { return };
     for (name, need) in object.elf.dynamic.needed.iter().zip(&process.loaded[index].needs) {
         match process.loaded[*need].provider {
@@ -232,15 +236,14 @@ fn note_needs<'a>(process: &Process<'a>, index: usize, load: &mut Load<'a>) {
     }
 }
 
-// Whether a library whose symbols cannot be read, the host's or a missing one, may define a name.
-
-/// The libraries of one scope, sorted once for all its symbols.
+/// Decides whether a library whose symbols cannot be read, because it is the system's or is missing,
+/// might define a symbol. It classifies the libraries of one scope once, for all of its symbols.
 #[derive(Default)]
 pub struct OpaqueLibraries<'a> {
     hosts: Vec<String>,
     missing: Vec<String>,
     readable: Vec<Object<'a>>,
-    /// By how their names start: the paths of the readable files that define such symbols.
+    /// A cache from a symbol prefix to the readable files that define symbols with that prefix.
     owners: HashMap<String, Vec<&'a str>>,
 }
 
@@ -257,15 +260,15 @@ impl<'a> OpaqueLibraries<'a> {
         sorted
     }
 
-    /// Of a host library whose symbols are unknown, anything is believed, but for names that
-    /// plainly belong to one of the bundle's own libraries.
+    /// If a system library's symbols are unknown, assumes that it defines any symbol, except those
+    /// whose prefix belongs to one of the bundle's own libraries.
     fn host_defines(&mut self, policy: &Policy, import: &Import) -> bool {
         let name = String::from_utf8_lossy(import.name);
         let mut unknown = Vec::new();
         for host in &self.hosts {
             match policy.libraries.defines(host, &name) {
-                // glibc moved functions between its own libraries, but no other library's version
-                // is there.
+                // glibc has moved functions between its own libraries, so any GLIBC version is
+                // accepted. It never defines another library's versions.
                 Some(true) => {
                     return import.version.is_none_or(|need| need.name.starts_with("GLIBC"));
                 }
@@ -280,8 +283,8 @@ impl<'a> OpaqueLibraries<'a> {
         unknown.iter().any(|soname| soname.contains(word)) || self.owners(prefix).is_empty()
     }
 
-    /// A missing library explains what it may have defined. One far down the chain, such as a
-    /// driver's below torch, must not hide that the file at `path` was built against another torch.
+    /// Whether a missing library could have defined the symbol. An unrelated one, such as a driver
+    /// that torch links, must not hide that the file at `path` was built against another torch.
     fn missing_may_define(&mut self, path: &str, import: &Import) -> bool {
         if self.missing.is_empty() {
             return false;
@@ -304,7 +307,7 @@ impl<'a> OpaqueLibraries<'a> {
     }
 }
 
-/// How a library's symbols start, and the word in that: `_ZN3c10` and `c10`, or `ssl_` and `ssl`.
+/// A symbol's prefix, and the word in that prefix: `_ZN3c10` and `c10`, or `ssl_` and `ssl`.
 fn namespace(symbol: &str) -> Option<(&str, &str)> {
     let Some(nested) = symbol.strip_prefix("_ZNK").or(symbol.strip_prefix("_ZN")) else {
         let (word, _) = symbol.split_once('_').filter(|(word, _)| word.len() > 2)?;

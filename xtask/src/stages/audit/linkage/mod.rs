@@ -1,4 +1,5 @@
-//! Loads every program and plug-in of a bundle in the model of the loader, and keeps what failed.
+//! Loads every program and plug-in of a bundle in a model of glibc's loader, and records what fails.
+//! The modelled system has the bundle, the libraries that are declared, and nothing else.
 
 mod load;
 mod python;
@@ -15,23 +16,23 @@ use crate::formats::artifact::{Artifact, Claims, Container, Content, View, file_
 use crate::formats::binary::elf::{Elf, VersionNeed};
 use crate::formats::binary::loader::{FileSystem, Found, Object, Process};
 use crate::formats::recipe::Policy;
-use crate::formats::types::Arch;
+use crate::formats::types::{Arch, Glob};
 use crate::sys::Result;
 
-/// Programs that a plug-in is tried in, when it cannot load on its own.
+/// If a plug-in cannot load on its own, it is tried in at most this many programs.
 const MAX_HOSTS: usize = 16;
 
 #[derive(Default)]
 pub struct Linkage<'a> {
     /// Each fault, with the path of the file that has it.
     pub faults: BTreeSet<(&'a str, Fault)>,
-    /// By soname, the files that need it.
+    /// For each soname that comes from the system, the files that need it.
     pub host_libraries: BTreeMap<String, BTreeSet<&'a str>>,
     pub host_versions: BTreeMap<&'a str, Vec<&'a VersionNeed>>,
     pub roots: Vec<Root<'a>>,
 }
 
-/// A file that no other links, with all that it brings into a process, itself included.
+/// A file that no other file links. `files` has everything that is loaded with it, and itself.
 pub struct Root<'a> {
     pub path: &'a str,
     pub role: Role,
@@ -43,22 +44,22 @@ pub enum Role {
     Program,
     /// A module that Python or Node.js opens.
     Extension,
-    /// Something may open it, or link it.
+    /// Any other library. Something outside the bundle may open or link it.
     Library,
 }
 
-/// Of Node.js, in a file that ends with `.node`.
+/// Whether the file is a Node.js addon.
 pub fn is_addon(path: &str) -> bool {
     path.ends_with(".node")
 }
 
-/// The libraries of an SDK on the user's system, by the path that the model finds them at.
+/// The libraries of an SDK that the user installs separately, by their path in the model.
 pub type SdkLibraries = BTreeMap<String, Elf>;
 
 pub fn read_sdk(libraries: &BTreeMap<String, Utf8PathBuf>) -> Result<SdkLibraries> {
     libraries
         .iter()
-        .map(|(soname, path)| Ok((format!("{}/{soname}", SDK), Elf::open(path)?)))
+        .map(|(soname, path)| Ok((format!("{SDK}/{soname}"), Elf::open(path)?)))
         .collect()
 }
 
@@ -86,7 +87,7 @@ impl<'v> Linkage<'v> {
             }
         }
 
-        // A library is judged where something loads it. What nothing links is a plug-in.
+        // A library is checked in the process that loads it. One that nothing links is a plug-in.
         let needed = chain(&programs, &libraries).flat_map(|object| &object.elf.dynamic.needed);
         let needed = BTreeSet::from_iter(needed.map(String::as_str));
         let name_of = |object: &Object<'v>| {
@@ -102,14 +103,16 @@ impl<'v> Linkage<'v> {
             let is_python = python.loads(library);
             let mut alone = Process::start(&file_system, None);
             if is_addon(library.path) {
-                // Node.js has loaded it, and libm with it.
-                let of_node = alone.open(0, "libstdc++.so.6");
-                alone.global.extend(of_node);
+                // Node.js has already loaded libstdc++, and libm with it.
+                let preloaded = alone.open(0, "libstdc++.so.6");
+                alone.global.extend(preloaded);
             } else if is_python {
                 alone = python.process(&file_system).with_preloads(&preloads);
             }
             let mut best = checker.plug_in(library, alone);
-            hosts.sort_by_key(|(path, _)| std::cmp::Reverse(shared_start(path, library.path)));
+            hosts.sort_by_key(|(path, _)| {
+                std::cmp::Reverse(common_prefix_length(path, library.path))
+            });
             for (_, host) in hosts.iter().take(if is_python { 0 } else { MAX_HOSTS }) {
                 if !best.faults.is_empty() {
                     let in_host = checker.plug_in(library, host.clone());
@@ -122,7 +125,7 @@ impl<'v> Linkage<'v> {
         Self::gather(view, loads)
     }
 
-    /// Keeps what concerns the bundle's own files, under the view's own strings.
+    /// Keeps the results that concern the bundle's own files, with paths borrowed from the view.
     fn gather(view: &'v View, loads: Vec<Load>) -> Self {
         let mut linkage = Self::default();
         let own = |path: &str| {
@@ -134,10 +137,12 @@ impl<'v> Linkage<'v> {
             let files = Vec::from_iter(load.reached.iter().filter_map(|path| own(path)));
             if let Some(&(path, first)) = files.first() {
                 let is_extension = first.elf.dynamic.defines_any_with(b"PyInit_") || is_addon(path);
-                let role = match (first.elf.is_program(), is_extension) {
-                    (true, _) => Role::Program,
-                    (_, true) => Role::Extension,
-                    _ => Role::Library,
+                let role = if first.elf.is_program() {
+                    Role::Program
+                } else if is_extension {
+                    Role::Extension
+                } else {
+                    Role::Library
                 };
                 linkage.roots.push(Root {
                     path,
@@ -161,15 +166,15 @@ impl<'v> Linkage<'v> {
     }
 }
 
-fn shared_start(a: &str, b: &str) -> usize {
+/// The number of leading components that two paths share.
+fn common_prefix_length(a: &str, b: &str) -> usize {
     a.split('/').zip(b.split('/')).take_while(|(a, b)| a == b).count()
 }
 
-// What the loader would see on a system that has the bundle, the declared libraries, and no more.
-
-/// Where the SDK's libraries lie. No text in a file can name it.
+/// The folder of the SDK's libraries in the model. The NUL keeps any search path from naming it.
 pub const SDK: &str = "/sdk\0";
 
+/// The file system that the loader model sees.
 pub struct BundleFiles<'a> {
     pub view: &'a View,
     pub policy: &'a Policy,
@@ -195,8 +200,8 @@ impl<'a> BundleFiles<'a> {
         Self { view, policy, sdk, claims, arch, library_path, system_folders }
     }
 
-    /// Whether the system is said to provide such a library.
-    pub fn declares(&self, library: &crate::formats::types::Glob) -> bool {
+    /// Whether a library that matches is declared to come from the system.
+    pub fn declares(&self, library: &Glob) -> bool {
         self.claims.host_libraries.iter().any(|soname| library.matches(soname))
     }
 }
@@ -231,7 +236,10 @@ impl<'a, 'v: 'a> FileSystem<'a> for BundleFiles<'v> {
         let known = self.policy.libraries.find(soname);
         let is_there = known.is_some_and(|library| library.always)
             || self.claims.host_libraries.contains(soname);
+        if !is_there {
+            return None;
+        }
         let needs = known.into_iter().flat_map(|library| &library.needs).map(ToString::to_string);
-        is_there.then(|| needs.chain(["libc.so.6".to_owned()]).collect())
+        Some(needs.chain(["libc.so.6".to_owned()]).collect())
     }
 }

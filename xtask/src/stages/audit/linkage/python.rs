@@ -13,13 +13,13 @@ use crate::formats::types::Glob;
 
 pub struct Python<'a> {
     policy: &'a Policy,
-    /// The bundle's own, if it has one.
+    /// The bundle's own interpreter, if it has one.
     interpreter: Option<Object<'a>>,
     /// Folders that packages are installed in.
     sites: Vec<&'a str>,
-    /// The libraries in them, by soname and by file name.
+    /// The libraries in those folders, by soname and by file name.
     libraries: HashMap<&'a str, Vec<Object<'a>>>,
-    /// Python files that call ctypes, by the folder of their package.
+    /// The text of the Python files that call ctypes, by the folder of their package.
     loaders: HashMap<&'a str, Vec<&'a str>>,
     /// By package: the libraries that it loads with RTLD_GLOBAL.
     global: RefCell<HashMap<&'a str, Vec<Object<'a>>>>,
@@ -34,7 +34,8 @@ impl<'a> Python<'a> {
     ) -> Self {
         let site_of = |path: &'a String| match file_name(path) {
             "site-packages" | "dist-packages" => Some(path.as_str()),
-            name => name.ends_with(".dist-info").then(|| folder_of(path)),
+            name if name.ends_with(".dist-info") => Some(folder_of(path)),
+            _ => None,
         };
         let mut sites: Vec<&str> = view.entries.keys().filter_map(site_of).collect();
         if sites.is_empty() && libraries.iter().any(is_extension) {
@@ -71,7 +72,7 @@ impl<'a> Python<'a> {
         python
     }
 
-    /// The site, and the folder of the top-level package, that hold a file.
+    /// The site-packages folder that holds a file, and the folder of its top-level package.
     fn package_of<'p>(&self, path: &'p str) -> Option<(&'a str, &'p str)> {
         let site = self
             .sites
@@ -82,13 +83,13 @@ impl<'a> Python<'a> {
         Some((site, &path[..end]))
     }
 
-    /// Whether it is Python that would load this library.
+    /// Whether Python would be the program that loads this library.
     pub fn loads(&self, library: Object) -> bool {
         !library.elf.is_program()
             && (is_extension(&library) || self.package_of(library.path).is_some())
     }
 
-    /// The bundle's interpreter, else one of the system's, which all link libm.
+    /// A process of the bundle's interpreter. If there is none, it is the system's, which links libm.
     pub fn process<'w>(&self, file_system: &'w dyn FileSystem<'w>) -> Process<'w>
     where
         'a: 'w,
@@ -101,7 +102,8 @@ impl<'a> Python<'a> {
         process
     }
 
-    /// A library that is in the process already: policy says so, or a package's own code loads it.
+    /// The path of a library that is already loaded when `asker` needs it, because the policy says so
+    /// or because a package's Python code loads it.
     pub fn preloaded(&self, asker: &str, name: &str) -> Option<&'a str> {
         let (site, package) = self.package_of(asker)?;
         let is_loaded = |library: &&Object<'a>| {
@@ -117,8 +119,8 @@ impl<'a> Python<'a> {
         self.libraries.get(name)?.iter().find(is_loaded).map(|library| library.path)
     }
 
-    /// Whether a Python file of `package` that mentions `flag` names this library, or all of its
-    /// own.
+    /// Whether a Python file of `package` mentions `flag`, and either names this library or loads
+    /// all the libraries of its package.
     fn is_loaded_by(&self, package: &str, library: &str, flag: &str) -> bool {
         let stem = file_name(library).split(".so").next().unwrap_or_default();
         let is_own = self.package_of(library).is_some_and(|(_, folder)| folder == package);
@@ -131,10 +133,10 @@ impl<'a> Python<'a> {
         })
     }
 
-    /// Whether a symbol that a file's own libraries lack is in the process all the same.
+    /// Whether the Python process defines a symbol that the file's own dependencies lack.
     pub fn defines(&self, path: &'a str, import: &Import) -> bool {
         if import.name.starts_with(b"Py") || import.name.starts_with(b"_Py") {
-            // Wheels may carry extensions for several versions, of which one is ever imported.
+            // A wheel may carry extensions for several Python versions. Only one of them is imported.
             let for_another = |interpreter: Object| {
                 let tag =
                     file_name(interpreter.path).replace("python", "cpython-").replace('.', "");
