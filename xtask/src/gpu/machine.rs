@@ -1,4 +1,4 @@
-//! The machine that an install runs on, and the findings that all kinds of GPU share.
+//! The machine that a build is installed on, and the diagnostics that all kinds of GPU share.
 
 use std::io::ErrorKind;
 
@@ -15,14 +15,14 @@ pub struct Machine<'a> {
     pub policy: &'a Policy,
 }
 
-/// The files through which programs reach a GPU for computing.
+/// The DRM render nodes, through which programs use a GPU for computing.
 pub fn render_nodes() -> Vec<Utf8PathBuf> {
     let folder = Utf8Path::new("/dev/dri");
     let names = files::list(folder).unwrap_or_default().into_iter();
     names.filter(|name| name.starts_with("renderD")).map(|name| folder.join(name)).collect()
 }
 
-/// A finding if this user can open none of `devices`. `remedy` is for the case that none exists.
+/// A finding if this user cannot open any of `devices`. `remedy` is used when none of them exists.
 pub fn access(what: &str, devices: &[Utf8PathBuf], remedy: &str) -> Option<Finding> {
     let mut refused = None;
     for device in devices {
@@ -46,7 +46,8 @@ pub fn access(what: &str, devices: &[Utf8PathBuf], remedy: &str) -> Option<Findi
     })
 }
 
-/// A finding if the variable is set. `effect` says what its value does, and how bad that is.
+/// A finding if the variable is set and `effect` returns a severity and a description for its
+/// value.
 pub fn variable(
     name: &str,
     effect: impl Fn(&str) -> Option<(Severity, String)>,

@@ -18,7 +18,7 @@ use crate::formats::manifest::{Asset, Finding};
 use crate::formats::recipe::Policy;
 use crate::formats::types::GpuKind;
 
-/// How the names of the GPU runtimes' environment variables start.
+/// The prefixes of the GPU runtimes' environment variables.
 pub const VARIABLE_PREFIXES: [&str; 7] = ["HSA_", "HIP_", "ROCR_", "OCL_", "VK_", "RADV_", "MESA_"];
 
 /// A check of the audit that belongs to one kind of GPU.
@@ -30,13 +30,13 @@ pub struct GpuCheck {
     pub applies_to_windows: bool,
 }
 
-/// The checks of every kind. The audit also reads other people's archives, which have no plan, so
-/// each check decides from the claims whether it applies.
+/// The checks of every kind of GPU. The audit also reads third-party archives, which have no plan,
+/// so each check decides from the claims whether it applies.
 pub fn checks() -> impl Iterator<Item = &'static GpuCheck> {
     rocm::CHECKS.iter().chain(&adreno::CHECKS).chain(&vulkan::CHECKS)
 }
 
-/// How code of this kind runs on a machine that has no GPU.
+/// The simulator that runs this kind of GPU code on a machine with no GPU.
 pub fn simulator_for(kind: GpuKind) -> Option<&'static dyn SimulatorBuilder> {
     match kind {
         GpuKind::None => None,
@@ -46,7 +46,7 @@ pub fn simulator_for(kind: GpuKind) -> Option<&'static dyn SimulatorBuilder> {
     }
 }
 
-/// An environment variable of this process that could put a simulator in place of the GPU.
+/// Finds a variable in this process's environment that could replace the GPU with a simulator.
 pub fn simulator_variable() -> Option<&'static str> {
     let kinds = [GpuKind::Rocm, GpuKind::OpenCl, GpuKind::Vulkan];
     let simulators = kinds.into_iter().filter_map(simulator_for);
@@ -63,8 +63,7 @@ pub fn detect(sysfs: &Utf8Path, rocm_path: Option<&Utf8Path>, policy: &Policy) -
         .or_else(|| rocm::machine::best(rocm::machine::from_tools(rocm_path, policy)?, policy))
 }
 
-/// What keeps an asset from using this machine's GPU: the driver, access to the device, or a
-/// variable.
+/// Finds what keeps an asset from using this machine's GPU: the driver, permissions or a variable.
 pub fn diagnose(asset: &Asset, machine: &Machine) -> Vec<Finding> {
     match asset.gpu_kind() {
         GpuKind::None => Vec::new(),

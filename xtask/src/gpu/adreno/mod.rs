@@ -31,11 +31,11 @@ pub fn detect_board(sysfs: &Utf8Path, policy: &Policy) -> Option<String> {
     compatible.split('\0').find_map(known).map(|(name, _)| name.to_string())
 }
 
-// An OpenCL build calls OpenCL, and only functions that its version has.
-
+/// Checks that an OpenCL build uses OpenCL, and calls only functions that its claimed version has.
 fn check_opencl_calls(Artifact { view, claims, policy }: &Artifact) -> CheckOutcome {
     let limit = claims.opencl.as_ref().ok_or("no OpenCL version is claimed")?;
-    let (mut newer, mut is_used) = (Vec::new(), false);
+    let mut newer = Vec::new();
+    let mut is_used = false;
     for (path, binary) in view.binaries() {
         let dynamic = &binary.elf.dynamic;
         let mut libraries = dynamic.needed.iter().chain(&binary.strings);
@@ -51,7 +51,7 @@ fn check_opencl_calls(Artifact { view, claims, policy }: &Artifact) -> CheckOutc
     }
     let mut findings = Vec::new();
     if claims.uses_opencl && !is_used {
-        let message = "it is said to serve an OpenCL GPU, but nothing in it uses OpenCL";
+        let message = "it claims to support an OpenCL GPU, but nothing in it uses OpenCL";
         let remedy = "check that the GPU backend was turned on (GGML_OPENCL) and packed";
         findings.push(error([(view.root, "OpenCL")], message, remedy));
     }
@@ -59,22 +59,21 @@ fn check_opencl_calls(Artifact { view, claims, policy }: &Artifact) -> CheckOutc
         let calls = newer
             .iter()
             .map(|(path, name, version)| format!("{} calls {name} of {version}", shown(path)));
-        let message = format!("the driver may have only OpenCL {limit}, but {}", list(calls));
+        let message = format!("the driver may support only OpenCL {limit}, but {}", list(calls));
         let remedy = "compile with that CL_TARGET_OPENCL_VERSION, and guard or patch the calls";
         findings.push(error(newer.iter().map(|(path, name, _)| (path, name)), message, remedy));
     }
     Ok(findings)
 }
 
-// What keeps an OpenCL build from this board's Adreno.
-
-/// Each file there names the library of one OpenCL driver.
+/// Each file in this folder names the library of one OpenCL driver.
 const VENDORS: &str = "/etc/OpenCL/vendors";
 const INSTALL_DRIVER: &str =
     "install Qualcomm's OpenCL driver, such as qcom-adreno-opencl-midstream";
 
+/// Finds what keeps an OpenCL build from using this board's Adreno.
 pub fn diagnose() -> Vec<Finding> {
-    // Qualcomm's own kernel has the first, and mainline Linux the others.
+    // Qualcomm's own kernel has /dev/kgsl-3d0, and mainline Linux has render nodes.
     let devices = [vec!["/dev/kgsl-3d0".into()], render_nodes()].concat();
     let warning = |effect: &'static str| {
         move |value: &str| (!value.is_empty()).then(|| (Severity::Warning, effect.to_owned()))
@@ -104,7 +103,8 @@ pub fn diagnose() -> Vec<Finding> {
 fn missing_driver() -> Option<Finding> {
     let names = files::list(VENDORS.into()).unwrap_or_default().into_iter();
     let library = |name: String| files::read_text(&Utf8Path::new(VENDORS).join(name)).ok();
-    let libraries = Vec::from_iter(names.filter(|name| name.ends_with(".icd")).filter_map(library));
+    let libraries: Vec<_> =
+        names.filter(|name| name.ends_with(".icd")).filter_map(library).collect();
     let adreno = libraries
         .iter()
         .map(|text| text.trim())

@@ -1,7 +1,7 @@
 //! Writes rows of weights in ggml's encodings, whose layouts are in its `ggml-common.h`.
 //!
 //! The scales come from each block's range, with no search for the best ones. Both backends read
-//! the same file, so accuracy does not matter, but every field of a block must count.
+//! the same file, so accuracy does not matter, but every field of a block must affect the result.
 
 use std::array;
 
@@ -70,11 +70,11 @@ fn half(value: f32) -> [u8; 2] {
     f16::from_f32(value).to_le_bytes()
 }
 
-fn largest_size(values: &[f32]) -> f32 {
+fn largest_magnitude(values: &[f32]) -> f32 {
     values.iter().fold(0.0, |largest, value| largest.max(value.abs()))
 }
 
-/// The lowest value and the highest, with zero between them.
+/// The lowest and the highest value, widened if necessary to include zero.
 fn range(values: &[f32]) -> (f32, f32) {
     values.iter().fold((0.0, 0.0), |(low, high), value| (value.min(low), value.max(high)))
 }
@@ -84,12 +84,12 @@ fn steps(value: f32, step: f32) -> i32 {
     if step == 0.0 { 0 } else { (value / step).round() as i32 }
 }
 
-/// The same, counted from `zero` and kept within so many bits.
+/// The nearest whole number of steps, offset by `zero` and clamped to `bits` bits.
 fn level(value: f32, step: f32, zero: i32, bits: u32) -> u8 {
     (steps(value, step) + zero).clamp(0, (1 << bits) - 1) as u8
 }
 
-/// Each byte has the low bits of one level from each half.
+/// Packs two levels into each byte: the low four bits of one from each half of `levels`.
 fn nibbles(levels: &[u8], out: &mut Vec<u8>) {
     let (first, second) = levels.split_at(levels.len() / 2);
     out.extend(first.iter().zip(second).map(|(low, high)| low & 15 | high << 4));
@@ -106,7 +106,7 @@ fn small_block_levels(levels: [u8; 32], bits: u32, out: &mut Vec<u8>) {
 /// Q4_0 and Q5_0.
 fn centred(block: &[f32], bits: u32, out: &mut Vec<u8>) {
     let zero = 1 << (bits - 1);
-    let step = largest_size(block) / (zero - 1) as f32;
+    let step = largest_magnitude(block) / (zero - 1) as f32;
     out.extend(half(step));
     small_block_levels(array::from_fn(|i| level(block[i], step, zero, bits)), bits, out);
 }
@@ -120,7 +120,7 @@ fn with_minimum(block: &[f32], bits: u32, out: &mut Vec<u8>) {
 }
 
 fn q8_0(block: &[f32], out: &mut Vec<u8>) {
-    let step = largest_size(block) / 127.0;
+    let step = largest_magnitude(block) / 127.0;
     out.extend(half(step));
     out.extend(block.iter().map(|value| steps(*value, step) as u8));
 }
@@ -130,19 +130,21 @@ fn k_with_minimums(block: &[f32], bits: u32, out: &mut Vec<u8>) {
     let ranges: [_; 8] = array::from_fn(|part| range(&block[32 * part..][..32]));
     let wanted_steps = ranges.map(|(low, high)| (high - low) / ((1 << bits) - 1) as f32);
     let depths = ranges.map(|(low, _)| -low);
-    let (step_unit, depth_unit) =
-        (largest_size(&wanted_steps) / 63.0, largest_size(&depths) / 63.0);
+    let step_unit = largest_magnitude(&wanted_steps) / 63.0;
+    let depth_unit = largest_magnitude(&depths) / 63.0;
     let scales = wanted_steps.map(|step| level(step, step_unit, 0, 6));
     let minimums = depths.map(|depth| level(depth, depth_unit, 0, 6));
     out.extend([half(step_unit), half(depth_unit)].concat());
-    // The first four of each are whole. The other four are split over the bits that are left.
+    // The first four scales and minimums get a byte each. The other four are split between the
+    // spare top bits of those bytes and four more bytes.
     for sixes in [scales, minimums] {
         out.extend((0..4).map(|i| sixes[i] | (sixes[i + 4] >> 4) << 6));
     }
     nibbles(&[&scales[4..], &minimums[4..]].concat(), out);
 
     let levels: [u8; 256] = array::from_fn(|i| {
-        let (scale, minimum) = (f32::from(scales[i / 32]), f32::from(minimums[i / 32]));
+        let scale = f32::from(scales[i / 32]);
+        let minimum = f32::from(minimums[i / 32]);
         level(block[i] + minimum * depth_unit, scale * step_unit, 0, bits)
     });
     if bits == 5 {
@@ -150,21 +152,25 @@ fn k_with_minimums(block: &[f32], bits: u32, out: &mut Vec<u8>) {
             |i: usize| (0..8).map(|part| (levels[32 * part + i] >> 4) << part).sum::<u8>();
         out.extend((0..32).map(fifth_bits));
     }
-    levels.chunks(64).for_each(|pair| nibbles(pair, out));
+    for pair in levels.chunks(64) {
+        nibbles(pair, out);
+    }
 }
 
 /// Sixteen parts of 16 weights, each with a signed scale of eight bits.
 fn q6_k(block: &[f32], out: &mut Vec<u8>) {
     let wanted_steps: [_; 16] = array::from_fn(|part| {
-        // As in real files, the sign is that which gives the larger side the 32nd level.
+        // As in real files, the scale's sign is chosen so that the larger extreme maps to -32.
         let (low, high) = range(&block[16 * part..][..16]);
         if high > -low { -high / 32.0 } else { -low / 32.0 }
     });
-    let unit = largest_size(&wanted_steps) / 127.0;
+    let unit = largest_magnitude(&wanted_steps) / 127.0;
     let scales = wanted_steps.map(|step| steps(step, unit));
     let levels: [u8; 256] =
         array::from_fn(|i| level(block[i], scales[i / 16] as f32 * unit, 32, 6));
-    levels.chunks(128).for_each(|side| nibbles(side, out));
+    for side in levels.chunks(128) {
+        nibbles(side, out);
+    }
     for side in levels.chunks(128) {
         let top_bits =
             |i: usize| (0..4).map(|part| (side[32 * part + i] >> 4) << (2 * part)).sum::<u8>();
@@ -174,12 +180,12 @@ fn q6_k(block: &[f32], out: &mut Vec<u8>) {
     out.extend(half(unit));
 }
 
-/// Floats of four bits, which share a power of two.
+/// Four-bit floats that share one power-of-two scale.
 fn mxfp4(block: &[f32], out: &mut Vec<u8>) {
     const SIZES: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
     const SIGN: u8 = 8;
     // The largest weight is then 4 to 8 units.
-    let biased_exponent = (largest_size(block).to_bits() >> 23).max(3) - 2;
+    let biased_exponent = (largest_magnitude(block).to_bits() >> 23).max(3) - 2;
     let unit = f32::from_bits(biased_exponent << 23);
     let code = |value: f32| {
         let is_past = |pair: &&[f32]| value.abs() / unit > (pair[0] + pair[1]) / 2.0;
@@ -202,7 +208,7 @@ mod tests {
             for slope in [0.0, 0.01] {
                 let block = (0..encoding.block_length()).map(|i| slope * (i as f32 - 9.0));
                 let mut bytes = Vec::new();
-                encoding.encode(&Vec::from_iter(block), &mut bytes);
+                encoding.encode(&block.collect::<Vec<_>>(), &mut bytes);
                 assert_eq!(bytes.len(), size, "{encoding}");
             }
         }

@@ -50,7 +50,7 @@ pub fn check(model: &LlamaModel) -> Result<(), String> {
     for (name, length) in &rows {
         check_rows(name, *length, encoding(model, name))?;
     }
-    let names = Vec::from_iter(rows.iter().map(|(name, _)| *name));
+    let names: Vec<_> = rows.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = model.except.keys().find(|name| !names.contains(&name.as_str())) {
         return Err(format!("it has no matrix `{unknown}`, only {}", names.join(", ")));
     }
@@ -60,7 +60,8 @@ pub fn check(model: &LlamaModel) -> Result<(), String> {
 
 pub fn write(model: &LlamaModel) -> Vec<u8> {
     let tokens = vocabulary(model.tokens);
-    let (settings, tensors) = (settings(model, &tokens), tensors(model, &tokens));
+    let settings = settings(model, &tokens);
+    let tensors = tensors(model, &tokens);
     let mut file = [*b"GGUF", 3u32.to_le_bytes()].concat();
     file.extend([tensors.len(), settings.len()].into_iter().flat_map(length));
     for (key, value) in settings {
@@ -80,7 +81,7 @@ pub fn write(model: &LlamaModel) -> Vec<u8> {
     [file, data].concat()
 }
 
-/// SentencePiece joins pieces pair by pair, so every start of a word is a token too.
+/// SentencePiece merges pieces pair by pair, so every prefix of a word must be a token too.
 fn vocabulary(size: usize) -> Vec<(String, i32)> {
     let mut tokens = vec![
         ("<unk>".to_owned(), UNKNOWN),
@@ -170,7 +171,8 @@ fn tensors(model: &LlamaModel, tokens: &[(String, i32)]) -> Vec<Tensor> {
         WORDS.iter().position(|word| tokens[token].0.strip_prefix('▁') == Some(word))
     };
     let noise = &noise("tokens");
-    // The row of a token that is no word is noise, so that its probability tells of all the rest.
+    // A token that is not a word gets a row of noise, so its probability depends on the whole
+    // state.
     let table = |name: &str, size: f32, shift| {
         let shape = [width, tokens.len()];
         Tensor::of_rows(&format!("{name}.weight"), encoding(model, name), &shape, |token| {
@@ -200,8 +202,8 @@ fn tensors(model: &LlamaModel, tokens: &[(String, i32)]) -> Vec<Tensor> {
     tensors
 }
 
-/// Sends each word to two experts by a wide margin. Between near ties, rounding would choose, and
-/// the backends would disagree with no fault in either.
+/// Routes each word to two experts by a wide margin. In a near tie, rounding would decide, and two
+/// correct backends could disagree.
 fn router(name: &str, &LlamaModel { width, experts, .. }: &LlamaModel) -> Tensor {
     Tensor::floats(name, &[width, experts], |expert, column| {
         let words = (0..WORDS.len()).filter(|word| (expert + word) % experts < EXPERTS_USED);

@@ -42,12 +42,12 @@ use crate::formats::recipe::{Encoding, LlamaModel, Smoke, TestModel, WhisperMode
 use crate::formats::types::Values;
 use crate::sys::Result;
 
-/// How the names of the environment variables that ggml and its engines read start.
+/// The prefixes of the environment variables that ggml and its engines read.
 pub const VARIABLE_PREFIXES: [&str; 3] = ["GGML_", "LLAMA_", "WHISPER_"];
 
 const WORDS: [&str; 8] = ["one", "two", "three", "four", "five", "six", "seven", "eight"];
 
-/// A model is built in memory, and is computed under emulation.
+/// Models must stay small, because they are built in memory and run under emulation.
 const MAX_WEIGHTS: usize = 1 << 28;
 
 /// A placeholder, the name of its file, and what makes the file.
@@ -70,7 +70,7 @@ fn default_whisper(weights: Encoding) -> Vec<u8> {
     whisper::write(&WhisperModel { weights, ..WhisperModel::default() })
 }
 
-/// Says why no model of this shape can be written.
+/// Validates a model's shape. The error says why such a model cannot be written.
 pub fn check_model(model: &TestModel) -> Result<(), String> {
     match model {
         TestModel::Llama(model) => llama::check(model),
@@ -91,7 +91,7 @@ fn within(key: &str, value: usize, range: RangeInclusive<usize>) -> Result<(), S
     if range.contains(&value) {
         return Ok(());
     }
-    Err(format!("`{key}` is {value}, and must be from {} to {}", range.start(), range.end()))
+    Err(format!("`{key}` is {value}, but must be from {} to {}", range.start(), range.end()))
 }
 
 fn check_rows(matrix: &str, length: usize, encoding: Encoding) -> Result<(), String> {

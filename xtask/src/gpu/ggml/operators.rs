@@ -13,7 +13,8 @@ use crate::sys::pattern;
 pattern!(PARAMETER = r"(\w+)=(\[[^\]]*\]|[^,]*)");
 pattern!(NUMBER = r"\d+(\.\d+)?");
 
-/// The parameters that only place a case in a larger tensor, or scale its values.
+/// The parameters that do not affect a case's cost: they position it in a tensor, or scale its
+/// values.
 const NOT_SIZES: [&str; 5] = ["permute", "per", "k_v", "n_ctx", "mode"];
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -27,16 +28,16 @@ pub struct Case {
 pub struct Row {
     pub case: Case,
     pub is_supported: bool,
-    /// What the program said of the case, if it ran and failed.
+    /// The program's error message, if the case ran and failed.
     pub failure: Option<String>,
 }
 
-/// The rows among all that the program printed.
+/// Picks the CSV rows out of everything that the program printed.
 pub fn rows(output: &str) -> Vec<Row> {
     let mut columns = csv::StringRecord::new();
     let mut rows = Vec::new();
     for line in output.lines() {
-        // The size of an error is printed before the row, on its line.
+        // The size of a numerical error is printed before the row, on the same line.
         let Some((said, row)) = line.find('"').map(|start| line.split_at(start)) else { continue };
         let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(row.as_bytes());
         let Some(Ok(fields)) = reader.records().next() else { continue };
@@ -76,7 +77,7 @@ impl Case {
         [self.operator.as_str()].into_iter().chain(types.map(|(_, value)| value)).join(" ")
     }
 
-    /// The product of its whole numbers. That is rough, but orders the cases of one operator well.
+    /// The product of the case's sizes. This is rough, but orders the cases of one operator well.
     fn cost(&self) -> u128 {
         let sizes = self
             .values()
@@ -86,9 +87,9 @@ impl Case {
         whole.fold(1, |product, size| product.saturating_mul(size.max(1)))
     }
 
-    /// What a backend's choice of kernel may depend on, by the recipe's list. `n` stands for the
-    /// value of that parameter, `n>1` for whether it is over 1, and `n%4` for whether 4 divides it.
-    /// For a list, those two look at its first number.
+    /// Describes the case by the recipe's `vary` rules, which list what a backend's choice of
+    /// kernel may depend on. `n` gives the value of that parameter, `n>1` whether it is over 1, and
+    /// `n%4` whether 4 divides it. For a list, the last two use its first number.
     fn variant<'a>(&self, rules: impl Iterator<Item = &'a String>) -> Vec<String> {
         let describe = |rule: &String| {
             let (name, test) = rule.split_at(rule.find(['>', '%']).unwrap_or(rule.len()));
@@ -105,20 +106,21 @@ impl Case {
     }
 }
 
-/// Whether this is one of the forms that `variant` reads.
+/// Whether this is a valid `vary` rule.
 pub fn is_rule(rule: &str) -> bool {
     pattern!(RULE = r"^\w+([>%]\d{1,9})?$");
     RULE.is_match(rule)
 }
 
-/// The cheapest case of each pair, or of each variant of it, in the order of `supported`.
+/// Chooses the cheapest case for each combination of operator, types and variant. The result is in
+/// the order of `supported`.
 pub fn choose(supported: &[Case], vary: &BTreeMap<String, Vec<String>>) -> Vec<Case> {
     let kind = |case: &&Case| {
         let rules = ["*", &case.operator].into_iter().filter_map(|key| vary.get(key)).flatten();
         (case.pair(), case.variant(rules))
     };
     let cheapest = supported.iter().sorted_by_cached_key(|case| case.cost()).unique_by(kind);
-    let mut chosen = BTreeSet::from_iter(cheapest);
+    let mut chosen: BTreeSet<_> = cheapest.collect();
     supported.iter().filter(|case| chosen.remove(case)).cloned().collect()
 }
 
@@ -149,9 +151,10 @@ mod tests {
         let chosen = |rules: &[(&str, &str)]| {
             let vary = rules.iter().map(|(name, rule)| (name.to_string(), vec![rule.to_string()]));
             let chosen = choose(&all, &vary.collect());
-            Vec::from_iter(
-                chosen.iter().map(|case| all.iter().position(|each| each == case).unwrap()),
-            )
+            chosen
+                .iter()
+                .map(|case| all.iter().position(|each| each == case).unwrap())
+                .collect::<Vec<_>>()
         };
         assert_eq!(chosen(&[]), [2, 3, 5]);
         assert_eq!(chosen(&[("ADD", "ne%4"), ("MUL_MAT", "n>1")]), [1, 2, 3, 5, 6]);
@@ -171,7 +174,7 @@ mod tests {
 "GPU0","SQR","ty"#;
         let describe = |row: Row| format!("{} {} {:?}", row.case, row.is_supported, row.failure);
         assert_eq!(
-            Vec::from_iter(rows(output).into_iter().map(describe)),
+            rows(output).into_iter().map(describe).collect::<Vec<_>>(),
             [
                 "ADD(type=f32,ne=[1,2]) true None",
                 r#"MUL(type=f32) true Some("[MUL] ERR = 0.25 > 0.01 test failed")"#,

@@ -16,15 +16,15 @@ pub fn pattern(index: usize, column: usize) -> f32 {
     if (index & column).count_ones().is_multiple_of(2) { 1.0 } else { -1.0 }
 }
 
-/// Fixed noise with a root mean square of 1, by row and column. Each name has its own. Its strength
-/// changes every 16 columns, so that a kernel which takes the wrong block's scale is seen.
+/// Deterministic noise with a root mean square of 1, by row and column, seeded by `name`. Its
+/// strength changes every 16 columns, which exposes a kernel that uses the wrong block's scale.
 pub fn noise(name: &str) -> impl Fn(usize, usize) -> f32 + use<> {
     let mix = |value: u64| (value ^ value >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let seed = name.bytes().fold(0, |seed, byte| mix(seed + u64::from(byte)) >> 8);
-    let fraction = move |place: u64| (mix(mix(seed ^ place)) >> 48) as f32 / 65536.0;
+    let fraction = move |position: u64| (mix(mix(seed ^ position)) >> 48) as f32 / 65536.0;
     move |row, column| {
-        let place = (row as u64) << 32 | column as u64;
-        (2.0 * fraction(place) - 1.0) * (1.2 + fraction(!(place >> 4)))
+        let position = (row as u64) << 32 | column as u64;
+        (2.0 * fraction(position) - 1.0) * (1.2 + fraction(!(position >> 4)))
     }
 }
 
@@ -41,9 +41,10 @@ impl Tensor {
         Self::floats(name, shape, |row, column| factor * (middle + noise(row, column) / 4.0))
     }
 
-    /// Noise that takes inputs of size 1 to outputs of size `gain`.
+    /// A noise matrix that maps inputs of magnitude 1 to outputs of magnitude `gain`.
     pub fn random(name: &str, encoding: Encoding, shape: &[usize], gain: f32) -> Self {
-        let (noise, size) = (&noise(name), gain / (shape[0] as f32).sqrt());
+        let noise = &noise(name);
+        let size = gain / (shape[0] as f32).sqrt();
         Self::of_rows(name, encoding, shape, |row| Some(move |column| size * noise(row, column)))
     }
 
@@ -54,13 +55,15 @@ impl Tensor {
         shape: &[usize],
         row: impl Fn(usize) -> Option<Row>,
     ) -> Self {
-        let (columns, rows) = (shape[0], shape[1..].iter().product());
-        let (mut zeros, mut data) = (Vec::new(), Vec::new());
+        let columns = shape[0];
+        let rows = shape[1..].iter().product();
+        let mut zeros = Vec::new();
+        let mut data = Vec::new();
         encoding.encode(&vec![0.0; columns], &mut zeros);
         for values in (0..rows).map(row) {
             match values {
                 Some(values) => {
-                    encoding.encode(&Vec::from_iter((0..columns).map(values)), &mut data)
+                    encoding.encode(&(0..columns).map(values).collect::<Vec<_>>(), &mut data)
                 }
                 None => data.extend_from_slice(&zeros),
             }

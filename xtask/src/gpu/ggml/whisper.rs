@@ -12,7 +12,7 @@ const FREQUENCIES: usize = 201;
 
 pub fn check(model: &WhisperModel) -> Result<(), String> {
     let &WhisperModel { tokens, width, heads, .. } = model;
-    // whisper.cpp knows the special tokens by their place.
+    // whisper.cpp identifies the special tokens by their position.
     within("tokens", tokens, ENGLISH_TOKENS..=ENGLISH_TOKENS + 2)?;
     within("width", width, 256..=2048)?;
     within("heads", heads, 1..=width)?;
@@ -38,8 +38,9 @@ fn first_word(model: &WhisperModel) -> usize {
 
 pub fn write(model: &WhisperModel) -> Vec<u8> {
     let &WhisperModel { tokens, width, heads, mels, .. } = model;
-    // The thousands are the version of the quantized formats.
-    let (file_type, layers) = (2000 + model.weights.file_type(), 1);
+    // The thousands digit is the version of the quantized formats.
+    let file_type = 2000 + model.weights.file_type();
+    let layers = 1;
     let [audio, text] =
         [model.audio_positions, TEXT_POSITIONS].map(|count| [count, width, heads, layers]);
     let mut file = numbers(&[&[MAGIC, tokens][..], &audio, &text, &[mels, file_type]].concat());
@@ -91,7 +92,7 @@ fn decoder(model: &WhisperModel) -> Vec<Tensor> {
         let is_said = (first_word..=end_of_text(model)).contains(&token);
         is_said.then_some(move |column| 0.75 * pattern(token - first_word + 1, column))
     };
-    // The prompt's last position gives the first word. It outweighs the token that is there.
+    // The prompt's last position selects the first word, and outweighs the token at that position.
     let spelled = |position: usize, column| {
         let word = (position + 1).saturating_sub(model.prompt_tokens).min(WORDS.len());
         1.5 * pattern(word + 1, column)

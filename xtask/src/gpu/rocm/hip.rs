@@ -41,12 +41,12 @@ pub const COMMAND: &str = "run-hip-compiler";
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
     pub store: Utf8PathBuf,
-    /// Tells this compiler from any other, wherever it is unpacked.
+    /// Identifies the compiler, independently of where it is unpacked.
     pub compiler: String,
-    /// The build tree and the SDK. They differ between machines, and prefix maps keep them out of
-    /// the code.
+    /// The folders of the build tree and the SDK. They differ between machines, so they are left
+    /// out of the cache key. Prefix maps keep them out of the code.
     pub places: Vec<Utf8PathBuf>,
-    /// Sources that have no device code are compiled through it.
+    /// Sources that have no device code are compiled through ccache.
     pub ccache: Option<Utf8PathBuf>,
 }
 
@@ -71,7 +71,7 @@ pub fn run(settings: &Utf8Path, mut words: Vec<String>) -> Result<()> {
         let was_stored = store.fetch(job.output)?;
         if !was_stored {
             invocation.run()?;
-            store.keep(job.output)?;
+            store.save(job.output)?;
         }
         if let Some(isa) = job.isa {
             ui::out(format!(
@@ -83,9 +83,7 @@ pub fn run(settings: &Utf8Path, mut words: Vec<String>) -> Result<()> {
     Ok(())
 }
 
-// The jobs that clang's driver makes of a command line.
-
-/// What a compiler job is told to write. clang takes only one.
+/// The options that say what a compile job writes. clang accepts only one of them.
 const ACTIONS: [&str; 2] = ["-emit-obj", "-emit-llvm-bc"];
 
 /// A program and its arguments.
@@ -100,7 +98,7 @@ pub struct CompileJob<'a> {
 }
 
 impl Invocation {
-    /// Runs it in ninja's process group, where it prints to ninja's output.
+    /// Runs the command in ninja's process group, where it prints to ninja's output.
     pub fn run(&self) -> Result<()> {
         match self.expression().run()?.status {
             status if status.success() => Ok(()),
@@ -108,18 +106,18 @@ impl Invocation {
         }
     }
 
-    /// Asks the driver for the jobs of this command. Their intermediate files lie in `scratch`.
+    /// Asks the driver for the jobs of this command. Their intermediate files go in `scratch`.
     pub fn jobs(&self, scratch: &Utf8Path) -> Result<Vec<Self>> {
         let dry_run = Self([&self.0[..], &["-###".to_owned()]].concat()).expression();
-        let dry_run = ["TMPDIR", "TMP"].iter().fold(dry_run, |run, name| run.env(name, scratch));
+        let dry_run = dry_run.env("TMPDIR", scratch).env("TMP", scratch);
         let output = dry_run.stderr_capture().run()?;
         let said = String::from_utf8_lossy(&output.stderr);
         let jobs = said.lines().filter(|line| line.starts_with(" \""));
         match jobs.map(|line| shlex::split(line).map(Self)).collect::<Option<Vec<_>>>() {
             Some(jobs) if output.status.success() && !jobs.is_empty() => {
-                said.lines()
-                    .filter(|line| line.contains("warning: "))
-                    .for_each(crate::sys::ui::log);
+                for warning in said.lines().filter(|line| line.contains("warning: ")) {
+                    ui::log(warning);
+                }
                 Ok(jobs)
             }
             _ => Err(fault!("{} lists no jobs{}", self.0[0], exec::tail(&said))),
@@ -135,7 +133,7 @@ impl Invocation {
         Some(CompileJob { invocation: self, isa, output: self.value_of("-o")?.into() })
     }
 
-    /// From LLVM 24 on, only the triple may name it: `amdgpu11.51-amd-amdhsa` is gfx1151.
+    /// From LLVM 24 on, the ISA may appear only in the triple: `amdgpu11.51-amd-amdhsa` is gfx1151.
     fn isa(&self) -> Option<Isa> {
         if let Some(processor) = self.value_of("-target-cpu") {
             return processor.parse().ok();
@@ -150,7 +148,7 @@ impl Invocation {
     }
 
     fn values_of<'a>(&'a self, option: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.windows(2).filter(move |pair| pair[0] == option).map(|pair| &*pair[1])
+        self.0.windows(2).filter(move |pair| pair[0] == option).map(|pair| pair[1].as_str())
     }
 
     fn expression(&self) -> duct::Expression {
@@ -170,34 +168,32 @@ impl CompileJob<'_> {
     }
 }
 
-// Compiled device code, as `<isa>/<digest of all that it depends on>`. Two stores are joined by
-// copying one into the other. The host's half of each source is kept in the same way, under `host/`.
-
-/// Enters each key, so that a later format never misreads an entry.
+/// The store's format number. It is part of each key, so a later format never misreads an entry.
 const SCHEMA: u32 = 1;
 const HOST: &str = "host";
 
-/// One job's place in the store. The file holds the digest of the code, then the code.
+/// The path of one job's entry in the store. The file holds the digest of the code, then the code.
 pub struct StoreEntry(Utf8PathBuf);
 
 impl StoreEntry {
     pub fn of(settings: &Settings, job: &CompileJob, scratch: &Utf8Path) -> Result<Self> {
-        let anywhere = |text: &str| {
-            let text = text.replace(r"\\", "/").replace('\\', "/");
-            settings
-                .places
-                .iter()
-                .fold(text, |text, place| text.replace(&place.as_str().replace('\\', "/"), "\0"))
+        let without_local_paths = |text: &str| {
+            let mut text = text.replace(r"\\", "/").replace('\\', "/");
+            for folder in &settings.places {
+                text = text.replace(&folder.as_str().replace('\\', "/"), "\0");
+            }
+            text
         };
         let mut key = HashingWriter::new(io::sink());
         writeln!(key, "{SCHEMA} {}", settings.compiler)?;
         for word in job.invocation.0.iter().filter(|word| *word != job.output) {
-            // The host's job embeds what earlier jobs wrote, under names that never repeat.
+            // The host's job embeds files that earlier jobs wrote. Their names are random, so their
+            // contents are hashed instead.
             match word.find(scratch.as_str()).map(|start| word.split_at(start)) {
                 Some((option, file)) => {
                     writeln!(key, "{option:?} {}", Sha256::of_file(file.into())?)?
                 }
-                None => writeln!(key, "{:?}", anywhere(word))?,
+                None => writeln!(key, "{:?}", without_local_paths(word))?,
             }
         }
         for option in ["-mlink-builtin-bitcode", "-mlink-bitcode-file"] {
@@ -208,11 +204,10 @@ impl StoreEntry {
         let source = scratch.join("preprocessed");
         job.preprocess(&source)?;
         for line in BufReader::new(fs::File::open(&source)?).split(b'\n') {
-            // Only in a line marker is a path not part of the program.
+            // A path in a line marker does not affect the code. Anywhere else, it may.
             match line? {
-                marker if marker.starts_with(b"# ") => {
-                    key.write_all(anywhere(&String::from_utf8_lossy(&marker)).as_bytes())?
-                }
+                marker if marker.starts_with(b"# ") => key
+                    .write_all(without_local_paths(&String::from_utf8_lossy(&marker)).as_bytes())?,
                 code => key.write_all(&code)?,
             }
             key.write_all(b"\n")?;
@@ -234,13 +229,14 @@ impl StoreEntry {
                 return Ok(false);
             }
         }
-        // So that what a run has not used can be trimmed. A store may be read-only.
+        // Mark the entry as used, so that unused ones can be pruned. This fails in a read-only
+        // store.
         let opened = std::fs::File::options().write(true).open(&self.0);
         let _ = opened.and_then(|file| file.set_modified(std::time::SystemTime::now()));
         Ok(true)
     }
 
-    pub fn keep(&self, output: &Utf8Path) -> Result<()> {
+    pub fn save(&self, output: &Utf8Path) -> Result<()> {
         let code = fs::read(output)?;
         files::write(&self.0, [&Sha256::of(&code).bytes(), &code[..]].concat())
     }

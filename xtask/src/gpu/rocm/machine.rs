@@ -13,19 +13,19 @@ use crate::gpu::Machine;
 use crate::gpu::machine::{access, render_nodes, variable};
 use crate::sys::{Command, files};
 
-// Which AMD GPU this machine has.
-
-/// Each is run by its path under the ROCm root, since PATH may lead to another ROCm's.
+/// Each tool is run by its path under the ROCm root, because PATH may lead to another ROCm.
 const TOOLS: [(&str, &[&str]); 2] = [("bin/amd-smi", &["static", "--asic"]), ("bin/rocminfo", &[])];
 
 /// A discrete GPU wins over an integrated one.
 pub fn best(isas: Vec<Isa>, policy: &Policy) -> Option<String> {
-    // An ISA that the table lacks is likely new and discrete. It then gets the error that says so.
+    // An ISA that the policy does not list is probably new and discrete. Choosing it leads to the
+    // error that says it is unknown.
     let is_integrated =
         |isa: &Isa| policy.gpus.processors().any(|(known, each)| known == isa && each.integrated);
     isas.into_iter().min_by_key(is_integrated).map(|isa| isa.to_string())
 }
 
+/// The ISAs of the GPUs that the amdkfd driver reports.
 pub fn from_kernel(sysfs: &Utf8Path) -> Vec<Isa> {
     let nodes = sysfs.join("class/kfd/kfd/topology/nodes");
     let names = files::list(&nodes).unwrap_or_default();
@@ -39,20 +39,21 @@ pub fn from_kernel(sysfs: &Utf8Path) -> Vec<Isa> {
     numbers.filter_map(isa).collect()
 }
 
+/// The ISAs that the tools of an installed ROCm report.
 pub fn from_tools(rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<Vec<Isa>> {
     let root = sdk::locate(rocm_path, &policy.rocm).ok()?;
     TOOLS.iter().find_map(|(tool, arguments)| {
         let said =
             Command::new(root.join(tool)).args(*arguments).run(Duration::from_secs(30)).ok()?;
-        Some(Vec::from_iter(Isa::all_in(&said))).filter(|isas| !isas.is_empty())
+        let isas: Vec<Isa> = Isa::all_in(&said).collect();
+        if isas.is_empty() { None } else { Some(isas) }
     })
 }
-
-// What keeps a ROCm build from this machine's AMD GPU.
 
 const NO_DRIVER: &str =
     "load the kernel's amdgpu driver; give a container `--device /dev/kfd --device /dev/dri`";
 
+/// Finds what keeps a ROCm build from using this machine's AMD GPU.
 pub fn diagnose(asset: &Asset, machine: &Machine) -> Vec<Finding> {
     let gpus = from_kernel(machine.sysfs).len();
     let findings = [
@@ -62,15 +63,21 @@ pub fn diagnose(asset: &Asset, machine: &Machine) -> Vec<Finding> {
         variable("HSA_OVERRIDE_GFX_VERSION", |value| override_effect(value, asset)),
     ];
     // HIP reads CUDA's variable only if its own is not set.
-    let of_hip = std::env::var_os("HIP_VISIBLE_DEVICES")
-        .map_or("CUDA_VISIBLE_DEVICES", |_| "HIP_VISIBLE_DEVICES");
-    let lists = ["ROCR_VISIBLE_DEVICES", of_hip]
+    let hip_variable = if std::env::var_os("HIP_VISIBLE_DEVICES").is_some() {
+        "HIP_VISIBLE_DEVICES"
+    } else {
+        "CUDA_VISIBLE_DEVICES"
+    };
+    let lists = ["ROCR_VISIBLE_DEVICES", hip_variable]
         .map(|name| variable(name, |value| list_effect(value, gpus)));
     findings.into_iter().chain(lists).flatten().collect()
 }
 
 fn missing_sdk(asset: &Asset, machine: &Machine) -> Option<Finding> {
-    let needed = asset.rocm.as_ref().filter(|_| asset.needs_rocm)?.major_minor();
+    if !asset.needs_rocm {
+        return None;
+    }
+    let needed = asset.rocm.as_ref()?.major_minor();
     let found = match installed_version(machine.rocm_path, &machine.policy.rocm) {
         Ok(installed) if installed.major_minor() == needed => return None,
         Ok(installed) => format!("this machine has {installed}"),
@@ -83,7 +90,7 @@ fn missing_sdk(asset: &Asset, machine: &Machine) -> Option<Finding> {
     Some(Finding::new("sdk", Severity::Error, &asset.file.name, message, &remedy))
 }
 
-/// The runtime then loads the code of the ISA that is named, whatever the GPU is.
+/// With HSA_OVERRIDE_GFX_VERSION, the runtime loads the code of the named ISA, whatever the GPU is.
 fn override_effect(value: &str, asset: &Asset) -> Option<(Severity, String)> {
     let numbers: Option<Vec<_>> = value.split('.').map(|part| part.parse::<u16>().ok()).collect();
     let isa = match numbers.as_deref() {
@@ -104,14 +111,16 @@ fn override_effect(value: &str, asset: &Asset) -> Option<(Severity, String)> {
     }
 }
 
-/// A list ends at its first entry that names no GPU.
+/// The runtime stops reading a list of visible devices at the first entry that names no GPU.
 fn list_effect(value: &str, gpus: usize) -> Option<(Severity, String)> {
     let first = value.split(',').next().unwrap_or_default().trim();
     let names_a_gpu =
         first.starts_with("GPU-") || first.parse().is_ok_and(|index: usize| index < gpus.max(1));
-    match names_a_gpu {
-        false => Some((Severity::Error, "hides every GPU".to_owned())),
-        true => (gpus > 1)
-            .then(|| (Severity::Warning, "hides the GPUs that it does not list".to_owned())),
+    if !names_a_gpu {
+        Some((Severity::Error, "hides every GPU".to_owned()))
+    } else if gpus > 1 {
+        Some((Severity::Warning, "hides the GPUs that it does not list".to_owned()))
+    } else {
+        None
     }
 }

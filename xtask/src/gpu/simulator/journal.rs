@@ -11,20 +11,20 @@ use itertools::Itertools;
 
 use crate::sys::Result;
 
-/// Names the file to a simulator that lives inside the program.
+/// The variable that gives the journal's path to a simulator that runs inside the program.
 pub const VARIABLE: &str = "CROSSDOCK_DEVICE_JOURNAL";
 
 #[derive(Debug, Default, Clone)]
 pub struct Journal {
-    /// The kernels that were compiled for the device, or whose code was loaded into it. One source
-    /// may be built with several sets of options, so a space and a key of the build may follow a name.
+    /// The kernels that were compiled for the device or loaded into it. One source may be built
+    /// with several sets of options, so a name may be followed by a space and a key for the build.
     pub ready: BTreeSet<String>,
     pub launched: BTreeSet<String>,
-    /// What was irregular, and is judged by the results.
+    /// Irregular behaviour that is tolerated, as long as the results are right.
     pub remarks: BTreeSet<String>,
     /// What the program did wrong.
     pub fault: Option<String>,
-    /// Why the simulator itself could not go on.
+    /// Why the simulator itself could not continue.
     pub broken: Option<String>,
 }
 
@@ -33,26 +33,37 @@ impl Journal {
         folder.join("journal")
     }
 
-    /// `word` is the name of one of the fields.
+    /// Appends a record. `word` is the name of the field that it belongs to.
     pub fn append(folder: &Utf8Path, word: &str, text: &str) -> Result<()> {
         let mut file =
             fs_err::OpenOptions::new().create(true).append(true).open(Self::path(folder))?;
         Ok(file.write_all(format!("{word} {}\0", text.replace('\0', "")).as_bytes())?)
     }
 
-    /// It is empty if the program never turned to the device.
+    /// The journal is empty if the program never used the device.
     pub fn read(folder: &Utf8Path) -> Result<Self> {
-        let (path, mut journal) = (Self::path(folder), Self::default());
+        let path = Self::path(folder);
+        let mut journal = Self::default();
         let bytes = if path.exists() { fs_err::read(path)? } else { Vec::new() };
         let records = String::from_utf8_lossy(&bytes);
         for (word, text) in records.split('\0').filter_map(|record| record.split_once(' ')) {
             let text = text.to_owned();
             match word {
-                "ready" => drop(journal.ready.insert(text)),
-                "launched" => drop(journal.launched.insert(text)),
-                "remarks" => drop(journal.remarks.insert(text)),
-                "fault" => drop(journal.fault.get_or_insert(text)),
-                _ => drop(journal.broken.get_or_insert(text)),
+                "ready" => {
+                    journal.ready.insert(text);
+                }
+                "launched" => {
+                    journal.launched.insert(text);
+                }
+                "remarks" => {
+                    journal.remarks.insert(text);
+                }
+                "fault" => {
+                    journal.fault.get_or_insert(text);
+                }
+                _ => {
+                    journal.broken.get_or_insert(text);
+                }
             }
         }
         Ok(journal)
@@ -68,8 +79,8 @@ impl Journal {
         self.launched.iter().map(|kernel| name_of(kernel)).collect()
     }
 
-    /// The names of the kernels that are ready and were not launched. Where a name has several
-    /// builds, it says how many of them.
+    /// The names of the kernels that are ready but were not launched. If a kernel has several
+    /// builds, its entry says how many of them were not launched.
     pub fn never_launched(&self) -> Vec<String> {
         let builds = self.ready.iter().map(|kernel| name_of(kernel)).counts();
         let idle = self.ready.difference(&self.launched).map(|kernel| name_of(kernel));

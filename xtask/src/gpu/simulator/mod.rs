@@ -1,6 +1,6 @@
 //! Runs GPU code on a machine that has no GPU: the interface, and what the simulators share.
 
-/// The names and texts of some files of a folder beside the caller, which the binary then carries.
+/// Embeds files from a folder beside the calling source file, as pairs of name and text.
 macro_rules! sources {
     ($folder:literal: $($name:literal),*) => {
         &[$(($name, include_str!(concat!($folder, "/", $name)))),*]
@@ -28,23 +28,24 @@ use crate::sys::{Cache, Result, files};
 /// The time limit for compiling a part of a simulator, which takes seconds.
 pub(super) const COMPILE_LIMIT: Duration = Duration::from_secs(600);
 
-/// Some compilers fortify by default, and then define functions that a simulator replaces.
+/// Some compilers turn on `_FORTIFY_SOURCE` by default, which defines functions that a simulator
+/// replaces.
 pub(super) const C_FLAGS: [&str; 4] = ["-O2", "-Wall", "-Werror", "-U_FORTIFY_SOURCE"];
 
 /// The simulator of one kind of GPU, before it is compiled.
 pub trait SimulatorBuilder: Sync {
-    /// What a run on its simulator shows.
+    /// What a run on this simulator proves.
     fn evidence(&self) -> Evidence;
 
     /// Why this system has no simulator for the job, whatever the recipe says.
     fn unavailable(&self, plan: TestPlan) -> Option<&'static str>;
 
-    /// What the simulator needs of the recipe, and does not get.
+    /// Describes something that the simulator needs and the recipe does not provide.
     fn unmet_need(&self, _: TestPlan) -> Option<&'static str> {
         None
     }
 
-    /// The programs that building its simulator takes.
+    /// The programs needed to build the simulator.
     fn tools(&self, plan: TestPlan) -> Vec<String>;
 
     /// A device for each board or ISA that the job claims.
@@ -53,10 +54,10 @@ pub trait SimulatorBuilder: Sync {
     /// Builds the simulator, unless the cache has it.
     fn build(&self, plan: TestPlan, policy: &Policy, cache: &Cache) -> Result<Box<dyn Simulator>>;
 
-    /// Variables with which its runtime uses something other than this machine's GPU as it is.
+    /// The variables that make the GPU runtime use something other than this machine's real GPU.
     fn simulator_variables(&self) -> &'static [&'static str];
 
-    /// Variables with which its runtime finds no GPU on a machine that has one.
+    /// The variables and values that hide this machine's GPU from the runtime.
     fn hiding_variables(&self) -> &'static [(&'static str, &'static str)];
 }
 
@@ -69,18 +70,18 @@ pub trait Simulator: Sync {
         mutation: Option<&Mutation>,
     ) -> Result<DeviceEnvironment>;
 
-    /// Whether a program can tell its devices apart by nothing but their names.
+    /// Whether its devices look the same to a program, except for their names.
     fn devices_differ_in_name_only(&self) -> bool {
         false
     }
 
-    /// The faults that it can plant in a kernel.
+    /// The faults that it can inject into a kernel.
     fn faults(&self) -> &'static [Fault] {
         &[Fault::Skip, Fault::Skew]
     }
 
-    /// Sets the device up for a program that succeeds only if the vendor's runtime starts on it.
-    /// `None` if no runtime of the vendor's takes part.
+    /// Sets the device up for a probe, a program that succeeds only if the vendor's runtime starts.
+    /// Returns `None` if the simulator does not use a vendor's runtime.
     fn probe(&self, _: &Device, _folder: &Utf8Path, _bundle: &Utf8Path) -> Result<Option<Probe>> {
         Ok(None)
     }
@@ -105,12 +106,11 @@ pub struct Device {
 pub struct DeviceEnvironment {
     pub variables: Vec<(&'static str, String)>,
     pub library_path: Vec<Utf8PathBuf>,
-    /// A library to load before all others. By name alone, since the loader splits a path at
-    /// spaces.
+    /// A library for LD_PRELOAD. It is a bare name, because the loader splits a path at spaces.
     pub preload: Option<&'static str>,
 }
 
-/// A fault that the simulator plants in one kernel, to show that the tests would notice it.
+/// A fault that the simulator injects into one kernel, to show that the tests would notice it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Mutation {
     pub kernel: String,
@@ -128,8 +128,8 @@ pub enum Fault {
     Skew,
 }
 
-/// The cache's folder with these sources and what `compile` made of them. `inputs` is all else
-/// that the result depends on.
+/// Returns a cached folder that holds these sources and what `compile` made from them. `inputs` is
+/// everything else that the cache key must cover.
 pub(super) fn build_once(
     cache: &Cache,
     name: &str,
@@ -139,7 +139,9 @@ pub(super) fn build_once(
 ) -> Result<Utf8PathBuf> {
     let key = Sha256::key(&(sources, inputs));
     cache.lock(CacheDir::Builds, &format!("{name}-{key}"))?.once("built", |folder| {
-        sources.iter().try_for_each(|(name, text)| files::write(&folder.join(name), text))?;
+        for (name, text) in sources {
+            files::write(&folder.join(name), text)?;
+        }
         compile(folder).map_err(|error| {
             error.within(format!("cannot build the {name}")).or_help(
                 "run `doctor`; to release without it, give `smoke.skip-simulator` a reason",

@@ -1,4 +1,5 @@
-//! The shaders of a Vulkan build are whole and valid, and its version of Vulkan can load them.
+//! The shaders of a Vulkan build are complete and valid, and the claimed Vulkan version can load
+//! them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::formats::types::{GpuKind, Version};
 use crate::sys::{Command, Scratch, exec, files};
 
 const VALIDATOR: &str = "spirv-val";
-const UNREADABLE: &str = "a file that uses Vulkan cannot be read whole";
+const UNREADABLE: &str = "a file that uses Vulkan cannot be read completely";
 const REBUILD: &str = "build it again, and look in the log for errors of the shader compiler";
 
 /// For each version of Vulkan, the newest minor version of SPIR-V 1 that it must load.
@@ -26,8 +27,9 @@ pub fn structure(Artifact { view, claims, .. }: &Artifact) -> CheckOutcome {
     let newest = NEWEST_SPIRV
         .iter()
         .find(|(vulkan, _)| version.is_some_and(|it| it.major_minor().to_string() == *vulkan));
-    let (mut findings, mut count) = (Vec::new(), 0);
-    for file in users(view) {
+    let mut findings = Vec::new();
+    let mut count = 0;
+    for file in vulkan_files(view) {
         let (path, bytes) = file?;
         let modules = find_modules(&bytes);
         count += modules.len();
@@ -49,7 +51,7 @@ pub fn structure(Artifact { view, claims, .. }: &Artifact) -> CheckOutcome {
     match (count, version) {
         (0, None) => Err("nothing in it has shaders for Vulkan"),
         (0, Some(_)) => {
-            let message = "it is said to use Vulkan, but no file that links libvulkan has a shader";
+            let message = "it claims to use Vulkan, but no file that links libvulkan has a shader";
             Ok(vec![error(
                 [(view.root, "SPIR-V")],
                 message,
@@ -60,41 +62,38 @@ pub fn structure(Artifact { view, claims, .. }: &Artifact) -> CheckOutcome {
     }
 }
 
-/// Asks Khronos's validator. One that is older than the compiler would refuse sound code, so only
-/// a pinned one is used.
+/// Runs Khronos's validator. One that is older than the shader compiler would reject valid code, so
+/// only a pinned one is used.
 pub fn validator(Artifact { view, claims, .. }: &Artifact) -> CheckOutcome {
     let version = claimed(claims).ok_or("no Vulkan version is claimed")?;
     let mut programs = claims.program_folders.iter().map(|folder| folder.join(VALIDATOR));
     let program = programs
         .find(|path| path.is_file())
-        .ok_or("it takes the spirv-val of a recipe's input, and runs on the archive")?;
+        .ok_or("it needs spirv-val from one of a recipe's inputs, and runs only on the archive")?;
     let scratch = Scratch::in_temp().map_err(|_| "there is no room for temporary files")?;
     let mut findings = Vec::new();
-    for file in users(view) {
+    for file in vulkan_files(view) {
         let (path, bytes) = file?;
         let modules = find_modules(&bytes);
-        let whole = Vec::from_iter(
-            modules
-                .iter()
-                .filter_map(|module| Some((module, module.code.ok()?)))
-                .unique_by(|each| each.1),
-        );
+        let whole: Vec<_> = modules
+            .iter()
+            .filter_map(|module| Some((module, module.code.ok()?)))
+            .unique_by(|each| each.1)
+            .collect();
         let complaints = whole.into_par_iter().filter_map(|(module, code)| {
             let file = scratch.path().join(format!("{}.spv", module.offset));
-            let complaint = validate(&program, version, code, &file);
-            Some((
-                module,
-                complaint.unwrap_or_else(|error| {
-                    Some(format!("could not be validated: {}", error.cause()))
-                })?,
-            ))
+            match validate(&program, version, code, &file) {
+                Ok(None) => None,
+                Ok(Some(complaint)) => Some((module, complaint)),
+                Err(error) => Some((module, format!("could not be validated: {}", error.cause()))),
+            }
         });
         findings.extend(finding(path, complaints.collect(), REBUILD));
     }
     Ok(findings)
 }
 
-/// What the validator has against the code, which is written to `file` for it.
+/// Writes the code to `file` and validates it. Returns the validator's complaint, if it has one.
 fn validate(
     program: &Utf8Path,
     version: &Version,
@@ -116,7 +115,7 @@ fn claimed(claims: &Claims) -> Option<&Version> {
 }
 
 /// The path and the bytes of each file that links Vulkan's loader.
-fn users(view: &View) -> impl Iterator<Item = Result<(&str, Vec<u8>), &'static str>> {
+fn vulkan_files(view: &View) -> impl Iterator<Item = Result<(&str, Vec<u8>), &'static str>> {
     let links_loader = |needed: &String| needed.starts_with("libvulkan.so");
     let users = view.files().filter(move |(_, file)| {
         file.binary().is_some_and(|it| it.elf.dynamic.needed.iter().any(links_loader))
@@ -130,13 +129,11 @@ fn finding(path: &str, faults: Vec<(&Module, String)>, remedy: &str) -> Option<F
     let more = if others.is_empty() {
         String::new()
     } else {
-        format!("; {} more have such a fault", others.len())
+        format!("; {} more have a similar problem", others.len())
     };
     let message = format!("in {}, the SPIR-V module at byte {offset} {cause}{more}", shown(path));
     Some(error([(path, "SPIR-V")], message, remedy))
 }
-
-// Finds the SPIR-V modules among a file's bytes. None states its length, so each is read to its end.
 
 const MAGIC: u32 = 0x0723_0203;
 const HEADER_WORDS: usize = 5;
@@ -152,12 +149,14 @@ const FUNCTION_START: u32 = 5 << 16 | OP_FUNCTION as u32;
 pub struct Module<'a> {
     /// Where it starts in the file.
     pub offset: usize,
-    /// It is of SPIR-V 1.`minor`.
+    /// The module's version is SPIR-V 1.`minor`.
     pub minor: u8,
     /// Its bytes, or what is wrong with it.
     pub code: Result<&'a [u8], &'static str>,
 }
 
+/// Finds the SPIR-V modules in a file. A module does not state its length, so each is parsed to its
+/// end.
 fn find_modules(file: &[u8]) -> Vec<Module<'_>> {
     let magic = MAGIC.to_le_bytes();
     let at = |offset: usize| match file[offset + magic.len()..] {
@@ -170,24 +169,33 @@ fn find_modules(file: &[u8]) -> Vec<Module<'_>> {
     memmem::find_iter(file, &magic).filter_map(at).collect()
 }
 
-/// A module ends with its last function.
+/// Parses the module at the start of `bytes`, and returns its bytes. It ends with its last
+/// function.
 fn read(bytes: &[u8]) -> Result<&[u8], &'static str> {
     const CUT_OFF: &str = "is cut off, or has an instruction of the wrong length";
     let word =
         |index: usize| bytes.get(4 * index..)?.first_chunk().copied().map(u32::from_le_bytes);
-    let (mut defined, mut called, mut entry_points) =
-        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-    let (mut next, mut has_memory_model, mut is_in_function) = (HEADER_WORDS, false, false);
+    let mut defined = BTreeSet::new();
+    let mut called = BTreeSet::new();
+    let mut entry_points = BTreeSet::new();
+    let mut next = HEADER_WORDS;
+    let mut has_memory_model = false;
+    let mut is_in_function = false;
     loop {
         let first =
             word(next).filter(|first| *first != MAGIC && first >> 16 != 0).ok_or(CUT_OFF)?;
-        let (start, opcode) = (next, first as u16);
+        let start = next;
+        let opcode = first as u16;
         next += (first >> 16) as usize;
         let operand = |index| word(start + index).ok_or(CUT_OFF);
         match opcode {
             OP_MEMORY_MODEL => has_memory_model = true,
-            OP_ENTRY_POINT => drop(entry_points.insert(operand(2)?)),
-            OP_FUNCTION_CALL => drop(called.insert(operand(3)?)),
+            OP_ENTRY_POINT => {
+                entry_points.insert(operand(2)?);
+            }
+            OP_FUNCTION_CALL => {
+                called.insert(operand(3)?);
+            }
             OP_FUNCTION if !is_in_function => is_in_function = defined.insert(operand(2)?),
             OP_FUNCTION_END if is_in_function && word(next) != Some(FUNCTION_START) => break,
             OP_FUNCTION_END if is_in_function => is_in_function = false,
@@ -231,24 +239,25 @@ mod tests {
 
     #[test]
     fn modules_are_found_at_any_offset_and_the_bare_magic_number_is_none() {
-        let sound = shader(3);
-        let file = [b"x", &sound[..], &sound, &MAGIC.to_le_bytes(), &[7; 40]].concat();
-        let found = Vec::from_iter(
-            find_modules(&file).into_iter().map(|each| (each.offset, each.minor, each.code)),
-        );
-        assert_eq!(found, [(1, 3, Ok(&sound[..])), (1 + sound.len(), 3, Ok(&sound[..]))]);
+        let valid = shader(3);
+        let file = [b"x", &valid[..], &valid, &MAGIC.to_le_bytes(), &[7; 40]].concat();
+        let found: Vec<_> = find_modules(&file)
+            .into_iter()
+            .map(|each| (each.offset, each.minor, each.code))
+            .collect();
+        assert_eq!(found, [(1, 3, Ok(&valid[..])), (1 + valid.len(), 3, Ok(&valid[..]))]);
     }
 
     #[test]
     fn a_module_that_is_cut_anywhere_or_lacks_its_function_is_damaged() {
-        let sound = shader(3);
-        for length in 4 * HEADER_WORDS..sound.len() - 1 {
-            for next in [&[][..], &[0; 64], &sound] {
-                let file = [&sound[..length / 4 * 4], next].concat();
+        let valid = shader(3);
+        for length in 4 * HEADER_WORDS..valid.len() - 1 {
+            for next in [&[][..], &[0; 64], &valid] {
+                let file = [&valid[..length / 4 * 4], next].concat();
                 let code = find_modules(&file)[0].code;
-                assert!(code.is_err() || code != Ok(&sound[..]), "{length}");
+                assert!(code.is_err() || code != Ok(&valid[..]), "{length}");
             }
-            assert!(find_modules(&sound[..length])[0].code.is_err(), "{length}");
+            assert!(find_modules(&valid[..length])[0].code.is_err(), "{length}");
         }
         assert_eq!(find_modules(&shader(4))[0].code, Err("names a function that it does not have"));
     }
@@ -258,7 +267,9 @@ mod tests {
         let changes = prop::collection::vec((0..shader(3).len(), any::<u8>()), 1..6);
         let damaged = |changes: Vec<(usize, u8)>| {
             let mut file = shader(3);
-            changes.into_iter().for_each(|(at, byte)| file[at] = byte);
+            for (offset, byte) in changes {
+                file[offset] = byte;
+            }
             prop_assert!(find_modules(&file).len() <= 1);
             Ok(())
         };

@@ -1,4 +1,4 @@
-//! Any maker's GPU, through Vulkan. Its shaders ship as SPIR-V, which the user's driver compiles.
+//! Any vendor's GPU, through Vulkan. Shaders ship as SPIR-V, which the user's driver compiles.
 
 mod checks;
 pub(super) mod lavapipe;
@@ -29,10 +29,10 @@ pub static CHECKS: [GpuCheck; 2] = [
 const DRIVER_FOLDERS: [&str; 3] =
     ["/usr/share/vulkan/icd.d", "/usr/local/share/vulkan/icd.d", "/etc/vulkan/icd.d"];
 
-/// These name driver files for the loader, which may then be anywhere.
+/// These variables point the loader at driver files, which may then be anywhere.
 const DRIVER_VARIABLES: [&str; 3] = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"];
 
-/// What keeps a Vulkan build from this machine's GPU.
+/// Finds what keeps a Vulkan build from using this machine's GPU.
 pub fn diagnose() -> Vec<Finding> {
     let mut findings = Vec::new();
     for name in DRIVER_VARIABLES {

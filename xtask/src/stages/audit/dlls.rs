@@ -35,7 +35,8 @@ pub enum Provider<'a> {
     Bundle(&'a Pe),
     Sdk(&'a Pe),
     Host,
-    /// The Visual C++ runtime. It is not part of Windows, and has not been declared as a host library.
+    /// The Visual C++ runtime. It is not part of Windows, and has not been declared as a host
+    /// library.
     Redistributable,
     /// The DLL is present, but is damaged or for another CPU. Another check reports that.
     Unusable,
@@ -85,7 +86,8 @@ impl<'a> Loader<'a> {
     }
 
     pub fn find(&self, importer: &str, name: &str) -> Provider<'a> {
-        let (known, name) = (&self.policy.windows, name.to_lowercase());
+        let known = &self.policy.windows;
+        let name = name.to_lowercase();
         if Glob::any(&known.core, &name) || Glob::any(&known.api_sets, &name) {
             return Provider::Host;
         }
@@ -107,10 +109,11 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// Whether `library` fails to export `symbol`. A missing DLL counts only if an export is forwarded
-    /// to it, because the `libraries` check reports the others.
+    /// Whether `library` fails to export `symbol`. A missing DLL counts only if an export is
+    /// forwarded to it, because the `libraries` check reports the others.
     pub fn lacks(&self, importer: &str, library: &str, symbol: &Symbol) -> bool {
-        let (mut provider, mut symbol) = (self.find(importer, library), symbol);
+        let mut provider = self.find(importer, library);
+        let mut symbol = symbol;
         for hop in 0..MAX_FORWARDS {
             let (Provider::Bundle(pe) | Provider::Sdk(pe)) = provider else {
                 return hop > 0 && matches!(provider, Provider::Missing);

@@ -1,5 +1,5 @@
-//! Finds what would break a bundle on the machine that it is installed on. The audit runs nothing in
-//! the bundle, and looks at none of this machine's libraries. `checks` has the table of checks.
+//! Finds what would break a bundle on the machine that it is installed on. The audit runs nothing
+//! in the bundle, and looks at none of this machine's libraries. `checks` has the table of checks.
 
 mod checks;
 mod dlls;
@@ -74,7 +74,8 @@ fn examine<T>(artifact: Artifact, inspect: impl FnOnce(&Subject) -> T) -> Result
         Os::Linux => (linkage::read_sdk(&claims.sdk_libraries)?, dlls::SdkDlls::new()),
         Os::Windows => (linkage::SdkLibraries::new(), dlls::read_sdk(&claims.sdk_libraries)?),
     };
-    let (linkage, dlls) = (Linkage::of(artifact, &sdk), dlls::Loader::new(artifact, &sdk_dlls));
+    let linkage = Linkage::of(artifact, &sdk);
+    let dlls = dlls::Loader::new(artifact, &sdk_dlls);
     Ok(inspect(&Subject { view, claims, policy, linkage, dlls }))
 }
 

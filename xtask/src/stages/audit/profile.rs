@@ -65,7 +65,8 @@ fn missing<'a>(subject: &'a Subject) -> impl Iterator<Item = String> + 'a {
 /// Splits the unpacked size among the largest files and folders, which do not overlap. A last share
 /// with an empty path has the rest.
 pub fn shares(view: &View) -> Vec<Share> {
-    let (mut sizes, mut counted) = (BTreeMap::<&str, u64>::new(), BTreeSet::new());
+    let mut sizes = BTreeMap::<&str, u64>::new();
+    let mut counted = BTreeSet::new();
     // Hard links are stored once.
     for (path, file) in view.files().filter(|(_, file)| counted.insert(std::ptr::from_ref(*file))) {
         // The file counts towards itself and each folder above it.
@@ -79,7 +80,9 @@ pub fn shares(view: &View) -> Vec<Share> {
         }
     }
     let size = |path: &str| sizes.get(path).copied().unwrap_or(0);
-    let (total, mut open, mut parts) = (size(view.root), view.children(view.root), Vec::new());
+    let total = size(view.root);
+    let mut open = view.children(view.root);
+    let mut parts = Vec::new();
     while let Some(path) = open.pop() {
         // A large folder is split into its children, unless all of them are small.
         let inside = if size(path) > total / 4 { view.children(path) } else { Vec::new() };

@@ -1,5 +1,5 @@
-//! Derives claims from a package's own metadata, such as a wheel's tag or a Debian package's Depends.
-//! Claims that the user gave take precedence.
+//! Derives claims from a package's own metadata, such as a wheel's tag or a Debian package's
+//! Depends. Claims that the user gave take precedence.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +12,8 @@ use crate::formats::artifact::{
 use crate::formats::recipe::Policy;
 use crate::formats::types::{Arch, CpuLevel, Os, Version};
 
-/// The C libraries of musl and Android. Their symbols have no versions, and the policy does not list
-/// them.
+/// The C libraries of musl and Android. Their symbols have no versions, and the policy does not
+/// list them.
 const OTHER_C_LIBRARIES: [&str; 6] = [
     "libc.musl-x86_64.so.1",
     "libc.musl-aarch64.so.1",
@@ -81,14 +81,15 @@ fn json_at(view: &View, name: &str) -> Value {
 
 /// The libraries that some file links, and that no file in the artifact is named after.
 fn needed_from_outside(view: &View) -> BTreeSet<&str> {
-    let own = BTreeSet::from_iter(view.entries.keys().map(|path| file_name(path)));
+    let own: BTreeSet<_> = view.entries.keys().map(|path| file_name(path)).collect();
     let sonames = view.binaries().flat_map(|(_, binary)| &binary.elf.dynamic.needed);
     let dlls =
         view.images().flat_map(|(_, image)| &image.pe.libraries).map(|library| &library.name);
     sonames.chain(dlls).map(String::as_str).filter(|name| !own.contains(name)).collect()
 }
 
-/// A library's or a package's name without `lib`, versions and punctuation: `libamdhip64.so.5` gives `amdhip`.
+/// A library's or a package's name without `lib`, versions and punctuation: `libamdhip64.so.5`
+/// gives `amdhip`.
 fn stem(name: &str) -> String {
     let name = name.to_lowercase();
     let bare = name.strip_prefix("lib").unwrap_or(&name);
@@ -112,9 +113,12 @@ fn add_conda_claims(view: &View, claims: &mut Claims) {
     let platform = index["subdir"].as_str().unwrap_or_default();
     claims.has_no_binaries = platform == "noarch";
     claims.arch = claims.arch.or(arch_in(platform));
-    let depends = Vec::from_iter(
-        index["depends"].as_array().into_iter().flatten().filter_map(|each| each.as_str()),
-    );
+    let depends: Vec<_> = index["depends"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|each| each.as_str())
+        .collect();
     let minimum = |name: &str| {
         depends.iter().find_map(|each| {
             Version::at_start_of(each.strip_prefix(name)?.trim_start().strip_prefix(">=")?)
@@ -131,7 +135,7 @@ fn add_conda_claims(view: &View, claims: &mut Claims) {
         .iter()
         .filter_map(|each| each.split(' ').next())
         .filter(|name| !name.starts_with('_'));
-    let stems = Vec::from_iter(packages.map(stem));
+    let stems: Vec<_> = packages.map(stem).collect();
     claims.has_unknown_dependencies =
         stems.iter().any(|name| !["gcc", "gccng", "stdcxx", "stdcxxng"].contains(&name.as_str()));
     let is_named = |library: &&str| stems.contains(&stem(library));
@@ -146,7 +150,7 @@ fn add_deb_claims(view: &View, policy: &Policy, claims: &mut Claims) {
     claims.has_no_binaries = arch == "all";
     claims.arch = claims.arch.or(arch_in(&arch));
     let fields = ["Depends", "Pre-Depends"].into_iter().filter_map(|name| view.control_field(name));
-    let mut relations = Vec::from_iter(fields.flat_map(|field| deb::relations(&field)));
+    let mut relations: Vec<_> = fields.flat_map(|field| deb::relations(&field)).collect();
     // The files of the runtime package are in the view, so it is not an unknown dependency.
     relations.retain(|alternatives| {
         alternatives.iter().all(|each| Some(&each.package) != view.runtime.as_ref())
@@ -158,7 +162,8 @@ fn add_deb_claims(view: &View, policy: &Policy, claims: &mut Claims) {
     };
     let glibc = minimum("libc6");
     if claims.glibc.is_none() {
-        // Only the major version counts, since Debian dates some symbols to an earlier point release.
+        // Only the major version counts, since Debian dates some symbols to an earlier point
+        // release.
         let stated = minimum("libstdc++6")
             .and_then(|version| format!("{}.99", version.major()).parse().ok());
         let usual = glibc.as_ref().and_then(|glibc| policy.libraries.gcc_with(glibc)).cloned();
@@ -180,9 +185,10 @@ fn add_deb_claims(view: &View, policy: &Policy, claims: &mut Claims) {
         None => is_named_after(&package.package, soname),
     };
     for alternatives in &relations {
-        let given = Vec::from_iter(
-            needed.iter().filter(|soname| alternatives.iter().any(|each| provides(each, soname))),
-        );
+        let given: Vec<_> = needed
+            .iter()
+            .filter(|soname| alternatives.iter().any(|each| provides(each, soname)))
+            .collect();
         let is_basic = |each: &Dependency| {
             policy
                 .libraries
@@ -219,8 +225,8 @@ fn debian_package_name(soname: &str) -> String {
     format!("{name}{dash}{version}").to_lowercase().replace('_', "-")
 }
 
-/// Whether `package` is the package of this library. Its name may have a suffix, such as `t64`, or be
-/// irregular, such as `zlib1g`. A different number means a different library.
+/// Whether `package` is the package of this library. Its name may have a suffix, such as `t64`, or
+/// be irregular, such as `zlib1g`. A different number means a different library.
 fn is_named_after(package: &str, soname: &str) -> bool {
     let rest = package.strip_prefix(&debian_package_name(soname));
     rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
@@ -256,8 +262,8 @@ fn add_npm_claims(view: &View, claims: &mut Claims) {
     }
 }
 
-/// A wheel's tag, which gives its system, architecture, glibc and Python. Each part may list several
-/// values, separated by dots.
+/// A wheel's tag, which gives its system, architecture, glibc and Python. Each part may list
+/// several values, separated by dots.
 struct Tag<'a> {
     python: &'a str,
     abi: &'a str,
@@ -268,7 +274,9 @@ struct Tag<'a> {
 fn tag(view: &View) -> Option<Tag<'_>> {
     fn parse(text: &str) -> Option<Tag<'_>> {
         let mut parts = text.trim().rsplit('-');
-        let (platform, abi, python) = (parts.next()?, parts.next()?, parts.next()?);
+        let platform = parts.next()?;
+        let abi = parts.next()?;
+        let python = parts.next()?;
         let implementations = ["cp", "py", "pp", "graalpy"];
         if !implementations.iter().any(|prefix| python.starts_with(prefix)) {
             return None;
@@ -345,9 +353,11 @@ fn glibc_of(platform: &str) -> Option<Version> {
 
 fn python_abi(tag: &Tag) -> Option<PythonAbi> {
     let versions = |text: &str| {
-        Vec::from_iter(text.split('.').filter_map(|each| {
-            Some(each.strip_prefix("cp")?.trim_end_matches(['m', 'u']).to_owned())
-        }))
+        text.split('.')
+            .filter_map(|each| {
+                Some(each.strip_prefix("cp")?.trim_end_matches(['m', 'u']).to_owned())
+            })
+            .collect::<Vec<_>>()
     };
     if tag.abi.starts_with("abi3") {
         let minors = versions(tag.python)

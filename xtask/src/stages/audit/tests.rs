@@ -35,7 +35,10 @@ fn a_check_with_nothing_to_examine_has_not_passed() {
     assert_eq!(with_status(&report, Status::Failed), ["contents"]);
     let passed = ["integrity", "members", "symlinks", "modes", "licenses", "duplicates"];
     assert_eq!(with_status(&report, Status::Passed), passed);
-    assert_eq!(Vec::from_iter(report.checks.iter().map(|each| each.check.as_str())), check_names());
+    assert_eq!(
+        report.checks.iter().map(|each| each.check.as_str()).collect::<Vec<_>>(),
+        check_names()
+    );
 }
 
 #[test]
@@ -76,9 +79,10 @@ fn a_waiver_covers_only_its_subject_and_must_match() {
                 write(&top.join(name), "#!/bin/sh\n", 0o644);
             }
         };
-        Vec::from_iter(
-            audit_with(&claims, add).errors().map(|each| format!("{} {}", each.check, each.path)),
-        )
+        audit_with(&claims, add)
+            .errors()
+            .map(|each| format!("{} {}", each.check, each.path))
+            .collect::<Vec<_>>()
     };
     assert!(errors(&["one"]).is_empty());
     assert_eq!(errors(&["one", "two"]), ["modes two"]);

@@ -1,4 +1,5 @@
-//! Moves the findings that a recipe or `--waive` accepts from a report's findings to its waived list.
+//! Moves the findings that a recipe or `--waive` accepts from a report's findings to its waived
+//! list.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,5 @@
-//! The files that a bundle needs, read from the compiled files themselves and from the table of
-//! what they open at run time. There is no copy list.
+//! Finds the files that a bundle needs. They are read from the compiled files themselves, and from
+//! the policy's table of what is opened at run time, so no recipe keeps a list of files to copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +18,7 @@ use crate::stages::opens::Wanted;
 use crate::stages::toolchain::Toolchain;
 use crate::sys::{Result, fault, files};
 
+/// The programs and plug-ins of a bundle, with every library that they need, directly or not.
 #[derive(Default)]
 pub struct Closure {
     /// What the build made, by file name.
@@ -27,14 +28,14 @@ pub struct Closure {
     /// What comes from an input or the sysroot, by file name.
     pub foreign: BTreeMap<String, Utf8PathBuf>,
     /// The compiler's own DLLs, by file name.
-    pub of_compiler: BTreeMap<String, Utf8PathBuf>,
-    /// Other names of those files, and the file name that each stands for.
+    pub from_compiler: BTreeMap<String, Utf8PathBuf>,
+    /// Symlinks to those files: each link's name, and the file name of its target.
     pub links: BTreeMap<String, String>,
     pub host_needs: HostNeeds,
 }
 
 enum Origin {
-    /// It is shipped under the recipe's name for it.
+    /// A program, which is shipped under the name that the recipe gives it.
     Program(Utf8PathBuf),
     Built(Utf8PathBuf),
     Foreign(Utf8PathBuf),
@@ -59,8 +60,8 @@ impl Closure {
         toolchain: &Toolchain,
         policy: &Policy,
     ) -> Result<Self> {
-        let (search, sdk) =
-            (Search { spec, built, foreign, toolchain, policy }, toolchain.sdk_info());
+        let search = Search { spec, built, foreign, toolchain, policy };
+        let sdk = toolchain.sdk_info();
         let os = toolchain.os;
         let names = if built.is_dir() { files::list(built)? } else { Vec::new() };
         let mut closure = Self::default();
@@ -74,13 +75,14 @@ impl Closure {
                 Origin::Program(path) | Origin::Built(path) => (&mut closure.built, path),
                 Origin::Foreign(path) => (&mut closure.foreign, path),
                 Origin::Vendor(path) => (&mut closure.vendor, path),
-                Origin::Compiler(path) => (&mut closure.of_compiler, path),
+                Origin::Compiler(path) => (&mut closure.from_compiler, path),
                 Origin::Host => {
                     closure.host_needs.libraries.insert(name);
                     continue;
                 }
             };
-            // A zip for Windows holds no links, so there a file goes by the name that is asked for.
+            // A zip for Windows has no symlinks, so there a file keeps the name that it is imported
+            // by.
             let file_name =
                 if is_program { name } else { found.file_name().unwrap_or_default().to_owned() };
             let real_name = if os == Os::Windows || !found.is_symlink() {
@@ -95,12 +97,14 @@ impl Closure {
                 continue;
             }
             let (linked, versions) = needs(&found, os)?;
-            let opened =
-                sdk.map(|sdk| opened_at_run_time(&real_name, &found, sdk, policy)).transpose()?;
-            for needed in linked.into_iter().chain(opened.unwrap_or_default()) {
+            let opened = match sdk {
+                Some(sdk) => opened_at_run_time(&real_name, &found, sdk, policy)?,
+                None => BTreeSet::new(),
+            };
+            for needed in linked.into_iter().chain(opened) {
                 let origin = search.find(&needed)?.ok_or_else(|| {
-                    let nor = if sdk.is_some() { ", and the SDK lacks" } else { "" };
-                    fault!("{real_name} needs {needed}, which the build did not make{nor}")
+                    let in_sdk = if sdk.is_some() { " and the SDK lacks" } else { "" };
+                    fault!("{real_name} needs {needed}, which the build did not make{in_sdk}")
                         .help("if users' systems provide it, add it to `bundle.host-libraries`; to ship it, see `bundle.sysroot-libraries` and an input's `libraries`")
                 })?;
                 if matches!(origin, Origin::Host) {
@@ -112,6 +116,7 @@ impl Closure {
                 wanted.push((needed, origin));
             }
         }
+        // Keep the build's other symlinks to the shipped files, such as the unversioned names.
         for name in names.iter().filter(|name| os == Os::Linux && built.join(name).is_symlink()) {
             if real_name(&built.join(name)).is_ok_and(|real| closure.built.contains_key(&real)) {
                 let target = files::utf8(fs_err::read_link(built.join(name))?)?;
@@ -123,10 +128,10 @@ impl Closure {
         Ok(closure)
     }
 
-    /// Takes these of the SDK's files out, and notes them under every name that they are asked for
-    /// by.
+    /// Removes the SDK's files for which `is_left` is true. They become host needs, under every
+    /// name that they are linked by.
     pub fn leave_to_installed_sdk(&mut self, is_left: impl Fn(&str) -> bool) {
-        let left = BTreeMap::from_iter(self.vendor.extract_if(.., |name, _| is_left(name)));
+        let left: BTreeMap<_, _> = self.vendor.extract_if(.., |name, _| is_left(name)).collect();
         for (name, real) in self.links.extract_if(.., |_, real| left.contains_key(real)) {
             self.host_needs.from_sdk.insert(name, left[&real].clone());
         }
@@ -137,11 +142,13 @@ impl Closure {
 impl Search<'_> {
     /// The programs and the plug-ins. `names` are the files that the build made.
     fn roots(&self, names: &[String]) -> Result<Vec<(String, Origin)>> {
-        let (&Self { spec, built, .. }, os) = (self, self.toolchain.os);
+        let Self { spec, built, .. } = *self;
+        let os = self.toolchain.os;
         let mut roots = Vec::new();
         for program in &spec.programs {
-            let (name, of_target) = (os.program(program), os.program(spec.target(program)));
-            let file = [&name, &of_target].into_iter().find(|file| names.contains(file));
+            let name = os.program(program);
+            let target_name = os.program(spec.target(program));
+            let file = [&name, &target_name].into_iter().find(|file| names.contains(file));
             let path = file.map(|file| built.join(file)).ok_or_else(|| {
                 fault!("the build made no program {name} in {built}")
                     .help("correct `bundle.programs`")
@@ -162,11 +169,13 @@ impl Search<'_> {
         Ok(roots)
     }
 
-    /// A symlink that a build has made may lead to a file of this machine, which nothing pins.
+    /// Refuses a symlink that leads to a file of the build machine, because nothing pins such a
+    /// file.
     fn require_pinned(&self, path: &Utf8Path) -> Result<()> {
         let real = files::canonical(path)?;
-        let of_sdk = self.toolchain.sdk_info().map(|sdk| &sdk.root);
-        let others = self.foreign.input_folders.iter().chain(&self.toolchain.sysroot).chain(of_sdk);
+        let sdk_root = self.toolchain.sdk_info().map(|sdk| &sdk.root);
+        let others =
+            self.foreign.input_folders.iter().chain(&self.toolchain.sysroot).chain(sdk_root);
         // The build tree holds `build/bin` and the source.
         let tree = files::parent(files::parent(self.built));
         for folder in [tree].into_iter().chain(others.map(Utf8PathBuf::as_path)) {
@@ -187,23 +196,23 @@ impl Search<'_> {
         };
         let is_left_to_host =
             self.spec.host_libraries.iter().any(|each| os.is_same_name(each, name));
-        Ok(if let Some(path) = files::find(self.built, name, os) {
-            Some(Origin::Built(path))
-        } else if let Some(path) =
-            self.foreign.find(name).filter(|_| !on_every_host && !is_left_to_host)
-        {
-            Some(Origin::Foreign(path))
-        } else if on_every_host || is_left_to_host {
-            Some(Origin::Host)
-        } else if let Some(path) = self.toolchain.sdk_info().and_then(|sdk| sdk.library(name)) {
-            Some(Origin::Vendor(path))
-        } else {
-            self.toolchain.runtime_library(name)?.map(Origin::Compiler)
-        })
+        if let Some(path) = files::find(self.built, name, os) {
+            return Ok(Some(Origin::Built(path)));
+        }
+        if on_every_host || is_left_to_host {
+            return Ok(Some(Origin::Host));
+        }
+        if let Some(path) = self.foreign.find(name) {
+            return Ok(Some(Origin::Foreign(path)));
+        }
+        if let Some(path) = self.toolchain.sdk_info().and_then(|sdk| sdk.library(name)) {
+            return Ok(Some(Origin::Vendor(path)));
+        }
+        Ok(self.toolchain.runtime_library(name)?.map(Origin::Compiler))
     }
 }
 
-/// The libraries that a file links, at its start or later, and the versions that it needs of them.
+/// The libraries that a file links, including delay-loaded DLLs, and the symbol versions it needs.
 fn needs(path: &Utf8Path, os: Os) -> Result<(Vec<String>, Vec<VersionNeed>)> {
     Ok(match os {
         Os::Windows => (
@@ -217,7 +226,7 @@ fn needs(path: &Utf8Path, os: Os) -> Result<(Vec<String>, Vec<VersionNeed>)> {
     })
 }
 
-/// The SDK's libraries that a file opens by name. What the SDK lacks is the audit's to report.
+/// The SDK's libraries that a file opens by name. The audit reports any that the SDK lacks.
 fn opened_at_run_time(
     name: &str,
     path: &Utf8Path,
@@ -245,21 +254,21 @@ fn real_name(path: &Utf8Path) -> Result<String> {
     Ok(files::utf8(fs_err::canonicalize(path)?)?.file_name().unwrap_or_default().to_owned())
 }
 
-// Other people's libraries that a recipe may ship: those of its inputs, and of its sysroot.
-
+/// The third-party libraries that a recipe may ship: those of its inputs and of its sysroot.
 pub struct Foreign<'a> {
     pub input_folders: Vec<Utf8PathBuf>,
     /// The sonames that may be taken from the sysroot.
-    pub of_sysroot: &'a [Glob],
+    pub sysroot_libraries: &'a [Glob],
     pub toolchain: &'a Toolchain,
 }
 
 impl Foreign<'_> {
     pub fn find(&self, name: &str) -> Option<Utf8PathBuf> {
-        let in_sysroot = Glob::any(self.of_sysroot, name).then(|| self.sysroot_folders());
-        let mut folders =
-            self.input_folders.iter().cloned().chain(in_sysroot.into_iter().flatten());
-        folders.find_map(|folder| files::find(&folder, name, self.toolchain.os))
+        let mut folders = self.input_folders.clone();
+        if Glob::any(self.sysroot_libraries, name) {
+            folders.extend(self.sysroot_folders());
+        }
+        folders.iter().find_map(|folder| files::find(folder, name, self.toolchain.os))
     }
 
     /// The names of the files in the inputs' folders.
@@ -268,14 +277,15 @@ impl Foreign<'_> {
         Ok(lists.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// The licences of those of these files that are the sysroot's. An input names its own.
+    /// The licences of the shipped files that come from the sysroot. An input declares its own
+    /// licence.
     pub fn licenses<'p>(
         &self,
         shipped: impl Iterator<Item = &'p Utf8PathBuf>,
     ) -> Result<Vec<Notice>> {
         let Some(root) = &self.toolchain.sysroot else { return Ok(Vec::new()) };
         let real = root.canonicalize_utf8()?;
-        let taken = Vec::from_iter(shipped.filter(|path| path.starts_with(&real)).cloned());
+        let taken: Vec<_> = shipped.filter(|path| path.starts_with(&real)).cloned().collect();
         if taken.is_empty() {
             return Ok(Vec::new());
         }
@@ -286,20 +296,17 @@ impl Foreign<'_> {
         debian_root::owners(root, &taken)?.into_iter().map(notice).collect()
     }
 
-    /// A library that has alternatives, as BLAS does, lies one folder further down.
+    /// The sysroot's library folders and their subfolders. A library that has alternatives, such as
+    /// BLAS, is in a subfolder.
     fn sysroot_folders(&self) -> Vec<Utf8PathBuf> {
-        let triple = self.toolchain.arch.gnu_triple();
-        let tops = self
-            .toolchain
-            .sysroot
-            .iter()
-            .flat_map(|root| ["usr/lib", "lib"].map(|lib| root.join(lib).join(&triple)));
-        let with_inner = |top: Utf8PathBuf| {
-            let inner = Vec::from_iter(
-                files::list(&top).unwrap_or_default().iter().map(|name| top.join(name)),
-            );
-            [top].into_iter().chain(inner)
-        };
-        tops.flat_map(with_inner).filter(|folder| Utf8Path::is_dir(folder)).collect()
+        let Some(root) = &self.toolchain.sysroot else { return Vec::new() };
+        let mut folders = Vec::new();
+        for lib in ["usr/lib", "lib"] {
+            let top = root.join(lib).join(self.toolchain.arch.gnu_triple());
+            folders.push(top.clone());
+            folders.extend(files::list(&top).unwrap_or_default().iter().map(|name| top.join(name)));
+        }
+        folders.retain(|folder| folder.is_dir());
+        folders
     }
 }

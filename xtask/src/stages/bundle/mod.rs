@@ -28,9 +28,9 @@ use crate::formats::types::{Glob, Os};
 use crate::sys::{Result, fault, files, ui};
 
 pub struct Bundle {
-    /// All but the licences, for which each package format has its own place.
+    /// Everything except the licences, which each package format puts in a different folder.
     pub files: Tree,
-    /// The test programs, with the libraries that only they need. They go over `files`.
+    /// The test programs, with the libraries that only they need. They are unpacked over `files`.
     pub tests: Tree,
     /// The debug symbols of each file that was built, by its build ID.
     pub symbols: BTreeMap<String, Utf8PathBuf>,
@@ -41,18 +41,19 @@ pub struct Bundle {
     pub date: Timestamp,
 }
 
-/// What the bundle takes from the system that it lands on.
+/// What the bundle needs from the system that it is installed on.
 #[derive(Debug, Default)]
 pub struct HostNeeds {
     pub libraries: BTreeSet<String>,
     pub versions: Vec<VersionNeed>,
-    /// From the SDK that the system has installed: each soname, and that library in the SDK.
+    /// The libraries that come from an installed SDK: each soname, with its path in the build's
+    /// SDK.
     pub from_sdk: BTreeMap<String, Utf8PathBuf>,
-    /// Folders of the bundle that its launcher tells the loader of.
+    /// The folders of the bundle that its launcher adds to the library search path.
     pub library_path: Vec<String>,
 }
 
-/// Refuses a source that lacks a licence which `assemble` would take from it.
+/// Fails early if the source lacks a licence file that `assemble` will need.
 pub fn require_licenses(spec: &BundleSpec, plan: &BuildPlan, source: &Utf8Path) -> Result<()> {
     // The licences of a Python bundle are in its wheels.
     if plan.python.is_none() {
@@ -76,7 +77,7 @@ pub fn assemble(
     let sdk = toolchain.rocm.as_ref();
     let foreign = Foreign {
         input_folders: plan.library_folders(&built.source),
-        of_sysroot: &spec.sysroot_libraries,
+        sysroot_libraries: &spec.sysroot_libraries,
         toolchain,
     };
     let mut closure = Closure::of(spec, &built.binaries, &foreign, toolchain, policy)?;
@@ -93,7 +94,7 @@ pub fn assemble(
     let loads_others = sdk.is_some() || !closure.foreign.is_empty();
     let add_built = |tree: &mut Tree, closure: &Closure, spec: &BundleSpec, skip: &Tree| {
         let is_new = |name: &str| skip.get(&folder.join(name)).is_none();
-        for (name, path) in closure.built.iter().chain(&closure.of_compiler) {
+        for (name, path) in closure.built.iter().chain(&closure.from_compiler) {
             if is_new(name) {
                 let path = stripper.stripped(name, path)?;
                 let node =
@@ -115,13 +116,15 @@ pub fn assemble(
         let closure = Closure::of(&spec, &built.binaries, &foreign, toolchain, policy)?;
         add_built(&mut tests, &closure, &spec, &files)?;
     }
-    let with_symbols = closure.built.par_iter().filter(|_| plan.debug_symbols);
-    let symbols =
-        with_symbols.map(|(name, path)| stripper.symbols(name, path)).collect::<Result<_>>()?;
+    let mut symbols = BTreeMap::new();
+    if plan.debug_symbols {
+        let built = closure.built.par_iter();
+        symbols = built.map(|(name, path)| stripper.symbols(name, path)).collect::<Result<_>>()?;
+    }
 
     let mut notices = collect_licenses(&spec.licenses, &built.source)?;
     notices.extend(built.notices.iter().cloned());
-    notices.extend(runtime_licenses(closure.of_compiler.values())?);
+    notices.extend(runtime_licenses(closure.from_compiler.values())?);
     notices.extend(runtime.notices.iter().cloned());
     let version = sdk.map(|sdk| sdk.info().version.to_string());
     let libraries = closure.vendor.into_keys().map(|name| Component {
@@ -142,7 +145,7 @@ pub fn assemble(
     })
 }
 
-/// So that a program which upstream adds is noticed.
+/// Warns of programs that the recipe neither ships nor declines, so that a new one is noticed.
 fn warn_of_other_programs(spec: &BundleSpec, os: Os, built: &Built) {
     let is_known = |file: &str| {
         let is_shipped =
@@ -158,12 +161,11 @@ fn warn_of_other_programs(spec: &BundleSpec, os: Os, built: &Built) {
     }
 }
 
-// Collects licence texts from the source tree.
-
+/// Reads the licence texts from the source tree.
 pub fn collect_licenses(licenses: &[License], source: &Utf8Path) -> Result<Vec<Notice>> {
     let mut notices = Vec::new();
     for license in licenses {
-        let path = source.join(&*license.file);
+        let path = source.join(license.file.as_str());
         let missing = |what: &str| {
             fault!("the licence of {}: {what} {}", license.component, license.file)
                 .help("correct its entry in `bundle.licenses`")
@@ -188,7 +190,8 @@ pub fn collect_licenses(licenses: &[License], source: &Utf8Path) -> Result<Vec<N
     Ok(notices)
 }
 
-/// From the first line with `first` to the next with `last`, less the marks of C comments.
+/// The lines from the first that contains `first` to the next that contains `last`, without C
+/// comment markers.
 fn excerpt(text: &str, first: &str, last: &str) -> Option<String> {
     let lines: Vec<&str> = text.lines().skip_while(|line| !line.contains(first)).collect();
     let end = 1 + lines.iter().skip(1).position(|line| line.contains(last))?;

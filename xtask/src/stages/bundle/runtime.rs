@@ -26,19 +26,21 @@ impl Runtime {
         target: &Target,
         policy: &Policy,
     ) -> Result<Self> {
-        let (mut files, mut notices) =
-            (Tree::default(), foreign.licenses(closure.foreign.values())?);
+        let mut files = Tree::default();
+        let mut notices = foreign.licenses(closure.foreign.values())?;
         for (name, path) in closure.foreign.iter().chain(&closure.vendor) {
             files.insert(folder.join(name), relocated(path, target.os)?.executable(false));
         }
-        if let Some(sdk) = foreign.toolchain.rocm.as_ref().filter(|_| !closure.vendor.is_empty()) {
+        if let Some(sdk) = &foreign.toolchain.rocm
+            && !closure.vendor.is_empty()
+        {
             for path in closure.vendor.values() {
                 for data in sdk.data_files(path, &target.isas, policy)? {
                     add_data(&mut files, folder, path, &data)?;
                 }
             }
-            notices
-                .extend(sdk.licenses(&Vec::from_iter(closure.vendor.values().cloned()), policy)?);
+            let taken: Vec<_> = closure.vendor.values().cloned().collect();
+            notices.extend(sdk.licenses(&taken, policy)?);
         }
         for (name, target) in &closure.links {
             if files.get(&folder.join(target)).is_some() {
@@ -49,24 +51,26 @@ impl Runtime {
     }
 }
 
-/// Adds the file that `library`, which the bundle has in `folder`, reads at the path `relative`.
+/// Adds a data file that `library` reads at the path `relative`. The bundle has the library in
+/// `folder`.
 fn add_data(
     tree: &mut Tree,
     folder: &Utf8Path,
     library: &Utf8Path,
     relative: &Utf8Path,
 ) -> Result<()> {
-    let place = files::inside(&folder.join(relative)).ok_or_else(|| {
-        fault!("{library} reads {relative}, which would lie outside the bundle")
+    let path = files::inside(&folder.join(relative)).ok_or_else(|| {
+        fault!("{library} reads {relative}, which would be outside the bundle")
             .help("set `bundle.folder`, so that the libraries are one level down")
     })?;
     let source = files::parent(library).join(relative).canonicalize_utf8()?;
-    tree.insert(place, Node::on_disk(&source)?.executable(false));
+    tree.insert(path, Node::on_disk(&source)?.executable(false));
     Ok(())
 }
 
-/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, that also serves vendor libraries which
-/// have no search path, and wins over the LD_LIBRARY_PATH that a launcher may set.
+/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, an RPATH is inherited by vendor
+/// libraries that have no search path, and takes precedence over any LD_LIBRARY_PATH that a
+/// launcher sets.
 pub(super) fn relocated(path: &Utf8Path, os: Os) -> Result<Node> {
     if os != Os::Linux {
         return Node::on_disk(path);
@@ -77,7 +81,7 @@ pub(super) fn relocated(path: &Utf8Path, os: Os) -> Result<Node> {
     }
     let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
         fault!("the search path of {path} is too short to be replaced")
-            .help("use libraries that have none, or one from $ORIGIN")
+            .help("use a library that has no search path, or one that starts with $ORIGIN")
     })?;
     Ok(Node::on_disk(path)?.edited(edits))
 }

@@ -1,4 +1,4 @@
-//! Takes the symbols out of what was built, and keeps those that a debugger needs.
+//! Strips the files that were built, and extracts their debug symbols.
 
 use std::time::Duration;
 
@@ -17,19 +17,19 @@ pub struct Stripper<'a> {
 }
 
 impl Stripper<'_> {
-    /// A copy without symbols, or the file itself if it has none to lose.
+    /// A copy without symbols, or the file itself if the toolchain leaves no symbols in it.
     pub fn stripped(&self, name: &str, file: &Utf8Path) -> Result<Utf8PathBuf> {
         self.strip(&["--strip-unneeded", "--remove-section=.comment"], file, name)
     }
 
-    /// The file's build ID, and a copy with its symbols and line tables alone.
+    /// The file's build ID, and a copy that has only its symbols and line tables.
     pub fn symbols(&self, name: &str, file: &Utf8Path) -> Result<(String, Utf8PathBuf)> {
         let opened = fs_err::File::open(file)?;
         let sections = Sections::read(Bytes::of(opened.file())?);
         let sections = sections.filter(|all| matches!(all.get(Section::LINE_TABLES), Ok(Some(_))));
         let id = sections.and_then(|sections| sections.build_id()).ok_or_else(|| {
-            fault!("{name} lacks line tables or a build ID, so its crashes could not be read")
-                .help("take -s, -g0 or --build-id=none out of the project's flags, or turn `debug-symbols` off")
+            fault!("{name} lacks line tables or a build ID, so its crashes could not be debugged")
+                .help("remove -s, -g0 or --build-id=none from the project's flags, or turn `debug-symbols` off")
         })?;
         Ok((id, self.strip(&["--only-keep-debug"], file, &format!("{name}.debug"))?))
     }

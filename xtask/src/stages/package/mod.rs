@@ -16,7 +16,7 @@ use crate::formats::recipe::Policy;
 use crate::formats::types::Name;
 use crate::sys::{Result, files, ui};
 
-/// One job's bundle, and the forms that it is packed in.
+/// Packs one job's bundle into archives and Debian packages.
 pub struct Packager<'a> {
     pub release: &'a Release,
     /// The job's ID.
@@ -26,7 +26,7 @@ pub struct Packager<'a> {
     pub bundle: &'a Bundle,
 }
 
-/// An archive of one block is fetched whole anyway.
+/// A smaller archive gets no index, because it is one block and is always downloaded whole.
 const SMALLEST_INDEXED: u64 = 1 << 20;
 
 impl Packager<'_> {
@@ -41,13 +41,14 @@ impl Packager<'_> {
         }
         let Packed { whole, pieces, layout } =
             pack(&tree, bundle.date, folder, &archive.name, archive.split)?;
-        let write_index = |layout| {
+        let mut index = None;
+        if let Some(layout) = layout
+            && tree.size() > SMALLEST_INDEXED
+        {
             let name = format!("{}{}", archive.name, Index::SUFFIX);
             files::write(&folder.join(&name), Index::of(&tree, layout)?.encode()?)?;
-            File::new(&name, Written::of_file(&folder.join(&name))?)
-        };
-        let index =
-            layout.filter(|_| tree.size() > SMALLEST_INDEXED).map(write_index).transpose()?;
+            index = Some(File::new(&name, Written::of_file(&folder.join(&name))?)?);
+        }
         let mut parts: Vec<File> =
             pieces.iter().map(|(name, written)| File::new(name, *written)).try_collect()?;
         let symbols = archive.symbols.as_ref().map(|name| self.write_symbols_archive(name, folder));
@@ -67,7 +68,8 @@ impl Packager<'_> {
         })
     }
 
-    /// Writes the job's package, and then that of its runtime. `archive` has the same files.
+    /// Writes the job's package, and its runtime package if it has one. `archive` has the same
+    /// files.
     pub fn write_packages(
         &self,
         package: &Package,
@@ -79,7 +81,7 @@ impl Packager<'_> {
         let libraries = &deb::control::library_depends(&bundle.host_needs, &policy.libraries)?;
         let write_engine = |runtime, compression| -> Result<Asset> {
             ui::step("Packing", &package.file);
-            let path = folder.join(&*package.file);
+            let path = folder.join(package.file.as_str());
             let written =
                 deb::write(release, package, bundle, runtime, libraries, compression, &path)?;
             let symbols = package
@@ -97,16 +99,17 @@ impl Packager<'_> {
                 )?
             })
         };
-        let compression = Compression::suiting(archive);
+        let compression = Compression::for_contents_of(archive);
         let Some(name) = &package.runtime else {
             return Ok(vec![write_engine(None, compression)?]);
         };
 
         let identity = deb::runtime::identity(package, bundle)?;
-        // Without its runtime it is small, and every upgrade downloads it.
+        // Without its runtime the engine is small, and every upgrade downloads it, so xz is worth
+        // it.
         let engine = write_engine(Some(&identity), Compression::Xz)?;
         ui::step("Packing", name);
-        let path = folder.join(&**name);
+        let path = folder.join(name.as_str());
         let written = deb::runtime::write(
             release,
             package,

@@ -16,7 +16,7 @@ impl Packager<'_> {
         File::new(file, pack(&self.symbols()?, self.bundle.date, folder, file, None)?.whole)
     }
 
-    /// In the form that debhelper gives its automatic packages.
+    /// Writes a -dbgsym package, in the same form as debhelper's automatic ones.
     pub(super) fn write_symbols_package(
         &self,
         package: &Package,
@@ -31,8 +31,8 @@ impl Packager<'_> {
             format!("usr/share/doc/{name}{suffix}"),
             Node::Symlink { target: name.to_string() },
         );
-        // Builds of one project share files, and so their symbols.
-        let rivals =
+        // Different builds of one project have files in common, so their symbol packages conflict.
+        let virtual_packages =
             package.provides.iter().map(|commands| format!("{commands}{suffix}")).join(", ");
         let fields = [
             ("Package", format!("{name}{suffix}")),
@@ -43,8 +43,8 @@ impl Packager<'_> {
             ("Maintainer", package.maintainer.to_string()),
             ("Installed-Size", control::installed_kib(&data).to_string()),
             ("Depends", format!("{name} (= {version})")),
-            ("Conflicts", rivals.clone()),
-            ("Provides", rivals),
+            ("Conflicts", virtual_packages.clone()),
+            ("Provides", virtual_packages),
             ("Section", "debug".to_owned()),
             ("Priority", "optional".to_owned()),
             ("Description", format!("debug symbols for {name}")),

@@ -1,4 +1,4 @@
-//! What a new seal must keep of the release that its folder already has.
+//! What must be kept when a folder that already holds a release is sealed again.
 
 use camino::Utf8Path;
 
@@ -12,19 +12,22 @@ use crate::sys::{Result, cannot_run, ui};
 pub fn require_keys_if_signed(folder: &Utf8Path, keys: &Keys) -> Result<()> {
     let names = names_in(folder).unwrap_or_default();
     if keys.is_empty() && names.iter().any(|name| signatures::is_signature(name)) {
-        return Err(cannot_run!("{folder} is signed, and sealing it again would lose that")
-            .help("give the key with --key, choose another --out, or remove that folder"));
+        return Err(cannot_run!(
+            "{folder} is signed, and sealing it again without a key would remove the signature"
+        )
+        .help("give the key with --key, choose another --out, or remove that folder"));
     }
     Ok(())
 }
 
-/// The folder's plan, with only the jobs that `release` lacks. They may come from other machines, so
-/// it is an error if one cannot stay. `None` if there are none.
+/// The folder's existing plan, with only the jobs that `release` lacks, or `None` if there are
+/// none. Those jobs may have been built on other machines, so it is an error if one cannot be kept.
 pub fn other_jobs(release: &Release, folder: &Utf8Path) -> Result<Option<Release>> {
     let Ok(manifest) = Manifest::read(folder) else { return Ok(None) };
     let mut earlier = Release::of(&manifest)?;
     let has_system = |job: &Job| release.jobs.iter().any(|own| own.target.os == job.target.os);
-    // A whole release that lacks a job of its own system has dropped it from the recipe.
+    // If a complete release lacks a job for a system that it builds, the recipe has dropped that
+    // job.
     earlier.jobs.retain(|job| {
         release.jobs.iter().all(|own| own.id != job.id) && (release.partial || !has_system(job))
     });
@@ -40,7 +43,10 @@ pub fn other_jobs(release: &Release, folder: &Utf8Path) -> Result<Option<Release
         )
         .help("release that job too, choose another --out, or remove that folder"));
     }
-    Ok((!earlier.jobs.is_empty()).then_some(earlier))
+    if earlier.jobs.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(earlier))
 }
 
 pub fn with_other_jobs(release: &Release, jobs: &[JobResult], folder: &Utf8Path) -> Result<Merged> {
@@ -48,7 +54,9 @@ pub fn with_other_jobs(release: &Release, jobs: &[JobResult], folder: &Utf8Path)
     if let Some(earlier) = other_jobs(release, folder)? {
         let manifest = verified_manifest(folder)
             .map_err(|error| error.help("remove that folder, or choose another --out"))?;
-        earlier.jobs.iter().for_each(|job| ui::step("Keeping", &job.id));
+        for job in &earlier.jobs {
+            ui::step("Keeping", &job.id);
+        }
         merged.add(folder, &manifest, Release { missing: Vec::new(), ..earlier })?;
     }
     Ok(merged)

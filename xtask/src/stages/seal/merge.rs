@@ -10,7 +10,7 @@ use super::{JobResult, qualification, verified_manifest};
 use crate::formats::manifest::{Manifest, Qualification};
 use crate::formats::plan::{Job, Release};
 use crate::formats::types::{Name, Sha256};
-use crate::sys::{Error, Result, fault, files};
+use crate::sys::{Error, Result, fault, files, ui};
 
 /// A release that is ready to be sealed.
 pub struct Merged {
@@ -18,7 +18,7 @@ pub struct Merged {
     pub jobs: Vec<JobResult>,
 }
 
-/// Everything is checked before anything is written.
+/// Validates the folders and groups their jobs by release. It writes nothing.
 pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>> {
     let mut releases: BTreeMap<(Name, Name), Merged> = BTreeMap::new();
     let mut pins: BTreeMap<(Name, String), (Value, &Utf8Path)> = BTreeMap::new();
@@ -58,7 +58,7 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
 
     for Merged { release, .. } in releases.values_mut() {
         let is_own = |plan: &Release| plan.recipe == release.recipe && plan.tag == release.tag;
-        let own = Vec::from_iter(plans.iter().filter(|(_, plan)| is_own(plan)));
+        let own: Vec<_> = plans.iter().filter(|(_, plan)| is_own(plan)).collect();
         release.job_digests = common_recipes(&own)?.job_digests.clone();
     }
 
@@ -80,16 +80,16 @@ pub fn merge(folders: &[Utf8PathBuf], allow_partial: bool) -> Result<Vec<Merged>
             return Err(Error::fault(cause)
                 .help("run those jobs again, or go on without them with --allow-partial"));
         }
-        crate::sys::ui::warn(cause);
+        ui::warn(cause);
     }
     Ok(releases.into_values().collect())
 }
 
-/// One of these plans of a release, whose recipes would give every job as it was built. A job may so
-/// be built again after a fix that concerns it alone.
+/// Finds the plan whose recipes would produce every job as it was built. This allows one job to be
+/// rebuilt after a recipe change that affects only that job.
 fn common_recipes<'p>(plans: &[&'p (&Utf8Path, Release)]) -> Result<&'p Release> {
     let mut conflict = None;
-    // Only the plan of a job that is built on request knows of it.
+    // A job that is built only on request appears only in its own plan, so try the fullest plans.
     for (folder, plan) in plans.iter().copied().max_set_by_key(|(_, plan)| plan.job_digests.len()) {
         let differs = |other: &Release, job: &Job| {
             let digests = plan.job_digests.get(&job.id).zip(other.job_digests.get(&job.id));
@@ -110,7 +110,8 @@ fn common_recipes<'p>(plans: &[&'p (&Utf8Path, Release)]) -> Result<&'p Release>
     .help("build every job from one commit of the recipes"))
 }
 
-/// Adds the runs on hardware that the qualifications under `folder` record for these very bytes.
+/// Adds the hardware runs that the qualifications under `folder` record for assets with the same
+/// digests.
 pub fn add_records(releases: &mut [Merged], folder: &Utf8Path) -> Result<()> {
     let mut count = 0;
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
@@ -133,7 +134,7 @@ pub fn add_records(releases: &mut [Merged], folder: &Utf8Path) -> Result<()> {
     Ok(())
 }
 
-/// What all jobs of a recipe must agree on.
+/// The pinned values that all jobs of a recipe must agree on, each with a name for error messages.
 fn pinned(plan: &Release) -> Vec<(String, Value)> {
     let mut pinned = vec![
         ("channel".to_owned(), json!(plan.channel)),
@@ -178,7 +179,7 @@ impl Merged {
             });
             release.jobs.push(job);
         }
-        // Whatever order the jobs finished in.
+        // Sort, so that the result does not depend on the order in which the jobs finished.
         self.jobs.sort_by(|a, b| a.id.cmp(&b.id));
         release.jobs.sort_by(|a, b| a.id.cmp(&b.id));
         release.assets = release.jobs.iter().flat_map(|job| job.assets()).collect();

@@ -1,4 +1,4 @@
-//! Seals finished jobs into a release folder, and checks such a folder.
+//! Seals finished jobs into a release folder, and finds, merges and verifies such folders.
 
 mod documents;
 mod earlier;
@@ -34,8 +34,7 @@ pub struct JobResult {
     pub components: Vec<Component>,
 }
 
-// Finds release folders, so that a command may be given all of `dist/`.
-
+/// The release folders that [`find`] found.
 #[derive(Default)]
 pub struct Found {
     pub sealed: Vec<Utf8PathBuf>,
@@ -43,6 +42,7 @@ pub struct Found {
     pub failed: Vec<Utf8PathBuf>,
 }
 
+/// Finds the release folders under `roots`, so that a command can be given all of `dist/`.
 pub fn find(roots: &[Utf8PathBuf]) -> Result<Found> {
     let mut found = Found::default();
     for root in roots {
@@ -75,12 +75,12 @@ pub fn find(roots: &[Utf8PathBuf]) -> Result<Found> {
 }
 
 impl Found {
-    /// For a command that must not pass over a failed release in silence.
+    /// The sealed folders, for a command that must not silently skip a failed release.
     pub fn all_sealed(self) -> Result<Vec<Utf8PathBuf>> {
         match self.failed.first() {
             None => Ok(self.sealed),
             Some(folder) => Err(fault!("{folder} has no {}", manifest::FILE)
-                .help("its qualification.json says which check failed; mend that, or name only the other folders")),
+                .help("its qualification.json says which check failed; fix that, or name only the other folders")),
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use camino::Utf8Path;
-use itertools::chain;
 
 use super::JobResult;
 use crate::formats::manifest::{
@@ -14,7 +13,7 @@ use crate::formats::types::GpuKind;
 
 const NO_WINDOWS: &str = "The Windows programs ran under Wine, and not on Windows itself.";
 
-/// `folder` may hold an earlier seal, whose runs on hardware still count.
+/// Builds the qualification. `folder` may hold an earlier seal, whose hardware runs still count.
 pub fn of(
     release: &Release,
     jobs: &[JobResult],
@@ -34,8 +33,11 @@ pub fn of(
     let stand_ins = jobs.iter().flat_map(|job| &job.components).filter(|each| each.stand_in);
     let stand_ins =
         stand_ins.map(|each| format!("{} is a stand-in, so this cannot be published.", each.name));
-    let under_wine = release.jobs.iter().any(|job| job.target.os != job.host());
-    let mut gpu_runs = Vec::from_iter(jobs.iter().flat_map(|job| job.gpu_runs.clone()));
+    let mut not_tested: Vec<String> = stubbed.into_iter().chain(stand_ins).collect();
+    if release.jobs.iter().any(|job| job.target.os != job.host()) {
+        not_tested.push(NO_WINDOWS.to_owned());
+    }
+    let mut gpu_runs: Vec<_> = jobs.iter().flat_map(|job| job.gpu_runs.clone()).collect();
     gpu_runs.extend(recorded_gpu_runs(folder, &reports));
     let mut qualification = Qualification {
         schema: manifest::SCHEMA,
@@ -47,7 +49,7 @@ pub fn of(
         gpu_tested_targets: Default::default(),
         test_archives: Vec::new(),
         gpu_runs: Vec::new(),
-        not_tested: chain!(stubbed, stand_ins, under_wine.then(|| NO_WINDOWS.to_owned())).collect(),
+        not_tested,
         known_defects: release.known_defects.clone(),
         assets: reports,
         plan: None,
@@ -60,13 +62,12 @@ pub fn of(
     qualification
 }
 
-// What a qualification says of GPUs: where their code has run, and what that leaves untested.
-
-/// Every sentence from here starts so, which tells them from the others in `not_tested`.
+/// The start of every GPU sentence in `not_tested`. A stored qualification's GPU sentences are
+/// found by it when they are rewritten, so it must not change.
 const NO_GPU: &str = "No GPU was tested";
 
-/// Adds the runs, and rewrites all that follows from them. A later run replaces an earlier one of
-/// its kind on the same device.
+/// Adds GPU runs, and recomputes the fields that depend on them. A new run replaces an older one
+/// with the same asset, target, evidence and device.
 pub fn add_gpu_runs(qualification: &mut Qualification, assets: &[Asset], runs: Vec<GpuRun>) {
     let all = &mut qualification.gpu_runs;
     let identity =
@@ -85,8 +86,8 @@ pub fn add_gpu_runs(qualification: &mut Qualification, assets: &[Asset], runs: V
     qualification.not_tested.splice(..0, untested(&strongest));
 }
 
-/// The runs on hardware that the release in `folder` records for these very bytes. Only someone
-/// with the GPU could repeat them, so a new seal keeps them.
+/// The hardware runs that the release in `folder` records for assets with the same digests. Only
+/// someone who has the GPU could repeat them, so a new seal keeps them.
 pub fn recorded_gpu_runs(folder: &Utf8Path, reports: &[AssetReport]) -> Vec<GpuRun> {
     let Ok(Qualification { mut gpu_runs, assets, .. }) = Qualification::read(folder) else {
         return Vec::new();
@@ -106,7 +107,10 @@ fn strongest<'a>(assets: &'a [Asset], runs: &[GpuRun]) -> Vec<(&'a str, Option<E
     let mut strongest = Vec::new();
     for asset in assets.iter().filter(|asset| asset.kind == AssetKind::Archive) {
         let own = || runs.iter().filter(|run| run.asset == asset.file.name);
-        let targets = asset.gpus().chain(asset.gpus().next().is_none().then_some(&*asset.target));
+        let mut targets: Vec<&str> = asset.gpus().collect();
+        if targets.is_empty() {
+            targets.push(asset.target.as_str());
+        }
         for target in targets {
             // A Vulkan build has one target, and its runs are named after the driver's API.
             let counts =
@@ -125,7 +129,7 @@ fn untested(strongest: &[(&str, Option<Evidence>)]) -> Vec<String> {
         (None, "every program ran on a CPU, so no GPU driver or kernel has run."),
         (
             Some(Evidence::Loaded),
-            "the kernels were loaded on a simulated GPU that computes nothing, so no result of theirs has been seen.",
+            "the kernels were loaded on a simulated GPU that computes nothing, so their results have not been checked.",
         ),
         (
             Some(Evidence::Simulated),
@@ -133,8 +137,8 @@ fn untested(strongest: &[(&str, Option<Evidence>)]) -> Vec<String> {
         ),
     ];
     let sentence = |(level, limit): (Option<Evidence>, &str)| {
-        let targets =
-            Vec::from_iter(strongest.iter().filter(|each| each.1 == level).map(|each| each.0));
+        let targets: Vec<_> =
+            strongest.iter().filter(|each| each.1 == level).map(|each| each.0).collect();
         match targets.len() {
             0 => None,
             count if count == strongest.len() => Some(format!("{NO_GPU}: {limit}")),

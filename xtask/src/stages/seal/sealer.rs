@@ -1,4 +1,4 @@
-//! Writes a release folder. It appears whole, and has a manifest only if every check passed.
+//! Writes a release folder atomically. The folder has a manifest only if every check passed.
 
 use std::collections::BTreeMap;
 
@@ -16,39 +16,42 @@ use crate::sys::openpgp::Keys;
 use crate::sys::{Error, Result, Scratch, cannot_run, fault, json, redact, ui};
 
 pub struct Sealer<'a> {
-    /// Each signs SHA256SUMS.
+    /// The keys that sign SHA256SUMS.
     pub keys: &'a Keys,
     /// Documents for particular consumers, which are written after the standard ones.
     pub extra_documents: &'a [Document],
 }
 
 impl Sealer<'_> {
-    /// Refuses to seal `release` into a folder that would lose something by it.
+    /// Fails if sealing `release` into `folder` would destroy a user's file, a signature or another
+    /// job.
     pub fn check_replaceable(&self, release: &Release, folder: &Utf8Path) -> Result<()> {
-        self.require_only_ours(folder)?;
+        self.require_only_release_files(folder)?;
         earlier::require_keys_if_signed(folder, self.keys)?;
         earlier::other_jobs(release, folder).map(drop)
     }
 
-    fn require_only_ours(&self, folder: &Utf8Path) -> Result<()> {
+    fn require_only_release_files(&self, folder: &Utf8Path) -> Result<()> {
         if !folder.exists() {
             return Ok(());
         }
         let mut foreign = names_in(folder)?;
         if let Ok(earlier) = Qualification::read(folder) {
             let own = [manifest::FILE, Qualification::FILE, sums::FILE, signatures::KEYS];
-            let own = Vec::from_iter(self.documents().map(|document| document.name).chain(own));
+            let own: Vec<_> = self.documents().map(|document| document.name).chain(own).collect();
             let assets = Manifest::read(folder).map(|manifest| manifest.assets).unwrap_or_default();
-            foreign.retain(|name| {
-                !own.contains(&name.as_str())
-                    && assets.iter().flat_map(Asset::companions).all(|file| *file.name != **name)
-                    && earlier.test_archives.iter().all(|archive| **archive != **name)
-                    && !signatures::is_signature(name)
-                    && earlier.assets.iter().all(|asset| {
-                        *asset.name != **name
-                            && parts::base_of(name) != Some(parts::base_for(&asset.name))
+            let companions = || assets.iter().flat_map(Asset::companions);
+            let is_release_file = |name: &str| {
+                own.contains(&name)
+                    || companions().any(|file| file.name == name)
+                    || earlier.test_archives.iter().any(|archive| archive == name)
+                    || signatures::is_signature(name)
+                    || earlier.assets.iter().any(|asset| {
+                        asset.name == name
+                            || parts::base_of(name) == Some(parts::base_for(&asset.name))
                     })
-            });
+            };
+            foreign.retain(|name| !is_release_file(name));
         }
         if foreign.is_empty() {
             return Ok(());
@@ -67,31 +70,32 @@ impl Sealer<'_> {
         folder: &Utf8Path,
     ) -> Result<Manifest> {
         let release = &release.published();
-        let (place, _lock) = lock(folder)?;
+        let (real_path, _lock) = lock(folder)?;
         self.check_replaceable(release, folder)?;
         let Merged { release: whole, jobs: all } = earlier::with_other_jobs(release, jobs, folder)?;
         let mut manifest = describe(&whole, &all)?;
         let qualification = qualification::of(&whole, &all, &manifest, None, folder);
         let failures = qualification.all_failures().join("\n");
         if !failures.is_empty() {
-            let (recipe, tag) = (&release.recipe, &release.tag);
+            let recipe = &release.recipe;
+            let tag = &release.tag;
             let failed = self.write_failure(release, jobs, None, folder)?;
             let remedy =
                 "has the assets and report.html, but no manifest, so it cannot be published";
             return Err(fault!("{recipe} {tag} failed its checks\n{failures}")
                 .help(format!("{failed} {remedy}")));
         }
-        files::replace(&place, |new| {
+        files::replace(&real_path, |new| {
             files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
             link_files(&all, new, |asset| asset.files().chain(asset.companions()).collect())?;
             self.write_documents(&whole, &mut manifest, &qualification, new)
         })?;
-        self.forget_failure(folder)?;
+        self.remove_old_failure(folder)?;
         documents::notes::append_job_summary(&self.facts(&whole, &manifest, &qualification));
         Ok(manifest)
     }
 
-    /// Leaves the report of a job that failed before it had assets, and gives its error back.
+    /// Writes a report for a job that failed before it had assets, and returns the job's error.
     pub fn report_failure(
         &self,
         release: &Release,
@@ -107,13 +111,13 @@ impl Sealer<'_> {
             Ok(failed) => {
                 ui::step("Reported", format!("the failure in {}", failed.join(manifest::REPORT)))
             }
-            Err(other) => ui::warn(format!("the failure has no report: {other}")),
+            Err(other) => ui::warn(format!("cannot write a report of the failure: {other}")),
         }
         error
     }
 
-    /// Writes a folder with a report and no manifest, and returns it. That is beside `folder` if
-    /// that has a sealed release, which a failure must not cost.
+    /// Writes a folder that has a report and no manifest, and returns its path. If `folder` holds a
+    /// sealed release, the report goes beside it, so that a failure never destroys a good release.
     fn write_failure(
         &self,
         release: &Release,
@@ -123,7 +127,7 @@ impl Sealer<'_> {
     ) -> Result<Utf8PathBuf> {
         let is_sealed = folder.join(manifest::FILE).exists();
         let failed = if is_sealed { failure_beside(folder) } else { folder.to_owned() };
-        self.require_only_ours(&failed)?;
+        self.require_only_release_files(&failed)?;
         let manifest = describe(release, jobs)?;
         let mut qualification = qualification::of(release, jobs, &manifest, job_failure, folder);
         let tests = manifest.assets.iter().flat_map(|asset| &asset.tests);
@@ -141,18 +145,18 @@ impl Sealer<'_> {
         Ok(failed)
     }
 
-    fn forget_failure(&self, folder: &Utf8Path) -> Result<()> {
+    fn remove_old_failure(&self, folder: &Utf8Path) -> Result<()> {
         let failed = failure_beside(folder);
-        let is_failure =
-            !failed.join(manifest::FILE).exists() && self.require_only_ours(&failed).is_ok();
+        let is_failure = !failed.join(manifest::FILE).exists()
+            && self.require_only_release_files(&failed).is_ok();
         if is_failure { files::remove(&failed) } else { Ok(()) }
     }
 
-    /// Adds runs on hardware to a sound release, and seals it again. `tested` is the manifest that
-    /// it had when they began. The folder itself stays, since it may be someone's current one.
+    /// Adds hardware runs to a verified release, and seals it again. `tested` is the manifest from
+    /// when the runs began. The folder is updated in place, because it may be the working folder.
     pub fn record(&self, folder: &Utf8Path, tested: Manifest, runs: Vec<GpuRun>) -> Result<()> {
-        let (place, _lock) = lock(folder)?;
-        let locked = LockedFolder::open(&place)?;
+        let (real_path, _lock) = lock(folder)?;
+        let locked = LockedFolder::open(&real_path)?;
         earlier::require_keys_if_signed(folder, self.keys)?;
         let mut manifest = Manifest::read(folder)?;
         let digest = |manifest: &Manifest, run: &GpuRun| {
@@ -163,13 +167,15 @@ impl Sealer<'_> {
             return Err(cannot_run!("{} was released again while it was tested", run.asset)
                 .help("test it again; nothing was recorded"));
         }
-        let (release, mut qualification) = (Release::of(&manifest)?, Qualification::read(folder)?);
+        let release = Release::of(&manifest)?;
+        let mut qualification = Qualification::read(folder)?;
         qualification::add_gpu_runs(&mut qualification, &manifest.assets, runs);
 
-        let scratch = Scratch::new_in(&place)?;
+        let scratch = Scratch::new_in(&real_path)?;
         let new = &scratch.path().join("new");
         files::write(&new.join(Qualification::FILE), json::text(&qualification))?;
-        // The provenance, for one, names the machine that built the assets, and not this one.
+        // The other documents are copied. The provenance, for example, must keep naming the machine
+        // that built the assets.
         let rewritten = [manifest::REPORT, manifest::NOTES];
         for name in self.documents().map(|document| document.name) {
             if !rewritten.contains(&name) && folder.join(name).exists() {
@@ -183,15 +189,17 @@ impl Sealer<'_> {
         locked.swap(new, &obsolete)
     }
 
-    /// For a folder that an earlier run sealed, and that is still what this run would make.
+    /// Finishes a run whose folder was sealed earlier and is still up to date.
     pub fn keep(&self, manifest: &Manifest, folder: &Utf8Path) -> Result<()> {
-        self.forget_failure(folder)?;
-        let (release, qualification) = (Release::of(manifest)?, Qualification::read(folder)?);
+        self.remove_old_failure(folder)?;
+        let release = Release::of(manifest)?;
+        let qualification = Qualification::read(folder)?;
         documents::notes::append_job_summary(&self.facts(&release, manifest, &qualification));
         Ok(())
     }
 
-    /// Writes the documents that the folder lacks, then the manifest, SHA256SUMS and its signatures.
+    /// Writes the documents that the folder lacks, then the manifest, SHA256SUMS and its
+    /// signatures.
     fn write_documents(
         &self,
         release: &Release,
@@ -224,9 +232,10 @@ impl Sealer<'_> {
             manifest.files().chain([&itself]).map(|file| (file.name.to_string(), file.sha256));
         sums::write(folder, &listed.collect())?;
         let listing = fs_err::read(folder.join(sums::FILE))?;
-        signatures::names(self.keys).try_for_each(|(key, name)| {
-            files::write(&folder.join(name), signatures::sign(key, &listing)?)
-        })
+        for (key, name) in signatures::names(self.keys) {
+            files::write(&folder.join(name), signatures::sign(key, &listing)?)?;
+        }
+        Ok(())
     }
 
     fn facts<'a>(
@@ -243,15 +252,16 @@ impl Sealer<'_> {
     }
 }
 
-/// Returns where the folder really is. The lock is on the folder above, since a seal replaces this one.
+/// Returns the folder's canonical path and a lock. The lock is on the parent, because sealing
+/// replaces the folder itself.
 fn lock(folder: &Utf8Path) -> Result<(Utf8PathBuf, LockedFolder)> {
-    let place = files::canonical(folder)?;
-    let lock = LockedFolder::open(files::parent(&place))?;
-    if place.exists() {
-        // This finishes the work of a killed `record`.
-        LockedFolder::open(&place)?;
+    let real_path = files::canonical(folder)?;
+    let lock = LockedFolder::open(files::parent(&real_path))?;
+    if real_path.exists() {
+        // Opening the folder completes the update of a `record` that was killed.
+        LockedFolder::open(&real_path)?;
     }
-    Ok((place, lock))
+    Ok((real_path, lock))
 }
 
 fn failure_beside(folder: &Utf8Path) -> Utf8PathBuf {
@@ -261,28 +271,29 @@ fn failure_beside(folder: &Utf8Path) -> Utf8PathBuf {
 fn link_files(
     jobs: &[JobResult],
     into: &Utf8Path,
-    of: fn(&Asset) -> Vec<&manifest::File>,
+    files_of: fn(&Asset) -> Vec<&manifest::File>,
 ) -> Result<()> {
     for job in jobs {
-        for file in job.assets.iter().flat_map(of) {
-            files::link_or_copy(&job.folder.join(&*file.name), &into.join(&*file.name))?;
+        for file in job.assets.iter().flat_map(files_of) {
+            files::link_or_copy(
+                &job.folder.join(file.name.as_str()),
+                &into.join(file.name.as_str()),
+            )?;
         }
     }
     Ok(())
 }
 
-// The manifest of a release's jobs.
-
-/// Its list of reports is empty, since those are written later.
+/// The manifest of a release's jobs. Its list of reports is empty, because those are written later.
 pub fn describe(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
     let source = &release.source;
     let mut gpus = BTreeMap::<_, Vec<_>>::new();
     for asset in jobs.iter().flat_map(|job| &job.assets) {
-        asset
-            .gpus()
-            .for_each(|gpu| gpus.entry(gpu.to_owned()).or_default().push(asset.file.name.clone()));
+        for gpu in asset.gpus() {
+            gpus.entry(gpu.to_owned()).or_default().push(asset.file.name.clone());
+        }
     }
-    let of_wheels = release.jobs.first().filter(|job| !job.builds_source());
+    let prebuilt_job = release.jobs.first().filter(|job| !job.builds_source());
     Ok(Manifest {
         gpus,
         schema: manifest::SCHEMA,
@@ -296,7 +307,7 @@ pub fn describe(release: &Release, jobs: &[JobResult]) -> Result<Manifest> {
             tag: source.tag.clone(),
             commit: source.commit,
             revision: source.revision,
-            origin: match of_wheels.and_then(|job| job.build.python.as_ref()) {
+            origin: match prebuilt_job.and_then(|job| job.build.python.as_ref()) {
                 Some(python) => format!("its makers' wheel, as {} locks it", python.lock),
                 None => source.from.to_string(),
             },

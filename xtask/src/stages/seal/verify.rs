@@ -10,11 +10,11 @@ use crate::formats::manifest::{self, File, Manifest, Qualification, Status, sign
 use crate::formats::types::Sha256;
 use crate::sys::{Result, Scratch, fault, files};
 
-/// Returns the manifest and every way in which the folder departs from it.
+/// Returns the manifest and every way in which the folder differs from it.
 pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
     let manifest = Manifest::read(folder)?;
     let mut listed: Vec<&File> = manifest.files().collect();
-    // The largest first, and each to whichever core is free.
+    // Hash the largest files first, so that the cores finish at about the same time.
     listed.sort_by_key(|file| std::cmp::Reverse(file.size));
     let mut problems: Vec<String> =
         listed.iter().par_bridge().filter_map(|file| file_problem(folder, file)).collect();
@@ -51,19 +51,20 @@ pub fn verify(folder: &Utf8Path) -> Result<(Manifest, Vec<String>)> {
     Ok((manifest, problems))
 }
 
-/// The files of a release folder, less the work in progress of a run that seals it again.
+/// The files of a release folder, except the temporary ones of a run that is sealing it again.
 pub fn names_in(folder: &Utf8Path) -> Result<Vec<String>> {
     let mut names = files::list(folder)?;
     names.retain(|name| !name.starts_with(Scratch::PREFIX));
     Ok(names)
 }
 
-/// The manifest of a folder that matches it.
+/// Verifies the folder, and returns its manifest.
 pub fn verified_manifest(folder: &Utf8Path) -> Result<Manifest> {
     let (manifest, problems) = verify(folder)?;
     require_none(folder, &problems).map(|()| manifest)
 }
 
+/// Turns the problems that [`verify`] found into an error.
 pub fn require_none(folder: &Utf8Path, problems: &[String]) -> Result<()> {
     if problems.is_empty() {
         return Ok(());
@@ -73,7 +74,8 @@ pub fn require_none(folder: &Utf8Path, problems: &[String]) -> Result<()> {
 }
 
 fn file_problem(folder: &Utf8Path, file: &File) -> Option<String> {
-    let (name, path) = (&file.name, folder.join(&*file.name));
+    let name = &file.name;
+    let path = folder.join(file.name.as_str());
     let Some(size) = path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len())
     else {
         return Some(format!("{name} is missing"));
@@ -90,43 +92,52 @@ fn file_problem(folder: &Utf8Path, file: &File) -> Option<String> {
     }
 }
 
-/// Other tools would refuse it too, and a signature covers only the first form.
+/// Whether the manifest differs from its digest only in line endings or a byte order mark. That is
+/// still a problem: other tools would refuse it, and the signature covers only the original bytes.
 fn was_saved_again(folder: &Utf8Path, sums: &Sums) -> bool {
-    let (path, listed) = (folder.join(manifest::FILE), sums.get(manifest::FILE).copied());
+    let path = folder.join(manifest::FILE);
+    let listed = sums.get(manifest::FILE).copied();
     files::read_text(&path).ok().map(Sha256::of) == listed && Sha256::of_file(&path).ok() != listed
 }
 
 fn sums_problems(expected: &Sums, found: &Sums) -> Vec<String> {
-    let wrong = expected.iter().filter_map(|(name, digest)| match found.get(name) {
-        None => Some(format!("{} does not list {name}", sums::FILE)),
-        Some(other) => {
-            (other != digest).then(|| format!("{} has another digest for {name}", sums::FILE))
+    let mut problems = Vec::new();
+    for (name, digest) in expected {
+        match found.get(name) {
+            None => problems.push(format!("{} does not list {name}", sums::FILE)),
+            Some(other) if other != digest => {
+                problems.push(format!("{} has another digest for {name}", sums::FILE));
+            }
+            Some(_) => {}
         }
-    });
-    let extra = found.keys().filter(|name| !expected.contains_key(*name));
-    let extra =
-        extra.map(|name| format!("{} lists {name:?}, which the manifest does not", sums::FILE));
-    wrong.chain(extra).collect()
+    }
+    for name in found.keys().filter(|name| !expected.contains_key(*name)) {
+        problems.push(format!("{} lists {name:?}, which the manifest does not", sums::FILE));
+    }
+    problems
 }
 
 fn plan_problems(manifest: &Manifest) -> impl Iterator<Item = String> {
     let planned = manifest.plan["assets"].as_array().into_iter().flatten();
     let planned = planned.filter_map(|asset| asset["name"].as_str());
     let absent =
-        planned.filter(|name| manifest.assets.iter().all(|asset| *asset.file.name != **name));
+        planned.filter(|name| manifest.assets.iter().all(|asset| asset.file.name != *name));
     absent.map(|name| format!("{name:?} was planned, but is not in the manifest"))
 }
 
-/// The checks must have passed, and on these very bytes.
+/// The checks must have passed, on assets with the same digests as the manifest's.
 fn qualification_problems(manifest: &Manifest, qualification: &Qualification) -> Vec<String> {
     let checked: BTreeMap<_, _> =
         qualification.assets.iter().map(|asset| (&asset.name, asset.sha256)).collect();
-    let files = manifest.assets.iter().map(|asset| &asset.file);
-    let unchecked = files.filter(|file| checked.get(&file.name) != Some(&file.sha256));
-    let failed = (qualification.status != Status::Passed)
-        .then(|| format!("{} does not say passed", Qualification::FILE));
-    unchecked
-        .map(|file| format!("{} does not cover these bytes of {}", Qualification::FILE, file.name))
-        .chain(failed)
-        .collect()
+    let mut problems = Vec::new();
+    for file in manifest.assets.iter().map(|asset| &asset.file) {
+        if checked.get(&file.name) != Some(&file.sha256) {
+            let name = &file.name;
+            problems.push(format!("{} does not cover these bytes of {name}", Qualification::FILE));
+        }
+    }
+    if qualification.status != Status::Passed {
+        problems.push(format!("{} does not say passed", Qualification::FILE));
+    }
+    problems
 }

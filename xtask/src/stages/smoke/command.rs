@@ -1,4 +1,5 @@
-//! Runs one command of a smoke test, and judges its output.
+//! Runs one command of a smoke test and checks its output. If the command has requests, it is
+//! started as a server on loopback, and the responses are checked too.
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
@@ -16,32 +17,36 @@ use crate::sys::{Command, Error, Result, files};
 
 pub struct Ran {
     pub outcome: Outcome,
-    /// A server's answers, or else one text with all that the program printed.
+    /// The body of each of a server's responses, or else one entry with all that the program
+    /// printed.
     pub outputs: Vec<String>,
 }
 
 pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Ran> {
-    // Both are held at once, so that they differ.
+    // Both listeners are open at the same time, so their ports differ.
     let listeners = [
         TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
         TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
     ];
     let [port, peer_port] =
         listeners.map(|listener| listener.local_addr().map(|address| address.port()));
-    let (port, peer_port) = (port?, peer_port?);
+    let port = port?;
+    let peer_port = peer_port?;
     let values = inputs.clone().with("port", port).with("peer-port", peer_port);
     let command_of = |program: &str, args: &[Template]| {
         let args: Vec<String> =
             args.iter().map(|arg| arg.fill(&values)).try_collect().map_err(Error::cannot_run)?;
         runner.command(program).map(|command| command.args(args))
     };
-    let command = command_of(&step.program, &step.args)?;
-    let command = step.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+    let mut command = command_of(&step.program, &step.args)?;
+    for (name, value) in &step.env {
+        command = command.env(name, value);
+    }
     for (name, text) in &step.files {
-        files::write(&runner.work.join(&**name), text)?;
+        files::write(&runner.work.join(name.as_str()), text)?;
     }
     let peer = step.peer.as_ref().map(|peer| command_of(&peer.program, &peer.args)).transpose()?;
-    let _peer = match peer.map(|peer| listening(&peer, peer_port)).transpose() {
+    let _peer = match peer.map(|peer| start_listening(&peer, peer_port)).transpose() {
         Ok(running) => running,
         Err(cause) => {
             return Ok(Ran {
@@ -50,30 +55,40 @@ pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Ran>
             });
         }
     };
-    let shortened = |arg: String| match arg.len() {
-        _ if arg.contains('\n') => "<script>".to_owned(),
-        200.. => "…".to_owned(),
-        _ => arg,
+    let shortened = |arg: String| {
+        if arg.contains('\n') {
+            "<script>".to_owned()
+        } else if arg.len() >= 200 {
+            "…".to_owned()
+        } else {
+            arg
+        }
     };
     let written: Vec<String> = step.args.iter().map(Template::to_string).map(shortened).collect();
     let mut outputs = Vec::new();
     let outcome = if step.requests.is_empty() {
-        command.output(LIMIT).map_err(|error| error.to_string()).and_then(|output| {
-            outputs.push(output.text.clone());
-            output.failure().map_or_else(|| expect(&output.text, &step.expect), Err)
-        })
+        match command.output(LIMIT) {
+            Ok(output) => {
+                outputs.push(output.text.clone());
+                match output.failure() {
+                    Some(failure) => Err(failure),
+                    None => expect(&output.text, &step.expect),
+                }
+            }
+            Err(error) => Err(error.to_string()),
+        }
     } else {
-        exercise(&command, step, port, &values, &mut outputs)
+        test_server(&command, step, port, &values, &mut outputs)
     };
     let ran = |what| format!("`{} {}` {what}", step.program, written.join(" "));
     Ok(Ran { outcome: outcome.map(ran).map_err(ran), outputs })
 }
 
-// What every command and request of a smoke test is held to.
-
-/// The work takes seconds, even emulated on a busy machine.
+/// The time limit for each command and request. The work takes seconds, even under emulation on a
+/// busy machine.
 pub const LIMIT: Duration = Duration::from_secs(300);
 
+/// Checks that `output` contains each expected text.
 pub fn expect(output: &str, expected: &[Template]) -> Outcome {
     let expected: Vec<String> = expected.iter().map(Template::to_string).collect();
     match expected.iter().find(|text| !output.contains(*text)) {
@@ -83,14 +98,13 @@ pub fn expect(output: &str, expected: &[Template]) -> Outcome {
     }
 }
 
-// Starts a server on loopback and sends it requests.
-
 const BOUNDARY: &str = "crossdock-smoke-test-boundary";
+/// The HTTP status of a server that is still loading its model.
 const LOADING: u16 = 503;
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// The bodies of the answers are added to `bodies`.
-fn exercise(
+/// Starts a server and sends it the step's requests. The response bodies are added to `bodies`.
+fn test_server(
     command: &Command,
     step: &SmokeCommand,
     port: u16,
@@ -98,14 +112,14 @@ fn exercise(
     bodies: &mut Vec<String>,
 ) -> Outcome {
     let server = command.start().map_err(|error| error.to_string())?;
-    let judge = |request: &SmokeRequest| {
-        let body = ask(&server, request, port, values)?;
+    let check_request = |request: &SmokeRequest| {
+        let body = send(&server, request, port, values)?;
         let outcome = expect(&body, &request.expect);
         bodies.push(body);
         let at_path = |what| format!("{} {what}", request.path);
         outcome.map(at_path).map_err(at_path)
     };
-    let answers: Result<Vec<String>, String> = step.requests.iter().map(judge).collect();
+    let answers: Result<Vec<String>, String> = step.requests.iter().map(check_request).collect();
     let output = server.stop().map_err(|error| error.to_string())?;
     let answers = answers.map_err(|cause| {
         format!(
@@ -117,9 +131,10 @@ fn exercise(
     Ok(answers.join("; "))
 }
 
-/// Starts a server, and waits until it takes a connection. It ends when the result is dropped.
-fn listening(command: &Command, port: u16) -> Result<Running, String> {
-    let (server, started) = (command.start().map_err(|error| error.to_string())?, Instant::now());
+/// Starts a server, and waits until it accepts a connection. Dropping the result stops the server.
+fn start_listening(command: &Command, port: u16) -> Result<Running, String> {
+    let server = command.start().map_err(|error| error.to_string())?;
+    let started = Instant::now();
     while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
         if server.has_ended() || started.elapsed() > LIMIT {
             let said = server.stop().map_err(|error| error.to_string())?.text;
@@ -130,8 +145,8 @@ fn listening(command: &Command, port: u16) -> Result<Running, String> {
     Ok(server)
 }
 
-/// Returns the body of the answer. Tries again for as long as the server is starting.
-fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> Outcome {
+/// Sends a request and returns the response body. It retries for as long as the server is starting.
+fn send(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> Outcome {
     let path = &request.path;
     let body = body(request, values)?;
     let config =
@@ -142,7 +157,7 @@ fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> 
     loop {
         let sent = match &body {
             Some((content_type, bytes)) => agent.post(&url).content_type(content_type).send(bytes),
-            // As a browser does: some servers have their pages in no other form.
+            // Accept gzip as a browser does, because some servers have only compressed pages.
             None => agent.get(&url).header("Accept-Encoding", "gzip").call(),
         };
         let cause = match sent {
@@ -157,7 +172,8 @@ fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> 
                 };
                 let text = text.map_err(|error| format!("{path}: {error}"))?;
                 if !response.status().is_success() {
-                    let (status, said) = (response.status(), exec::tail(&text));
+                    let status = response.status();
+                    let said = exec::tail(&text);
                     return Err(format!("{path} answered {status}{said}"));
                 }
                 return Ok(text);
@@ -172,6 +188,7 @@ fn ask(server: &Running, request: &SmokeRequest, port: u16, values: &Values) -> 
     }
 }
 
+/// The content type and the body of a POST request, or `None` for a GET.
 fn body(request: &SmokeRequest, values: &Values) -> Result<Option<(String, Vec<u8>)>, String> {
     let Some(upload) = &request.upload else {
         return Ok(request

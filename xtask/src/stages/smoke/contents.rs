@@ -9,12 +9,12 @@ use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{SmokeContent, SourceFiles};
 use crate::sys::{Result, fault, files};
 
-/// Refuses a source that lacks the files which a test would look for in the bundle.
+/// Fails early if the source lacks the files that a test will look for in the bundle.
 pub fn require_sources(plan: TestPlan, source: &Utf8Path) -> Result<()> {
     for content in &plan.smoke.contents {
         let Some(sources) = &content.sources else { continue };
         if names_in(source, sources)?.is_empty() {
-            return Err(fault!("the test `{}`: {}", content.name, none_of(sources))
+            return Err(fault!("the test `{}`: {}", content.name, no_match_message(sources))
                 .help("correct its `sources` in `smoke.contents`"));
         }
     }
@@ -22,13 +22,13 @@ pub fn require_sources(plan: TestPlan, source: &Utf8Path) -> Result<()> {
 }
 
 fn names_in(source: &Utf8Path, sources: &SourceFiles) -> Result<Vec<String>> {
-    let folder = source.join(&*sources.folder);
+    let folder = source.join(sources.folder.as_str());
     let mut names = if folder.is_dir() { files::list(&folder)? } else { Vec::new() };
     names.retain(|name| sources.names.matches(name));
     Ok(names)
 }
 
-fn none_of(sources: &SourceFiles) -> String {
+fn no_match_message(sources: &SourceFiles) -> String {
     format!("the source has no {}/{}", sources.folder, sources.names)
 }
 
@@ -47,9 +47,10 @@ pub(super) fn check(
         sought.push((format!("{:?}", text.to_string()), text.to_string().into_bytes()));
     }
     if let (Some(sources), Some(source)) = (&content.sources, source) {
-        let (from, names) = (source.join(&*sources.folder), names_in(source, sources)?);
+        let from = source.join(sources.folder.as_str());
+        let names = names_in(source, sources)?;
         if names.is_empty() {
-            return Ok(Some(Err(none_of(sources))));
+            return Ok(Some(Err(no_match_message(sources))));
         }
         for name in names {
             sought.push((name.clone(), fs::read(from.join(name))?));

@@ -1,5 +1,5 @@
-//! Runs real work on this machine's GPU. An engine may fall back to the CPU with exit 0, so only
-//! the program's own account of where the work ran counts.
+//! Runs real work on this machine's GPU. An engine may fall back to the CPU and still exit 0, so a
+//! test passes only if the program's own log shows that the work ran on the GPU.
 
 use itertools::Itertools;
 
@@ -11,8 +11,8 @@ use crate::gpu;
 use crate::gpu::simulator::DeviceEnvironment;
 use crate::sys::{Result, cannot_run, exec};
 
-/// The recipe's test for hardware, and then all that a simulated GPU that computes would get.
-/// `target` is the board or ISA that this machine has.
+/// Runs the recipe's hardware test, and then the same comparisons and operator tests as a
+/// simulator. `target` is the board or ISA that this machine has.
 pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
     let plan = unpacked.plan;
     let test = plan.smoke.on_device.as_ref().ok_or_else(|| {
@@ -44,11 +44,15 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
     };
     let mut checks = vec![record(&test.command.name, Ok(format!("on {device}, {seen}")))];
 
+    // If the GPU cannot be hidden, it would be compared with itself, which could never fail.
     if plan.smoke.simulated.iter().any(|command| command.compare.is_some()) {
-        // A comparison of the GPU with itself could not fail.
-        if gpu_in(&gpu.run_without(unpacked, &test.command)?.outputs.concat(), test).is_ok() {
-            return Err(cannot_run!("{device} cannot be hidden from {}, so there are no numbers from the CPU to compare with", test.command.program)
-                .help("have the programs reach the driver through the system's ICD loader, such as ocl-icd-libopencl1"));
+        let output = gpu.run_without(unpacked, &test.command)?.outputs.concat();
+        if gpu_in(&output, test).is_ok() {
+            let program = &test.command.program;
+            return Err(cannot_run!(
+                "{device} cannot be hidden from {program}, so there are no numbers from the CPU to compare with"
+            )
+            .help("make the programs load the driver through the system's ICD loader, such as ocl-icd-libopencl1"));
         }
     }
     // One at a time, since a board has little memory.
@@ -66,17 +70,22 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
         ));
     }
     let has_passed = checks.iter().all(|check| check.status == Status::Passed);
-    Ok(Report { checks, gpu_runs: Vec::from_iter(has_passed.then_some(run)) })
+    let gpu_runs = if has_passed { vec![run] } else { Vec::new() };
+    Ok(Report { checks, gpu_runs })
 }
 
 /// The name of the GPU that the work ran on.
 fn gpu_in(output: &str, test: &DeviceTest) -> Result<String, String> {
     let found = test.device.0.captures(output);
     let device = found.and_then(|found| found.iter().skip(1).flatten().next());
-    let device = device.filter(|_| test.proof.iter().all(|proof| proof.0.is_match(output)));
-    device.map(|name| name.as_str().to_owned()).ok_or_else(|| fell_back(output))
+    let has_proof = test.proof.iter().all(|proof| proof.0.is_match(output));
+    match device {
+        Some(name) if has_proof => Ok(name.as_str().to_owned()),
+        _ => Err(fell_back(output)),
+    }
 }
 
+/// The failure message for work that ran on the CPU, with the lines of `output` that mention a GPU.
 pub fn fell_back(output: &str) -> String {
     let words = ["gpu", "opencl", "rocm", "vulkan"];
     let about_gpu =

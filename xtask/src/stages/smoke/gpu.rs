@@ -16,7 +16,7 @@ pub enum Gpu<'a> {
         device: &'a Device,
         mutation: Option<&'a Mutation>,
     },
-    /// This machine's. With `hiding`, a program does not find it.
+    /// This machine's GPU. A program that runs in the `hiding` environment cannot find it.
     Real {
         hiding: &'a DeviceEnvironment,
     },
@@ -25,12 +25,12 @@ pub enum Gpu<'a> {
 /// The result of one command on one GPU.
 pub struct Run {
     pub outcome: Outcome,
-    /// Empty for a real GPU, which does not tell.
+    /// Empty for a real GPU, which keeps no journal.
     pub journal: Journal,
 }
 
 impl Gpu<'_> {
-    /// How the report names it.
+    /// The name of this runner in the report.
     pub fn runner(self, unpacked: &Unpacked) -> String {
         match self {
             Self::Simulated { device, .. } => format!("a simulated {}", device.name),
@@ -38,10 +38,10 @@ impl Gpu<'_> {
         }
     }
 
-    /// Runs the command in a folder of its own. A fault that the simulator saw is its outcome.
+    /// Runs the command in its own folder. If the simulator saw a fault, that becomes the outcome.
     pub fn run(self, unpacked: &Unpacked, command: &SmokeCommand) -> Result<(Ran, Journal)> {
-        let (folder, inputs) =
-            (Scratch::new_in(unpacked.scratch.path())?, unpacked.inputs_for(command)?);
+        let folder = Scratch::new_in(unpacked.scratch.path())?;
+        let inputs = unpacked.inputs_for(command)?;
         let work = folder.path().join("work");
         fs_err::create_dir(&work)?;
         let Self::Simulated { simulator, device, mutation } = self else {
@@ -58,7 +58,7 @@ impl Gpu<'_> {
         Ok((ran, journal))
     }
 
-    /// The same command with no GPU.
+    /// Runs the same command with no GPU.
     pub fn run_without(self, unpacked: &Unpacked, command: &SmokeCommand) -> Result<Ran> {
         let folder = Scratch::new_in(unpacked.scratch.path())?;
         let runner = match self {
@@ -69,9 +69,12 @@ impl Gpu<'_> {
         command::run(command, &runner, &unpacked.inputs_for(command)?)
     }
 
-    /// What the command's numbers are compared with, if they are.
+    /// The CPU's run of the command, if the command's numbers are to be compared.
     pub fn reference(self, unpacked: &Unpacked, command: &SmokeCommand) -> Result<Option<Ran>> {
-        command.compare.as_ref().map(|_| self.run_without(unpacked, command)).transpose()
+        if command.compare.is_none() {
+            return Ok(None);
+        }
+        self.run_without(unpacked, command).map(Some)
     }
 
     pub fn test(
@@ -88,35 +91,43 @@ impl Gpu<'_> {
             let why = device::fell_back(&ran.outputs.concat());
             Err(format!("`{}` launched no kernel: {why}", command.program))
         } else {
-            judge(command, ran, reference, &journal)
+            evaluate(command, ran, reference, &journal)
         };
         Ok(Run { outcome, journal })
     }
 }
 
-/// What the simulator cannot do says nothing of the archive, so it is an error and no failed check.
+/// A limitation of the simulator says nothing about the archive, so it is an error and not a failed
+/// check.
 pub fn read_journal(folder: &camino::Utf8Path, device: &Device) -> Result<Journal> {
     let journal = Journal::read(folder)?;
     match &journal.broken {
         None => Ok(journal),
-        Some(cause) => Err(cannot_run!("the simulated {} cannot go on: {cause}", device.name)
+        Some(cause) => Err(cannot_run!("the simulated {} cannot continue: {cause}", device.name)
             .help(
-                "that is a gap or a failure of the simulator, and no fault of the archive; \
-             to release without the simulator, give `smoke.skip-simulator` a reason",
+                "this is a limitation or a bug of the simulator, and no fault of the archive; \
+                 to release without the simulator, give `smoke.skip-simulator` a reason",
             )),
     }
 }
 
-fn judge(command: &SmokeCommand, ran: Ran, reference: Option<&Ran>, journal: &Journal) -> Outcome {
-    // With no fault to name one kernel, any of them may have given the wrong result.
+fn evaluate(
+    command: &SmokeCommand,
+    ran: Ran,
+    reference: Option<&Ran>,
+    journal: &Journal,
+) -> Outcome {
+    // Unless the simulator blamed one kernel, any kernel that ran may have given the wrong result.
     let with_suspects = |cause: String| {
         if journal.fault.is_some() || journal.launched.is_empty() {
             return cause;
         }
         format!("{cause}\n    The kernels that ran: {}", journal.launched_names().iter().join(", "))
     };
-    let seen = ran.outcome.map_err(with_suspects)?;
-    let seen = journal.remarks.iter().fold(seen, |seen, remark| format!("{seen}; {remark}"));
+    let mut seen = ran.outcome.map_err(with_suspects)?;
+    for remark in &journal.remarks {
+        seen += &format!("; {remark}");
+    }
     let Some((comparison, reference)) = command.compare.as_ref().zip(reference) else {
         return Ok(seen);
     };
@@ -127,16 +138,18 @@ fn judge(command: &SmokeCommand, ran: Ran, reference: Option<&Ran>, journal: &Jo
     }
 }
 
-// Compares the numbers that a program gave on the simulated GPU with those from the CPU.
-
-/// Each output is judged by itself, so that a good one cannot make up for a bad one.
+/// Compares the numbers that a program gave on the GPU with those from the CPU. Each output is
+/// compared separately, so that a good one cannot make up for a bad one.
 pub fn compare(comparison: &Comparison, gpu: &[String], cpu: &[String]) -> Outcome {
-    let (tolerance, mut count, mut largest) = (comparison.tolerance, 0, 0f64);
+    let tolerance = comparison.tolerance;
+    let mut count = 0;
+    let mut largest = 0f64;
     for (gpu, cpu) in gpu.iter().zip(cpu) {
-        let (gpu, cpu) = (numbers(comparison, gpu)?, numbers(comparison, cpu)?);
+        let gpu = numbers(comparison, gpu)?;
+        let cpu = numbers(comparison, cpu)?;
         if !gpu.iter().map(|(key, _)| key).eq(cpu.iter().map(|(key, _)| key)) {
             return Err(format!(
-                "its {} numbers are not for the same things as the CPU's {}",
+                "its {} numbers do not have the same keys as the CPU's {}",
                 gpu.len(),
                 cpu.len()
             ));
@@ -154,7 +167,8 @@ pub fn compare(comparison: &Comparison, gpu: &[String], cpu: &[String]) -> Outco
     if largest <= tolerance { Ok(seen) } else { Err(seen) }
 }
 
-/// In the order of their keys, and for one key in the order of the text.
+/// The numbers in `text`, sorted by key. Numbers with the same key stay in their original order. A
+/// probability is converted to log-odds, so that values near 1 still differ.
 fn numbers<'a>(comparison: &Comparison, text: &'a str) -> Result<Vec<(&'a str, f64)>, String> {
     let mut numbers = Vec::new();
     for found in comparison.numbers.0.captures_iter(text) {
@@ -174,28 +188,30 @@ fn numbers<'a>(comparison: &Comparison, text: &'a str) -> Result<Vec<(&'a str, f
 mod tests {
     use super::*;
 
-    fn judge(gpu: &[&str], cpu: &[&str]) -> Outcome {
+    fn compare_texts(gpu: &[&str], cpu: &[&str]) -> Outcome {
         let numbers = r"(?<key>\w)(=(?<value>\S+)|~(?<probability>\S+))".parse().unwrap();
-        let texts = |texts: &[&str]| Vec::from_iter(texts.iter().map(ToString::to_string));
+        let texts = |texts: &[&str]| texts.iter().map(ToString::to_string).collect::<Vec<_>>();
         compare(&Comparison { numbers, tolerance: 0.1 }, &texts(gpu), &texts(cpu))
     }
 
     #[test]
     fn numbers_are_paired_by_key_and_each_output_must_agree() {
-        assert!(judge(&["a=1 b=5.1"], &["b=5 a=1"]).unwrap().contains("by 0.0707"));
-        assert!(judge(&["a=1", "a=1.12"], &["a=1", "a=1"]).unwrap_err().contains("by 0.1200"));
-        assert!(judge(&["a=1"], &["b=1"]).unwrap_err().contains("not for the same things"));
+        assert!(compare_texts(&["a=1 b=5.1"], &["b=5 a=1"]).unwrap().contains("by 0.0707"));
+        assert!(
+            compare_texts(&["a=1", "a=1.12"], &["a=1", "a=1"]).unwrap_err().contains("by 0.1200")
+        );
+        assert!(compare_texts(&["a=1"], &["b=1"]).unwrap_err().contains("the same keys"));
     }
 
     #[test]
     fn probabilities_near_one_still_differ() {
-        assert!(judge(&["a~0.999"], &["a~0.9999"]).unwrap_err().contains("by 2.30"));
+        assert!(compare_texts(&["a~0.999"], &["a~0.9999"]).unwrap_err().contains("by 2.30"));
     }
 
     #[test]
     fn nothing_passes_without_finite_numbers() {
         for text in ["", "a=nan", "a=null", "a=inf", "a~1"] {
-            judge(&[text], &[text]).unwrap_err();
+            compare_texts(&[text], &[text]).unwrap_err();
         }
     }
 }

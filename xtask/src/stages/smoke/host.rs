@@ -1,10 +1,10 @@
-//! The system that a smoke test runs on: its root, its libraries, Wine and the simulated GPU.
+//! The system that a smoke test runs on: its Debian root, its libraries, stubs for driver
+//! libraries, Wine and the simulated GPU.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use itertools::chain;
 
 use super::runner;
 use super::simulation::{self, Setup, Simulation};
@@ -21,32 +21,38 @@ use crate::sys::{Cache, Command, Result, cannot_run, files, platform, ui};
 
 #[derive(Default)]
 pub struct TestHost {
-    /// Where native programs run, so that nothing of this machine can help them.
+    /// The root that native programs run in, so that they cannot use this machine's libraries.
     pub(super) root: Option<Utf8PathBuf>,
     /// The libraries that emulated programs find, if there is no root.
     pub(super) sysroot: Option<Utf8PathBuf>,
     pub(super) library_path: Vec<Utf8PathBuf>,
     pub(super) wine: Option<Wine>,
     pub(super) simulation: Simulation,
-    /// Only a build has the source tree at hand.
+    /// The source tree, which is available only during a build.
     pub source: Option<Utf8PathBuf>,
 }
 
-/// The programs that testing this job takes.
+/// The programs needed to test this job.
 pub fn tools(plan: TestPlan) -> impl Iterator<Item = String> {
-    let emulators = plan.smoke.emulated_cpus().map(|_| runner::emulator(plan.toolchain.arch));
-    let extracts = plan.smoke.root.is_some() || plan.toolchain.sysroot.is_some();
-    let others = [
-        (exec::root::TOOL, plan.smoke.root.is_some()),
-        (COMPILER, !plan.smoke.stubs.is_empty()),
-        (debian_root::TOOL, extracts),
-        (TOOL, needs_wine(plan)),
-    ];
-    let others = others.into_iter().filter(|(_, is_needed)| *is_needed);
-    chain!(emulators, others.map(|(tool, _)| tool.to_owned()), simulation::tools(plan))
+    let mut tools: Vec<String> =
+        plan.smoke.emulated_cpus().map(|_| runner::emulator(plan.toolchain.arch)).collect();
+    if plan.smoke.root.is_some() {
+        tools.push(exec::root::TOOL.to_owned());
+    }
+    if !plan.smoke.stubs.is_empty() {
+        tools.push(STUB_COMPILER.to_owned());
+    }
+    if plan.smoke.root.is_some() || plan.toolchain.sysroot.is_some() {
+        tools.push(debian_root::TOOL.to_owned());
+    }
+    if needs_wine(plan) {
+        tools.push(WINE.to_owned());
+    }
+    tools.extend(simulation::tools(plan));
+    tools.into_iter()
 }
 
-/// A test in which no program ran would pass anything.
+/// Fails if no program of the job could run here, because such a test would prove nothing.
 pub fn require_a_runnable_cpu(plan: TestPlan) -> Result<()> {
     if plan.toolchain.arch.is_host() || plan.smoke.emulated_cpus().next().is_some() {
         return Ok(());
@@ -64,7 +70,7 @@ fn needs_wine(plan: TestPlan) -> bool {
 }
 
 impl TestHost {
-    /// A bundle that lacks its SDK's libraries runs with those of `sdk`.
+    /// A bundle that does not include its SDK's libraries runs with those of `sdk`.
     pub fn prepare(
         plan: TestPlan,
         sdk: Option<&SdkInfo>,
@@ -77,11 +83,11 @@ impl TestHost {
     }
 
     pub fn without_gpu(plan: TestPlan, sdk: Option<&SdkInfo>, cache: &Cache) -> Result<Self> {
-        let sdk = sdk.filter(|_| !plan.toolchain.bundles_rocm());
+        let sdk = if plan.toolchain.bundles_rocm() { None } else { sdk };
         let mut host = Self {
             sysroot: plan.toolchain.extract_sysroot(cache)?,
             root: sdk.and_then(|sdk| sdk.debian_root.clone()),
-            wine: needs_wine(plan).then(|| Wine::prepare(cache)).transpose()?,
+            wine: if needs_wine(plan) { Some(Wine::prepare(cache)?) } else { None },
             ..Self::default()
         };
         if host.root.is_none() {
@@ -89,11 +95,13 @@ impl TestHost {
             let extract = |root| debian_root::extract(root, plan.toolchain.arch, cache);
             host.root = plan.smoke.root.as_ref().map(extract).transpose()?;
         }
-        host.root.as_deref().map(exec::root::check).transpose()?;
+        if let Some(root) = &host.root {
+            exec::root::check(root)?;
+        }
         Ok(host)
     }
 
-    /// Gives it one simulated GPU, if the job has GPU code: the board or ISA `gpu`, or the first.
+    /// Adds one simulated GPU if the job has GPU code: the board or ISA `gpu`, or else the first.
     pub fn simulate(
         &mut self,
         plan: TestPlan,
@@ -116,7 +124,7 @@ impl TestHost {
         Ok(())
     }
 
-    /// This machine as it is.
+    /// This machine itself, with its own GPU driver.
     pub fn device(sdk: Option<&SdkInfo>) -> Self {
         Self {
             library_path: sdk.map(|sdk| sdk.library_folders.clone()).unwrap_or_default(),
@@ -125,18 +133,20 @@ impl TestHost {
     }
 }
 
-// Stands in for a driver library that only a machine with the GPU has.
+const STUB_COMPILER: &str = "gcc";
 
-pub const COMPILER: &str = "gcc";
-
-/// Writes a library into `folder` that has each of the driver's functions which `bundle` calls.
+/// Writes a stub for a driver library that only a machine with the GPU has. The stub defines each
+/// of the driver's functions that `bundle` calls.
 pub fn write_stub(stub: &Stub, bundle: &Utf8Path, folder: &Utf8Path) -> Result<()> {
     let mut names = BTreeSet::new();
     for entry in walkdir::WalkDir::new(bundle) {
         let path = files::utf8(entry?.into_path())?;
         let is_library = path.file_name().is_some_and(|name| name.contains(".so"));
-        let Some(elf) = is_library.then(|| Elf::open(&path).ok()).flatten() else { continue };
-        if elf.dynamic.needed.iter().any(|name| **name == *stub.library) {
+        if !is_library {
+            continue;
+        }
+        let Ok(elf) = Elf::open(&path) else { continue };
+        if elf.dynamic.needed.iter().any(|name| name == stub.library.as_str()) {
             let imports = elf
                 .dynamic
                 .imports()
@@ -150,34 +160,33 @@ pub fn write_stub(stub: &Stub, bundle: &Utf8Path, folder: &Utf8Path) -> Result<(
     }
     let source = folder.join("stub.c");
     let function = |name| format!("int {name}(void) {{ return {}; }}\n", stub.returns);
-    files::write(&source, String::from_iter(names.iter().map(function)))?;
-    let compile = Command::new(COMPILER)
+    files::write(&source, names.iter().map(function).collect::<String>())?;
+    let compile = Command::new(STUB_COMPILER)
         .args(["-shared", "-fPIC", "-nostdlib", source.as_str(), "-o"])
-        .arg(folder.join(&*stub.library));
+        .arg(folder.join(stub.library.as_str()));
     compile.arg(format!("-Wl,-soname,{}", stub.library)).run(Duration::from_secs(300)).map(drop)
 }
 
-// Wine, for Windows programs on a Linux machine.
-
-pub const TOOL: &str = "wine";
+const WINE: &str = "wine";
 
 const LIMIT: Duration = Duration::from_secs(600);
 
+/// Runs Windows programs on a Linux machine.
 pub struct Wine {
     pub program: Utf8PathBuf,
-    /// A Windows with nothing installed.
+    /// A Wine prefix with nothing installed in it.
     prefix: Utf8PathBuf,
 }
 
 impl Wine {
     pub fn prepare(cache: &Cache) -> Result<Self> {
-        let program = exec::require(TOOL)?;
+        let program = exec::require(WINE)?;
         let version =
             Command::new(&program).arg("--version").env("WINEDEBUG", "-all").run(LIMIT)?;
         let entry = cache.lock(CacheDir::Roots, &format!("wine-{}", Sha256::key(&version)))?;
         let prefix = entry.once("prefix", |prefix| {
             ui::step("Preparing", version.trim());
-            let environment = environment(prefix, crate::sys::files::parent(prefix));
+            let environment = environment(prefix, files::parent(prefix));
             Command::new(&program)
                 .args(["wineboot", "--init"])
                 .only_env(environment.clone())
@@ -200,9 +209,10 @@ fn environment(prefix: &Utf8Path, home: &Utf8Path) -> Environment {
         ("HOME", home.as_str()),
         ("PATH", "/usr/bin:/bin"),
         ("LC_ALL", "C.UTF-8"),
-        // Only the loader's complaints, which name a missing DLL.
+        // Only the loader's errors, which name any missing DLL.
         ("WINEDEBUG", "-all,err+module"),
-        // Else it offers to download .NET and a browser, writes menu entries, and debugs a crash.
+        // Otherwise Wine offers to download .NET and a browser, writes menu entries, and starts a
+        // debugger after a crash.
         ("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe,winedbg.exe="),
     ];
     variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()

@@ -1,5 +1,5 @@
-//! Unpacks a finished archive somewhere new and makes it do real work. `--version` alone passes
-//! on a program that later dies of an illegal instruction.
+//! Unpacks a finished archive into a new folder and makes its programs do real work. `--version`
+//! alone would pass on a program that later dies of an illegal instruction.
 
 mod command;
 mod contents;
@@ -26,7 +26,7 @@ use crate::formats::types::{Sha256, Values};
 use crate::gpu::ggml;
 use crate::sys::{Error, Result, Scratch, cannot_run, files, ui};
 
-/// What a command that ran has shown, or why it failed.
+/// What a test showed if it passed, or why it failed.
 type Outcome = std::result::Result<String, String>;
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ pub struct Unpacked<'a> {
     inputs: Values,
 }
 
-/// The file by which an archive in this folder is opened, whether it is whole or in parts.
+/// The file to open for an archive in this folder: the archive itself, or its `.partcount`.
 pub fn entry_point(folder: &Utf8Path, archive: &PlannedArchive) -> Result<Utf8PathBuf> {
     let names = [archive.name.to_string(), parts::counter_name(parts::base_for(&archive.name))];
     names.iter().map(|name| folder.join(name)).find(|path| path.exists()).ok_or_else(|| {
@@ -56,7 +56,7 @@ pub fn entry_point(folder: &Utf8Path, archive: &PlannedArchive) -> Result<Utf8Pa
 }
 
 impl<'a> Unpacked<'a> {
-    /// The archive is unpacked under `scratch`, with the archive of test programs that is beside it.
+    /// Unpacks the archive under `scratch`, together with the archive of test programs beside it.
     pub fn new(
         plan: TestPlan<'a>,
         archive: &Utf8Path,
@@ -66,9 +66,12 @@ impl<'a> Unpacked<'a> {
         let scratch = Scratch::new_in(scratch)?;
         let bundle = scratch.path().join("moved elsewhere");
         archive::unpack(archive, &bundle, |name| Some(name))?;
-        // A sealed folder has been verified, and a failed one may lack it.
-        let tests = plan.archive.tests.as_ref().map(|name| files::parent(archive).join(&**name));
-        if let Some(tests) = tests.filter(|path| path.exists()) {
+        // A sealed folder has been verified to have the test programs. A failed one may lack them.
+        let tests =
+            plan.archive.tests.as_ref().map(|name| files::parent(archive).join(name.as_str()));
+        if let Some(tests) = tests
+            && tests.exists()
+        {
             archive::unpack(&tests, &bundle, |name| Some(name))?;
         }
         let programs = bundle
@@ -82,7 +85,7 @@ impl<'a> Unpacked<'a> {
         Ok(Self { plan, host, scratch, bundle, programs, work, inputs })
     }
 
-    /// Every test that needs no GPU.
+    /// Runs every test that needs no real GPU.
     pub fn test(&self) -> Result<Report> {
         let mut report = Report::default();
         for runner in self.plan.smoke.cpus.iter().map(|cpu| self.runner(Some(cpu))) {
@@ -109,7 +112,7 @@ impl<'a> Unpacked<'a> {
         Ok(report)
     }
 
-    /// The tests on this machine's GPU, which is the board or ISA `target`.
+    /// Runs the tests on this machine's GPU, which is the board or ISA `target`.
     pub fn test_on_device(&self, target: &str) -> Result<Report> {
         device::test(self, target)
     }
@@ -131,7 +134,7 @@ impl<'a> Unpacked<'a> {
         usable.or_else(|| runners().next()).unwrap_or_else(|| self.runner(None))
     }
 
-    /// This machine as it is, with its own driver.
+    /// Runs programs directly on this machine, with its own driver and no stubs.
     fn device_runner(&self) -> Runner<'_> {
         Runner { stubs: &[], ..self.runner(None) }
     }
@@ -151,7 +154,7 @@ impl<'a> Unpacked<'a> {
         }
     }
 
-    /// Returns the check of the operators, and puts their counts into `run`.
+    /// Records the result of the operator tests, and puts their counts into `run`.
     fn record_operators(&self, gpu: Gpu, results: &operators::Results, run: &mut GpuRun) -> Check {
         run.operators_supported = Some(results.supported_pairs().len());
         run.operators_passed = Some(results.passed_pairs().len());

@@ -1,5 +1,5 @@
-//! Measures the tests themselves: plants a fault in each kernel that they launch, one at a time,
-//! and counts the faults that would fail the release.
+//! Measures the GPU tests themselves. It injects a fault into each kernel that they launch, one at
+//! a time, and counts the faults that would fail the release.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +36,7 @@ impl Score {
 /// Scores each kind of fault, on the job's first device.
 pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
     let refuse = |reason: &str| {
-        cannot_run!("no fault can be planted in {}: {reason}", unpacked.plan.id)
+        cannot_run!("no fault can be injected into {}: {reason}", unpacked.plan.id)
             .help("--mutate is for a release whose kernels a simulator executes")
     };
     let (setup, device) = match &unpacked.host.simulation {
@@ -44,26 +44,27 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
             (setup, &setup.devices[0])
         }
         Simulation::NotRun(reason) => return Err(refuse(reason)),
-        _ => return Err(refuse("no simulator computes for its targets")),
+        _ => return Err(refuse("no simulator executes kernels for its targets")),
     };
-    let (gpu, commands) = (setup.gpu(device), simulation::commands(unpacked.plan, setup.evidence));
+    let gpu = setup.gpu(device);
+    let commands = simulation::commands(unpacked.plan, setup.evidence);
     if commands.is_empty() {
         return Err(refuse("it has no command in `smoke.simulated`"));
     }
-    let run_sound = |command| {
+    let run_unmodified = |command| {
         let reference = gpu.reference(unpacked, command)?;
         Ok((gpu.test(unpacked, command, reference.as_ref())?, reference))
     };
-    let (sound, references): (Vec<_>, Vec<_>) =
-        commands.par_iter().map(run_sound).collect::<Result<Vec<_>>>()?.into_iter().unzip();
-    if let Some(cause) = sound.iter().find_map(|run| run.outcome.as_ref().err()) {
-        return Err(fault!("a test fails with no fault planted: {cause}"));
+    let (unmodified, references): (Vec<_>, Vec<_>) =
+        commands.par_iter().map(run_unmodified).collect::<Result<Vec<_>>>()?.into_iter().unzip();
+    if let Some(cause) = unmodified.iter().find_map(|run| run.outcome.as_ref().err()) {
+        return Err(fault!("a test fails even with no fault injected: {cause}"));
     }
 
     let is_caught = |mutation: &Mutation| {
         let gpu = Gpu::Simulated { simulator: &*setup.simulator, device, mutation: Some(mutation) };
-        for ((command, reference), run) in commands.iter().zip(&references).zip(&sound) {
-            if run.journal.launched_names().contains(&*mutation.kernel)
+        for ((command, reference), run) in commands.iter().zip(&references).zip(&unmodified) {
+            if run.journal.launched_names().contains(mutation.kernel.as_str())
                 && gpu.test(unpacked, command, reference.as_ref())?.outcome.is_err()
             {
                 return Ok(true);
@@ -71,18 +72,23 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
         }
         Result::<bool>::Ok(false)
     };
-    let kernels = BTreeSet::from_iter(sound.iter().flat_map(|run| run.journal.launched_names()));
+    let kernels: BTreeSet<_> =
+        unmodified.iter().flat_map(|run| run.journal.launched_names()).collect();
     let score = |fault| {
-        let plant = |kernel: &&str| {
+        let inject = |kernel: &&str| {
             let caught = is_caught(&Mutation { kernel: kernel.to_string(), fault })?;
             ui::step(if caught { "Caught" } else { "MISSED" }, format!("{kernel} {fault}"));
             Ok((kernel.to_string(), caught))
         };
-        let results = kernels.par_iter().map(plant).collect::<Result<Vec<_>>>()?;
-        let with = |wanted| {
-            results.iter().filter(|each| each.1 == wanted).map(|each| each.0.clone()).collect()
-        };
-        Ok(Score { fault, caught: with(true), missed: with(false) })
+        let mut score = Score { fault, caught: Vec::new(), missed: Vec::new() };
+        for (kernel, caught) in kernels.par_iter().map(inject).collect::<Result<Vec<_>>>()? {
+            if caught {
+                score.caught.push(kernel);
+            } else {
+                score.missed.push(kernel);
+            }
+        }
+        Ok(score)
     };
     setup.simulator.faults().iter().copied().map(score).collect()
 }

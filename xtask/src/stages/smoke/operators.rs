@@ -16,7 +16,8 @@ use crate::sys::{Result, exec};
 
 pub const CHECK: &str = "operators agree with the CPU";
 
-/// Each start of the program takes seconds under emulation, and each run has a time limit.
+/// A compromise: each start of the program takes seconds under emulation, but each run has a time
+/// limit.
 const CASES_PER_RUN: usize = 48;
 
 #[derive(Default)]
@@ -41,16 +42,19 @@ impl Results {
         if !self.failures.is_empty() {
             return Err(self.failures.join("\n"));
         }
-        let (supported, passed) = (self.supported_pairs(), self.passed_pairs());
+        let supported = self.supported_pairs();
+        let passed = self.passed_pairs();
         if passed.is_empty() {
             return Err("no case ran".to_owned());
         }
-        let (cases, pairs) = (self.passed.len(), passed.len());
+        let cases = self.passed.len();
+        let pairs = passed.len();
         let seen = format!("{cases} cases passed, in {pairs} pairs of operator and type");
-        match supported.difference(&passed).join(", ") {
-            others if others.is_empty() => Ok(seen),
-            others => Ok(format!("{seen}; the program has no case that it can run for {others}")),
+        let untested = supported.difference(&passed).join(", ");
+        if untested.is_empty() {
+            return Ok(seen);
         }
+        Ok(format!("{seen}; the program has no case that it can run for {untested}"))
     }
 }
 
@@ -59,13 +63,13 @@ fn command(tests: &OperatorTests, arguments: &[&str]) -> SmokeCommand {
     SmokeCommand { env: tests.env.clone(), ..SmokeCommand::bare(&tests.program, arguments) }
 }
 
-/// Asks what the backend supports, and runs no case.
+/// Lists the cases that the backend supports, without running any.
 pub fn list(unpacked: &Unpacked, gpu: Gpu, tests: &OperatorTests) -> Result<Results> {
     let (ran, journal) = gpu.run(unpacked, &command(tests, &["support"]))?;
     let output = ran.outputs.concat();
     let rows = operators::rows(&output).into_iter();
-    let supported = Vec::from_iter(rows.filter(|row| row.is_supported).map(|row| row.case));
-    let mut failures = Vec::from_iter(ran.outcome.err());
+    let supported: Vec<_> = rows.filter(|row| row.is_supported).map(|row| row.case).collect();
+    let mut failures: Vec<String> = ran.outcome.err().into_iter().collect();
     if failures.is_empty() && supported.is_empty() {
         failures.push(format!("`{}` found no GPU{}", tests.program, exec::tail(&output)));
     }
@@ -75,8 +79,8 @@ pub fn list(unpacked: &Unpacked, gpu: Gpu, tests: &OperatorTests) -> Result<Resu
 pub fn test(unpacked: &Unpacked, gpu: Gpu, tests: &OperatorTests) -> Result<Results> {
     let mut results = list(unpacked, gpu, tests)?;
     let mut untried = results.supported.clone();
-    // A case may turn out to need a tensor that one of the two backends cannot make. Its pair then
-    // gets its next cheapest, a few times.
+    // A case may need a tensor that one of the two backends cannot create. The next cheapest case
+    // of the same operator and types is then tried, up to twice.
     for _ in 0..3 {
         if !results.failures.is_empty() {
             break;
@@ -113,11 +117,13 @@ fn run_cases(
     tests: &OperatorTests,
     cases: &[Case],
 ) -> Result<Results> {
-    let (mut results, mut left) = (Results::default(), cases.to_vec());
+    let mut results = Results::default();
+    let mut left = cases.to_vec();
     while !left.is_empty() {
         let (ran, journal) =
             gpu.run(unpacked, &command(tests, &["test", "-o", &left.iter().join(",")]))?;
-        let (output, failures_before) = (ran.outputs.concat(), results.failures.len());
+        let output = ran.outputs.concat();
+        let failures_before = results.failures.len();
         for row in operators::rows(&output) {
             left.retain(|case| *case != row.case);
             match row.failure {
@@ -128,7 +134,7 @@ fn run_cases(
         }
         results.journal.add(journal);
         let Err(cause) = ran.outcome else { break };
-        // The program takes the cases in our order, so it stopped in the first that has no row.
+        // The program runs the cases in the given order, so it stopped at the first with no row.
         let Some(stopped) = left.first().cloned() else {
             if results.failures.len() == failures_before {
                 results.failures.push(cause);

@@ -13,24 +13,25 @@ use crate::gpu::simulator::DeviceEnvironment;
 use crate::sys::exec::{self, Environment};
 use crate::sys::{Command, Result, platform};
 
-/// The folder of the scratch that holds stub libraries.
+/// The subfolder of the scratch folder that holds stub libraries.
 pub const STUBS: &str = "stubs";
 
 pub struct Runner<'a> {
     pub os: Os,
     pub arch: Arch,
-    /// `None` is this machine as it is, with its GPU.
+    /// `None` runs the program directly on this machine, with its real GPU.
     pub cpu: Option<&'a str>,
     pub host: &'a TestHost,
     pub stubs: &'a [Stub],
-    /// The simulated GPU, or what hides the real one.
+    /// The environment that attaches the simulated GPU, or that hides the real one.
     pub gpu: Option<&'a DeviceEnvironment>,
-    /// Holds the two folders below, and is all that a program in a root can see.
+    /// Contains `programs` and `work`. A program in a Debian root can see this folder.
     pub scratch: &'a Utf8Path,
-    /// What else it may see there.
+    /// Other paths that a program in a Debian root can see.
     pub shared: &'a [Utf8PathBuf],
     pub programs: &'a Utf8Path,
-    /// The working folder. It is not the bundle's, since an engine may look for plug-ins there too.
+    /// The working folder. It differs from the bundle's, because an engine may also look for
+    /// plug-ins in its working folder.
     pub work: &'a Utf8Path,
 }
 
@@ -39,13 +40,15 @@ pub fn emulator(arch: Arch) -> String {
 }
 
 impl Runner<'_> {
-    /// Why nothing can run this way, if that is so.
+    /// Why programs cannot run this way on this machine, or `None` if they can.
     pub fn skip_reason(&self) -> Option<&'static str> {
         if self.os != platform::OS && self.host.wine.is_none() {
-            return Some("this machine has another system");
+            return Some("this machine runs another operating system");
         }
-        (self.cpu.is_none_or(is_native) && !self.arch.is_host())
-            .then_some("this machine has another architecture")
+        if self.cpu.is_none_or(is_native) && !self.arch.is_host() {
+            return Some("this machine has another architecture");
+        }
+        None
     }
 
     pub fn command(&self, program: &str) -> Result<Command> {
@@ -56,7 +59,7 @@ impl Runner<'_> {
         }
         let for_gpu = self.gpu.iter().flat_map(|gpu| &gpu.variables);
         environment.extend(for_gpu.map(|(name, value)| (name.to_string(), value.clone())));
-        // qemu and bubblewrap must pass the loader's variables on, and not obey them.
+        // The loader's variables must apply to the program, and not to qemu or bubblewrap.
         let for_loader = self.loader_variables();
         let command = match (self.cpu, &self.host.root, &self.host.wine) {
             (Some(cpu), ..) if !is_native(cpu) => self.under_qemu(cpu, &for_loader)?.arg(program),
@@ -74,12 +77,12 @@ impl Runner<'_> {
     }
 
     fn loader_variables(&self) -> Environment {
-        // Binding every symbol at the start finds one that this work would never call.
+        // Binding every symbol at startup reveals a missing one, even if the test never calls it.
         let mut variables = vec![("LD_BIND_NOW", "1".to_owned())];
-        variables.extend(
-            self.gpu.and_then(|gpu| gpu.preload).map(|name| ("LD_PRELOAD", name.to_owned())),
-        );
-        let stubs = self.stubs.first().map(|_| self.scratch.join(STUBS));
+        if let Some(library) = self.gpu.and_then(|gpu| gpu.preload) {
+            variables.push(("LD_PRELOAD", library.to_owned()));
+        }
+        let stubs = if self.stubs.is_empty() { None } else { Some(self.scratch.join(STUBS)) };
         let for_gpu = self.gpu.iter().flat_map(|gpu| &gpu.library_path);
         let folders = self.host.library_path.iter().chain(&stubs).chain(for_gpu);
         let (name, drive, separator) = match (self.os, &self.host.wine) {
@@ -87,8 +90,10 @@ impl Runner<'_> {
             (Os::Windows, None) => ("PATH", "", ";"),
             (Os::Windows, Some(_)) => ("WINEPATH", "Z:", ";"),
         };
-        let folders = Vec::from_iter(folders.map(|folder| format!("{drive}{folder}")));
-        variables.extend((!folders.is_empty()).then(|| (name, folders.join(separator))));
+        let folders: Vec<_> = folders.map(|folder| format!("{drive}{folder}")).collect();
+        if !folders.is_empty() {
+            variables.push((name, folders.join(separator)));
+        }
         variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
@@ -108,21 +113,22 @@ impl Runner<'_> {
             .shared
             .iter()
             .chain(&self.host.library_path)
-            .map(|folder| &**folder)
+            .map(Utf8PathBuf::as_path)
             .chain([self.scratch]);
-        let shared = Vec::from_iter(folders.map(|folder| (folder, folder)));
+        let shared: Vec<_> = folders.map(|folder| (folder, folder)).collect();
         let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
         Command::new("/usr/bin/env").args(variables).inside(root, &shared)
     }
 }
 
-/// The only variables of the caller's that a test sees, and only on a real GPU.
+/// The only variables that a test inherits from the caller, and only on a real GPU.
 fn device_variables() -> Vec<(String, String)> {
-    let of_stacks = gpu::VARIABLE_PREFIXES.into_iter();
-    variables_starting(&Vec::from_iter(of_stacks.chain(["GGML_", "LD_LIBRARY_PATH"])))
+    let mut prefixes = gpu::VARIABLE_PREFIXES.to_vec();
+    prefixes.extend(["GGML_", "LD_LIBRARY_PATH"]);
+    variables_starting(&prefixes)
 }
 
-/// Those with which a user sets an engine's options.
+/// The caller's variables that set an engine's options.
 pub fn engine_variables() -> Vec<(String, String)> {
     variables_starting(&gpu::ggml::VARIABLE_PREFIXES)
 }

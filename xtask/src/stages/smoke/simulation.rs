@@ -14,7 +14,7 @@ use crate::gpu::ggml::operators::Case;
 use crate::gpu::simulator::{Device, Journal, Simulator, SimulatorBuilder};
 use crate::sys::{Cache, Result, Scratch, cannot_run, ui};
 
-/// The name of the check that says why there is no other.
+/// The name of the check that reports why the GPU tests did not run or could not start.
 const CHECK: &str = "GPU code";
 const OR_SKIP: &str = "to release without the simulator, give `smoke.skip-simulator` a reason";
 
@@ -32,10 +32,10 @@ pub struct Setup {
     pub devices: Vec<Device>,
 }
 
-/// All that one device has shown.
+/// The results from one device.
 struct Tested {
     checks: Vec<Check>,
-    /// Of each command, in order.
+    /// One for each command, in order.
     journals: Vec<Journal>,
     supported: Vec<Case>,
     run: Option<GpuRun>,
@@ -47,19 +47,20 @@ pub fn tools(plan: TestPlan) -> Vec<String> {
     builder.map(|builder| builder.tools(plan)).unwrap_or_default()
 }
 
-/// Only the recipe's own word, or a system that has no simulator, lets GPU code go untested.
+/// GPU code goes untested only if the recipe says so, or if this system has no simulator.
 fn skip_reason<'a>(plan: TestPlan<'a>, builder: &dyn SimulatorBuilder) -> Option<&'a str> {
     plan.smoke.skip_simulator.as_deref().or(builder.unavailable(plan))
 }
 
-/// The job's work for a simulator that gives this evidence.
+/// The commands to run on a simulator that gives this evidence. A recipe that has none for it falls
+/// back to its `on-device` command.
 pub fn commands(plan: TestPlan, evidence: Evidence) -> Vec<SmokeCommand> {
     let own = plan.smoke.work_for(evidence);
     match &plan.smoke.on_device {
         Some(test) if own.is_empty() && evidence == Evidence::Simulated => {
             vec![test.command.clone()]
         }
-        // Its results will be garbage, so it only has to end well.
+        // The results will be garbage, so the command only has to exit successfully.
         Some(test) if own.is_empty() && test.command.requests.is_empty() => {
             vec![SmokeCommand { expect: Vec::new(), ..test.command.clone() }]
         }
@@ -68,7 +69,10 @@ pub fn commands(plan: TestPlan, evidence: Evidence) -> Vec<SmokeCommand> {
 }
 
 fn operator_tests(plan: TestPlan<'_>, evidence: Evidence) -> Option<&OperatorTests> {
-    plan.smoke.operators.as_ref().filter(|_| evidence == Evidence::Simulated)
+    if evidence != Evidence::Simulated {
+        return None;
+    }
+    plan.smoke.operators.as_ref()
 }
 
 impl Simulation {
@@ -152,7 +156,7 @@ impl Setup {
         Gpu::Simulated { simulator: &*self.simulator, device, mutation: None }
     }
 
-    /// Why the bundle's own GPU runtime does not start on this device, if it does not.
+    /// Starts the bundle's own GPU runtime on this device. Returns the cause if that fails.
     pub fn probe(&self, unpacked: &Unpacked, device: &Device) -> Result<Option<String>> {
         let folder = Scratch::new_in(unpacked.scratch.path())?;
         let Some(probe) = self.simulator.probe(device, folder.path(), &unpacked.bundle)? else {
@@ -197,18 +201,20 @@ impl Setup {
             },
         );
         let (mut checks, journals): (Vec<_>, Vec<_>) = of_commands?.into_iter().unzip();
-        let (mut all, mut run) =
-            (Journal::default(), unpacked.gpu_run(&device.target, &device.name, self.evidence));
-        journals.iter().for_each(|journal| all.add(journal.clone()));
+        let mut all = Journal::default();
+        let mut run = unpacked.gpu_run(&device.target, &device.name, self.evidence);
+        for journal in &journals {
+            all.add(journal.clone());
+        }
         let mut supported = Vec::new();
         if let Some(results) = operators? {
             checks.push(unpacked.record_operators(gpu, &results, &mut run));
             all.add(results.journal);
             supported = results.supported;
         }
-        (run.kernels_ready, run.kernels_launched) =
-            (Some(all.ready.len()), Some(all.launched.len()));
-        // A device that only loads has thousands, and shows nothing more of those that it launches.
+        run.kernels_ready = Some(all.ready.len());
+        run.kernels_launched = Some(all.launched.len());
+        // A device that only loads code has thousands of kernels, and launching one proves no more.
         if self.evidence == Evidence::Simulated {
             run.kernels_not_launched = all.never_launched();
         }
@@ -216,9 +222,9 @@ impl Setup {
         Ok(Tested { checks, journals, supported, run: has_passed.then_some(run) })
     }
 
-    /// Lets the results of the `first` device stand for this one, if the engine treats the two
-    /// alike: it supports the same cases, and the first command passes with the same kernels, built
-    /// from the same source and options.
+    /// Reuses the results of the `first` device for this one, if the engine treats the two alike.
+    /// That means that it supports the same cases, and that the first command has the same result
+    /// with the same kernels, built from the same source and options.
     fn share(
         &self,
         unpacked: &Unpacked,
@@ -242,17 +248,17 @@ impl Setup {
         let is_alike = check.status == first.checks[0].status
             && (&journal.ready, &journal.launched) == (&expected.ready, &expected.launched)
             && supported == first.supported;
+        if !is_alike {
+            return Ok(None);
+        }
+        // If the first device had only this one check, then nothing was skipped here.
+        let has_skipped_tests = first.checks.len() > 1;
         let run = first.run.clone().map(|run| GpuRun {
-            shared_with: Some(run.target.clone()).filter(|_| first.checks.len() > 1),
+            shared_with: has_skipped_tests.then(|| run.target.clone()),
             target: device.target.clone(),
             device: device.name.clone(),
             ..run
         });
-        Ok(is_alike.then(|| Tested {
-            checks: vec![check],
-            journals: vec![journal],
-            supported,
-            run,
-        }))
+        Ok(Some(Tested { checks: vec![check], journals: vec![journal], supported, run }))
     }
 }

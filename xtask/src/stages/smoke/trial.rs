@@ -10,23 +10,25 @@ use crate::formats::manifest::Evidence;
 use crate::sys::{Result, Scratch, cannot_run, fault, files, ui};
 
 impl Unpacked<'_> {
-    /// Runs it in the current folder, on the host's simulated GPU if it has one.
+    /// Runs the program in the current folder, on the host's simulated GPU if it has one.
     pub fn try_program(&self, program: &str, arguments: &[String]) -> Result<()> {
-        if self.plan.smoke.operators.iter().any(|tests| *tests.program == *program)
+        if self.plan.smoke.operators.iter().any(|tests| tests.program == program)
             && !self.programs.join(program).exists()
         {
             return Err(
                 cannot_run!("the folder has no archive with {program}").help("run `release` again")
             );
         }
-        let (here, folder) = (files::canonical(".")?, Scratch::new_in(self.scratch.path())?);
+        let here = files::canonical(".")?;
+        let folder = Scratch::new_in(self.scratch.path())?;
         let simulated = match &self.host.simulation {
             Simulation::Ready(setup) => Some((setup, &setup.devices[0])),
             _ => None,
         };
         let gpu =
             simulated.map(|(setup, device)| setup.simulator.attach(device, folder.path(), None));
-        let (gpu, shared) = (gpu.transpose()?, shared_paths(&here, arguments));
+        let gpu = gpu.transpose()?;
+        let shared = shared_paths(&here, arguments);
         let runner = Runner { gpu: gpu.as_ref(), shared: &shared, ..self.usable_runner() };
         if let Some(reason) = runner.skip_reason() {
             return Err(cannot_run!("{} cannot run here: {reason}", self.plan.archive.name)
@@ -53,8 +55,10 @@ impl Unpacked<'_> {
                 return Err(fault!("the simulated {} stopped {program}: {cause}", device.name)
                     .help("with --no-gpu, the same command shows what the CPU gives"));
             }
-            journal.remarks.iter().for_each(|remark| ui::step("Noted", remark));
-            let names = Vec::from_iter(journal.launched_names());
+            for remark in &journal.remarks {
+                ui::step("Noted", remark);
+            }
+            let names: Vec<&str> = journal.launched_names().into_iter().collect();
             if names.is_empty() {
                 ui::warn(format!("{program} launched no kernel"));
             } else {
@@ -71,16 +75,19 @@ impl Unpacked<'_> {
 /// What a program in a bare root must see: the current folder, and whatever its arguments name.
 fn shared_paths(here: &Utf8Path, arguments: &[String]) -> Vec<Utf8PathBuf> {
     let values =
-        arguments.iter().map(|word| word.split_once('=').map_or(&**word, |(_, value)| value));
+        arguments.iter().map(|word| word.split_once('=').map_or(word.as_str(), |(_, value)| value));
     let mut paths = vec![here.to_owned()];
     for path in values.filter(|value| value.contains('/') || here.join(value).is_symlink()) {
-        // A model may be a link, or one of several parts, and an output does not exist yet.
+        // A model may be a symlink or one of several parts, and an output file does not exist yet.
+        // So the folder is shared, along with the link's target.
         let path = here.join(path);
         let folder = if path.is_dir() { &path } else { files::parent(&path) };
-        paths.extend(folder.is_dir().then(|| folder.to_owned()));
+        if folder.is_dir() {
+            paths.push(folder.to_owned());
+        }
         paths.extend(files::canonical(&path).ok());
     }
-    // The root has these of its own.
+    // The root has its own copies of these.
     paths.retain(|path| path != "/" && !path.starts_with("/dev") && !path.starts_with("/proc"));
     paths
 }

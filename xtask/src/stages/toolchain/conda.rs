@@ -1,5 +1,6 @@
-//! Packages of conda-forge. micromamba only says where they are: each is checked against its pin
-//! and unpacked here, so that none of their scripts runs and no file learns this machine's paths.
+//! Unpacks conda-forge packages. micromamba is used only to find their URLs. Each package is
+//! verified against its pin and unpacked here, so that no install script runs and no file gets this
+//! machine's paths.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -32,7 +33,8 @@ pub fn unpack(packages: &BTreeMap<String, Sha256>, prefix: &Utf8Path, cache: &Ca
     Ok(())
 }
 
-/// Each is sought alone: the pin has chosen them, so what one says of another's version is no concern.
+/// Finds one package's URL. Dependencies are ignored, because the pin has already chosen every
+/// package.
 fn locate(package: &str, scratch: &Utf8Path) -> Result<Url> {
     offline::forbid(package)?;
     let mut parts: Vec<&str> = package.rsplitn(3, '-').collect();

@@ -10,7 +10,7 @@ use crate::sys::{Result, cannot_run, exec, platform, ui};
 
 /// The Debian package that holds a program.
 pub fn package_of<'a>(program: &'a str, known: &'a Packages) -> &'a str {
-    known.tools.iter().find(|(name, _)| ***name == *program).map_or(program, |(_, package)| package)
+    known.tools.get(program).map_or(program, |package| package.as_str())
 }
 
 /// Succeeds if every program is on PATH, after installing the missing ones if `install` allows.
@@ -49,9 +49,9 @@ pub fn require(programs: &BTreeSet<String>, known: &Packages, install: bool) -> 
         let apt = duct::cmd(words[0], &words[1..]).env("DEBIAN_FRONTEND", "noninteractive");
         apt.full_env(exec::variables_for(words[0])).stdout_to_stderr()
     });
-    // One broken third-party source fails the update, though Debian's lists have arrived.
+    // One broken third-party source fails the update, even though Debian's own lists were fetched.
     if let Err(error) = update.run() {
-        ui::warn(format!("the package lists may be old: {error}"));
+        ui::warn(format!("the package lists may be out of date: {error}"));
     }
     installation.run().map_err(|error| {
         cannot_run!("cannot install the tools: {error}")

@@ -34,43 +34,57 @@ pub struct Toolchain {
     pub sysroot: Option<Utf8PathBuf>,
     pub rocm: Option<RocmSdk>,
     pub ccache: Option<Utf8PathBuf>,
-    /// The versions of everything that shapes the host code.
+    /// The versions of everything that affects the host code.
     pub versions: Tools,
 }
 
-/// The programs of this machine that a build takes.
+/// The programs that a build needs on this machine.
 pub fn tools(os: Os, plan: &BuildPlan) -> Vec<String> {
     let sdk = plan.toolchain.rocm.as_ref();
+    // An SDK in a Debian root brings its own compilers and build tools.
     let has_own_tools = sdk.is_some_and(|sdk| matches!(sdk.from, SdkSource::Debian(_)));
-    let for_sdk = sdk.into_iter().flat_map(|sdk| sdk.tools()).copied();
-    let for_python = plan.python.iter().flat_map(|job| python::tools(&job.pin));
-    let for_sysroot = plan.toolchain.sysroot.as_ref().map(|_| debian_root::TOOL);
-    let fetchers = for_sdk.chain(for_python).chain(for_sysroot).map(str::to_owned);
-    build_programs(os, plan).filter(|_| !has_own_tools).chain(fetchers).collect()
+    let mut tools = if has_own_tools { Vec::new() } else { build_programs(os, plan) };
+    if let Some(sdk) = sdk {
+        tools.extend(sdk.tools().iter().map(ToString::to_string));
+    }
+    if let Some(job) = &plan.python {
+        tools.extend(python::tools(&job.pin).map(str::to_owned));
+    }
+    if plan.toolchain.sysroot.is_some() {
+        tools.push(debian_root::TOOL.to_owned());
+    }
+    tools
 }
 
-fn build_programs(os: Os, plan: &BuildPlan) -> impl Iterator<Item = String> {
-    let gnu = ["gcc", "g++", "strip"].map(|tool| plan.toolchain.arch.gnu_tool(os, tool));
-    let gnu = gnu.into_iter().filter(|_| plan.toolchain.compiler == Compiler::Gnu);
-    // A wheel's build tools are in its lock.
-    let cmake = ["cmake", "ninja"].into_iter().filter(|_| plan.python.is_none());
-    gnu.chain(cmake.chain(plan.tools.iter().map(|tool| &**tool)).map(str::to_owned))
+fn build_programs(os: Os, plan: &BuildPlan) -> Vec<String> {
+    let mut programs = Vec::new();
+    if plan.toolchain.compiler == Compiler::Gnu {
+        programs.extend(["gcc", "g++", "strip"].map(|tool| plan.toolchain.arch.gnu_tool(os, tool)));
+    }
+    // A wheel's build tools come from its lock file.
+    if plan.python.is_none() {
+        programs.extend(["cmake", "ninja"].map(str::to_owned));
+    }
+    programs.extend(plan.tools.iter().map(ToString::to_string));
+    programs
 }
 
-/// A recipe's tool may have no version, and a wrapper may stay the same while its version changes.
+/// Identifies one of a recipe's tools by both its version and its digest. A tool may print no
+/// version, and a wrapper script may stay the same while the version behind it changes.
 fn identify(program: &Utf8Path) -> Result<String> {
     let digest = format!("sha256:{}", Sha256::of_file(program)?);
     let empty = Scratch::in_temp()?;
     let command = Command::new(program).arg("--version").env("LC_ALL", "C").folder(empty.path());
     let said = command.run(Duration::from_secs(20)).unwrap_or_default();
-    // Some name the folder that they are installed in.
+    // Some tools print the folder that they are installed in, which differs between machines.
     let words = said.lines().next().unwrap_or_default().split_whitespace();
-    Ok(words.filter(|word| !word.contains(['/', '\\'])).chain([&*digest]).join(" "))
+    Ok(words.filter(|word| !word.contains(['/', '\\'])).chain([digest.as_str()]).join(" "))
 }
 
 impl Toolchain {
     pub fn prepare(os: Os, plan: &BuildPlan, sdk: Option<RocmSdk>, cache: &Cache) -> Result<Self> {
-        let (arch, compiler) = (plan.toolchain.arch, plan.toolchain.compiler);
+        let arch = plan.toolchain.arch;
+        let compiler = plan.toolchain.compiler;
         let sdk_root = sdk.as_ref().and_then(|sdk| sdk.info().debian_root.clone());
         let find = |name: &str| match &sdk_root {
             Some(root) => {
@@ -107,10 +121,12 @@ impl Toolchain {
             let said = toolchain.enter(command, &[])?.run(Duration::from_secs(60))?;
             toolchain.versions.insert(name, said.lines().next().unwrap_or_default().to_owned());
         }
-        // The packages of a Debian root are pinned by their versions, below.
-        for name in plan.tools.iter().filter(|_| sdk_root.is_none()) {
-            let identity = identify(&toolchain.programs[&**name])?;
-            toolchain.versions.insert(name.to_string(), identity);
+        // The tools of a Debian root are identified by their package versions instead.
+        if sdk_root.is_none() {
+            for name in &plan.tools {
+                let identity = identify(&toolchain.programs[name.as_str()])?;
+                toolchain.versions.insert(name.to_string(), identity);
+            }
         }
         if compiler == Compiler::Sdk {
             let (variables, version) = visual_studio(arch)?;
@@ -124,10 +140,10 @@ impl Toolchain {
         Ok(toolchain)
     }
 
-    /// The versions of everything that shapes the result.
+    /// The versions of everything that affects the result, including the device code.
     pub fn all_versions(&self) -> Tools {
-        let of_sdk = self.rocm.iter().flat_map(|sdk| sdk.info().identity.clone());
-        chain(self.versions.clone(), of_sdk).collect()
+        let sdk_identity = self.rocm.iter().flat_map(|sdk| sdk.info().identity.clone());
+        chain(self.versions.clone(), sdk_identity).collect()
     }
 
     pub fn sysroot_package_version(&self, package: &str) -> Option<String> {
@@ -143,32 +159,15 @@ impl Toolchain {
         self.sdk_info().is_some_and(|sdk| sdk.debian_root.is_some())
     }
 
-    /// Runs `command` where the toolchain's programs are, with each `(outside, inside)` in reach.
+    /// Wraps `command` to run in the SDK's Debian root, if there is one, with each `(outside,
+    /// inside)` folder mounted.
     pub fn enter(&self, command: Command, shared: &[(&Utf8Path, &Utf8Path)]) -> Result<Command> {
         match self.sdk_info() {
             Some(sdk) => sdk.enter(command, shared),
             None => Ok(command),
         }
     }
-}
 
-// The C and C++ compilers of a job: GCC for its system, or the SDK's clang over Visual Studio.
-
-const LIMIT: Duration = Duration::from_secs(60);
-
-/// What vcvars64.bat would set, and the path of its compiler, which names its version.
-fn visual_studio(arch: Arch) -> Result<(Environment, String)> {
-    let target = format!("{}-pc-windows-msvc", arch.cpu());
-    let tool = cc::windows_registry::find_tool(&target, "cl.exe").ok_or_else(|| {
-        Error::cannot_run("Visual Studio's C++ tools were not found")
-            .help("install those of Visual Studio 2022; the SDK's clang takes their headers and libraries")
-    })?;
-    let text = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
-    let variables = tool.get_envs().map(|(name, value)| (text(name).to_uppercase(), text(value)));
-    Ok((variables.collect(), text(tool.path().as_os_str())))
-}
-
-impl Toolchain {
     /// A program of the GNU toolchain, such as `gcc`.
     pub fn gnu(&self, tool: &str) -> &Utf8Path {
         &self.programs[&self.arch.gnu_tool(self.os, tool)]
@@ -182,12 +181,14 @@ impl Toolchain {
         }
     }
 
-    /// A C++ build of any size takes symbol versions from the glibc that it is compiled against.
+    /// Fails if the build would be compiled against a glibc newer than `oldest`. Any sizeable C++
+    /// build picks up symbol versions from the glibc that it is compiled against.
     pub fn require_glibc(&self, job: &str, oldest: &Version) -> Result<()> {
         let macros = Command::new(self.gnu("gcc"))
             .args(self.sysroot.iter().map(|root| format!("--sysroot={root}")))
             .args(["-E", "-dM", "-include", "features.h", "-xc", "/dev/null"]);
-        let sysroot = Vec::from_iter(self.sysroot.as_deref().map(|root| (root, root)));
+        let sysroot: Vec<_> =
+            self.sysroot.iter().map(|root| (root.as_path(), root.as_path())).collect();
         let macros = self.enter(macros, &sysroot)?.run(LIMIT)?;
         let value = |name| macros.lines().find_map(|line| line.strip_prefix(name));
         let parts = value("#define __GLIBC__ ").zip(value("#define __GLIBC_MINOR__ "));
@@ -196,7 +197,7 @@ impl Toolchain {
                 let remedy = if self.is_in_root() {
                     "Debian has upgraded the glibc of that suite"
                 } else {
-                    "build on an older system, such as an image of containers/"
+                    "build on an older system, such as one of the images in containers/"
                 };
                 Err(cannot_run!(
                     "{job} must run on glibc {oldest}, but would be compiled against glibc {found}"
@@ -207,12 +208,12 @@ impl Toolchain {
         }
     }
 
-    /// `None` where the linker leaves no symbols in a file.
+    /// The `strip` program, or `None` if the linker leaves no symbols in a file.
     pub fn strip(&self) -> Option<&Utf8Path> {
         (self.compiler == Compiler::Gnu).then(|| self.gnu("strip"))
     }
 
-    /// A DLL of mingw-w64's own, such as libstdc++-6.dll, which no Windows has.
+    /// Finds one of mingw-w64's own DLLs, such as libstdc++-6.dll, which Windows does not provide.
     pub fn runtime_library(&self, name: &str) -> Result<Option<Utf8PathBuf>> {
         if (self.os, self.compiler) != (Os::Windows, Compiler::Gnu) {
             return Ok(None);
@@ -220,11 +221,30 @@ impl Toolchain {
         let said =
             Command::new(self.gnu("g++")).arg(format!("-print-file-name={name}")).run(LIMIT)?;
         let path = Utf8Path::new(said.trim_end());
-        Ok(path.canonicalize_utf8().ok().filter(|_| path.is_absolute()))
+        // For a file that it does not have, the compiler prints the bare name.
+        if !path.is_absolute() {
+            return Ok(None);
+        }
+        Ok(path.canonicalize_utf8().ok())
     }
 }
 
-/// The terms of the Debian packages that these files of this machine are from.
+const LIMIT: Duration = Duration::from_secs(60);
+
+/// The variables that vcvars64.bat would set, and the path of its compiler, which contains the
+/// version. The SDK's clang uses Visual Studio's headers and libraries.
+fn visual_studio(arch: Arch) -> Result<(Environment, String)> {
+    let target = format!("{}-pc-windows-msvc", arch.cpu());
+    let tool = cc::windows_registry::find_tool(&target, "cl.exe").ok_or_else(|| {
+        Error::cannot_run("Visual Studio's C++ tools were not found")
+            .help("install the C++ tools of Visual Studio 2022; the SDK's clang uses their headers and libraries")
+    })?;
+    let text = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
+    let variables = tool.get_envs().map(|(name, value)| (text(name).to_uppercase(), text(value)));
+    Ok((variables.collect(), text(tool.path().as_os_str())))
+}
+
+/// The licences of the Debian packages that own these files on this machine.
 pub fn runtime_licenses<'a>(
     libraries: impl Iterator<Item = &'a Utf8PathBuf>,
 ) -> Result<Vec<Notice>> {

@@ -11,9 +11,13 @@ use crate::formats::recipe::{Interpreter, PythonPin};
 use crate::sys::cache::CacheDir;
 use crate::sys::{Cache, Command, Result, cannot_run, download, files, net, offline, pypi, ui};
 
-/// The programs that getting this interpreter, and wheels, takes.
+/// The programs needed to fetch this interpreter and its wheels.
 pub fn tools(pin: &PythonPin) -> impl Iterator<Item = &'static str> {
-    [pypi::PIP].into_iter().chain(matches!(pin.from, Interpreter::Conda(_)).then_some(conda::TOOL))
+    let mut tools = vec![pypi::PIP];
+    if matches!(pin.from, Interpreter::Conda(_)) {
+        tools.push(conda::TOOL);
+    }
+    tools.into_iter()
 }
 
 /// Writes the interpreter into the new folder `prefix`.
@@ -36,8 +40,7 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
         .help("correct `python.version` in the pin set"))
 }
 
-// uv, from its makers' wheel. Debian 12 has no package of it.
-
+/// uv, taken from its official wheel because Debian 12 does not package it.
 pub struct Uv<'a> {
     program: Utf8PathBuf,
     cache: Utf8PathBuf,
@@ -49,7 +52,8 @@ impl<'a> Uv<'a> {
         let pin = &job.pin.uv;
         let entry = cache.lock(CacheDir::Roots, &format!("uv-{}", pin.sha256))?;
         let folder = entry.once("bin", |folder| {
-            let (start, end) = (format!("uv-{}-", pin.version), "manylinux_2_17_x86_64");
+            let start = format!("uv-{}-", pin.version);
+            let end = "manylinux_2_17_x86_64";
             let is_ours = |name: &str| name.starts_with(&start) && name.contains(end);
             let what = format!("wheel of version {}", pin.version);
             let address = || pypi::file(&pypi::index()?, "uv", &what, is_ours);
@@ -60,20 +64,20 @@ impl<'a> Uv<'a> {
         Ok(Self { program: folder.join("uv"), cache: cache.root().join("uv"), job })
     }
 
-    /// No project or user file of uv's has a say.
+    /// A uv command that ignores the project's and the user's uv configuration.
     pub fn command(&self, words: &[&str]) -> Command {
         Command::new(&self.program)
             .args(["--no-config", "--no-python-downloads", "--cache-dir", self.cache.as_str()])
             .args(words)
     }
 
-    /// What a command needs in reach, to run in a Debian root.
+    /// The folders that must be mounted for a command to run in a Debian root.
     pub fn folders(&self) -> [&Utf8Path; 2] {
         [files::parent(&self.program), &self.cache]
     }
 
-    /// For a command that asks the job's indexes. It takes wheels only, since uv would build an
-    /// sdist with tools that nothing pins.
+    /// A uv command that uses the job's package indexes. It accepts only wheels, because uv would
+    /// build an sdist with tools that nothing pins.
     pub fn with_indexes(&self, words: &[&str]) -> Result<Command> {
         let indexes = self.job.recipe.indexes.iter().map(|index| format!("--index={index}"));
         Ok(self
@@ -85,31 +89,30 @@ impl<'a> Uv<'a> {
             .env("UV_DEFAULT_INDEX", pypi::index()?))
     }
 
-    /// Installs exactly these lines of a lock, as links into uv's cache: nothing may edit them.
+    /// Installs exactly these lines of a lock file. The files are hard links into uv's cache, so
+    /// nothing may edit them.
     pub fn install(&self, python: &Utf8Path, lines: &[String], scratch: &Utf8Path) -> Result<()> {
         let list = scratch.join("requirements.txt");
         files::write(&list, lines.join("\n"))?;
         let install = self.with_indexes(&["pip", "install", "--require-hashes"])?;
         let install = install.args(["--requirement", list.as_str()]);
-        let installed = into(install, python).run(Duration::MAX);
-        installed.map(drop).map_err(|error| {
-            error.help(match offline::is_on() {
-                true => "run `fetch` first, with the same recipes, options and cache",
-                false => {
-                    "check the network; if a digest differs, find out why before you resolve again"
-                }
-            })
-        })
+        let remedy = if offline::is_on() {
+            "run `fetch` first, with the same recipes, options and cache"
+        } else {
+            "check the network; if a digest differs, find out why before you resolve again"
+        };
+        let installed = with_install_options(install, python).run(Duration::MAX);
+        installed.map(drop).map_err(|error| error.help(remedy))
     }
 
     pub fn install_file(&self, python: &Utf8Path, wheel: &Utf8Path) -> Result<()> {
         let install = self.command(&["pip", "install", "--offline", "--reinstall", wheel.as_str()]);
-        into(install, python).run(Duration::MAX).map(drop)
+        with_install_options(install, python).run(Duration::MAX).map(drop)
     }
 }
 
-/// uv's own records in each package would name this machine.
-fn into(install: Command, python: &Utf8Path) -> Command {
+/// Installs into `python`'s environment, without uv's own metadata, which would name this machine.
+fn with_install_options(install: Command, python: &Utf8Path) -> Command {
     install
         .args(["--no-deps", "--break-system-packages", "--no-installer-metadata"])
         .args(["--link-mode=hardlink", "--python", python.as_str()])

@@ -13,15 +13,16 @@ pub const CLANG: &str = "clang-19";
 /// Kernels are compiled for this level, which has instructions for half-precision numbers.
 pub const CPU: &str = "-march=x86-64-v3";
 
-/// The IR stays unoptimised until its accesses to memory have been given their checks.
+/// The IR stays unoptimised until bounds checks have been added to its memory accesses.
 pub const OPENCL_FLAGS: &[&str] = &[
     "-xcl",
     CPU,
     "-O2",
     "-Xclang=-disable-llvm-passes",
-    // Else the IR would not tell global, local and private memory apart.
+    // Otherwise the IR would not tell global, local and private memory apart.
     "-Xclang=-ffake-address-space-map",
-    // Kernels cast pointers freely, and a GPU forgives what x86 does not.
+    // Kernels cast pointers freely, and a GPU tolerates aliasing and misalignment that x86 does
+    // not.
     "-fno-strict-aliasing",
     "-fmax-type-align=1",
 ];
@@ -30,7 +31,7 @@ const PROGRAM_FLAGS: &[&str] = &[
     "-w",
     "-ferror-limit=3",
     "-fno-caret-diagnostics",
-    // Only what an Adreno has, so that a program takes the paths that it takes there.
+    // Only the extensions that an Adreno has, so that a program takes the same paths as on one.
     "-Xclang=-cl-ext=-all,+cl_khr_fp16,+cl_khr_subgroups,+__opencl_c_subgroups,+__opencl_c_images,\
      +__opencl_c_generic_address_space,+__opencl_c_program_scope_global_variables,\
      +cl_khr_global_int32_base_atomics,+cl_khr_local_int32_base_atomics,\
@@ -44,8 +45,8 @@ const PROGRAM_FLAGS: &[&str] = &[
     "-emit-llvm",
 ];
 
-/// These permit less exact arithmetic. They are dropped, so that results compare with the CPU's.
-const LOOSENING: [&str; 6] = [
+/// These options allow less exact arithmetic. They are dropped, so that results match the CPU's.
+const FAST_MATH_OPTIONS: [&str; 6] = [
     "-cl-denorms-are-zero",
     "-cl-fast-relaxed-math",
     "-cl-finite-math-only",
@@ -68,9 +69,12 @@ impl Compiler {
     pub fn compile(&self, source: &str, options: &str) -> Result<String> {
         let flags = [OPENCL_FLAGS, PROGRAM_FLAGS, &clang_options(options)?].concat();
         let path = self.run(&flags, &standard_opencl(source), |messages| {
-            let (kernels, said) = (kernel_names(source), exec::tail(messages));
-            pattern!(OF_QUALCOMM = r"(?i)error: [^\n]*(undeclared|unknown) [a-z ]+'(qcom_\w+)'");
-            if let Some(found) = OF_QUALCOMM.captures(messages) {
+            let kernels = kernel_names(source);
+            let said = exec::tail(messages);
+            pattern!(
+                QUALCOMM_EXTENSION = r"(?i)error: [^\n]*(undeclared|unknown) [a-z ]+'(qcom_\w+)'"
+            );
+            if let Some(found) = QUALCOMM_EXTENSION.captures(messages) {
                 return cannot_run!(
                     "it does not have Qualcomm's {}, which {kernels} may use",
                     &found[2]
@@ -81,7 +85,7 @@ impl Compiler {
         Ok(fs_err::read_to_string(path)?)
     }
 
-    /// A program of this machine that makes one launch of the kernel.
+    /// Links a native program that performs one launch of the kernel.
     pub fn link(&self, program: &str, kernel: &ir::Kernel) -> Result<Utf8PathBuf> {
         let flags = [
             "-w",
@@ -101,7 +105,8 @@ impl Compiler {
             let Some(found) = UNDEFINED.captures(messages) else {
                 return cannot_run!("{CLANG} failed{}", exec::tail(messages));
             };
-            // The built-in functions are overloaded, so their names have the types of their arguments.
+            // The built-in functions are overloaded, so their names have the types of their
+            // arguments.
             let name = &found[1];
             if name.contains('(') || name.starts_with("qcom_") {
                 cannot_run!("the built-in function {name} is missing")
@@ -111,12 +116,13 @@ impl Compiler {
         })
     }
 
-    /// The file that clang makes of `input`, which the cache keeps.
+    /// Runs clang on `input`, and returns the cached output file. `on_error` turns clang's messages
+    /// into an error.
     fn run(
         &self,
         flags: &[&str],
         input: &str,
-        refusal: impl FnOnce(&str) -> Error,
+        on_error: impl FnOnce(&str) -> Error,
     ) -> Result<Utf8PathBuf> {
         let path = self.folder.join("compiled").join(Sha256::key(&(flags, input)));
         if path.exists() {
@@ -137,7 +143,7 @@ impl Compiler {
             .run()?;
             match ran.status.code() {
                 Some(0) => Ok(()),
-                Some(1) => Err(refusal(&String::from_utf8_lossy(&ran.stderr))),
+                Some(1) => Err(on_error(&String::from_utf8_lossy(&ran.stderr))),
                 _ => Err(cannot_run!("{CLANG} failed ({})", ran.status)),
             }
         };
@@ -148,14 +154,15 @@ impl Compiler {
     }
 }
 
-/// The program's options, but for those that only Qualcomm's compiler needs.
+/// The program's build options, except those that only Qualcomm's compiler needs.
 fn clang_options(options: &str) -> Result<Vec<&str>> {
-    let (mut words, mut kept) = (options.split_whitespace(), Vec::new());
+    let mut words = options.split_whitespace();
+    let mut kept = Vec::new();
     while let Some(word) = words.next() {
         match word {
             "-D" => kept.extend(words.next().into_iter().flat_map(|name| [word, name])),
             "-w" | "-Werror" => {}
-            _ if LOOSENING.contains(&word) || word.starts_with("-qcom-") => {}
+            _ if FAST_MATH_OPTIONS.contains(&word) || word.starts_with("-qcom-") => {}
             _ if word.starts_with("-D") || word.starts_with("-cl-") => kept.push(word),
             _ => return Err(cannot_run!("it does not have the option {word:?}")),
         }
@@ -163,8 +170,8 @@ fn clang_options(options: &str) -> Result<Vec<&str>> {
     Ok(kept)
 }
 
-/// Rewrites the two forms in ggml's kernels that only Qualcomm's compiler takes, and that no macro
-/// can mend: components past the 16th, and a vector of halves times a float.
+/// Rewrites two constructs in ggml's kernels that only Qualcomm's compiler accepts, and that no
+/// macro can fix: vector components past the 16th, and a vector of halves multiplied by a float.
 fn standard_opencl(source: &str) -> String {
     pattern!(LATE_COMPONENT = r"\.s([g-v])\b");
     pattern!(HALVES_TIMES_FLOAT = r"(mxfp4_to_fp16_packed8\(.*\)) \* s;");
@@ -179,7 +186,7 @@ fn standard_opencl(source: &str) -> String {
 /// A program has no name, so messages name its first kernels.
 fn kernel_names(source: &str) -> String {
     let kernel = Regex::new(r"kernel\s+void\s+(\w+)").expect("a valid pattern");
-    let names = Vec::from_iter(kernel.captures_iter(source).map(|found| found[1].to_owned()));
+    let names: Vec<_> = kernel.captures_iter(source).map(|found| found[1].to_owned()).collect();
     match &names[..] {
         [] => "no kernel".to_owned(),
         [only] => format!("the kernel {only}"),

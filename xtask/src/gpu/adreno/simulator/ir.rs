@@ -1,6 +1,7 @@
 //! Reads the kernels from clang's LLVM IR, and makes one of them run under the executor.
 //!
-//! The text is that of one version of clang, before any optimisation, so its forms are few.
+//! The IR always comes from one version of clang, before any optimisation, so a few regular
+//! expressions can parse it.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -56,7 +57,7 @@ pub enum Kind {
         is_2d: bool,
     },
     Local,
-    /// A kind that the simulator lacks, such as a struct or a sampler.
+    /// A kind that the simulator does not support, such as a struct or a sampler.
     Unknown,
 }
 
@@ -95,24 +96,28 @@ fn kind_of(parameter: &str, type_name: &str) -> Kind {
         (.., "i64" | "double") => 8,
         _ => return Kind::Unknown,
     };
-    // A vector of three takes the room of four.
+    // A vector of three elements takes the space of four.
     let count: u64 = group(1).and_then(|count| count.parse().ok()).unwrap_or(1);
     Kind::Value { size: element * count.next_power_of_two() }
 }
 
-/// The program with a check on each access to global, constant and local memory, and with the two
-/// functions that the executor calls. All else is internal, so the other kernels are dropped.
+/// Adds a bounds check to each access to global, constant and local memory, and adds the two
+/// functions that the executor calls. Everything else becomes internal, so the other kernels are
+/// dropped.
 pub fn instrument(program: &str, kernel: &Kernel) -> Result<String> {
-    let (mut pointers, mut declarations) = (BTreeMap::new(), String::new());
+    let mut pointers = BTreeMap::new();
+    let mut declarations = String::new();
     for (segment, found) in (FIRST_VARIABLE_SEGMENT..).zip(VARIABLE.captures_iter(program)) {
-        let (name, space) = (&found[1], &found[2]);
+        let name = &found[1];
+        let space = &found[2];
         if segment == SEGMENTS || (space, &found[3]) == (GLOBAL, "global") {
-            return Err(cannot_run!("it cannot keep the variable {name}"));
+            return Err(cannot_run!("it does not support the program-scope variable {name}"));
         }
         let pointer = format!("ptr addrspace({space})");
         let address = (segment << SEGMENT_SHIFT).cast_signed();
         pointers.insert(name.to_owned(), format!("inttoptr (i64 {address} to {pointer})"));
-        let (size, is_local) = (size_of(leading_type(&found[4])), u8::from(space == LOCAL));
+        let size = size_of(leading_type(&found[4]));
+        let is_local = u8::from(space == LOCAL);
         let _ = writeln!(
             declarations,
             "  call void @sim_declare_variable(i64 {segment}, i64 ptrtoint ({pointer} {name} to i64), i64 {size}, i32 {is_local}, i32 {is_local})"
@@ -148,7 +153,7 @@ impl Writer {
         self.text.extend([line, "\n"]);
     }
 
-    /// Returns the name of the instruction's result.
+    /// Writes an instruction, and returns the name of its result.
     fn value(&mut self, instruction: &str) -> String {
         self.names += 1;
         let name = format!("%sim.{}", self.names);
@@ -156,7 +161,8 @@ impl Writer {
         name
     }
 
-    /// Returns the operand to use in place of `operand`, and the number that it was.
+    /// Passes a pointer through the executor's bounds check. Returns the operand to use instead,
+    /// and the original pointer as an integer.
     fn check(&mut self, function: &str, operand: &str, size: &str) -> Option<(String, String)> {
         let found = POINTER.captures(operand)?;
         let number = self.value(&format!("ptrtoint {} {} to i64", &found[1], &found[2]));
@@ -179,9 +185,10 @@ impl Writer {
             && let [value, pointer, ..] = operands(&found[2])[..]
             && POINTER.is_match(pointer)
         {
-            let (is_store, accessed) = (found[1].starts_with("  store"), leading_type(value));
-            let (function, size) =
-                (if is_store { "sim_write" } else { "sim_read" }, size_of(accessed));
+            let is_store = found[1].starts_with("  store");
+            let accessed = leading_type(value);
+            let function = if is_store { "sim_write" } else { "sim_read" };
+            let size = size_of(accessed);
             let (pointer, number) = self.check(function, pointer, &size).unwrap_or_default();
             self.line(&format!("{}{value}, {pointer}, align 1", &found[1]));
             if is_store {
@@ -195,12 +202,14 @@ impl Writer {
             let checked = self.check("sim_write", to, size);
             let to = checked.as_ref().map_or(to, |(new, _)| new);
             self.line(&format!("{}{to}, {from}, {length}, {volatile})", &found[1]));
-            checked.iter().for_each(|(_, number)| self.written(number, size, "i8"));
+            if let Some((_, number)) = &checked {
+                self.written(number, size, "i8");
+            }
         } else if let Some(found) = DIVISION.captures(line)
             && let [dividend, divisor] = operands(&found[2])[..]
         {
-            // In OpenCL a division by zero gives some value, and ggml makes such divisions. x86
-            // traps.
+            // In OpenCL, a division by zero gives an unspecified value, and ggml makes such
+            // divisions. x86 would trap, so a zero divisor is replaced by one.
             let integer = leading_type(dividend);
             let truth =
                 integer.rsplit_once(" x ").map_or("i1".to_owned(), |(n, _)| format!("{n} x i1>"));
@@ -213,28 +222,29 @@ impl Writer {
         }
     }
 
-    /// A function that calls the kernel with the arguments in the executor's array.
+    /// Writes a function that calls the kernel with the arguments in the executor's array.
     fn caller(&mut self, kernel: &Kernel) {
         self.line(r#"define void @sim_call_kernel(ptr %arguments) "target-cpu"="x86-64-v3" {"#);
         let mut arguments = Vec::new();
         for (Parameter { declaration, .. }, index) in kernel.parameters.iter().zip(0..) {
             let offset = index * ARGUMENT_SIZE;
-            let place = self.value(&format!("getelementptr i8, ptr %arguments, i64 {offset}"));
+            let slot = self.value(&format!("getelementptr i8, ptr %arguments, i64 {offset}"));
             let value =
-                self.value(&format!("load {}, ptr {place}, align 1", leading_type(declaration)));
+                self.value(&format!("load {}, ptr {slot}, align 1", leading_type(declaration)));
             arguments.push(format!("{declaration} {value}"));
         }
-        let (name, arguments) = (&kernel.name, arguments.join(", "));
+        let name = &kernel.name;
+        let arguments = arguments.join(", ");
         self.line(&format!("  call void @{name}({arguments})\n  ret void\n}}"));
     }
 }
 
-/// The places of `separator` that are outside all brackets.
+/// The offsets of each `separator` that is outside all brackets.
 fn outside_brackets(text: &str, separator: char) -> impl Iterator<Item = usize> {
     let mut depth = 0;
-    text.char_indices().filter_map(move |(place, c)| {
+    text.char_indices().filter_map(move |(offset, c)| {
         depth += i32::from("([{<".contains(c)) - i32::from(")]}>".contains(c));
-        (depth == 0 && c == separator).then_some(place)
+        (depth == 0 && c == separator).then_some(offset)
     })
 }
 
@@ -246,7 +256,7 @@ fn operands(text: &str) -> Vec<&str> {
 
 fn leading_type(text: &str) -> &str {
     let mut spaces = outside_brackets(text, ' ');
-    &text[..spaces.find(|place| !text[*place..].starts_with(" addrspace(")).unwrap_or(text.len())]
+    &text[..spaces.find(|offset| !text[*offset..].starts_with(" addrspace(")).unwrap_or(text.len())]
 }
 
 /// An expression that LLVM folds to the size of the type.

@@ -11,15 +11,16 @@ pub const MAX_SUB_GROUP_SIZE: u64 = 128;
 /// The subgroup size of a kernel that asks for none.
 pub const DEFAULT_SUB_GROUP_SIZE: u64 = 64;
 
-/// The room that the executor has for each argument of a kernel.
+/// The space that the executor reserves for each argument of a kernel.
 pub const ARGUMENT_SIZE: u64 = 128;
-/// The executor numbers the arguments from 1, and a program's variables from this on.
+/// Each memory object is a numbered segment. Arguments are numbered from 1, and a program's
+/// variables from this value.
 pub const FIRST_VARIABLE_SEGMENT: u64 = 256;
 pub const SEGMENTS: u64 = 1024;
 /// A pointer holds its segment's number above this many bits.
 pub const SEGMENT_SHIFT: u64 = 48;
 
-/// The same numbers for the C compiler.
+/// The same limits, as `-D` options for the C compiler.
 pub fn macros() -> Vec<String> {
     macro_rules! define {
         ($($name:ident),*) => { vec![$(format!("-D{}={}", stringify!($name), $name)),*] };

@@ -40,7 +40,7 @@ use crate::gpu::simulator::{
 };
 use crate::sys::{Cache, Command, Error, Result, exec, files, json, platform};
 
-const MAKER: &str = "Adreno ";
+const NAME_PREFIX: &str = "Adreno ";
 
 pub struct Builder;
 
@@ -62,7 +62,7 @@ impl SimulatorBuilder for Builder {
     fn unmet_need(&self, plan: TestPlan) -> Option<&'static str> {
         let mut packages = plan.toolchain.sysroot.iter().flat_map(|root| &root.packages);
         packages
-            .all(|package| **package != *"ocl-icd-opencl-dev")
+            .all(|package| package != "ocl-icd-opencl-dev")
             .then_some("the simulated Adreno needs ocl-icd-opencl-dev in the recipe's sysroot")
     }
 
@@ -72,10 +72,13 @@ impl SimulatorBuilder for Builder {
 
     fn devices(&self, plan: TestPlan, policy: &Policy) -> Vec<Device> {
         let device = |board: &Name| {
-            let product = policy.gpus.boards.get(board).map_or("", |board| &*board.product);
-            let model = product.split_once(MAKER).map_or("", |(_, rest)| rest);
+            let product = policy.gpus.boards.get(board).map_or("", |board| board.product.as_str());
+            let model = product.split_once(NAME_PREFIX).map_or("", |(_, rest)| rest);
             let model = model.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
-            Device { target: board.to_string(), name: format!("{MAKER}{model}").trim().to_owned() }
+            Device {
+                target: board.to_string(),
+                name: format!("{NAME_PREFIX}{model}").trim().to_owned(),
+            }
         };
         plan.target.boards.iter().map(device).collect()
     }
@@ -90,7 +93,7 @@ impl SimulatorBuilder for Builder {
         &["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH", "OPENCL_LAYERS"]
     }
 
-    /// Both ICD loaders look for drivers only there.
+    /// With this variable set, both common ICD loaders look for drivers only in that folder.
     fn hiding_variables(&self) -> &'static [(&'static str, &'static str)] {
         &[("OCL_ICD_VENDORS", "/nonexistent")]
     }
@@ -116,7 +119,7 @@ impl Simulator for Built {
         files::write(&path, json::text(&settings))?;
         let variables = vec![
             ("OCL_ICD_VENDORS", self.driver.to_string()),
-            ("CROSSDOCK_ADRENO", device.name.trim_start_matches(MAKER).to_owned()),
+            ("CROSSDOCK_ADRENO", device.name.trim_start_matches(NAME_PREFIX).to_owned()),
             ("CROSSDOCK_DEVICE_PROGRAM", exec::own_executable()?.into_string()),
             ("CROSSDOCK_DEVICE_SETTINGS", path.into_string()),
         ];
@@ -124,14 +127,12 @@ impl Simulator for Built {
     }
 }
 
-// Builds the two parts of the simulator that are written in C.
-
 const DRIVER: &[(&str, &str)] =
     sources!("icd": "icd.h", "commands.c", "memory.c", "objects.c", "queries.c");
 const EXECUTOR: &[(&str, &str)] = sources!("executor":
     "builtins.cl", "executor.h", "fibers.c", "main.c", "memory.h", "numbers.h", "qualcomm.h");
 
-/// The OpenCL driver, for the job's CPU and against the job's OpenCL headers.
+/// Builds the OpenCL driver, for the job's CPU and against the job's OpenCL headers.
 fn build_driver(plan: TestPlan, cache: &Cache) -> Result<Utf8PathBuf> {
     const LIBRARY: &str = "libsimulated-adreno.so";
     let sysroot = plan.toolchain.extract_sysroot(cache)?;
@@ -165,7 +166,8 @@ fn list_calls(headers: &str) -> Result<String> {
     Ok(name.captures_iter(members).map(|found| format!("CALL({})\n", &found[1])).collect())
 }
 
-/// The built-in functions and the scheduler that each kernel is linked with, for this machine.
+/// Builds the built-in functions and the scheduler that each kernel is linked with, for this
+/// machine.
 fn build_executor(cache: &Cache) -> Result<Compiler> {
     let clang = exec::require(compiler::CLANG)?;
     let version = Command::new(&clang).arg("--version").run(COMPILE_LIMIT)?;

@@ -22,12 +22,14 @@ pub fn check(artifact: &Artifact) -> CheckOutcome {
         let is_lacking = |isa: &_| fat_binaries.clone().any(|(objects, _)| lacks(objects, *isa));
         let isas: Vec<&Isa> = claims.isas.iter().filter(is_lacking).collect();
         if !isas.is_empty() {
-            let short = fat_binaries
+            let incomplete: Vec<_> = fat_binaries
                 .clone()
-                .filter(|(objects, _)| isas.iter().any(|isa| lacks(objects, isa)));
-            let (count, all): (usize, usize) =
-                (short.clone().map(|(_, count)| count).sum(), code.fat_binaries.values().sum());
-            let held = list(short.flat_map(|(objects, _)| objects).map(|object| &object.target.0));
+                .filter(|(objects, _)| isas.iter().any(|isa| lacks(objects, isa)))
+                .collect();
+            let count: usize = incomplete.iter().map(|(_, count)| **count).sum();
+            let all: usize = code.fat_binaries.values().sum();
+            let objects = incomplete.iter().flat_map(|(objects, _)| objects.iter());
+            let held = list(objects.map(|object| &object.target.0));
             let held = if held.is_empty() { "nothing" } else { &held };
             let detail =
                 format!("{} ({count} of {all} fat binaries, which hold {held})", shown(path));
@@ -44,12 +46,12 @@ pub fn check(artifact: &Artifact) -> CheckOutcome {
     Ok(no_gpu_code(artifact).into_iter().chain(lacking.into_iter().map(finding)).collect())
 }
 
-/// The ISAs that every fat binary has code for. There are none if it has no fat binary.
+/// The ISAs that every fat binary has code for. There are none if the artifact has no fat binary.
 pub fn served_isas<'a>(
     &Artifact { view, policy, .. }: &Artifact<'a>,
 ) -> impl Iterator<Item = &'a Isa> {
     let codes = view.gpu_views().flat_map(|(_, binary)| binary.gpu);
-    let fat_binaries = Vec::from_iter(codes.flat_map(|code| code.fat_binaries.keys()));
+    let fat_binaries: Vec<_> = codes.flat_map(|code| code.fat_binaries.keys()).collect();
     let known = policy.gpus.processors().map(|(isa, _)| isa);
     known.filter(move |isa| {
         !fat_binaries.is_empty()
@@ -78,10 +80,12 @@ fn no_gpu_code(Artifact { view, claims, policy }: &Artifact) -> Option<Finding> 
         .filter(|(path, _)| !(has_engine && Glob::any(&table.vendor_libraries, file_name(path))));
     let has_code =
         candidates.any(|(_, binary)| !binary.gpu.as_ref().is_ok_and(|code| code.is_empty()));
-    (!has_code).then(|| {
-        let (isas, what) = (list(&claims.isas), if has_engine { "the engine" } else { "it" });
-        let message = format!("it is said to serve {isas}, but {what} has no GPU code");
-        let remedy = "check that the GPU backend was turned on (GGML_HIP) and packed";
-        error(claims.isas.iter().map(|isa| (view.root, isa)), message, remedy)
-    })
+    if has_code {
+        return None;
+    }
+    let what = if has_engine { "the engine" } else { "it" };
+    let message =
+        format!("it claims to support {}, but {what} has no GPU code", list(&claims.isas));
+    let remedy = "check that the GPU backend was turned on (GGML_HIP) and packed";
+    Some(error(claims.isas.iter().map(|isa| (view.root, isa)), message, remedy))
 }

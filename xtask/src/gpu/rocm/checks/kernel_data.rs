@@ -14,7 +14,8 @@ pub fn check(Artifact { view, claims, policy }: &Artifact) -> CheckOutcome {
     if claims.isas.is_empty() {
         return Err(super::NO_ISA);
     }
-    let (mut findings, mut seen) = (Vec::new(), false);
+    let mut findings = Vec::new();
+    let mut seen = false;
     for data in &policy.runtime.kernel_data {
         let mut libraries: Vec<_> =
             view.gpu_views().filter(|(path, _)| data.library.matches(file_name(path))).collect();
@@ -22,18 +23,19 @@ pub fn check(Artifact { view, claims, policy }: &Artifact) -> CheckOutcome {
         for (library, binary) in libraries {
             seen = true;
             let beside = |folder| format!("{}/{folder}", folder_of(library));
-            let folders = Vec::from_iter(data.folders(binary.strings).into_iter().map(beside));
+            let folders: Vec<_> = data.folders(binary.strings).into_iter().map(beside).collect();
             let folder =
                 folders.iter().find(|folder| view.resolve(folder).is_some()).or(folders.first());
             let Some(folder) = folder else { continue };
             let needed =
                 claims.isas.iter().filter(|isa| policy.gpus.needs_kernel_data(isa, &data.name));
             let faults: Vec<(&Isa, String)> = needed
-                .filter_map(|isa| Some((isa, fault(view, folder, isa, &policy.gpus)?)))
+                .filter_map(|isa| Some((isa, problem(view, folder, isa, &policy.gpus)?)))
                 .collect();
             if !faults.is_empty() {
                 let details = list(faults.iter().map(|(isa, fault)| format!("{isa} {fault}")));
-                let (name, folder) = (&data.name, shown(folder));
+                let name = &data.name;
+                let folder = shown(folder);
                 findings.push(error(
                     faults.iter().map(|(isa, _)| (library, isa)),
                     format!("{name} reads its kernels from {folder}, where {details}"),
@@ -45,7 +47,8 @@ pub fn check(Artifact { view, claims, policy }: &Artifact) -> CheckOutcome {
     if seen { Ok(findings) } else { Err("neither rocBLAS nor hipBLASLt is in it") }
 }
 
-fn fault(view: &View, folder: &str, isa: &Isa, gpus: &Gpus) -> Option<String> {
+/// What is wrong with one ISA's kernel data in `folder`, worded to follow the ISA's name.
+fn problem(view: &View, folder: &str, isa: &Isa, gpus: &Gpus) -> Option<String> {
     let paths = view.children(folder).into_iter().chain(view.children(&format!("{folder}/{isa}")));
     let files: BTreeMap<&str, &File> =
         paths.filter_map(|path| Some((file_name(path), view.file_at(path)?))).collect();
@@ -69,7 +72,7 @@ fn fault(view: &View, folder: &str, isa: &Isa, gpus: &Gpus) -> Option<String> {
             files.range(stem..).map(|(name, _)| name).take_while(|name| name.starts_with(stem));
         named.any(|name| tensile::is_code(name) && is_for_isa(name) && !name.contains("xnack+"))
     };
-    let mut lost = Vec::new();
+    let mut missing = Vec::new();
     match &index.content {
         Content::KernelIndex(Err(cause)) => {
             return Some(format!("has a damaged {index_name} ({cause})"));
@@ -79,19 +82,22 @@ fn fault(view: &View, folder: &str, isa: &Isa, gpus: &Gpus) -> Option<String> {
                 tables.iter().filter(|stem| is_for_isa(stem) || Isa::all_in(stem).next().is_none())
             {
                 if [".dat", ".dat.zlib"].iter().all(|ending| {
-                    files.get(&*format!("{stem}{ending}")).is_none_or(|file| file.size == 0)
+                    files.get(format!("{stem}{ending}").as_str()).is_none_or(|file| file.size == 0)
                 }) {
-                    lost.push(format!("{stem}.dat"));
+                    missing.push(format!("{stem}.dat"));
                 }
                 if !has_code(stem) {
-                    lost.push(format!("the code object of {stem}"));
+                    missing.push(format!("the code object of {stem}"));
                 }
             }
         }
         _ => {}
     }
     if !has_code("Kernels.so") {
-        lost.push(format!("Kernels.so-000-{isa}.hsaco"));
+        missing.push(format!("Kernels.so-000-{isa}.hsaco"));
     }
-    (!lost.is_empty()).then(|| format!("lacks {}", list(lost)))
+    if missing.is_empty() {
+        return None;
+    }
+    Some(format!("lacks {}", list(missing)))
 }

@@ -1,4 +1,4 @@
-//! The audit's checks of AMD GPU code, a file each.
+//! The audit's checks of AMD GPU code. Each has its own file.
 
 mod gpu_code;
 mod kernel_data;

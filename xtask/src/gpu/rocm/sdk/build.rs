@@ -1,11 +1,9 @@
-//! What a build is told, so that it compiles HIP with this SDK and through the store of device
-//! code.
+//! The settings that make a build compile HIP with this SDK, through the store of device code.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::{Itertools, chain};
 
-use super::RocmSdk;
-use super::{BuildContext, BuildSettings};
+use super::{BuildContext, BuildSettings, RocmSdk};
 use crate::formats::recipe::Compiler;
 use crate::gpu::rocm::hip;
 use crate::sys::{Result, files, json, platform};
@@ -13,8 +11,9 @@ use crate::sys::{Result, files, json, platform};
 /// The first LLVM whose HIP compiles use link-time optimisation unless they are told not to.
 const FIRST_WITH_OFFLOAD_LTO: u32 = 23;
 
-/// For host code alone, since device code is shipped as it is. Columns, and the digests of sources
-/// that DWARF 5 records, are lost in the preprocessor, so the store could not tell that they changed.
+/// These apply only to host code, because device code is shipped unstripped. Column numbers and
+/// DWARF 5's source digests are turned off: preprocessing loses them, so the cache key could not
+/// track them.
 const LINE_TABLES: [&str; 3] = ["-gdwarf-4", "-gline-tables-only", "-gno-column-info"];
 
 impl RocmSdk {
@@ -28,16 +27,15 @@ impl RocmSdk {
             cmake: self.cmake_options(build, &self.write_launcher(build)?)?,
             variables,
             wheel_variables: self.hipcc_variables(),
-            // AMD's wheels have a hipconfig and a hipcc too, of a ROCm with no CMake packages.
+            // AMD's wheels also have a hipconfig and a hipcc, but their ROCm has no CMake packages.
             programs: self.path_in_sandbox(&self.info.root.join("bin")),
         })
     }
 
-    /// Returns what CMake puts before the HIP compiler, as a CMake list.
+    /// Writes the settings of the HIP wrapper. Returns its command line, as a CMake list.
     fn write_launcher(&self, build: &BuildContext) -> Result<String> {
         let settings = hip::Settings {
             store: build.device_code.to_owned(),
-
             compiler: format!("{} of ROCm {}", self.compiler_banner()?, self.info.version),
             places: chain([build.tree], self.movable_root()).map(Utf8Path::to_owned).collect(),
             ccache: build.ccache.map(Utf8Path::to_owned),
@@ -49,17 +47,24 @@ impl RocmSdk {
 
     fn cmake_options(&self, build: &BuildContext, launcher: &str) -> Result<Vec<(String, String)>> {
         let isas = build.isas.iter().join(";");
-        // Only for HIP: each family has an SDK of its own, and host code must not depend on which.
-        let map = self.movable_root().map(|root| format!("-ffile-prefix-map={root}/="));
-        let line_tables = LINE_TABLES.iter().filter(|_| build.debug_symbols);
-        let line_tables = line_tables.flat_map(|flag| ["-Xarch_host", flag]).map(str::to_owned);
-        let flags = chain!(self.compiler_flags(), map, line_tables);
-        let flags = flags.map(|flag| platform::quote(&platform::for_cmake(&flag))).join(" ");
-        let (root, compiler) = (self.path_in_sandbox(&self.info.root), self.llvm_tool("clang++"));
+        let mut flags = self.compiler_flags();
+        // This map is only for HIP: each family has its own SDK, and host code must not depend on
+        // it.
+        if let Some(root) = self.movable_root() {
+            flags.push(format!("-ffile-prefix-map={root}/="));
+        }
+        if build.debug_symbols {
+            for flag in LINE_TABLES {
+                flags.extend(["-Xarch_host".to_owned(), flag.to_owned()]);
+            }
+        }
+        let flags = flags.iter().map(|flag| platform::quote(&platform::for_cmake(flag))).join(" ");
+        let root = self.path_in_sandbox(&self.info.root);
+        let compiler = self.llvm_tool("clang++");
         let mut options = vec![
             ("CMAKE_HIP_COMPILER", compiler.as_str()),
             ("CMAKE_HIP_COMPILER_LAUNCHER", launcher),
-            // Else CMake asks whichever hipconfig and rocm_agent_enumerator are on PATH.
+            // Otherwise CMake asks whichever hipconfig and rocm_agent_enumerator are on PATH.
             ("CMAKE_HIP_COMPILER_ROCM_ROOT", root.as_str()),
             ("CMAKE_HIP_PLATFORM", "amd"),
             ("CMAKE_HIP_ARCHITECTURES", &isas),
@@ -90,15 +95,15 @@ impl RocmSdk {
                 self.device_libraries().map(|path| format!("--rocm-device-lib-path={path}")),
             );
         }
-        // Else code is generated when all ISAs are linked, where the store cannot keep it. Kernels
-        // also spill more registers with LTO, and run slower (ROCm/llvm-project#4434).
+        // With LTO, code is generated when all ISAs are linked, where the store cannot cache it.
+        // Kernels also spill more registers, and run slower (ROCm/llvm-project#4434).
         if self.llvm_major >= FIRST_WITH_OFFLOAD_LTO {
             flags.push("-fno-offload-lto".to_owned());
         }
         flags
     }
 
-    /// What leads hipcc, and a build that finds its own compiler, to this SDK.
+    /// The variables that point hipcc, or a build that finds its own compiler, at this SDK.
     fn hipcc_variables(&self) -> Vec<(&'static str, String)> {
         let paths = [
             ("ROCM_PATH", Some(self.info.root.clone())),
@@ -119,7 +124,7 @@ impl RocmSdk {
         folders.into_iter().find(|folder| folder.is_dir())
     }
 
-    /// Its root, unless that is the /usr of a Debian root, and so the same on every machine.
+    /// The SDK's root, if it differs between machines. In a Debian root it is always /usr.
     fn movable_root(&self) -> Option<&Utf8Path> {
         self.info.debian_root.is_none().then_some(&self.info.root)
     }

@@ -1,5 +1,5 @@
-//! The files from which ROCm's libraries read their kernels. Only those of the target's ISAs are
-//! listed. What is absent is the audit's to report.
+//! Lists the files that ROCm's libraries read their kernels from, for the target's ISAs only. The
+//! audit reports any that are missing.
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -9,7 +9,7 @@ use crate::formats::recipe::{KernelData, Policy};
 use crate::formats::types::Isa;
 use crate::sys::{Error, Result, files};
 
-/// Where a library of the SDK reads its kernels: as it names the folder, and where that is.
+/// The folder that a library reads its kernels from: relative to the library, and as a full path.
 pub fn kernel_folder(
     library: &Utf8Path,
     data: &KernelData,
@@ -22,7 +22,8 @@ pub fn kernel_folder(
 
 /// The tables and code objects of a BLAS library, as paths from its folder.
 pub fn blas_data(library: &Utf8Path, isas: &[Isa], policy: &Policy) -> Result<Vec<Utf8PathBuf>> {
-    let (name, mut found) = (library.file_name().unwrap_or_default(), Vec::new());
+    let name = library.file_name().unwrap_or_default();
+    let mut found = Vec::new();
     for data in policy.runtime.kernel_data.iter().filter(|data| data.library.matches(name)) {
         let Some((relative, folder)) = kernel_folder(library, data)? else { continue };
         for entry in walkdir::WalkDir::new(&folder).follow_links(true) {
@@ -47,7 +48,7 @@ pub fn packs(library: &Utf8Path, isas: &[Isa], policy: &Policy) -> Result<Vec<Ut
     let patterns =
         gpu::kpack_references(section).map_err(|cause| Error::fault(cause).within(library))?;
     let devices = isas.iter().flat_map(|isa| policy.gpus.devices(isa));
-    let targets = Vec::from_iter(devices.flat_map(|device| device.target_ids()));
+    let targets: Vec<_> = devices.flat_map(|device| device.target_ids()).collect();
     let mut found = Vec::new();
     for pattern in patterns.concat().iter().filter(|pattern| !pattern.starts_with('/')) {
         for relative in targets.iter().map(|target| pattern.replace(ISA_PLACEHOLDER, target)) {

@@ -13,26 +13,26 @@ use crate::formats::types::{Arch, Name};
 use crate::sys::{Cache, Result, fault, files};
 
 const TEXT_FOLDERS: [&str; 3] = ["share/doc", "share/licenses", "lib/rocm_sysdeps/share/doc"];
-/// How the names of TheRock's copies of system libraries start.
+/// The prefix of the names of TheRock's copies of system libraries.
 const SYSTEM_COPY: &str = "librocm_sysdeps_";
 const AMD_BUILD: &str =
     "AMD's changes and build scripts are in third-party/sysdeps of https://github.com/ROCm/TheRock";
 
 impl RocmSdk {
-    /// The copyright file of each package of the Debian root that holds one of the files.
+    /// The copyright file of each package in the Debian root that owns one of the `taken` files.
     pub(super) fn package_licenses(
         &self,
         root: &Utf8Path,
         taken: &[Utf8PathBuf],
     ) -> Result<Vec<Notice>> {
-        let of_package = |package: String| {
+        let notice = |package: String| {
             let version = self.info.identity.get(&format!("rocm/{package}")).cloned();
             Notice::of_package(root, package, version)
         };
-        debian_root::owners(root, taken)?.into_iter().map(of_package).collect()
+        debian_root::owners(root, taken)?.into_iter().map(notice).collect()
     }
 
-    /// Nothing says which of TheRock's components a library is from, so all their texts go along.
+    /// Nothing says which of TheRock's components a library belongs to, so all their licences ship.
     pub(super) fn own_licenses(&self) -> Result<Vec<Notice>> {
         let mut texts = BTreeMap::<String, String>::new();
         for folder in TEXT_FOLDERS.map(|folder| self.info.root.join(folder)) {
@@ -50,8 +50,9 @@ impl RocmSdk {
             }
         }
         if texts.is_empty() {
-            return Err(fault!("{}/share/doc holds no licence", self.info.root)
-                .help("use a whole SDK: its libraries may not be shipped without"));
+            return Err(fault!("{}/share/doc holds no licence", self.info.root).help(
+                "use a complete SDK; its libraries may not be shipped without their licences",
+            ));
         }
         let version = Some(self.info.version.to_string());
         let license = |(component, text)| Notice {
@@ -63,33 +64,35 @@ impl RocmSdk {
         Ok(texts.into_iter().map(license).collect())
     }
 
-    /// TheRock has no texts for the code of others that it builds, so Debian's packages give them.
+    /// TheRock has no licence texts for the third-party code that it builds, so they come from
+    /// Debian.
     pub(super) fn third_party_licenses(
         &self,
         taken: &[Utf8PathBuf],
         known: &RocmLocations,
     ) -> Result<Vec<Notice>> {
-        let names = Vec::from_iter(taken.iter().filter_map(|path| path.file_name()));
+        let names: Vec<_> = taken.iter().filter_map(|path| path.file_name()).collect();
         let is_taken = |code: &&ThirdParty| names.iter().any(|name| code.libraries.matches(name));
-        let included = Vec::from_iter(known.third_party.iter().filter(is_taken));
+        let included: Vec<_> = known.third_party.iter().filter(is_taken).collect();
         let Some(root) = &self.license_root else {
             let own = self.own_licenses()?;
             let has_text = |code: &ThirdParty| {
-                own.iter().any(|notice| notice.component.to_lowercase().contains(&*code.name))
+                own.iter()
+                    .any(|notice| notice.component.to_lowercase().contains(code.name.as_str()))
             };
             let lacking = included.iter().filter(|code| !has_text(code));
-            let lacking = lacking.map(|code| &*code.name).join(", ");
+            let lacking = lacking.map(|code| code.name.as_str()).join(", ");
             if lacking.is_empty() {
                 return Ok(Vec::new());
             }
             return Err(fault!("the bundle would lack the licence texts of {lacking}")
                 .help("set `licenses-from = \"bookworm\"` in the SDK's pin"));
         };
-        let is_unlisted = |name: &&&str| {
+        let is_unlisted = |name: &str| {
             name.starts_with(SYSTEM_COPY)
                 && included.iter().all(|code| !code.libraries.matches(name))
         };
-        if let Some(name) = names.iter().find(is_unlisted) {
+        if let Some(name) = names.iter().find(|name| is_unlisted(name)) {
             return Err(fault!("the SDK has no licence text for {name}")
                 .help("add it to `third-party` in policy/rocm.toml, with its Debian package"));
         }
@@ -106,10 +109,10 @@ impl RocmSdk {
     }
 }
 
-/// A root of this Debian suite with the package of each third party.
+/// Extracts a root of this Debian suite that has the package of each third-party component.
 pub(super) fn extract(suite: &Name, known: &RocmLocations, cache: &Cache) -> Result<Utf8PathBuf> {
     let owners = known.third_party.iter().map(|code| code.package.clone());
-    // It has the licences that the others only refer to.
+    // base-files has the common licences, which the other packages only refer to.
     let packages = owners.chain("base-files".parse().ok()).collect();
     let root =
         DebianRoot { suite: suite.clone(), packages, allow_expired: false, extra_suite: None };

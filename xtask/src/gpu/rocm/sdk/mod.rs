@@ -1,5 +1,6 @@
-//! A ROCm SDK, from a TheRock tarball, a Debian root or an installation. Its tools are called by
-//! their path under its root, and its versions are read from its files.
+//! A ROCm SDK, from a TheRock tarball, a Debian root or an installation on this machine. Its tools
+//! are called by their path under its root, and its ROCm and LLVM versions are each read from its
+//! files.
 
 mod build;
 mod kernel_files;
@@ -32,7 +33,7 @@ pub struct RocmSdk {
 }
 
 impl RocmSdk {
-    /// `named` is `--rocm-path`.
+    /// Fetches or locates the SDK. `named` is the value of `--rocm-path`.
     pub fn prepare(
         planned: &PlannedSdk,
         os: Os,
@@ -64,7 +65,8 @@ impl RocmSdk {
                     let file = file.map_err(|error| error.or_help(remedy))?;
                     ui::step("Unpacking", format!("ROCm {}", planned.version));
                     archive::unpack(&file, folder, |name| Some(name))?;
-                    // Unpacked, it is never needed again, and a runner's disk is small.
+                    // The tarball is not needed once it is unpacked, and a CI runner's disk is
+                    // small.
                     files::remove(&file)
                 })?;
                 sdk = read_layout(planned, &root, os, None)?;
@@ -97,7 +99,7 @@ impl RocmSdk {
         &self.info
     }
 
-    /// The versions of those parts that shape host code too.
+    /// The versions of the SDK's parts that also affect host code.
     pub fn host_versions(&self) -> Tools {
         let mut versions = Tools::from([
             ("rocm".to_owned(), self.info.version.to_string()),
@@ -115,7 +117,7 @@ impl RocmSdk {
         ["clang", "clang++"].map(|name| self.llvm_tool(name))
     }
 
-    /// Spends seconds to learn whether a long build for these ISAs could give a working result.
+    /// Checks in seconds whether a long build for these ISAs could give a working result.
     pub fn probe(&self, isas: &[Isa], policy: &Policy, scratch: &Utf8Path) -> Result<()> {
         self.require_kernel_data(isas, policy)?;
         self.require_named_files()?;
@@ -148,28 +150,27 @@ impl RocmSdk {
     }
 }
 
-// What the stages know of a ROCm SDK, and what they tell it of a build.
-
-/// How a line of the build log starts when device code was compiled for the ISA that ends it.
+/// The prefix of the build log's line for device code that was compiled. The ISA follows it.
 pub const DEVICE_CODE_COMPILED: &str = "crossdock: compiled device code for ";
-/// How it starts when that code came from the store.
+/// The same, for device code that came from the store.
 pub const DEVICE_CODE_REUSED: &str = "crossdock: reused device code for ";
 
 /// Which SDK it is, and where its files are.
 pub struct SdkInfo {
     pub name: &'static str,
     pub version: Version,
-    /// What tells it from any other SDK of its version.
+    /// What distinguishes it from other SDKs of the same version.
     pub identity: Tools,
     /// The system that its libraries are for.
     pub os: Os,
     pub root: Utf8PathBuf,
-    /// The Debian root that its programs run in. The other paths here are still this machine's.
+    /// The Debian root that its programs run in. The other paths here are as seen from outside it.
     pub debian_root: Option<Utf8PathBuf>,
     /// Where its shared libraries are, in the order of search.
     pub library_folders: Vec<Utf8PathBuf>,
 }
 
+/// What the SDK needs to know about a build.
 pub struct BuildContext<'a> {
     pub tree: &'a Utf8Path,
     pub isas: &'a [Isa],
@@ -182,18 +183,20 @@ pub struct BuildContext<'a> {
     pub debug_symbols: bool,
 }
 
+/// What a build needs in order to use the SDK.
 pub struct BuildSettings {
     pub cmake: Vec<(String, String)>,
     /// Environment variables for every build.
     pub variables: Vec<(&'static str, String)>,
-    /// More of them, for a wheel's build, which looks for its compiler by itself.
+    /// Extra variables for a wheel's build, which looks for its compiler by itself.
     pub wheel_variables: Vec<(&'static str, String)>,
     /// A folder of programs that a wheel's build must find before those of the bundle.
     pub programs: Utf8PathBuf,
 }
 
 impl SdkInfo {
-    /// Runs `command` where the SDK's programs work, with each `(outside, inside)` folder writable.
+    /// Wraps `command` to run in the SDK's Debian root, if there is one, with each `(outside,
+    /// inside)` folder mounted writable.
     pub fn enter(&self, command: Command, folders: &[(&Utf8Path, &Utf8Path)]) -> Result<Command> {
         match &self.debian_root {
             Some(root) => command.inside(root, folders),
@@ -214,9 +217,8 @@ impl SdkInfo {
     }
 }
 
-// Finds the ROCm that is installed on this machine.
-
-/// `named`, then ROCM_PATH, then the usual places. One that is named but absent is an error.
+/// Finds an installed ROCm: at `named`, then at ROCM_PATH, then in the usual folders. It is an
+/// error if a path that was given does not exist.
 pub fn locate(named: Option<&Utf8Path>, known: &RocmLocations) -> Result<Utf8PathBuf> {
     let stated = named.map(|path| ("--rocm-path", path.to_owned()));
     let stated = stated.or_else(|| Some(("ROCM_PATH", variable("ROCM_PATH")?.into())));
@@ -228,7 +230,7 @@ pub fn locate(named: Option<&Utf8Path>, known: &RocmLocations) -> Result<Utf8Pat
         }
         None => {}
     }
-    let newest = |pattern: &crate::formats::types::Glob| {
+    let newest = |pattern: &Glob| {
         let folder = files::parent(Utf8Path::new(&pattern.to_string())).to_owned();
         let paths = files::list(&folder).ok()?.into_iter().map(|name| folder.join(name));
         let versioned = paths
@@ -246,12 +248,11 @@ pub fn installed_version(named: Option<&Utf8Path>, known: &RocmLocations) -> Res
     version_at(&locate(named, known)?)
 }
 
-// Reads an SDK's versions and folders. Neither version is ever worked out from the other.
-
 const VERSION_FILES: [&str; 3] = [".info/version", "share/rocm/version", "version"];
 const LIBRARY_FOLDERS: [&str; 5] =
     ["lib/x86_64-linux-gnu", "lib", "lib64", "lib/rocm_sysdeps/lib", "lib/host-math/lib"];
 
+/// Reads an SDK's versions and folders.
 fn read_layout(
     planned: &PlannedSdk,
     root: &Utf8Path,
@@ -272,22 +273,33 @@ fn read_layout(
         Os::Windows => vec![root.join("bin"), llvm.join("bin")],
     };
     library_folders.retain(|folder| folder.is_dir());
-    let (root, version, identity) = (root.to_owned(), version_at(root)?, Default::default());
-    let info = SdkInfo { name: "ROCm", version, identity, os, root, debian_root, library_folders };
+    let info = SdkInfo {
+        name: "ROCm",
+        version: version_at(root)?,
+        identity: Tools::new(),
+        os,
+        root: root.to_owned(),
+        debian_root,
+        library_folders,
+    };
     Ok(RocmSdk { info, planned: planned.clone(), llvm, llvm_major, license_root: None })
 }
 
 fn version_at(root: &Utf8Path) -> Result<Version> {
     let text = |name: &str| files::read_text(&root.join(name)).ok();
-    let leading = |text: String| Version::at_start_of(&text);
-    // Only a distribution's ROCm has no version file, and there HIP's version is ROCm's.
-    let of_distribution = || {
-        let hip = text("share/hip/version")
-            .filter(|_| !root.join("lib/llvm").exists() && !root.join("llvm").exists())?;
+    // Only a distribution's ROCm has no version file. There, HIP's version is the same as ROCm's.
+    let from_hip = || {
+        if root.join("lib/llvm").exists() || root.join("llvm").exists() {
+            return None;
+        }
+        let hip = text("share/hip/version")?;
         let part = |name: &str| hip.lines().find_map(|line| line.strip_prefix(name));
         format!("{}.{}", part("HIP_VERSION_MAJOR=")?, part("HIP_VERSION_MINOR=")?).parse().ok()
     };
-    let version = VERSION_FILES.into_iter().find_map(text).map_or_else(of_distribution, leading);
+    let version = match VERSION_FILES.into_iter().find_map(text) {
+        Some(stated) => Version::at_start_of(&stated),
+        None => from_hip(),
+    };
     let remedy = format!("name the root of an SDK, which has {}", VERSION_FILES.join(" or "));
     version.ok_or_else(|| cannot_run!("{root} does not state a ROCm version").help(remedy))
 }
@@ -300,7 +312,7 @@ fn llvm_folder(root: &Utf8Path) -> Result<Utf8PathBuf> {
     {
         return Ok(own);
     }
-    // A distribution may have several, of which ROCm's is the one with the device libraries.
+    // A distribution may have several LLVMs. ROCm's is the one with the device libraries.
     let has_device_libraries = |folder: &Utf8PathBuf| {
         let clang = folder.join("lib/clang");
         files::list(&clang)
@@ -313,42 +325,43 @@ fn llvm_folder(root: &Utf8Path) -> Result<Utf8PathBuf> {
         .iter()
         .filter(|name| name.starts_with("llvm-"))
         .map(|name| root.join("lib").join(name));
-    match Vec::from_iter(folders.filter(has_device_libraries)).as_slice() {
+    match folders.filter(has_device_libraries).collect::<Vec<_>>().as_slice() {
         [only] => Ok(only.clone()),
         [] => Err(cannot_run!("{root} has no LLVM for AMD GPUs")
-            .help("name the root of a whole SDK, which has lib/llvm")),
+            .help("name the root of a complete SDK, which has lib/llvm")),
         several => Err(cannot_run!("{root} has several LLVMs for AMD GPUs: {several:?}")
-            .help("keep the device libraries of one")),
+            .help("remove the device libraries of all but one")),
     }
 }
-
-// Debian replaces a suite's packages without notice, so what it served is held to the pin.
 
 /// This package has ROCm's own version in every suite.
 const HIP: &str = "libamdhip64-dev";
 
-/// Checks HIP, and each listed package that the extra suite is to supply.
+/// Debian replaces a suite's packages without notice, so this compares what it served with the pin.
+/// It checks HIP, and each listed package that comes from the extra suite.
 fn require_pinned_versions(rocm: &PlannedSdk, root: &DebianRoot, served: &Tools) -> Result<()> {
-    let patterns = Vec::from_iter(root.extra_suite.iter().flat_map(|suite| &suite.packages));
+    let patterns: Vec<_> = root.extra_suite.iter().flat_map(|suite| &suite.packages).collect();
     let is_extra = |name: &&str| *name != HIP && patterns.iter().any(|each| each.matches(name));
-    let from_extra_suite = root.packages.iter().map(|name| &**name).filter(is_extra);
-    let replaced = Vec::from_iter([HIP].into_iter().chain(from_extra_suite).filter_map(|name| {
-        let version = served.get(&format!("rocm/{name}"))?;
-        let upstream = version.split_once(':').map_or(&**version, |(_epoch, rest)| rest);
-        let is_pinned = Version::at_start_of(upstream)?.starts_with(&rocm.version);
-        (!is_pinned).then(|| format!("{name} {version}"))
-    }));
+    let from_extra_suite = root.packages.iter().map(|name| name.as_str()).filter(is_extra);
+    let mut replaced = Vec::new();
+    for name in [HIP].into_iter().chain(from_extra_suite) {
+        let Some(version) = served.get(&format!("rocm/{name}")) else { continue };
+        let upstream = version.split_once(':').map_or(version.as_str(), |(_epoch, rest)| rest);
+        if Version::at_start_of(upstream).is_some_and(|found| !found.starts_with(&rocm.version)) {
+            replaced.push(format!("{name} {version}"));
+        }
+    }
     if replaced.is_empty() {
         return Ok(());
     }
-    let (pin, version, served) = (&rocm.pin, &rocm.version, replaced.join(", "));
-    Err(cannot_run!("the pin `{pin}` says ROCm {version}, but Debian served {served}").help(
-        format!(
-            "Debian has replaced the pinned packages; set `sdks.{}.version` to what it has now, or \
-         name a suite that still has them. `cache --prune` makes it ask Debian again",
-            rocm.pin
-        ),
-    ))
+    let pin = &rocm.pin;
+    let version = &rocm.version;
+    let served = replaced.join(", ");
+    let remedy = format!(
+        "Debian has replaced the pinned packages; set `sdks.{pin}.version` to what it has now, or \
+         name a suite that still has them. `cache --prune` makes it ask Debian again"
+    );
+    Err(cannot_run!("the pin `{pin}` says ROCm {version}, but Debian served {served}").help(remedy))
 }
 
 #[cfg(test)]

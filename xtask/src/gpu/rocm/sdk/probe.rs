@@ -1,4 +1,4 @@
-//! Spends seconds to learn whether a long build could give a sound result.
+//! Quick checks of an SDK, which find in seconds what would make a long build useless.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use crate::sys::{Command, Result, Scratch, cannot_run, fault, files, platform};
 
 const KERNEL: &str = "#include <hip/hip_runtime.h>\n__global__ void probe(float *x) { x[threadIdx.x] = sqrtf(x[0]); }\n";
 const LIMIT: Duration = Duration::from_secs(300);
-/// Every engine needs this library's kernels. The others in the policy's `kernel-data` are optional.
+/// Every engine needs this library's kernels. The others in the policy's `kernel-data` are
+/// optional.
 const REQUIRED_BLAS: &str = "rocBLAS";
 
 impl RocmSdk {
@@ -49,8 +50,9 @@ impl RocmSdk {
             };
             let folder = kernel_folder(&library, data)?;
             let is_there = |isa: &Isa| {
+                let isa_name: &str = isa;
                 let mut folders =
-                    folder.iter().flat_map(|(_, folder)| [folder.clone(), folder.join(&**isa)]);
+                    folder.iter().flat_map(|(_, folder)| [folder.clone(), folder.join(isa_name)]);
                 folders.any(|folder| {
                     files::list(&folder)
                         .unwrap_or_default()
@@ -61,9 +63,10 @@ impl RocmSdk {
             let needed = isas.iter().filter(|isa| policy.gpus.needs_kernel_data(isa, &data.name));
             let lacking = needed.filter(|isa| !is_there(isa)).join(", ");
             if !lacking.is_empty() {
-                let (version, name) = (&self.info.version, &data.name);
+                let version = &self.info.version;
+                let name = &data.name;
                 return Err(fault!("ROCm {version} has no {name} kernels for {lacking}, so a build would fail at its first matrix product there")
-                    .help("use an SDK that has them, or name only the ISAs that it serves with --gpu"));
+                    .help("use an SDK that has them, or name only the ISAs that it supports with --gpu"));
             }
         }
         Ok(())
@@ -101,7 +104,7 @@ impl RocmSdk {
                     "ROCm {} cannot compile for {isa}: `{shown}` {failure}",
                     self.info.version
                 )
-                .help("use an SDK that knows this ISA, with its own device libraries"));
+                .help("use an SDK that supports this ISA, with its own device libraries"));
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! An AMD GPU that loads code and computes nothing.
 //!
-//! The bundle's own HIP runtime runs unchanged. A preloaded library, in `device/`, takes the place
-//! of the kernel's driver below it. So code or kernel data that is missing fails as on the card.
+//! The bundle's own HIP runtime runs unchanged. A preloaded library, in `device/`, replaces the
+//! kernel driver below it. So missing code or kernel data causes the same failure as on a real
+//! card.
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -37,8 +38,7 @@ impl SimulatorBuilder for Builder {
     }
 
     fn unavailable(&self, plan: TestPlan) -> Option<&'static str> {
-        (plan.target.os != Os::Linux)
-            .then_some("the simulated AMD GPU takes the place of Linux's driver only")
+        (plan.target.os != Os::Linux).then_some("the simulated AMD GPU works only on Linux")
     }
 
     fn tools(&self, _: TestPlan) -> Vec<String> {
@@ -69,7 +69,7 @@ impl SimulatorBuilder for Builder {
         }))
     }
 
-    /// The first two are for AMD's own emulators. With the last, the code of another ISA runs.
+    /// The first two select AMD's own emulators. The last makes the code of another ISA run.
     fn simulator_variables(&self) -> &'static [&'static str] {
         &["HSA_MODEL_LIB", "HSA_MODEL_TOPOLOGY", "HSA_OVERRIDE_GFX_VERSION"]
     }
@@ -82,8 +82,9 @@ impl SimulatorBuilder for Builder {
 impl Built {
     /// Patterns for the names of the libraries that are known to have no code for this ISA.
     fn without_code(&self, isa: &Isa) -> Vec<String> {
+        let isa_name: &str = isa;
         let waived = self.waivers.iter().filter(|waiver| {
-            *waiver.check == *"gpu-code" && waiver.subjects.iter().any(|subject| **subject == **isa)
+            waiver.check == "gpu-code" && waiver.subjects.iter().any(|subject| subject == isa_name)
         });
         let waived = waived.filter_map(|waiver| waiver.path.as_str().rsplit('/').next());
         let lacking = self.gpus.family_of(isa).into_iter().flat_map(|family| &family.lacks);
@@ -126,9 +127,9 @@ impl Simulator for Built {
         folder: &Utf8Path,
         bundle: &Utf8Path,
     ) -> Result<Option<Probe>> {
-        let (mut environment, mut runtime) =
-            (self.attach(device, folder, None)?, RUNTIME.to_owned());
-        // Without a runtime inside, the loader finds that of the paired SDK.
+        let mut environment = self.attach(device, folder, None)?;
+        let mut runtime = RUNTIME.to_owned();
+        // If the bundle has no runtime, the loader finds the one in the matching SDK.
         let mut files = walkdir::WalkDir::new(bundle).sort_by_file_name().into_iter().flatten();
         if let Some(inside) =
             files.find(|file| file.file_name().to_string_lossy().starts_with(RUNTIME))
@@ -141,8 +142,6 @@ impl Simulator for Built {
     }
 }
 
-// The files in which Linux's amdkfd driver describes a machine, here one with a CPU and a GPU.
-
 const GPU_ID: u64 = 1;
 const GPU_MEMORY: u64 = 8 << 30;
 const FIRST_SIMD: u64 = 0x8000_1000;
@@ -151,16 +150,17 @@ const FIRST_SIMD: u64 = 0x8000_1000;
 const DOORBELL_TYPE_2: u64 = 2 << 12;
 const SRAM_ECC: u64 = 1 << 26;
 
-/// What the preloaded library must agree with.
+/// The values that the preloaded library must share with the topology files.
 fn topology_macros() -> Vec<String> {
     vec![format!("-DGPU_ID={GPU_ID}"), format!("-DGPU_MEMORY={GPU_MEMORY}ull")]
 }
 
+/// Writes the files in which Linux's amdkfd driver describes a machine with one CPU and one GPU.
 fn write_topology(folder: &Utf8Path, isa: &Isa, gpus: &Gpus) -> Result<()> {
     let version = isa.kfd_version();
     let has_ecc = gpus.devices(isa).last().is_some_and(|device| device.sramecc == Some(true));
     let capability = DOORBELL_TYPE_2 | if has_ecc { SRAM_ECC } else { 0 };
-    // Waves have 64 lanes up to gfx9, and then 32.
+    // Waves have 64 lanes up to gfx9, and 32 after that.
     let (lanes, simds_per_unit) = if version < 100_000 { (64, 4) } else { (32, 2) };
     let simds = 8 * simds_per_unit;
     let node = "mem_banks_count=1 io_links_count=1 p2p_links_count=0 max_engine_clk_ccompute=2000";
@@ -197,7 +197,8 @@ fn write_topology(folder: &Utf8Path, isa: &Isa, gpus: &Gpus) -> Result<()> {
         ("nodes/1/caches/1/properties", cache(2)),
     ];
     // The files have a line for each property, with a space before its value.
-    contents.iter().try_for_each(|(name, properties)| {
-        files::write(&folder.join(name), properties.replace(' ', "\n").replace('=', " ") + "\n")
-    })
+    for (name, properties) in contents {
+        files::write(&folder.join(name), properties.replace(' ', "\n").replace('=', " ") + "\n")?;
+    }
+    Ok(())
 }

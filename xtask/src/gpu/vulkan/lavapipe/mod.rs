@@ -1,5 +1,5 @@
 //! Mesa's lavapipe, a conformant Vulkan driver that computes on the CPU. It comes from the Debian
-//! root of the smoke test, and `driver.c` stands before it to keep the journal.
+//! root of the smoke test. `driver.c` wraps it, to record the shaders in the journal.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
@@ -16,7 +16,7 @@ use crate::sys::{Cache, Command, Result, files, json};
 
 const SOURCES: &[(&str, &str)] = sources!(".": "driver.c");
 const LIBRARY: &str = "libjournalled-lavapipe.so";
-/// ggml passes over a device that is a CPU, unless this names it.
+/// ggml ignores a device that is a CPU, unless this variable names it.
 const VISIBLE_DEVICES: &str = "GGML_VK_VISIBLE_DEVICES";
 
 pub struct Builder;
@@ -37,7 +37,7 @@ impl SimulatorBuilder for Builder {
 
     fn unmet_need(&self, plan: TestPlan) -> Option<&'static str> {
         let has = |root: &Option<DebianRoot>, package: &str| {
-            root.iter().flat_map(|root| &root.packages).any(|each| **each == *package)
+            root.iter().flat_map(|root| &root.packages).any(|each| each == package)
         };
         if !plan.smoke.cpus.first().is_some_and(|cpu| is_native(cpu)) {
             Some("lavapipe needs `native` as the first of `smoke.cpus`")
@@ -96,8 +96,9 @@ impl Simulator for Built {
         folder: &Utf8Path,
         mutation: Option<&Mutation>,
     ) -> Result<DeviceEnvironment> {
-        // The root sees this folder, and not the cache.
-        let (library, manifest) = (folder.join(LIBRARY), folder.join("driver.json"));
+        // A program in the Debian root can see this folder, but not the cache.
+        let library = folder.join(LIBRARY);
+        let manifest = folder.join("driver.json");
         files::link_or_copy(&self.library, &library)?;
         let driver = json!({ "library_path": library, "api_version": "1.3.0" });
         files::write(
@@ -114,7 +115,7 @@ impl Simulator for Built {
         Ok(DeviceEnvironment { variables, ..DeviceEnvironment::default() })
     }
 
-    /// What a shader stores is out of the driver's sight.
+    /// The wrapper cannot change what a shader stores, so it can only skip a shader.
     fn faults(&self) -> &'static [Fault] {
         &[Fault::Skip]
     }

@@ -21,11 +21,12 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     let foreign = view
         .files()
         .filter(|(_, file)| matches!(file.content, Content::Foreign(..) | Content::Elf(_)));
-    let unread = Vec::from_iter(
-        view.unread_binaries().chain(foreign.map(|(path, _)| (path, "another CPU or system"))),
-    );
-    let archives =
-        Vec::from_iter(view.files().map(|(path, _)| path).filter(|path| ARCHIVE.is_match(path)));
+    let unread: Vec<_> = view
+        .unread_binaries()
+        .chain(foreign.map(|(path, _)| (path, "another CPU or system")))
+        .collect();
+    let archives: Vec<_> =
+        view.files().map(|(path, _)| path).filter(|path| ARCHIVE.is_match(path)).collect();
     let (paths, what, remedy) = if let Some((_, system)) = unread.first() {
         (
             unread.iter().map(|(path, _)| *path).collect(),

@@ -139,10 +139,9 @@ impl<'a> Analysis<'a> {
             return Some(Unguarded { severity: Severity::Error, why, uses });
         }
         let roots = self.subject.linkage.roots.iter();
-        let roots =
-            Vec::from_iter(roots.filter(|root| {
-                root.files.contains(&path) && !NAMES_A_CPU.is_match(shown(root.path))
-            }));
+        let roots: Vec<_> = roots
+            .filter(|root| root.files.contains(&path) && !NAMES_A_CPU.is_match(shown(root.path)))
+            .collect();
         if roots.is_empty() || (self.has_any_test && NAMES_A_CPU.is_match(shown(path))) {
             let is_alone = !self.has_any_test && self.subject.view.binaries().nth(1).is_none();
             if !is_alone {
@@ -218,9 +217,12 @@ impl<'a> Analysis<'a> {
         let rule = rules.find(|rule| {
             rule.variants.matches(file_name(path)) && binary.elf.dynamic.defines(&rule.score)
         })?;
-        let variants = Vec::from_iter(
-            self.subject.view.binaries().filter(|(path, _)| rule.variants.matches(file_name(path))),
-        );
+        let variants: Vec<_> = self
+            .subject
+            .view
+            .binaries()
+            .filter(|(path, _)| rule.variants.matches(file_name(path)))
+            .collect();
         // A package that has only one variant is meant to be installed beside the others.
         let is_one_of_many = self.subject.claims.has_unknown_dependencies && variants.len() == 1;
         Some(

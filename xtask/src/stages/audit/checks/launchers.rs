@@ -23,7 +23,8 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
             .entries
             .keys()
             .any(|path| file_name(path) == "pyvenv.cfg" || path.ends_with("._pth"));
-    let (mut causes, mut seen) = (Causes::default(), false);
+    let mut causes = Causes::default();
+    let mut seen = false;
     for (path, file) in view.files() {
         if folder_of(path) != view.root && !folder_of(path).ends_with("/bin") {
             continue;

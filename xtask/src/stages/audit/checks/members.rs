@@ -29,7 +29,7 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         (MemberProblem::SeveralTops, false, "the archive has several top-level entries"),
     ] {
         let members = view.member_problems.iter().filter(|each| each.1 == problem);
-        let names = Vec::from_iter(members.map(|each| &each.0));
+        let names: Vec<_> = members.map(|each| &each.0).collect();
         if !names.is_empty() {
             let concerns = names.iter().map(|name| (name, name));
             findings.push(

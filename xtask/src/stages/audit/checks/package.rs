@@ -59,8 +59,8 @@ pub fn check(subject: &Subject) -> Outcome {
     }
 
     let mut findings = causes.findings();
-    let (stated, arch) =
-        (view.control_field("Architecture").unwrap_or_default(), claims.arch_of(view));
+    let stated = view.control_field("Architecture").unwrap_or_default();
+    let arch = claims.arch_of(view);
     if stated != arch.to_string() && view.binaries().next().is_some() {
         let message = format!(
             "Architecture is {stated:?}, but it holds compiled files and is audited as {arch}"

@@ -8,7 +8,9 @@ use crate::formats::recipe::PlugIns;
 use crate::stages::audit::linkage::Role;
 
 pub fn check(subject: &Subject) -> Outcome {
-    let (view, mut causes, mut seen) = (subject.view, Causes::default(), false);
+    let view = subject.view;
+    let mut causes = Causes::default();
+    let mut seen = false;
     let binary = |path: &str| view.file_at(path).and_then(|file| file.binary());
     // The loader also looks in the working folder, and at a file named by an environment variable.
     // A launcher may use either.
@@ -24,8 +26,8 @@ pub fn check(subject: &Subject) -> Outcome {
                 .filter_map(|path| binary(path))
                 .any(|file| file.elf.dynamic.imports_any(&[name]))
         };
-        let callers =
-            Vec::from_iter(programs.clone().filter(|root| calls(&root.files, &rule.loader)));
+        let callers: Vec<_> =
+            programs.clone().filter(|root| calls(&root.files, &rule.loader)).collect();
         if callers.is_empty() {
             continue;
         }
@@ -73,8 +75,8 @@ pub fn check(subject: &Subject) -> Outcome {
     if seen { Ok(causes.findings()) } else { Err("no program in it loads backends") }
 }
 
-/// Whether the library that defines the loader contains the path of the plug-in's folder. That helps
-/// only in a package, because other bundles are not installed at a known path.
+/// Whether the library that defines the loader contains the path of the plug-in's folder. That
+/// helps only in a package, because other bundles are not installed at a known path.
 fn is_compiled_in(Subject { view, .. }: &Subject, rule: &PlugIns, plug_in: &str) -> bool {
     let loaders = view.binaries().filter(|(_, file)| file.elf.dynamic.defines(&rule.loader));
     let folder = format!("/{}", shown(folder_of(plug_in)));

@@ -79,7 +79,7 @@ fn unstable_symbols(subject: &Subject, oldest: u32) -> Option<Finding> {
         name.trim_start_matches('_').starts_with("Py")
             && known.get(name).is_none_or(|added| *added > oldest)
     };
-    let outside = Vec::from_iter(named.filter(|(_, name)| is_outside(name)));
+    let outside: Vec<_> = named.filter(|(_, name)| is_outside(name)).collect();
     if outside.is_empty() {
         return None;
     }

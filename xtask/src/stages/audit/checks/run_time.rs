@@ -14,7 +14,8 @@ use crate::formats::types::{Glob, Values, Version};
 use crate::stages::audit::linkage::Fault;
 
 pub fn check(subject: &Subject) -> Outcome {
-    let (view, table) = (subject.view, &subject.policy.runtime);
+    let view = subject.view;
+    let table = &subject.policy.runtime;
     let mut causes = Causes::default();
     for (path, fault) in &subject.linkage.faults {
         if let Fault::Unopened { name, why } = fault {
@@ -62,7 +63,7 @@ pub fn check(subject: &Subject) -> Outcome {
 /// It is not an error, because the string may never be used.
 fn unversioned_names(view: &View, causes: &mut Causes) {
     let names = view.entries.keys().map(|path| file_name(path));
-    let names = BTreeSet::from_iter(names.filter(|name| name.contains(".so")));
+    let names: BTreeSet<_> = names.filter(|name| name.contains(".so")).collect();
     for (path, binary) in view.binaries() {
         for name in binary
             .strings

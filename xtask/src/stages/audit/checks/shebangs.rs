@@ -15,7 +15,8 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     let programs = view.children(&format!("{}/bin", view.root));
     let has_python = programs.iter().any(|path| path.contains("/bin/python3"));
     let is_in_module = matches!(view.packaging, Packaging::Wheel | Packaging::Npm);
-    let (mut causes, mut seen) = (Causes::default(), false);
+    let mut causes = Causes::default();
+    let mut seen = false;
     for (path, file) in view.files() {
         let is_command = folder_of(path).ends_with("/bin") || folder_of(path) == view.root;
         match &file.content {
@@ -87,7 +88,7 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
 fn interpreters(head: &str) -> Vec<&str> {
     let mut lines = head[2..].lines();
     let mut words = lines.next().unwrap_or_default().split_whitespace();
-    let mut found = Vec::from_iter(words.next());
+    let mut found: Vec<&str> = words.next().into_iter().collect();
     if found.first().is_some_and(|first| first.ends_with("/env")) {
         let program = words.find(|word| !word.starts_with('-') && !word.contains('='));
         found.extend(program.filter(|program| program.contains('/')));

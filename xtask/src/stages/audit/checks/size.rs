@@ -15,13 +15,15 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     }
     let (name, _) = view.stored_as.first().ok_or("a folder is not uploaded")?;
     let too_large = view.stored_as.iter().filter(|(_, size)| *size >= ASSET_LIMIT);
-    let mut findings = Vec::from_iter(too_large.map(|(name, size)| {
-        error(
-            [(name, name)],
-            format!("{name} is {}, and a release asset must be under 2 GiB", Size(*size)),
-            "split it, or ship fewer ISAs in it",
-        )
-    }));
+    let mut findings: Vec<_> = too_large
+        .map(|(name, size)| {
+            error(
+                [(name, name)],
+                format!("{name} is {}, and a release asset must be under 2 GiB", Size(*size)),
+                "split it, or ship fewer ISAs in it",
+            )
+        })
+        .collect();
     let unpacked: u64 = view.files().map(|(_, file)| file.size).sum();
     if view.container == Container::Zip && view.os == Os::Linux && unpacked > LARGEST_ZIP_CONTENT {
         let message =

@@ -13,7 +13,8 @@ const MAX_STATIC_TLS: u64 = 2048;
 
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
-    let (roots, mut causes) = (&subject.linkage.roots, Causes::default());
+    let roots = &subject.linkage.roots;
+    let mut causes = Causes::default();
     for (path, binary) in
         subject.view.binaries().filter(|(_, binary)| binary.elf.dynamic.uses_static_tls())
     {

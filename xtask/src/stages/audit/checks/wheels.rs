@@ -19,10 +19,8 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         let rows = reader.has_headers(false).flexible(true).from_reader(text).into_records();
         let mut missing = Vec::new();
         for row in rows.map_while(Result::ok) {
-            let (name, size) = (
-                row.get(0).unwrap_or_default(),
-                row.get(2).and_then(|size| size.parse::<u64>().ok()),
-            );
+            let name = row.get(0).unwrap_or_default();
+            let size = row.get(2).and_then(|size| size.parse::<u64>().ok());
             let path = view.recorded_path(site, name);
             let is_missing = match view.resolve(&path) {
                 Some((_, entry)) => entry

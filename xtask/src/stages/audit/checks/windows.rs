@@ -15,7 +15,8 @@ use crate::sys::pattern;
 /// Every DLL that a file imports is where Windows looks for it.
 pub fn libraries(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
-    let (view, mut causes) = (subject.view, Causes::default());
+    let view = subject.view;
+    let mut causes = Causes::default();
     let known = &subject.policy.windows;
     let is_driver = |name: &str| {
         view.packaging.has_neighbours()
@@ -23,8 +24,8 @@ pub fn libraries(subject: &Subject) -> Outcome {
     };
     for (path, image) in view.images().filter(|(_, image)| image.pe.arch() == subject.claims.arch) {
         for library in &image.pe.libraries {
-            let (name, when) =
-                (&library.name, if library.delayed { " at its first call" } else { "" });
+            let name = &library.name;
+            let when = if library.delayed { " at its first call" } else { "" };
             let same_name =
                 || view.entries.keys().find(|path| file_name(path).eq_ignore_ascii_case(name));
             let (severity, state, remedy) = match subject.dlls.find(path, name) {
@@ -123,7 +124,8 @@ pub fn run_time(subject: &Subject) -> Outcome {
     Ok(causes.findings())
 }
 
-/// Whether a matching DLL is in a folder that `caller` searches, or is declared to be on the system.
+/// Whether a matching DLL is in a folder that `caller` searches, or is declared to be on the
+/// system.
 fn is_any_version_reachable(subject: &Subject, caller: &str, library: &Glob) -> bool {
     let folders = subject.dlls.folders(caller);
     let bundled = folders.iter().flat_map(|folder| subject.view.children(folder)).map(file_name);
@@ -133,7 +135,8 @@ fn is_any_version_reachable(subject: &Subject, caller: &str, library: &Glob) -> 
 
 pub fn system_libraries(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
-    let (known, mut causes) = (&subject.policy.windows, Causes::default());
+    let known = &subject.policy.windows;
+    let mut causes = Causes::default();
     for (path, _) in subject.view.images() {
         if [&known.core, &known.drivers].iter().any(|names| Glob::any(names, file_name(path))) {
             let remedy = "leave it out; the system provides it";
@@ -151,7 +154,8 @@ pattern!(
 
 /// Windows can unpack every member under its own name.
 pub fn members(subject: &Subject) -> Outcome {
-    let (mut causes, mut alike) = (Causes::default(), BTreeMap::<_, Vec<_>>::new());
+    let mut causes = Causes::default();
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
     for path in subject.view.entries.keys().filter(|path| *path != subject.view.root) {
         // Windows's own tools treat a backslash as a path separator.
         if file_name(path).split('\\').any(|part| RESERVED.is_match(part)) {

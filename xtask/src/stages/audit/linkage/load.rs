@@ -50,8 +50,8 @@ pub struct Load<'a> {
 }
 
 impl Load<'_> {
-    /// For choosing the best of several loads. A missing library hides the symbols that it would leave
-    /// undefined, so it counts for more than any other fault.
+    /// For choosing the best of several loads. A missing library hides the symbols that it would
+    /// leave undefined, so it counts for more than any other fault.
     pub fn severity(&self) -> (usize, usize) {
         let missing =
             self.faults.iter().filter(|(_, fault)| matches!(fault, Fault::MissingLibrary { .. }));
@@ -88,7 +88,8 @@ impl<'a> Checker<'a> {
         Self { file_system, python, binder: Binder::default(), companions }
     }
 
-    /// A dispatcher such as MKL's opens its parts with RTLD_GLOBAL, so they can use each other's symbols.
+    /// A dispatcher such as MKL's opens its parts with RTLD_GLOBAL, so they can use each other's
+    /// symbols.
     fn companion_defines(&self, path: &str, import: &Import) -> bool {
         let mut others = self.companions.get(path).into_iter().flatten().flatten();
         others.any(|other| other.elf.dynamic.satisfies(import))
@@ -99,8 +100,8 @@ impl<'a> Checker<'a> {
         self.run(process, loaded)
     }
 
-    /// Checks the files in `loaded`, which have just entered the process, and then the libraries that
-    /// they open at run time.
+    /// Checks the files in `loaded`, which have just entered the process, and then the libraries
+    /// that they open at run time.
     pub fn run(&mut self, mut process: Process<'a>, loaded: Vec<usize>) -> Load<'a> {
         let mut load = Load::default();
         let is_python = process.object(loaded[0]).is_some_and(|root| self.python.loads(root));
@@ -112,8 +113,8 @@ impl<'a> Checker<'a> {
         let mut pending = vec![loaded];
         while let Some(local) = pending.pop() {
             let visible = [&process.global[..], &local].concat();
-            let (mut scope, mut opaque) =
-                (Scope::of(&process, &visible), OpaqueLibraries::of(&process, &visible));
+            let mut scope = Scope::of(&process, &visible);
+            let mut opaque = OpaqueLibraries::of(&process, &visible);
             for index in local.into_iter().filter(|index| checked.insert(*index)) {
                 let Some(object) =
                     process.object(index).filter(|object| !object.path.starts_with(SDK))
@@ -124,7 +125,8 @@ impl<'a> Checker<'a> {
                 record_needed_libraries(&process, index, &mut load);
                 let absent = process.absent_versions(index);
                 for (need, library) in &absent {
-                    let (library, version) = (file_name(library.path).into(), need.name.clone());
+                    let library = file_name(library.path).into();
+                    let version = need.name.clone();
                     load.faults.push((object.path, Fault::AbsentVersion { library, version }));
                 }
                 // If a direct dependency is missing, it might have defined any of the symbols.
@@ -227,7 +229,8 @@ fn record_needed_libraries<'a>(process: &Process<'a>, index: usize, load: &mut L
                     .filter_map(|each| Some(shown(process.object(each)?.path).to_owned()))
                     .collect();
                 chain.reverse();
-                let (name, ended_on) = (name.clone(), ended_on.map(str::to_owned));
+                let name = name.clone();
+                let ended_on = ended_on.map(str::to_owned);
                 load.faults.push((object.path, Fault::MissingLibrary { name, chain, ended_on }));
             }
             Provider::File(library) if !library.path.starts_with(SDK) => {}
@@ -236,8 +239,9 @@ fn record_needed_libraries<'a>(process: &Process<'a>, index: usize, load: &mut L
     }
 }
 
-/// Decides whether a library whose symbols cannot be read, because it is the system's or is missing,
-/// might define a symbol. It classifies the libraries of one scope once, for all of its symbols.
+/// Decides whether a library whose symbols cannot be read, because it is the system's or is
+/// missing, might define a symbol. It classifies the libraries of one scope once, for all of its
+/// symbols.
 #[derive(Default)]
 pub struct OpaqueLibraries<'a> {
     hosts: Vec<String>,

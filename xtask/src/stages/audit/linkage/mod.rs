@@ -1,5 +1,5 @@
-//! Loads every program and plug-in of a bundle in a model of glibc's loader, and records what fails.
-//! The modelled system has the bundle, the libraries that are declared, and nothing else.
+//! Loads every program and plug-in of a bundle in a model of glibc's loader, and records what
+//! fails. The modelled system has the bundle, the libraries that are declared, and nothing else.
 
 mod load;
 mod python;
@@ -89,7 +89,7 @@ impl<'v> Linkage<'v> {
 
         // A library is checked in the process that loads it. One that nothing links is a plug-in.
         let needed = chain(&programs, &libraries).flat_map(|object| &object.elf.dynamic.needed);
-        let needed = BTreeSet::from_iter(needed.map(String::as_str));
+        let needed: BTreeSet<_> = needed.map(String::as_str).collect();
         let name_of = |object: &Object<'v>| {
             object.elf.dynamic.soname.as_deref().unwrap_or(file_name(object.path))
         };
@@ -134,7 +134,7 @@ impl<'v> Linkage<'v> {
                 .and_then(|(path, entry)| Some((path.as_str(), entry.file()?.binary()?)))
         };
         for load in loads {
-            let files = Vec::from_iter(load.reached.iter().filter_map(|path| own(path)));
+            let files: Vec<_> = load.reached.iter().filter_map(|path| own(path)).collect();
             if let Some(&(path, first)) = files.first() {
                 let is_extension = first.elf.dynamic.defines_any_with(b"PyInit_") || is_addon(path);
                 let role = if first.elf.is_program() {

@@ -89,7 +89,8 @@ impl<'a> Python<'a> {
             && (is_extension(&library) || self.package_of(library.path).is_some())
     }
 
-    /// A process of the bundle's interpreter. If there is none, it is the system's, which links libm.
+    /// A process of the bundle's interpreter. If there is none, it is the system's, which links
+    /// libm.
     pub fn process<'w>(&self, file_system: &'w dyn FileSystem<'w>) -> Process<'w>
     where
         'a: 'w,
@@ -102,8 +103,8 @@ impl<'a> Python<'a> {
         process
     }
 
-    /// The path of a library that is already loaded when `asker` needs it, because the policy says so
-    /// or because a package's Python code loads it.
+    /// The path of a library that is already loaded when `asker` needs it, because the policy says
+    /// so or because a package's Python code loads it.
     pub fn preloaded(&self, asker: &str, name: &str) -> Option<&'a str> {
         let (site, package) = self.package_of(asker)?;
         let is_loaded = |library: &&Object<'a>| {
@@ -136,7 +137,8 @@ impl<'a> Python<'a> {
     /// Whether the Python process defines a symbol that the file's own dependencies lack.
     pub fn defines(&self, path: &'a str, import: &Import) -> bool {
         if import.name.starts_with(b"Py") || import.name.starts_with(b"_Py") {
-            // A wheel may carry extensions for several Python versions. Only one of them is imported.
+            // A wheel may carry extensions for several Python versions. Only one of them is
+            // imported.
             let for_another = |interpreter: Object| {
                 let tag =
                     file_name(interpreter.path).replace("python", "cpython-").replace('.', "");

@@ -1,5 +1,5 @@
-//! Makes an installed Python fit to ship. Every change is to the tree; no installed file is
-//! touched.
+//! Turns an installed Python into a relocatable bundle. Only the in-memory tree is changed, and
+//! never an installed file.
 
 mod records;
 mod relocate;
@@ -23,7 +23,7 @@ use crate::sys::{Result, fault};
 struct Prefix {
     tree: Tree,
     site: Utf8PathBuf,
-    /// Files whose RECORD rows no longer hold.
+    /// The files whose RECORD rows are out of date.
     changed: BTreeSet<Utf8PathBuf>,
 }
 
@@ -50,7 +50,7 @@ pub fn assemble(
     relocate::apply(&mut prefix, &built.binaries)?;
     let library_path =
         relocate::add_launchers(&mut prefix, &job.recipe.launcher, &job.pin.versioned_name())?;
-    records::mend(&mut prefix, &job.recipe.overriding)?;
+    records::update(&mut prefix, &job.recipe.overriding)?;
     let mut components = records::components(&prefix)?;
     components.extend(interpreter_components(job));
     let host_needs = HostNeeds { library_path, ..HostNeeds::default() };
@@ -76,16 +76,16 @@ fn interpreter_components(job: &PythonJob) -> Vec<Component> {
     let Interpreter::Conda(packages) = &job.pin.from else {
         return vec![component("python", &job.pin.version.to_string(), None)];
     };
-    let of_package = |package: &String| {
+    let package_component = |package: &String| {
         let (name, version) = package.rsplit_once('-')?.0.rsplit_once('-')?;
         let purl = format!("pkg:conda/{name}@{version}?channel=conda-forge");
         Some(component(name, version, Some(purl)))
     };
-    packages.keys().filter_map(of_package).collect()
+    packages.keys().filter_map(package_component).collect()
 }
 
 impl Prefix {
-    /// Patterns start at site-packages, or with `/` at the top.
+    /// A pattern is relative to site-packages, or to the top of the bundle if it starts with `/`.
     fn matches(&self, pattern: &Glob, path: &Utf8Path) -> bool {
         if pattern.as_str().starts_with('/') {
             pattern.matches(&format!("/{path}"))
@@ -94,10 +94,10 @@ impl Prefix {
         }
     }
 
-    /// `key` is the recipe's, for the error when nothing matches.
+    /// The paths that match. If there are none, the error names the recipe's `key`.
     fn find(&self, pattern: &Glob, key: &str) -> Result<Vec<Utf8PathBuf>> {
         let found = self.tree.iter().filter(|(path, _)| self.matches(pattern, path));
-        let found = Vec::from_iter(found.map(|(path, _)| path.to_owned()));
+        let found: Vec<_> = found.map(|(path, _)| path.to_owned()).collect();
         if found.is_empty() {
             return Err(fault!("nothing in the bundle matches {pattern}")
                 .help(format!("correct `{key}`, or trim less")));

@@ -1,4 +1,5 @@
-//! Takes every build machine, ours and the wheels' makers', out of shebangs and search paths.
+//! Lets a Python bundle run from any folder. It removes the paths of build machines, ours and the
+//! wheel authors', from shebangs and search paths, and writes the launchers in `bin/`.
 
 use std::io::Read;
 
@@ -19,9 +20,9 @@ pub fn apply(prefix: &mut Prefix, installed: &Utf8Path) -> Result<()> {
         let Node::File { content, executable } = node else { return Ok(None) };
         let head = files::read_up_to(content.open()?, 4)?;
         let new = if head == elf::MAGIC {
-            with_own_search_path(path, node, installed)
+            with_relative_search_path(path, node, installed)
         } else if head.starts_with(b"#!") && (*executable || path.starts_with("bin")) {
-            with_own_python(path, content)?.map(|text| Node::data(text).executable(true))
+            with_portable_shebang(path, content)?.map(|text| Node::data(text).executable(true))
         } else {
             None
         };
@@ -34,12 +35,15 @@ pub fn apply(prefix: &mut Prefix, installed: &Utf8Path) -> Result<()> {
     Ok(())
 }
 
-/// What cannot be mended in place is left for the audit to report.
-fn with_own_search_path(path: &Utf8Path, node: &Node, installed: &Utf8Path) -> Option<Node> {
+/// Returns `None` if nothing needs to change, or if the new search path does not fit in the file.
+/// The audit then reports it.
+fn with_relative_search_path(path: &Utf8Path, node: &Node, installed: &Utf8Path) -> Option<Node> {
     let dynamic = Elf::open(node.path_on_disk()?).ok()?.dynamic;
     let old: Vec<&str> = dynamic.search_path().collect();
-    let new: Vec<String> =
-        old.iter().filter_map(|entry| own_entry(entry, files::parent(path), installed)).collect();
+    let new: Vec<String> = old
+        .iter()
+        .filter_map(|entry| relative_entry(entry, files::parent(path), installed))
+        .collect();
     if new == old {
         return None;
     }
@@ -47,8 +51,9 @@ fn with_own_search_path(path: &Utf8Path, node: &Node, installed: &Utf8Path) -> O
     Some(node.clone().edited(dynamic.replace_search_path(&new, false)?))
 }
 
-/// The entry as one from `$ORIGIN`, if it leads into the bundle.
-fn own_entry(entry: &str, folder: &Utf8Path, installed: &Utf8Path) -> Option<String> {
+/// Rewrites a search path entry relative to `$ORIGIN`. Returns `None` if it leads out of the
+/// bundle.
+fn relative_entry(entry: &str, folder: &Utf8Path, installed: &Utf8Path) -> Option<String> {
     if let Ok(inner) = Utf8Path::new(entry).strip_prefix(installed) {
         let shared = folder.iter().zip(inner).take_while(|(a, b)| a == b).count();
         let steps = folder.iter().skip(shared).map(|_| "..").chain(inner.iter().skip(shared));
@@ -58,7 +63,7 @@ fn own_entry(entry: &str, folder: &Utf8Path, installed: &Utf8Path) -> Option<Str
     files::inside(Utf8Path::new(&format!("{folder}{rest}"))).map(|_| entry.to_owned())
 }
 
-fn with_own_python(path: &Utf8Path, content: &Content) -> Result<Option<Vec<u8>>> {
+fn with_portable_shebang(path: &Utf8Path, content: &Content) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     content.open()?.read_to_end(&mut bytes)?;
     let lines: Vec<&[u8]> = bytes.splitn(4, |byte| *byte == b'\n').collect();
@@ -83,15 +88,14 @@ fn with_own_python(path: &Utf8Path, content: &Content) -> Result<Option<Vec<u8>>
     Ok(Some([shebang.as_bytes(), body].concat()))
 }
 
-// The scripts of `bin/` that start the bundle's Python, wherever it has been put.
-
+/// The start of every launcher. It finds the bundle's folder, wherever that has been put.
 const START: &str = r#"#!/bin/sh
 root=$(PATH=/usr/bin:/bin:$PATH readlink -f -- "$0") || exit
 root=${root%/*/*}
 "#;
 
-/// The system's certificates come first, since those have its administrator's own. torch needs a
-/// user name, and a container's user may have none but its number.
+/// The system's certificates come first, because they include any that its administrator added.
+/// torch needs a user name, and a container's user may have only a numeric ID.
 const COMMON: &str = r#"unset PYTHONHOME
 export PYTHONNOUSERSITE=1 PATH="$root/bin:$PATH"
 export USER="${USER:-$(id -un 2>/dev/null || :)}"
@@ -101,7 +105,8 @@ for file in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt 
 done
 "#;
 
-/// Returns the folders that the scripts put in LD_LIBRARY_PATH.
+/// Adds the scripts that start the bundle's Python. Returns the folders that they put in
+/// LD_LIBRARY_PATH.
 pub fn add_launchers(
     prefix: &mut Prefix,
     launcher: &Launcher,
@@ -113,7 +118,8 @@ pub fn add_launchers(
     let joined = |paths: &[Utf8PathBuf]| {
         paths.iter().map(|path| format!("\"$root\"/{}", quoted(path.as_str()))).join(":")
     };
-    let (libraries, modules) = (find(&launcher.library_path)?, find(&launcher.python_path)?);
+    let libraries = find(&launcher.library_path)?;
+    let modules = find(&launcher.python_path)?;
     let mut script = format!("{START}{COMMON}");
     if !libraries.is_empty() {
         script += &format!(
@@ -140,17 +146,19 @@ pub fn add_launchers(
     add(Python::INTERPRETER, script);
     for (name, module) in &launcher.modules {
         // -P keeps the working folder, which may have a `vllm` of its own, off Python's path.
-        let (python, module) = (Python::INTERPRETER, quoted(module));
+        let python = Python::INTERPRETER;
+        let module = quoted(module);
         let options = launcher.options.get(name).into_iter().flatten();
-        let defaults = String::from_iter(options.map(|(option, value)| add_default(option, value)));
+        let defaults: String = options.map(|(option, value)| add_default(option, value)).collect();
         add(name, format!("{START}{defaults}exec \"$root/bin/{python}\" -P -m {module} \"$@\"\n"));
     }
     Ok(libraries.into_iter().map(Utf8PathBuf::into_string).collect())
 }
 
-/// Shell code that puts an option before the caller's arguments, unless it is among them.
+/// Shell code that puts an option before the caller's arguments, unless the caller gave it.
 fn add_default(option: &str, value: &str) -> String {
-    let (option, value) = (quoted(option), quoted(value));
+    let option = quoted(option);
+    let value = quoted(value);
     format!(
         r#"given=
 for word do case $word in {option} | {option}=*) given=1 ;; esac; done
@@ -169,7 +177,7 @@ mod tests {
 
     #[test]
     fn only_entries_that_lead_into_the_bundle_stay() {
-        let own = |entry| own_entry(entry, "lib/site/vllm".into(), "/cache/prefix".into());
+        let own = |entry| relative_entry(entry, "lib/site/vllm".into(), "/cache/prefix".into());
         assert_eq!(own("/cache/prefix/lib/site/torch/lib").unwrap(), "$ORIGIN/../torch/lib");
         assert_eq!(own("${ORIGIN}/../../..").unwrap(), "${ORIGIN}/../../..");
         for foreign in ["", ".", "/usr/local/cuda/lib64", "$ORIGIN/../../../.."] {

@@ -1,4 +1,5 @@
-//! The recipe's fix-ups. One that no longer applies is an error.
+//! Applies the recipe's `python.steps` and `python.trim`. A step that no longer applies is an
+//! error.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -33,7 +34,9 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
                 let link = name
                     .split_once(".so.")
                     .map(|(stem, _)| path.with_file_name(format!("{stem}.so")));
-                if let Some(link) = link.filter(|link| prefix.tree.get(link).is_none()) {
+                if let Some(link) = link
+                    && prefix.tree.get(&link).is_none()
+                {
                     prefix.tree.insert(link, Node::Symlink { target: name.to_owned() });
                 }
             }
@@ -42,11 +45,13 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
             let (text, executable) = text_of(prefix, file)?;
             let count = text.matches(old.as_str()).count();
             if count != 1 {
-                return Err(fault!("{file} holds {old:?} {count} times, and must hold it once")
-                    .help(format!("the package has changed; bring `{KEY}` up to date")));
+                return Err(fault!(
+                    "{file} contains {old:?} {count} times, but must contain it once"
+                )
+                .help(format!("the package has changed; bring `{KEY}` up to date")));
             }
             prefix.replace(
-                &prefix.site.join(&**file),
+                &prefix.site.join(file.as_str()),
                 Node::data(text.replace(old, new)).executable(executable),
             );
         }
@@ -57,12 +62,12 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
             }
         }
         PythonStep::Compile { source, output, include } => {
-            let [copy, module] = [source, output].map(|name| tools.staging.join(&**name));
+            let [copy, module] = [source, output].map(|name| tools.staging.join(name.as_str()));
             files::write(&copy, text_of(prefix, source)?.0)?;
             fs_err::create_dir_all(files::parent(&module))?;
             let folders = include
                 .iter()
-                .map(|folder| prefix.site.join(&**folder))
+                .map(|folder| prefix.site.join(folder.as_str()))
                 .chain([tools.headers.as_str().into()]);
             let compiled = Command::new(tools.toolchain.gnu("gcc"))
                 .args(["-shared", "-fPIC", "-O2", "-s"])
@@ -76,18 +81,21 @@ pub fn apply(prefix: &mut Prefix, step: &PythonStep, tools: &Tools) -> Result<()
             if let Some(failure) = compiled.output(Duration::MAX)?.failure() {
                 return Err(fault!("compiling {source} {failure}").help(format!("correct `{KEY}`")));
             }
-            prefix.replace(&prefix.site.join(&**output), Node::on_disk(&module)?.executable(false));
+            prefix.replace(
+                &prefix.site.join(output.as_str()),
+                Node::on_disk(&module)?.executable(false),
+            );
         }
     }
     Ok(())
 }
 
-/// The wheels hold the SDK's libraries under the SDK's names, so its texts are theirs. Returns
-/// the name of the file for them, and its text.
+/// The wheels contain the SDK's libraries under the same names, so the SDK's licences apply to
+/// them. Returns the name and the text of a file with those licences.
 fn sdk_licenses(prefix: &Prefix, tools: &Tools) -> Result<(String, String)> {
     let sdk = tools.toolchain.rocm.as_ref().ok_or_else(|| {
         Error::cannot_run("`add-sdk-licenses` needs an SDK, and the recipe has none")
-            .help("take that step out, or give the recipe an SDK")
+            .help("remove that step, or give the recipe an SDK")
     })?;
     let names = prefix.tree.files().filter_map(|(path, _)| path.file_name());
     let libraries =
@@ -108,8 +116,7 @@ fn text_of(prefix: &Prefix, file: &str) -> Result<(String, bool)> {
     Ok((text, *executable))
 }
 
-// Leaves out what the recipe lists, unless a file that stays needs it.
-
+/// Removes the files that match `patterns`. It is an error if a remaining file needs one of them.
 pub fn trim(prefix: &mut Prefix, patterns: &[Glob]) -> Result<()> {
     let mut trimmed: BTreeMap<Utf8PathBuf, &Glob> = BTreeMap::new();
     for (path, _) in prefix.tree.iter() {
@@ -120,7 +127,8 @@ pub fn trim(prefix: &mut Prefix, patterns: &[Glob]) -> Result<()> {
             trimmed.insert(path.to_owned(), pattern);
         }
     }
-    // Kernel packs live in dot-folders, where nobody who writes a pattern sees them.
+    // Kernel packs are in hidden folders, which the author of a pattern easily overlooks. So a
+    // pattern removes a hidden folder's files only if it names a hidden folder itself.
     let is_hidden = |path: &Utf8Path| {
         files::parent(path).iter().any(|part| part.starts_with('.') && part != ".")
     };
@@ -133,7 +141,7 @@ pub fn trim(prefix: &mut Prefix, patterns: &[Glob]) -> Result<()> {
     require_unneeded(prefix, &trimmed)
 }
 
-/// What is needed only at run time is the audit's to find.
+/// Checks symlinks and linked libraries. The audit finds what is needed only at run time.
 fn require_unneeded(prefix: &Prefix, trimmed: &BTreeMap<Utf8PathBuf, &Glob>) -> Result<()> {
     let kept: BTreeSet<&str> =
         prefix.tree.iter().filter_map(|(path, _)| path.file_name()).collect();
@@ -153,7 +161,7 @@ fn require_unneeded(prefix: &Prefix, trimmed: &BTreeMap<Utf8PathBuf, &Glob>) -> 
                     .and_then(|file| Elf::open(file).ok())
                     .map(|elf| elf.dynamic.needed);
                 let names = linked.into_iter().flatten();
-                names.filter_map(|name| gone.get(&*name).copied()).cloned().collect()
+                names.filter_map(|name| gone.get(name.as_str()).copied()).cloned().collect()
             }
         };
         for (need, pattern) in needs.iter().filter_map(|need| trimmed.get_key_value(need)) {

@@ -1,4 +1,5 @@
-//! The `ar` archive of deb(5). A member's size is filled in afterwards, so none is held in memory.
+//! Writes the `ar` archive of deb(5). Each member's size is filled in after the member is written,
+//! so no member is held in memory.
 
 use std::io::{BufWriter, Seek, SeekFrom, Write};
 
@@ -24,15 +25,15 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// The compression for a package with the files of `archive`. xz is at its slowest on what is
-    /// compressed already, such as the GPU code in an SDK's libraries, and gains nothing there.
-    pub fn suiting(archive: &Asset) -> Self {
+    /// The compression for a package with the same files as `archive`. xz is slowest on data that
+    /// is already compressed, such as the GPU code in an SDK's libraries, and gains nothing there.
+    pub fn for_contents_of(archive: &Asset) -> Self {
         let packed = archive.file.size;
         if packed > LARGE && packed > archive.unpacked_size / 2 { Self::Gzip } else { Self::Xz }
     }
 }
 
-/// Writes a package. `control` holds its control files other than the paragraph and the sums.
+/// Writes a package. `control` has its control files, except for `control` and `md5sums`.
 pub fn package(
     paragraph: String,
     mut control: Tree,

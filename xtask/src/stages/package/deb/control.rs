@@ -1,4 +1,4 @@
-//! The files of control.tar.
+//! The control file of a package, including its computed Depends, and its md5sums.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -18,17 +18,19 @@ use crate::sys::{Result, cannot_run};
 /// Leaves room for the space that starts a continuation line.
 const WIDTH: usize = 76;
 
-/// Without `data`, as a source package states it: with no field that only a build can fill.
+/// The control paragraph of an engine's package. Without `data`, it is the paragraph for a source
+/// package, which leaves out the fields that only a build can fill.
 pub fn paragraph(
     release: &Release,
     package: &Package,
     libraries: &[String],
     data: Option<&Tree>,
 ) -> String {
-    let built = |value: String| data.map(|_| value).unwrap_or_default();
+    let built = |value: String| if data.is_some() { value } else { String::new() };
     let list =
         |relations: &[Relation]| relations.iter().map(Relation::to_string).collect::<Vec<_>>();
-    // Any file may have been in an earlier runtime's package. With none of its own, that must go.
+    // Any file may have belonged to an older runtime package, so this package replaces that one. If
+    // this release has no runtime package, the older one must also be removed.
     let earlier_runtime =
         built(format!("{}{RUNTIME_SUFFIX} (<< {})", package.name, package.version));
     let breaks = if package.runtime.is_none() { earlier_runtime.clone() } else { String::new() };
@@ -53,7 +55,7 @@ pub fn paragraph(
     ])
 }
 
-/// A paragraph of those fields that have a value.
+/// A control paragraph of the fields whose value is not empty.
 pub fn fields(fields: &[(&str, String)]) -> String {
     let present = fields.iter().filter(|(_, value)| !value.is_empty());
     present.map(|(name, value)| format!("{name}: {value}\n")).collect()
@@ -86,33 +88,37 @@ pub fn installed_kib(data: &Tree) -> u64 {
     data.iter().map(|(_, node)| kib(node)).sum()
 }
 
-/// For `dpkg --verify`, which keeps the sums of conffiles itself.
+/// The digests for `dpkg --verify`. Files in /etc are left out, because dpkg tracks conffiles
+/// itself.
 pub fn md5sums(data: &Tree) -> Result<String> {
     let line = |(name, content): &(&Utf8Path, &Content)| {
-        let (mut reader, mut hasher, mut buffer) = (content.open()?, Md5::new(), vec![0; 1 << 16]);
+        let mut reader = content.open()?;
+        let mut hasher = Md5::new();
+        let mut buffer = vec![0; 1 << 16];
         while let count @ 1.. = reader.read(&mut buffer)? {
             hasher.update(&buffer[..count]);
         }
         Ok(format!("{}  {name}\n", hex::encode(hasher.finalize())))
     };
-    let files = Vec::from_iter(data.files().filter(|(name, _)| !name.starts_with("etc")));
+    let files: Vec<_> = data.files().filter(|(name, _)| !name.starts_with("etc")).collect();
     files.par_iter().with_max_len(1).map(line).collect()
 }
 
-// Depends, from the libraries and symbol versions that the ELF files ask for.
-
 const REMEDY: &str = "add it to policy/libraries.toml";
 
+/// Computes Depends from the libraries and symbol versions that the ELF files need.
 pub fn library_depends(needs: &HostNeeds, known: &Libraries) -> Result<Vec<String>> {
     let mut relations = BTreeSet::new();
     for soname in &needs.libraries {
         let library = known.find(soname).filter(|library| !library.packages.is_empty());
         let library = library
             .ok_or_else(|| cannot_run!("no Debian package is known for {soname}").help(REMEDY))?;
-        // One package holds several libraries, and must be new enough for them all.
-        let of_package = needs.versions.iter().filter(|need| library.has(&need.library));
+        // One package may hold several libraries, and must be new enough for all of them.
         let mut minimum = None;
-        for need in of_package.filter(|_| library.tracks_versions()) {
+        for need in &needs.versions {
+            if !library.tracks_versions() || !library.has(&need.library) {
+                continue;
+            }
             let unknown = || {
                 cannot_run!("no release of {} is known to define {}", need.library, need.name)
                     .help(REMEDY)

@@ -1,4 +1,5 @@
-//! The files of /usr/share/doc that Debian policy demands, and lintian's overrides.
+//! A package's documentation: the files that Debian policy requires in /usr/share/doc, the manual
+//! pages, and lintian's overrides.
 
 use jiff::Timestamp;
 
@@ -9,10 +10,11 @@ use crate::formats::notice::Notice;
 use crate::formats::plan::{Package, Release};
 use crate::sys::ui;
 
-/// Free-form, since the machine-readable format describes source files, and these are binaries
-/// that each mix several components.
+/// The copyright file is free-form. The machine-readable format describes source files, whereas
+/// these binaries each mix several components.
 pub fn copyright(release: &Release, notices: &[Notice]) -> String {
-    let (project, source) = (&release.project, &release.source);
+    let project = &release.project;
+    let source = &release.source;
     let text = format!(
         "This package holds {} {}, built from commit\n{} of {}\n\nIt contains these components, under these terms.\n",
         project.name,
@@ -26,7 +28,8 @@ pub fn copyright(release: &Release, notices: &[Notice]) -> String {
 pub fn components(notices: &[Notice]) -> String {
     let mut text = String::new();
     for notice in notices {
-        let (component, terms) = (&notice.component, continuation(&notice.text));
+        let component = &notice.component;
+        let terms = continuation(&notice.text);
         let license = notice.spdx.as_deref().unwrap_or("as its own notice states");
         text += &format!("\nComponent: {component}\nLicense: {license}{terms}\n");
     }
@@ -38,20 +41,27 @@ pub fn known_defects(release: &Release) -> Option<String> {
     if release.known_defects.is_empty() {
         return None;
     }
-    let defects = control::wrap(&Vec::from_iter(
-        release.known_defects.iter().map(|text| ui::escape(&ui::one_line(text))),
-    ));
+    let defects = control::wrap(
+        &release
+            .known_defects
+            .iter()
+            .map(|text| ui::escape(&ui::one_line(text)))
+            .collect::<Vec<_>>(),
+    );
     Some(format!("Known defects\n=============\n\n{}\n", defects.trim_end()))
 }
 
 pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> String {
     let source = &release.source;
-    let (project, tag, commit) = (&release.project.name, source.version(), source.commit.short());
+    let project = &release.project.name;
+    let tag = source.version();
+    let commit = source.commit.short();
     let mut changes = format!("  * Build {project} {tag}, commit {commit}.\n");
     changes.extend(source.patches.iter().map(|patch| format!("  * Apply {}.\n", patch.name)));
     entry(&package.name, &package.version, &changes, &package.maintainer, date)
 }
 
+/// One entry of a Debian changelog.
 pub fn entry(
     name: &str,
     version: &str,
@@ -66,8 +76,8 @@ pub fn entry(
 /// Adds the recipe's overrides to the files of the package `name`.
 pub fn add_overrides(name: &str, package: &Package, data: &mut Tree) {
     let overrides = package.lintian_overrides.iter();
-    let mut text =
-        String::from_iter(overrides.map(|(tag, reason)| format!("# {reason}\n{name}: {tag}\n")));
+    let mut text: String =
+        overrides.map(|(tag, reason)| format!("# {reason}\n{name}: {tag}\n")).collect();
     let settings = service::settings_path(name);
     if data.get(settings.as_str().into()).is_some() {
         text +=
@@ -78,14 +88,12 @@ pub fn add_overrides(name: &str, package: &Package, data: &mut Tree) {
     }
 }
 
-// A short manual page for each command. Its options change with every tag, so `--help` keeps
-// those.
-
+/// A short manual page for a program. It refers to `--help` for the options, which change with
+/// every tag.
 pub fn manual_page(release: &Release, package: &Package, program: &str, date: Timestamp) -> String {
-    let manual =
-        package.manuals.iter().find(|(name, _)| ***name == *program).map(|(_, manual)| manual);
-    let (name, summary) =
-        (text(program), text(manual.map_or(&package.summary, |manual| &manual.summary)));
+    let manual = package.manuals.get(program);
+    let name = text(program);
+    let summary = text(manual.map_or(&package.summary, |manual| &manual.summary));
     let mut page = format!(
         ".TH {} 1 {} \"{} {}\"\n.SH NAME\n{name} \\- {summary}\n.SH SYNOPSIS\n.B {name}\n.RI [ options ]\n.SH DESCRIPTION\n",
         name.to_uppercase(),
@@ -98,7 +106,7 @@ pub fn manual_page(release: &Release, package: &Package, program: &str, date: Ti
     if let Some(manual) = manual {
         page += &format!(".SH EXAMPLE\n.ad l\n.nh\n{name} {}\n.hy\n.ad\n", text(&manual.example));
     }
-    if package.service.as_ref().is_some_and(|service| *service.program == *program) {
+    if package.service.as_ref().is_some_and(|service| service.program == program) {
         let unit = text(&package.name);
         page += &format!(
             ".SH SERVICE\nThe service is off until you edit\n.I /etc/default/{unit}\nand run\n.PP\n.B systemctl enable \\-\\-now {unit}\n"
@@ -107,7 +115,7 @@ pub fn manual_page(release: &Release, package: &Package, program: &str, date: Ti
     page + &format!(".SH SEE ALSO\n{}\n", text(&release.project.homepage))
 }
 
-/// One line that roff prints as it is.
+/// Escapes text as one line that roff prints literally.
 fn text(plain: &str) -> String {
     let escape = |c: char| match c {
         '\\' => r"\e".to_owned(),

@@ -1,7 +1,8 @@
 //! The package that holds an engine's runtime, which seldom changes and is most of its size.
 //!
-//! It provides a virtual package that is named after its contents, and the engine depends on that.
-//! So any earlier one with those contents will do, and an apt repository takes no second.
+//! It provides a virtual package whose name is a digest of its contents, and the engine depends on
+//! that. So an older runtime package with the same contents satisfies a newer engine, and an apt
+//! repository keeps only one copy.
 
 use camino::Utf8Path;
 use itertools::Itertools;
@@ -14,13 +15,16 @@ use crate::stages::bundle::Bundle;
 use crate::stages::source;
 use crate::sys::{Result, fault};
 
-/// The name of that virtual package.
+/// The name of the virtual package.
 pub fn identity(package: &Package, bundle: &Bundle) -> Result<String> {
     if bundle.runtime.files.files().next().is_none() {
-        return Err(fault!("{} ships none of other people's libraries", package.name)
-            .help("turn `deb.runtime-package` off"));
+        return Err(fault!(
+            "{} ships no third-party libraries, so its runtime package would be empty",
+            package.name
+        )
+        .help("turn `deb.runtime-package` off"));
     }
-    let licenses = Vec::from_iter(bundle.runtime.notices.iter().map(|notice| &notice.text));
+    let licenses: Vec<_> = bundle.runtime.notices.iter().map(|notice| &notice.text).collect();
     let digest = Sha256::key(&(source::digest(&bundle.runtime.files)?, licenses));
     Ok(format!("{}{RUNTIME_SUFFIX}-{digest}", package.name))
 }
@@ -38,7 +42,7 @@ pub fn write(
     let Package { name: engine, version, maintainer, .. } = package;
     let name = format!("{engine}{RUNTIME_SUFFIX}");
     let mut deb = DebBuilder::new(&name, bundle.runtime.files.under(&package.folder), bundle.date);
-    // An input's licence is among the engine's.
+    // The licences of inputs are listed with the engine's.
     let notices =
         if bundle.runtime.notices.is_empty() { &bundle.notices } else { &bundle.runtime.notices };
     let copyright = format!(
@@ -51,7 +55,7 @@ pub fn write(
     deb.add_document("changelog.Debian.gz", &changelog)?;
     documents::add_overrides(&name, package, &mut deb.data);
 
-    // Those engines had these files inside, or need another runtime.
+    // Older engine packages either contain these files or need a different runtime.
     let earlier = format!("{engine} (<< {version})");
     let about = format!(
         "The libraries and the kernel data that {engine}\nneeds. It is upgraded only when they change."

@@ -4,7 +4,8 @@ use crate::formats::archive::{Node, Tree};
 use crate::formats::plan::Package;
 use crate::formats::recipe::Service;
 
-/// All are named after the package, so that purging one never touches another's.
+/// Adds the unit, its settings and its scripts. All are named after the package, so purging one
+/// package never touches another's files.
 pub fn add(package: &Package, service: &Service, data: &mut Tree, control: &mut Tree) {
     let name = &package.name;
     let settings = settings_path(name);
@@ -12,7 +13,7 @@ pub fn add(package: &Package, service: &Service, data: &mut Tree, control: &mut 
         format!("usr/lib/systemd/system/{name}.service"),
         Node::data(unit(package, service)),
     );
-    // It may come to hold an API key, and systemd reads it as root.
+    // The administrator may put an API key in this file. systemd reads it as root.
     data.insert(&settings, Node::private_data(service.settings.as_str()));
     control.insert("conffiles", Node::data(format!("/{settings}\n")));
     for (script, body) in [("postinst", POSTINST), ("prerm", PRERM), ("postrm", POSTRM)] {
@@ -31,8 +32,9 @@ fn unit(Package { name, summary, .. }: &Package, service: &Service) -> String {
     let defaults = service.environment.iter().map(|(variable, value)| {
         format!("Environment=\"{variable}={}\"\n", text(value).replace('"', "\\\""))
     });
-    let (defaults, program, summary) =
-        (String::from_iter(defaults), &service.program, text(summary));
+    let defaults: String = defaults.collect();
+    let program = &service.program;
+    let summary = text(summary);
     format!(
         "[Unit]
 Description={program}: {summary}
@@ -55,7 +57,8 @@ WantedBy=multi-user.target
     )
 }
 
-/// dpkg keeps the mode of a settings file that is there, and earlier packages let anyone read it.
+/// dpkg keeps the mode of an existing settings file, and older packages installed it
+/// world-readable.
 const POSTINST: &str = r#"if [ "$1" = configure ] && [ -f "${DPKG_ROOT:-}/etc/default/PACKAGE" ]; then
     chmod o-rwx "${DPKG_ROOT:-}/etc/default/PACKAGE"
 fi

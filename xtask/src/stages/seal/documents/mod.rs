@@ -1,4 +1,5 @@
-//! The files that describe a release to people and to other tools. Each follows from the manifest.
+//! The files that describe a release to people and to other tools. All are derived from the
+//! manifest.
 
 pub mod notes;
 mod overview;

@@ -1,4 +1,4 @@
-//! Release notes, in Markdown.
+//! The Markdown documents: the release notes, and the job summary for GitHub Actions.
 
 use std::io::Write;
 
@@ -11,8 +11,10 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
     let source = &manifest.source;
     let (initial, rest) = source.project.split_at(1);
     let commit = source.commit.to_string();
-    let (project, channel) = (text(&source.project), text(&manifest.channel));
-    let (tag, recipe) = (&source.tag, &manifest.recipe);
+    let project = text(&source.project);
+    let channel = text(&manifest.channel);
+    let tag = &source.tag;
+    let recipe = &manifest.recipe;
     let mut notes = format!("{project} {tag}, built as `{recipe}` from the {channel} channel.\n\n");
     // Programs that read upstream's nightly notes look for this line, in exactly this form.
     notes += &format!("**{}{rest} Commit Hash**: {}\n", initial.to_uppercase(), &commit[..5]);
@@ -26,8 +28,10 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
         } else {
             format!(" in {} parts", asset.parts.len())
         };
-        let (name, size) = (&asset.file.name, Size(asset.file.size));
-        let (serves, needs) = (overview::serves(asset), overview::needs(asset));
+        let name = &asset.file.name;
+        let size = Size(asset.file.size);
+        let serves = overview::serves(asset);
+        let needs = overview::needs(asset);
         notes += &format!("| `{name}` | {serves} | {needs} | {size}{parts} |\n");
     }
     let symbols = manifest.assets.iter().flat_map(|asset| &asset.symbols);
@@ -55,25 +59,27 @@ fn section(title: &str, items: impl Iterator<Item = String>) -> String {
     if list.is_empty() { list } else { format!("\n## {title}\n\n{list}") }
 }
 
-/// One line that Markdown shows as it is.
-pub fn text(plain: &str) -> String {
+/// Escapes text as one line that Markdown shows literally.
+fn text(plain: &str) -> String {
     let mut escaped = String::new();
     for c in ui::escape(&ui::one_line(plain)).chars() {
-        escaped.extend("\\`*_[]<>|&~#@$".contains(c).then_some('\\').into_iter().chain([c]));
+        if "\\`*_[]<>|&~#@$".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
     }
     escaped
 }
 
-// The report in Markdown, for the job summary of GitHub Actions.
-
-/// A summary that cannot be written must not cost the release.
+/// Appends to the job summary when running in GitHub Actions. A failure to write it is only a
+/// warning.
 pub fn append_job_summary(facts: &Facts) {
     let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
         return;
     };
     let file = fs_err::OpenOptions::new().create(true).append(true).open(path);
     if let Err(error) = file.and_then(|mut file| file.write_all(job_summary(facts).as_bytes())) {
-        ui::warn(format!("the job has no summary: {error}"));
+        ui::warn(format!("cannot write the job summary: {error}"));
     }
 }
 
@@ -91,8 +97,11 @@ fn job_summary(facts: &Facts) -> String {
             .take(3)
             .map(|share| format!("{} ({})", text(&share.path), Size(share.size)))
             .collect();
-        let (name, size, sha256) = (&asset.file.name, Size(asset.file.size), asset.file.sha256);
-        let (serves, needs) = (overview::serves(asset), overview::needs(asset));
+        let name = &asset.file.name;
+        let size = Size(asset.file.size);
+        let sha256 = asset.file.sha256;
+        let serves = overview::serves(asset);
+        let needs = overview::needs(asset);
         page += &format!("\n## `{name}`\n\nServes {serves}. Needs {needs}. {size}; ");
         page += &format!("SHA-256 `{sha256}`. Largest inside: {}.\n\n", largest.join(", "));
         if qualification.status == Status::Passed {

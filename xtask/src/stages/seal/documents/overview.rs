@@ -1,4 +1,4 @@
-//! What the report, the notes and the job summary all say.
+//! The content that the report, the release notes and the job summary share.
 
 use itertools::Itertools;
 
@@ -11,7 +11,7 @@ use crate::sys::ui;
 pub struct List {
     pub heading: &'static str,
     pub items: Vec<String>,
-    /// Whether it says why this is not a whole, passed release.
+    /// Whether it explains why the release failed or is incomplete.
     pub is_verdict: bool,
 }
 
@@ -26,7 +26,7 @@ pub fn check_results(report: &AssetReport) -> Vec<CheckResult> {
     audit.chain(smoke).collect()
 }
 
-/// The lists that have items, apart from those about GPUs.
+/// The lists of failures, warnings and the like that are not empty. GPU results are separate.
 pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
     let reports = || qualification.assets.iter();
     let warnings = reports().flat_map(|report| {
@@ -36,16 +36,17 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
         let waived = report.audit.waived.iter();
         waived.map(|each| format!("{}: {}. {}", report.name, each.finding.message, each.reason))
     });
-    let local = manifest
-        .source
-        .local
-        .then(|| "It was built from a local checkout or SDK, and cannot be published.".to_owned());
+    let mut local = Vec::new();
+    if manifest.source.local {
+        local
+            .push("It was built from a local checkout or SDK, and cannot be published.".to_owned());
+    }
     let failures = qualification.all_failures().map(|text| ui::one_line(&text));
     let missing = manifest.missing.iter().map(ToString::to_string);
     let defects = qualification.known_defects.iter().map(|text| ui::one_line(text));
     let mut lists = vec![
         List { heading: "Failures", items: failures.collect(), is_verdict: true },
-        List { heading: "Not a release", items: local.into_iter().collect(), is_verdict: true },
+        List { heading: "Not a release", items: local, is_verdict: true },
         List {
             heading: "This release is partial, and lacks",
             items: missing.collect(),
@@ -65,19 +66,23 @@ pub fn serves(asset: &Asset) -> String {
 }
 
 pub fn needs(asset: &Asset) -> String {
-    let glibc = asset.glibc.iter().map(|glibc| format!(", glibc {glibc}"));
-    let sdk = asset.required_rocm().map(|sdk| format!(", {sdk}"));
-    format!("{} {}{}", asset.os, asset.arch, String::from_iter(glibc.chain(sdk)))
+    let mut needs = format!("{} {}", asset.os, asset.arch);
+    if let Some(glibc) = &asset.glibc {
+        needs += &format!(", glibc {glibc}");
+    }
+    if let Some(rocm) = asset.required_rocm() {
+        needs += &format!(", {rocm}");
+    }
+    needs
 }
 
-// The commands that install an asset. Names need no quotes; a store's path may.
-
+/// The shell commands that install an asset. Names never need quoting, but a store's path may.
 pub fn install_commands(Facts { release, manifest, keys, .. }: &Facts, asset: &Asset) -> String {
-    let (name, recipe) = (&asset.file.name, &manifest.recipe);
+    let name = &asset.file.name;
+    let recipe = &manifest.recipe;
     let check = "sha256sum -c --ignore-missing SHA256SUMS";
     if asset.kind == AssetKind::Deb {
-        let runtime =
-            String::from_iter(asset.runtime.iter().map(|runtime| format!(" ./{runtime}")));
+        let runtime = asset.runtime.as_ref().map(|name| format!(" ./{name}")).unwrap_or_default();
         return format!("{check}\nsudo apt install ./{name}{runtime}");
     }
     let by_hand = match Format::of(name) {
@@ -90,12 +95,12 @@ pub fn install_commands(Facts { release, manifest, keys, .. }: &Facts, asset: &A
         Ok(Format::Zip) => format!("{check}\nunzip {name} -d {recipe}"),
         _ => format!("{check}\ntar -xf {name}"),
     };
-    // A command with a gap in it would not run.
+    // If the store's owner is unknown, the `install` command would be incomplete.
     let Some(store) = release.destination.with_known_owner() else { return by_hand };
     let store = store.to_string();
     let store = shlex::try_quote(&store).unwrap_or_default();
-    let gpu = String::from_iter(asset.gpus().next().map(|gpu| format!(" --gpu {gpu}")));
-    let keys = String::from_iter(keys.iter().map(|key| format!(" --key {}", key.fingerprint())));
+    let gpu = asset.gpus().next().map(|gpu| format!(" --gpu {gpu}")).unwrap_or_default();
+    let keys: String = keys.iter().map(|key| format!(" --key {}", key.fingerprint())).collect();
     format!(
         "crossdock install {recipe} --from {store} --tag {}{gpu}{keys} --into {recipe}\n# Or, once it is downloaded:\n{by_hand}",
         manifest.tag

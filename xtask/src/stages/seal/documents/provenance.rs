@@ -49,12 +49,12 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
             }
         }
     }
-    let inputs = Vec::from_iter(inputs.iter().unique_by(|input| input.to_string()));
+    let inputs: Vec<_> = inputs.iter().unique_by(|input| input.to_string()).collect();
     let files = manifest.assets.iter().flat_map(|asset| asset.files().chain(asset.companions()));
     let subjects = files.map(|file| named(&file.name, file.sha256));
     Some(json::text(&json!({
         "_type": "https://in-toto.io/Statement/v1",
-        "subject": Vec::from_iter(subjects),
+        "subject": subjects.collect::<Vec<_>>(),
         "predicateType": "https://slsa.dev/provenance/v1",
         "predicate": {
             "buildDefinition": {
@@ -62,7 +62,7 @@ pub fn write(Facts { release, manifest, .. }: &Facts) -> Option<String> {
                 "externalParameters": {
                     "recipe": release.recipe,
                     "pins": release.pins,
-                    "jobs": Vec::from_iter(release.jobs.iter().map(|job| &job.id)),
+                    "jobs": release.jobs.iter().map(|job| &job.id).collect::<Vec<_>>(),
                 },
                 "internalParameters": { "tools": manifest.tools },
                 "resolvedDependencies": inputs,

@@ -15,7 +15,8 @@ use crate::sys::ui::escape;
 
 pub fn write(facts: &Facts) -> Option<String> {
     let Facts { manifest, qualification, .. } = facts;
-    let (title, source) = (format!("{} {}", manifest.recipe, manifest.tag), &manifest.source);
+    let title = format!("{} {}", manifest.recipe, manifest.tag);
+    let source = &manifest.source;
     let lists = overview::lists(facts);
     let page = html! {
         (DOCTYPE)
@@ -82,7 +83,7 @@ fn gpu_results(Facts { qualification, .. }: &Facts) -> Markup {
     }
 }
 
-/// The simulator has shown only that these compile.
+/// The kernels that the simulator compiled but never ran.
 fn never_launched(run: &GpuRun) -> Markup {
     html! { @if run.shared_with.is_none() && !run.kernels_not_launched.is_empty() {
         details {
@@ -134,12 +135,12 @@ fn download(facts: &Facts, asset: &Asset) -> Markup {
             p.facts { @for file in std::iter::once(&asset.file).chain(&asset.parts).chain(asset.companions()) {
                 code { (file.sha256) } " " (file.name) br;
             } }
-            @if let Some(report) = report { (picture(&report.audit.shares)) }
+            @if let Some(report) = report { (size_chart(&report.audit.shares)) }
         }
     }
 }
 
-fn picture(shares: &[Share]) -> Markup {
+fn size_chart(shares: &[Share]) -> Markup {
     let total = shares.iter().map(|share| share.size).sum::<u64>().max(1);
     let name = |share: &Share| {
         if share.path.is_empty() { "all the rest".to_owned() } else { escape(&share.path) }

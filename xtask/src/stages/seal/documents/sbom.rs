@@ -12,18 +12,17 @@ use crate::sys::json;
 pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
     let unique: BTreeSet<&Component> = manifest.components.values().flatten().collect();
     let references = (1..).map(|number| format!("component-{number}"));
-    let references = BTreeMap::from_iter(unique.into_iter().zip(references));
-    let mut components = Vec::from_iter(
-        references.iter().map(|(component, reference)| library(component, reference)),
-    );
-    let names = Vec::from_iter(manifest.assets.iter().map(|asset| &asset.file.name));
+    let references: BTreeMap<_, _> = unique.into_iter().zip(references).collect();
+    let mut components: Vec<_> =
+        references.iter().map(|(component, reference)| library(component, reference)).collect();
+    let names: Vec<_> = manifest.assets.iter().map(|asset| &asset.file.name).collect();
     let mut dependencies = vec![json!({ "ref": "release", "dependsOn": names })];
     for asset in &manifest.assets {
         let name = &asset.file.name;
         let hashes = json!([{ "alg": "SHA-256", "content": asset.file.sha256 }]);
         components.push(json!({ "type": "file", "bom-ref": name, "name": name, "hashes": hashes }));
         let inside = manifest.components.get(&asset.job).into_iter().flatten();
-        let inside = BTreeSet::from_iter(inside.map(|component| &references[component]));
+        let inside: BTreeSet<_> = inside.map(|component| &references[component]).collect();
         dependencies.push(json!({ "ref": name, "dependsOn": inside }));
     }
     Some(json::text(&json!({
@@ -40,8 +39,8 @@ pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
     })))
 }
 
-/// GitHub attests only an SBOM that has one. It is a name-based UUID, so that the same release
-/// gets the same bytes.
+/// GitHub attests an SBOM only if it has a serial number. This UUID is derived from the contents,
+/// so the same release always gets the same bytes.
 fn serial_number(digest: &Sha256) -> String {
     let hex = digest.to_string();
     let [a, b, c, d, e] = [0..8, 8..12, 13..16, 17..20, 20..32].map(|digits| &hex[digits]);

@@ -15,9 +15,9 @@ use crate::gpu::adreno::simulator::limits::{
 use crate::gpu::simulator::{Fault, Journal};
 use crate::sys::{Error, Result, cannot_run, fault};
 
-/// ggml pads a batch to a multiple of 8 rows with this kernel, whose own check of bounds is wrong,
-/// so it reads the padding from past the end of its image. It is given NaN there, which would spoil
-/// any result that it reached, and the report says so.
+/// ggml pads a batch to a multiple of 8 rows with this kernel. Its bounds check is wrong, so it
+/// reads the padding from past the end of its image. That read returns NaN, and the report mentions
+/// it.
 const OVERREADING: &str = "kernel_transpose_32_16";
 
 pub struct Program {
@@ -97,7 +97,8 @@ impl Kernel {
         Ok(Self { program, arguments: vec![None; count], signature, executable: None })
     }
 
-    /// One source may be built several times, with other options. Each build's kernels count.
+    /// The kernel's name and its program's key. Builds of one source with different options are
+    /// distinct.
     pub fn identity(&self) -> String {
         format!("{} {}", self.signature.name, self.program.key)
     }
@@ -116,9 +117,11 @@ impl Kernel {
     ) -> Result<()> {
         let ir::Kernel { name, parameters, .. } = &self.signature;
         let parameter = parameters.get(index as usize).ok_or_else(|| {
-            fault!("{name} has {} arguments, so none is number {index}", parameters.len())
+            fault!("{name} has {} arguments, so index {index} is out of range", parameters.len())
         })?;
         let handle = bytes.try_into().ok().map(u64::from_le_bytes);
+        // `None` if there is no such object, `Some(None)` for a buffer, and otherwise whether the
+        // image is 2D.
         let shape = handle
             .and_then(|id| memory.get(id))
             .map(|object| object.image.map(|image| image.is_2d));
@@ -135,11 +138,11 @@ impl Kernel {
             (Kind::Unknown, _) => {
                 let kind = &parameter.type_name;
                 return Err(cannot_run!(
-                    "it has no arguments of the type `{kind}`, as {name} takes"
+                    "it does not support arguments of the type `{kind}`, which {name} takes"
                 ));
             }
             (Kind::Buffer | Kind::Image { .. }, Some(_)) => {
-                Err("it was given no live memory object of that kind".to_owned())
+                Err("it was not given a live memory object of that kind".to_owned())
             }
             _ if bytes.is_empty() => Err(format!("it was given a size of {size} and no value")),
             _ => Err(format!("it was given {size} bytes")),
@@ -195,7 +198,8 @@ impl Kernel {
     }
 
     fn executor_arguments(&self, memory: &Objects) -> Result<Vec<String>> {
-        let (mut words, mut local_memory) = (Vec::new(), 0u64);
+        let mut words = Vec::new();
+        let mut local_memory = 0u64;
         for (index, argument) in self.arguments.iter().enumerate() {
             let lacking = |why| fault!("argument {index} {why}");
             words.push(match argument.as_ref().ok_or_else(|| lacking("has not been set"))? {

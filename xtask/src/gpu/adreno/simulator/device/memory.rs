@@ -12,7 +12,7 @@ use crate::gpu::adreno::simulator::limits::{
 };
 use crate::sys::{Error, Result, fault, files};
 
-/// The memory objects that are alive, by the driver's number for each.
+/// The live memory objects, by the ID that the driver gave each one.
 pub struct Objects {
     folder: Utf8PathBuf,
     alive: HashMap<u64, Object>,
@@ -20,7 +20,7 @@ pub struct Objects {
 
 #[derive(Clone)]
 pub struct Object {
-    /// Sub-buffers and images share their buffer's, and keep it alive.
+    /// Sub-buffers and images share their buffer's file, and keep it alive.
     file: Rc<NamedTempFile>,
     offset: u64,
     size: u64,
@@ -79,7 +79,7 @@ impl Objects {
         ensure!(size > 0, "the region is empty");
         ensure!(
             origin.is_multiple_of(BUFFER_ALIGNMENT),
-            "the origin {origin} is no multiple of {BUFFER_ALIGNMENT}"
+            "the origin {origin} is not a multiple of {BUFFER_ALIGNMENT}"
         );
         let is_writable = is_writable && part.is_writable;
         self.alive.insert(id, Object { is_writable, is_sub_buffer: true, ..part });
@@ -120,7 +120,8 @@ impl Objects {
     }
 
     pub fn fill(&self, id: u64, offset: u64, size: u64, pattern: &[u8]) -> Result<()> {
-        let (part, step) = (self.part(id, offset, size)?, pattern.len() as u64);
+        let part = self.part(id, offset, size)?;
+        let step = pattern.len() as u64;
         ensure!(
             step.is_power_of_two() && (offset | size).is_multiple_of(step),
             "a pattern of {step} bytes cannot fill {size} bytes at offset {offset}"
@@ -131,7 +132,7 @@ impl Objects {
     /// A range of a buffer, which must lie within it.
     fn part(&self, id: u64, offset: u64, size: u64) -> Result<Object> {
         let buffer = self.get(id).filter(|object| object.image.is_none());
-        let buffer = buffer.ok_or_else(|| Error::fault("an argument is no buffer"))?;
+        let buffer = buffer.ok_or_else(|| Error::fault("an argument is not a buffer"))?;
         ensure!(
             offset.checked_add(size).is_some_and(|end| end <= buffer.size),
             "{size} bytes at offset {offset} are out of bounds of a buffer of {}",
@@ -151,7 +152,8 @@ impl Object {
     /// The object as an argument on the executor's command line.
     pub fn argument(&self) -> String {
         let Image { width, height, channels, format, .. } = self.image.unwrap_or_default();
-        let (is_writable, path) = (u8::from(self.is_writable), self.file.path().display());
+        let is_writable = u8::from(self.is_writable);
+        let path = self.file.path().display();
         format!(
             "memory:{}:{}:{is_writable}:{width}:{height}:{channels}:{format}:{path}",
             self.offset, self.size

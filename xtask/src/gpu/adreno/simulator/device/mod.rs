@@ -1,6 +1,6 @@
 //! The device process. The driver in `icd/` starts one, and sends it the program's calls.
 
-/// Fails with the program at fault unless the condition holds.
+/// Unless the condition holds, returns an error that blames the program under test.
 macro_rules! ensure {
     ($holds:expr, $($cause:tt)+) => { if !$holds { return Err(fault!($($cause)+)); } };
 }
@@ -38,7 +38,7 @@ struct Device<'a> {
     kernels: HashMap<u64, Kernel>,
 }
 
-/// Serves until the program ends. After an error it answers no more, which stops the program.
+/// Serves calls until the program ends. After an error it stops answering, which stops the program.
 pub fn run(settings: &Utf8Path) -> Result<()> {
     let settings: Settings = files::read_json(settings)?;
     serve(&settings).or_else(|error| {
@@ -56,17 +56,21 @@ fn serve(settings: &Settings) -> Result<()> {
         programs: HashMap::new(),
         kernels: HashMap::new(),
     };
-    let (mut requests, mut answers) = (io::stdin().lock(), io::stdout().lock());
+    let mut requests = io::stdin().lock();
+    let mut answers = io::stdout().lock();
     loop {
-        let (mut line, mut bytes) = (String::new(), Vec::new());
+        let mut line = String::new();
+        let mut bytes = Vec::new();
         requests.read_line(&mut line)?;
         let mut words = line.split_whitespace();
         let call = words.next().unwrap_or_default();
-        let numbers = Vec::from_iter(words.filter_map(|word| word.parse::<u64>().ok()));
-        // A program that ended, even in the middle of a call, is judged by how it ended.
-        let Some((size, numbers)) = numbers.split_first().filter(|_| line.ends_with('\n')) else {
+        let numbers: Vec<_> = words.filter_map(|word| word.parse::<u64>().ok()).collect();
+        // If the program has ended, even in the middle of a call, its own exit status decides the
+        // test.
+        if !line.ends_with('\n') {
             return Ok(());
-        };
+        }
+        let Some((size, numbers)) = numbers.split_first() else { return Ok(()) };
         if (requests.by_ref().take(*size).read_to_end(&mut bytes)? as u64) < *size {
             return Ok(());
         }
@@ -85,9 +89,12 @@ fn serve(settings: &Settings) -> Result<()> {
 
 impl Device<'_> {
     fn call(&mut self, call: &str, numbers: &[u64], bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let (memory, text) = (&mut self.memory, || String::from_utf8_lossy(&bytes));
+        let memory = &mut self.memory;
+        let text = || String::from_utf8_lossy(&bytes);
         match (call, numbers) {
-            ("clCreateProgramWithSource", &[id]) => drop(self.sources.insert(id, text().into())),
+            ("clCreateProgramWithSource", &[id]) => {
+                self.sources.insert(id, text().into());
+            }
             ("clBuildProgram", &[id]) => {
                 let source = self.sources.entry(id).or_default();
                 let program = Program::build(source, &text(), &self.settings.compiler)?;
@@ -143,5 +150,5 @@ impl Device<'_> {
 }
 
 fn kernel(kernels: &mut HashMap<u64, Kernel>, id: u64) -> Result<&mut Kernel> {
-    kernels.get_mut(&id).ok_or_else(|| Error::fault("an argument is no kernel"))
+    kernels.get_mut(&id).ok_or_else(|| Error::fault("an argument is not a kernel"))
 }
