@@ -1,8 +1,31 @@
-//! Shallow models and a sound for smoke tests, written by the tool so that nothing is downloaded.
+//! Small models and an audio clip for smoke tests. The tool generates them, so nothing is
+//! downloaded.
 //!
-//! Each model is wired to count: it continues "one two" with "three". Its layers are noise that is
-//! about as strong as that signal. So the words survive rounding, and a wrong result from a kernel
-//! moves the probabilities, which the simulated GPU's tests compare with the CPU's.
+//! Each model is wired to count: it continues "one two" with "three". Its layers add noise that is
+//! about as strong as that signal. The words therefore survive rounding, while a wrong result from
+//! any kernel moves the probabilities, which the GPU tests compare with the CPU's.
+//!
+//! # Tolerances
+//!
+//! A GPU test passes if the root mean square of the differences between the GPU's numbers and the
+//! CPU's is within the recipe's `tolerance`. Both backends read the same encoded weights, so they
+//! differ only in how they round activations and sums. The error of one matrix product is:
+//!
+//! - Q4_0 and Q8_0: the CPU rounds activations to 8 bits, in blocks of 32. A block's largest value
+//!   is about 2.3 times its typical one, which gives 2.3 / 127 / √12 = 0.5%.
+//! - F16: the CPU adds in half precision, in runs of 16, which gives about 2⁻¹¹ × √(16 / 3) = 0.1%.
+//!
+//! About 15 products lie between the input and the logits. Their errors are independent, so they
+//! grow by √15. The part of a logit that they affect has a size near 1. The tolerance is three to
+//! four times the resulting estimate:
+//!
+//! | Weights    | Expected | Allowed | Measured on the simulated Adreno |
+//! |------------|----------|---------|----------------------------------|
+//! | Q4_0, Q8_0 | 0.02     | 0.06    | 0.010 to 0.015                   |
+//! | F16        | 0.004    | 0.015   | 0.002 to 0.003                   |
+//!
+//! Q4_K shows about 0.03, because the CPU rounds its activations in blocks of 256, which share one
+//! scale.
 
 mod encoding;
 mod llama;
@@ -19,12 +42,12 @@ use crate::formats::recipe::{Encoding, LlamaModel, Smoke, TestModel, WhisperMode
 use crate::formats::types::Values;
 use crate::sys::Result;
 
-/// How the names of the environment variables that ggml and its engines read start.
+/// The prefixes of the environment variables that ggml and its engines read.
 pub const VARIABLE_PREFIXES: [&str; 3] = ["GGML_", "LLAMA_", "WHISPER_"];
 
 const WORDS: [&str; 8] = ["one", "two", "three", "four", "five", "six", "seven", "eight"];
 
-/// A model is built in memory, and is computed under emulation.
+/// Models must stay small, because they are built in memory and run under emulation.
 const MAX_WEIGHTS: usize = 1 << 28;
 
 /// A placeholder, the name of its file, and what makes the file.
@@ -47,7 +70,7 @@ fn default_whisper(weights: Encoding) -> Vec<u8> {
     whisper::write(&WhisperModel { weights, ..WhisperModel::default() })
 }
 
-/// Says why no model of this shape can be written.
+/// Validates a model's shape. The error says why such a model cannot be written.
 pub fn check_model(model: &TestModel) -> Result<(), String> {
     match model {
         TestModel::Llama(model) => llama::check(model),
@@ -68,7 +91,7 @@ fn within(key: &str, value: usize, range: RangeInclusive<usize>) -> Result<(), S
     if range.contains(&value) {
         return Ok(());
     }
-    Err(format!("`{key}` is {value}, and must be from {} to {}", range.start(), range.end()))
+    Err(format!("`{key}` is {value}, but must be from {} to {}", range.start(), range.end()))
 }
 
 fn check_rows(matrix: &str, length: usize, encoding: Encoding) -> Result<(), String> {

@@ -1,4 +1,4 @@
-//! Any maker's GPU, through Vulkan. Its shaders ship as SPIR-V, which the user's driver compiles.
+//! Any vendor's GPU, through Vulkan. Shaders ship as SPIR-V, which the user's driver compiles.
 
 mod checks;
 pub(super) mod lavapipe;
@@ -11,18 +11,28 @@ use crate::formats::manifest::{Finding, Severity};
 use crate::sys::files;
 
 pub static CHECKS: [GpuCheck; 2] = [
-    GpuCheck { name: "spir-v", run: checks::structure, applies_to_windows: false },
-    GpuCheck { name: "spirv-val", run: checks::validator, applies_to_windows: false },
+    GpuCheck {
+        name: "spir-v",
+        summary: "A Vulkan build has SPIR-V shaders, and each one is complete and has a version that the claimed Vulkan version can load.",
+        run: checks::structure,
+        applies_to_windows: false,
+    },
+    GpuCheck {
+        name: "spirv-val",
+        summary: "Khronos's `spirv-val` accepts every shader for the claimed Vulkan version.",
+        run: checks::validator,
+        applies_to_windows: false,
+    },
 ];
 
 /// Where packages put the files that name their Vulkan drivers.
 const DRIVER_FOLDERS: [&str; 3] =
     ["/usr/share/vulkan/icd.d", "/usr/local/share/vulkan/icd.d", "/etc/vulkan/icd.d"];
 
-/// These name driver files for the loader, which may then be anywhere.
+/// These variables point the loader at driver files, which may then be anywhere.
 const DRIVER_VARIABLES: [&str; 3] = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"];
 
-/// What keeps a Vulkan build from this machine's GPU.
+/// Finds what keeps a Vulkan build from using this machine's GPU.
 pub fn diagnose() -> Vec<Finding> {
     let mut findings = Vec::new();
     for name in DRIVER_VARIABLES {

@@ -4,17 +4,17 @@ use camino::Utf8Path;
 use fs_err as fs;
 use memchr::memmem;
 
-use super::Verdict;
+use super::Outcome;
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{SmokeContent, SourceFiles};
 use crate::sys::{Result, fault, files};
 
-/// Refuses a source that lacks the files which a test would look for in the bundle.
+/// Fails early if the source lacks the files that a test will look for in the bundle.
 pub fn require_sources(plan: TestPlan, source: &Utf8Path) -> Result<()> {
     for content in &plan.smoke.contents {
         let Some(sources) = &content.sources else { continue };
         if names_in(source, sources)?.is_empty() {
-            return Err(fault!("the test `{}`: {}", content.name, none_of(sources))
+            return Err(fault!("the test `{}`: {}", content.name, no_match_message(sources))
                 .help("correct its `sources` in `smoke.contents`"));
         }
     }
@@ -22,34 +22,35 @@ pub fn require_sources(plan: TestPlan, source: &Utf8Path) -> Result<()> {
 }
 
 fn names_in(source: &Utf8Path, sources: &SourceFiles) -> Result<Vec<String>> {
-    let folder = source.join(&*sources.folder);
+    let folder = source.join(sources.folder.as_str());
     let mut names = if folder.is_dir() { files::list(&folder)? } else { Vec::new() };
     names.retain(|name| sources.names.matches(name));
     Ok(names)
 }
 
-fn none_of(sources: &SourceFiles) -> String {
+fn no_match_message(sources: &SourceFiles) -> String {
     format!("the source has no {}/{}", sources.folder, sources.names)
 }
 
+/// Searches the files in `folder`. Returns `None` if the test needs the source tree and there is
+/// none.
 pub(super) fn check(
     content: &SmokeContent,
     folder: &Utf8Path,
     source: Option<&Utf8Path>,
-) -> Result<Verdict> {
+) -> Result<Option<Outcome>> {
     if content.sources.is_some() && source.is_none() {
-        return Ok(Verdict::NotRun(
-            "it needs the source tree, which only `release` has".to_owned(),
-        ));
+        return Ok(None);
     }
     let mut sought: Vec<(String, Vec<u8>)> = Vec::new();
     if let Some(text) = &content.text {
         sought.push((format!("{:?}", text.to_string()), text.to_string().into_bytes()));
     }
     if let (Some(sources), Some(source)) = (&content.sources, source) {
-        let (from, names) = (source.join(&*sources.folder), names_in(source, sources)?);
+        let from = source.join(sources.folder.as_str());
+        let names = names_in(source, sources)?;
         if names.is_empty() {
-            return Ok(Verdict::Failed(none_of(sources)));
+            return Ok(Some(Err(no_match_message(sources))));
         }
         for name in names {
             sought.push((name.clone(), fs::read(from.join(name))?));
@@ -68,9 +69,10 @@ pub(super) fn check(
         }
     }
     let absent: Vec<&str> = sought.iter().map(|(name, _)| name.as_str()).collect();
-    Ok(if absent.is_empty() {
-        Verdict::Passed(format!("{} holds {all}", content.files))
+    let outcome = if absent.is_empty() {
+        Ok(format!("{} holds {all}", content.files))
     } else {
-        Verdict::Failed(format!("{} lacks {}", content.files, absent.join(", ")))
-    })
+        Err(format!("{} lacks {}", content.files, absent.join(", ")))
+    };
+    Ok(Some(outcome))
 }

@@ -1,5 +1,5 @@
-//! Unpacks a finished archive somewhere new and makes it do real work. `--version` alone passes
-//! on a program that later dies of an illegal instruction.
+//! Unpacks a finished archive into a new folder and makes its programs do real work. `--version`
+//! alone would pass on a program that later dies of an illegal instruction.
 
 mod command;
 mod contents;
@@ -26,23 +26,8 @@ use crate::formats::types::{Sha256, Values};
 use crate::gpu::ggml;
 use crate::sys::{Error, Result, Scratch, cannot_run, files, ui};
 
-/// What a command that ran has shown, or why it failed.
+/// What a test showed if it passed, or why it failed.
 type Outcome = std::result::Result<String, String>;
-
-enum Verdict {
-    /// Holds what was seen.
-    Passed(String),
-    /// Holds the cause.
-    Failed(String),
-    /// Holds the reason.
-    NotRun(String),
-}
-
-impl From<Outcome> for Verdict {
-    fn from(outcome: Outcome) -> Self {
-        outcome.map_or_else(Self::Failed, Self::Passed)
-    }
-}
 
 #[derive(Default)]
 pub struct Report {
@@ -61,7 +46,7 @@ pub struct Unpacked<'a> {
     inputs: Values,
 }
 
-/// The file by which an archive in this folder is opened, whether it is whole or in parts.
+/// The file to open for an archive in this folder: the archive itself, or its `.partcount`.
 pub fn entry_point(folder: &Utf8Path, archive: &PlannedArchive) -> Result<Utf8PathBuf> {
     let names = [archive.name.to_string(), parts::counter_name(parts::base_for(&archive.name))];
     names.iter().map(|name| folder.join(name)).find(|path| path.exists()).ok_or_else(|| {
@@ -71,7 +56,7 @@ pub fn entry_point(folder: &Utf8Path, archive: &PlannedArchive) -> Result<Utf8Pa
 }
 
 impl<'a> Unpacked<'a> {
-    /// The archive is unpacked under `scratch`, with the archive of test programs that is beside it.
+    /// Unpacks the archive under `scratch`, together with the archive of test programs beside it.
     pub fn new(
         plan: TestPlan<'a>,
         archive: &Utf8Path,
@@ -81,9 +66,12 @@ impl<'a> Unpacked<'a> {
         let scratch = Scratch::new_in(scratch)?;
         let bundle = scratch.path().join("moved elsewhere");
         archive::unpack(archive, &bundle, |name| Some(name))?;
-        // A sealed folder has been verified, and a failed one may lack it.
-        let tests = plan.archive.tests.as_ref().map(|name| files::parent(archive).join(&**name));
-        if let Some(tests) = tests.filter(|path| path.exists()) {
+        // A sealed folder has been verified to have the test programs. A failed one may lack them.
+        let tests =
+            plan.archive.tests.as_ref().map(|name| files::parent(archive).join(name.as_str()));
+        if let Some(tests) = tests
+            && tests.exists()
+        {
             archive::unpack(&tests, &bundle, |name| Some(name))?;
         }
         let programs = bundle
@@ -97,27 +85,34 @@ impl<'a> Unpacked<'a> {
         Ok(Self { plan, host, scratch, bundle, programs, work, inputs })
     }
 
-    /// Every test that needs no GPU.
+    /// Runs every test that needs no real GPU.
     pub fn test(&self) -> Result<Report> {
         let mut report = Report::default();
         for runner in self.plan.smoke.cpus.iter().map(|cpu| self.runner(Some(cpu))) {
             for step in &self.plan.smoke.commands {
-                let verdict = match runner.skip_reason() {
-                    None => command::run(step, &runner, &self.inputs_for(step)?)?.outcome.into(),
-                    Some(reason) => Verdict::NotRun(reason.to_owned()),
-                };
-                report.checks.push(self.record(&step.name, &runner, verdict));
+                if let Some(reason) = runner.skip_reason() {
+                    report.checks.push(self.record_not_run(&step.name, &runner, reason));
+                    continue;
+                }
+                let ran = command::run(step, &runner, &self.inputs_for(step)?)?;
+                report.checks.push(self.record(&step.name, &runner, ran.outcome));
             }
         }
         for content in &self.plan.smoke.contents {
-            let verdict = contents::check(content, &self.programs, self.host.source.as_deref())?;
-            report.checks.push(self.record(&content.name, Check::FILE_CONTENTS, verdict));
+            let outcome = contents::check(content, &self.programs, self.host.source.as_deref())?;
+            report.checks.push(match outcome {
+                Some(outcome) => self.record(&content.name, Check::FILE_CONTENTS, outcome),
+                None => {
+                    let reason = "it needs the source tree, which only `release` has";
+                    self.record_not_run(&content.name, Check::FILE_CONTENTS, reason)
+                }
+            });
         }
         simulation::test(self, &mut report)?;
         Ok(report)
     }
 
-    /// The tests on this machine's GPU, which is the board or ISA `target`.
+    /// Runs the tests on this machine's GPU, which is the board or ISA `target`.
     pub fn test_on_device(&self, target: &str) -> Result<Report> {
         device::test(self, target)
     }
@@ -139,7 +134,7 @@ impl<'a> Unpacked<'a> {
         usable.or_else(|| runners().next()).unwrap_or_else(|| self.runner(None))
     }
 
-    /// This machine as it is, with its own driver.
+    /// Runs programs directly on this machine, with its own driver and no stubs.
     fn device_runner(&self) -> Runner<'_> {
         Runner { stubs: &[], ..self.runner(None) }
     }
@@ -159,11 +154,11 @@ impl<'a> Unpacked<'a> {
         }
     }
 
-    /// Returns the check of the operators, and puts their counts into `run`.
+    /// Records the result of the operator tests, and puts their counts into `run`.
     fn record_operators(&self, gpu: Gpu, results: &operators::Results, run: &mut GpuRun) -> Check {
         run.operators_supported = Some(results.supported_pairs().len());
         run.operators_passed = Some(results.passed_pairs().len());
-        self.record(operators::CHECK, gpu.runner(self), results.outcome().into())
+        self.record(operators::CHECK, gpu.runner(self), results.outcome())
     }
 
     fn runner<'b>(&'b self, cpu: Option<&'b str>) -> Runner<'b> {
@@ -181,16 +176,26 @@ impl<'a> Unpacked<'a> {
         }
     }
 
-    /// Prints the verdict, and returns it as a check of the report.
-    fn record(&self, name: &str, runner: impl ToString, verdict: Verdict) -> Check {
-        let (status, verb, detail) = match verdict {
-            Verdict::Passed(seen) => (Status::Passed, "Passed", seen),
-            Verdict::Failed(cause) => (Status::Failed, "FAILED", cause),
-            Verdict::NotRun(reason) => (Status::NotRun, "Not run", reason),
+    /// Prints whether a test passed, and returns its entry for the report.
+    fn record(&self, name: &str, runner: impl ToString, outcome: Outcome) -> Check {
+        match outcome {
+            Ok(seen) => self.record_status(name, runner.to_string(), Status::Passed, &seen),
+            Err(cause) => self.record_status(name, runner.to_string(), Status::Failed, &cause),
+        }
+    }
+
+    fn record_not_run(&self, name: &str, runner: impl ToString, reason: &str) -> Check {
+        self.record_status(name, runner.to_string(), Status::NotRun, reason)
+    }
+
+    fn record_status(&self, name: &str, runner: String, status: Status, detail: &str) -> Check {
+        let verb = match status {
+            Status::Passed => "Passed",
+            Status::Failed => "FAILED",
+            Status::NotRun => "Not run",
         };
-        let runner = runner.to_string();
         ui::step(verb, format!("{name} ({runner})"));
-        // The report is a release file, and must not depend on where the test ran.
+        // The report is part of the release, so it must not depend on the scratch folder's path.
         let detail = detail.replace(self.scratch.path().as_str(), "...");
         Check { name: name.to_owned(), runner, status, detail }
     }

@@ -1,4 +1,4 @@
-//! The checks that Windows's rules change.
+//! The Windows versions of the checks whose rules differ from Linux's.
 
 use std::collections::BTreeMap;
 
@@ -9,28 +9,29 @@ use crate::formats::artifact::{Kind, file_name, shown};
 use crate::formats::manifest::Severity;
 use crate::formats::types::Glob;
 use crate::stages::audit::dlls::Provider;
+use crate::stages::opens::Wanted;
 use crate::sys::pattern;
 
-// Every DLL and export that a file asks for is where Windows looks for it.
-
+/// Every DLL that a file imports is where Windows looks for it.
 pub fn libraries(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
-    let (view, mut causes) = (subject.view, Causes::default());
+    let view = subject.view;
+    let mut causes = Causes::default();
     let known = &subject.policy.windows;
-    let is_drivers = |name: &str| {
+    let is_driver = |name: &str| {
         view.packaging.has_neighbours()
             && (Glob::any(&known.drivers, name) || Glob::any(&known.driver_loaders, name))
     };
     for (path, image) in view.images().filter(|(_, image)| image.pe.arch() == subject.claims.arch) {
         for library in &image.pe.libraries {
-            let (name, when) =
-                (&library.name, if library.delayed { " at its first call" } else { "" });
+            let name = &library.name;
+            let when = if library.delayed { " at its first call" } else { "" };
             let same_name =
                 || view.entries.keys().find(|path| file_name(path).eq_ignore_ascii_case(name));
             let (severity, state, remedy) = match subject.dlls.find(path, name) {
                 Provider::Missing => match same_name() {
                     Some(other) => (
-                        subject.severity_without_neighbours(),
+                        subject.severity_if_self_contained(),
                         format!("is at {}, where Windows does not look", shown(other)),
                         "put it beside the program; if a launcher sets PATH, say so with --library-path",
                     ),
@@ -39,18 +40,18 @@ pub fn libraries(subject: &Subject) -> Outcome {
                     {
                         (
                             Severity::Error,
-                            "is not of a Python that the wheel is for".to_owned(),
+                            "belongs to a Python version that the wheel is not for".to_owned(),
                             "build it with the Python that the wheel's tag names",
                         )
                     }
                     None if is_renamed(view, name) => {
                         (Severity::Error, "is not in the bundle".to_owned(), DECLARE)
                     }
-                    None if is_drivers(name) => {
+                    None if is_driver(name) => {
                         (Severity::Warning, "comes with a GPU driver".to_owned(), DECLARE)
                     }
                     None => (
-                        subject.severity_without_neighbours(),
+                        subject.severity_if_self_contained(),
                         "is not in the bundle".to_owned(),
                         DECLARE,
                     ),
@@ -69,6 +70,7 @@ pub fn libraries(subject: &Subject) -> Outcome {
     Ok(causes.findings())
 }
 
+/// Every symbol that a file imports is exported by its DLL.
 pub fn symbols(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
     let mut absent = BTreeMap::<_, Vec<_>>::new();
@@ -85,36 +87,32 @@ pub fn symbols(subject: &Subject) -> Outcome {
         }
     }
     let finding = |(library, concerns): (String, Vec<(&str, String)>)| {
-        let (names, paths) =
-            (list(concerns.iter().map(|each| &each.1)), list(concerns.iter().map(|each| each.0)));
+        let names = list(concerns.iter().map(|(_, name)| name));
+        let paths = list(concerns.iter().map(|(path, _)| path));
         let message = format!("{library} does not export {names}; needed by {paths}");
-        error(concerns, message, "build it against the very DLLs that the bundle ships")
+        error(concerns, message, "build it against the same DLLs that the bundle ships")
     };
     Ok(absent.into_iter().map(finding).collect())
 }
 
-/// What `policy/runtime.toml` says that a DLL loads by name.
+/// The DLLs that `policy/runtime.toml` says are opened with LoadLibrary can be found.
 pub fn run_time(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
-    let (view, mut causes) = (subject.view, Causes::default());
-    for (path, image) in view.images() {
-        for rule in
-            subject.policy.runtime.opens.iter().filter(|rule| rule.caller.matches(file_name(path)))
-        {
-            let named =
-                Vec::from_iter(image.strings.iter().filter(|name| rule.library.matches(name)));
-            let is_found =
-                |name: &&String| !matches!(subject.dlls.find(path, name), Provider::Missing);
-            // When the caller builds the name at run time, any version within its reach will do.
-            let is_near = || {
-                let folders = subject.dlls.folders(path).into_iter();
-                let near = folders.flat_map(|folder| view.children(&folder));
-                let declared = subject.claims.host_libraries.iter().map(String::as_str);
-                near.map(file_name).chain(declared).any(|name| rule.library.matches(name))
+    let mut causes = Causes::default();
+    for (path, image) in subject.view.images() {
+        for rule in &subject.policy.runtime.opens {
+            if !rule.caller.matches(file_name(path)) {
+                continue;
+            }
+            let Some(wanted) = Wanted::of(rule, &image.strings) else { continue };
+            let is_found = match &wanted {
+                Wanted::Named(names) => names
+                    .iter()
+                    .any(|name| !matches!(subject.dlls.find(path, name), Provider::Missing)),
+                Wanted::AnyVersion => is_any_version_reachable(subject, path, &rule.library),
             };
-            if !(named.iter().any(is_found) || named.is_empty() && (!rule.always || is_near())) {
-                let name =
-                    named.last().map_or_else(|| rule.library.to_string(), ToString::to_string);
+            if !is_found {
+                let name = wanted.name(rule);
                 let cause = format!(
                     "LoadLibrary would not find {name}, which is needed because {}; opened by",
                     rule.why
@@ -126,9 +124,19 @@ pub fn run_time(subject: &Subject) -> Outcome {
     Ok(causes.findings())
 }
 
+/// Whether a matching DLL is in a folder that `caller` searches, or is declared to be on the
+/// system.
+fn is_any_version_reachable(subject: &Subject, caller: &str, library: &Glob) -> bool {
+    let folders = subject.dlls.folders(caller);
+    let bundled = folders.iter().flat_map(|folder| subject.view.children(folder)).map(file_name);
+    let declared = subject.claims.host_libraries.iter().map(String::as_str);
+    bundled.chain(declared).any(|name| library.matches(name))
+}
+
 pub fn system_libraries(subject: &Subject) -> Outcome {
     require_binaries(subject)?;
-    let (known, mut causes) = (&subject.policy.windows, Causes::default());
+    let known = &subject.policy.windows;
+    let mut causes = Causes::default();
     for (path, _) in subject.view.images() {
         if [&known.core, &known.drivers].iter().any(|names| Glob::any(names, file_name(path))) {
             let remedy = "leave it out; the system provides it";
@@ -138,17 +146,18 @@ pub fn system_libraries(subject: &Subject) -> Outcome {
     Ok(causes.findings())
 }
 
-// Windows can unpack every member, under its own name.
-
-// Devices, with any extension; a last character that Windows drops; characters that it forbids.
+// Matches a device name with any extension, a final character that Windows drops, or a character
+// that Windows forbids.
 pattern!(
     RESERVED = r#"(?i)^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)|[. ]$|[<>:"|?*\x00-\x1f]"#
 );
 
+/// Windows can unpack every member under its own name.
 pub fn members(subject: &Subject) -> Outcome {
-    let (mut causes, mut alike) = (Causes::default(), BTreeMap::<_, Vec<_>>::new());
+    let mut causes = Causes::default();
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
     for path in subject.view.entries.keys().filter(|path| *path != subject.view.root) {
-        // Windows's own tools take a backslash for a slash.
+        // Windows's own tools treat a backslash as a path separator.
         if file_name(path).split('\\').any(|part| RESERVED.is_match(part)) {
             causes.error(path, "a name that Windows reserves or forbids", "rename it");
         }

@@ -6,14 +6,17 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Facts;
-use super::overview::{self, Cell, List};
-use crate::formats::manifest::{Asset, AssetReport, GpuRun, Share, Status, signatures};
+use super::overview::{self, List};
+use crate::formats::manifest::{
+    Asset, AssetReport, CheckResult, GpuRun, Share, Status, signatures,
+};
 use crate::formats::types::Size;
 use crate::sys::ui::escape;
 
 pub fn write(facts: &Facts) -> Option<String> {
     let Facts { manifest, qualification, .. } = facts;
-    let (title, source) = (format!("{} {}", manifest.recipe, manifest.tag), &manifest.source);
+    let title = format!("{} {}", manifest.recipe, manifest.tag);
+    let source = &manifest.source;
     let lists = overview::lists(facts);
     let page = html! {
         (DOCTYPE)
@@ -80,7 +83,7 @@ fn gpu_results(Facts { qualification, .. }: &Facts) -> Markup {
     }
 }
 
-/// The simulator has shown only that these compile.
+/// The kernels that the simulator compiled but never ran.
 fn never_launched(run: &GpuRun) -> Markup {
     html! { @if run.shared_with.is_none() && !run.kernels_not_launched.is_empty() {
         details {
@@ -96,8 +99,8 @@ fn class(status: Status) -> String {
 
 fn checks(report: &AssetReport) -> Markup {
     let (failed, others): (Vec<_>, Vec<_>) =
-        overview::cells(report).into_iter().partition(|cell| cell.status == Status::Failed);
-    let passed = others.iter().filter(|cell| cell.status == Status::Passed).count();
+        overview::check_results(report).into_iter().partition(|each| each.status == Status::Failed);
+    let passed = others.iter().filter(|each| each.status == Status::Passed).count();
     html! {
         h3 { (report.name) }
         @if !failed.is_empty() { (check_table(&failed)) }
@@ -108,12 +111,12 @@ fn checks(report: &AssetReport) -> Markup {
     }
 }
 
-fn check_table(cells: &[Cell]) -> Markup {
-    html! { table.checks { @for cell in cells {
+fn check_table(results: &[CheckResult]) -> Markup {
+    html! { table.checks { @for result in results {
         tr {
-            td.(class(cell.status)) { (cell.status) }
-            th scope="row" { (escape(&cell.check)) }
-            td { (escape(cell.detail.as_deref().unwrap_or_default())) }
+            td.(class(result.status)) { (result.status) }
+            th scope="row" { (escape(&result.check)) }
+            td { (escape(result.detail.as_deref().unwrap_or_default())) }
         }
     } } }
 }
@@ -132,12 +135,12 @@ fn download(facts: &Facts, asset: &Asset) -> Markup {
             p.facts { @for file in std::iter::once(&asset.file).chain(&asset.parts).chain(asset.companions()) {
                 code { (file.sha256) } " " (file.name) br;
             } }
-            @if let Some(report) = report { (picture(&report.audit.shares)) }
+            @if let Some(report) = report { (size_chart(&report.audit.shares)) }
         }
     }
 }
 
-fn picture(shares: &[Share]) -> Markup {
+fn size_chart(shares: &[Share]) -> Markup {
     let total = shares.iter().map(|share| share.size).sum::<u64>().max(1);
     let name = |share: &Share| {
         if share.path.is_empty() { "all the rest".to_owned() } else { escape(&share.path) }
