@@ -24,6 +24,8 @@ pub const VARIABLE_PREFIXES: [&str; 7] = ["HSA_", "HIP_", "ROCR_", "OCL_", "VK_"
 /// A check of the audit that belongs to one kind of GPU.
 pub struct GpuCheck {
     pub name: &'static str,
+    /// One sentence for users that says what must hold for the check to pass.
+    pub summary: &'static str,
     pub run: fn(&Artifact) -> CheckOutcome,
     pub applies_to_windows: bool,
 }

@@ -14,8 +14,12 @@ use crate::formats::manifest::{Finding, Severity};
 use crate::formats::recipe::Policy;
 use crate::sys::files;
 
-pub static CHECKS: [GpuCheck; 1] =
-    [GpuCheck { name: "opencl", run: check_opencl_calls, applies_to_windows: false }];
+pub static CHECKS: [GpuCheck; 1] = [GpuCheck {
+    name: "opencl",
+    summary: "A build for an OpenCL board uses OpenCL, and calls no function newer than the claimed OpenCL version.",
+    run: check_opencl_calls,
+    applies_to_windows: false,
+}];
 
 /// The board, from the device tree.
 pub fn detect_board(sysfs: &Utf8Path, policy: &Policy) -> Option<String> {

@@ -11,8 +11,18 @@ use crate::formats::manifest::{Finding, Severity};
 use crate::sys::files;
 
 pub static CHECKS: [GpuCheck; 2] = [
-    GpuCheck { name: "spir-v", run: checks::structure, applies_to_windows: false },
-    GpuCheck { name: "spirv-val", run: checks::validator, applies_to_windows: false },
+    GpuCheck {
+        name: "spir-v",
+        summary: "A Vulkan build has SPIR-V shaders, and each one is complete and has a version that the claimed Vulkan version can load.",
+        run: checks::structure,
+        applies_to_windows: false,
+    },
+    GpuCheck {
+        name: "spirv-val",
+        summary: "Khronos's `spirv-val` accepts every shader for the claimed Vulkan version.",
+        run: checks::validator,
+        applies_to_windows: false,
+    },
 ];
 
 /// Where packages put the files that name their Vulkan drivers.

@@ -52,6 +52,11 @@ pub fn check_names() -> Vec<&'static str> {
     checks::all().map(|check| check.name).collect()
 }
 
+/// The name and the summary of each check, in the order of the report.
+pub fn check_summaries() -> Vec<(&'static str, &'static str)> {
+    checks::all().map(|check| (check.name, check.summary)).collect()
+}
+
 pub fn audit(path: &Utf8Path, claims: &Claims, policy: &Policy) -> Result<AuditReport> {
     let mut view = View::open(path, claims.os)?;
     let promised_os = claims.os.or(promises::os(&view));

@@ -10,7 +10,22 @@ use crate::gpu::GpuCheck;
 const NO_ISA: &str = "no AMD GPU is claimed";
 
 pub const ALL: [GpuCheck; 3] = [
-    GpuCheck { name: "gpu-code", run: gpu_code::check, applies_to_windows: true },
-    GpuCheck { name: "kernel-packs", run: kernel_packs::check, applies_to_windows: true },
-    GpuCheck { name: "kernel-data", run: kernel_data::check, applies_to_windows: true },
+    GpuCheck {
+        name: "gpu-code",
+        summary: "The bundle has GPU code, and every fat binary has code for every claimed ISA.",
+        run: gpu_code::check,
+        applies_to_windows: true,
+    },
+    GpuCheck {
+        name: "kernel-packs",
+        summary: "Every `.kpack` file that a library refers to exists for each claimed ISA, at that path from the library's folder.",
+        run: kernel_packs::check,
+        applies_to_windows: true,
+    },
+    GpuCheck {
+        name: "kernel-data",
+        summary: "rocBLAS and hipBLASLt have complete kernel data for each claimed ISA.",
+        run: kernel_data::check,
+        applies_to_windows: true,
+    },
 ];

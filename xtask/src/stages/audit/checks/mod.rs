@@ -43,6 +43,8 @@ const NO_BINARIES: &str = "there is no program or library";
 #[derive(Clone, Copy)]
 pub struct Check {
     pub name: &'static str,
+    /// One sentence for users that says what must hold for the check to pass.
+    pub summary: &'static str,
     rule: Rule,
 }
 
@@ -56,54 +58,150 @@ enum Rule {
 
 /// Whether the files unpack, load and start.
 const LOADING: [Check; 22] = [
-    Check { name: INTEGRITY, rule: Everywhere(integrity::check) },
-    Check { name: "contents", rule: Everywhere(contents::check) },
-    Check { name: "members", rule: PerSystem { linux: members::check, windows: windows::members } },
+    Check {
+        name: INTEGRITY,
+        summary: "The archive can be read to its end, has all its parts, and holds no corrupt program, library or GPU code.",
+        rule: Everywhere(integrity::check),
+    },
+    Check {
+        name: "contents",
+        summary: "The archive holds at least one program or library that the audit can examine, unless it declares that it has no compiled code.",
+        rule: Everywhere(contents::check),
+    },
+    Check {
+        name: "members",
+        summary: "Every member is a file, folder or link, appears once, and unpacks inside the destination under a name that the system allows.",
+        rule: PerSystem { linux: members::check, windows: windows::members },
+    },
     Check {
         name: "symlinks",
+        summary: "Every symlink resolves to something inside the bundle, and a Windows bundle has no symlinks.",
         rule: PerSystem { linux: symlinks::check, windows: windows::symlinks },
     },
-    Check { name: "modes", rule: LinuxOnly(modes::check) },
-    Check { name: "owners", rule: LinuxOnly(owners::check) },
-    Check { name: "machine", rule: Everywhere(machine::check) },
-    Check { name: "cpu", rule: LinuxOnly(cpu::check) },
-    Check { name: "segments", rule: LinuxOnly(segments::check) },
+    Check {
+        name: "modes",
+        summary: "Every user can read the files and run the programs, and no file is world-writable, setuid or setgid.",
+        rule: LinuxOnly(modes::check),
+    },
+    Check {
+        name: "owners",
+        summary: "The files of a tar archive or a Debian package belong to root.",
+        rule: LinuxOnly(owners::check),
+    },
+    Check {
+        name: "machine",
+        summary: "Every program and library is built for the claimed architecture and system, unless its path names another platform and native files are present too.",
+        rule: Everywhere(machine::check),
+    },
+    Check {
+        name: "cpu",
+        summary: "No instruction above the claimed CPU level can run without a run-time test of the CPU.",
+        rule: LinuxOnly(cpu::check),
+    },
+    Check {
+        name: "segments",
+        summary: "Every ELF file has program headers that the loader accepts, a stack that is not executable, and on arm64 an alignment of at least 64 KiB.",
+        rule: LinuxOnly(segments::check),
+    },
     Check {
         name: "libraries",
+        summary: "The loader would find every linked library, either in the bundle or among those that the system is declared to provide.",
         rule: PerSystem { linux: libraries::check, windows: windows::libraries },
     },
-    Check { name: "symbols", rule: PerSystem { linux: symbols::check, windows: windows::symbols } },
-    Check { name: "baseline", rule: LinuxOnly(baseline::check) },
+    Check {
+        name: "symbols",
+        summary: "Every symbol and symbol version that a file imports is defined by a library that is loaded with it.",
+        rule: PerSystem { linux: symbols::check, windows: windows::symbols },
+    },
+    Check {
+        name: "baseline",
+        summary: "No file needs a newer glibc than the claimed one, or a newer libstdc++ or libgcc_s than systems with that glibc have.",
+        rule: LinuxOnly(baseline::check),
+    },
     Check {
         name: "system-libraries",
+        summary: "The bundle contains no part of the system's C library, of Windows or of a GPU driver.",
         rule: PerSystem { linux: system_libraries::check, windows: windows::system_libraries },
     },
-    Check { name: "static-tls", rule: LinuxOnly(static_tls::check) },
-    Check { name: "sonames", rule: LinuxOnly(sonames::check) },
-    Check { name: "search-paths", rule: LinuxOnly(search_paths::check) },
-    Check { name: "shebangs", rule: LinuxOnly(shebangs::check) },
+    Check {
+        name: "static-tls",
+        summary: "No library that is opened at run time has more initial-exec thread-local data than dlopen has room for.",
+        rule: LinuxOnly(static_tls::check),
+    },
+    Check {
+        name: "sonames",
+        summary: "No two different files have the same soname.",
+        rule: LinuxOnly(sonames::check),
+    },
+    Check {
+        name: "search-paths",
+        summary: "No RPATH or RUNPATH entry is empty, depends on the working folder, names the build machine or leaves the bundle.",
+        rule: LinuxOnly(search_paths::check),
+    },
+    Check {
+        name: "shebangs",
+        summary: "No script's first line and no .pth file names a path that only the build machine has.",
+        rule: LinuxOnly(shebangs::check),
+    },
     Check {
         name: "run-time-files",
+        summary: "The bundle has the files that `policy/runtime.toml` says are needed only at run time, such as libraries opened with dlopen.",
         rule: PerSystem { linux: run_time::check, windows: windows::run_time },
     },
-    Check { name: "plug-ins", rule: LinuxOnly(plug_ins::check) },
-    Check { name: "launchers", rule: LinuxOnly(launchers::check) },
-    Check { name: "wheels", rule: Everywhere(wheels::check) },
-    Check { name: "python-abi", rule: Everywhere(python_abi::check) },
+    Check {
+        name: "plug-ins",
+        summary: "Every ggml backend is in a folder where ggml looks for backends.",
+        rule: LinuxOnly(plug_ins::check),
+    },
+    Check {
+        name: "launchers",
+        summary: "A launcher that starts a bundled Python keeps the user's packages in `~/.local` from overriding the bundle's.",
+        rule: LinuxOnly(launchers::check),
+    },
+    Check {
+        name: "wheels",
+        summary: "Every file that an installed wheel's RECORD lists is present.",
+        rule: Everywhere(wheels::check),
+    },
+    Check {
+        name: "python-abi",
+        summary: "Every Python version that a wheel's tag allows can import the wheel's extension modules.",
+        rule: Everywhere(python_abi::check),
+    },
 ];
 
 /// Whether the artifact is fit to distribute.
 const DISTRIBUTION: [Check; 4] = [
-    Check { name: "package", rule: LinuxOnly(package::check) },
-    Check { name: "licenses", rule: Everywhere(licenses::check) },
-    Check { name: "duplicates", rule: Everywhere(duplicates::check) },
-    Check { name: "size", rule: Everywhere(size::check) },
+    Check {
+        name: "package",
+        summary: "A Debian package has the right Architecture, depends on every system library that it needs, and conflicts with the known packages that own the same paths.",
+        rule: LinuxOnly(package::check),
+    },
+    Check {
+        name: "licenses",
+        summary: "The archive and each wheel in it include a licence, which is required of Crossdock's own releases and only a warning for other archives.",
+        rule: Everywhere(licenses::check),
+    },
+    Check {
+        name: "duplicates",
+        summary: "The same contents should not be stored twice, which is only a warning.",
+        rule: Everywhere(duplicates::check),
+    },
+    Check {
+        name: "size",
+        summary: "Every file to upload is smaller than 2 GiB, with a warning for a zip that unpacks to more than 2.5 GB.",
+        rule: Everywhere(size::check),
+    },
 ];
 
 /// Every check, in the order of the report.
 pub fn all() -> impl Iterator<Item = Check> {
     let of_gpus = gpu::checks();
-    let of_gpus = of_gpus.map(|check| Check { name: check.name, rule: Rule::OfGpu(check) });
+    let of_gpus = of_gpus.map(|check| Check {
+        name: check.name,
+        summary: check.summary,
+        rule: Rule::OfGpu(check),
+    });
     LOADING.into_iter().chain(of_gpus).chain(DISTRIBUTION)
 }
 
