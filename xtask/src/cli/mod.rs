@@ -194,7 +194,9 @@ fn run(cli: Cli) -> Result<()> {
         Command::Man(args) => args.run(Cli::command()),
         Command::Apt(args) => args.run(),
         Command::Test(args) => args.run(),
-        Command::Codegen { recipes, check } => crate::codegen::run(&recipes.folder()?, check),
+        Command::Codegen { recipes, check } => {
+            crate::codegen::run(&recipes.folder()?, check, Cli::command())
+        }
         Command::RunCmake { request } => build::child::run(&request),
         Command::RunHipCompiler { settings, words } => gpu::rocm::hip::run(&settings, words),
         Command::RunSimulatedAdreno { settings } => gpu::adreno::simulator::device::run(&settings),

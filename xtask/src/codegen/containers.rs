@@ -1,4 +1,5 @@
-//! containers/: each image installs what `doctor` asks for, with any pin set, for its recipes.
+//! The package lists in containers/. Each image gets the tools that its recipes need with any pin
+//! set.
 
 use std::collections::BTreeSet;
 
@@ -11,26 +12,29 @@ use crate::sys::openpgp;
 /// Every image needs these, for downloads, the compiler cache, signatures and checkouts.
 const ALWAYS: [&str; 4] = ["ca-certificates", "ccache", openpgp::TOOL, "git"];
 
-pub fn files<'a>(
-    plans: impl Iterator<Item = &'a Plan> + Clone,
-    policy: &Policy,
-) -> Vec<(String, String)> {
-    let list = |image: ContainerImage| {
-        let releases = plans
-            .clone()
-            .flat_map(|plan| &plan.releases)
-            .filter(|release| release.jobs.iter().any(|job| job.image() == image));
-        let tools: Vec<String> =
-            releases.flat_map(needs::tools_of).chain(ALWAYS.map(str::to_owned)).collect();
-        let from_apt = tools
-            .iter()
-            .filter(|tool| policy.packages.elsewhere.keys().all(|other| **other != ***tool));
-        let packages: BTreeSet<&str> =
-            from_apt.map(|tool| host::package_of(tool, &policy.packages)).collect();
-        (
-            format!("containers/{}.packages", image.name()),
-            packages.into_iter().map(|package| format!("{package}\n")).collect(),
-        )
-    };
-    [ContainerImage::Cross, ContainerImage::Rocm].map(list).into()
+pub fn files(plans: &[Plan], policy: &Policy) -> Vec<(String, String)> {
+    let mut files = Vec::new();
+    for image in [ContainerImage::Cross, ContainerImage::Rocm] {
+        let path = format!("containers/{}.packages", image.name());
+        files.push((path, package_list(image, plans, policy)));
+    }
+    files
+}
+
+/// The Debian packages of one image, one on each line.
+fn package_list(image: ContainerImage, plans: &[Plan], policy: &Policy) -> String {
+    let mut tools: Vec<String> = ALWAYS.map(str::to_owned).into();
+    for release in plans.iter().flat_map(|plan| &plan.releases) {
+        if release.jobs.iter().any(|job| job.image() == image) {
+            tools.extend(needs::tools_of(release));
+        }
+    }
+    let mut packages = BTreeSet::new();
+    for tool in &tools {
+        let is_in_apt = !policy.packages.elsewhere.contains_key(tool.as_str());
+        if is_in_apt {
+            packages.insert(host::package_of(tool, &policy.packages));
+        }
+    }
+    packages.into_iter().map(|package| format!("{package}\n")).collect()
 }

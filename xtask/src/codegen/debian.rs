@@ -1,5 +1,5 @@
-//! debian/: the source package of the boards' packages. Its rules, which are written by hand, run
-//! the same pipeline, so the files cannot differ.
+//! The generated part of debian/, the source package that builds the boards' packages. debian/rules
+//! is written by hand and runs `crossdock release`, so both routes give the same files.
 
 use std::collections::BTreeSet;
 
@@ -19,12 +19,11 @@ pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
         release.jobs.iter().any(|job| !job.target.boards.is_empty() && job.deb.is_some())
     };
     let releases: Vec<&Release> = plan.releases.iter().filter(for_boards).collect();
-    let packages = || {
-        releases
-            .iter()
-            .flat_map(|release| release.packages().map(move |package| (*release, package)))
-    };
-    let Some((_, first)) = packages().next() else { return Vec::new() };
+    let mut packages = Vec::new();
+    for &release in &releases {
+        packages.extend(release.packages().map(|package| (release, package)));
+    }
+    let Some((_, first)) = packages.first() else { return Vec::new() };
 
     let tools: BTreeSet<String> =
         releases.iter().flat_map(|release| needs::tools_of(release)).collect();
@@ -41,16 +40,16 @@ pub fn files(plan: &Plan, policy: &Policy) -> Vec<(String, String)> {
         tools.into_iter().join(",\n ")
     );
     let mut changes = String::new();
-    for (release, package) in packages() {
+    for (release, package) in &packages {
         control += &format!(
             "\n{}",
             control::paragraph(release, package, &["${elf:Depends}".to_owned()], None)
         );
         changes += &format!("  * Build {} {}.\n", package.name, package.version);
     }
-    // Each package has its own version, and this one rises with any of them.
-    let version = packages().map(|(_, package)| package.version.replace('-', "+r")).join("+");
-    let recipes = releases.iter().map(|release| &*release.recipe).join(" ");
+    // Each package has its own version, and the source's version must rise with any of them.
+    let version = packages.iter().map(|(_, package)| package.version.replace('-', "+r")).join("+");
+    let recipes = releases.iter().map(|release| release.recipe.as_str()).join(" ");
     let changelog = documents::entry(SOURCE, &version, &changes, &first.maintainer, EARLIEST);
     let files = [("control", control), ("changelog", changelog), ("recipes", recipes + "\n")];
     files.map(|(name, text)| (format!("debian/{name}"), text)).into()

@@ -1,8 +1,9 @@
-//! The files of Crossdock's own repository that follow from its code and its recipes. Nobody else's
-//! repository has them, so the command that writes them is hidden.
+//! The files of Crossdock's own repository that are generated from its code and its recipes. No
+//! other repository has them, so the command that writes them is hidden.
 
 mod containers;
 mod debian;
+mod reference;
 
 use camino::Utf8Path;
 
@@ -11,8 +12,8 @@ use crate::formats::recipe::{Folder, schema};
 use crate::stages::plan;
 use crate::sys::{Result, cannot_run, fault, files, json, ui};
 
-/// With `only_check`, changes nothing, and fails if a file is out of date.
-pub fn run(recipes: &Folder, only_check: bool) -> Result<()> {
+/// Writes each generated file that is out of date. With `only_check`, fails instead of writing.
+pub fn run(recipes: &Folder, only_check: bool, cli: clap::Command) -> Result<()> {
     let is_crossdock = |root: &Utf8Path| root.join("xtask/src/codegen").is_dir();
     let Some(root) = recipes.checkout().filter(|root| is_crossdock(root)) else {
         return Err(
@@ -20,7 +21,7 @@ pub fn run(recipes: &Folder, only_check: bool) -> Result<()> {
         );
     };
     let mut outdated = Vec::new();
-    for (path, text) in generated_files(recipes)? {
+    for (path, text) in generated_files(recipes, cli)? {
         if files::read_text(&root.join(&path)).is_ok_and(|old| old == text) {
             continue;
         }
@@ -38,8 +39,8 @@ pub fn run(recipes: &Folder, only_check: bool) -> Result<()> {
         .help("run `cargo xtask codegen`"))
 }
 
-/// The path and the text of each.
-fn generated_files(recipes: &Folder) -> Result<Vec<(String, String)>> {
+/// The path and the text of each generated file.
+fn generated_files(recipes: &Folder, cli: clap::Command) -> Result<Vec<(String, String)>> {
     let policy = recipes.policy()?;
     let mut generated = Vec::new();
     let mut plans = Vec::new();
@@ -51,9 +52,10 @@ fn generated_files(recipes: &Folder) -> Result<Vec<(String, String)>> {
         }
         plans.push(plan);
     }
-    generated.extend(containers::files(plans.iter(), &policy));
+    generated.extend(containers::files(&plans, &policy));
     for (name, schema) in [("recipe", schema::recipe()), ("pins", schema::pins())] {
         generated.push((format!("recipes/schemas/{name}.json"), json::text(&schema)));
     }
+    generated.push((reference::PATH.to_owned(), reference::page(cli)));
     Ok(generated)
 }
