@@ -12,6 +12,7 @@ mod doctor;
 mod engine;
 mod first_day;
 mod gpu;
+mod guides;
 mod heavy;
 mod layers;
 mod lock;

@@ -1,6 +1,7 @@
 //! The tool as it is installed, and the guide as it is written.
 
 use super::with_callers_cache;
+use crate::guides::code_blocks;
 use crate::support::{PACKAGE, Ran, Sandbox};
 
 #[test]
@@ -28,10 +29,8 @@ fn the_installed_tool_releases_in_an_empty_folder_for_a_user_who_is_not_root() {
 #[test]
 #[ignore = "a real build"]
 fn the_guide_to_a_new_recipe_gives_a_release() {
-    let (sandbox, guide) = (Sandbox::new(), include_str!("../../../../docs/new-recipe.md"));
-    let blocks = Vec::from_iter(
-        guide.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()),
-    );
+    let sandbox = Sandbox::new();
+    let blocks = code_blocks("docs/recipes.md", "toml");
     sandbox.run("init").exits(0);
     // An apt of its own, on this machine's mirror.
     sandbox.sh(r#"mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
@@ -39,8 +38,8 @@ fn the_guide_to_a_new_recipe_gives_a_release() {
         apt() { apt-get -o Dir::Etc::SourceList="$top/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$top/lists" \
                   -o Dir::Cache="$top" -o Acquire::Check-Valid-Until=false "$@"; }
         top=$PWD/apt; apt update; cd recipes; apt source --download-only --tar-only ggml=0.27.0-1"#);
-    sandbox.append("recipes/pins/mirror.toml", blocks[0]);
-    sandbox.write("recipes/ggml-examples.toml", blocks[1]);
+    sandbox.append("recipes/pins/mirror.toml", &blocks[0]);
+    sandbox.write("recipes/ggml-examples.toml", &blocks[1]);
     for line in
         ["lock --resolve --pins mirror", "release ggml-examples --pins mirror --install-tools"]
     {

@@ -1,4 +1,4 @@
-//! What holds for every command, whatever the input or the mishap. `docs/guarantees.md` lists it.
+//! The rules that hold for every command, with any input and after any interruption.
 
 mod archives;
 mod inputs;
