@@ -67,11 +67,12 @@ fn describe_command(name: &str, command: &Command) -> String {
     }
     text += "```\n";
 
-    let own: Vec<&Arg> = command
+    let mut own: Vec<&Arg> = command
         .get_arguments()
         .filter(|argument| !argument.is_global_set() && !argument.is_hide_set())
         .filter(|argument| argument.get_id() != "help")
         .collect();
+    own.sort_by_key(|argument| !argument.is_positional());
     if !own.is_empty() {
         text += &format!("\n{}", arguments(own));
     }
