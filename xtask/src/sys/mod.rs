@@ -11,7 +11,6 @@ pub mod json;
 pub mod net;
 pub mod offline;
 pub mod openpgp;
-mod pattern;
 pub mod platform;
 pub mod pypi;
 pub mod redact;
@@ -24,7 +23,15 @@ pub use self::error::{Error, Result};
 pub(crate) use self::error::{cannot_run, fault};
 pub use self::exec::Command;
 pub use self::files::Scratch;
-pub(crate) use self::pattern::pattern;
+
+/// Declares a static regular expression, which is compiled on first use.
+macro_rules! pattern {
+    ($name:ident = $text:expr) => {
+        static $name: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("a valid pattern"));
+    };
+}
+pub(crate) use pattern;
 
 /// An environment variable, unless it is empty, which is how CI systems leave one unset.
 pub fn variable(name: &str) -> Option<String> {
