@@ -1,5 +1,5 @@
-//! An entry point for each parser of ours that reads other people's files. `scripts/fuzz` runs
-//! them. Any input may be refused, but none may panic, hang or exhaust memory.
+//! Fuzz targets for the parsers that read untrusted files. `scripts/fuzz` runs them. A parser may
+//! reject any input, but must never panic, hang or exhaust memory.
 
 use std::fs::File;
 use std::io::{Seek, Write};
@@ -25,7 +25,8 @@ pub const TARGETS: [(&str, Target); 8] = [
     ("tar", tar_members),
 ];
 
-/// The parsers of binaries read a file by offset, since real ones reach gigabytes.
+/// Writes `data` to a temporary file. The binary parsers read by offset, because real files reach
+/// gigabytes.
 fn as_file(data: &[u8], parse: impl FnOnce(Bytes)) {
     thread_local!(static FILE: File = tempfile::tempfile().expect("a temporary file"));
     FILE.with(|mut file| {
@@ -62,7 +63,11 @@ fn sections(bytes: Bytes) {
 }
 
 fn windows_image(data: &[u8]) {
-    as_file(data, |bytes| Pe::read(bytes).iter().for_each(|_| sections(bytes)));
+    as_file(data, |bytes| {
+        if Pe::read(bytes).is_ok() {
+            sections(bytes);
+        }
+    });
 }
 
 fn dynamic_section(data: &[u8]) {
@@ -70,7 +75,9 @@ fn dynamic_section(data: &[u8]) {
         let Ok(elf) = Elf::read(bytes) else { return };
         drop(Code::read(bytes, &elf));
         let dynamic = elf.dynamic;
-        dynamic.imports().for_each(|import| _ = dynamic.satisfies(&import));
+        for import in dynamic.imports() {
+            dynamic.satisfies(&import);
+        }
         assert!(dynamic.defined_names().take(64).all(|name| dynamic.defines_any_with(name)));
         // An edit past the end would be lost as the file is packed.
         for (offset, new) in dynamic.replace_search_path("$ORIGIN", true).unwrap_or_default() {
@@ -100,14 +107,14 @@ fn control_file(data: &[u8]) {
         assert_eq!(again.text(None), index.text(None));
         drop(index.entries());
     }
-    // No text of a recipe may start a field or a paragraph of its own.
+    // Text from a recipe must not be able to start a new field or paragraph.
     let paragraph = format!("Description: short{}\nEnd: here", deb::continuation(&text));
     assert!(!paragraph.contains("\n\n") && deb::field(&paragraph, "Package").is_none());
     assert_eq!(deb::field(&paragraph, "End").as_deref(), Some("here"));
 }
 
 fn tar_members(data: &[u8]) {
-    // The audit counts sizes against its limit before it reads, and so must this.
+    // Like the audit, check each member's size against a limit before reading it.
     let mut bytes_left = 1_u64 << 20;
     drop(read::tar_members(data, &mut |member, content| {
         bytes_left = bytes_left.checked_sub(member.size).ok_or(std::io::ErrorKind::FileTooLarge)?;

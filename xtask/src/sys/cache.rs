@@ -1,4 +1,5 @@
-//! The cache: downloads, sysroots, build trees and finished jobs, each entry under its own lock.
+//! The on-disk cache of downloads, sysroots, build trees and finished jobs, and the code that
+//! measures and prunes it. Each entry has its own lock.
 
 use std::collections::HashSet;
 use std::env;
@@ -12,7 +13,7 @@ use serde::Serialize;
 use super::error::{Error, Result, cannot_run};
 use super::{files, platform, ui};
 
-/// A folder of the cache.
+/// A top-level folder of the cache.
 #[derive(Debug, Clone, Copy)]
 pub enum CacheDir {
     Downloads,
@@ -31,7 +32,6 @@ impl CacheDir {
             Self::Roots => "roots",
             Self::Builds => "builds",
             Self::DeviceCode => "device-code",
-
             Self::Jobs => "jobs",
         }
     }
@@ -39,40 +39,45 @@ impl CacheDir {
 
 pub struct Cache {
     root: Utf8PathBuf,
-    /// Holds the folders of what is built here, as opposed to downloaded.
+    /// The parent of the folders for build output. Downloads always stay under `root`.
     work: Utf8PathBuf,
-    /// Keeps `prune` away, also from entries that are read with no lock of their own.
+    /// A shared lock that blocks `prune`. It also protects entries that are read without their
+    /// lock.
     _in_use: std::fs::File,
 }
 
 /// The cache's root, which may not exist yet.
 pub fn location() -> Result<Utf8PathBuf> {
-    let set = |name| env::var_os(name).filter(|value| !value.is_empty());
-    let root = match (set("CROSSDOCK_CACHE"), set("XDG_CACHE_HOME"), env::home_dir()) {
-        (Some(named), ..) => files::absolute(named)?,
-        (_, Some(caches), _) => files::absolute(caches)?.join("crossdock"),
-        (.., Some(home)) => files::absolute(home)?.join(".cache/crossdock"),
-        _ => return Err(Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE")),
+    let non_empty = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let root = if let Some(folder) = non_empty("CROSSDOCK_CACHE") {
+        files::absolute(folder)?
+    } else if let Some(caches) = non_empty("XDG_CACHE_HOME") {
+        files::absolute(caches)?.join("crossdock")
+    } else if let Some(home) = env::home_dir() {
+        files::absolute(home)?.join(".cache/crossdock")
+    } else {
+        return Err(Error::cannot_run("there is no home folder").help("set CROSSDOCK_CACHE"));
     };
     // Versioned, so that a later layout never misreads this one.
     files::canonical(root.join("v1"))
 }
 
-fn users_lock(root: &Utf8Path) -> Result<std::fs::File> {
+/// Opens the lock file that every run holds shared, and that `prune` holds exclusively.
+fn open_usage_lock(root: &Utf8Path) -> Result<std::fs::File> {
     let opened = fs::create_dir_all(root).and_then(|()| fs::File::create(root.join("users.lock")));
-    let remedy = "set CROSSDOCK_CACHE to a folder that you may write";
+    let remedy = "set CROSSDOCK_CACHE to a writable folder";
     Ok(opened.map_err(|error| Error::from(error).help(remedy))?.into_file())
 }
 
 impl Cache {
     pub fn from_env() -> Result<Self> {
         let root = location()?;
-        let in_use = users_lock(&root)?;
+        let in_use = open_usage_lock(&root)?;
         in_use.lock_shared()?;
         Ok(Self { work: root.clone(), root, _in_use: in_use })
     }
 
-    /// Shares only what was fetched with the cache that it came from.
+    /// Moves build output to `work`. Downloads stay shared with the original cache.
     pub fn working_in(self, work: Utf8PathBuf) -> Result<Self> {
         Ok(Self { work: files::canonical(work)?, ..self })
     }
@@ -93,7 +98,7 @@ impl Cache {
         &self.root
     }
 
-    /// Takes an entry for this process alone, waiting for whoever has it.
+    /// Locks an entry exclusively, and waits if another process has it.
     pub fn lock(&self, dir: CacheDir, name: &str) -> Result<Entry> {
         let dir = self.dir(dir);
         fs::create_dir_all(&dir)?;
@@ -105,7 +110,8 @@ impl Cache {
     }
 }
 
-/// Takes the lock file `path` until the result is dropped, waiting for whoever is busy with `what`.
+/// Locks the file `path` until the result is dropped. `what` names the resource in the message that
+/// is shown while waiting.
 pub fn lock(path: &Utf8Path, what: &str) -> Result<std::fs::File> {
     let lock = fs::File::create(path)?.into_parts().0;
     match lock.try_lock() {
@@ -130,7 +136,8 @@ impl Entry {
         &self.folder
     }
 
-    /// The path of `name` in this entry, which `make` creates unless an earlier run has.
+    /// Returns the path of `name` in this entry. If it does not exist yet, `make` creates it
+    /// atomically.
     pub fn once(
         &self,
         name: &str,
@@ -144,35 +151,42 @@ impl Entry {
     }
 }
 
-// What takes the cache's space, and getting it back.
-
-/// Other programs arrange these folders, so each is one item.
-const FOREIGN: [&str; 3] = ["ccache", "npm", "uv"];
+/// Other programs manage the contents of these folders, so each is measured and pruned as a whole.
+const THIRD_PARTY_CACHES: [&str; 3] = ["ccache", "npm", "uv"];
 const DAY: u64 = 24 * 60 * 60;
 
+/// A part of the cache that can be pruned by itself.
 #[derive(Serialize)]
 pub struct Item {
-    /// Its path from the cache's root.
+    /// Relative to the cache's root.
     pub path: Utf8PathBuf,
-    /// A file with several names counts once, under the first.
+    /// In bytes. A file with several hard links is counted only once.
     pub size: u64,
     pub days_unused: u64,
 }
 
-/// The largest first.
+/// Lists the items in the cache, largest first.
 pub fn usage(root: &Utf8Path) -> Result<Vec<Item>> {
-    let (mut items, mut seen) = (Vec::new(), HashSet::new());
-    for dir in if root.exists() { files::list(root)? } else { Vec::new() } {
-        let is_one_item =
-            FOREIGN.contains(&&*dir) || dir.starts_with('.') || !root.join(&dir).is_dir();
-        let paths = match is_one_item {
-            true => vec![Utf8PathBuf::from(dir)],
-            false => files::list(&root.join(&dir))?
-                .iter()
-                .map(|name| Utf8Path::new(&dir).join(name))
-                .collect(),
-        };
-        for path in paths.into_iter().filter(|path| path.extension() != Some("lock")) {
+    if !root.exists() {
+        return Ok(Vec::new());
+    }
+    let mut paths = Vec::new();
+    for dir in files::list(root)? {
+        let is_one_item = THIRD_PARTY_CACHES.contains(&dir.as_str())
+            || dir.starts_with('.')
+            || !root.join(&dir).is_dir();
+        if is_one_item {
+            paths.push(Utf8PathBuf::from(dir));
+        } else {
+            for name in files::list(&root.join(&dir))? {
+                paths.push(Utf8Path::new(&dir).join(name));
+            }
+        }
+    }
+    let mut items = Vec::new();
+    let mut seen = HashSet::new();
+    for path in paths {
+        if path.extension() != Some("lock") {
             items.push(measure(root, path, &mut seen));
         }
     }
@@ -182,7 +196,7 @@ pub fn usage(root: &Utf8Path) -> Result<Vec<Item>> {
 
 /// Removes the items that have not been used for `days`, and returns them.
 pub fn prune(root: &Utf8Path, days: u64) -> Result<Vec<Item>> {
-    let users = users_lock(root)?;
+    let users = open_usage_lock(root)?;
     match users.try_lock() {
         Err(TryLockError::WouldBlock) => {
             return Err(
@@ -194,7 +208,7 @@ pub fn prune(root: &Utf8Path, days: u64) -> Result<Vec<Item>> {
     let mut items = usage(root)?;
     items.retain(|item| item.days_unused >= days);
     for item in &items {
-        // Moved first, since half an entry would pass for a whole one.
+        // Rename it first, because a half-deleted entry would look like a complete one.
         let trash = files::Scratch::new_in(root)?;
         fs_err::rename(root.join(&item.path), trash.path().join("item"))?;
         files::remove(trash.path())?;
@@ -203,12 +217,14 @@ pub fn prune(root: &Utf8Path, days: u64) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-/// What a running build removes meanwhile is not counted.
+/// `seen` holds the inodes that are already counted. Files that a running build deletes in the
+/// meantime are skipped.
 fn measure(root: &Utf8Path, path: Utf8PathBuf, seen: &mut HashSet<(u64, u64)>) -> Item {
     let walk = walkdir::WalkDir::new(root.join(&path)).follow_root_links(false).into_iter();
     let found = walk.flatten().filter_map(|entry| std::fs::symlink_metadata(entry.path()).ok());
-    // Each use of an entry writes its lock.
-    let (mut size, mut used) = (0, SystemTime::UNIX_EPOCH);
+    let mut size = 0;
+    let mut used = SystemTime::UNIX_EPOCH;
+    // Every use of an entry truncates its lock file, so that file's time is the last use.
     for metadata in found.chain(lock_of(root, &path).metadata()) {
         used = used.max(metadata.modified().unwrap_or(used));
         if metadata.is_file()

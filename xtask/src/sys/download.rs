@@ -1,4 +1,4 @@
-//! Downloads in the cache, filed under their digest.
+//! Downloads, which the cache stores by their SHA-256 digest.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
@@ -10,10 +10,11 @@ use crate::sys::files::{self, Scratch};
 use crate::sys::types::Sha256;
 use crate::sys::{net, ui};
 
-const WHOLE: &str = "file";
+const COMPLETE: &str = "file";
 const PARTIAL: &str = "partial";
 
-/// The file with this digest. `address` is asked for only if the cache lacks it.
+/// Returns the path of the file with the digest `pinned`. `address` is called only if the file must
+/// be downloaded.
 pub fn verified(
     cache: &Cache,
     pinned: Sha256,
@@ -27,8 +28,11 @@ pub fn verified(
     Ok(file)
 }
 
-/// `complete` finishes the file that it is given, and names it. `authority` states the digest.
-/// No other run can `forget` the file while the entry is held.
+/// Returns the path of the file with the digest `expected`, and its locked cache entry. No other
+/// run can `forget` the file while the caller holds the entry.
+///
+/// `complete` downloads the rest of the partial file that it is given, and returns a name for error
+/// messages. `authority` says in those messages where the expected digest came from.
 pub fn checked(
     cache: &Cache,
     expected: Sha256,
@@ -36,7 +40,8 @@ pub fn checked(
     mut complete: impl FnMut(&Utf8Path) -> Result<String>,
 ) -> Result<(Utf8PathBuf, Entry)> {
     let entry = cache.lock(CacheDir::Downloads, &expected.to_string())?;
-    let (whole, partial) = (entry.path().join(WHOLE), entry.path().join(PARTIAL));
+    let whole = entry.path().join(COMPLETE);
+    let partial = entry.path().join(PARTIAL);
     if whole.exists() {
         if Sha256::of_file(&whole)? == expected {
             return Ok((whole, entry));
@@ -52,28 +57,30 @@ pub fn checked(
             return Ok((whole, entry));
         }
         files::remove(&partial)?;
-        // What an earlier run left may be to blame, so only a fresh download is judged.
+        // The partial file from an earlier run may be corrupt, so only a mismatch in a fresh
+        // download is an error.
         if !resumed {
             return Err(fault!("{name} has the digest {found}, but {authority} says {expected}")
-                .help("nothing of it was used; find out why it differs before you trust it"));
+                .help("the file was not used; find out why it differs before you trust it"));
         }
     }
 }
 
 /// Removes a download that is no longer needed.
 pub fn forget(cache: &Cache, digest: Sha256) -> Result<()> {
-    files::remove(&cache.lock(CacheDir::Downloads, &digest.to_string())?.path().join(WHOLE))
+    files::remove(&cache.lock(CacheDir::Downloads, &digest.to_string())?.path().join(COMPLETE))
 }
 
-/// Takes a file on trust, keeps it, and returns its digest.
+/// Downloads a file that has no known digest into the cache, and returns its digest.
 pub fn unverified(cache: &Cache, url: &Url) -> Result<Sha256> {
     let scratch = Scratch::new_in(cache.root())?;
     let (file, digest) = fetch_into(scratch.path(), url)?;
-    fs::rename(file, cache.lock(CacheDir::Downloads, &digest.to_string())?.path().join(WHOLE))?;
+    fs::rename(file, cache.lock(CacheDir::Downloads, &digest.to_string())?.path().join(COMPLETE))?;
     Ok(digest)
 }
 
-/// Takes a file on trust, and keeps only its digest: the SDKs of one pin set would fill a disk.
+/// Downloads a file only to compute its digest. The file is not kept, because the SDKs of one pin
+/// set would fill a disk.
 pub fn digest(cache: &Cache, url: &Url) -> Result<Sha256> {
     Ok(fetch_into(Scratch::new_in(cache.root())?.path(), url)?.1)
 }

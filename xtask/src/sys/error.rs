@@ -1,16 +1,16 @@
-//! The one error type: a cause, a remedy, and whose fault it is.
+//! The crate's error type: a cause, an optional remedy, an exit code and a retry hint.
 
 use std::time::Duration;
 use std::{fmt, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// [`Error::fault`], with a cause that is formatted.
+/// [`Error::fault`] with a format string.
 macro_rules! fault {
     ($($cause:tt)+) => { $crate::sys::error::Error::fault(format!($($cause)+)) };
 }
 
-/// [`Error::cannot_run`], with a cause that is formatted.
+/// [`Error::cannot_run`] with a format string.
 macro_rules! cannot_run {
     ($($cause:tt)+) => { $crate::sys::error::Error::cannot_run(format!($($cause)+)) };
 }
@@ -24,14 +24,14 @@ pub struct Error {
     retry: Option<Retry>,
 }
 
-/// How another attempt may succeed.
+/// Marks an error as temporary, and says how long to keep retrying.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Retry {
-    /// Within seconds or never, as after a conflict with another run.
+    /// The failure clears within seconds or not at all, like a conflict with another run.
     ForSeconds,
-    /// Within minutes, as after a server error.
+    /// The failure may take minutes to clear, like a server error.
     ForMinutes,
-    /// After the time that the server stated.
+    /// The server said how long to wait.
     After(Duration),
 }
 
@@ -42,17 +42,19 @@ enum ExitCode {
 }
 
 impl Error {
-    /// The thing examined is at fault: a finding, a digest mismatch, a failed build. Exit 1.
+    /// A build or a check failed, for example with an audit finding or a digest mismatch. Exit 1.
     pub fn fault(cause: impl fmt::Display) -> Self {
         Self { exit_code: ExitCode::Fault, cause: cause.to_string(), remedy: None, retry: None }
     }
 
-    /// The work could not be done: usage, a bad recipe, a missing tool. Exit 2.
+    /// The command could not run, for example because of wrong usage, an invalid recipe or a
+    /// missing tool. Exit 2.
     pub fn cannot_run(cause: impl fmt::Display) -> Self {
         Self { exit_code: ExitCode::CannotRun, ..Self::fault(cause) }
     }
 
-    /// `name` is none of `known`; the remedy suggests the nearest and lists them all.
+    /// Reports that `name` is not among `known`. The remedy suggests the closest match and lists
+    /// all.
     pub fn unknown<S: AsRef<str>>(
         what: &str,
         name: &str,
@@ -61,16 +63,17 @@ impl Error {
         Self::cannot_run(format!("unknown {what} `{name}`")).help(choices(name, known))
     }
 
+    /// Sets the remedy, which is printed on a `help:` line.
     pub fn help(self, remedy: impl fmt::Display) -> Self {
         Self { remedy: Some(remedy.to_string()), ..self }
     }
 
-    /// Gives the remedy only if a closer look has not already given one.
+    /// Sets the remedy, unless the error already has a more specific one.
     pub fn or_help(self, remedy: impl fmt::Display) -> Self {
         if self.remedy.is_some() { self } else { self.help(remedy) }
     }
 
-    /// Says what was being worked on.
+    /// Prefixes the cause with its context, such as a file name.
     pub fn within(self, subject: impl fmt::Display) -> Self {
         Self { cause: format!("{subject}: {}", self.cause), ..self }
     }
@@ -79,7 +82,7 @@ impl Error {
         Self { retry: retry.into(), ..self }
     }
 
-    /// For an error that has been retried, so that no caller retries it again.
+    /// Clears the retry hint, so that callers do not retry an error that was already retried.
     pub fn permanent(self) -> Self {
         self.with_retry(None)
     }
@@ -88,7 +91,7 @@ impl Error {
         self.retry
     }
 
-    /// Whatever was at fault, it was not the thing examined.
+    /// Changes the exit code to 2, for a failure that says nothing about the build being checked.
     pub fn into_cannot_run(self) -> Self {
         Self { exit_code: ExitCode::CannotRun, ..self }
     }
@@ -110,15 +113,15 @@ impl Error {
     }
 }
 
-/// Lists the valid names, after the one nearest to `name` if any is near.
+/// Lists the valid names, and first suggests the one most like `name` if it is similar enough.
 pub fn choices<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<String> = known.into_iter().map(|each| each.as_ref().to_owned()).collect();
-    let likeness = |other: &str| {
+    let similarity = |other: &str| {
         strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
     };
     let list = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) >= 0.6 => {
+    match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(nearest) if similarity(nearest) >= 0.6 => {
             format!("did you mean `{nearest}`? Known: {list}")
         }
         _ => format!("known: {list}"),

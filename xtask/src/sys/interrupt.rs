@@ -26,7 +26,7 @@ fn tasks() -> MutexGuard<'static, Vec<Task>> {
     TASKS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Keeps a task registered for as long as it lives.
+/// A cleanup task for Ctrl-C. Dropping it cancels the task.
 pub struct Cleanup(Task);
 
 impl Drop for Cleanup {
@@ -41,7 +41,8 @@ pub fn remove_on_interrupt(path: &Utf8Path) -> Cleanup {
     Cleanup(task)
 }
 
-/// Calls `start` with interrupts held back, so that none falls between start and registration.
+/// Calls `start`, and registers its process tree to be stopped on Ctrl-C. The handler is blocked
+/// meanwhile, so it cannot miss the new process.
 pub fn stop_on_interrupt<T, E>(
     start: impl FnOnce() -> Result<(T, ProcessTree), E>,
 ) -> Result<(T, ProcessTree, Cleanup), E> {
@@ -51,7 +52,8 @@ pub fn stop_on_interrupt<T, E>(
     Ok((started, tree, Cleanup(Task::Stop(tree))))
 }
 
-/// For moving something out of a scratch folder, which Ctrl-C would empty at the same time.
+/// Blocks the Ctrl-C handler during `work`. Use it to move files out of a scratch folder, which the
+/// handler would otherwise delete at the same time.
 pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     let _tasks = tasks();
     work()
@@ -59,7 +61,8 @@ pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
 
 pub fn install_handler() {
     let installed = ctrlc::set_handler(|| {
-        // Held to the end: the main thread waits here rather than report its dying children.
+        // Keep the lock until exit, so that the main thread blocks and does not report the stopped
+        // children as failures.
         let tasks = tasks();
         for task in tasks.iter().rev() {
             match task {
@@ -76,7 +79,8 @@ pub fn install_handler() {
     }
 }
 
-/// Ends a tree, by force if it lingers. `reap` collects its root, which until then counts as alive.
+/// Terminates a process tree, and kills it after a grace period. `reap` must wait on the root
+/// process, which counts as alive while it is a zombie.
 pub fn stop(tree: ProcessTree, reap: impl Fn()) {
     tree.terminate();
     let deadline = Instant::now() + GRACE;

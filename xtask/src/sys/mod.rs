@@ -1,4 +1,4 @@
-//! What any program needs: errors, output, files, processes, the cache, HTTP and gpg. Nothing here
+//! General infrastructure: errors, output, files, processes, the cache, HTTP and gpg. Nothing here
 //! knows what a release is.
 
 pub mod cache;
@@ -33,7 +33,8 @@ macro_rules! pattern {
 }
 pub(crate) use pattern;
 
-/// An environment variable, unless it is empty, which is how CI systems leave one unset.
+/// Reads an environment variable. An empty value counts as unset, because CI systems pass an
+/// undefined variable as an empty one.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,4 +1,5 @@
-//! HTTP: small pages, and downloads that resume.
+//! HTTP: fetching pages, downloads that resume, and deciding which failures to retry. The delays
+//! between attempts are in [`super::retry`].
 
 use std::collections::BTreeSet;
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -21,12 +22,13 @@ use super::retry::{self, Backoff, retrying};
 use super::types::Size;
 use super::ui::Progress;
 
-/// How long a host may take to be found, and then to accept a connection.
+/// The timeout for DNS, and again for connecting.
 const REACH_LIMIT: Duration = Duration::from_secs(5);
-/// A cache may fetch a whole file before it answers.
+/// The read and write timeout. It is long, because a caching proxy may fetch a whole file before it
+/// sends the first byte.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 const PAGE_LIMIT: u64 = 64 << 20;
-/// The progress of smaller downloads would only fill the log.
+/// Smaller downloads show no progress, which would only fill the log.
 const SMALLEST_WITH_PROGRESS: u64 = 8 << 20;
 
 #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
@@ -37,7 +39,7 @@ pub fn agent(url: &Url) -> ureq::Agent {
         .build();
     ureq::Agent::config_builder()
         .tls_config(tls)
-        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback(url)))
+        .proxy(if is_loopback(url) { None } else { ureq::Proxy::try_from_env() })
         .user_agent(concat!("crossdock/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
         .timeout_global(retry::request_limit())
@@ -63,7 +65,7 @@ pub fn address(text: &str) -> Result<Url> {
     })
 }
 
-/// The address as it may be shown: without a password, or a query, which may be a token.
+/// The URL in a form that is safe to print: no credentials, and no query, which may hold a token.
 pub fn shown(url: &Url) -> Url {
     let mut url = without_credentials(url);
     url.set_query(None);
@@ -77,59 +79,61 @@ fn without_credentials(url: &Url) -> Url {
     url
 }
 
-fn unreachable(url: &Url, cause: impl std::fmt::Display) -> Error {
+fn fetch_error(url: &Url, cause: impl std::fmt::Display) -> Error {
     cannot_run!("cannot fetch {}: {cause}", shown(url))
 }
 
-/// An HTML page, and the address that its links are relative to.
+/// Fetches an HTML page. Returns the base URL for its links, and its text.
 pub fn page(url: &Url) -> Result<(Url, String)> {
-    // pip and uv read an index in a folder so.
-    if let Some(folder) = url.to_file_path().ok().filter(|_| url.scheme() == "file") {
+    // pip and uv read a package index in a local folder in the same way.
+    if url.scheme() == "file"
+        && let Ok(folder) = url.to_file_path()
+    {
         return Ok((url.clone(), fs::read_to_string(folder.join("index.html"))?));
     }
     retrying(|| {
         let mut response = get(url, Some(("Accept", "text/html".to_owned())))?;
         let base = Url::parse(&response.get_uri().to_string()).unwrap_or_else(|_| url.clone());
         let text = response.body_mut().with_config().limit(PAGE_LIMIT).read_to_string();
-        Ok((base, text.map_err(|error| unreachable(url, error).with_retry(Retry::ForMinutes))?))
+        Ok((base, text.map_err(|error| fetch_error(url, error).with_retry(Retry::ForMinutes))?))
     })
 }
 
 fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
     offline::forbid(shown(url))?;
     let mut request = agent(url).get(without_credentials(url).as_str());
-    // ureq would send the name and the password as the address has them, with their `%` escapes.
+    // ureq would send the user name and password without decoding their `%` escapes.
     if !url.username().is_empty() || url.password().is_some() {
         let written = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&written)));
+        let encoded = BASE64_STANDARD.encode(percent_decode_str(&written).collect::<Vec<u8>>());
         request = request.header("Authorization", format!("Basic {encoded}"));
     }
     if let Some((name, value)) = header {
         request = request.header(name, value);
     }
     let response = classify(url, request.call())
-        .map_err(|(error, retry)| unreachable(url, error).with_retry(retry))?;
+        .map_err(|(error, retry)| fetch_error(url, error).with_retry(retry))?;
     match response.status() {
         status if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE => {
             Ok(response)
         }
-        status => Err(unreachable(url, status).with_retry(retry_for(&response, ""))),
+        status => Err(fetch_error(url, status).with_retry(retry_for(&response, ""))),
     }
 }
 
-/// Completes `file`, which may hold the start of the download already.
+/// Downloads `url` to `file`, and resumes if the file already has the first bytes.
 pub fn download(url: &Url, file: &Utf8Path) -> Result<()> {
     if url.scheme() == "file" {
-        let path = url.to_file_path().map_err(|()| unreachable(url, "not a local path"))?;
-        return fs::copy(path, file).map(drop).map_err(|error| unreachable(url, error));
+        let path = url.to_file_path().map_err(|()| fetch_error(url, "not a local path"))?;
+        return fs::copy(path, file).map(drop).map_err(|error| fetch_error(url, error));
     }
     resume(file, |from| {
-        let range = (from > 0).then(|| ("Range", format!("bytes={from}-")));
+        let range = if from > 0 { Some(("Range", format!("bytes={from}-"))) } else { None };
         Ok(Transfer::of(get(url, range)?, from))
     })
 }
 
-/// The bytes of a file, from `start` on.
+/// A response body that holds a file's bytes from the offset `start` on.
 pub struct Transfer {
     pub start: u64,
     pub total: Option<u64>,
@@ -137,7 +141,8 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    /// The answer to a request for the bytes from `from` on, which a server may ignore.
+    /// Wraps the response to a range request that began at `from`. A server may ignore the range
+    /// and send the whole file.
     pub fn of(response: Response<Body>, from: u64) -> Self {
         let start = match response.status().as_u16() {
             206 => from,
@@ -148,7 +153,8 @@ impl Transfer {
         Self { start, total, body: Box::new(response.into_body().into_reader()) }
     }
 
-    /// Nothing lies past our end. The digest will tell whether we have the right bytes.
+    /// An empty transfer, for when the local file is already full length. The digest check that
+    /// follows shows whether its bytes are right.
     pub fn nothing(start: u64) -> Self {
         Self { start, total: None, body: Box::new(std::io::empty()) }
     }
@@ -163,19 +169,23 @@ impl Transfer {
     }
 }
 
-/// Completes `path` with what `open` gives from a position on, again if that breaks off.
+/// Appends the rest of a download to `path`, and retries if it is interrupted. `open` starts a
+/// transfer at the given offset.
 pub fn resume(path: &Utf8Path, open: impl Fn(u64) -> Result<Transfer>) -> Result<()> {
     let mut file = fs::OpenOptions::new().create(true).truncate(false).write(true).open(path)?;
-    let (mut backoff, mut furthest) = (Backoff::new()?, file.seek(SeekFrom::End(0))?);
+    let mut backoff = Backoff::new()?;
+    let mut furthest = file.seek(SeekFrom::End(0))?;
     loop {
         let opened = open(file.seek(SeekFrom::End(0))?);
         let Err(error) = opened.and_then(|transfer| receive(transfer, &mut file)) else {
             return Ok(());
         };
-        // A download that gains ground will end, however often it breaks.
+        // Reset the backoff whenever an attempt made progress, so that a large download can finish
+        // on an unreliable connection.
         let reached = file.seek(SeekFrom::End(0))?;
         if reached > furthest {
-            (backoff, furthest) = (Backoff::new()?, reached);
+            backoff = Backoff::new()?;
+            furthest = reached;
         }
         backoff.wait(error)?;
     }
@@ -183,7 +193,7 @@ pub fn resume(path: &Utf8Path, open: impl Fn(u64) -> Result<Transfer>) -> Result
 
 fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
     file.set_len(transfer.start)?;
-    let mut have = file.seek(SeekFrom::End(0))?;
+    let mut received = file.seek(SeekFrom::End(0))?;
     let is_large = transfer.total.is_none_or(|total| total >= SMALLEST_WITH_PROGRESS);
     let mut progress = is_large.then(|| Progress::new("Downloading"));
     let mut buffer = vec![0; 1 << 18];
@@ -192,21 +202,19 @@ fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
             Ok(0) => return Ok(()),
             Ok(count) => {
                 file.write_all(&buffer[..count])?;
-                have += count as u64;
+                received += count as u64;
                 if let Some(progress) = &mut progress {
-                    progress.set(have, transfer.total.unwrap_or(0), Size(have));
+                    progress.set(received, transfer.total.unwrap_or(0), Size(received));
                 }
             }
             Err(error) => {
-                return Err(cannot_run!("the download broke off: {error}")
+                return Err(cannot_run!("the connection was lost during the download: {error}")
                     .help("check the network; the same command resumes it")
                     .with_retry(Retry::ForMinutes));
             }
         }
     }
 }
-
-// Which failures of HTTP may pass, and how soon.
 
 /// The hosts that have answered this process.
 static REACHED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -215,8 +223,8 @@ pub fn header<'r>(response: &'r Response<Body>, name: &str) -> Option<&'r str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// Gives a failed request its retry. A host that has never answered is likely misspelt, or outside
-/// this network, and that must not take minutes to find out.
+/// Attaches a retry hint to a failed request. A host that has never answered is probably misspelt
+/// or outside this network, so it is retried for seconds only.
 pub fn classify(
     url: &Url,
     outcome: Result<Response<Body>, ureq::Error>,
@@ -239,23 +247,26 @@ pub fn classify(
     }
 }
 
-/// `None` if the same request would get the same refusal. `said` is the body.
-pub fn retry_for(response: &Response<Body>, said: &str) -> Option<Retry> {
+/// The retry hint for an error response, or `None` if the failure is permanent.
+pub fn retry_for(response: &Response<Body>, body: &str) -> Option<Retry> {
     let number = |name| header(response, name)?.trim().parse::<u64>().ok();
-    let until = |second: i64| {
+    let seconds_until = |second: i64| {
         u64::try_from(second.saturating_sub(Timestamp::now().as_second())).unwrap_or(0) + 1
     };
     let date = || {
         let parser = jiff::fmt::rfc2822::DateTimeParser::new();
-        Some(until(parser.parse_timestamp(header(response, "retry-after")?).ok()?.as_second()))
+        Some(seconds_until(
+            parser.parse_timestamp(header(response, "retry-after")?).ok()?.as_second(),
+        ))
     };
     let reset = || {
-        let reset =
-            number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;
-        Some(until(reset.try_into().ok()?))
+        if number("x-ratelimit-remaining") != Some(0) {
+            return None;
+        }
+        Some(seconds_until(number("x-ratelimit-reset")?.try_into().ok()?))
     };
-    // With neither header, GitHub asks for a minute.
-    let unstated = || said.contains("rate limit").then_some(60);
+    // GitHub asks clients to wait a minute if it sends neither header.
+    let unstated = || body.contains("rate limit").then_some(60);
     let stated = number("retry-after").or_else(date).or_else(reset).or_else(unstated);
     match (response.status().as_u16(), stated) {
         (403 | 408 | 429 | 500.., Some(seconds)) => {

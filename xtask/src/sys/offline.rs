@@ -1,4 +1,4 @@
-//! With `--offline`, a download is an error at once, and not after the network's timeouts.
+//! `--offline`: a download fails immediately, without waiting for network timeouts.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,7 +7,7 @@ use crate::sys::error::{Result, cannot_run};
 
 static IS_OFFLINE: AtomicBool = AtomicBool::new(false);
 
-/// From now on, this process downloads nothing.
+/// Forbids downloads for the rest of this process.
 pub fn begin() {
     IS_OFFLINE.store(true, Ordering::Relaxed);
 }
@@ -16,7 +16,7 @@ pub fn is_on() -> bool {
     IS_OFFLINE.load(Ordering::Relaxed)
 }
 
-/// To be called before `what` is asked of a server.
+/// Fails in offline mode. Call it before requesting `what` from a server.
 pub fn forbid(what: impl Display) -> Result<()> {
     if !is_on() {
         return Ok(());

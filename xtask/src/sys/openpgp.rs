@@ -1,5 +1,5 @@
-//! Signatures, made and checked by gpg. A signer signs with all its keys, and a verifier accepts
-//! any, so that keys can change without a day on which everyone must act.
+//! Makes and verifies OpenPGP signatures with gpg. A publisher signs with all its keys and a
+//! verifier accepts any of them, so keys can be rotated without everyone switching on the same day.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ const KEY_END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
 const MESSAGE_START: &str = "-----BEGIN PGP SIGNED MESSAGE-----\n";
 const SIGNATURE_START: &str = "\n-----BEGIN PGP SIGNATURE-----";
 
-/// Different keys, in the order in which they were named.
+/// A list of keys without duplicates, in the order in which they were given.
 #[derive(Default, Clone, Deref)]
 pub struct Keys(Vec<Key>);
 
@@ -35,7 +35,7 @@ impl Keys {
         names.iter().map(|name| Key::public(name)).collect()
     }
 
-    /// Reads the texts that `armors` returned, one after the other.
+    /// Parses concatenated ASCII-armored keys, as `armors` returns them.
     pub fn from_armors(text: &str) -> Result<Self> {
         let blocks = text.split_inclusive(KEY_END).filter(|block| !block.trim().is_empty());
         blocks.map(|block| Key::from_armor(&format!("{}\n", block.trim()))).collect()
@@ -49,7 +49,7 @@ impl Keys {
         self.iter().map(Key::fingerprint).collect()
     }
 
-    /// Each public key, as text.
+    /// Each public key, ASCII-armored.
     pub fn armors(&self) -> Result<Vec<String>> {
         self.iter().map(Key::armor).collect()
     }
@@ -59,21 +59,22 @@ impl Keys {
         self.iter().map(|key| key.export(&[])).flatten_ok().collect()
     }
 
-    /// All public keys, as one block of text.
+    /// All public keys, as one ASCII-armored block.
     pub fn armored_keyring(&self) -> Result<String> {
         self.enarmor("PUBLIC KEY BLOCK", &self.keyring()?)
     }
 
-    /// One block of text with a signature by each key.
+    /// One ASCII-armored block with a detached signature by each key.
     pub fn sign(&self, options: &[&str], text: &[u8]) -> Result<String> {
         let packets = self.iter().map(|key| key.sign(options, text)).flatten_ok();
         self.enarmor("SIGNATURE", &packets.collect::<Result<Vec<u8>>>()?)
     }
 
-    /// The text with its signatures below it. gpg cannot make that with keys in several homes.
-    /// No line of `text` may start with a dash or end with a space.
+    /// Makes a cleartext-signed message. It is assembled here, because gpg cannot sign with keys
+    /// from several home folders at once. No line of `text` may start with a dash or end with a
+    /// space.
     pub fn clear_sign(&self, text: &str) -> Result<String> {
-        // The last line end is not part of what is signed.
+        // The final newline is not part of the signed text.
         let text = text.trim_end();
         let signatures = self.sign(&["--textmode"], text.as_bytes())?;
         Ok(format!("{MESSAGE_START}Hash: SHA512\n\n{text}\n{signatures}"))
@@ -97,36 +98,35 @@ impl Keys {
     }
 }
 
-/// The signed text of what `clear_sign` made, and its signatures.
+/// Splits a message from `clear_sign` into its text and its signatures.
 pub fn split_clear_signed(message: &str) -> Option<(&str, &str)> {
     let (_, rest) = message.strip_prefix(MESSAGE_START)?.split_once("\n\n")?;
     let (text, signatures) = rest.split_at(rest.find(SIGNATURE_START)?);
     Some((text, signatures.trim_start()))
 }
 
-// One key, and the calls to gpg that use it.
-
 pub const TOOL: &str = "gpg";
 const REMEDY: &str =
     "give --key a key file, or a fingerprint of your keyring; signing takes the secret key";
 
-/// What `--key` named: a key file, or else a key of the user's keyring.
+/// A key that `--key` named: a key file, or else a key in the user's keyring.
 #[derive(Clone)]
 pub struct Key {
     fingerprint: String,
-    /// Holds a key file's keys, which never enter the user's keyring.
+    /// A temporary keyring for a key file, so that its keys never enter the user's keyring.
     home: Option<Arc<Home>>,
 }
 
-/// A keyring of our own.
+/// A temporary GnuPG home folder.
 struct Home {
     folder: Scratch,
-    /// Only secret keys need one, and it takes longer to start and stop than all else.
+    /// Whether gpg-agent may start. Only secret keys need it, and it is slow to start and stop.
     has_agent: bool,
 }
 
 impl Key {
-    /// A key that can sign. It proves that now, and not at the end of a long build.
+    /// Opens a secret key. A trial signature reveals an unusable key now, and not after a long
+    /// build.
     pub fn secret(name: &str) -> Result<Self> {
         let key = Self::open(name, "--list-secret-keys")?;
         key.sign(&[], b"").map(|_| key)
@@ -136,28 +136,31 @@ impl Key {
         Self::open(name, "--list-keys")
     }
 
-    /// Reads the text that `armor` returned.
+    /// Parses an ASCII-armored public key.
     fn from_armor(text: &str) -> Result<Self> {
         Self::in_new_home(false)?.import(text.as_bytes(), "--list-keys")
     }
 
-    /// The key that a signature has inside, if that has signed `text`.
+    /// Returns the key that is embedded in `signature`, if the signature of `text` is valid with
+    /// it.
     pub fn inside_signature(text: &[u8], signature: &[u8]) -> Result<Option<Self>> {
         let key = Self::in_new_home(false)?;
         key.verify(&["--auto-key-import"], text, signature)?;
-        match key.only_one(&["--list-keys"]) {
+        match key.select_single(&["--list-keys"]) {
             Ok(key) if key.has_signed(text, signature)? => Ok(Some(key)),
             _ => Ok(None),
         }
     }
 
-    /// With what `copy`, which is of the same key, adds. gpg takes only what the key has signed.
+    /// Merges in the updates from another copy of the same key, such as a new expiry date. gpg
+    /// accepts only updates that the key itself has signed.
     pub fn merged_with(&self, copy: &Self) -> Result<Self> {
-        let (own, other) = (self.armor()?, copy.armor()?);
+        let own = self.armor()?;
+        let other = copy.armor()?;
         if own == other { Ok(self.clone()) } else { Self::from_armor(&(own + &other)) }
     }
 
-    /// The public key, as text.
+    /// The public key, ASCII-armored.
     pub fn armor(&self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.export(&["--armor"])?).into_owned())
     }
@@ -165,7 +168,8 @@ impl Key {
     fn open(name: &str, list: &str) -> Result<Self> {
         if !Utf8Path::new(name).is_file() {
             require_tool()?;
-            return Self { fingerprint: String::new(), home: None }.only_one(&[list, "--", name]);
+            return Self { fingerprint: String::new(), home: None }
+                .select_single(&[list, "--", name]);
         }
         let bytes = fs_err::read(name)?;
         // gpg reads neither a byte order mark nor UTF-16.
@@ -184,11 +188,12 @@ impl Key {
 
     fn import(self, bytes: &[u8], list: &str) -> Result<Self> {
         self.gpg(&["--import"], bytes).map_err(|error| error.help(REMEDY))?;
-        self.only_one(&[list])
+        self.select_single(&[list])
     }
 
-    /// Becomes the one key that gpg lists with these arguments.
-    fn only_one(self, list: &[&str]) -> Result<Self> {
+    /// Takes its fingerprint from gpg's listing for these arguments, which must have exactly one
+    /// key.
+    fn select_single(self, list: &[&str]) -> Result<Self> {
         let listing = self.gpg(&[&["--with-colons"], list].concat(), b"");
         let listing =
             String::from_utf8_lossy(&listing.map_err(|error| error.help(REMEDY))?).into_owned();
@@ -199,7 +204,7 @@ impl Key {
         let found: Vec<&str> = primaries.filter_map(|pair| pair[1].split(':').nth(9)).collect();
         let [only] = found[..] else {
             return Err(
-                cannot_run!("--key must name one key, and names {}", found.len()).help(REMEDY)
+                cannot_run!("--key must name one key, but it matches {}", found.len()).help(REMEDY)
             );
         };
         Ok(Self { fingerprint: only.to_owned(), ..self })
@@ -209,12 +214,12 @@ impl Key {
         &self.fingerprint
     }
 
-    /// The end of the fingerprint, by which gpg names a signer.
+    /// The long key ID: the last 16 digits of the fingerprint.
     pub fn id(&self) -> &str {
         &self.fingerprint[self.fingerprint.len().saturating_sub(16)..]
     }
 
-    /// A signature apart from the text. It is binary, unless `options` has `--armor`.
+    /// Makes a detached signature. It is binary, unless `options` has `--armor`.
     pub fn sign(&self, options: &[&str], text: &[u8]) -> Result<Vec<u8>> {
         let own = ["--detach-sign", "--digest-algo", "SHA512", "--local-user", &self.fingerprint];
         self.gpg(&[&own, options].concat(), text).map_err(|error| {
@@ -230,7 +235,8 @@ impl Key {
     /// Debian 13's apt refuses DSA, short RSA, and a key whose self-signature uses SHA-1.
     pub fn require_strong(&self) -> Result<()> {
         let listing = self.gpg(&["--with-colons", "--list-sigs", &self.fingerprint], b"")?;
-        let is_weak = |row: &str| match Vec::from_iter(row.split(':'))[..] {
+        // In gpg's listing, public-key algorithm 17 is DSA and 1 is RSA. Hash algorithm 2 is SHA-1.
+        let is_weak = |row: &str| match row.split(':').collect::<Vec<_>>()[..] {
             ["pub" | "sub", _, bits, algorithm, ..] => {
                 algorithm == "17"
                     || (algorithm == "1" && bits.parse().is_ok_and(|bits: u32| bits < 2048))
@@ -250,30 +256,31 @@ impl Key {
         Ok(())
     }
 
-    /// Whether one of the signatures in `signatures` is this key's, and still holds.
+    /// Whether `signatures` has a valid signature by this key, and the key is still valid.
     pub fn has_signed(&self, text: &[u8], signatures: &[u8]) -> Result<bool> {
-        self.has_verdict(&["GOODSIG"], text, signatures)
+        self.has_status(&["GOODSIG"], text, signatures)
     }
 
-    /// The same, if the key may have expired since. gpg makes no signature with one that has.
+    /// Like `has_signed`, but accepts a key that has expired. gpg does not sign with an expired
+    /// key, so the signature dates from before the expiry.
     pub fn had_signed(&self, text: &[u8], signatures: &[u8]) -> Result<bool> {
-        self.has_verdict(&["GOODSIG", "EXPKEYSIG"], text, signatures)
+        self.has_status(&["GOODSIG", "EXPKEYSIG"], text, signatures)
     }
 
-    fn has_verdict(&self, verdicts: &[&str], text: &[u8], signatures: &[u8]) -> Result<bool> {
+    fn has_status(&self, accepted: &[&str], text: &[u8], signatures: &[u8]) -> Result<bool> {
         let is_ours = |line: &str| {
             line.starts_with("[GNUPG:] VALIDSIG ") && line.ends_with(&self.fingerprint)
         };
         let is_good =
-            |line: &str| line.split(' ').nth(1).is_some_and(|word| verdicts.contains(&word));
+            |line: &str| line.split(' ').nth(1).is_some_and(|word| accepted.contains(&word));
         Ok(self
             .verify(&[], text, signatures)?
             .split("\n[GNUPG:] NEWSIG")
             .any(|signature| signature.lines().any(is_ours) && signature.lines().any(is_good)))
     }
 
-    /// Returns gpg's status lines. Its exit code says nothing: it is 0 for any key of the keyring,
-    /// even one that has expired, and 2 if a second signature is by a key that gpg lacks.
+    /// Returns gpg's status lines. Its exit code is of no use: it is 0 for any key in the keyring,
+    /// even an expired one, and 2 if a second signature is by an unknown key.
     fn verify(&self, options: &[&str], text: &[u8], signatures: &[u8]) -> Result<String> {
         let scratch = Scratch::in_temp()?;
         let file = scratch.path().join("signature");
@@ -296,7 +303,9 @@ impl Key {
         let mut home = Vec::new();
         if let Some(Home { folder, has_agent }) = self.home.as_deref() {
             home.extend(["--homedir", folder.path().as_str()]);
-            home.extend((!has_agent).then_some("--no-autostart"));
+            if !has_agent {
+                home.push("--no-autostart");
+            }
         }
         let command = cmd!(shell, "gpg --batch {home...} {arguments...}").stdin(input);
         Ok(exec::short_command(TOOL, command).output()?)

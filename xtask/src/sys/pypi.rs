@@ -1,5 +1,5 @@
-//! Finds a file on the index that pip is set up to use. `pip download` is no substitute: it
-//! installs an sdist's build tools, unpinned, and runs them.
+//! Finds a file on the package index that pip is configured to use. `pip download` is not used,
+//! because it installs unpinned build tools for an sdist and runs them.
 
 use std::time::Duration;
 
@@ -23,7 +23,8 @@ pub fn sdist_on(index: &str, package: &str, version: &str) -> Result<Url> {
     file(index, package, &what, |name| is_sdist(name, package, version))
 }
 
-/// `what` describes the file that `is_wanted` accepts by its name.
+/// Returns the URL of the package's first file whose name `is_wanted` accepts. `what` describes
+/// that file in the error message.
 pub fn file(
     index: &str,
     package: &str,
@@ -42,7 +43,7 @@ pub fn file(
     Ok(link)
 }
 
-/// pip's setting from the environment or its files, else its built-in default.
+/// The index URL from pip's environment or configuration files, else pip's built-in default.
 pub fn index() -> Result<String> {
     let settings = Command::new(PIP).args(["config", "list"]).stdout(PIP_LIMIT)?;
     let setting = |section| {
@@ -54,13 +55,13 @@ pub fn index() -> Result<String> {
     if let Some(set) = [":env:", "download", "global"].into_iter().find_map(setting) {
         return Ok(set.to_owned());
     }
-    // No command of pip's prints the default, so this reads the constant.
+    // No pip command prints the default, so read it from pip's source.
     let script = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)";
-    let said = Command::new(PYTHON).args(["-c", script]).stdout(PIP_LIMIT);
-    let said = said.map_err(|error| {
+    let output = Command::new(PYTHON).args(["-c", script]).stdout(PIP_LIMIT);
+    let output = output.map_err(|error| {
         error.within("pip's default index is unknown").help("set PIP_INDEX_URL")
     })?;
-    Ok(said.trim().to_owned())
+    Ok(output.trim().to_owned())
 }
 
 fn find_link(base: &Url, html: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Url> {

@@ -1,4 +1,12 @@
-//! When to try again. This is the policy of every download and every store.
+//! The retry policy that every download, git fetch and store shares. Each wait is announced.
+//!
+//! - A lost connection, HTTP 408 or 429, or a server error may be a brief outage. The pause starts
+//!   at 0.25 s and doubles up to 60 s, for 5 minutes in total.
+//! - A host that has never answered is probably misspelt, so it gets only 8 s in total.
+//! - `Retry-After` and GitHub's rate limit are obeyed for up to an hour, and up to ten times.
+//! - An interactive command such as `status` gives up after 5 s, because a person is waiting.
+//!
+//! `CROSSDOCK_RETRY_SECONDS` sets the total wait for one operation, and 0 turns retries off.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -15,15 +23,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const BRIEF_LIMIT: Duration = Duration::from_secs(8);
 /// The total wait for `Retry::ForMinutes`.
 const LONG_LIMIT: Duration = Duration::from_secs(300);
-/// For `Retry::After`. GitHub's primary rate limit renews each hour.
+/// The longest wait for `Retry::After`. GitHub's primary rate limit resets every hour.
 const STATED_LIMIT: Duration = Duration::from_secs(3660);
 const MAX_STATED_PAUSES: u32 = 10;
-/// For a request, and for all its retries together, while a person waits.
+/// In interactive mode, the limit for one request, and also for all its retries together.
 const INTERACTIVE_LIMIT: Duration = Duration::from_secs(5);
 
 static IS_INTERACTIVE: AtomicBool = AtomicBool::new(false);
 
-/// From now on, this process gives up within seconds.
+/// Makes every later network operation of this process give up within seconds.
 pub fn make_interactive() {
     IS_INTERACTIVE.store(true, Ordering::Relaxed);
 }
@@ -33,7 +41,7 @@ pub fn request_limit() -> Option<Duration> {
     IS_INTERACTIVE.load(Ordering::Relaxed).then_some(INTERACTIVE_LIMIT)
 }
 
-/// Runs `attempt` again while it fails in a way that may pass.
+/// Calls `attempt` until it succeeds, fails permanently, or runs out of retries.
 pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let mut backoff = Backoff::new()?;
     loop {
@@ -44,12 +52,12 @@ pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
-/// The pauses of one operation. Each is twice the last.
+/// The exponential backoff of one operation.
 pub struct Backoff {
     next: Duration,
     waited: Duration,
     stated_pauses: u32,
-    /// What the user allows, in place of the limits above.
+    /// The total wait from `CROSSDOCK_RETRY_SECONDS`, which overrides the default limits.
     limit: Option<Duration>,
     deadline: Option<Instant>,
 }
@@ -70,7 +78,7 @@ impl Backoff {
         Self { next: FIRST_PAUSE, waited: Duration::ZERO, stated_pauses: 0, limit, deadline }
     }
 
-    /// Waits before the next attempt, or gives the error back if there should be none.
+    /// Sleeps before the next attempt, or returns the error if it must not be retried.
     pub fn wait(&mut self, error: Error) -> Result<()> {
         let Some(pause) = error.retry().and_then(|retry| self.pause(retry)) else {
             return Err(error.permanent());
@@ -102,11 +110,12 @@ impl Backoff {
         if !is_allowed || time_left.is_some_and(|left| left < pause) {
             return None;
         }
-        // A rate limit says nothing of the host's health, so it leaves the allowance for failures.
+        // A rate limit is not a failure of the host, so its wait does not count against the total.
         if matches!(retry, Retry::After(_)) && self.limit.is_none() {
             self.stated_pauses += 1;
         } else {
-            (self.waited, self.next) = (total, LONGEST_PAUSE.min(2 * self.next));
+            self.waited = total;
+            self.next = LONGEST_PAUSE.min(2 * self.next);
         }
         Some(pause)
     }

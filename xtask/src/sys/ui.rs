@@ -1,4 +1,4 @@
-//! What people see: results on stdout; progress on stderr, as a bar or as plain lines.
+//! Terminal output. Results go to stdout, and progress goes to stderr as a bar or as plain lines.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -15,7 +15,8 @@ use crate::sys::error::{Error, Result, cannot_run};
 use crate::sys::{pattern, redact};
 
 struct Stdout {
-    /// With `--json`. It is held back until the command ends, since a failure adds to it.
+    /// The `--json` result. It is printed only when the command ends, because an error is added to
+    /// it.
     document: Option<String>,
     failure: Option<io::Error>,
 }
@@ -26,7 +27,7 @@ fn stdout() -> MutexGuard<'static, Stdout> {
     STDOUT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// From now on, the result is one JSON document, and no text.
+/// Switches stdout from text to a single JSON document.
 pub fn use_json() {
     stdout().document = Some("{}\n".to_owned());
 }
@@ -61,11 +62,11 @@ pub fn finish(error: Option<&Error>) -> Result<()> {
     }
     stdout().failure.take().map_or(Ok(()), |failure| {
         Err(cannot_run!("cannot write the result to stdout: {failure}")
-            .help("send it to a place with room; the work itself may have been done"))
+            .help("redirect it to a disk with free space; the command itself may have succeeded"))
     })
 }
 
-/// A closed pipe, as after `| head`, is the reader's choice and no failure.
+/// Writes to stdout. A closed pipe, as after `| head`, is not an error.
 fn write(text: &str) {
     let text = redact::credentials(text);
     let written = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
@@ -80,7 +81,7 @@ pub fn be_verbose() {
     IS_VERBOSE.store(true, Ordering::Relaxed);
 }
 
-/// Whether the output of builds is shown, in place of their progress.
+/// Whether to show a build's full output instead of a progress bar.
 pub fn is_verbose() -> bool {
     IS_VERBOSE.load(Ordering::Relaxed)
 }
@@ -104,12 +105,12 @@ pub fn log(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
-/// Gives the runner of GitHub Actions a workflow command, which it reads on stderr too.
+/// Prints a GitHub Actions workflow command. The runner reads these on stderr too.
 pub fn workflow_command(command: &str) {
     let _ = writeln!(io::stderr(), "::{}", redact::credentials(&escape(command)));
 }
 
-/// Escapes a name from outside, so that it stays on one line and cannot drive the terminal.
+/// Escapes untrusted text, so that it stays on one line and cannot send terminal control sequences.
 pub fn escape(name: &str) -> String {
     escape_unless(name, |_| false)
 }
@@ -119,7 +120,8 @@ pub fn one_line(text: &str) -> String {
     text.split_whitespace().join(" ")
 }
 
-/// Text that drives neither a terminal nor the runner of a CI system, and has no credential.
+/// Makes text safe to print: removes credentials, and escapes terminal control sequences and the
+/// workflow commands of CI runners.
 fn printable(text: &str) -> String {
     pattern!(WORKFLOW_COMMAND = r"(?m)^(\s*)::");
     let text = escape_unless(&redact::credentials(text), |c| matches!(c, '\n' | '\t'));
@@ -127,10 +129,10 @@ fn printable(text: &str) -> String {
 }
 
 fn escape_unless(text: &str, keep: impl Fn(char) -> bool) -> String {
-    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let changes_layout = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if (c.is_control() || reorders(c)) && !keep(c) {
+        if (c.is_control() || changes_layout(c)) && !keep(c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);
@@ -139,7 +141,7 @@ fn escape_unless(text: &str, keep: impl Fn(char) -> bool) -> String {
     escaped
 }
 
-/// A bar on a terminal; elsewhere a line for each tenth of the work.
+/// Shows a progress bar on a terminal, and otherwise prints a line for every 10%.
 pub struct Progress {
     verb: &'static str,
     bar: Option<ProgressBar>,
@@ -184,7 +186,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_cannot_drive_the_terminal() {
+    fn control_sequences_and_workflow_commands_are_escaped() {
         assert_eq!(escape("a\n\x1b[2J\u{202e}é"), r"a\n\u{1b}[2J\u{202e}é");
         assert_eq!(printable("a\n\tb\r"), "a\n\tb\\r");
         assert_eq!(printable("a::b\n ::error::c ##[error]"), "a::b\n \\::error::c ##\\[error]");

@@ -1,4 +1,4 @@
-//! Git, for sources and for the lock.
+//! The git commands that fetch sources and update pins.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::sys::types::Commit;
 const REACH_LIMIT: Duration = Duration::from_secs(15);
 const FETCH_LIMIT: Duration = Duration::from_secs(3600);
 
-/// Set inside a git hook, where they would point every command at the caller's repository.
+/// Git sets these inside a hook. They would redirect every command to the hook's repository.
 const REPOSITORY_VARIABLES: [&str; 4] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
 
@@ -29,8 +29,8 @@ pub fn run(folder: &Utf8Path, arguments: &[&str]) -> Result<String> {
     }
     let output = command.output()?;
     if !output.status.success() {
-        let said = super::tail(&String::from_utf8_lossy(&output.stderr));
-        return Err(cannot_run!("`git {}` failed in {folder}{said}", arguments.join(" ")));
+        let stderr = super::tail(&String::from_utf8_lossy(&output.stderr));
+        return Err(cannot_run!("`git {}` failed in {folder}{stderr}", arguments.join(" ")));
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }
@@ -46,10 +46,11 @@ pub fn remote_branch(url: &str, branch: &str) -> Result<Option<Commit>> {
 
 fn remote_commit(url: &str, reference: &str) -> Result<Option<Commit>> {
     let peeled = format!("{reference}^{{}}");
-    let listing = ask_remote(url, &["ls-remote"], &[reference, &peeled], REACH_LIMIT)?;
+    let listing = run_remote(url, &["ls-remote"], &[reference, &peeled], REACH_LIMIT)?;
     let target = |name: &str| {
         let mut rows = listing.lines().filter_map(|line| line.split_once('\t'));
-        rows.find(|row| row.1 == name).and_then(|row| row.0.parse().ok())
+        let (hash, _) = rows.find(|(_, listed)| *listed == name)?;
+        hash.parse().ok()
     };
     // An annotated tag is an object of its own; the peeled row has its commit.
     Ok(target(&peeled).or_else(|| target(reference)))
@@ -57,7 +58,7 @@ fn remote_commit(url: &str, reference: &str) -> Result<Option<Commit>> {
 
 /// The tags of the repository at `url` that parse as a `T`.
 pub fn remote_tags<T: std::str::FromStr>(url: &str) -> Result<Vec<T>> {
-    let listing = ask_remote(url, &["ls-remote", "--tags", "--refs"], &[], REACH_LIMIT)?;
+    let listing = run_remote(url, &["ls-remote", "--tags", "--refs"], &[], REACH_LIMIT)?;
     Ok(listing.lines().filter_map(|line| line.split_once("refs/tags/")?.1.parse().ok()).collect())
 }
 
@@ -81,9 +82,9 @@ pub fn tags_before<T: std::str::FromStr>(
 
 fn fetch_with(repository: &Utf8Path, url: &str, option: &str, wanted: &[&str]) -> Result<()> {
     let limits = ["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60"];
-    let place = format!("--git-dir={repository}");
-    let command = [&limits[..], &[&place, "fetch", "--no-tags", option]].concat();
-    ask_remote(url, &command, wanted, FETCH_LIMIT).map(drop)
+    let git_dir = format!("--git-dir={repository}");
+    let command = [&limits[..], &[&git_dir, "fetch", "--no-tags", option]].concat();
+    run_remote(url, &command, wanted, FETCH_LIMIT).map(drop)
 }
 
 /// When a commit of the bare `repository` was made.
@@ -96,9 +97,10 @@ pub fn commit_time(repository: &Utf8Path, commit: &str) -> Result<Timestamp> {
     time.ok_or_else(|| fault!("the commit {commit} has no valid date"))
 }
 
-/// git exits with 128 whatever went wrong, so its words tell whether that may pass.
-fn ask_remote(url: &str, command: &[&str], references: &[&str], limit: Duration) -> Result<String> {
-    const BROKEN: [&str; 6] = [
+/// Runs a git command that contacts `url`, with retries. git exits with 128 for every error, so
+/// only its message tells whether a failure is temporary.
+fn run_remote(url: &str, command: &[&str], references: &[&str], limit: Duration) -> Result<String> {
+    const CONNECTION_LOST: [&str; 6] = [
         "returned error: 5",
         "returned error: 429",
         "RPC failed",
@@ -106,7 +108,7 @@ fn ask_remote(url: &str, command: &[&str], references: &[&str], limit: Duration)
         "Connection reset",
         "Empty reply",
     ];
-    const UNREACHED: [&str; 2] = ["Could not resolve", "Failed to connect"];
+    const HOST_UNREACHABLE: [&str; 2] = ["Could not resolve", "Failed to connect"];
     if !Utf8Path::new(url).exists() {
         offline::forbid(url)?;
     }
@@ -114,15 +116,20 @@ fn ask_remote(url: &str, command: &[&str], references: &[&str], limit: Duration)
     let git = git.args(command).args(["--", url]).args(references);
     retrying(|| {
         git.run(limit).map_err(|error| {
-            let says = |signs: &[&str]| signs.iter().any(|sign| error.cause().contains(sign));
-            let retry = (says(&BROKEN).then_some(Retry::ForMinutes))
-                .or(says(&UNREACHED).then_some(Retry::ForSeconds));
+            let says = |phrases: &[&str]| phrases.iter().any(|each| error.cause().contains(each));
+            let retry = if says(&CONNECTION_LOST) {
+                Some(Retry::ForMinutes)
+            } else if says(&HOST_UNREACHABLE) {
+                Some(Retry::ForSeconds)
+            } else {
+                None
+            };
             error.with_retry(retry)
         })
     })
 }
 
-/// Where a checkout keeps the gitlink of a pin.
+/// The path of a pin's submodule in a checkout.
 pub fn submodule_path(pin: &str) -> String {
     format!("submodules/{pin}")
 }

@@ -1,5 +1,5 @@
-//! Which of our variables a child process gets. It is a list of what is needed, since no list of
-//! secrets could know the names that a CI system gives them.
+//! The environment variables that a child process inherits. This is an allowlist, because a
+//! denylist could not know the names under which a CI system stores its secrets.
 
 use std::ffi::OsString;
 
@@ -7,14 +7,14 @@ use camino::Utf8Path;
 
 use crate::sys::platform;
 
-/// For every program. A `*` at either end stands for any text, and letter case does not count.
+/// Passed to every program. A `*` at either end matches any text, and case is ignored.
 #[rustfmt::skip]
 const COMMON: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ", "TERM", "TMPDIR", "TMP",
     "TEMP", "XDG_*", "LD_LIBRARY_PATH", "USERPROFILE", "APPDATA", "LOCALAPPDATA",
     // The network's proxy and certificates.
     "*_PROXY", "SSL_CERT_*", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
-    // Version managers, whose shims stand in for the programs below.
+    // Version managers, whose shims start the programs listed below.
     "PYENV_*", "ASDF_*", "NVM_*", "VOLTA_HOME",
 ];
 
@@ -33,7 +33,7 @@ const BY_PROGRAM: &[(&[&str], &[&str])] = &[
     (&["amd-smi", "rocminfo"], &["ROCM_*", "ROCR_*", "HSA_*", "HIP_*"]),
 ];
 
-/// What another run of this tool needs to build, besides all of the above.
+/// Passed only to a child Crossdock process, which also gets all of the above.
 const OWN: &[&str] = &["CROSSDOCK_CACHE", "CROSSDOCK_RETRY_SECONDS", "CCACHE_*", "ROCM_PATH"];
 
 /// The variables of this process that `program` needs.
@@ -54,10 +54,13 @@ pub fn variables_for(program: &str) -> Vec<(OsString, OsString)> {
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
-    let (pattern, name) = (pattern.to_ascii_uppercase(), name.to_ascii_uppercase());
-    match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
-        (Some(end), _) => name.ends_with(end),
-        (_, Some(start)) => name.starts_with(start),
-        _ => name == pattern,
+    let pattern = pattern.to_ascii_uppercase();
+    let name = name.to_ascii_uppercase();
+    if let Some(suffix) = pattern.strip_prefix('*') {
+        name.ends_with(suffix)
+    } else if let Some(prefix) = pattern.strip_suffix('*') {
+        name.starts_with(prefix)
+    } else {
+        name == pattern
     }
 }

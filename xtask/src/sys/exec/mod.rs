@@ -1,4 +1,5 @@
-//! Runs long commands. Each gets a process tree of its own, which never outlives its handle.
+//! Runs other programs and collects their output. A started command gets its own process group,
+//! which is stopped when its handle is dropped.
 
 pub mod git;
 mod inherited;
@@ -25,7 +26,7 @@ pub type Environment = BTreeMap<String, String>;
 pub struct Command {
     words: Vec<String>,
     folder: Option<Utf8PathBuf>,
-    inherits: bool,
+    inherits_environment: bool,
     environment: Environment,
     /// Where standard output goes, if not to the same pipe as standard error.
     stdout_file: Option<Utf8PathBuf>,
@@ -36,7 +37,7 @@ impl Command {
         Self {
             words: vec![program.to_string()],
             folder: None,
-            inherits: true,
+            inherits_environment: true,
             environment: Environment::new(),
             stdout_file: None,
         }
@@ -60,16 +61,20 @@ impl Command {
         self
     }
 
-    /// The command sees `environment` and nothing of the caller's.
+    /// Gives the command only `environment`, and none of this process's variables.
     pub fn only_env(self, environment: Environment) -> Self {
-        Self { inherits: false, environment, ..self }
+        Self { inherits_environment: false, environment, ..self }
     }
 
-    /// A script for `sh` that runs it, less the variables that `is_secret` picks.
+    /// A shell script that runs this command. Variables for which `is_secret` is true are omitted.
     pub fn script(&self, is_secret: impl Fn(&str) -> bool) -> String {
         let shown = self.environment.iter().filter(|(name, _)| !is_secret(name));
         let variables = shown.map(|(name, value)| format!("{name}={value}"));
-        let env = Self::new("env").args((!self.inherits).then_some("-i")).args(variables);
+        let mut env = Self::new("env");
+        if !self.inherits_environment {
+            env = env.arg("-i");
+        }
+        let env = env.args(variables);
         let enter = Self::new("cd").arg(self.folder.as_deref().unwrap_or(".".into()));
         format!("#!/bin/sh\n{enter} || exit\nexec {env} \\\n  {self}\n")
     }
@@ -91,7 +96,7 @@ impl Command {
         for (name, value) in &self.environment {
             expression = expression.env(name, value);
         }
-        if self.inherits {
+        if self.inherits_environment {
             expression = expression.full_env(variables_for(&self.words[0]));
         } else {
             let essential = platform::ESSENTIAL_VARIABLES
@@ -106,12 +111,12 @@ impl Command {
             .map_err(|error| cannot_run!("cannot start {}: {error}", self.words[0]))
     }
 
-    /// Runs to the end, or for `limit` at most.
+    /// Runs the command until it exits, or stops it after `limit`.
     pub fn output(&self, limit: Duration) -> Result<Output> {
         self.start()?.without_input().finish(limit)
     }
 
-    /// Runs to the end; a failure is an error that quotes the last of the output.
+    /// Runs the command and returns its output. If it fails, the error quotes the last lines.
     pub fn run(&self, limit: Duration) -> Result<String> {
         let output = self.output(limit)?;
         match output.failure() {
@@ -127,58 +132,17 @@ impl Command {
         Self { stdout_file: Some(path.clone()), ..self }.run(limit)?;
         files::read_text(&path)
     }
-}
 
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = self.words.iter().map(String::as_str);
-        f.write_str(&shlex::try_join(words).unwrap_or_else(|_| format!("{:?}", self.words)))
-    }
-}
-
-/// Variables that name a proxy which curl, git, npm, pip and CMake all refuse, so that they download
-/// nothing.
-pub fn no_network() -> [(String, String); 6] {
-    ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
-        .map(|name| (name.to_owned(), "crossdock-builds-may-not-download://none".to_owned()))
-}
-
-/// A short command of `program`, whose status is for the caller to judge.
-pub fn short_command<'a>(program: &str, command: xshell::Cmd<'a>) -> xshell::Cmd<'a> {
-    command.quiet().ignore_status().env_clear().envs(variables_for(program))
-}
-
-/// The last lines of some output, indented, to end a message with.
-pub fn tail(text: &str) -> String {
-    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    let last = &lines[lines.len().saturating_sub(12)..];
-    last.iter().flat_map(|line| ["\n    ", line]).collect()
-}
-
-/// Where the caller's PATH finds `program`.
-pub fn find(program: &str) -> Option<Utf8PathBuf> {
-    files::absolute(which::which(program).ok()?).ok()
-}
-
-/// The same, for a program that must be there.
-pub fn require(program: &str) -> Result<Utf8PathBuf> {
-    find(program).ok_or_else(|| cannot_run!("{program} is not on PATH").help("run `doctor`"))
-}
-
-pub fn own_executable() -> Result<Utf8PathBuf> {
-    files::utf8(std::env::current_exe()?)
-}
-
-// Runs a command that its user talks to.
-
-impl Command {
-    /// Runs to the end, with our standard streams, and with only the variables that it was given.
-    /// It stays in our process group, so that it may read the terminal and Ctrl-C reaches it.
+    /// Runs an interactive command. It shares this process's standard streams, and gets only the
+    /// variables that it was given. It stays in this process group, so that it can read the terminal
+    /// and receives Ctrl-C.
     pub fn run_attached(&self) -> Result<ExitStatus> {
         let mut command = std::process::Command::new(&self.words[0]);
         command.args(&self.words[1..]).env_clear();
         for name in platform::ESSENTIAL_VARIABLES {
-            command.envs(std::env::var_os(name).map(|value| (name, value)));
+            if let Some(value) = std::env::var_os(name) {
+                command.env(name, value);
+            }
         }
         command.envs(&self.environment);
         if let Some(folder) = &self.folder {
@@ -188,13 +152,54 @@ impl Command {
     }
 }
 
-// A command that has started, and what it leaves when it ends.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = self.words.iter().map(String::as_str);
+        f.write_str(&shlex::try_join(words).unwrap_or_else(|_| format!("{:?}", self.words)))
+    }
+}
 
+/// Proxy variables with an invalid URL, which stop curl, git, npm, pip and CMake from downloading
+/// anything.
+pub fn no_network() -> [(String, String); 6] {
+    ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
+        .map(|name| (name.to_owned(), "crossdock-builds-may-not-download://none".to_owned()))
+}
+
+/// Prepares a short command: it gets the filtered environment for `program`, and the caller must
+/// check its exit status.
+pub fn short_command<'a>(program: &str, command: xshell::Cmd<'a>) -> xshell::Cmd<'a> {
+    command.quiet().ignore_status().env_clear().envs(variables_for(program))
+}
+
+/// The last lines of a command's output, indented for the end of an error message.
+pub fn tail(text: &str) -> String {
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let last = &lines[lines.len().saturating_sub(12)..];
+    last.iter().flat_map(|line| ["\n    ", line]).collect()
+}
+
+/// Looks for `program` on PATH.
+pub fn find(program: &str) -> Option<Utf8PathBuf> {
+    files::absolute(which::which(program).ok()?).ok()
+}
+
+/// Like `find`, but a missing program is an error.
+pub fn require(program: &str) -> Result<Utf8PathBuf> {
+    find(program).ok_or_else(|| cannot_run!("{program} is not on PATH").help("run `doctor`"))
+}
+
+pub fn own_executable() -> Result<Utf8PathBuf> {
+    files::utf8(std::env::current_exe()?)
+}
+
+/// A started command. Dropping it stops the command and all its children.
 pub struct Running {
     handle: duct::Handle,
     tree: ProcessTree,
     lines: Receiver<String>,
-    /// The child's standard input. It closes even when we are killed, so a child can watch it.
+    /// The child's standard input. The pipe closes even if this process is killed, so a child can
+    /// watch it to know when to exit.
     stdin_pipe: Option<io::PipeWriter>,
     _cleanup: interrupt::Cleanup,
 }
@@ -271,6 +276,7 @@ impl Drop for Running {
     }
 }
 
+/// The exit status of a finished command, and its standard output and error combined.
 pub struct Output {
     /// `None` when it was stopped for taking too long.
     status: Option<ExitStatus>,
@@ -282,7 +288,7 @@ impl Output {
         self.status?.code()
     }
 
-    /// How it failed, with the last of its output.
+    /// Describes the failure, with the last lines of output. `None` if the command succeeded.
     pub fn failure(&self) -> Option<String> {
         let how = match self.status {
             Some(status) if status.success() => return None,
@@ -297,18 +303,19 @@ impl Output {
 mod tests {
     use super::*;
 
-    const AMPLE: Duration = Duration::from_secs(60);
+    const TIMEOUT: Duration = Duration::from_secs(60);
 
     #[test]
     fn a_clean_environment_holds_only_what_was_given() {
         let given = Environment::from([("ONLY".to_owned(), "this".to_owned())]);
-        let seen = Command::new("/usr/bin/env").only_env(given).run(AMPLE).unwrap();
+        let seen = Command::new("/usr/bin/env").only_env(given).run(TIMEOUT).unwrap();
         assert_eq!(seen, "ONLY=this\n");
     }
 
     #[test]
     fn a_failure_quotes_the_output() {
-        let error = Command::new("sh").args(["-c", "echo why >&2; exit 3"]).run(AMPLE).unwrap_err();
+        let error =
+            Command::new("sh").args(["-c", "echo why >&2; exit 3"]).run(TIMEOUT).unwrap_err();
         assert!(error.to_string().ends_with("failed (exit status: 3)\n    why"), "{error}");
     }
 

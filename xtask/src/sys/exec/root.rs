@@ -1,4 +1,4 @@
-//! Runs a command in an extracted Debian root, through bubblewrap. It takes no privileges.
+//! Runs a command inside an extracted Debian root with bubblewrap, which needs no privileges.
 
 use camino::Utf8Path;
 
@@ -8,14 +8,16 @@ use crate::sys::error::{Result, cannot_run};
 pub const TOOL: &str = "bwrap";
 
 impl Command {
-    /// The command sees the root's /usr and /etc, each `(outside, inside)` of `shared`, and nothing
-    /// else.
+    /// Sandboxes the command. It sees only the root's system folders, and the bind mounts in
+    /// `shared`, each of which is a host path and its path in the sandbox.
     pub fn inside(mut self, root: &Utf8Path, shared: &[(&Utf8Path, &Utf8Path)]) -> Result<Self> {
         let mut words = vec![super::require(TOOL)?.into_string(), "--die-with-parent".to_owned()];
         let mut add = |option: &[&str]| words.extend(option.iter().map(|word| word.to_string()));
         for name in ["usr", "etc", "bin", "sbin", "lib", "lib64"] {
-            // Only extracted, a root from before Debian 13 has /lib apart from /usr/lib.
-            let (outside, inside) = (root.join(name), format!("/{name}"));
+            // Before Debian 13, a root whose packages were only extracted has a real /lib, which is
+            // not merged into /usr/lib.
+            let outside = root.join(name);
+            let inside = format!("/{name}");
             if outside.is_dir() && !outside.is_symlink() {
                 add(&["--ro-bind", outside.as_str(), &inside]);
             } else {
@@ -32,14 +34,13 @@ impl Command {
     }
 }
 
-/// Fails early, and in plain words, where user namespaces are forbidden.
+/// Tests that the root can be entered, so that disabled user namespaces give an early, clear error.
 pub fn check(root: &Utf8Path) -> Result<()> {
     let output = Command::new("/bin/sh")
         .args(["-c", ":"])
         .inside(root, &[])?
         .output(std::time::Duration::from_secs(60))?;
-    output.failure().map_or(Ok(()), |failure| {
-        Err(cannot_run!("cannot enter a Debian root: {TOOL} {failure}")
+    let Some(failure) = output.failure() else { return Ok(()) };
+    Err(cannot_run!("cannot enter a Debian root: {TOOL} {failure}")
             .help("allow user namespaces; a container needs `--privileged`, and Ubuntu `sysctl kernel.apparmor_restrict_unprivileged_userns=0`"))
-    })
 }

@@ -1,10 +1,15 @@
-//! A folder of the user's that one run at a time may change, and in which several files can be
-//! replaced at once.
+//! A locked output folder, in which a set of files can be replaced atomically.
 //!
-//! No system call replaces several files. So each name first becomes a symlink that leads, through
-//! the one link `current`, to the old file. One rename then points `current` at the new files, and
-//! these take the symlinks' places. After a kill, readers find one whole set, and the next run
-//! finishes the work. Where there are no symlinks, only the next run makes the set whole.
+//! Some files are valid only together, such as the parts of an archive and their SHA256SUMS, but no
+//! system call replaces several files at once. So the swap has three steps:
+//!
+//! - Each name becomes a symlink that reaches its old file through the single link `current`.
+//! - One rename points `current` at the new files. This is the atomic step.
+//! - The new files are renamed over the symlinks.
+//!
+//! If the process is killed at any point, readers see either the complete old set or the complete
+//! new one, and the next run cleans up. Without symlinks the swap is not atomic, but the next run
+//! still completes it.
 
 use std::time::Duration;
 
@@ -21,14 +26,14 @@ const CURRENT: &str = "current";
 const OLD: &str = "old";
 const NEW: &str = "new";
 
-/// The system releases the lock when the process ends, however it ends.
+/// The lock is an `flock`, which the system releases however the process ends.
 pub struct LockedFolder {
     path: Utf8PathBuf,
     _lock: std::fs::File,
 }
 
 impl LockedFolder {
-    /// Creates the folder if need be, waits for any other run, and tidies up after a killed one.
+    /// Creates the folder if necessary, waits for its lock, and cleans up after a killed run.
     pub fn open(path: &Utf8Path) -> Result<Self> {
         let mut has_waited = false;
         let lock = loop {
@@ -37,7 +42,8 @@ impl LockedFolder {
             if let Some(lock) = lock.map_err(|error| Error::from(error).within(path))? {
                 break lock;
             }
-            if !std::mem::replace(&mut has_waited, true) {
+            if !has_waited {
+                has_waited = true;
                 ui::step("Waiting", format!("for another run to finish with {path}"));
             }
             std::thread::sleep(Duration::from_millis(50));
@@ -61,10 +67,11 @@ impl LockedFolder {
         names.sort();
         names.dedup();
         if let Some(folder) = names.iter().map(|name| self.path.join(name)).find(|at| at.is_dir()) {
-            return Err(cannot_run!("{folder} is a folder, where a file must go")
+            return Err(cannot_run!("{folder} is a folder, but a file must be written there")
                 .help("move it, or choose another --out"));
         }
-        let (scratch, swap) = (Scratch::new_in(&self.path)?, self.path.join(SWAP));
+        let scratch = Scratch::new_in(&self.path)?;
+        let swap = self.path.join(SWAP);
         let prepared = scratch.path().join(SWAP);
         fs::create_dir_all(prepared.join(OLD))?;
         interrupt::uninterrupted(|| fs::rename(new, prepared.join(NEW)))?;
@@ -92,11 +99,13 @@ impl LockedFolder {
         self.finish_swap()
     }
 
-    /// Puts the set that readers see into place, and drops the other. It may be repeated.
+    /// Moves the set that `current` points to into the folder, and deletes the other set. It is
+    /// safe to repeat after an interruption.
     fn finish_swap(&self) -> Result<()> {
         let swap = self.path.join(SWAP);
         let is_old = swap.join(CURRENT).read_link_utf8().is_ok_and(|target| target == OLD);
-        let [kept, dropped] = if is_old { [OLD, NEW] } else { [NEW, OLD] }.map(|at| swap.join(at));
+        let kept = swap.join(if is_old { OLD } else { NEW });
+        let dropped = swap.join(if is_old { NEW } else { OLD });
         for name in list(&dropped).unwrap_or_default() {
             if !kept.join(&name).exists() {
                 remove(&self.path.join(&name))?;
@@ -105,7 +114,7 @@ impl LockedFolder {
         }
         for name in list(&kept).unwrap_or_default() {
             fs::rename(kept.join(&name), self.path.join(&name))?;
-            // A rename leaves both names if they were links to one file.
+            // rename(2) does nothing if both names are hard links to the same file.
             remove(&kept.join(name))?;
         }
         remove(&swap)

@@ -1,5 +1,8 @@
-//! Reading and writing files. Any step may be killed, so results are made beside their place and
-//! renamed.
+//! Reading and writing files.
+//!
+//! Any command may be killed, or run twice at once, and readers must still find a complete result.
+//! So a file or folder is built in a scratch folder next to its destination, and then renamed into
+//! place: see [`replace`]. [`LockedFolder`] does the same for several files at once.
 
 mod locked;
 mod scratch;
@@ -16,6 +19,7 @@ pub use self::scratch::{Scratch, remove_abandoned, replace};
 use crate::sys::error::{Error, Result, cannot_run};
 use crate::sys::types::Os;
 
+/// Writes a file atomically.
 pub fn write(destination: &Utf8Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(destination, |new| Ok(fs::write(new, content)?))
 }
@@ -28,12 +32,13 @@ pub fn read_text(path: &Utf8Path) -> Result<String> {
     text(&fs::read(path)?).map_err(|cause| Error::fault(cause).within(path))
 }
 
-/// For text that is only passed on, in which a wrong byte does no harm.
+/// Reads text and replaces invalid UTF-8. It is for text that is only copied or shown.
 pub fn read_lossy(path: &Utf8Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
-/// Decodes UTF-8, or what a byte order mark names, as Windows writes them. Lines end with LF.
+/// Decodes UTF-8, or the encoding that a byte order mark names, and converts CRLF to LF. Windows
+/// tools write such files.
 pub fn text(bytes: &[u8]) -> Result<String, &'static str> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.replace("\r\n", "\n")),
@@ -41,7 +46,7 @@ pub fn text(bytes: &[u8]) -> Result<String, &'static str> {
     }
 }
 
-/// The next `count` bytes, or all that are left.
+/// Reads `count` bytes, or fewer if the stream ends first.
 pub fn read_up_to(reader: impl Read, count: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(count).read_to_end(&mut bytes).map(|_| bytes)
@@ -57,7 +62,7 @@ pub fn remove(path: &Utf8Path) -> Result<()> {
     }
 }
 
-/// Gives a file a second name, or copies it when that is on another file system.
+/// Creates a hard link, or a copy if that fails, as it does across file systems.
 pub fn link_or_copy(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
     if fs::hard_link(from, to).is_err() {
         fs::copy(from, to)?;
@@ -75,7 +80,7 @@ pub fn list(folder: &Utf8Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// The file that a program of `os` would open as `name` in `folder`.
+/// Finds the file `name` in `folder` by the rules of `os`. Windows ignores case.
 pub fn find(folder: &Utf8Path, name: &str, os: Os) -> Option<Utf8PathBuf> {
     let stored = match os {
         Os::Linux => name.to_owned(),
@@ -89,25 +94,35 @@ pub fn parent(path: &Utf8Path) -> &Utf8Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Utf8Path::new("."))
 }
 
-/// A relative path without its `..`, unless it climbs out.
+/// Resolves the `.` and `..` in a relative path. `None` if the path is absolute or escapes its
+/// starting folder.
 pub fn inside(path: &Utf8Path) -> Option<Utf8PathBuf> {
-    path.iter().try_fold(Utf8PathBuf::new(), |mut kept, part| match part {
-        "/" | "\\" => None,
-        "." => Some(kept),
-        ".." => kept.pop().then_some(kept),
-        name => Some(kept.join(name)),
-    })
+    let mut resolved = Utf8PathBuf::new();
+    for part in path {
+        match part {
+            "/" | "\\" => return None,
+            "." => {}
+            ".." => {
+                if !resolved.pop() {
+                    return None;
+                }
+            }
+            name => resolved.push(name),
+        }
+    }
+    Some(resolved)
 }
 
 pub fn absolute(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
     utf8(std::path::absolute(path)?)
 }
 
-/// The one spelling of a path: absolute, with no `..` and no symlink. Its end need not exist yet.
+/// The absolute path with no `..` and no symlinks. Unlike `std::fs::canonicalize`, it accepts a
+/// path that does not exist yet.
 pub fn canonical(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
     let absolute = absolute(path)?;
-    // There the path is tidy already, and compilers cannot read the form that Windows resolves it
-    // to.
+    // On Windows an absolute path is already normalised, and compilers cannot read the `\\?\` paths
+    // that canonicalising gives.
     if crate::sys::platform::OS == Os::Windows {
         return Ok(absolute);
     }

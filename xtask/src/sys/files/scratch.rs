@@ -1,5 +1,8 @@
-//! Folders for work in progress. Each is locked while its process lives, so a later run can tell
-//! those that a killed run left, and remove them.
+//! Scratch folders, and the atomic replacement of a file or folder.
+//!
+//! A process that is killed cannot clean up, and its scratch folders may be large or hold a copy of
+//! a secret key. So each folder is locked with `flock` while its process lives. A later run that
+//! works in the same parent folder removes every `.crossdock-tmp-*` folder that is not locked.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -12,12 +15,13 @@ use super::{list, parent, utf8};
 use crate::sys::error::Result;
 use crate::sys::{interrupt, platform};
 
-/// Only folders whose names start so are ever removed as abandoned.
+/// Only folders with this prefix are ever removed as abandoned.
 const LOCKED_PREFIX: &str = ".crossdock-tmp-";
-/// Holds a replaced folder for a moment, where the file system cannot swap two in one step.
+/// Briefly holds the old folder during a replacement, if the file system cannot swap atomically.
 const MOVED_ASIDE: &str = "replaced";
 
-/// A private folder that is removed when dropped, on Ctrl-C, or after a kill by the next run.
+/// A private temporary folder. It is removed on drop or on Ctrl-C, and by the next run after a
+/// kill.
 pub struct Scratch {
     path: Utf8PathBuf,
     _lock: std::fs::File,
@@ -33,7 +37,7 @@ impl Scratch {
         loop {
             let folder = tempfile::Builder::new().prefix(LOCKED_PREFIX).tempdir_in(parent)?;
             let path = utf8(folder.keep())?;
-            // Until it is locked, another run may take it for abandoned.
+            // Until the folder is locked, another run may remove it as abandoned. If so, try again.
             match platform::try_lock_folder(&path) {
                 Ok(Some(lock)) if path.exists() => {
                     let cleanup = interrupt::remove_on_interrupt(&path);
@@ -65,8 +69,8 @@ impl Drop for Scratch {
     }
 }
 
-/// Removes what killed runs left in `folder`. It looks once in each process, and a failure only
-/// leaves the work to a later run.
+/// Removes the scratch folders that killed runs left in `folder`. Each folder is scanned once in a
+/// process. Errors are ignored, because a later run will try again.
 pub fn remove_abandoned(folder: &Utf8Path) {
     static SEEN: Mutex<BTreeSet<Utf8PathBuf>> = Mutex::new(BTreeSet::new());
     if !SEEN.lock().unwrap_or_else(PoisonError::into_inner).insert(folder.to_owned()) {
@@ -83,25 +87,28 @@ pub fn remove_abandoned(folder: &Utf8Path) {
     }
 }
 
-/// A folder that was moved aside goes back if nothing has taken its place.
+/// Removes a scratch folder. If an interrupted `replace` moved the old folder into it and never
+/// installed the new one, the old folder is restored first.
 fn discard(scratch: &Utf8Path) {
     let aside = scratch.join(MOVED_ASIDE);
     for name in list(&aside).unwrap_or_default() {
-        let place = parent(scratch).join(&name);
-        if !place.exists() && fs::rename(aside.join(name), place).is_err() {
+        let original = parent(scratch).join(&name);
+        if !original.exists() && fs::rename(aside.join(name), original).is_err() {
             return;
         }
     }
     let _ = fs::remove_dir_all(scratch);
 }
 
-/// Lets `make` create a file or folder out of sight, then puts it in place of `destination`.
+/// Replaces `destination` atomically with the file or folder that `make` creates at a temporary
+/// path.
 pub fn replace<T>(destination: &Utf8Path, make: impl FnOnce(&Utf8Path) -> Result<T>) -> Result<T> {
     let scratch = Scratch::beside(destination)?;
     let new = scratch.path().join("new");
     let made = make(&new)?;
     interrupt::uninterrupted(|| match fs::rename(&new, destination) {
         Err(_) if new.is_dir() && destination.is_dir() => {
+            // A plain rename cannot replace a folder that is not empty.
             if platform::exchange(&new, destination) {
                 return Ok(());
             }
@@ -122,7 +129,7 @@ mod tests {
     use crate::sys::files::write;
 
     #[test]
-    fn a_failed_replacement_leaves_the_old_folder_and_no_litter() {
+    fn a_failed_replacement_keeps_the_old_folder_and_leaves_no_scratch() {
         let scratch = Scratch::in_temp().unwrap();
         let folder = scratch.path().join("release");
         let fill = |name: &'static str| move |new: &Utf8Path| write(&new.join(name), "");
@@ -137,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn only_abandoned_folders_go_and_what_was_moved_aside_comes_back() {
+    fn cleanup_removes_only_abandoned_folders_and_restores_a_moved_one() {
         let scratch = Scratch::in_temp().unwrap();
         let make = |name: &str| fs::create_dir_all(scratch.path().join(name)).unwrap();
         make(".crossdock-tmp-killed/replaced/release/file");

@@ -1,3 +1,5 @@
+//! The platform functions for Linux.
+
 use std::fs::{File, Metadata, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
@@ -20,6 +22,7 @@ pub fn system_folders() -> Vec<Utf8PathBuf> {
     vec!["/usr/bin".into(), "/bin".into()]
 }
 
+/// Converts paths to the form that CMake reads. Only Windows needs a change.
 pub fn for_cmake(paths: &str) -> String {
     paths.to_owned()
 }
@@ -38,12 +41,13 @@ pub fn file_identity(metadata: &Metadata) -> Option<(u64, u64)> {
     Some((metadata.dev(), metadata.ino()))
 }
 
-/// Moves with every write to a file, whatever time the writer then gives it.
+/// The inode's change time. Every write updates it, and unlike the modification time it cannot be
+/// set back.
 pub fn last_change(metadata: &Metadata) -> (i64, i64) {
     (metadata.ctime(), metadata.ctime_nsec())
 }
 
-/// Sets the umask of this process, which those that it starts inherit.
+/// Sets the umask of this process and its children.
 pub fn set_umask(mask: u32) {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(mask));
 }
@@ -60,7 +64,7 @@ pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<
     file.read_exact_at(buffer, offset)
 }
 
-/// Swaps two folders in one step. Not every file system can.
+/// Swaps two folders atomically. Returns false if that fails, as on a file system without support.
 pub fn exchange(a: &Utf8Path, b: &Utf8Path) -> bool {
     rustix::fs::renameat_with(CWD, a.as_str(), CWD, b.as_str(), RenameFlags::EXCHANGE).is_ok()
 }
@@ -75,7 +79,7 @@ pub fn flush_names(folder: &Utf8Path) -> io::Result<()> {
     flush(folder)
 }
 
-/// Held until the result is dropped. `None` if another holds it.
+/// Locks the folder until the result is dropped. `None` if it is already locked.
 pub fn try_lock_folder(folder: &Utf8Path) -> io::Result<Option<File>> {
     let handle = File::open(folder)?;
     match handle.try_lock() {
@@ -85,14 +89,14 @@ pub fn try_lock_folder(folder: &Utf8Path) -> io::Result<Option<File>> {
     }
 }
 
-/// Whether this user may add names to a folder, and remove them.
+/// Whether this user may create and delete files in a folder.
 pub fn may_change(folder: &Utf8Path) -> bool {
     use rustix::fs::{Access, AtFlags};
     let access = Access::WRITE_OK | Access::EXEC_OK;
     rustix::fs::accessat(CWD, folder.as_str(), access, AtFlags::EACCESS).is_ok()
 }
 
-/// Gives `path` the owner that `other` has. Only root can, and not on every file system.
+/// Gives `path` the owner of `other`, if possible. That needs root and a file system with owners.
 pub fn copy_owner(other: &Metadata, path: &Utf8Path) {
     if is_root() {
         let _ = std::os::unix::fs::lchown(path, Some(other.uid()), Some(other.gid()));
@@ -103,12 +107,12 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// A process and all that it starts.
+/// A process and its descendants: a process group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ProcessTree(Pid);
 
 impl ProcessTree {
-    /// Makes `command` the root of a tree of its own.
+    /// Makes `command` start a new process group.
     pub fn detach(command: &mut Command) {
         command.process_group(0);
     }
@@ -121,8 +125,8 @@ impl ProcessTree {
         Self(rustix::process::getpgrp())
     }
 
-    /// Asks it to end. Ninja gives each compiler a group of its own and passes this request on,
-    /// which it could not do if it were killed.
+    /// Sends SIGTERM. Ninja runs each compiler in a group of its own and forwards this signal,
+    /// which it could not do with SIGKILL.
     pub fn terminate(self) {
         let _ = rustix::process::kill_process_group(self.0, Signal::TERM);
     }

@@ -1,3 +1,5 @@
+//! The platform functions for Windows. `unix.rs` documents what each is for.
+
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::os::windows::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -31,7 +33,7 @@ pub fn system_folders() -> Vec<Utf8PathBuf> {
         .collect()
 }
 
-/// CMake would take a backslash for an escape.
+/// CMake would read a backslash as an escape character.
 pub fn for_cmake(paths: &str) -> String {
     paths.replace('\\', "/")
 }
@@ -41,12 +43,12 @@ pub fn quote(word: &str) -> String {
     format!("\"{word}\"")
 }
 
-/// Windows has no modes, so this is what an archive gives any file or folder.
+/// Windows has no file modes, so these are the defaults for archive members.
 pub fn mode(metadata: &Metadata) -> u32 {
     if metadata.is_dir() { 0o755 } else { 0o644 }
 }
 
-/// Stable Rust does not tell, so each name counts as a file of its own.
+/// Stable Rust cannot read a file's ID on Windows, so hard links count as separate files.
 pub fn file_identity(_: &Metadata) -> Option<(u64, u64)> {
     None
 }
@@ -63,9 +65,10 @@ pub fn set_mode(_: &Utf8Path, _: u32) -> io::Result<()> {
 
 pub fn symlink(target: impl AsRef<Utf8Path>, link: &Utf8Path) -> io::Result<()> {
     let target = target.as_ref().as_str().replace('/', "\\");
-    match link.with_file_name(&target).is_dir() {
-        true => fs_err::os::windows::fs::symlink_dir(target, link),
-        false => fs_err::os::windows::fs::symlink_file(target, link),
+    if link.with_file_name(&target).is_dir() {
+        fs_err::os::windows::fs::symlink_dir(target, link)
+    } else {
+        fs_err::os::windows::fs::symlink_file(target, link)
     }
 }
 
@@ -75,7 +78,8 @@ pub fn read_exact_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io:
         if count == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        (buffer, offset) = (&mut buffer[count..], offset + count as u64);
+        buffer = &mut buffer[count..];
+        offset += count as u64;
     }
     Ok(())
 }
@@ -100,7 +104,8 @@ pub fn flush_names(_: &Utf8Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A folder takes no lock here, so this holds a file in it, which goes when the process does.
+/// Windows cannot lock a folder, so this opens a file in it exclusively. The system deletes that
+/// file when the process ends.
 pub fn try_lock_folder(folder: &Utf8Path) -> io::Result<Option<File>> {
     const FILE_SHARE_DELETE: u32 = 4;
     const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
@@ -125,12 +130,13 @@ pub fn is_root() -> bool {
     false
 }
 
-/// A process and all that it starts. Whoever started it holds its handle, so its ID stays its own.
+/// A process and its descendants. The parent keeps the process handle open, so the ID is not
+/// reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ProcessTree(u32);
 
 impl ProcessTree {
-    /// Makes `command` the root of a tree of its own.
+    /// Makes `command` start a new process group.
     pub fn detach(command: &mut Command) {
         command.creation_flags(CREATE_NEW_PROCESS_GROUP);
     }
@@ -143,7 +149,7 @@ impl ProcessTree {
         Self(std::process::id())
     }
 
-    /// Console programs cannot be asked to end.
+    /// Windows has no SIGTERM for console programs, so this kills them.
     pub fn terminate(self) {
         self.kill();
     }
@@ -154,7 +160,7 @@ impl ProcessTree {
         let _ = taskkill.stdout(Stdio::null()).stderr(Stdio::null()).status();
     }
 
-    /// Whether anything outlives `terminate`, which here ends it by force.
+    /// Always false, because `terminate` has already killed the whole tree.
     pub fn is_alive(self) -> bool {
         false
     }

@@ -1,3 +1,5 @@
+//! SHA-256 digests and git commit hashes.
+
 use std::io::{self, BufReader, Read, Write};
 use std::str::FromStr;
 
@@ -5,7 +7,8 @@ use camino::Utf8Path;
 use derive_more::Display;
 use sha2::Digest as _;
 
-/// Written as bare lower-case hex; read in either case, with or without `sha256:`.
+/// A SHA-256 digest. It is written as lower-case hex, and parsed in either case, with or without a
+/// `sha256:` prefix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 #[display("{}", hex::encode(_0))]
 pub struct Sha256([u8; 32]);
@@ -29,7 +32,7 @@ impl Sha256 {
         self.0
     }
 
-    /// A short name for everything that a cache entry depends on.
+    /// A cache key: 16 hex digits of the digest of `inputs` as JSON.
     pub fn key(inputs: &impl serde::Serialize) -> String {
         hex::encode(&Self::of(crate::sys::json::text(inputs)).0[..8])
     }
@@ -47,7 +50,7 @@ impl FromStr for Sha256 {
     }
 }
 
-/// Hashes and counts what passes through.
+/// A writer that hashes and counts the bytes that it passes on.
 pub struct HashingWriter<W> {
     inner: W,
     hasher: sha2::Sha256,

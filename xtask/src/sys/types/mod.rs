@@ -1,4 +1,4 @@
-//! The few checked values that files, downloads and processes need. `formats::types` has the rest.
+//! The validated types that files, downloads and processes need. `formats::types` has the others.
 
 mod digest;
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::digest::{Commit, HashingWriter, Sha256};
 
-/// Stores a type as the text that its `Display` writes and its `FromStr` reads.
+/// Implements serde and JSON Schema for a type as a string, through its `Display` and `FromStr`.
 macro_rules! stored_as_text {
     ($($type:ty),+) => {$(
         impl serde::Serialize for $type {
@@ -39,6 +39,7 @@ macro_rules! stored_as_text {
 }
 pub(crate) use stored_as_text;
 
+/// An operating system that assets are built for.
 #[derive(
     Debug,
     Clone,
@@ -71,6 +72,7 @@ impl Os {
         }
     }
 
+    /// Compares two file names as this system does.
     pub fn is_same_name(self, a: &str, b: &str) -> bool {
         a == b || (self == Self::Windows && a.eq_ignore_ascii_case(b))
     }
@@ -81,6 +83,7 @@ impl Os {
         ["dll", "exe", "pyd"].iter().any(|known| extension.eq_ignore_ascii_case(known))
     }
 
+    /// Whether Debian packages are made for this system.
     pub fn has_packages(self) -> bool {
         self == Self::Linux
     }
@@ -104,10 +107,17 @@ impl FromStr for Size {
         let (number, unit) =
             lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
         let unit = unit.trim_start();
-        let factor = match unit.get(..1).and_then(|letter| "kmgt".find(letter)) {
-            Some(power) if matches!(&unit[1..], "" | "ib") => Some(1024u64.pow(power as u32 + 1)),
-            Some(power) if &unit[1..] == "b" => Some(1000u64.pow(power as u32 + 1)),
-            _ => matches!(unit, "" | "b").then_some(1),
+        let factor = match unit {
+            "" | "b" => Some(1),
+            "k" | "kib" => Some(1 << 10),
+            "m" | "mib" => Some(1 << 20),
+            "g" | "gib" => Some(1 << 30),
+            "t" | "tib" => Some(1 << 40),
+            "kb" => Some(1_000),
+            "mb" => Some(1_000_000),
+            "gb" => Some(1_000_000_000),
+            "tb" => Some(1_000_000_000_000),
+            _ => None,
         };
         let bytes =
             number.parse::<u64>().ok().zip(factor).and_then(|(n, factor)| n.checked_mul(factor));
@@ -117,7 +127,7 @@ impl FromStr for Size {
     }
 }
 
-/// Reads a number, as it is written, or text with a unit, as people write it.
+/// Accepts a number of bytes, which is how it is serialised, or a string with a unit.
 impl<'de> serde::Deserialize<'de> for Size {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match serde_json::Value::deserialize(deserializer)? {
