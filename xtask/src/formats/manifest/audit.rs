@@ -1,4 +1,4 @@
-//! What an audit found in one artifact.
+//! The result of auditing one artifact.
 
 use std::fmt;
 
@@ -10,35 +10,42 @@ use crate::sys::ui::escape;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct AuditReport {
+    /// The errors and warnings that no waiver covers.
     pub findings: Vec<Finding>,
+    /// The findings that a waiver covers.
     pub waived: Vec<Waived>,
+    /// The status of every check.
     pub checks: Vec<CheckResult>,
-    /// The libraries that it takes from the system.
+    /// The libraries that the artifact needs from the user's system.
     pub host_libraries: Vec<String>,
     /// The oldest glibc that it can run on.
     pub glibc_floor: Option<Version>,
-    /// Its largest files and folders.
+    /// The artifact's largest files and folders.
     #[serde(default)]
     pub shares: Vec<Share>,
 }
 
+/// The size of one part of an artifact.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Share {
-    /// A file or a folder. Empty for all the rest.
+    /// The path of a file or a folder. An empty path means all remaining files.
     pub path: String,
+    /// In bytes.
     pub size: u64,
 }
 
-/// One cause, with every file that it affects.
+/// One problem, with every file that it affects.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Finding {
+    /// The name of the check that found it.
     pub check: String,
     pub severity: Severity,
-    /// The first of the files, from the bundle's top folder.
+    /// The first affected file, relative to the bundle's top folder.
     pub path: String,
     pub message: String,
+    /// How to fix it.
     pub remedy: String,
-    /// Each file, with the library, symbol or ISA that a waiver would have to name.
+    /// Each affected file, with the library, symbol or ISA that a waiver would have to name.
     pub concerns: Vec<(String, String)>,
 }
 
@@ -60,7 +67,7 @@ pub struct Waived {
 pub struct CheckResult {
     pub check: String,
     pub status: Status,
-    /// Why it did not run.
+    /// The reason, if the check did not run.
     pub detail: Option<String>,
 }
 
@@ -75,18 +82,25 @@ impl AuditReport {
 }
 
 impl Finding {
-    /// A finding that no waiver can name.
+    /// Creates a finding without `concerns`, which therefore cannot be waived.
     pub fn new(check: &str, severity: Severity, path: &str, message: String, remedy: &str) -> Self {
-        let [check, path, remedy] = [check, path, remedy].map(str::to_owned);
-        Self { check, severity, path, message, remedy, concerns: Vec::new() }
+        Self {
+            check: check.to_owned(),
+            severity,
+            path: path.to_owned(),
+            message,
+            remedy: remedy.to_owned(),
+            concerns: Vec::new(),
+        }
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = if self.severity == Severity::Error { "error" } else { "warning" };
-        let [path, message, remedy] =
-            [&self.path, &self.message, &self.remedy].map(|text| escape(text));
+        let path = escape(&self.path);
+        let message = escape(&self.message);
+        let remedy = escape(&self.remedy);
         write!(f, "{severity}[{}] {path}: {message}\n    help: {remedy}", self.check)
     }
 }

@@ -1,5 +1,7 @@
-//! What a release folder says of itself. These files outlive the tool that wrote them, so fields
-//! are only ever added, with a default, and unknown ones are ignored.
+//! `manifest.json` and the other records in a release folder. Later versions of Crossdock must read
+//! these files, so fields are only ever added, with a default, and unknown fields are ignored.
+//!
+//! The doc comments of the manifest's fields become the descriptions in its JSON Schema.
 
 mod audit;
 mod qualification;
@@ -26,121 +28,161 @@ pub const FILE: &str = "manifest.json";
 pub const REPORT: &str = "report.html";
 pub const NOTES: &str = "release-notes.md";
 pub const SCHEMA: u64 = 1;
-/// GitHub takes only files that are smaller.
+/// GitHub accepts only release assets below this size.
 pub const ASSET_LIMIT: u64 = 2 << 30;
 
+/// The contents of a release: its files with their digests, and what they were built from.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
+    /// The version of this file's format, which is 1.
     pub schema: u64,
+    /// The name of the recipe that was built.
     pub recipe: Name,
+    /// The release's tag.
     pub tag: Name,
+    /// The channel of the pin set that it was built with.
     pub channel: Name,
-    /// Whether some of the recipe's jobs were left out.
+    /// Whether some of the recipe's jobs were left out, for example with `--gpu`.
     pub partial: bool,
-    /// The assets that a partial release lacks.
+    /// The names of the assets that a partial release lacks.
     #[serde(default)]
     pub missing: Vec<Name>,
+    /// The upstream source that was built.
     pub source: Source,
+    /// The archives and Debian packages.
     pub assets: Vec<Asset>,
-    /// For each ISA and board, the assets that serve it.
+    /// For each ISA and board, the names of the assets that support it.
     #[serde(default)]
     pub gpus: BTreeMap<String, Vec<Name>>,
-    /// The other files of the folder, but for this one, SHA256SUMS and its signatures.
+    /// All other files of the release, except this manifest, `SHA256SUMS` and its signatures.
     pub reports: Vec<File>,
-    /// For each job, the versions of what built it.
+    /// For each job, the versions of the tools and packages that it was built with.
     pub tools: BTreeMap<Name, Tools>,
-    /// For each job, what its bundle contains.
+    /// For each job, the software components in its bundle.
     #[serde(default)]
     pub components: BTreeMap<Name, Vec<Component>>,
-    /// As `plan --json` shows it. Kept untyped here, so that reading a manifest never depends on
-    /// it.
+    /// The release's plan, as `plan --json` shows it.
+    // Untyped, so that a change to the plan can never make a manifest unreadable.
     pub plan: serde_json::Value,
 }
 
 pub type Tools = BTreeMap<String, String>;
 
+/// The upstream source of a release.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
+    /// The upstream project's name.
     pub project: Name,
+    /// The upstream tag. For an untagged commit, it is the last release before that commit.
     pub tag: UpstreamTag,
+    /// The full hash of the commit.
     pub commit: Commit,
+    /// The pin's revision, which numbers the different builds of one source from 1.
     pub revision: Revision,
-    /// Where the tree came from, in words.
+    /// A description of where the source came from, such as a git URL.
     pub origin: String,
-    /// It was built from a local checkout or with an installed SDK, in place of a pinned one.
+    /// Whether a local checkout or an installed SDK replaced a pinned one. Such a release cannot be
+    /// published.
     #[serde(default)]
     pub local: bool,
+    /// The patches that were applied, in order.
     pub patches: Vec<Patch>,
+    /// The known problems of this version, from its pin.
     pub known_defects: Vec<String>,
 }
 
+/// A patch that was applied to the source.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Patch {
+    /// The patch's file name.
     pub name: Name,
+    /// The SHA-256 digest of the patch file.
     pub sha256: Sha256,
 }
 
+/// A file of the release.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct File {
+    /// The file's name.
     pub name: Name,
+    /// The file's size in bytes.
     pub size: u64,
+    /// The file's SHA-256 digest, in lower-case hex.
     pub sha256: Sha256,
 }
 
+/// An archive or a Debian package.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Asset {
     #[serde(flatten)]
     pub file: File,
+    /// `archive` or `deb`.
     pub kind: AssetKind,
+    /// The name of the target that it was built for, such as the GPU family `gfx120X`.
     pub target: Name,
+    /// The ID of the job that built it.
     pub job: Name,
+    /// The total size of its files after unpacking, in bytes.
     pub unpacked_size: u64,
-    /// The one folder at the top of an archive.
+    /// The archive's single top folder, if it has one.
     pub top: Option<Name>,
-    /// If it is published in parts: those, in order. The whole is then not a file of the release.
+    /// The parts of a split archive, in order. The asset's own name, size and digest then describe
+    /// the joined archive, which is not published.
     #[serde(default)]
     pub parts: Vec<File>,
+    /// The `.partcount` file of a split archive, which holds the number of parts.
     pub partcount: Option<File>,
-    /// Its debug symbols, as an archive or a package like itself.
+    /// The archive or package that holds its debug symbols.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symbols: Option<File>,
-    /// Upstream's test programs for it, as an archive that unpacks over it.
+    /// An archive of upstream's test programs, which unpacks over this asset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<File>,
-    /// Says where each file of an archive lies, so that an upgrade can fetch only some.
+    /// The archive's index. It records where each file is, so that an upgrade can download only the
+    /// files that changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<File>,
-    /// For a package: the asset that holds the vendor's runtime for it.
+    /// For a package: the name of the runtime package that holds its third-party libraries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Name>,
+    /// The operating system that it runs on: `linux` or `windows`. Default: `linux`.
     #[serde(default)]
     pub os: Os,
+    /// The CPU architecture that it runs on: `amd64` or `arm64`.
     pub arch: Arch,
-    /// Manifests and receipts may lack it, so read it through `gpu_kind()`.
+    /// The GPU API that it uses: `none`, `rocm`, `opencl` or `vulkan`. Older manifests lack this
+    /// field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    // Read it through `gpu_kind()`, which derives a missing value.
     pub gpu_kind: Option<GpuKind>,
-    /// The ISAs and boards that it serves.
+    /// The AMD GPU ISAs that it supports, such as `gfx1201`.
     pub isas: Vec<Isa>,
+    /// The boards that it supports.
     pub boards: Vec<Name>,
-    /// The ROCm that it was built with.
+    /// The ROCm version that it was built with.
     pub rocm: Option<Version>,
-    /// It has no ROCm inside, and needs that major and minor version on the system.
+    /// Whether the user must install ROCm, in the same major and minor version as `rocm`, because
+    /// the asset does not include it.
     pub needs_rocm: bool,
-    /// The oldest glibc that it is held to. `None` for Windows.
+    /// The oldest glibc that it was audited to run on. It is null for Windows.
     pub glibc: Option<Version>,
 }
 
-/// Something that a job's bundle contains.
+/// A software component in a bundle.
 #[derive(
     Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub struct Component {
+    /// The component's name.
     pub name: String,
+    /// The component's version, if it is known.
     pub version: Option<String>,
-    /// An SPDX expression.
+    /// The component's licence as an SPDX expression, if it is known.
     pub license: Option<String>,
+    /// The component's package URL (purl), if it has one.
     pub purl: Option<String>,
-    /// It says of itself that it only stands in for the real thing, in tests.
+    /// Whether the component is marked as a stand-in for tests. `publish` refuses a release that
+    /// has one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stand_in: bool,
 }
@@ -157,19 +199,19 @@ impl Asset {
         self.parts.iter().chain([self.partcount.as_ref().unwrap_or(&self.file)])
     }
 
-    /// The files that are published with it, and that an install can do without. The manifest lists
-    /// them among its reports too, where a reader that knows only assets and reports finds them.
+    /// The optional files that accompany it. The manifest also lists them under `reports`, so that
+    /// a reader that knows only assets and reports finds them.
     pub fn companions(&self) -> impl Iterator<Item = &File> {
         self.symbols.iter().chain(&self.tests).chain(&self.index)
     }
 
-    /// The files that hold its bytes.
+    /// The files that hold its bytes: its parts, or else the asset itself.
     pub fn pieces(&self) -> &[File] {
         if self.parts.is_empty() { std::slice::from_ref(&self.file) } else { &self.parts }
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &str> {
-        self.isas.iter().map(|isa| &**isa).chain(self.boards.iter().map(|board| &**board))
+        self.isas.iter().map(Isa::as_str).chain(self.boards.iter().map(Name::as_str))
     }
 
     pub fn gpu_kind(&self) -> GpuKind {
@@ -181,18 +223,23 @@ impl Asset {
         }
     }
 
-    /// The ROCm that must be installed for it to run, in words.
+    /// The ROCm version that the user must install, such as `ROCm 7.14`.
     pub fn required_rocm(&self) -> Option<String> {
-        let version = self.rocm.as_ref().filter(|_| self.needs_rocm)?;
+        if !self.needs_rocm {
+            return None;
+        }
+        let version = self.rocm.as_ref()?;
         Some(format!("ROCm {}", version.major_minor()))
     }
 
-    /// The file to open it by.
+    /// The name of the file to pass to a reader: the .partcount file of a split archive, or else
+    /// the asset itself.
     pub fn entry_point(&self) -> &Name {
         &self.partcount.as_ref().unwrap_or(&self.file).name
     }
 }
 
+/// The format of an asset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AssetKind {
@@ -218,7 +265,8 @@ impl Manifest {
         parse_versioned(&files::text(bytes).map_err(Error::fault)?).map(Self::with_gpu_kinds)
     }
 
-    /// Where a stored asset lacks its kind, only the plan tells a Vulkan build from one for the CPU.
+    /// Marks the Vulkan assets of a stored manifest that lacks `gpu_kind`. Only the plan
+    /// distinguishes them from CPU builds.
     fn with_gpu_kinds(mut self) -> Self {
         for job in self.plan["jobs"].as_array().into_iter().flatten() {
             if job["audit"]["apis"].get(GpuKind::VULKAN_API).is_some() {
@@ -239,7 +287,7 @@ impl Manifest {
         }
     }
 
-    /// The least CPU that the audit has held an asset to.
+    /// The minimum CPU that an asset was audited for.
     pub fn cpu_level(&self, asset: &Asset) -> CpuLevel {
         let mut jobs = self.plan["jobs"].as_array().into_iter().flatten();
         let job = jobs.find(|job| job["id"] == *asset.job);
@@ -247,11 +295,13 @@ impl Manifest {
         promised.filter(|level| level.arch == asset.arch).unwrap_or(CpuLevel::base(asset.arch))
     }
 
-    /// What a partial release lacks, in words.
+    /// A sentence that names the missing assets, if the release is partial.
     pub fn missing_summary(&self) -> Option<String> {
+        if !self.partial {
+            return None;
+        }
         let missing = self.missing.iter().join(", ");
-        self.partial
-            .then(|| format!("{} {} is partial, and lacks {missing}", self.recipe, self.tag))
+        Some(format!("{} {} is partial, and lacks {missing}", self.recipe, self.tag))
     }
 
     pub fn archives(&self) -> impl Iterator<Item = &Asset> {
@@ -268,7 +318,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
     parse_versioned(&files::read_text(path)?).map_err(|error| error.within(path))
 }
 
-/// Looks at `schema` first, so that a newer file is not reported as a damaged one.
+/// Checks `schema` first, so that a file in a newer format is not reported as damaged.
 fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {

@@ -1,4 +1,4 @@
-//! qualification.json: what was checked, on which bytes, and what was not.
+//! `qualification.json`: which checks and tests ran on which assets, and what was not tested.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,28 +16,34 @@ pub struct Qualification {
     pub schema: u64,
     pub recipe: Name,
     pub tag: Name,
+    /// The overall result.
     pub status: Status,
-    /// What failed besides the checks of `assets`, such as a build.
+    /// Failures that belong to no asset, such as a failed build.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<String>,
     /// Whether any of `gpu_runs` was on hardware.
     pub gpu_tested: bool,
-    /// For each ISA and board: whether every archive that serves it has run on that hardware.
+    /// For each ISA and board, whether every archive that supports it has run on that hardware.
     #[serde(default)]
     pub gpu_tested_targets: BTreeMap<String, bool>,
-    /// The archives of test programs in a folder that failed, which has no manifest to list them.
+    /// The archives of test programs. Only a failed release lists them here, because it has no
+    /// manifest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub test_archives: Vec<Name>,
+    /// The GPU tests that passed.
     #[serde(default)]
     pub gpu_runs: Vec<GpuRun>,
+    /// Sentences that say what the tests do not cover.
     pub not_tested: Vec<String>,
+    /// The known problems of this version, from its pin.
     pub known_defects: Vec<String>,
     pub assets: Vec<AssetReport>,
-    /// A release that failed has no manifest to hold its plan, and `run` needs that.
+    /// The plan of a failed release, which has no manifest to hold it. `run` needs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<serde_json::Value>,
 }
 
+/// The results for one asset. `sha256` identifies the exact bytes that were checked.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AssetReport {
     pub name: Name,
@@ -47,13 +53,14 @@ pub struct AssetReport {
     pub smoke: Vec<Check>,
 }
 
+/// The result of one smoke test.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     /// Where it ran, such as `native` or `qemu-aarch64 -cpu cortex-a76`.
     pub runner: String,
     pub status: Status,
-    /// What was seen, or why it failed or did not run.
+    /// What the test observed, or why it failed or did not run.
     pub detail: String,
 }
 
@@ -67,7 +74,7 @@ pub enum Status {
     NotRun,
 }
 
-/// An asset's GPU code ran on this device, and passed.
+/// A successful run of an asset's GPU code on one device.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GpuRun {
     pub asset: Name,
@@ -75,24 +82,27 @@ pub struct GpuRun {
     pub target: String,
     pub device: String,
     pub evidence: Evidence,
-    /// How many kernels were compiled for the device or loaded into it. Hardware does not tell.
+    /// The number of kernels that were compiled for the device or loaded into it. It is unknown on
+    /// real hardware.
     pub kernels_ready: Option<usize>,
+    /// The number of kernels that ran. It is unknown on real hardware.
     pub kernels_launched: Option<usize>,
-    /// The names of those that were compiled and never launched.
+    /// The names of the kernels that were compiled but never launched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels_not_launched: Vec<String>,
-    /// The pairs of operator and data type that the backend says it supports.
+    /// The number of pairs of operator and data type that the backend claims to support.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operators_supported: Option<usize>,
-    /// Those of them with a case that ran and agreed with the CPU.
+    /// The number of those pairs for which a test case agreed with the CPU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operators_passed: Option<usize>,
-    /// The target whose results stand for this one too, since the engine treats the two alike.
+    /// Another target whose results are reused for this one, because the engine treats the two
+    /// alike.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_with: Option<String>,
 }
 
-/// What a run of GPU code shows. The variants are in order, from the weakest to the strongest.
+/// How much a run of GPU code proves, ordered from weakest to strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Evidence {
@@ -100,6 +110,7 @@ pub enum Evidence {
     Loaded,
     /// A simulator executed the kernels.
     Simulated,
+    /// A real GPU executed the kernels.
     Hardware,
 }
 
@@ -138,8 +149,8 @@ impl AssetReport {
 impl fmt::Display for GpuRun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { asset, target, device, .. } = self;
-        let [ready, launched] =
-            [self.kernels_ready, self.kernels_launched].map(Option::unwrap_or_default);
+        let ready = self.kernels_ready.unwrap_or(0);
+        let launched = self.kernels_launched.unwrap_or(0);
         write!(f, "{asset} for {target}: ")?;
         match self.evidence {
             Evidence::Loaded => write!(

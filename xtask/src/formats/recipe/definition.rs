@@ -1,4 +1,7 @@
-//! A recipe: what to build, and what to call it.
+//! The keys of a recipe, including its bundle and its Debian package.
+//!
+//! The doc comments of these types are written for users: they become the descriptions in the JSON
+//! Schema and in the reference.
 
 use std::collections::BTreeMap;
 
@@ -11,112 +14,164 @@ use crate::formats::types::{
     Version, checked_text,
 };
 
+/// A recipe says what to build, how to package it and how to test it.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Recipe {
-    /// The source, in whichever pin set is chosen.
+    /// The name of the source to build, among the `sources` of the chosen pin set.
     pub pin: Name,
+    /// The release's tag. `shared/defaults.toml` sets it to `{version}`. If it contains `{target}`,
+    /// each target is a separate release.
     pub tag: Template,
+    /// Where releases are published: `github:OWNER/REPO`, `s3://BUCKET/PREFIX` or `dir:PATH`.
+    /// `{owner}` is the owner of the repository whose workflow is running. Recipes that share a
+    /// GitHub repository need different tags.
     pub destination: Destination,
-    /// When it is built for Windows too.
+    /// Whether the recipe is also built for Windows: `never`, `on-request` or `always`. Default:
+    /// `never`.
     #[serde(default)]
     pub for_windows: When,
-    /// The free space that one job needs.
+    /// The free disk space that one job needs, not counting its SDK, such as `"4GiB"`.
     pub disk: Size,
-    /// The free space that a job needs besides, for each ISA that it serves.
+    /// The additional disk space that a job needs for each ISA that it builds. Default: 0.
     pub disk_per_isa: Option<Size>,
-    /// How long one core takes to build it for one ISA. With `disk`, this decides a job's runner.
+    /// The CPU time to build for one ISA, in minutes. Together with the disk space, it selects the
+    /// job's CI runner. Default: 0.
     #[serde(default)]
     pub cpu_minutes: u32,
-    /// Programs that the build runs, besides CMake, Ninja and the compilers.
+    /// Programs that the build runs, besides CMake, Ninja and the compilers. The manifest records
+    /// the version and the digest of each.
     #[serde(default)]
     pub tools: Vec<Name>,
-    /// The boards that the build serves, by the names that `--gpu` takes.
+    /// The boards that the build is for, by their names in `policy/gpus.toml`, which `--gpu` also
+    /// takes.
     #[serde(default)]
     pub boards: Vec<Name>,
+    /// The upstream project's name and home page.
     pub project: Project,
+    /// The target architecture, the compiler and the libraries to build against.
     pub toolchain: ToolchainSpec,
+    /// Builds for AMD GPUs with ROCm.
     pub rocm: Option<RocmSpec>,
-    /// Makes it a bundle of Python packages, and no CMake project.
+    /// Builds a bundle of Python packages with its own interpreter, instead of a CMake project.
+    /// Linux only.
     pub python: Option<Python>,
+    /// CMake options, by name. A value is a boolean, a whole number or a string, in which
+    /// `{source}` is the source tree. An option whose name ends in `_FLAGS` is added to the flags
+    /// that a ROCm SDK needs.
     #[serde(default)]
     pub cmake: Options,
-    /// Text with which CMake says that it leaves something out, and what to do about each.
+    /// Messages that stop the build if CMake prints them, each with a remedy to show. Use it for
+    /// features that CMake would disable with only a warning.
     #[serde(default)]
     pub fatal_messages: BTreeMap<Line, Line>,
+    /// Extra files that the build needs, by name, such as a shader compiler or a vendor's runtime.
+    /// An input that belongs to one version of the source goes in the pin set instead.
     #[serde(default)]
     pub inputs: InputSpecs,
-    /// Compiles with line tables, and publishes them beside the archive and the package.
+    /// Compiles with line tables, and publishes them next to the archive and the package. Only for
+    /// CMake projects on Linux. Default: false.
     #[serde(default)]
     pub debug_symbols: bool,
+    /// The programs, libraries and licences to ship.
     pub bundle: BundleSpec,
+    /// The name and the layout of the published archive.
     pub archive: ArchiveSpec,
+    /// The Debian package, which is made only for Linux.
     pub deb: Option<Deb>,
+    /// The names by which Lemonade knows these releases.
     pub lemonade: Option<Lemonade>,
+    /// The limits that the audit enforces, and the findings that it accepts.
     #[serde(default)]
     pub audit: Audit,
+    /// The tests that run on the unpacked archive.
     pub smoke: Smoke,
 }
 
+/// The limits that the audit enforces, and the findings that it accepts.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Audit {
-    /// The newest version of OpenCL whose functions may be called.
+    /// The newest OpenCL version whose functions the build may call. Together with `boards`, it
+    /// marks the build as one for the boards' GPU.
     pub opencl: Option<Version>,
-    /// The API that it reaches any maker's GPU by, with the newest version that it may use.
+    /// The newest version that the build may use of a vendor-neutral GPU API, such as
+    /// `vulkan = "1.2"`. The key `vulkan` marks it as a Vulkan build.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub apis: BTreeMap<Name, Version>,
-    /// The least CPU that the assets must run on [default: that of its boards, or x86-64-v3].
+    /// The minimum CPU that the assets must run on: `x86-64`, `x86-64-v2` to `x86-64-v4`, or an Arm
+    /// level such as `armv8.2-a+dotprod+fp16`. Default: the level of the recipe's boards, or
+    /// `x86-64-v3`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu: Option<CpuLevel>,
+    /// Findings that are known and accepted. `qualification.json` lists what was waived.
     #[serde(default)]
     pub waivers: Vec<Waiver>,
 }
 
-/// What Lemonade calls these releases.
+/// The names by which Lemonade knows these releases.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Lemonade {
+    /// Lemonade's name for the engine, such as `whispercpp`.
     pub recipe: Name,
+    /// Lemonade's name for this build of the engine, such as `rocm`.
     pub backend: Name,
-    /// The `owner/name` that it has compiled in, and files checksums under.
+    /// The GitHub repository, as `owner/name`, that is compiled into Lemonade for this backend.
+    /// Lemonade looks up checksums under this name.
     pub repository: Line,
 }
 
-/// Accepts what one check finds in some files, about these libraries, symbols or ISAs only.
+/// Accepts specific findings of one audit check.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Waiver {
+    /// The name of the check. An unknown name is an error.
     pub check: Name,
+    /// A glob for the files that the waiver covers, relative to the bundle's top folder.
     pub path: Glob,
+    /// The libraries, symbols or ISAs to accept, as `audit --json` shows them under `concerns`. A
+    /// subject that matches no finding is an error, unless the waiver is `optional`.
     pub subjects: Vec<Line>,
+    /// Why the finding is acceptable. It is published with the release.
     pub reason: Line,
-    /// The targets whose jobs it applies to; all, if empty.
+    /// Limits the waiver to the jobs of these targets. Default: all targets.
     #[serde(default)]
     pub targets: Vec<Name>,
-    /// The pin sets that it applies to, with those that extend them; all, if empty.
+    /// Limits the waiver to these pin sets and those that extend them. Default: all pin sets.
     #[serde(default)]
     pub pins: Vec<Name>,
-    /// Only some versions of the file need it, so it is no error if it matches nothing.
+    /// Allows the waiver to match nothing, for a finding that only some versions of a file have.
+    /// Default: false.
     #[serde(default)]
     pub optional: bool,
 }
 
+/// The upstream project.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Project {
+    /// The project's name, such as `llama.cpp`. Debian packages of the same project conflict with
+    /// each other, because they install the same commands.
     pub name: Name,
+    /// The URL of the project's home page.
     pub homepage: Line,
 }
 
+/// The target architecture, the compiler and the libraries to build against.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Toolchain")]
 pub struct ToolchainSpec {
+    /// The CPU architecture to build for: `amd64` or `arm64`.
     pub arch: Arch,
-    /// The oldest glibc that the result must run on. An SDK's pin states its own.
+    /// The oldest glibc that the assets must run on, such as `"2.36"`. It is required for Linux,
+    /// except in a ROCm build, which takes the value from its SDK's pin.
     pub glibc: Option<Version>,
+    /// The Debian packages to compile and link against. It is ignored for Windows.
     pub sysroot: Option<DebianRoot>,
+    /// The compiler: `gnu` is GCC, or mingw-w64 for Windows. `sdk` is ROCm's clang, and is only for
+    /// Windows. Default: `gnu`.
     #[serde(default)]
     pub compiler: Compiler,
 }
@@ -124,10 +179,10 @@ pub struct ToolchainSpec {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Compiler {
-    /// GCC, or for Windows mingw-w64, on a Linux machine.
+    /// GCC, or mingw-w64 for Windows. The build runs on Linux.
     #[default]
     Gnu,
-    /// The clang of the ROCm SDK, on a Windows machine with Visual Studio.
+    /// The ROCm SDK's clang. The build runs on Windows, with Visual Studio.
     Sdk,
 }
 
@@ -140,25 +195,31 @@ impl Compiler {
     }
 }
 
+/// When a recipe is built for Windows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum When {
+    /// Not built for Windows.
     #[default]
     Never,
-    /// Only with `--os windows`. A release is whole without it.
+    /// Built only with `--os windows`. A release is complete without it.
     OnRequest,
+    /// Part of every complete release.
     Always,
 }
 
-/// Some Debian packages and all that they depend on.
+/// A minimal Debian system: some packages and their dependencies, extracted into a folder.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct DebianRoot {
+    /// The Debian suite, such as `bookworm`.
     pub suite: Name,
+    /// The packages to extract. Their dependencies are added.
     pub packages: Vec<Name>,
-    /// Accepts an index that is past its Valid-Until date.
+    /// Accepts a package index that is past its Valid-Until date. Default: false.
     #[serde(default)]
     pub allow_expired: bool,
+    /// A second suite, from which only some packages are taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extra_suite: Option<ExtraSuite>,
 }
@@ -167,13 +228,15 @@ pub struct DebianRoot {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ExtraSuite {
+    /// The suite's name, such as `experimental`.
     pub name: Name,
-    /// Packages that match are taken from it, wherever it has them.
+    /// The packages to take from this suite if it has them. `*` matches any text.
     pub packages: Vec<PackagePattern>,
 }
 
 pub type Options = BTreeMap<Name, OptionValue>;
 
+/// The value of a CMake option.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a CMake option is true, false, a whole number or a string")]
 pub enum OptionValue {
@@ -182,56 +245,73 @@ pub enum OptionValue {
     Text(Template),
 }
 
+/// The name and the layout of the published archive.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Archive")]
 pub struct ArchiveSpec {
+    /// The archive's file name. Its extension selects the format: `.tar.gz`, `.tgz`, `.tar.xz`,
+    /// `.txz` or `.zip`.
     pub name: Template,
-    /// The one folder at the top.
+    /// The name of a single top folder that holds all files. Default: no top folder.
     pub top: Option<Template>,
-    /// The size of its parts, if its consumer can join them.
+    /// Publishes a larger archive in parts of this size, such as `"1900MiB"`. Only a tar.gz can be
+    /// split. Default: no splitting.
     pub split: Option<Size>,
 }
 
-// What a recipe ships.
-
+/// The programs, libraries and licences to ship.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Bundle")]
 pub struct BundleSpec {
-    /// The libraries that they link follow from the files themselves.
+    /// The programs to ship. The libraries that they link are found and added automatically.
     pub programs: Vec<Name>,
-    /// For a program: its CMake target, if that has another name.
+    /// The CMake target of each program whose target has a different name. Default: the program's
+    /// name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub targets: BTreeMap<Name, Name>,
-    /// Programs of the project that are left out on purpose. Any other gets a warning.
+    /// Globs for programs that are deliberately not shipped. Any other program that the project can
+    /// build, and that is not in `programs`, causes a warning.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declined: Vec<Glob>,
-    /// Libraries that are loaded by name at run time. Each pattern must match.
+    /// Globs for libraries that are loaded by name at run time, and so must be shipped although
+    /// nothing links them. Each glob must match a file.
     #[serde(default)]
     pub plugins: Vec<Glob>,
-    /// Sonames that the user's system provides, besides those that every system has.
+    /// The sonames or DLLs that the user's system must provide, besides those that every system
+    /// has.
     #[serde(default)]
     pub host_libraries: Vec<Name>,
-    /// Sonames that are shipped from the sysroot if the bundle needs them, with Debian's licences.
+    /// Globs for sonames to ship from `toolchain.sysroot` if the bundle needs them. Their licences
+    /// come from their Debian packages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sysroot_libraries: Vec<Glob>,
+    /// The licences of the code in the bundle. A missing licence file stops the job before it
+    /// compiles.
     #[serde(default)]
     pub licenses: Vec<License>,
-    /// Holds the programs and libraries, if they are not at the top.
+    /// The folder that holds the programs and libraries, such as `bin`. Default: the top of the
+    /// bundle.
     pub folder: Option<Name>,
 }
 
-/// The licence of some code in the bundle, and where the source tree has its text.
+/// The licence of one component of the bundle, and where to find its text.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct License {
+    /// The name of the component that the licence covers.
     pub component: Name,
+    /// The licence as an SPDX expression, such as `MIT`.
     pub spdx: Line,
+    /// The file with the licence text, relative to the source tree or, in an input, to the input's
+    /// top folder.
     pub file: InnerPath,
-    /// For a notice inside a source file: text on its first line, and on its last.
+    /// For a notice inside a source file: two strings, which identify the notice's first and last
+    /// lines. Default: the whole file.
     pub between: Option<(Line, Line)>,
-    /// The component is in some versions of the source only.
+    /// Allows the file to be missing, for a component that only some versions of the source have.
+    /// Default: false.
     #[serde(default)]
     pub optional: bool,
 }
@@ -252,55 +332,70 @@ impl BundleSpec {
     }
 }
 
-// What a recipe says of its Debian package.
-
+/// The Debian package.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Deb {
     /// The package's name. Without it, no package is made.
     pub package: Option<Template>,
+    /// The Maintainer field, as `Name <address>`. The value in `shared/defaults.toml` is a
+    /// placeholder, and no remote store accepts a package until you replace it.
     pub maintainer: Line,
+    /// The Section field. `shared/defaults.toml` sets it to `science`.
     pub section: Name,
+    /// The one-line description. It is required if `package` is set.
     pub summary: Option<Template>,
     /// The paragraphs of the long description.
     #[serde(default)]
     pub description: Vec<Template>,
-    /// Dependencies besides those that follow from the ELF files.
+    /// Extra dependencies, such as `"a (>= 1.0)"` or `"a | b"`. Those on shared libraries are
+    /// derived from the ELF files.
     #[serde(default)]
     pub depends: Vec<Relation>,
+    /// Extra conflicts. Those with other builds of the project, and with the packages in
+    /// `policy/packages.toml` that own the same commands, are added automatically.
     #[serde(default)]
     pub conflicts: Vec<Relation>,
-    /// Puts other people's libraries and their data into a package of their own.
+    /// Moves third-party libraries and their kernel data to a separate `<package>-runtime` package,
+    /// so that an upgrade downloads them only if they changed. Default: false.
     #[serde(default)]
     pub runtime_package: bool,
-    /// What the manual page of each program says.
+    /// The text of each program's manual page, by program. Default: a page with the package's
+    /// `summary`.
     #[serde(default)]
     pub manuals: BTreeMap<Name, Manual>,
+    /// A systemd service that runs one of the programs. It is installed disabled.
     pub service: Option<Service>,
-    /// Each of lintian's tags that does not apply, and why.
+    /// The lintian tags that do not apply to this package, each with the reason.
     #[serde(default)]
     pub lintian_overrides: BTreeMap<Name, Line>,
-    /// The suites of Radxa's repositories that should take it.
+    /// The suites of Radxa's apt repositories that should include the package. They are written to
+    /// the release's `pkg.conf`.
     #[serde(default)]
     pub radxa_suites: Vec<Name>,
 }
 
+/// The text of a program's manual page.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Manual {
+    /// A one-line description of the program.
     pub summary: Line,
-    /// The arguments of an example command.
+    /// The arguments of an example command, without the program's name.
     pub example: Line,
 }
 
+/// A systemd service, which is named after the package.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Service {
+    /// The program to run. It must be one of `bundle.programs`.
     pub program: Name,
-    /// What holds unless the settings say otherwise.
+    /// Default environment variables, which the settings file can override.
     #[serde(default)]
     pub environment: BTreeMap<Variable, Line>,
-    /// The text of its file in /etc/default.
+    /// The initial text of the settings file, `/etc/default/<package>`. Only root can read that
+    /// file.
     pub settings: String,
 }
 

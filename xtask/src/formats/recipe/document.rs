@@ -1,5 +1,5 @@
-//! A TOML file, the shared files that it `uses` and the pin sets that it `extends`, read as one
-//! document that still knows the file and line of every value.
+//! Merges a TOML file with the shared files that it `uses` and the pin sets that it `extends`. The
+//! result still knows the file and line of every value, for error messages.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,16 +16,16 @@ use crate::formats::types::Os;
 use crate::sys::error::choices;
 use crate::sys::{Error, Result};
 
-/// Files in the order in which they are laid over each other.
+/// The files to merge. Later ones override earlier ones.
 pub struct Document {
-    files: Vec<File>,
+    files: Vec<SourceFile>,
     /// Where the next file's spans start.
     end: usize,
-    /// Lays the files of one depth over those below.
+    /// Merges the files of one depth over those that they extend.
     combine: for<'a> fn(&mut DeTable<'a>, DeTable<'a>),
 }
 
-struct File {
+struct SourceFile {
     path: String,
     /// How many times `extends` was followed to reach it.
     depth: usize,
@@ -34,7 +34,7 @@ struct File {
     start: usize,
 }
 
-/// The keys that say how a file is read.
+/// The keys that control how a file is loaded.
 #[derive(serde::Deserialize)]
 struct Header {
     schema: Option<Spanned<i64>>,
@@ -43,26 +43,28 @@ struct Header {
     extends: Option<Spanned<String>>,
 }
 
-/// Where each key was written, for faults that only show once values are put together.
+/// The file and line of each dotted key, for errors that are found only after parsing.
 #[derive(Debug, Clone, Default)]
 pub struct Places(BTreeMap<String, String>);
 
 impl Places {
-    /// An error about a dotted key, or else about the nearest table above it that was written.
+    /// Creates an error that points to a key's file and line.
     pub fn error(&self, key: &str, cause: impl Display) -> Error {
         self.locate(key, Error::cannot_run(cause))
     }
 
-    /// Whether the key was first written in the file that was asked for, and not in one that it uses.
+    /// Whether the key was first defined in the top-level file, and not in one that it uses.
     pub fn is_in_own_file(&self, key: &str) -> bool {
-        let file = self.0.get(key).and_then(|place| place.rsplit_once(':'));
+        let file = self.0.get(key).and_then(|location| location.rsplit_once(':'));
         file.is_some_and(|(file, _)| self.0.get("").is_some_and(|own| own == file))
     }
 
+    /// Prefixes `error` with a key's file and line, or those of its nearest enclosing table if the
+    /// key was not written.
     pub fn locate(&self, key: &str, error: Error) -> Error {
         let tables = key.rmatch_indices('.').map(|(dot, _)| &key[..dot]);
-        let place = [key].into_iter().chain(tables).chain([""]).find_map(|key| self.0.get(key));
-        error.within(format!("{}: `{key}`", place.map_or("recipes", String::as_str)))
+        let location = [key].into_iter().chain(tables).chain([""]).find_map(|key| self.0.get(key));
+        error.within(format!("{}: `{key}`", location.map_or("recipes", String::as_str)))
     }
 }
 
@@ -73,9 +75,9 @@ impl Document {
         Ok(document)
     }
 
-    /// The built-in policy file, with the folder's own laid over it.
+    /// Loads a built-in policy file, and merges the folder's own copy over it.
     pub fn load_policy(folder: &Folder, file: &str) -> Result<Self> {
-        let mut document = Self { files: Vec::new(), end: 0, combine: policy::lay_over };
+        let mut document = Self { files: Vec::new(), end: 0, combine: policy::merge_with_built_in };
         document.add(&Folder::BuiltIn, file, 1, &mut Vec::new())?;
         if matches!(folder, Folder::OnDisk(..)) && folder.has(file) {
             document.add(folder, file, 0, &mut Vec::new())?;
@@ -83,7 +85,7 @@ impl Document {
         Ok(document)
     }
 
-    /// The pin set `name`, laid over those that it extends.
+    /// Loads the pin set `name`, merged over those that it extends.
     pub fn load_pin_set(folder: &Folder, name: &str) -> Result<Self> {
         let mut document = Self { files: Vec::new(), end: 0, combine: extend };
         let mut chain = vec![name.to_owned()];
@@ -92,8 +94,9 @@ impl Document {
             document.add(folder, &format!("pins/{}.toml", chain[depth]), depth, &mut Vec::new())?;
             let file = document.files.last().expect("the file that was just added");
             let Some(base) = file.header()?.extends else { break };
-            let (name, known) = (base.get_ref(), folder.pin_set_names()?);
-            if !known.iter().any(|each| **each == **name) {
+            let name = base.get_ref();
+            let known = folder.pin_set_names()?;
+            if !known.iter().any(|each| each.as_str() == name) {
                 let error = file.error(base.span(), &format!("there is no pin set `{name}`"));
                 return Err(error.help(choices(name, known)));
             }
@@ -109,7 +112,8 @@ impl Document {
         Ok(document)
     }
 
-    /// Adds what `name` uses, then `name`. A file that is used twice counts once, the first time.
+    /// Adds the files that `name` uses, then `name` itself. A file that is used twice is added only
+    /// the first time.
     fn add(
         &mut self,
         folder: &Folder,
@@ -123,7 +127,8 @@ impl Document {
         seen.push(name.to_owned());
         let path = folder.path(name).into_string();
         let text = folder.read_text(name)?;
-        let file = File { path, depth, padded: " ".repeat(self.end) + &text, start: self.end };
+        let file =
+            SourceFile { path, depth, padded: " ".repeat(self.end) + &text, start: self.end };
         self.end = file.padded.len() + 1;
         for used in file.header()?.uses {
             let shared = format!("shared/{}.toml", used.get_ref());
@@ -142,7 +147,8 @@ impl Document {
         self.merge(None)
     }
 
-    /// In each file, the table that is named after `os` is laid over the rest.
+    /// Parses the document for `os`. In each file, that system's table is merged over the other
+    /// keys.
     pub fn parse_for<T: DeserializeOwned>(&self, os: Os) -> Result<(T, Places)> {
         self.merge(Some(os))
     }
@@ -152,7 +158,7 @@ impl Document {
         for files in self.files.chunk_by(|a, b| a.depth == b.depth) {
             let mut layer = DeTable::new();
             for file in files {
-                file.lay_over(&mut layer, os)?;
+                file.merge_into(&mut layer, os)?;
             }
             (self.combine)(&mut merged, layer);
         }
@@ -168,7 +174,7 @@ impl Document {
         })
     }
 
-    fn file_at(&self, offset: usize) -> Option<&File> {
+    fn file_at(&self, offset: usize) -> Option<&SourceFile> {
         self.files.iter().find(|file| (file.start..=file.padded.len()).contains(&offset))
     }
 
@@ -186,28 +192,32 @@ impl Document {
     }
 }
 
-/// Tables merge, arrays grow, and any other value is replaced.
+/// Merges for `uses`: tables are merged, arrays are appended to, and other values are replaced.
 fn overlay<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
     for (key, value) in top {
         let span = value.span();
         match (base.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), value.into_inner()) {
             (Some(DeValue::Table(under)), DeValue::Table(over)) => overlay(under, over),
             (Some(DeValue::Array(under)), DeValue::Array(over)) => {
-                over.into_iter().for_each(|item| under.push(item))
+                for item in over {
+                    under.push(item);
+                }
             }
             (_, over) => drop(base.insert(key, Spanned::new(span, over))),
         }
     }
 }
 
-/// Tables that a pin set replaces whole: the keys of `from` describe one download, and a set must
-/// be able to offer a recipe that its base lacks.
+/// The tables that a pin set replaces as a whole. The keys of `from` describe one download, and a
+/// set must be able to offer a recipe that its base lists as `unavailable`.
 const REPLACED_TABLES: [&str; 2] = ["from", "unavailable"];
 
-/// Other tables merge, and any other value is replaced.
+/// Merges for `extends`: tables other than `REPLACED_TABLES` are merged, and all other values are
+/// replaced.
 fn extend<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
     for (key, value) in top {
-        let (span, name) = (value.span(), key.get_ref().as_ref());
+        let span = value.span();
+        let name = key.get_ref().as_ref();
         match (base.get_mut(name).map(Spanned::get_mut), value.into_inner()) {
             (Some(DeValue::Table(under)), DeValue::Table(over))
                 if !REPLACED_TABLES.contains(&name) =>
@@ -219,22 +229,24 @@ fn extend<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
     }
 }
 
-impl File {
-    fn lay_over<'a>(&'a self, base: &mut DeTable<'a>, os: Option<Os>) -> Result<()> {
+impl SourceFile {
+    fn merge_into<'a>(&'a self, base: &mut DeTable<'a>, os: Option<Os>) -> Result<()> {
         let mut table = self.table()?;
         table.remove("schema");
         table.remove("uses");
+        if os.is_none() {
+            overlay(base, table);
+            return Ok(());
+        }
         let mut for_os = DeTable::new();
-        for system in [Os::Linux, Os::Windows].into_iter().filter(|_| os.is_some()) {
-            match table
-                .remove(system.to_string().as_str())
-                .map(|value| (value.span(), value.into_inner()))
-            {
-                Some((_, DeValue::Table(own))) if Some(system) == os => for_os = own,
-                Some((_, DeValue::Table(_))) | None => {}
-                Some((span, _)) => {
-                    return Err(self.error(span, &format!("`{system}` must be a table")));
-                }
+        for system in [Os::Linux, Os::Windows] {
+            let Some(value) = table.remove(system.to_string().as_str()) else { continue };
+            let span = value.span();
+            let DeValue::Table(keys) = value.into_inner() else {
+                return Err(self.error(span, &format!("`{system}` must be a table")));
+            };
+            if Some(system) == os {
+                for_os = keys;
             }
         }
         overlay(base, table);

@@ -1,4 +1,4 @@
-//! Where the recipes are: a folder, or the copy inside the binary.
+//! Reads the recipes from a folder on disk, or from the copy that is built into the binary.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipes.r
 
 #[derive(Debug, Clone)]
 pub enum Folder {
-    /// With the text of each file that `lock` has changed, and not yet saved.
+    /// The folder, and the new text of each file that `lock` has changed but not yet saved.
     OnDisk(Utf8PathBuf, BTreeMap<String, String>),
     BuiltIn,
 }
@@ -30,7 +30,8 @@ impl Folder {
         }
     }
 
-    /// Replaces nothing: a file that is there must be the same.
+    /// Writes the built-in recipes to `folder`. It fails, before writing anything, if a file exists
+    /// with different contents.
     pub fn write_built_in(folder: &Utf8Path) -> Result<()> {
         let is_changed = |(name, bytes): &&(&str, &[u8])| {
             folder.join(name).exists()
@@ -38,7 +39,7 @@ impl Folder {
         };
         if let Some((name, _)) = BUILT_IN.iter().find(is_changed) {
             return Err(cannot_run!(
-                "{} is there, and is not the built-in file",
+                "{} already exists, and differs from the built-in file",
                 folder.join(name)
             )
             .help("name another folder, and compare the two"));
@@ -104,7 +105,8 @@ impl Folder {
         }
     }
 
-    /// The TOML files directly in `subfolder`, less their extension. Hidden files are editors'.
+    /// The names of the TOML files directly in `subfolder`, without their extension. Hidden files
+    /// are skipped, because editors create them.
     pub(super) fn toml_stems(&self, subfolder: &str) -> Result<Vec<Name>> {
         let names = match self {
             Self::OnDisk(..) if !self.path(subfolder).is_dir() => Vec::new(),
@@ -116,13 +118,14 @@ impl Folder {
                 .collect(),
         };
         let visible = names.iter().filter(|name| !name.contains('/') && !name.starts_with('.'));
-        let stems = visible.filter_map(|name| name.strip_suffix(".toml"));
-        // One file must not stop the work on all the others.
-        let name = |stem: &str| {
-            let skip =
-                |cause| ui::warn_once(format!("{stem}.toml is left out: {cause}; rename it"));
-            stem.parse().map_err(skip).ok()
-        };
-        Ok(stems.filter_map(name).collect())
+        let mut stems = Vec::new();
+        for stem in visible.filter_map(|name| name.strip_suffix(".toml")) {
+            match stem.parse() {
+                Ok(name) => stems.push(name),
+                // One badly named file must not block the use of all the others.
+                Err(cause) => ui::warn_once(format!("{stem}.toml is left out: {cause}; rename it")),
+            }
+        }
+        Ok(stems)
     }
 }

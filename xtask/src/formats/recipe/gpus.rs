@@ -1,4 +1,4 @@
-//! The table of GPUs: which ISA is published under which target, and the boards.
+//! `policy/gpus.toml`: AMD's GPU families with their ISAs, and the supported boards.
 
 use std::collections::BTreeMap;
 
@@ -18,17 +18,22 @@ pub struct Gpus {
     pub opencl: BTreeMap<Version, Vec<String>>,
 }
 
+/// The ISAs that are published together as one target.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Family {
     pub target: Name,
+    /// The family's name in the URL of its TheRock tarball.
     pub sdk: Name,
+    /// The generic target whose code these GPUs can also run.
     pub generic: Option<Name>,
+    /// Whether the GPUs have the XNACK feature, which is off by default.
     #[serde(default)]
     pub xnack: bool,
+    /// The SRAM ECC settings that the family's products run with.
     #[serde(default)]
     pub sramecc: Vec<bool>,
-    /// Libraries that have no kernel data for it, and do without.
+    /// Libraries that have no kernel data for this family, and work without it.
     #[serde(default)]
     pub lacks: Vec<String>,
     pub isas: BTreeMap<Isa, Processor>,
@@ -37,6 +42,7 @@ pub struct Family {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Processor {
+    /// The ISA's number in the `e_flags` of a code object.
     pub machine: u8,
     pub products: Line,
     #[serde(default)]
@@ -51,7 +57,7 @@ pub struct Board {
     pub cpu: Option<CpuLevel>,
     pub opencl: Version,
     pub host_libraries: Vec<Name>,
-    /// Any of these in the device tree's `compatible` identifies it.
+    /// The board is detected if the device tree's `compatible` property has any of these.
     pub device_tree: Vec<String>,
 }
 
@@ -100,7 +106,7 @@ impl Gpus {
         self.processors().find(|(_, processor)| processor.machine == machine).map(|(isa, _)| isa)
     }
 
-    /// Each state in which GPUs of this ISA run.
+    /// Each combination of feature settings that GPUs of this ISA run with.
     pub fn devices<'a>(&'a self, isa: &'a Isa) -> Vec<Device<'a>> {
         let family = self.family_of(isa);
         let plain = Device {

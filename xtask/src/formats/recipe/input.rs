@@ -1,4 +1,4 @@
-//! What a build takes besides its source, each locked by a digest.
+//! Extra inputs: files that a build needs besides its source, each pinned by a digest.
 
 use std::collections::BTreeMap;
 
@@ -10,62 +10,77 @@ use crate::formats::types::{InnerPath, Name, Os, PackagePattern, Sha256, Templat
 
 pub type InputSpecs = BTreeMap<Name, InputSpec>;
 
-/// Files that are laid into the source tree before it is built.
+/// Files that are copied into the source tree before CMake runs. If they are missing or have the
+/// wrong digest, the release fails before anything is compiled.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Input")]
 pub struct InputSpec {
+    /// Where the files come from: `archive`, `conda` or `npm`.
     pub from: InputOrigin,
-    /// The folder of the source tree that it becomes.
+    /// The folder of the source tree that receives the files.
     pub into: InnerPath,
-    /// The only system whose builds take it.
+    /// Limits the input to builds for `linux` or for `windows`. Default: both.
     pub os: Option<Os>,
-    /// The options that make the build use it.
+    /// The CMake options that make the build use the input. `{source}` is the source tree.
     #[serde(default)]
     pub cmake: Options,
-    /// Its folder of programs for the build and the audit to run.
+    /// A folder of programs in the input. It is added to the build's PATH, and the audit may use it
+    /// too.
     pub programs: Option<InnerPath>,
-    /// Its folder of shared libraries. Those that the bundle needs are shipped.
+    /// A folder of shared libraries in the input. Those that the bundle links, or that match
+    /// `bundle.plugins`, are shipped.
     pub libraries: Option<InnerPath>,
-    /// The licences of what it brings into the bundle. Each `file` is a path from its own top.
+    /// The licences of the code that the input adds to the bundle. Each `file` is relative to the
+    /// input's top folder.
     #[serde(default)]
     pub licenses: Vec<License>,
-    /// The same, if it was made from npm packages.
+    /// Collects the licences of the npm packages that the input was built from. It needs npm.
     pub npm_licenses: Option<NpmLicenses>,
 }
 
+/// Where an input comes from.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum InputOrigin {
+    /// Downloads and unpacks an archive.
     Archive {
-        /// A URL, or a path from the folder of recipes.
+        /// The archive's URL, or a path relative to the recipes folder.
         url: Template,
-        /// The archive's digest. Without it, the input is unresolved.
+        /// The archive's SHA-256 digest. `release` refuses an input without one. In a pin set,
+        /// `lock --resolve` fills it in, and `lock --update` removes it if `url` contains
+        /// `{upstream-tag}`.
         sha256: Option<Sha256>,
-        /// The one folder of the archive to take.
+        /// Takes only this folder of the archive. Default: the whole archive.
         folder: Option<Template>,
     },
-    /// Packages of conda-forge, as NAME-VERSION-BUILD, with their digests.
+    /// Unpacks conda-forge packages, given as `"NAME-VERSION-BUILD" = "SHA256"`. It needs
+    /// micromamba. Their licences are placed in `licenses/<package>/`.
     Conda(BTreeMap<String, Sha256>),
-    /// What `npm run build` makes in a folder of the source, with the packages of its lock file.
+    /// Runs `npm run build` in a folder of the source. Packages come from the project's lock file,
+    /// none of their install scripts runs, and the build has no network.
     Npm {
+        /// The npm project's folder, relative to the source tree.
         project: InnerPath,
-        /// Where in the project the result lands.
+        /// The folder that the build writes, relative to `project`.
         output: InnerPath,
+        /// Environment variables for the build.
         #[serde(default)]
         env: BTreeMap<Variable, Template>,
     },
 }
 
-/// The packages that a project's code imports, and all that those depend on.
+/// Selects the npm packages whose licences are shipped: those that the project's code imports, and
+/// all their dependencies.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct NpmLicenses {
-    /// The folder of the source that holds package-lock.json.
+    /// The folder that holds `package-lock.json`, relative to the source tree.
     pub project: InnerPath,
-    /// The project's folder of code that is shipped.
+    /// The folder whose code is shipped, relative to `project`. It is searched for imports.
     pub code: InnerPath,
-    /// Packages that its build tools add, and that no code imports.
+    /// Further packages that the build tools add to the output, although no code imports them. `*`
+    /// matches any text.
     #[serde(default)]
     pub also: Vec<PackagePattern>,
 }

@@ -1,4 +1,4 @@
-//! Recipes, pins and policy, as they are written. `docs/recipes.md` describes the files.
+//! Recipes, pin sets and policy files, as users write them.
 
 mod definition;
 mod document;
@@ -38,10 +38,10 @@ impl Folder {
         self.toml_stems("pins/")
     }
 
-    /// A recipe, laid over the shared files that it uses, as it is for `os`.
+    /// Reads a recipe for `os`, merged with the shared files that it uses.
     pub fn recipe(&self, name: &str, os: Os) -> Result<(Recipe, Places)> {
         let known = self.recipe_names()?;
-        if !known.iter().any(|each| **each == *name) {
+        if !known.iter().any(|each| each == name) {
             return Err(Error::unknown("recipe", name, known));
         }
         Document::load(self, &format!("{name}.toml"))?.parse_for(os)
@@ -53,7 +53,7 @@ impl Folder {
 
     pub fn pin_set(&self, name: &str) -> Result<PinSet> {
         let known = self.pin_set_names()?;
-        let found = known.iter().find(|each| ***each == *name);
+        let found = known.iter().find(|each| each.as_str() == name);
         let name = found.ok_or_else(|| Error::unknown("pin set", name, &known))?;
         let (written, places): (PinSet, _) = Document::load_pin_set(self, name)?.parse()?;
         let base = written.extends.as_ref().map(|base| self.pin_set(base)).transpose()?;

@@ -1,4 +1,5 @@
-//! A pin set: the exact sources that recipes are built from.
+//! The keys of a pin set. Their doc comments become the descriptions in the JSON Schema and in the
+//! reference.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use crate::formats::types::{
     Branch, Commit, Date, InnerPath, Line, Name, Revision, Sha256, UpstreamTag,
 };
 
+/// A pin set fixes the exact versions of the sources, SDKs and tools that recipes are built from.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PinSet {
@@ -19,18 +21,23 @@ pub struct PinSet {
     pub name: Name,
     #[serde(skip)]
     pub places: Places,
-    /// The pin set that this one is laid over.
+    /// A pin set to inherit from. Tables are merged, and any other value is replaced, including a
+    /// list. `from` and `unavailable` are replaced as a whole.
     pub extends: Option<Name>,
-    /// Its own name, then those of the sets that it extends, nearest first.
+    /// This set's name, then the names of the sets that it extends, nearest first.
     #[serde(skip)]
     pub lineage: Vec<Name>,
-    /// Builds of different channels never meet in a store or an apt suite.
+    /// The release channel, which the manifest records. Stores and apt repositories keep channels
+    /// apart. Use a new channel if your assets differ from another set's but have the same names.
     pub channel: Name,
+    /// The pinned sources, by the name that a recipe's `pin` refers to.
     pub sources: BTreeMap<Name, Pin>,
+    /// The pinned ROCm SDKs, by the name that a recipe's `rocm.sdks` matches.
     #[serde(default)]
     pub sdks: BTreeMap<Name, SdkPin>,
+    /// The interpreter and the installer for Python bundles.
     pub python: Option<PythonPin>,
-    /// Recipes that these pins cannot build, and why.
+    /// The recipes that cannot be built with this pin set, each with the reason.
     #[serde(default)]
     pub unavailable: BTreeMap<Name, Line>,
 }
@@ -39,78 +46,97 @@ fn unnamed() -> Name {
     "unnamed".parse().expect("a valid name")
 }
 
+/// One exact version of an upstream project.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Pin {
-    /// The tag of the commit or, with `date`, the last release before it.
+    /// The upstream tag, such as `b7992` or `v1.8.4`. If `date` is set, it is the last release
+    /// before `commit`.
     pub tag: UpstreamTag,
+    /// The full hash of the commit.
     pub commit: Commit,
-    /// The day of a commit that was pinned for itself, and not by its tag.
+    /// The commit's date in UTC, such as `"20261105"`. Set it only for an untagged commit, as in a
+    /// nightly build. It becomes part of the release's version.
     pub date: Option<Date>,
-    /// What `lock --follow` moves the pin along.
+    /// The branch whose newest commit `lock --follow` pins.
     pub branch: Option<Branch>,
+    /// Raise it to publish a different build of the same source. From 2 on, the release's version
+    /// gets a suffix such as `-r2`. Default: 1.
     #[serde(default)]
     pub revision: Revision,
+    /// Where the source comes from: `git`, `archive` or `pypi`.
     pub from: Origin,
-    /// Files in `patches/`, applied in this order.
+    /// The names of files in `patches/`, which are applied in this order.
     #[serde(default)]
     pub patches: Vec<Name>,
+    /// Known problems of this version. They are published with the release.
     #[serde(default)]
     pub known_defects: Vec<KnownDefect>,
-    /// Options that only this version of the source has.
+    /// CMake options for this version of the source. They override the recipe's.
     #[serde(default)]
     pub cmake: Options,
-    /// What every recipe takes with this version of the source.
+    /// Extra inputs that every recipe needs with this version of the source, such as its web UI.
     #[serde(default)]
     pub inputs: InputSpecs,
-    /// Programs of the recipes that this version does not have.
+    /// Programs in a recipe's `bundle.programs` that this version does not have.
     #[serde(default)]
     pub lacks: Vec<Name>,
-    /// For a program of the recipes: its CMake target, if this version has another name for it.
+    /// The CMake target of each program whose target has a different name in this version.
     #[serde(default)]
     pub targets: BTreeMap<Name, Name>,
 }
 
+/// Where a source comes from.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Origin {
+    /// The URL of a git repository. The pin's tag must point to its commit there, unless the pin
+    /// has a `date`.
     Git(Line),
+    /// A source archive.
     #[display("{url}")]
     Archive {
-        /// A URL, or a path from the folder of recipes.
+        /// The archive's URL, or a path relative to the recipes folder.
         url: Line,
-        /// The archive's digest. Without it, the pin is unresolved.
+        /// The archive's SHA-256 digest. `release` refuses a pin without one, and `lock --resolve`
+        /// fills it in.
         sha256: Option<Sha256>,
-        /// Where the tree is, below the archive's top folder.
+        /// The source tree's path below the archive's top folder. Default: the top folder.
         folder: Option<InnerPath>,
     },
+    /// A source distribution that contains the upstream tree, from the package index that pip is
+    /// configured to use.
     #[display("the sdist of {package} {version} on PyPI")]
     Pypi {
+        /// The package's name on the index.
         package: Name,
+        /// The package's version.
         version: Name,
+        /// The sdist's SHA-256 digest. `release` refuses a pin without one, and `lock --resolve`
+        /// fills it in.
         sha256: Option<Sha256>,
+        /// The source tree's path below the sdist's top folder. Default: the top folder.
         folder: Option<InnerPath>,
     },
-    /// What `--source` puts in the place of a pin's.
+    /// A local checkout, which `--source` substitutes for the pin's origin.
     #[schemars(skip)]
     #[display("the local checkout {path}")]
-    Local {
-        path: Utf8PathBuf,
-        digest: Sha256,
-    },
+    Local { path: Utf8PathBuf, digest: Sha256 },
 }
 
+/// A known problem of a pinned version.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct KnownDefect {
-    /// The recipes that it concerns; all, if empty.
+    /// The recipes that it affects. Default: all that use this source.
     #[serde(default)]
     pub recipes: Vec<Name>,
+    /// A description of the problem, for users.
     pub text: String,
 }
 
 impl Pin {
-    /// The placeholder for `tag`, which has no revision or date.
+    /// The placeholder for `tag` alone, without a revision or a date.
     pub const UPSTREAM_TAG: &str = "upstream-tag";
 }
 

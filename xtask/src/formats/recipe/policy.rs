@@ -1,4 +1,7 @@
-//! What is known of the systems that releases are built on and land on.
+//! The policy files: facts about the systems that releases are built on and installed on.
+//!
+//! A recipes folder's own policy file is merged over the built-in one, and does not replace it.
+//! Otherwise a copy from an earlier `init` would disable everything that was added since.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +55,7 @@ pub struct Libraries {
     pub symbol_lists: BTreeMap<String, BTreeSet<String>>,
 }
 
-/// Whose version a library's symbol versions are held to.
+/// Which baseline limits the symbol versions that may be used from a library.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Baseline {
@@ -65,18 +68,18 @@ pub enum Baseline {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct HostLibrary {
     pub sonames: Vec<Name>,
-    /// Every system has it, so no recipe needs to declare it.
+    /// Whether every system has it, so that no recipe needs to declare it.
     #[serde(default)]
     pub always: bool,
     pub baseline: Option<Baseline>,
     /// Host libraries that it loads, besides the C library.
     #[serde(default)]
     pub needs: Vec<Name>,
-    /// The names that it defines, where `policy/symbols/` has no list.
+    /// A pattern for the symbols that it defines, if `policy/symbols/` has no list.
     pub symbols: Option<Regex>,
     /// Debian packages, any of which provides it.
     pub packages: Vec<PackageName>,
-    /// Virtual packages that will do too; they have no version.
+    /// Virtual packages that also provide it. They have no version.
     #[serde(default)]
     pub virtual_packages: Vec<PackageName>,
     /// Symbol versions with this prefix are named after the release that added them.
@@ -115,7 +118,7 @@ impl Libraries {
 
 impl HostLibrary {
     pub fn has(&self, soname: &str) -> bool {
-        self.sonames.iter().any(|each| **each == *soname)
+        self.sonames.iter().any(|each| each == soname)
     }
 
     pub fn tracks_versions(&self) -> bool {
@@ -132,17 +135,16 @@ impl HostLibrary {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Packages {
-    /// The Debian package of each tool whose package has another name.
+    /// The Debian package of each tool whose package has a different name.
     pub tools: BTreeMap<Name, PackageName>,
     /// Tools that Debian lacks, and how to get each.
     #[serde(default)]
     pub elsewhere: BTreeMap<Name, String>,
-    /// Other people's packages, and the paths that they own.
+    /// Third-party packages, and the paths that they own.
     pub foreign: BTreeMap<PackageName, Vec<Glob>>,
 }
 
-// The DLLs that Windows provides. The comments of `policy/windows.toml` explain each list.
-
+/// The DLLs that Windows provides. The comments in `policy/windows.toml` explain each list.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SystemDlls {
@@ -161,9 +163,8 @@ impl SystemDlls {
     }
 }
 
-// What programs need at run time besides the libraries that they link. The comments of
-// `policy/runtime.toml` explain each table.
-
+/// What programs need at run time besides the libraries that they link. The comments in
+/// `policy/runtime.toml` explain each table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Runtime {
@@ -227,8 +228,8 @@ pub struct KernelData {
 }
 
 impl KernelData {
-    /// Where a library with these strings looks. One such as `/rocblas/4.4.1/library` gives the
-    /// version.
+    /// The folders in which a library looks for its kernel data. The version in them comes from one
+    /// of the library's `strings`, such as `/rocblas/4.4.1/library`.
     pub fn folders<'a>(&self, strings: impl IntoIterator<Item = &'a String>) -> Vec<String> {
         let version =
             strings.into_iter().find_map(|text| text.strip_suffix("/library")?.rsplit('/').next());
@@ -238,10 +239,7 @@ impl KernelData {
     }
 }
 
-// Lays a folder's policy file over the built-in one, so that a copy which an earlier `init` wrote
-// does not turn off what has been added since.
-
-/// For each list of tables, the keys that tell its entries apart. For any other, that is `name`.
+/// For each list of tables, the keys that identify an entry. Other lists use `name`.
 const IDENTITIES: [(&str, &[&str]); 6] = [
     ("families", &["target"]),
     ("host", &["sonames"]),
@@ -250,11 +248,12 @@ const IDENTITIES: [(&str, &[&str]); 6] = [
     ("drivers", &["programs"]),
     ("lines", &["from", "nightly"]),
 ];
-/// It lists what a repository has, and not what is true of the world.
+/// This list is replaced and not merged, because it describes one repository's CI runners.
 const REPLACED_LIST: &str = "runners";
 
-/// `own` wins, and gains each key, list entry and key of an entry that only `built_in` has.
-pub fn lay_over<'a>(built_in: &mut DeTable<'a>, mut own: DeTable<'a>) {
+/// Replaces `built_in` with the merged table. The values of `own` win, and it gains the keys and
+/// list entries that only `built_in` has.
+pub fn merge_with_built_in<'a>(built_in: &mut DeTable<'a>, mut own: DeTable<'a>) {
     for (key, value) in std::mem::take(built_in) {
         let name = key.get_ref().to_string();
         match (own.get_mut(name.as_str()).map(Spanned::get_mut), value.get_ref()) {
@@ -271,9 +270,10 @@ fn complete_list<'a>(name: &str, own: &mut DeArray<'a>, built_in: &DeArray<'a>) 
     let identity = IDENTITIES.iter().find(|(list, _)| *list == name);
     let keys = identity.map_or(&["name"][..], |(_, keys)| keys);
     for entry in built_in.iter() {
-        let twin = own.iter_mut().find(|other| is_same(other.get_ref(), entry.get_ref(), keys));
-        match (twin.map(Spanned::get_mut), entry.get_ref()) {
-            // What an entry does say stands as it is, so that a family can be given fewer ISAs.
+        let existing = own.iter_mut().find(|other| is_same(other.get_ref(), entry.get_ref(), keys));
+        match (existing.map(Spanned::get_mut), entry.get_ref()) {
+            // Add only the missing keys. Existing ones are not merged, so that a family can be
+            // given fewer ISAs.
             (Some(DeValue::Table(own)), DeValue::Table(more)) => {
                 for (key, value) in more {
                     own.entry(key.clone()).or_insert_with(|| value.clone());
@@ -303,7 +303,8 @@ fn complete_key<'a>(
     }
 }
 
-/// Tables are the same if their `keys` are, and lists if they have an item in common.
+/// Whether two list entries describe the same thing: tables if their `keys` match, and lists if
+/// they share an item.
 fn is_same(one: &DeValue, other: &DeValue, keys: &[&str]) -> bool {
     match (one, other) {
         (DeValue::String(one), DeValue::String(other)) => one == other,

@@ -1,11 +1,8 @@
-//! A bundle of Python packages with an interpreter of its own, and the pins for that.
-//!
-//! Paths and patterns start at site-packages, or with a leading `/` at the bundle's top.
+//! The keys for a Python bundle and its pins, and the format of a wheel lock.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use itertools::chain;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,103 +11,149 @@ use crate::formats::types::{
 };
 use crate::sys::pypi;
 
+/// A bundle of Python packages with its own interpreter. Paths and globs are relative to
+/// site-packages or, with a leading `/`, to the top of the bundle.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Python {
+    /// The packages to install, as pip requirements. `{device-extras}` expands to an extra for each
+    /// ISA.
     #[serde(default)]
     pub requirements: Vec<Template>,
-    /// Files of the pinned source that list more.
+    /// Requirements files in the pinned source that list further packages.
     #[serde(default)]
     pub requirement_files: Vec<InnerPath>,
-    /// Packages that are never installed, whatever requires them.
+    /// Packages that are never installed, even if another package requires them.
     #[serde(default)]
     pub without: Vec<Name>,
-    /// Packages that have no wheel. Each is built from its sdist, with a locked setuptools.
+    /// Packages that have no wheel. Each is built from its locked sdist, with a locked setuptools
+    /// and no network. All other packages must be wheels.
     #[serde(default)]
     pub sdists: Vec<Name>,
-    /// Installed last, in this order, so that their files win over those of other wheels.
+    /// Packages that are installed last, in this order, and may overwrite the files of others. Any
+    /// other clash between two wheels is an error.
     #[serde(default)]
     pub overriding: Vec<Name>,
-    /// Indexes that are tried before the one that pip is set up to use.
+    /// The URLs of package indexes to try before the one that pip is configured to use. `{wheels}`
+    /// is AMD's index for the GPU family.
     #[serde(default)]
     pub indexes: Vec<Template>,
+    /// Builds the pinned source into a wheel and installs it. Default: everything comes from
+    /// published wheels.
     pub build: Option<WheelBuild>,
+    /// Globs for files to leave out of the bundle. RECORD files are updated to match. Folders whose
+    /// names start with a dot are kept unless a glob names them. Removing a library that a kept
+    /// file links is an error.
     #[serde(default)]
     pub trim: Vec<Glob>,
+    /// Fixes to apply to the installed packages, in order. A step that no longer applies is an
+    /// error.
     #[serde(default)]
     pub steps: Vec<PythonStep>,
+    /// The scripts in `bin/` that start the bundle's programs.
     pub launcher: Launcher,
 }
 
-/// Builds the pinned source against the very packages in the bundle.
+/// Builds the pinned source against the exact packages in the bundle.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WheelBuild {
-    /// Tools that stay out of the bundle.
+    /// The build tools, as pip requirements. They are not shipped.
     pub requirements: Vec<Template>,
-    /// `{source}` is the source tree.
+    /// Environment variables for the build. `{source}` is the source tree.
     #[serde(default)]
     pub env: BTreeMap<Variable, Template>,
 }
 
+/// One fix to the installed packages.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Step")]
 pub enum PythonStep {
-    /// Gives each `libx.so.N` that matches a `libx.so`.
+    /// Adds a `libx.so` link for each `libx.so.N` that matches this glob.
     LinkUnversioned(Glob),
-    /// `old` must be in the file exactly once.
-    Replace { file: InnerPath, old: String, new: String },
-    /// Puts the licence texts of the ROCm SDK into each `.dist-info` folder that matches.
+    /// Replaces text in a file.
+    Replace {
+        /// The file to edit.
+        file: InnerPath,
+        /// The text to find. It must occur exactly once.
+        old: String,
+        /// The replacement text.
+        new: String,
+    },
+    /// Adds the ROCm SDK's licence texts to each `.dist-info` folder that matches this glob.
     AddSdkLicenses(Glob),
-    /// Makes an extension module of a C file.
-    Compile { source: InnerPath, output: InnerPath, include: Vec<InnerPath> },
+    /// Compiles a C file into an extension module.
+    Compile {
+        /// The C file.
+        source: InnerPath,
+        /// The extension module to write.
+        output: InnerPath,
+        /// Folders of headers. Python's own headers are added automatically.
+        include: Vec<InnerPath>,
+    },
 }
 
+/// The scripts in `bin/` that start the bundle's programs.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Launcher {
-    /// Each program of `bin/`, and the module that it runs.
+    /// The programs to create in `bin/`, each with the Python module that it runs.
     pub modules: BTreeMap<Name, Line>,
-    /// For a program: options that it gets, each with its value, unless the caller gives them.
+    /// Default command-line options and their values, by program. Each is added unless the caller
+    /// passes that option.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub options: BTreeMap<Name, BTreeMap<Line, Line>>,
-    /// Folders that go before the caller's LD_LIBRARY_PATH.
+    /// Globs for folders that are put before the caller's LD_LIBRARY_PATH.
     #[serde(default)]
     pub library_path: Vec<Glob>,
-    /// Folders that go after the caller's PYTHONPATH.
+    /// Globs for folders that are put after the caller's PYTHONPATH.
     #[serde(default)]
     pub python_path: Vec<Glob>,
-    /// Variables that name a file of the bundle.
+    /// Environment variables that are set to a path in the bundle: the first match of each glob.
     #[serde(default)]
     pub paths: BTreeMap<Variable, Glob>,
-    /// Variables that the caller may override.
+    /// Environment variables that are set unless the caller has set them.
     #[serde(default)]
     pub env: BTreeMap<Variable, Line>,
 }
 
+/// The interpreter and the installer for Python bundles.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PythonPin {
+    /// The interpreter's version.
     pub version: Version,
+    /// Where the interpreter comes from: `archive` or `conda`.
     pub from: Interpreter,
+    /// The release of uv that resolves and installs the wheels.
     pub uv: UvPin,
 }
 
+/// Where a Python interpreter comes from.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Interpreter {
-    /// With one top folder, as python-build-standalone's `install_only` has.
-    Archive { url: Line, sha256: Option<Sha256> },
-    /// The digest of each package of conda-forge, by `<name>-<version>-<build>`.
+    /// An archive with a single top folder, such as an `install_only` build of
+    /// python-build-standalone.
+    Archive {
+        /// The archive's URL.
+        url: Line,
+        /// The archive's SHA-256 digest. `release` refuses a pin without one, and `lock --resolve`
+        /// fills it in.
+        sha256: Option<Sha256>,
+    },
+    /// conda-forge packages, given as `"NAME-VERSION-BUILD" = "SHA256"`. It needs micromamba.
     Conda(BTreeMap<String, Sha256>),
 }
 
-/// uv's own wheel for x86-64 Linux.
+/// A release of uv.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct UvPin {
+    /// uv's version.
     pub version: Version,
+    /// The SHA-256 digest of uv's wheel for x86-64 Linux.
     pub sha256: Sha256,
 }
 
@@ -148,15 +191,15 @@ impl PythonPin {
     }
 }
 
-// A lock: every wheel of a job, with its digests. pip and uv read it as a requirements file.
-
 const SCHEMA_LINE: &str = "# schema 1, written by `crossdock lock --resolve`";
 const INPUTS: &str = "# inputs ";
 const BUILD_ONLY: &str = "# only to build:";
 
+/// A wheel lock: every wheel of a job, with its digests. pip and uv can read it as a requirements
+/// file.
 #[derive(Debug)]
 pub struct WheelLock {
-    /// Stands for all that it was resolved from, so that a stale lock shows.
+    /// A hash of everything that it was resolved from, which reveals a stale lock.
     pub inputs: String,
     /// Lines such as `torch==2.11.0 --hash=sha256:…`.
     pub bundled: Vec<String>,
@@ -181,7 +224,7 @@ impl WheelLock {
         let mut lines = text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty());
         let header = lines.next().filter(|(line, _)| *line == SCHEMA_LINE);
         let inputs = header.and_then(|_| lines.next()?.0.strip_prefix(INPUTS));
-        let inputs = inputs.ok_or("1: it does not start as a lock of schema 1 does")?.to_owned();
+        let inputs = inputs.ok_or("1: expected the header of a wheel lock of schema 1")?.to_owned();
         let mut lock = Self { inputs, bundled: Vec::new(), build_only: Vec::new() };
         let mut section = &mut lock.bundled;
         for (line, number) in lines {
@@ -211,7 +254,15 @@ fn is_pinned(line: &str) -> bool {
 impl fmt::Display for WheelLock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{SCHEMA_LINE}\n{INPUTS}{}", self.inputs)?;
-        let divider = (!self.build_only.is_empty()).then(|| BUILD_ONLY.to_owned());
-        chain!(&self.bundled, &divider, &self.build_only).try_for_each(|line| writeln!(f, "{line}"))
+        for line in &self.bundled {
+            writeln!(f, "{line}")?;
+        }
+        if !self.build_only.is_empty() {
+            writeln!(f, "{BUILD_ONLY}")?;
+        }
+        for line in &self.build_only {
+            writeln!(f, "{line}")?;
+        }
+        Ok(())
     }
 }

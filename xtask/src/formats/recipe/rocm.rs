@@ -1,4 +1,4 @@
-//! ROCm: what a recipe asks for, which SDKs are pinned, and where TheRock keeps them.
+//! The keys for ROCm in a recipe, in a pin set and in `policy/rocm.toml`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,46 +11,60 @@ use serde::{Deserialize, Serialize};
 use super::DebianRoot;
 use crate::formats::types::{Date, Glob, Line, Name, Sha256, Size, Template, Version};
 
+/// How a recipe is built with ROCm.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Rocm")]
 pub struct RocmSpec {
-    /// The SDKs of the pin set to build with.
+    /// A glob for the names of the pin set's SDKs to build with. It must match at least one.
     pub sdks: Glob,
-    /// One archive for each target, with ROCm inside; else one for all, which uses the system's.
+    /// If true, each target gets its own archive with the ROCm libraries inside. If false, one thin
+    /// archive serves all targets and uses the ROCm that the user has installed.
     pub bundled: bool,
+    /// The GPU families to build for, such as `gfx120X`, by their names in `policy/gpus.toml`.
     pub targets: Vec<Name>,
-    /// The CMake targets that hold its HIP sources, for `compile`.
+    /// The CMake targets that contain the HIP sources. `compile` builds these, so that CI can
+    /// compile each ISA on a separate machine.
     #[serde(default)]
     pub device_targets: Vec<Name>,
-    /// Programs of the SDK's `bin/` that the build runs.
+    /// Programs in the SDK's `bin/` that the build runs. A missing one stops the job before it
+    /// compiles.
     #[serde(default)]
     pub programs: Vec<Name>,
-    /// Libraries of the SDK that ship even if it is not `bundled`. Each pattern must match.
+    /// Globs for SDK libraries that are shipped even if `bundled` is false. Each glob must match a
+    /// library.
     #[serde(default)]
     pub always_bundled: Vec<Glob>,
 }
 
+/// One exact ROCm SDK.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SdkPin {
-    /// The SDK must agree in every part that is written.
+    /// The ROCm version. The SDK must match every part that is given, so `"7.2"` accepts 7.2.1.
     pub version: Version,
-    /// The day of a nightly build of that version.
+    /// The date of a nightly build of that version, such as `"20261105"`.
     pub nightly: Option<Date>,
-    /// What `lock --follow` moves the pin along.
+    /// What `lock --follow` updates the pin to: `latest` or `nightly`. Default: the pin is not
+    /// updated.
     pub follow: Option<SdkIndex>,
-    /// The oldest glibc that builds with this SDK must run on.
+    /// The oldest glibc that assets built with this SDK must run on. It overrides a recipe's
+    /// `toolchain.glibc`.
     pub glibc: Version,
+    /// Where the SDK comes from: `therock`, `debian` or `"installed"`.
     pub from: SdkOrigin,
-    /// A system with no ROCm, for smoke tests.
+    /// A Debian root without ROCm in which the smoke tests run, unless the recipe has a
+    /// `smoke.root`.
     pub runtime: Option<DebianRoot>,
-    /// The room that it takes in the cache. For TheRock, policy/rocm.toml has a default.
+    /// The disk space that the SDK takes in the cache. For TheRock, the default is in
+    /// `policy/rocm.toml`.
     pub disk: Option<Size>,
-    /// The Debian suite whose packages give the licence texts that TheRock lacks.
+    /// The Debian suite whose packages supply the licence texts that TheRock's SDK lacks, such as
+    /// those of LLVM and of its copies of system libraries.
     pub licenses_from: Option<Name>,
 }
 
+/// Which of TheRock's builds a pin follows.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "kebab-case")]
 #[display(rename_all = "kebab-case")]
@@ -83,7 +97,10 @@ impl FromStr for SdkVersion {
 impl fmt::Display for SdkVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.number)?;
-        self.nightly.map_or(Ok(()), |date| write!(f, "a{date}"))
+        if let Some(date) = self.nightly {
+            write!(f, "a{date}")?;
+        }
+        Ok(())
     }
 }
 
@@ -93,15 +110,21 @@ impl SdkPin {
     }
 }
 
+/// Where a ROCm SDK comes from.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum SdkOrigin {
-    /// The digest of each tarball, by `<os>-<family>`. Without its digest, a tarball is unresolved.
+    /// AMD's TheRock tarballs, given as `OS-FAMILY = "SHA256"`. `release` refuses a tarball without
+    /// a digest, and `lock --resolve` fills them in. Their URLs are in `policy/rocm.toml`.
     Therock(BTreeMap<Name, Sha256>),
+    /// Debian's ROCm packages. It needs mmdebstrap, and bubblewrap with user namespaces.
     Debian(DebianRoot),
+    /// An SDK on the build machine: at `--rocm-path`, else at `ROCM_PATH`, else in the usual
+    /// folders, such as `/opt/rocm`.
     Installed,
 }
 
+/// `policy/rocm.toml`, whose comments explain each key.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RocmLocations {
@@ -119,25 +142,27 @@ pub struct ThirdParty {
     pub libraries: Glob,
     /// The Debian package that has the text.
     pub package: Name,
-    /// Where its source code is, if its licence asks for that.
+    /// The URL of its source code, if its licence requires one.
     pub source: Option<Line>,
 }
 
+/// The download URLs for a range of ROCm versions.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RocmLine {
     pub from: Version,
     pub below: Version,
-    /// It holds the nightly builds of those versions.
+    /// Whether these are the URLs of the nightly builds.
     #[serde(default)]
     pub nightly: bool,
     pub tarball: Template,
     pub wheels: Template,
     pub all_isas: Option<Name>,
-    /// The room for a family's tarball and its files, and for the one with every ISA.
+    /// The disk space for a family's tarball and its unpacked files.
     pub disk: Option<Size>,
+    /// The same for the tarball that has every ISA.
     pub all_isas_disk: Option<Size>,
-    /// Its wheels keep each ISA's kernels in an extra.
+    /// Whether its wheels have each ISA's kernels in a separate extra.
     #[serde(default)]
     pub device_extras: bool,
 }

@@ -1,5 +1,5 @@
-//! JSON Schemas for editors. They describe one file, which may leave any key to a file that it
-//! uses.
+//! JSON Schemas for editors. A schema describes a single file, which may inherit any key from a
+//! file that it `uses`, so the keys of nested tables are all optional.
 
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
@@ -11,7 +11,11 @@ pub fn recipe() -> Value {
     let for_system = json!({ "type": "object", "properties": schema["properties"], "additionalProperties": false });
     schema["definitions"]["ForSystem"] = for_system;
     for system in ["linux", "windows"] {
-        schema["properties"][system] = json!({ "$ref": "#/definitions/ForSystem" });
+        let description = format!(
+            "Keys that apply only when building for `{system}`. They are merged over the rest of the file in the same way as `uses`."
+        );
+        schema["properties"][system] =
+            json!({ "description": description, "allOf": [{ "$ref": "#/definitions/ForSystem" }] });
     }
     with_header(schema)
 }
@@ -32,9 +36,15 @@ fn of<T: schemars::JsonSchema>() -> Value {
 }
 
 fn with_header(mut schema: Value) -> Value {
-    schema["properties"]["schema"] = json!({ "const": SCHEMA });
+    schema["properties"]["schema"] = json!({
+        "description": "The version of the file format. Every file must have it.",
+        "const": SCHEMA,
+    });
     schema["properties"]["uses"] = json!({
-        "description": "Files of shared/ that this one is laid over.", "type": "array", "items": { "type": "string" },
+        "description": "Files in `shared/` to inherit from, by name without `.toml`. Tables are \
+            merged, lists are appended to, and any other value is replaced.",
+        "type": "array",
+        "items": { "type": "string" },
     });
     schema["required"] = json!(["schema"]);
     schema

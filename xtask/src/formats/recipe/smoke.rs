@@ -1,4 +1,4 @@
-//! The smoke test of a recipe.
+//! The keys for a recipe's smoke tests, and for the test models that Crossdock generates.
 
 use std::collections::BTreeMap;
 
@@ -23,169 +23,215 @@ const RUN_TIME_VALUES: [&str; 9] = [
     "peer-port",
 ];
 
+/// The tests that run on the unpacked archive.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Smoke {
-    /// `native`, or CPU models of qemu. Every command runs on each.
+    /// The CPUs to test on: `native`, or the names of qemu's CPU models. Every one of `commands`
+    /// runs on each.
     pub cpus: Vec<Name>,
+    /// Commands that must succeed without a GPU.
     #[serde(default)]
     pub commands: Vec<SmokeCommand>,
+    /// Checks that files in the bundle contain certain text.
     #[serde(default)]
     pub contents: Vec<SmokeContent>,
-    /// Native commands run in a root with only these packages.
+    /// A minimal Debian root in which native commands run, so that they cannot use the build
+    /// machine's libraries. Default: the `runtime` of the SDK's pin, if there is one.
     pub root: Option<DebianRoot>,
+    /// The test that `smoke --on-device` runs on a real GPU.
     pub on_device: Option<DeviceTest>,
-    /// Work for a simulated GPU that computes. With none, it gets the command of `on-device`.
+    /// Commands for a simulated GPU that computes results, as for Adreno and Vulkan. Each must
+    /// launch a kernel. Default: the command of `on-device`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub simulated: Vec<SmokeCommand>,
-    /// The same for a simulated GPU that only loads kernels, where every result is garbage.
+    /// Commands for a simulated GPU that loads kernels but does not execute them, as for ROCm. Each
+    /// must launch a kernel, and must succeed although its results are garbage. Default: the
+    /// command of `on-device` without its `expect`, unless it is a server.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loaded: Vec<SmokeCommand>,
-    /// ggml's own tests of its operators, for a GPU that computes.
+    /// Runs ggml's operator tests on a GPU that computes results, whether simulated or real.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operators: Option<OperatorTests>,
-    /// Why this recipe cannot run on a simulated GPU. The report then says "not run", and this.
+    /// A reason not to test on a simulated GPU. The report then says "not run", and gives this
+    /// reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_simulator: Option<Line>,
+    /// Driver libraries to replace with stubs, so that programs that link them can start without
+    /// the driver.
     #[serde(default)]
     pub stubs: Vec<Stub>,
 }
 
-/// Each pair of operator and data type that the backend supports runs at least once.
+/// ggml's operator tests. Each pair of operator and data type that the backend supports runs at
+/// least once.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct OperatorTests {
-    /// ggml's `test-backend-ops`. It is built with the bundle, and packed in an archive of its own.
+    /// The name of ggml's `test-backend-ops` program. It is built with the bundle, and published in
+    /// a separate archive.
     pub program: Name,
+    /// Environment variables for the program.
     #[serde(default)]
     pub env: BTreeMap<Variable, String>,
-    /// For an operator, or `*` for all: the parameters by which the backend chooses its kernel. Each combination of
-    /// their values gets a case. `n>1` and `n%4` stand for whether `n` is over 1, or a multiple of 4.
+    /// For each operator, or `*` for all: the parameters by which the backend chooses a kernel.
+    /// Every combination of their values gets a test case. `n` tests each value of `n`, `n>1` tests
+    /// both sides of that limit, and `n%4` tests a multiple of 4 and a value that is not.
     #[serde(default)]
     pub vary: BTreeMap<String, Vec<String>>,
 }
 
-/// A driver library to stand in for.
+/// A stub for a driver library, which is used only in the tests.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Stub {
+    /// The library's soname, such as `libcuda.so.1`.
     pub library: Name,
+    /// A regular expression. The stub defines each matching function that the bundle imports.
     pub symbols: Regex,
-    /// What each function returns.
+    /// The integer that every function returns, such as the driver's code for "no device".
     pub returns: i32,
 }
 
-/// Work for `smoke --on-device`.
+/// The test for a real GPU. ggml falls back to the CPU without failing, so the program's output
+/// must prove that the GPU was used.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct DeviceTest {
+    /// The command to run.
     pub command: SmokeCommand,
-    /// Finds the GPU's name in the output, as its first group that matches.
+    /// A regular expression that finds the GPU's name in the output. The name is the first group
+    /// that matches.
     pub device: Regex,
-    /// What else the output holds only if the work ran there.
+    /// Regular expressions that must all match the output, and that match only if the work ran on
+    /// the GPU.
     pub proof: Vec<Regex>,
 }
 
-/// A program of the bundle, run on real work.
+/// A run of one of the bundle's programs.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SmokeCommand {
+    /// The test's name in the output and in the report.
     pub name: Line,
+    /// The program of the bundle to run.
     pub program: Name,
+    /// The program's arguments. Placeholders such as `{llama-model}`, `{whisper-model}` and
+    /// `{audio}` name generated test files.
     #[serde(default)]
     pub args: Vec<Template>,
+    /// Environment variables for the program. It does not inherit those of the caller.
     #[serde(default)]
     pub env: BTreeMap<Variable, String>,
-    /// A model to write for it, which its arguments name as `{model}`.
+    /// A test model to generate for this command. `{model}` in the arguments is its path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<TestModel>,
-    /// Files that are written to the working folder before it runs.
+    /// Files to create in the working folder first, each as a path and its text.
     #[serde(default)]
     pub files: BTreeMap<InnerPath, String>,
-    /// Text that its output must hold.
+    /// Strings that the program's output must contain.
     #[serde(default)]
     pub expect: Vec<Template>,
-    /// With any of these, the program is a server on `{port}`, and is stopped after the last.
+    /// HTTP requests to send. If there are any, the program must be a server that listens on
+    /// `{port}`, and it is stopped after the last request.
     #[serde(default)]
     pub requests: Vec<SmokeRequest>,
     /// A second program of the bundle, which listens on `{peer-port}` while the command runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer: Option<Peer>,
-    /// In `simulated` only: the command also runs with no GPU, and the numbers must agree.
+    /// Also runs the command without a GPU, and requires the numbers of the two runs to agree.
+    /// `expect` must hold for both. Only for `smoke.simulated`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compare: Option<Comparison>,
 }
 
+/// A server that runs in the background during a command.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Peer {
+    /// The program of the bundle to run.
     pub program: Name,
+    /// The program's arguments, which must make it listen on `{peer-port}`.
     #[serde(default)]
     pub args: Vec<Template>,
 }
 
+/// How the results on the GPU are compared with those on the CPU.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Comparison {
-    /// Finds each number in the output or in an answer, as its group `value`. A group `probability`
-    /// is compared as log-odds instead. A group `key` pairs numbers that come in any order.
+    /// A regular expression that finds each number, in a group named `value`. A group named
+    /// `probability` is compared as log-odds instead. An optional group named `key` pairs numbers
+    /// that may come in any order. Each response of a server is compared separately.
     pub numbers: Regex,
-    /// The largest root mean square of the differences that passes.
+    /// The largest allowed root mean square of the differences.
     pub tolerance: f64,
 }
 
+/// An HTTP request to the program. It is a GET, unless it has `json` or `upload`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SmokeRequest {
+    /// The path of the URL, such as `/health`.
     pub path: Line,
-    /// POST this JSON.
+    /// A JSON body to POST.
     pub json: Option<String>,
-    /// POST this file, as the form field `file`.
+    /// A file to POST as the form field `file`, such as `{audio}`.
     pub upload: Option<Template>,
-    /// Text that the answer must hold.
+    /// Strings that the response must contain.
     #[serde(default)]
     pub expect: Vec<Template>,
 }
 
-/// Proof that a feature was compiled in, since CMake leaves some out with only a warning.
+/// Checks that a feature was compiled in, because CMake disables some with only a warning.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SmokeContent {
+    /// The check's name in the output and in the report.
     pub name: Line,
-    /// The names of the files to look in.
+    /// A glob for the names of the bundle's files to search.
     pub files: Glob,
-    /// Text that one of them must hold.
+    /// A string that one of those files must contain.
     pub text: Option<Template>,
-    /// Source files that must each be in one of them, byte for byte.
+    /// Source files that must each be embedded in one of those files, byte for byte. If no source
+    /// file matches, the job stops before it compiles.
     pub sources: Option<SourceFiles>,
 }
 
+/// A set of files in the source tree.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SourceFiles {
+    /// The folder that holds the files, relative to the source tree.
     pub folder: InnerPath,
+    /// A glob for the files' names, such as `*.cl`.
     pub names: Glob,
 }
 
 impl Smoke {
-    /// Fills all that is known before the test runs.
+    /// Fills every placeholder whose value is known before the test runs.
     pub fn filled(&self, values: &Values) -> Result<Self, String> {
         let values = values.clone().deferring(RUN_TIME_VALUES);
         let mut smoke = self.clone();
         let on_device = smoke.on_device.iter_mut().map(|test| &mut test.command);
         let commands =
             smoke.commands.iter_mut().chain(&mut smoke.simulated).chain(&mut smoke.loaded);
-        let in_commands = commands.chain(on_device).flat_map(|command| {
-            let in_requests = command
-                .requests
-                .iter_mut()
-                .flat_map(|request| request.expect.iter_mut().chain(&mut request.upload));
-            let of_peer = command.peer.iter_mut().flat_map(|peer| &mut peer.args);
-            command.args.iter_mut().chain(&mut command.expect).chain(in_requests).chain(of_peer)
-        });
-        for template in
-            in_commands.chain(smoke.contents.iter_mut().flat_map(|content| &mut content.text))
-        {
+        let mut templates: Vec<&mut Template> = Vec::new();
+        for command in commands.chain(on_device) {
+            templates.extend(&mut command.args);
+            templates.extend(&mut command.expect);
+            for request in &mut command.requests {
+                templates.extend(&mut request.expect);
+                templates.extend(&mut request.upload);
+            }
+            if let Some(peer) = &mut command.peer {
+                templates.extend(&mut peer.args);
+            }
+        }
+        for content in &mut smoke.contents {
+            templates.extend(&mut content.text);
+        }
+        for template in templates {
             *template = template.fill(&values)?;
         }
         Ok(smoke)
@@ -201,7 +247,7 @@ impl Smoke {
         !self.simulated.is_empty() || !self.loaded.is_empty() || self.operators.is_some()
     }
 
-    /// The programs that are built for the tests alone.
+    /// The programs that are built only for the tests.
     pub fn test_programs(&self) -> Vec<Name> {
         self.operators.iter().map(|tests| tests.program.clone()).collect()
     }
@@ -217,7 +263,7 @@ impl Smoke {
 }
 
 impl SmokeCommand {
-    /// One that only has to end well.
+    /// A command that only has to exit successfully.
     pub fn bare(program: &Name, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let template = |text: &str| text.parse().unwrap_or_else(|never| match never {});
         Self {
@@ -234,7 +280,7 @@ impl SmokeCommand {
         }
     }
 
-    /// Whether it passes the program this placeholder.
+    /// Whether the command's arguments or uploads use this placeholder.
     pub fn mentions(&self, name: &str) -> bool {
         let uploads = self.requests.iter().flat_map(|request| &request.upload);
         let of_peer = self.peer.iter().flat_map(|peer| &peer.args);
@@ -250,51 +296,64 @@ pub fn is_native(cpu: &str) -> bool {
     cpu == "native"
 }
 
-// The shape of a model that the tool writes for a smoke test.
-
+/// A small model that Crossdock generates for a test. `architecture` is `llama` or `whisper`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "architecture", rename_all = "kebab-case")]
 pub enum TestModel {
+    /// A GGUF model for llama.cpp.
     Llama(LlamaModel),
+    /// A model for whisper.cpp, with one encoder layer and one decoder layer.
     Whisper(WhisperModel),
 }
 
-/// A GGUF file for llama.cpp.
+/// A GGUF model for llama.cpp.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct LlamaModel {
-    /// The size of the vocabulary.
+    /// The size of the vocabulary. Default: 512.
     pub tokens: usize,
+    /// The length of the embedding vectors. Default: 512.
     pub width: usize,
+    /// The number of attention heads. Default: 8.
     pub heads: usize,
-    /// Fewer than `heads` gives grouped-query attention.
+    /// The number of key and value heads. Fewer than `heads` gives grouped-query attention.
+    /// Default: the same as `heads`.
     pub kv_heads: Option<usize>,
+    /// The width of the feed-forward layers. Default: 512.
     pub feed_forward: usize,
+    /// The number of layers. Default: 2.
     pub layers: usize,
-    /// With two or more, each token takes two of them.
+    /// The number of experts. With two or more, each token is routed to two of them. Default: 0.
     pub experts: usize,
+    /// The data type of the weights. Default: `F16`.
     pub weights: Encoding,
-    /// The matrices that have another encoding, by their names in GGUF, such as `ffn_down`.
+    /// Different data types for single matrices, by their names in GGUF, such as `output = "Q6_K"`.
     pub except: BTreeMap<String, Encoding>,
 }
 
-/// A model for whisper.cpp, with one layer on each side.
+/// A model for whisper.cpp, with one encoder layer and one decoder layer.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WhisperModel {
-    /// The size of the vocabulary. From 51,865 on, the model is multilingual.
+    /// The size of the vocabulary. From 51865 on, the model is multilingual. Default: 51864.
     pub tokens: usize,
+    /// The length of the embedding vectors. Default: 512.
     pub width: usize,
+    /// The number of attention heads. Default: 8.
     pub heads: usize,
+    /// The number of mel frequency bands. Default: 80.
     pub mels: usize,
-    /// Real models have 1,500, for thirty seconds.
+    /// The length of the encoder's context. Real models have 1500 positions, for 30 seconds of
+    /// audio. Default: 64.
     pub audio_positions: usize,
-    /// How many tokens the decoder is given before it says the first word.
+    /// The number of tokens that the decoder is given before its first word: 1 for an English model
+    /// or 3 for a multilingual one, plus 1 with `-nt`. Default: 2.
     pub prompt_tokens: usize,
+    /// The data type of the weights. Default: `F16`.
     pub weights: Encoding,
 }
 
-/// ggml's types of weights.
+/// One of ggml's data types for weights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 pub enum Encoding {
     F32,
@@ -318,7 +377,7 @@ pub enum Encoding {
     Mxfp4,
 }
 
-// ggml takes its Adreno kernels only for matrices of 512 by 512 or more.
+// ggml uses its Adreno kernels only for matrices of at least 512 by 512.
 impl Default for LlamaModel {
     fn default() -> Self {
         Self {
