@@ -1,4 +1,4 @@
-//! Bounded random access to a file. Only the parts that are asked for enter memory.
+//! Bounds-checked random access to a file. Only the requested ranges are read into memory.
 
 use std::fs::File;
 use std::io;
@@ -8,10 +8,10 @@ use object::pod::{self, Pod};
 
 use crate::sys::platform;
 
-/// No table in a real file comes near this; a header that says otherwise must not cost the memory.
+/// No real table is nearly this large. The limit stops a malicious header from exhausting memory.
 const LARGEST_READ: u64 = 256 << 20;
 
-/// Why a file cannot be what it claims to be.
+/// The reason why a file is not valid in its format.
 #[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub struct Malformed(pub String);
 
@@ -50,7 +50,7 @@ impl<'a> Bytes<'a> {
         self.len
     }
 
-    /// Where it starts in the file.
+    /// The offset of the range in the file.
     pub fn position(&self) -> u64 {
         self.start
     }
@@ -65,7 +65,7 @@ impl<'a> Bytes<'a> {
         Reader(self)
     }
 
-    /// `what` names the range in the error.
+    /// A part of this range. `what` names it in the error if it is out of bounds.
     pub fn range(&self, offset: u64, len: u64, what: &str) -> Result<Self, Malformed> {
         match offset.checked_add(len) {
             Some(end) if end <= self.len => Ok(Self { start: self.start + offset, len, ..*self }),

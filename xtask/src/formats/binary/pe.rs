@@ -1,4 +1,7 @@
-//! Windows programs and DLLs.
+//! Reads the headers, imports and exports of Windows programs and DLLs.
+//!
+//! The import tables are walked here, because `object` would read the whole section that holds
+//! them, which may be most of a large DLL.
 
 use std::collections::BTreeMap;
 
@@ -16,17 +19,17 @@ use crate::formats::types::Arch;
 use crate::sys::{Result, fault};
 
 pub const MAGIC: &[u8] = b"MZ";
-/// Where the optional header of a 64-bit file counts its directories, which follow.
+/// The offset of NumberOfRvaAndSizes in a 64-bit optional header. The data directories follow it.
 const DIRECTORY_COUNT: u64 = 108;
 const LONGEST_NAME: u64 = 4096;
-/// All the names in one file; the largest real ones have a few megabytes.
+/// The limit on the total length of names. The largest real files have a few megabytes.
 const MAX_TEXT: usize = 64 << 20;
 
 #[derive(Debug)]
 pub struct Pe {
     pub machine: pe::Machine,
     pub is_program: bool,
-    /// Empty, as the exports are, unless it is a 64-bit file.
+    /// The imported DLLs. Imports and exports are read only from 64-bit files.
     pub libraries: Vec<Library>,
     pub exports: Exports,
 }
@@ -35,7 +38,7 @@ impl Pe {
     pub fn open(path: &Utf8Path) -> Result<Self> {
         let file = fs_err::File::open(path)?;
         Self::read(Bytes::of(file.file())?)
-            .map_err(|cause| fault!("{path} is not a sound PE file: {cause}"))
+            .map_err(|cause| fault!("{path} is not a valid PE file: {cause}"))
     }
 
     pub fn read(bytes: Bytes) -> Result<Self, Malformed> {
@@ -43,7 +46,7 @@ impl Pe {
         Ok(Self {
             machine: image.header.machine.get(LE),
             is_program: image.header.characteristics.get(LE).0 & pe::IMAGE_FILE_DLL.0 == 0,
-            libraries: read(&mut image)?,
+            libraries: read_imports(&mut image)?,
             exports: Exports::read(&mut image)?,
         })
     }
@@ -57,7 +60,7 @@ impl Pe {
     }
 }
 
-/// The file, addressed as it would be in memory.
+/// Reads the file by relative virtual address.
 pub(super) struct Image<'a> {
     bytes: Bytes<'a>,
     header: ImageFileHeader,
@@ -74,7 +77,8 @@ impl<'a> Image<'a> {
             return Err("it has no PE header".into());
         }
         let header: ImageFileHeader = bytes.value(start + 4, what)?;
-        let (offset, size) = (start + 24, header.size_of_optional_header.get(LE).into());
+        let offset = start + 24;
+        let size = header.size_of_optional_header.get(LE).into();
         let optional = bytes.range(offset, size, what)?;
         let mut directories = Vec::new();
         if optional.value::<U16<LE>>(0, what)?.get(LE) == pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC {
@@ -83,7 +87,7 @@ impl<'a> Image<'a> {
         }
         let count = header.number_of_sections.get(LE).into();
         let sections = bytes.array::<ImageSectionHeader>(offset + size, count, "section table")?;
-        // Windows loads no more.
+        // 96 is the limit of the Windows loader.
         if sections.len() > 96 {
             return Err("it has implausibly many sections".into());
         }
@@ -105,7 +109,7 @@ impl<'a> Image<'a> {
     fn at(&self, address: u32, what: &str) -> Result<Bytes<'a>, Malformed> {
         let found = self.sections.iter().find_map(|section| section.pe_file_range_at(address));
         let (offset, size) =
-            found.ok_or_else(|| Malformed(format!("its {what} lies in no section")))?;
+            found.ok_or_else(|| Malformed(format!("its {what} is not in any section")))?;
         self.bytes.range(offset.into(), size.into(), what)
     }
 
@@ -114,36 +118,33 @@ impl<'a> Image<'a> {
         for length in [128, LONGEST_NAME] {
             let text = bytes.read(0, bytes.len().min(length), "name")?;
             if let Some(end) = memchr::memchr(0, &text) {
-                return self.keep(&text[..end]);
+                return self.copy_name(&text[..end]);
             }
         }
-        Err("a name has no end".into())
+        Err("a name is not terminated".into())
     }
 
-    fn keep(&mut self, name: &[u8]) -> Result<String, Malformed> {
+    fn copy_name(&mut self, name: &[u8]) -> Result<String, Malformed> {
         if name.len() as u64 > LONGEST_NAME {
             return Err("a name is implausibly long".into());
         }
-        self.spend(name.len())?;
+        self.count_name(name.len())?;
         Ok(String::from_utf8_lossy(name).into_owned())
     }
 
     /// Counts one more entry, with a name of this length, against the limit.
-    fn spend(&mut self, length: usize) -> Result<(), Malformed> {
+    fn count_name(&mut self, length: usize) -> Result<(), Malformed> {
         self.text_left =
             self.text_left.checked_sub(length + 64).ok_or("it has implausibly many names")?;
         Ok(())
     }
 }
 
-// What a file takes from other DLLs, at its start or at the first call.
-//
-// `object` would read the whole section that holds the tables, which may be most of a large DLL.
-
+/// A DLL that a file imports, and the symbols that it takes from it.
 #[derive(Debug)]
 pub struct Library {
     pub name: String,
-    /// It is loaded only when one of its functions is called.
+    /// Whether it is delay-loaded, on the first call of one of its functions.
     pub delayed: bool,
     pub symbols: Vec<Symbol>,
 }
@@ -155,7 +156,7 @@ pub enum Symbol {
     Ordinal(u32),
 }
 
-fn read(image: &mut Image) -> Result<Vec<Library>, Malformed> {
+fn read_imports(image: &mut Image) -> Result<Vec<Library>, Malformed> {
     let mut libraries = Vec::new();
     let what = "import table";
     for (directory, delayed) in
@@ -169,7 +170,8 @@ fn read(image: &mut Image) -> Result<Vec<Library>, Malformed> {
                 (row.dll_name_rva.get(LE), row.import_name_table_rva.get(LE))
             } else {
                 let row: ImageImportDescriptor = table.value(index * 20, what)?;
-                // Some linkers leave out the first table, which the second repeats.
+                // Some linkers omit the import lookup table. The import address table has the same
+                // entries.
                 let names = Some(row.original_first_thunk.get(LE)).filter(|names| *names != 0);
                 (row.name.get(LE), names.unwrap_or(row.first_thunk.get(LE)))
             };
@@ -188,12 +190,13 @@ fn read(image: &mut Image) -> Result<Vec<Library>, Malformed> {
 
 fn symbols(image: &mut Image, address: u32) -> Result<Vec<Symbol>, Malformed> {
     let what = "list of imports";
-    let (thunks, mut symbols) = (image.at(address, what)?, Vec::new());
+    let thunks = image.at(address, what)?;
+    let mut symbols = Vec::new();
     loop {
         let symbol = match thunks.value::<U64<LE>>(8 * symbols.len() as u64, what)?.get(LE) {
             0 => return Ok(symbols),
             thunk if thunk & pe::IMAGE_ORDINAL_FLAG64 != 0 => {
-                image.spend(0).map(|()| Symbol::Ordinal(thunk as u32 & 0xffff))?
+                image.count_name(0).map(|()| Symbol::Ordinal(thunk as u32 & 0xffff))?
             }
             // A hint of two bytes comes before the name.
             thunk => Symbol::Name(image.text((thunk as u32).saturating_add(2))?),
@@ -202,15 +205,14 @@ fn symbols(image: &mut Image, address: u32) -> Result<Vec<Symbol>, Malformed> {
     }
 }
 
-// What a DLL offers, by name and by ordinal.
-
+/// A DLL's exports, by name and by ordinal.
 #[derive(Debug, Default)]
 pub struct Exports(BTreeMap<Symbol, Export>);
 
 #[derive(Debug, Clone)]
 pub enum Export {
     Own,
-    /// The loader takes this symbol of that DLL in its place.
+    /// The loader resolves it to the given symbol of another DLL.
     Forwarded(String, Symbol),
 }
 
@@ -224,14 +226,14 @@ impl Exports {
         let mut exports = BTreeMap::new();
         for (_, ordinal, address) in table.address_iter().filter(|(.., address)| *address != 0) {
             let export = match table.forward_string(address)? {
-                Some(text) => forwarded(&image.keep(text)?)?,
+                Some(text) => forwarded(&image.copy_name(text)?)?,
                 None => Export::Own,
             };
             exports.insert(Symbol::Ordinal(ordinal.0.into()), export);
         }
         for (name, index) in table.name_iter() {
             let ordinal = Symbol::Ordinal(table.ordinal_from_index(index)?.0.into());
-            let name = image.keep(table.name_from_pointer(name)?)?;
+            let name = image.copy_name(table.name_from_pointer(name)?)?;
             if let Some(export) = exports.get(&ordinal).cloned() {
                 exports.insert(Symbol::Name(name), export);
             }
@@ -244,9 +246,10 @@ impl Exports {
     }
 }
 
-/// Reads a text such as `NTDLL.RtlFree` or `A.#7`.
+/// Parses a forwarder string, such as `NTDLL.RtlFree` or `A.#7`.
 fn forwarded(text: &str) -> Result<Export, Malformed> {
-    let (library, symbol) = text.rsplit_once('.').ok_or("an export is forwarded to no DLL")?;
+    let (library, symbol) =
+        text.rsplit_once('.').ok_or("a forwarded export does not name a DLL")?;
     let ordinal = symbol.strip_prefix('#').and_then(|number| number.parse().ok());
     let library = if library.contains('.') { library.to_owned() } else { format!("{library}.dll") };
     Ok(Export::Forwarded(

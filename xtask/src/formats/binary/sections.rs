@@ -1,16 +1,19 @@
-//! Sections of ELF and PE files, for what no loader describes: GPU code and constant strings.
+//! Reads sections of ELF and PE files, for data that the loader's tables do not describe: GPU code
+//! and constant strings.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use camino::Utf8Path;
 use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHT_NOBITS, SectionHeader64};
+use object::elf::{FileHeader64, SectionHeader64};
+use object::read::StringTable;
+use object::read::elf::{SectionHeader, SectionTable};
 
-use super::{Bytes, Malformed, elf, pe};
+use super::{Bytes, Malformed, pe};
 use crate::sys::pattern;
 
-/// Strings come early; what follows them in a larger section is tables and kernels.
+/// Only the start of the constants is scanned. Strings come first, and tables and kernels follow.
 const MAX_SCANNED: u64 = 32 << 20;
 const MAX_PATHS: usize = 1024;
 
@@ -19,7 +22,7 @@ pattern!(
     PATH = r"(?-u)^(lib[\w+.-]{1,80}\.so(\.[0-9]+)*|[\w+.-]{1,80}\.dll|/[a-z]+/[0-9.]+/library)$"
 );
 
-/// Its name in ELF, and in PE, which has room for eight characters.
+/// A section's name in ELF, and its name in PE, where names have at most eight characters.
 pub struct Section(&'static str, &'static str);
 
 impl Section {
@@ -32,22 +35,22 @@ impl Section {
 
 pub struct Sections<'a> {
     bytes: Bytes<'a>,
-    table: Table,
+    headers: Headers,
     constants: OnceCell<Vec<u8>>,
 }
 
-enum Table {
+enum Headers {
     Elf { headers: Vec<SectionHeader64<LE>>, names: Vec<u8> },
     Pe(Vec<object::pe::ImageSectionHeader>),
 }
 
 impl<'a> Sections<'a> {
-    /// `None` if the file has no usable section headers. An ELF file runs all the same.
+    /// `None` if the file has no usable section headers. An ELF file can run without them.
     pub fn read(bytes: Bytes<'a>) -> Option<Self> {
         if let Ok(image) = pe::Image::read(bytes) {
             return Some(Self {
                 bytes,
-                table: Table::Pe(image.sections),
+                headers: Headers::Pe(image.sections),
                 constants: OnceCell::new(),
             });
         }
@@ -58,21 +61,18 @@ impl<'a> Sections<'a> {
         let names = headers.get(usize::from(header.e_shstrndx.get(LE).0))?;
         let names =
             bytes.read(names.sh_offset.get(LE), names.sh_size.get(LE).min(1 << 20), what).ok()?;
-        Some(Self { bytes, table: Table::Elf { headers, names }, constants: OnceCell::new() })
+        Some(Self { bytes, headers: Headers::Elf { headers, names }, constants: OnceCell::new() })
     }
 
     /// The section's bytes, if it has any in the file.
     pub fn get(&self, Section(in_elf, in_pe): Section) -> Result<Option<Bytes<'a>>, Malformed> {
-        let (name, found) = match &self.table {
-            Table::Elf { headers, names } => {
-                let mut stored =
-                    headers.iter().filter(|header| header.sh_type.get(LE) != SHT_NOBITS);
-                let found = stored.find(|header| {
-                    elf::string_at(names, header.sh_name.get(LE).into()) == Ok(in_elf.as_bytes())
-                });
-                (in_elf, found.map(|header| (header.sh_offset.get(LE), header.sh_size.get(LE))))
+        let (name, found) = match &self.headers {
+            Headers::Elf { headers, names } => {
+                let table = SectionTable::<FileHeader64<LE>>::new(headers, StringTable::new(names));
+                let found = table.section_by_name(LE, in_elf.as_bytes());
+                (in_elf, found.and_then(|(_, header)| header.file_range(LE)))
             }
-            Table::Pe(headers) => {
+            Headers::Pe(headers) => {
                 let found = headers.iter().find(|header| header.raw_name() == in_pe.as_bytes());
                 let range = found.map(|header| header.pe_file_range());
                 (in_pe, range.map(|(offset, size)| (offset.into(), size.into())))
@@ -81,7 +81,7 @@ impl<'a> Sections<'a> {
         found.map(|(offset, size)| self.bytes.range(offset, size, name)).transpose()
     }
 
-    /// What the linker derived from the file's contents, in hex. Debuggers find its symbols by it.
+    /// The GNU build ID in hex, by which debuggers find the file's symbols.
     pub fn build_id(&self) -> Option<String> {
         // The note starts with three words and the name `GNU`.
         let id = self.get(Section::BUILD_ID).ok()??.from(16);
@@ -96,7 +96,8 @@ impl<'a> Sections<'a> {
         })
     }
 
-    /// Whether the code may read the CPU's features from /proc. Much code reads only its name there.
+    /// Whether the code may read the CPU's features from /proc. /proc/cpuinfo alone is not enough,
+    /// because much code reads only the CPU's name from it.
     pub fn reads_cpu_flags(&self) -> bool {
         let data = self.constants();
         let has = |text: &str| memchr::memmem::find(data, text.as_bytes()).is_some();
@@ -129,7 +130,7 @@ impl<'a> Sections<'a> {
                 .filter(|text| PATH.is_match(text))
                 .map(str::to_owned)
         };
-        let library = if matches!(self.table, Table::Pe(_)) { ".dll" } else { ".so" };
+        let library = if matches!(self.headers, Headers::Pe(_)) { ".dll" } else { ".so" };
         let hits = [library, "/library"]
             .into_iter()
             .flat_map(|mark| memchr::memmem::find_iter(data, mark));

@@ -1,5 +1,5 @@
-//! The kernel data of rocBLAS and hipBLASLt: for each ISA an index, which names further tables,
-//! each with a code object.
+//! The kernel data of rocBLAS and hipBLASLt. Each ISA has an index that names further tables, and
+//! each table has a code object.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -27,7 +27,8 @@ pub fn is_lazy_index(file_name: &str) -> bool {
     table_stem(file_name).is_some_and(|stem| stem.starts_with("TensileLibrary_lazy_"))
 }
 
-/// A library that was built without lazy loading has one whole table for each ISA instead.
+/// Whether the file is the index for `isa`. A library that was built without lazy loading has one
+/// complete table for each ISA instead, which counts too.
 pub fn is_index_for(file_name: &str, isa: &Isa) -> bool {
     let rest = table_stem(file_name).and_then(|stem| stem.strip_prefix(PREFIX)?.strip_prefix('_'));
     rest.is_some_and(|rest| rest.trim_start_matches("lazy_").split('-').next() == Some(isa))
@@ -42,7 +43,7 @@ pub fn tables(file_name: &str, bytes: &[u8]) -> Result<BTreeSet<String>, Malform
         plain = &unpacked;
     }
     let index = rmpv::decode::read_value_ref_with_max_depth(&mut plain, 128);
-    let mut pending = vec![index.map_err(|_| "it is not whole MessagePack")?];
+    let mut pending = vec![index.map_err(|_| "it is not valid MessagePack")?];
     let mut names = BTreeSet::new();
     while let Some(value) = pending.pop() {
         match value {

@@ -1,4 +1,4 @@
-//! The instructions of x86-64.
+//! Decodes x86-64 instructions.
 
 use iced_x86::{
     CpuidFeature as Cpuid, Decoder, DecoderOptions, EncodingKind, FlowControl, Mnemonic, OpKind,
@@ -13,7 +13,8 @@ fn decoder(bytes: &[u8], address: u64) -> Decoder<'_> {
 }
 
 pub fn decode(bytes: &[u8], address: u64, mut visit: impl FnMut(Instruction) -> bool) {
-    let (mut decoder, mut raw) = (decoder(bytes, address), iced_x86::Instruction::default());
+    let mut decoder = decoder(bytes, address);
+    let mut raw = iced_x86::Instruction::default();
     while decoder.can_decode() {
         decoder.decode_out(&mut raw);
         let target = || (raw.op0_kind() == OpKind::NearBranch64).then(|| raw.near_branch_target());
@@ -37,9 +38,12 @@ pub fn decode(bytes: &[u8], address: u64, mut visit: impl FnMut(Instruction) -> 
             EncodingKind::VEX | EncodingKind::EVEX if is_vector() => Some(Style::New),
             _ => None,
         };
-        // Older CPUs run it as `bsf`, and compilers count on that.
-        let feature =
-            needs.iter().filter_map(level).max().filter(|_| raw.mnemonic() != Mnemonic::Tzcnt);
+        // Older CPUs run `tzcnt` as `bsf`, and compilers rely on that.
+        let feature = if raw.mnemonic() == Mnemonic::Tzcnt {
+            None
+        } else {
+            needs.iter().filter_map(level).max()
+        };
         let tests_cpu = raw.mnemonic() == Mnemonic::Cpuid;
         if !visit(Instruction { address: raw.ip(), flow, feature, style, tests_cpu }) {
             return;
@@ -47,7 +51,8 @@ pub fn decode(bytes: &[u8], address: u64, mut visit: impl FnMut(Instruction) -> 
     }
 }
 
-/// Only what compilers use unasked, or through intrinsics, is listed. Hints that older CPUs skip are not.
+/// The level that a CPUID feature belongs to. Only features that compilers emit, by themselves or
+/// through intrinsics, are listed. Hints that older CPUs ignore are not.
 fn level(feature: &Cpuid) -> Option<CpuFeature> {
     use Cpuid::*;
     Some(match feature {
@@ -66,7 +71,7 @@ pub fn name(bytes: &[u8]) -> String {
     format!("{:?}", decoder(bytes, 0).decode().mnemonic()).to_lowercase()
 }
 
-/// The C library's start-up code passes it as the first argument of its first call.
+/// Finds the address of `main`, which `_start` passes as the first argument of its first call.
 pub fn main_address(start: &[u8], address: u64) -> Option<u64> {
     let before_call = decoder(start, address)
         .into_iter()

@@ -1,4 +1,4 @@
-//! The instructions of AArch64.
+//! Decodes AArch64 instructions.
 
 use disarm64::InsnOpcode;
 use disarm64::decoder::decode as opcode;
@@ -9,11 +9,13 @@ use crate::formats::types::CpuFeature;
 
 pub fn decode(bytes: &[u8], start: u64, mut visit: impl FnMut(Instruction) -> bool) {
     for (index, word) in bytes.as_chunks().0.iter().enumerate() {
-        let (word, address) = (u32::from_le_bytes(*word), start.wrapping_add(4 * index as u64));
+        let word = u32::from_le_bytes(*word);
+        let address = start.wrapping_add(4 * index as u64);
         let mut found =
             Instruction { address, flow: Flow::Stop, feature: None, style: None, tests_cpu: false };
         if let Some(known) = opcode(word).map(|opcode| opcode.definition()) {
-            // A branch holds a signed count of instructions, in `width` bits from the bit `low` on.
+            // A branch's offset is a signed count of instructions, in the `width` bits from bit
+            // `low`.
             let target = |low: u32, width: u32| {
                 let count = ((word << (32 - low - width)) as i32) >> (32 - width);
                 address.wrapping_add_signed(i64::from(count) * 4)
@@ -29,21 +31,23 @@ pub fn decode(bytes: &[u8], start: u64, mut visit: impl FnMut(Instruction) -> bo
                 (Class::EXCEPTION, "brk" | "hlt" | "udf") => Flow::Stop,
                 _ => Flow::Next,
             };
-            // The decoder takes some instructions for their half-precision twins, which differ only in a size field.
-            let is_twin = match known.feature_set {
+            // The decoder mistakes some instructions for their half-precision variants, which
+            // differ only in a size field.
+            let is_misread = match known.feature_set {
                 Set::FP_F16 => (word >> 22) & 3 != 3,
                 Set::SIMD_F16 => matches!(known.class, Class::ASIMDSHF | Class::ASISDSHF),
                 _ => false,
             };
             // libgcc's unwinder has `cntd`, for the frames of code that uses SVE.
-            found.feature =
-                feature(known.feature_set).filter(|_| !is_twin && known.mnemonic != "cntd");
+            if !is_misread && known.mnemonic != "cntd" {
+                found.feature = feature(known.feature_set);
+            }
             found.style = match (known.class, found.feature) {
                 (_, Some(CpuFeature::Lse)) => Some(Style::New),
                 (Class::LDSTEXCL, _) if known.mnemonic.contains('x') => Some(Style::Old),
                 _ => None,
             };
-            // `mrs` from one of the ID registers, which the kernel answers.
+            // `mrs` from one of the CPU ID registers, which the kernel emulates.
             found.tests_cpu = word & 0xffff_f000 == 0xd538_0000;
         }
         if !visit(found) {
@@ -52,8 +56,8 @@ pub fn decode(bytes: &[u8], start: u64, mut visit: impl FnMut(Instruction) -> bo
     }
 }
 
-/// Pointer authentication, memory tags and the like are left out: libraries hold them for CPUs that
-/// have them, and never reach them on others.
+/// Pointer authentication, memory tagging and similar features are ignored. Libraries include such
+/// instructions, but do not run them on CPUs that lack them.
 fn feature(set: Set) -> Option<CpuFeature> {
     Some(match set {
         Set::CRC => CpuFeature::Crc,

@@ -12,31 +12,33 @@ use super::elf::{Elf, Mapping};
 use crate::formats::types::{Arch, CpuFeature};
 use crate::sys::pattern;
 
-/// Code is read in pieces of about this size.
-const PIECE: u64 = 4 << 20;
+/// Code is read in chunks of about this size.
+const CHUNK_SIZE: u64 = 4 << 20;
 const LONGEST_FUNCTION: u64 = 1 << 20;
-/// With this many functions of both kinds, the rest of a file that tests the CPU tells nothing new.
+/// Decoding stops early once a file is known to test the CPU and has this many functions of the old
+/// style, because the rest cannot change the result.
 const ENOUGH_FUNCTIONS: usize = 2000;
 
-// Functions and variables of other libraries that tell what the CPU has.
+// The names of imported functions and variables that report the CPU's features.
 pattern!(
     CPU_QUERY = r"(?i)cpu_?(info|id|feat|supp|cap|flag|model)|hwcap|^getauxval|SupportedTargets|(ia32|arm)cap"
 );
 
-/// What a file's code asks of the CPU.
+/// The CPU features that a file's code uses.
 #[derive(Debug, Default)]
 pub struct Code {
     pub uses: BTreeMap<CpuFeature, Use>,
-    /// What runs whenever the file is started or loaded, before any decision.
+    /// The features that are used unconditionally at start-up, before the first branch.
     pub at_start: BTreeMap<CpuFeature, Use>,
-    /// It has a way to find out what the CPU has.
+    /// Whether it can detect the CPU's features at run time.
     pub tests_cpu: bool,
     pub functions: usize,
-    /// How many of them are of each style.
+    /// The number of functions with instructions of each `Style`.
     pub old_style: usize,
     pub new_style: usize,
 }
 
+/// Where a CPU feature is used.
 #[derive(Debug)]
 pub struct Use {
     pub functions: usize,
@@ -44,14 +46,15 @@ pub struct Use {
     pub example: (String, u64),
 }
 
-/// A compiler that is allowed AVX writes every vector instruction in its new encoding, and one that
-/// is allowed LSE writes every atomic so. So the style tells which CPU a function was compiled for.
+/// Shows which CPU a function was compiled for. With AVX enabled, a compiler uses the new encoding
+/// for every vector instruction, and with LSE enabled it uses LSE for every atomic operation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Style {
     Old,
     New,
 }
 
+/// An instruction's effect on control flow. A target is `None` if it is indirect.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flow {
     Next,
@@ -65,7 +68,6 @@ enum Flow {
 
 struct Instruction {
     address: u64,
-
     flow: Flow,
     feature: Option<CpuFeature>,
     style: Option<Style>,
@@ -92,55 +94,53 @@ impl Use {
 }
 
 impl Code {
-    /// What cannot be read counts as no code, since the loader does not read it either.
+    /// Decodes the executable segments. Unreadable parts are skipped, because the loader does not
+    /// validate them either.
     pub fn read(bytes: Bytes, elf: &Elf) -> Self {
         let Some(arch) = elf.identity.arch() else { return Self::default() };
         let mapping = Mapping { bytes, segments: &elf.segments };
         let mut names = elf.dynamic.imports().filter_map(|import| str::from_utf8(import.name).ok());
         let tests_cpu = elf.dynamic.has_ifunc() || names.any(|name| CPU_QUERY.is_match(name));
         let mut code = Self { tests_cpu, ..Self::default() };
-        let (starts, mut has_outline_atomics) =
-            (function_starts(mapping).unwrap_or_default(), false);
-        // Segments that overlap must not multiply the work.
+        let starts = function_starts(mapping).unwrap_or_default();
+        // Older linkers also put constants and GPU code in the executable segment, after the last
+        // function.
+        let end_of_code =
+            starts.last().map_or(u64::MAX, |last| last.saturating_add(LONGEST_FUNCTION));
+        let mut has_outline_atomics = false;
+        // Decode at most the file's size in total, even if segments overlap.
         let mut left = bytes.len();
         for segment in elf.loads().filter(|segment| segment.executable) {
             let size = segment.file_size.min(left);
             left -= size;
-            // Older linkers put constants and GPU code in this segment too, after the last function.
-            let end_of_code =
-                starts.last().map_or(u64::MAX, |last| last.saturating_add(LONGEST_FUNCTION));
-            let (mut at, end) =
-                (segment.address, segment.address.saturating_add(size).min(end_of_code));
+            let end = segment.address.saturating_add(size).min(end_of_code);
+            let mut at = segment.address;
             while at < end && !(code.tests_cpu && code.old_style > ENOUGH_FUNCTIONS) {
-                let limit = end.min(at.saturating_add(PIECE));
-                let inside = &starts[starts.partition_point(|start| *start < at)
-                    ..starts.partition_point(|start| *start <= limit)];
-                let stop = inside
-                    .last()
-                    .copied()
-                    .filter(|last| *last > at && limit < end)
-                    .unwrap_or(limit);
-                let Ok(piece) =
-                    bytes.read(segment.offset + (at - segment.address), stop - at, "code")
-                else {
-                    break;
+                let limit = end.min(at.saturating_add(CHUNK_SIZE));
+                let first = starts.partition_point(|start| *start < at);
+                let last = starts.partition_point(|start| *start <= limit);
+                let starts_in_chunk = &starts[first..last];
+                // If possible, end the chunk where a function starts.
+                let stop = match starts_in_chunk.last() {
+                    Some(&start) if start > at && limit < end => start,
+                    _ => limit,
                 };
-                let bounds = Vec::from_iter(
-                    [at].into_iter()
-                        .chain(
-                            inside.iter().copied().filter(|start| (at + 1..stop).contains(start)),
-                        )
-                        .chain([stop]),
-                );
+                let offset = segment.offset + (at - segment.address);
+                let Ok(chunk) = bytes.read(offset, stop - at, "code") else { break };
+                let mut bounds = vec![at];
+                bounds
+                    .extend(starts_in_chunk.iter().filter(|start| (at + 1..stop).contains(start)));
+                bounds.push(stop);
                 for pair in bounds.windows(2) {
-                    let body = &piece[(pair[0] - at) as usize..(pair[1] - at) as usize];
-                    let is_function = pair[0] != at || inside.first() == Some(&at);
+                    let body = &chunk[(pair[0] - at) as usize..(pair[1] - at) as usize];
+                    let is_function = pair[0] != at || starts_in_chunk.first() == Some(&at);
                     has_outline_atomics |= code.add(arch, body, pair[0], is_function);
                 }
                 at = stop;
             }
         }
-        // libgcc asks by this name, for its atomics or for `__builtin_cpu_supports`.
+        // libgcc imports this for `__builtin_cpu_supports`, which is a real test of the CPU, but
+        // also for its outline atomics, which guard nothing else.
         code.tests_cpu |= elf.dynamic.imports_any(&["__getauxval"]) && !has_outline_atomics;
         if !code.uses.is_empty() {
             code.at_start = features_at_start(arch, elf, mapping);
@@ -148,21 +148,29 @@ impl Code {
         code
     }
 
-    /// Reads from one function's start to the next. Only what its jumps show to be code counts as a
-    /// use, since tables may follow it. Returns whether it is one of libgcc's outline atomics.
+    /// Decodes from one function's start to the next. Data tables may follow a function, so an
+    /// instruction counts only if the control flow can reach it. Returns whether the function is
+    /// one of libgcc's outline atomics.
     fn add(&mut self, arch: Arch, body: &[u8], address: u64, is_function: bool) -> bool {
         let end = address + body.len() as u64;
-        let (mut is_code, mut furthest, mut is_after_branch) = (is_function, address, false);
-        let (mut seen, mut styles, mut is_outline) = (Vec::new(), [false; 2], false);
+        let mut is_code = is_function;
+        let mut furthest = address;
+        let mut is_after_branch = false;
+        let mut seen = Vec::new();
+        let mut styles = [false; 2];
+        let mut is_outline = false;
         decode(arch, body, address, |found| {
-            // What is no function may be data, in which any two bytes are likely to occur.
+            // A large range outside any function may be data, in which the two bytes of `cpuid` are
+            // likely to occur by chance.
             self.tests_cpu |= found.tests_cpu && (is_function || body.len() < 1 << 16);
             let is_guarded = is_after_branch
                 && found.feature == Some(CpuFeature::Lse)
                 && found.address - address <= 16;
             is_outline |= is_guarded;
             if is_code && !is_guarded {
-                found.style.into_iter().for_each(|style| styles[style as usize] = true);
+                if let Some(style) = found.style {
+                    styles[style as usize] = true;
+                }
                 if let Some(feature) = found.feature.filter(|feature| !seen.contains(feature)) {
                     let rest = &body[(found.address - address) as usize..];
                     self.uses
@@ -188,54 +196,63 @@ impl Code {
         is_outline
     }
 
-    /// Whether all of it was compiled for a CPU with AVX or LSE, so that it has no code to fall back on.
-    /// The rest allows for a few functions of static libraries.
+    /// Whether the whole file was compiled for a CPU with AVX or LSE, so that it has no fallback
+    /// code. Up to 5% of old-style functions are allowed, which come from static libraries.
     pub fn has_one_style(&self) -> bool {
         self.new_style > 0 && self.old_style * 20 <= self.new_style
     }
 }
 
-/// The address of each function, from the table that unwinding searches. It outlasts `strip`.
+/// The address of each function, from the search table in `.eh_frame_hdr`, which `strip` keeps.
 fn function_starts(mapping: Mapping) -> Option<Vec<u64>> {
-    /// Version 1, with 32-bit fields that count from the table's own address. Every linker writes this.
+    /// Version 1, with 32-bit offsets relative to the table's address. Every linker writes this
+    /// form.
     const FORM: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
     let what = "table of functions";
     let segment =
         mapping.segments.iter().find(|segment| segment.kind == object::elf::PT_GNU_EH_FRAME)?;
     let table = mapping.at(segment.address, what).ok()?;
-    let count = table
-        .value::<I32<LE>>(8, what)
-        .ok()
-        .filter(|_| table.read(0, 4, what).is_ok_and(|form| form == FORM))?;
+    if table.read(0, 4, what).ok()? != FORM {
+        return None;
+    }
+    let count = table.value::<I32<LE>>(8, what).ok()?;
     let rows = table.array::<[I32<LE>; 2]>(12, u64::try_from(count.get(LE)).ok()?, what).ok()?;
-    let mut starts = Vec::from_iter(
-        rows.iter().map(|[start, _]| segment.address.wrapping_add_signed(start.get(LE).into())),
-    );
+    let mut starts: Vec<u64> = rows
+        .iter()
+        .map(|[start, _]| segment.address.wrapping_add_signed(start.get(LE).into()))
+        .collect();
     starts.sort_unstable();
     starts.dedup();
     Some(starts)
 }
 
-// Follows the code that always runs: from `main` and each constructor, up to the first decision.
-
-/// How many runs of instructions are followed in one file, and how long one may be.
+/// The most straight-line runs of instructions that are followed in one file, and their length in
+/// bytes.
 const MAX_RUNS: usize = 4096;
 const LONGEST_RUN: u64 = 1024;
 
+/// Follows the code that always runs: from `main` and each constructor, up to the first branch.
 fn features_at_start(arch: Arch, elf: &Elf, mapping: Mapping) -> BTreeMap<CpuFeature, Use> {
     let read = |address: u64| {
-        let rest = mapping.at(address, "code").ok().filter(|_| address != 0)?;
+        if address == 0 {
+            return None;
+        }
+        let rest = mapping.at(address, "code").ok()?;
         rest.read(0, rest.len().min(LONGEST_RUN), "code").ok()
     };
     let mut pending = elf.dynamic.constructors.clone();
     if elf.is_program() && arch == Arch::Amd64 {
         pending.extend(read(elf.entry).and_then(|bytes| amd64::main_address(&bytes, elf.entry)));
     }
-    let (mut found, mut followed) = (BTreeMap::new(), BTreeSet::new());
-    while let Some(address) = pending.pop().filter(|_| followed.len() < MAX_RUNS) {
-        let Some(bytes) = followed.insert(address).then(|| read(address)).flatten() else {
+    let mut found = BTreeMap::new();
+    let mut followed = BTreeSet::new();
+    while followed.len() < MAX_RUNS
+        && let Some(address) = pending.pop()
+    {
+        if !followed.insert(address) {
             continue;
-        };
+        }
+        let Some(bytes) = read(address) else { continue };
         decode(arch, &bytes, address, |instruction| {
             if let Some(feature) = instruction.feature {
                 let rest = &bytes[instruction.address.wrapping_sub(address) as usize..];

@@ -1,4 +1,5 @@
-//! The dynamic section: what a file needs, where it looks, and which symbols it defines.
+//! The dynamic section and the tables that it points to: needed libraries, search paths, symbol
+//! versions and relocations.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +21,8 @@ pub struct Import<'a> {
     pub name: &'a [u8],
     pub version: Option<&'a VersionNeed>,
     pub weak: bool,
-    /// A program's copy of a library's variable. It defines the name too, which does not count.
+    /// Whether it is a copy relocation. The program then defines the name too, but that definition
+    /// does not satisfy the import.
     pub copied: bool,
 }
 
@@ -31,11 +33,11 @@ pub struct Dynamic {
     /// `None` if there is a RUNPATH, since the loader then ignores it.
     pub rpath: Option<String>,
     pub runpath: Option<String>,
-    search_path_place: Option<Place>,
+    search_path_offsets: Option<EntryOffsets>,
     pub is_pie: bool,
-    /// Linked with `-z nodefaultlib`: the system's folders are not searched for its needs.
+    /// Whether it was linked with `-z nodefaultlib`, so that the system's folders are not searched.
     pub skips_system: bool,
-    /// The versions that it needs, by the index that its symbols refer to them with.
+    /// The symbol versions that it needs, by version index.
     pub version_needs: BTreeMap<u16, VersionNeed>,
     pub version_definitions: BTreeMap<u16, String>,
     /// The addresses of the functions that run as the file is loaded.
@@ -45,19 +47,21 @@ pub struct Dynamic {
 
 impl Dynamic {
     pub(super) fn read(mapping: Mapping) -> Result<Self, Malformed> {
-        let Some(table) = Table::read(mapping)? else { return Ok(Self::default()) };
+        let Some(table) = DynamicTable::read(mapping)? else { return Ok(Self::default()) };
         let text = |tag| table.get(tag).map(|offset| table.text(offset)).transpose();
         let needed = table.entries.iter().filter(|entry| entry.0 == elf::DT_NEEDED);
         let flag = |bit: elf::DynamicFlags1| {
             table.get(elf::DT_FLAGS_1).is_some_and(|flags| flags & bit.0 != 0)
         };
-        let (runpath, relocations) = (text(elf::DT_RUNPATH)?, Relocations::read(&table)?);
+        let runpath = text(elf::DT_RUNPATH)?;
+        let rpath = text(elf::DT_RPATH)?;
+        let relocations = Relocations::read(&table)?;
         Ok(Self {
             soname: text(elf::DT_SONAME)?,
             needed: needed.map(|entry| table.text(entry.1)).collect::<Result<_, _>>()?,
-            rpath: text(elf::DT_RPATH)?.filter(|_| runpath.is_none()),
+            rpath: if runpath.is_some() { None } else { rpath },
             runpath,
-            search_path_place: table.place(elf::DT_RUNPATH).or(table.place(elf::DT_RPATH)),
+            search_path_offsets: table.offsets(elf::DT_RUNPATH).or(table.offsets(elf::DT_RPATH)),
             is_pie: flag(elf::DF_1_PIE),
             skips_system: flag(elf::DF_1_NODEFLIB),
             version_needs: table.version_needs()?,
@@ -73,17 +77,19 @@ impl Dynamic {
         path.filter(|path| !path.is_empty()).into_iter().flat_map(|path| path.split(':'))
     }
 
-    /// The edits that make `new` the search path; as an RPATH if it must be `inherited`. `None` if
-    /// it does not fit. Nothing in the file moves, so this is safe on vendor libraries that
-    /// patchelf and strip would damage.
+    /// The edits that set the search path to `new`. With `inherited`, a RUNPATH becomes an RPATH.
+    /// `None` if `new` is longer than the old path. Nothing in the file moves, so this is safe on
+    /// vendor libraries that patchelf and strip would damage.
     pub fn replace_search_path(&self, new: &str, inherited: bool) -> Option<Vec<Edit>> {
         let old =
             self.runpath.as_ref().or(self.rpath.as_ref()).filter(|old| old.len() >= new.len())?;
-        let place = self.search_path_place?;
+        let offsets = self.search_path_offsets?;
         let tag = if inherited || self.runpath.is_none() { DT_RPATH } else { DT_RUNPATH };
-        let mut edits = vec![(place.tag, tag.0.to_le_bytes().to_vec())];
-        // The rest of the old text stays, since a symbol's name may share its end.
-        edits.extend((old != new).then(|| (place.text, [new.as_bytes(), &[0]].concat())));
+        let mut edits = vec![(offsets.tag, tag.0.to_le_bytes().to_vec())];
+        // Leave the rest of the old string, because a symbol's name may share its tail.
+        if old != new {
+            edits.push((offsets.text, [new.as_bytes(), &[0]].concat()));
+        }
         Some(edits)
     }
 
@@ -128,9 +134,11 @@ impl Dynamic {
             .starting_with(import.name)
             .take_while(|symbol| symbol.len as usize == import.name.len());
         named.any(|symbol| {
-            let (index, hidden) = (symbol.version & !HIDDEN, symbol.version & HIDDEN != 0);
+            let index = symbol.version & !HIDDEN;
+            let hidden = symbol.version & HIDDEN != 0;
             match import.version {
-                // Without versions at all, the very library that should have them stops glibc 2.36.
+                // A file without versions satisfies any version, unless it is the library that the
+                // import names. glibc 2.36 aborts in that case.
                 Some(need) if !self.symbols.has_versions => {
                     self.soname.as_ref() != Some(&need.library)
                 }
@@ -139,19 +147,17 @@ impl Dynamic {
                     let copied_from = || self.version_needs.get(&index).map(|need| &need.name);
                     self.version_definitions.get(&index).or_else(copied_from) == Some(&need.name)
                 }
-                // A file from before the library had versions gets its first version, or its
-                // default.
+                // An unversioned import binds to the symbol's first version or to its default.
                 None => index <= UNVERSIONED + 1 || !hidden,
             }
         })
     }
 }
 
-// The entries of the dynamic section, and the strings and lists of versions that they point to.
-
-/// A version's index has 15 bits, so no chain of them is longer.
+/// A version index has 15 bits, so no valid list of versions is longer.
 const MAX_VERSIONS: usize = 1 << 15;
-/// All the names of libraries and versions in one file; real ones have a few thousand bytes.
+/// The limit on the total length of library and version names. Real files have a few thousand
+/// bytes.
 const MAX_TEXT: usize = 1 << 20;
 
 /// A symbol version, such as `GLIBC_2.34`, that `library` must define.
@@ -163,14 +169,15 @@ pub struct VersionNeed {
     pub weak: bool,
 }
 
-/// Where a search path's tag and text are in the file.
+/// The file offsets of a dynamic entry's tag and of its string.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct EntryOffsets {
     pub tag: u64,
     pub text: u64,
 }
 
-pub(super) struct Table<'a> {
+/// The raw entries of the dynamic section, and its string table.
+pub(super) struct DynamicTable<'a> {
     mapping: Mapping<'a>,
     /// Where the entries start in the file.
     start: u64,
@@ -179,7 +186,7 @@ pub(super) struct Table<'a> {
     text_left: Cell<usize>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> DynamicTable<'a> {
     pub fn read(mapping: Mapping<'a>) -> Result<Option<Self>, Malformed> {
         let what = "dynamic section";
         let mut segments = mapping.segments.iter();
@@ -203,22 +210,22 @@ impl<'a> Table<'a> {
         let (Some(strings), Some(size)) =
             (table.at(elf::DT_STRTAB, what)?, table.get(elf::DT_STRSZ))
         else {
-            return Err("its dynamic section names no string table".into());
+            return Err("its dynamic section has no string table".into());
         };
         table.strings = strings.read(0, size, what)?;
         Ok(Some(table))
     }
 
-    /// The last entry with this tag, which is the one that the loader keeps.
+    /// The value of the last entry with this tag, which is the one that the loader uses.
     pub fn get(&self, tag: DynamicTag) -> Option<u64> {
         self.entries.iter().rfind(|entry| entry.0 == tag).map(|entry| entry.1)
     }
 
-    pub fn place(&self, tag: DynamicTag) -> Option<Place> {
+    pub fn offsets(&self, tag: DynamicTag) -> Option<EntryOffsets> {
         let index = self.entries.iter().rposition(|entry| entry.0 == tag)?;
         let text =
             self.at(elf::DT_STRTAB, "").ok()??.position().checked_add(self.entries[index].1)?;
-        Some(Place { tag: self.start + 16 * index as u64, text })
+        Some(EntryOffsets { tag: self.start + 16 * index as u64, text })
     }
 
     /// The bytes that an entry points to.
@@ -237,9 +244,9 @@ impl<'a> Table<'a> {
         let what = "list of needed versions";
         let mut needs = BTreeMap::new();
         let Some(bytes) = self.at(elf::DT_VERNEED, what)? else { return Ok(needs) };
-        chain(0, |offset| {
+        walk_list(0, |offset| {
             let file: Verneed<LE> = bytes.value(offset, what)?;
-            chain(offset + u64::from(file.vn_aux.get(LE)), |offset| {
+            walk_list(offset + u64::from(file.vn_aux.get(LE)), |offset| {
                 let version: Vernaux<LE> = bytes.value(offset, what)?;
                 let need = VersionNeed {
                     library: self.text(file.vn_file.get(LE))?,
@@ -258,7 +265,7 @@ impl<'a> Table<'a> {
         let what = "list of defined versions";
         let mut definitions = BTreeMap::new();
         let Some(bytes) = self.at(elf::DT_VERDEF, what)? else { return Ok(definitions) };
-        chain(0, |offset| {
+        walk_list(0, |offset| {
             let version: Verdef<LE> = bytes.value(offset, what)?;
             let name: Verdaux<LE> =
                 bytes.value(offset + u64::from(version.vd_aux.get(LE)), what)?;
@@ -269,14 +276,14 @@ impl<'a> Table<'a> {
     }
 }
 
-pub fn string_at(strings: &[u8], offset: u64) -> Result<&[u8], Malformed> {
+pub(super) fn string_at(strings: &[u8], offset: u64) -> Result<&[u8], Malformed> {
     let rest = usize::try_from(offset).ok().and_then(|start| strings.get(start..));
     let text = rest.and_then(|rest| Some(&rest[..memchr::memchr(0, rest)?]));
     text.ok_or_else(|| "a name lies outside its string table".into())
 }
 
-/// Follows records that each give the distance to the next, until one gives zero.
-fn chain(
+/// Walks a linked list. `visit` returns the distance to the next record, or zero at the end.
+fn walk_list(
     mut offset: u64,
     mut visit: impl FnMut(u64) -> Result<u32, Malformed>,
 ) -> Result<(), Malformed> {
@@ -286,24 +293,23 @@ fn chain(
             next => offset += u64::from(next),
         }
     }
-    Err("a list of versions has no end".into())
+    Err("a list of versions is not terminated".into())
 }
 
-// What the dynamic relocations tell about a file.
-
-// Each kind's number on amd64, and on arm64.
+// Each relocation type's number on amd64 and on arm64.
 const COPY: [u32; 2] = [5, 1024];
 const RELATIVE: [u32; 2] = [8, 1027];
 const TLS_OFFSET: [u32; 2] = [18, 1030];
 const IFUNC: [u32; 2] = [37, 1032];
-const AT_ONCE: u64 = 1 << 16;
+const RELOCATIONS_PER_READ: u64 = 1 << 16;
 const MAX_CONSTRUCTORS: u64 = 4096;
 
+/// What the dynamic relocations reveal about a file.
 #[derive(Default)]
 pub struct Relocations {
-    /// The symbols that they name, and whether a relocation copies each.
+    /// The index of each relocated symbol, and whether it has a copy relocation.
     pub symbols: BTreeMap<u32, bool>,
-    /// The symbols whose offset in static TLS they ask for. 0 stands for the file's own data.
+    /// The symbols that are accessed through static TLS. Index 0 means the file's own data.
     pub static_tls: BTreeSet<u32>,
     pub has_ifunc: bool,
     /// The addresses of the functions that run as the file is loaded.
@@ -311,50 +317,57 @@ pub struct Relocations {
 }
 
 impl Relocations {
-    pub(super) fn read(table: &Table) -> Result<Self, Malformed> {
+    pub(super) fn read(table: &DynamicTable) -> Result<Self, Malformed> {
         let what = "relocation table";
         let mut found = Self {
             constructors: stored_constructors(table).unwrap_or_default(),
             ..Self::default()
         };
-        let array = table.get(elf::DT_INIT_ARRAY).unwrap_or(0);
+        let init_array = table.get(elf::DT_INIT_ARRAY).unwrap_or(0);
         for (start, size) in [(elf::DT_RELA, elf::DT_RELASZ), (elf::DT_JMPREL, elf::DT_PLTRELSZ)] {
             let count = table.get(size).unwrap_or(0) / 24;
-            let bytes = table
-                .at(start, what)
-                .or_else(|error| if count == 0 { Ok(None) } else { Err(error) })?;
-            let Some(bytes) = bytes else { continue };
-            for first in (0..count).step_by(AT_ONCE as usize) {
-                for relocation in
-                    bytes.array::<Rela64<LE>>(first * 24, AT_ONCE.min(count - first), what)?
-                {
-                    found.add(&relocation, array);
+            if count == 0 {
+                continue;
+            }
+            let Some(bytes) = table.at(start, what)? else { continue };
+            for first in (0..count).step_by(RELOCATIONS_PER_READ as usize) {
+                for relocation in bytes.array::<Rela64<LE>>(
+                    first * 24,
+                    RELOCATIONS_PER_READ.min(count - first),
+                    what,
+                )? {
+                    found.add(&relocation, init_array);
                 }
             }
         }
         Ok(found)
     }
 
-    fn add(&mut self, relocation: &Rela64<LE>, constructors: u64) {
+    fn add(&mut self, relocation: &Rela64<LE>, init_array: u64) {
         let info = relocation.r_info.get(LE);
-        let (symbol, kind) = ((info >> 32) as u32, info as u32);
+        let symbol = (info >> 32) as u32;
+        let kind = info as u32;
         if symbol != 0 {
             *self.symbols.entry(symbol).or_default() |= COPY.contains(&kind);
         }
-        self.static_tls.extend(TLS_OFFSET.contains(&kind).then_some(symbol));
+        if TLS_OFFSET.contains(&kind) {
+            self.static_tls.insert(symbol);
+        }
         self.has_ifunc |= IFUNC.contains(&kind);
-        let index = relocation.r_offset.get(LE).wrapping_sub(constructors) / 8;
-        if let Some(address) =
-            self.constructors.get_mut(index as usize).filter(|_| RELATIVE.contains(&kind))
+        let index = relocation.r_offset.get(LE).wrapping_sub(init_array) / 8;
+        if RELATIVE.contains(&kind)
+            && let Some(address) = self.constructors.get_mut(index as usize)
         {
             *address = relocation.r_addend.get(LE) as u64;
         }
     }
 }
 
-/// Some linkers store zeros here, and the addresses only in relocations.
-fn stored_constructors(table: &Table) -> Option<Vec<u64>> {
-    let (what, count) = ("list of constructors", table.get(elf::DT_INIT_ARRAYSZ)? / 8);
+/// The contents of the init array. Some linkers store zeros there, and the addresses in
+/// relocations.
+fn stored_constructors(table: &DynamicTable) -> Option<Vec<u64>> {
+    let what = "list of constructors";
+    let count = table.get(elf::DT_INIT_ARRAYSZ)? / 8;
     let stored = table.at(elf::DT_INIT_ARRAY, what).ok()??.array::<U64<LE>>(
         0,
         count.min(MAX_CONSTRUCTORS),

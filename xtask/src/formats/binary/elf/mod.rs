@@ -1,4 +1,5 @@
-//! ELF as the loader sees it: through program headers, since section headers may be gone or wrong.
+//! Reads ELF files as the loader does: through program headers, because section headers may be
+//! missing or wrong.
 
 mod dynamic;
 mod symbols;
@@ -7,7 +8,6 @@ use camino::Utf8Path;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 
-pub(super) use self::dynamic::string_at;
 pub use self::dynamic::{Dynamic, Import, VersionNeed};
 use super::{Bytes, Malformed};
 use crate::formats::types::Arch;
@@ -15,7 +15,7 @@ use crate::sys::{Result, fault};
 
 pub const MAGIC: &[u8] = &elf::ELFMAG;
 
-/// The start of the header, which reads the same for every class and byte order.
+/// The first fields of the ELF header, which have the same offsets for every class and byte order.
 #[derive(Debug, Clone, Copy)]
 pub struct Identity {
     pub machine: elf::Machine,
@@ -47,19 +47,23 @@ pub struct Segment {
 }
 
 impl Identity {
-    /// Whether a driver loads it: code for Xtensa, Hexagon, CUDA, Intel graphics, an AMD GPU, BPF
-    /// or an AI Engine.
+    /// Whether it is code that a driver loads: for Xtensa, Hexagon, CUDA, Intel graphics, an AMD
+    /// GPU, BPF or an AI Engine.
     pub fn is_device_code(&self) -> bool {
         [94, 164, 190, 205, 224, 247, 264].contains(&self.machine.0)
     }
 
     pub fn read(bytes: Bytes) -> Result<Self, Malformed> {
         let head = bytes.read(0, 20, "header")?;
-        let (is_64_bit, is_little) = match (&head[..4] == MAGIC, head[4], head[5]) {
-            (true, class @ (1 | 2), order @ (1 | 2)) => (class == 2, order == 1),
-            _ => return Err("its header names no class or byte order".into()),
+        if !head.starts_with(MAGIC) || !matches!((head[4], head[5]), (1 | 2, 1 | 2)) {
+            return Err("its header has an invalid class or byte order".into());
+        }
+        let is_64_bit = head[4] == 2;
+        let is_little = head[5] == 1;
+        let half = |at: usize| {
+            let field = [head[at], head[at + 1]];
+            if is_little { u16::from_le_bytes(field) } else { u16::from_be_bytes(field) }
         };
-        let half = |at: usize| if is_little { u16::from_le_bytes } else { u16::from_be_bytes }([head[at], head[at + 1]]);
         Ok(Self {
             machine: elf::Machine(half(18)),
             kind: elf::FileType(half(16)),
@@ -82,7 +86,7 @@ impl Identity {
         known.iter().find(|(number, _)| *number == self.os_abi).map(|(_, name)| *name)
     }
 
-    /// An object file or a core dump, which no loader is asked to load.
+    /// Whether it is an object file or a core dump, which is never loaded.
     pub fn is_data(&self) -> bool {
         matches!(self.kind, elf::ET_REL | elf::ET_CORE)
     }
@@ -92,10 +96,10 @@ impl Elf {
     pub fn open(path: &Utf8Path) -> Result<Self> {
         let file = fs_err::File::open(path)?;
         Self::read(Bytes::of(file.file())?)
-            .map_err(|cause| fault!("{path} is not a sound ELF file: {cause}"))
+            .map_err(|cause| fault!("{path} is not a valid ELF file: {cause}"))
     }
 
-    /// Reads a 64-bit, little-endian program or library, and refuses the headers that glibc does.
+    /// Reads a 64-bit, little-endian program or library. It rejects the same headers as glibc.
     pub fn read(bytes: Bytes) -> Result<Self, Malformed> {
         let identity = Identity::read(bytes)?;
         let header: FileHeader64<LE> = bytes.value(0, "header")?;
@@ -103,7 +107,7 @@ impl Elf {
         let is_loadable = matches!(identity.kind, elf::ET_EXEC | elf::ET_DYN);
         let is_current = header.e_ident.version == elf::EV_CURRENT && header.e_version.get(LE) == 1;
         let entry_size = usize::from(header.e_phentsize.get(LE));
-        for (holds, fault) in [
+        for (is_valid, problem) in [
             (identity.is_64_bit_little_endian, "it is not 64-bit and little-endian"),
             (is_loadable, "it is neither a program nor a library"),
             (is_current, "its ELF version is unknown"),
@@ -113,8 +117,8 @@ impl Elf {
                 "its program headers have the wrong size",
             ),
         ] {
-            if !holds {
-                return Err(fault.into());
+            if !is_valid {
+                return Err(problem.into());
             }
         }
         let segments = segments(bytes)?;
@@ -123,19 +127,18 @@ impl Elf {
         if !has(elf::PT_LOAD) || (identity.kind == elf::ET_DYN && !has(elf::PT_DYNAMIC)) {
             return Err("it lacks a loadable or a dynamic segment".into());
         }
-        let interpreter = segments.iter().find(|segment| segment.kind == elf::PT_INTERP);
-        let interpreter = interpreter
-            .map(|segment| bytes.read(segment.offset, segment.file_size.min(4096), "interpreter"))
-            .transpose()?;
-        let interpreter = interpreter.map(|text| {
-            String::from_utf8_lossy(text.split(|byte| *byte == 0).next().unwrap_or_default())
-                .into_owned()
-        });
+        let mut interpreter = None;
+        if let Some(segment) = segments.iter().find(|segment| segment.kind == elf::PT_INTERP) {
+            let text = bytes.read(segment.offset, segment.file_size.min(4096), "interpreter")?;
+            let end = memchr::memchr(0, &text).unwrap_or(text.len());
+            interpreter = Some(String::from_utf8_lossy(&text[..end]).into_owned());
+        }
         let dynamic = Dynamic::read(Mapping { bytes, segments: &segments })?;
         Ok(Self { identity, segments, interpreter, entry: header.e_entry.get(LE), dynamic })
     }
 
-    /// A few libraries can be run too, as libc.so.6 can; their soname tells them apart.
+    /// A few libraries, such as libc.so.6, can also be run. Their soname distinguishes them from
+    /// programs.
     pub fn is_program(&self) -> bool {
         self.identity.kind == elf::ET_EXEC
             || self.dynamic.is_pie
@@ -147,10 +150,12 @@ impl Elf {
     }
 }
 
-/// The program headers of any 64-bit, little-endian file. What they load must be in the file.
+/// Reads the program headers of any 64-bit, little-endian file, and checks that each loadable
+/// segment lies inside the file.
 pub fn segments(bytes: Bytes) -> Result<Vec<Segment>, Malformed> {
     let header: FileHeader64<LE> = bytes.value(0, "header")?;
-    let (offset, count) = (header.e_phoff.get(LE), header.e_phnum.get(LE).into());
+    let offset = header.e_phoff.get(LE);
+    let count = header.e_phnum.get(LE).into();
     let headers: Vec<ProgramHeader64<LE>> = bytes.array(offset, count, "program header table")?;
     let segments: Vec<Segment> = headers.iter().map(Segment::from).collect();
     for segment in
@@ -175,7 +180,7 @@ impl From<&ProgramHeader64<LE>> for Segment {
     }
 }
 
-/// The file, addressed as it would be in memory.
+/// Reads the file by virtual address.
 #[derive(Clone, Copy)]
 pub(super) struct Mapping<'a> {
     pub bytes: Bytes<'a>,
@@ -192,7 +197,7 @@ impl<'a> Mapping<'a> {
             Some((segment.offset + skipped, segment.file_size - skipped))
         });
         let (offset, len) =
-            found.ok_or_else(|| Malformed(format!("its {what} lies in no loaded segment")))?;
+            found.ok_or_else(|| Malformed(format!("its {what} is not in any loadable segment")))?;
         self.bytes.range(offset, len, what)
     }
 }

@@ -3,14 +3,15 @@
 use object::elf::{self, GnuHashHeader, Sym64};
 use object::{LittleEndian as LE, U16, U32};
 
-use super::dynamic::{Relocations, Table, string_at};
+use super::dynamic::{DynamicTable, Relocations, string_at};
 use super::{Bytes, Malformed};
 
 /// Set in a symbol's version when it is not the default one: `name@V`, not `name@@V`.
 pub const HIDDEN: u16 = 0x8000;
 /// Indexes up to this mean that a symbol has no version.
 pub const UNVERSIONED: u16 = 1;
-/// Names may share their ends, but not by this factor.
+/// Names may share their tails, but their total length may not exceed the string table's by more
+/// than this factor.
 const MAX_SHARING: usize = 16;
 
 /// The dynamic symbols of a file, stored compactly, since a large bundle has millions.
@@ -21,9 +22,10 @@ pub struct Symbols {
     /// Sorted by name.
     pub definitions: Vec<Symbol>,
     pub has_versions: bool,
-    /// Its own thread-local data is addressed at a fixed offset, in the initial-exec model.
+    /// Whether its own thread-local data uses the initial-exec model, which needs static TLS.
     pub uses_static_tls: bool,
-    /// The loader runs code of the file to choose among versions of a function.
+    /// Whether it has an ifunc: code that the loader runs to choose an implementation of a
+    /// function.
     pub has_ifunc: bool,
 }
 
@@ -37,12 +39,12 @@ pub struct Symbol {
 }
 
 impl Symbols {
-    pub(super) fn read(table: Table, relocations: &Relocations) -> Result<Self, Malformed> {
+    pub(super) fn read(table: DynamicTable, relocations: &Relocations) -> Result<Self, Malformed> {
         let what = "symbol table";
         let Some(bytes) = table.at(elf::DT_SYMTAB, what)? else { return Ok(Self::default()) };
         let relocated = &relocations.symbols;
-        // Nothing states the table's length. Only symbols that are hashed or relocated matter.
-        let count = hashed(&table)?
+        // No header states the table's length, but only hashed or relocated symbols matter.
+        let count = hashed_count(&table)?
             .max(relocated.last_key_value().map_or(0, |(last, _)| u64::from(*last) + 1));
         let raw: Vec<Sym64<LE>> = bytes.array(0, count, what)?;
         let versions = table.at(elf::DT_VERSYM, "version table")?;
@@ -86,7 +88,7 @@ impl Symbols {
         Ok(symbols)
     }
 
-    /// The definitions whose names start with `prefix`; those with just that name come first.
+    /// The definitions whose names start with `prefix`. Exact matches come first.
     pub fn starting_with<'a>(&'a self, prefix: &'a [u8]) -> impl Iterator<Item = &'a Symbol> {
         let first = self.definitions.partition_point(|symbol| symbol.name(&self.strings) < prefix);
         self.definitions[first..]
@@ -101,18 +103,23 @@ impl Symbol {
     }
 }
 
-/// One more than the highest index in the hash table.
-fn hashed(table: &Table) -> Result<u64, Malformed> {
+/// One more than the highest symbol index in the hash table.
+///
+/// `object`'s `GnuHashTable` needs the whole table in memory, but no header states its length, and
+/// the rest of its segment may be gigabytes. So this reads only the buckets and the last chain.
+fn hashed_count(table: &DynamicTable) -> Result<u64, Malformed> {
     let what = "hash table";
     let word = |bytes: Bytes, index: u64| {
         bytes.value::<U32<LE>>(index * 4, what).map(|word| u64::from(word.get(LE)))
     };
     let Some(bytes) = table.at(elf::DT_GNU_HASH, what)? else {
+        // The second word of a System V hash table is the number of symbols.
         return table.at(elf::DT_HASH, what)?.map_or(Ok(0), |bytes| word(bytes, 1));
     };
     let header: GnuHashHeader<LE> = bytes.value(0, what)?;
-    let (buckets, base) =
-        (u64::from(header.bucket_count.get(LE)), u64::from(header.symbol_base.get(LE)));
+    let buckets = u64::from(header.bucket_count.get(LE));
+    let base = u64::from(header.symbol_base.get(LE));
+    // Offsets are in 32-bit words. The header has four, and each Bloom filter entry has two.
     let first_bucket = 4 + 2 * u64::from(header.bloom_count.get(LE));
     let starts = bytes.array::<U32<LE>>(first_bucket * 4, buckets, what)?;
     let last_chain = starts.iter().map(|start| u64::from(start.get(LE))).max();
@@ -125,5 +132,5 @@ fn hashed(table: &Table) -> Result<u64, Malformed> {
             return Ok(index + 1);
         }
     }
-    Err("its hash table has no end".into())
+    Err("a chain of its hash table is not terminated".into())
 }

@@ -1,4 +1,4 @@
-//! Clang's offload bundles, plain and compressed.
+//! Reads Clang's offload bundles ("fat binaries"), both plain and compressed.
 
 use std::io::{self, BufReader, Read};
 
@@ -10,42 +10,45 @@ const COMPRESSED: &[u8] = b"CCOB";
 const ALIGNMENT: u64 = 4096;
 const MAX_ENTRIES: u64 = 1024;
 const LONGEST_LABEL: u64 = 256;
-/// What all the compressed bundles of one file may unpack to.
+/// The limit on the total uncompressed size of the bundles in one file.
 const MAX_UNPACKED: u64 = 32 << 30;
 const CUT_OFF: &str = "a fat binary is cut off";
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CodeObject {
-    /// What its label says.
+    /// The target according to the bundle entry's label.
     pub target: TargetId,
-    /// What its ELF header says: the low byte of `e_flags`.
+    /// The target according to its ELF header: the low byte of `e_flags`.
     pub machine: Option<u8>,
 }
 
-type Found<'a> = &'a mut dyn FnMut(Vec<CodeObject>);
+/// Called with the code objects of each bundle.
+type OnBundle<'a> = &'a mut dyn FnMut(Vec<CodeObject>);
 
-/// Reads a section that holds bundles and zeros, and nothing else.
-pub fn in_section(section: Bytes, found: Found) -> Result<(), Malformed> {
-    let (mut offset, mut budget) = (0, MAX_UNPACKED);
+/// Reads a section that must hold only bundles and zero padding.
+pub fn in_section(section: Bytes, on_bundle: OnBundle) -> Result<(), Malformed> {
+    let mut offset = 0;
+    let mut budget = MAX_UNPACKED;
     while offset < section.len() {
         let page = section.read(offset, ALIGNMENT.min(section.len() - offset), "fat binary")?;
         match page.iter().position(|byte| *byte != 0) {
             None => offset += page.len() as u64,
             Some(zeros) => {
                 offset += zeros as u64;
-                offset += bundle(section.from(offset), &mut budget, found)?
-                    .ok_or("its .hip_fatbin holds something that is no fat binary")?;
+                offset += bundle(section.from(offset), &mut budget, on_bundle)?
+                    .ok_or("its .hip_fatbin holds something that is not a fat binary")?;
             }
         }
     }
     Ok(())
 }
 
-/// Looks at the start of every page, for a file whose section headers are gone.
-pub fn in_file(bytes: Bytes, found: Found) -> Result<(), Malformed> {
-    let (mut offset, mut budget) = (0, MAX_UNPACKED);
+/// Looks for a bundle at the start of every page, for a file without section headers.
+pub fn in_file(bytes: Bytes, on_bundle: OnBundle) -> Result<(), Malformed> {
+    let mut offset = 0;
+    let mut budget = MAX_UNPACKED;
     while offset < bytes.len() {
-        offset += bundle(bytes.from(offset), &mut budget, found)?
+        offset += bundle(bytes.from(offset), &mut budget, on_bundle)?
             .unwrap_or(1)
             .next_multiple_of(ALIGNMENT);
     }
@@ -53,10 +56,10 @@ pub fn in_file(bytes: Bytes, found: Found) -> Result<(), Malformed> {
 }
 
 /// Reads the bundle at the start of `bytes`, if there is one, and returns its length.
-fn bundle(bytes: Bytes, budget: &mut u64, found: Found) -> Result<Option<u64>, Malformed> {
+fn bundle(bytes: Bytes, budget: &mut u64, on_bundle: OnBundle) -> Result<Option<u64>, Malformed> {
     let head = bytes.read(0, bytes.len().min(PLAIN.len() as u64), "fat binary")?;
     let (objects, len) = if head == PLAIN {
-        let mut stream = Stream { inner: bytes.reader(), position: 0, len: bytes.len() };
+        let mut stream = BundleReader { inner: bytes.reader(), position: 0, len: bytes.len() };
         stream.entries(|reader, count| {
             reader.skip(count);
             Ok(())
@@ -66,13 +69,15 @@ fn bundle(bytes: Bytes, budget: &mut u64, found: Found) -> Result<Option<u64>, M
     } else {
         return Ok(None);
     };
-    found(objects);
+    on_bundle(objects);
     Ok(Some(len))
 }
 
 fn compressed(bytes: Bytes, budget: &mut u64) -> Result<(Vec<CodeObject>, u64), Malformed> {
-    let mut header = Stream { inner: bytes.reader(), position: 0, len: bytes.len() };
-    let (_magic, version, method) = (header.number(4)?, header.number(2)?, header.number(2)?);
+    let mut header = BundleReader { inner: bytes.reader(), position: 0, len: bytes.len() };
+    let _magic = header.number(4)?;
+    let version = header.number(2)?;
+    let method = header.number(2)?;
     let (total, raw_len) = match version {
         1 => (None, header.number(4)?),
         2 => (Some(header.number(4)?), header.number(4)?),
@@ -99,11 +104,11 @@ fn compressed(bytes: Bytes, budget: &mut u64) -> Result<(Vec<CodeObject>, u64), 
             )));
         }
     };
-    let mut stream = Stream { inner, position: 0, len: raw_len };
+    let mut stream = BundleReader { inner, position: 0, len: raw_len };
     let discard =
         |reader: &mut Box<dyn Read>, count| io::copy(&mut reader.take(count), &mut io::sink());
     let (objects, _) = stream.entries(|reader, count| discard(reader, count).map(drop))?;
-    // To the end, where the compressor keeps its checksum.
+    // Read to the end, so that the decompressor verifies its checksum.
     let left = raw_len - stream.position;
     if discard(&mut stream.inner, left + 1).map_err(damaged)? != left {
         return Err("a compressed fat binary is not the size that it states".into());
@@ -122,21 +127,24 @@ fn damaged(error: io::Error) -> Malformed {
 }
 
 /// Reads forwards only, so that a compressed bundle never has to be in memory.
-struct Stream<R> {
+struct BundleReader<R> {
     inner: R,
     position: u64,
     len: u64,
 }
 
-impl<R: Read> Stream<R> {
+impl<R: Read> BundleReader<R> {
     fn bytes(&mut self, count: u64) -> Result<Vec<u8>, Malformed> {
-        self.position =
-            Some(self.position + count).filter(|end| *end <= self.len).ok_or(CUT_OFF)?;
+        if self.position + count > self.len {
+            return Err(CUT_OFF.into());
+        }
+        self.position += count;
         let mut bytes = vec![0; count as usize];
         self.inner.read_exact(&mut bytes).map_err(damaged)?;
         Ok(bytes)
     }
 
+    /// Reads a little-endian integer of `width` bytes.
     fn number(&mut self, width: u64) -> Result<u64, Malformed> {
         Ok(self.bytes(width)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
@@ -149,21 +157,27 @@ impl<R: Read> Stream<R> {
         if self.bytes(PLAIN.len() as u64)? != PLAIN {
             return Err("a compressed fat binary holds no bundle".into());
         }
-        let count = Some(self.number(8)?)
-            .filter(|count| *count <= MAX_ENTRIES)
-            .ok_or("a fat binary has implausibly many entries")?;
-        let (mut entries, mut end) = (Vec::new(), 0);
+        let count = self.number(8)?;
+        if count > MAX_ENTRIES {
+            return Err("a fat binary has implausibly many entries".into());
+        }
+        let mut entries = Vec::new();
+        let mut end = 0;
         for _ in 0..count {
-            let (offset, size, label) = (self.number(8)?, self.number(8)?, self.number(8)?);
-            let label = Some(label).filter(|len| *len <= LONGEST_LABEL);
-            let label = self.bytes(label.ok_or("a fat binary has an implausible label")?)?;
-            if size > 0 {
-                end = end
-                    .max(offset.checked_add(size).filter(|end| *end <= self.len).ok_or(CUT_OFF)?);
-                entries.extend(
-                    target_of(&String::from_utf8_lossy(&label))
-                        .map(|target| (offset, size, target)),
-                );
+            let offset = self.number(8)?;
+            let size = self.number(8)?;
+            let label_len = self.number(8)?;
+            if label_len > LONGEST_LABEL {
+                return Err("a fat binary has an implausible label".into());
+            }
+            let label = self.bytes(label_len)?;
+            if size == 0 {
+                continue;
+            }
+            let entry_end = offset.checked_add(size).filter(|end| *end <= self.len);
+            end = end.max(entry_end.ok_or(CUT_OFF)?);
+            if let Some(target) = target_of(&String::from_utf8_lossy(&label)) {
+                entries.push((offset, size, target));
             }
         }
         entries.sort();
@@ -190,7 +204,8 @@ impl<R: Read> Stream<R> {
     }
 }
 
-/// From `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`. Older labels have one dash, and the host's none.
+/// Parses a label such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`. Older labels have one dash
+/// before the target. The host's entry gives `None`.
 fn target_of(label: &str) -> Option<TargetId> {
     let rest = label.split_once("-amd-amdhsa-")?.1;
     Some(TargetId(rest.trim_start_matches("unknown").trim_start_matches('-').to_owned()))
@@ -201,9 +216,11 @@ fn machine_of(head: &[u8], target: &TargetId) -> Result<Option<u8>, Malformed> {
     let is_amdgpu = head.len() == 64
         && head.starts_with(elf::MAGIC)
         && head[18..20] == object::elf::EM_AMDGPU.0.to_le_bytes();
-    match (is_amdgpu, target.processor().starts_with("gfx")) {
-        (true, _) => Ok(Some(head[FLAGS])),
-        (false, true) => Err(Malformed(format!("its entry for {} is not AMD GPU code", target.0))),
-        (false, false) => Ok(None),
+    if is_amdgpu {
+        Ok(Some(head[FLAGS]))
+    } else if target.processor().starts_with("gfx") {
+        Err(Malformed(format!("its entry for {} is not AMD GPU code", target.0)))
+    } else {
+        Ok(None)
     }
 }

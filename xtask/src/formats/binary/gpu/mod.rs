@@ -1,4 +1,5 @@
-//! AMD GPU code inside a host file: fat binaries, and references to kernel packs.
+//! AMD GPU code inside a host binary: fat binaries, references to kernel packs, and the rules for
+//! which GPUs can run which target IDs.
 
 mod fatbin;
 
@@ -9,21 +10,23 @@ use super::{Bytes, Malformed, Section, Sections};
 
 #[derive(Debug, Default)]
 pub struct GpuCode {
-    /// Each source file has a fat binary of its own. This counts those with the same code objects.
-    /// There are none if kernel packs hold the code.
+    /// The number of fat binaries with each set of code objects. Every source file gives one fat
+    /// binary. Empty if the code is in kernel packs.
     pub fat_binaries: BTreeMap<Vec<CodeObject>, usize>,
-    /// For each reference to a kernel pack, the paths that it tries, from the file's folder.
+    /// The search paths of each kernel pack reference, relative to the file's folder.
     pub kernel_packs: Vec<Vec<String>>,
 }
 
 impl GpuCode {
-    /// A file that `registers` fat binaries is searched for them if it has no sections.
+    /// `registers` says that the file imports `__hipRegisterFatBinary`. Such a file is scanned for
+    /// fat binaries even if it has no section headers.
     pub fn read(
         bytes: Bytes,
         sections: Option<&Sections>,
         registers: bool,
     ) -> Result<Self, Malformed> {
-        let (mut fat_binaries, mut kernel_packs) = (BTreeMap::new(), Vec::new());
+        let mut fat_binaries = BTreeMap::new();
+        let mut kernel_packs = Vec::new();
         let mut count = |objects| *fat_binaries.entry(objects).or_default() += 1;
         match sections {
             Some(sections) => {
@@ -49,17 +52,18 @@ impl GpuCode {
     }
 }
 
-// `.rocm_kpack_ref`: where a library whose GPU code was moved out looks for it.
-
 /// In a path, the runtime replaces this with the GPU's ISA.
 pub const ISA_PLACEHOLDER: &str = "@GFXARCH@";
 
-/// The runtime reads no more of one reference.
-const LONGEST: u64 = 64 << 10;
+/// The HIP runtime reads at most this much of a reference.
+const MAX_REFERENCE_SIZE: u64 = 64 << 10;
 
+/// Parses `.rocm_kpack_ref`, which says where a library looks for GPU code that was moved out of
+/// it.
 pub fn kpack_references(section: Bytes) -> Result<Vec<Vec<String>>, Malformed> {
-    let data = section.read(0, section.len().min(LONGEST), "kernel pack reference")?;
-    let (mut rest, mut references) = (&data[..], Vec::new());
+    let data = section.read(0, section.len().min(MAX_REFERENCE_SIZE), "kernel pack reference")?;
+    let mut rest = &data[..];
+    let mut references = Vec::new();
     while let Some(start) = rest.iter().position(|byte| *byte != 0) {
         rest = &rest[start..];
         let value =
@@ -68,22 +72,21 @@ pub fn kpack_references(section: Bytes) -> Result<Vec<Vec<String>>, Malformed> {
         let paths: Vec<String> =
             paths.filter_map(|path| path.as_str().map(str::to_owned)).collect();
         if paths.is_empty() {
-            return Err("its kernel pack reference names no path".into());
+            return Err("its kernel pack reference has no search path".into());
         }
         references.push(paths);
     }
     Ok(references)
 }
 
-// Target IDs, such as `gfx90a:xnack-`, and which GPUs run their code.
-
-/// Compiled at run time, for whichever GPU is there.
+/// The SPIR-V target, which is compiled at run time for any GPU.
 const PORTABLE: &str = "amdgcnspirv";
 
+/// An ISA with optional feature settings, such as `gfx90a:xnack-`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TargetId(pub String);
 
-/// A GPU in the state in which it runs. `None` is a feature that it does not have.
+/// A GPU and its feature settings. A feature is `None` if the GPU does not have it.
 #[derive(Debug, Clone, Copy)]
 pub struct Device<'a> {
     pub isa: &'a str,
@@ -98,7 +101,8 @@ impl TargetId {
         self.0.split(':').next().unwrap_or_default()
     }
 
-    /// A feature that the ID leaves out may be on or off; one that it states must agree.
+    /// Whether `device` can run this code. A feature that the ID omits may be on or off, and one
+    /// that it states must match.
     pub fn runs_on(&self, device: &Device) -> bool {
         let agrees = |feature: &str| {
             let on = Some(feature.ends_with('+'));

@@ -1,25 +1,29 @@
-//! Symbol lookup.
+//! Symbol lookup: finds the file that defines each import.
+//!
+//! Searching every file for every import is slow, but so is indexing every name of libraries as
+//! large as torch's, which few lookups reach. So a file is searched directly until the searches
+//! have cost as much as indexing it would, and then it is added to a shared index.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{Object, Process, Provider};
 use crate::formats::binary::elf::{Import, VersionNeed};
 
-/// Imports, by the path of the file that defined them in the first process that had them.
+/// Imports, grouped by the file that defined them in the first process that looked them up.
 type ByDefiner<'a> = HashMap<Option<&'a str>, Vec<Import<'a>>>;
 
-/// Remembers what each file's direct needs leave unbound, since hundreds of plug-ins may each
-/// load the same large libraries.
+/// Caches the imports that a file's direct dependencies do not define, because hundreds of plug-ins
+/// may each load the same large libraries.
 #[derive(Default)]
 pub struct Binder<'a> {
     definitions: Definitions<'a>,
-    /// By the paths of the file and of its direct needs.
+    /// Keyed by the paths of the file and of its direct dependencies.
     left_by_needs: HashMap<Vec<&'a str>, ByDefiner<'a>>,
 }
 
 impl<'a> Binder<'a> {
-    /// The strong imports of an object that no file in `scope` defines. Those that name a version
-    /// of a host library are left to the host.
+    /// The non-weak imports of an object that no file in `scope` defines. Imports with a symbol
+    /// version of a host library are not checked.
     pub fn unbound(
         &mut self,
         process: &Process<'a>,
@@ -34,7 +38,8 @@ impl<'a> Binder<'a> {
             self.definitions.find(scope, object.path, import)
         };
         let left = self.left_by_needs.entry(key).or_insert_with(|| {
-            let (mut direct, mut left) = (Scope::of(process, needs), ByDefiner::new());
+            let mut direct = Scope::of(process, needs);
+            let mut left = ByDefiner::new();
             for import in process.imports_from_files(index, object) {
                 if find(&mut direct, &import).is_none() {
                     left.entry(find(scope, &import)).or_default().push(import);
@@ -55,57 +60,52 @@ impl<'a> Binder<'a> {
 impl<'a> Process<'a> {
     fn imports_from_files(&self, index: usize, object: Object<'a>) -> Vec<Import<'a>> {
         let dynamic = &object.elf.dynamic;
-        let mut hosts =
-            HashSet::<&String>::from_iter(dynamic.version_needs.values().map(|need| &need.library));
+        let mut hosts: HashSet<&String> =
+            dynamic.version_needs.values().map(|need| &need.library).collect();
         hosts.retain(|library| matches!(self.provider_for(index, library), Some(Provider::Host)));
-        let is_hosts = |need: &VersionNeed| hosts.contains(&need.library);
+        let is_from_host = |need: &VersionNeed| hosts.contains(&need.library);
         dynamic
             .imports()
-            .filter(|import| !import.weak && !import.version.is_some_and(is_hosts))
+            .filter(|import| !import.weak && !import.version.is_some_and(is_from_host))
             .collect()
     }
 
-    /// The versions that an object needs from a file which has versions, but not those.
+    /// The symbol versions that an object needs but its library does not define. Libraries with no
+    /// versions at all are skipped.
     pub fn absent_versions(&self, index: usize) -> Vec<(&'a VersionNeed, Object<'a>)> {
-        let needs = self
-            .object(index)
-            .into_iter()
-            .flat_map(|object| object.elf.dynamic.version_needs.values());
-        let absent = needs.filter(|need| !need.weak).filter_map(|need| {
-            let Some(Provider::File(library)) = self.provider_for(index, &need.library) else {
-                return None;
-            };
-            let defined = &library.elf.dynamic.version_definitions;
-            (!defined.is_empty() && defined.values().all(|name| *name != need.name))
-                .then_some((need, library))
-        });
-        absent.collect()
+        let Some(object) = self.object(index) else { return Vec::new() };
+        let mut absent = Vec::new();
+        for need in object.elf.dynamic.version_needs.values().filter(|need| !need.weak) {
+            if let Some(Provider::File(library)) = self.provider_for(index, &need.library) {
+                let defined = &library.elf.dynamic.version_definitions;
+                if !defined.is_empty() && defined.values().all(|name| *name != need.name) {
+                    absent.push((need, library));
+                }
+            }
+        }
+        absent
     }
 }
 
-// Finds which file defines a symbol, in time that does not grow with the number of files.
-//
-// An index of every name would cost much for libraries as large as torch's, which few lookups
-// reach. So a file is searched by itself until that has cost as much as indexing it would.
-
+/// The shared index of symbol definitions.
 #[derive(Default)]
 pub struct Definitions<'a> {
     /// The files that define each name, among those that have been indexed.
     by_name: HashMap<&'a [u8], Vec<Object<'a>>>,
-    /// By path: how many more searches there may be before it is indexed.
+    /// For each file's path, the number of direct searches left before the file is indexed.
     searches_left: HashMap<&'a str, usize>,
 }
 
 /// The files in which a symbol is looked for.
 pub struct Scope<'a> {
     members: HashMap<&'a str, Object<'a>>,
-    /// Includes each member that is not indexed.
+    /// The members that must be searched directly. Indexed files are removed as they are noticed.
     to_search: Vec<Object<'a>>,
 }
 
 impl<'a> Scope<'a> {
     pub fn of(process: &Process<'a>, indexes: &[usize]) -> Self {
-        let to_search = Vec::from_iter(indexes.iter().filter_map(|index| process.object(*index)));
+        let to_search: Vec<_> = indexes.iter().filter_map(|index| process.object(*index)).collect();
         Self { members: to_search.iter().map(|object| (object.path, *object)).collect(), to_search }
     }
 
@@ -144,12 +144,15 @@ impl<'a> Definitions<'a> {
         found.map(|object| object.path)
     }
 
-    /// Returns whether the file is in the index now.
+    /// Counts one search of a file, and indexes the file when its count runs out. Returns whether
+    /// it is indexed.
     fn count_search(&mut self, object: Object<'a>) -> bool {
         let names = object.elf.dynamic.defined_names();
         let left = self.searches_left.entry(object.path).or_insert(names.len() + 1);
         if *left == 1 {
-            names.for_each(|name| self.by_name.entry(name).or_default().push(object));
+            for name in names {
+                self.by_name.entry(name).or_default().push(object);
+            }
         }
         *left = left.saturating_sub(1);
         *left == 0

@@ -1,5 +1,6 @@
-//! A model of glibc's dynamic loader, after ld.so(8). It reads files through a [`FileSystem`] and
-//! runs nothing. Where the real loader stops at the first fault, this one notes it and goes on.
+//! A model of glibc's dynamic loader, following ld.so(8). It reads files through a [`FileSystem`]
+//! and runs nothing. The real loader stops at the first error, but this one records it and
+//! continues.
 
 mod bind;
 
@@ -15,15 +16,15 @@ pub trait FileSystem<'a> {
     fn library_path(&self) -> &[String];
     /// The system's own folders, where a package may put libraries too.
     fn system_folders(&self) -> &[String];
-    /// If the system has this library: the others that it needs.
+    /// If the host system has this library, the sonames that it depends on.
     fn host_library(&self, soname: &str) -> Option<Vec<String>>;
 }
 
 pub enum Found<'a> {
     Nothing,
-    /// A library for another CPU. The search goes on past it.
+    /// A library for another CPU. The search skips it.
     Foreign(&'a str),
-    /// Not a library. The search ends on it.
+    /// A file that is not a library. The search stops with an error.
     Unusable(&'a str),
     File(Object<'a>),
 }
@@ -39,13 +40,13 @@ pub struct Object<'a> {
 pub enum Provider<'a> {
     File(Object<'a>),
     Host,
-    /// With the file that the search ended on or passed over, if there was one.
+    /// Not found. Holds the unusable or foreign file that the search met, if any.
     Missing(Option<&'a str>),
 }
 
 #[derive(Debug, Clone)]
 pub struct Loaded<'a> {
-    /// The name by which it was asked for.
+    /// The name by which it was requested.
     pub name: String,
     pub provider: Provider<'a>,
     /// What `$ORIGIN` means for it.
@@ -56,8 +57,7 @@ pub struct Loaded<'a> {
     pub needs: Vec<usize>,
 }
 
-/// Given the path of a file and a library that it needs, the path of that library if something
-/// has loaded it beforehand.
+/// Given a file's path and a library that it needs, returns the library's path if it is preloaded.
 pub type Preloads<'a> = &'a dyn Fn(&str, &str) -> Option<&'a str>;
 
 #[derive(Clone)]
@@ -68,12 +68,13 @@ pub struct Process<'a> {
     pub loaded: Vec<Loaded<'a>>,
     by_name: HashMap<String, usize>,
     by_path: HashMap<&'a str, usize>,
-    /// Where every object looks first for a symbol.
+    /// The global scope, which every object searches first for a symbol.
     pub global: Vec<usize>,
 }
 
 impl<'a> Process<'a> {
-    /// Without a `program`, a process of the system that has loaded only the C library.
+    /// Loads a program and its dependencies. Without one, models a host process that has loaded
+    /// only the C library.
     pub fn start(file_system: &'a dyn FileSystem<'a>, program: Option<Object<'a>>) -> Self {
         let mut process = Self {
             file_system,
@@ -96,20 +97,21 @@ impl<'a> Process<'a> {
         Self { preloads: Some(preloads), ..self }
     }
 
-    /// As `dlopen(name, RTLD_LOCAL)` in the object `caller`. Returns the library and all that it
-    /// needs, which is where they look for symbols after the global scope.
+    /// Models `dlopen(name, RTLD_LOCAL)` from the object `caller`. Returns the local scope: the
+    /// library and all its dependencies, which are searched after the global scope.
     pub fn open(&mut self, caller: usize, name: &str) -> Vec<usize> {
         let opened = self.request(caller, name, None);
         self.load_needs(opened)
     }
 
-    /// The same, for a plug-in that is opened by its full path.
+    /// Like `open`, for a plug-in that is opened by its full path.
     pub fn open_file(&mut self, object: Object<'a>) -> Vec<usize> {
         let opened = self.add_once(object.path, object, object.path, None);
         self.load_needs(opened)
     }
 
-    /// Breadth first, as the loader does: the order decides whose search path finds a library.
+    /// Loads dependencies breadth first, as the loader does. The order decides which object's
+    /// search path finds a library.
     fn load_needs(&mut self, root: usize) -> Vec<usize> {
         let mut scope = vec![root];
         let mut seen = HashSet::from([root]);
@@ -132,18 +134,18 @@ impl<'a> Process<'a> {
         scope
     }
 
-    fn request(&mut self, asker: usize, name: &str, parent: Option<usize>) -> usize {
+    fn request(&mut self, requester: usize, name: &str, parent: Option<usize>) -> usize {
         if let Some(known) = self.by_name.get(name) {
             return *known;
         }
-        let (provider, found_as) = self.search(asker, name);
+        let (provider, found_as) = self.search(requester, name);
         let Provider::File(object) = provider else { return self.add(name, provider, "", parent) };
         let index = self.add_once(name, object, &found_as, parent);
         self.by_name.insert(name.to_owned(), index);
         index
     }
 
-    /// Under another name, the same file is still loaded once.
+    /// Adds a file, unless it is already loaded under another name.
     fn add_once(
         &mut self,
         name: &str,
@@ -193,12 +195,12 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// The object, the one that needed it, and so on up to a program or plug-in.
+    /// The object, then the object that loaded it, and so on up to a program or plug-in.
     pub fn ancestry(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(index), |index| self.loaded[*index].parent)
     }
 
-    /// What an object's DT_NEEDED entry, or the library in a version need, stands for.
+    /// What provides a library that an object names in DT_NEEDED or in a version requirement.
     pub fn provider_for(&self, index: usize, name: &str) -> Option<Provider<'a>> {
         let position =
             self.object(index)?.elf.dynamic.needed.iter().position(|needed| needed == name);
@@ -207,20 +209,16 @@ impl<'a> Process<'a> {
             .or_else(|| self.by_name.get(name).copied());
         Some(self.loaded[found?].provider)
     }
-}
 
-// The order in which the loader looks for a library.
-
-impl<'a> Process<'a> {
-    /// Returns what provides `name`, and the path by which it was found. That path, not the
-    /// target of a link, gives a library its `$ORIGIN`.
-    fn search(&self, asker: usize, name: &str) -> (Provider<'a>, String) {
-        let Some(object) = self.object(asker) else { return self.on_host(name, None) };
+    /// Searches for `name` in the loader's order. Returns its provider, and the path by which it
+    /// was found. A library's `$ORIGIN` comes from that path, and not from the target of a symlink.
+    fn search(&self, requester: usize, name: &str) -> (Provider<'a>, String) {
+        let Some(object) = self.object(requester) else { return self.on_host(name, None) };
         if name.contains('/') {
-            return self.first_of(expand_origin(name, &self.loaded[asker].origin));
+            return self.first_of(expand_origin(name, &self.loaded[requester].origin));
         }
         let found =
-            self.first_of(self.folders(asker).iter().map(|folder| format!("{folder}/{name}")));
+            self.first_of(self.folders(requester).iter().map(|folder| format!("{folder}/{name}")));
         let Provider::Missing(passed_over) = found.0 else { return found };
         if let Some(path) = self.preloads.and_then(|preloads| preloads(object.path, name)) {
             return self.first_of([path.to_owned()]);
@@ -243,9 +241,9 @@ impl<'a> Process<'a> {
         (provider, String::new())
     }
 
-    /// The folders in which an object's needs, and its calls of dlopen, are sought.
-    pub fn folders(&self, asker: usize) -> Vec<String> {
-        let Some(dynamic) = self.object(asker).map(|object| &object.elf.dynamic) else {
+    /// The folders that are searched for an object's dependencies and its `dlopen` calls, in order.
+    pub fn folders(&self, requester: usize) -> Vec<String> {
+        let Some(dynamic) = self.object(requester).map(|object| &object.elf.dynamic) else {
             return Vec::new();
         };
         let own = |index: usize| {
@@ -254,16 +252,17 @@ impl<'a> Process<'a> {
             entries.filter_map(move |entry| expand_origin(entry, &self.loaded[index].origin))
         };
         let mut folders = Vec::new();
-        // RPATH is inherited, from the program too. A RUNPATH is not, and shuts every RPATH out.
+        // RPATH is inherited from the loading objects and the program. RUNPATH is not inherited,
+        // and disables every RPATH.
         if dynamic.runpath.is_none() {
             let has_rpath = |index: &usize| {
                 self.object(*index).is_some_and(|object| object.elf.dynamic.rpath.is_some())
             };
-            folders.extend(self.ancestry(asker).chain([0]).filter(has_rpath).flat_map(own));
+            folders.extend(self.ancestry(requester).chain([0]).filter(has_rpath).flat_map(own));
         }
         folders.extend_from_slice(self.file_system.library_path());
         if dynamic.runpath.is_some() {
-            folders.extend(own(asker));
+            folders.extend(own(requester));
         }
         if !dynamic.skips_system {
             folders.extend_from_slice(self.file_system.system_folders());
@@ -285,7 +284,7 @@ impl<'a> Process<'a> {
     }
 }
 
-/// An entry of a search path as a path. `None` if it depends on the working folder.
+/// Expands `$ORIGIN` in a search path entry. `None` if the entry is relative to the working folder.
 pub fn expand_origin(entry: &str, origin: &str) -> Option<String> {
     if entry.starts_with('/') {
         return Some(entry.to_owned());
