@@ -1,5 +1,5 @@
-//! A Debian root, for a sysroot, an SDK or a test. Its packages are only extracted, which takes
-//! neither privileges nor namespaces.
+//! Creates a Debian root for use as a sysroot, an SDK or a test environment. Packages are extracted
+//! but not installed, which needs neither privileges nor namespaces.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,12 +15,12 @@ use crate::sys::cache::CacheDir;
 use crate::sys::{Cache, Command, Result, cannot_run, fault, files, offline, platform, ui};
 
 pub const TOOL: &str = "mmdebstrap";
-/// The names of the package files that a sysroot was made from.
+/// A file in the root that lists the .deb files from which it was made.
 const LISTING: &str = "crossdock-packages";
 
-/// The paths that each package holds.
+/// A folder in the root that has each package's list of files.
 const CONTENTS: &str = "crossdock-contents";
-/// What a program that runs in the root takes for granted.
+/// The packages that any program in the root may expect.
 const BASE: [&str; 2] = ["coreutils", "dash"];
 
 pub fn cache_entry(root: &DebianRoot, arch: Arch) -> String {
@@ -31,7 +31,10 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
     let entry = cache.lock(CacheDir::Roots, &cache_entry(root, arch))?;
     entry.once("root", |folder| {
         offline::forbid(format!("a Debian {} root for {arch}", root.suite))?;
-        let packages: Vec<&str> = root.packages.iter().map(|name| &**name).chain(BASE.into_iter().filter(|_| arch.is_host())).collect();
+        let mut packages: Vec<&str> = root.packages.iter().map(|name| name.as_str()).collect();
+        if arch.is_host() {
+            packages.extend(BASE);
+        }
         ui::step(
             "Extracting",
             format!("a Debian {} root for {arch}: {}", root.suite, packages.join(", ")),
@@ -54,28 +57,32 @@ pub fn extract(root: &DebianRoot, arch: Arch, cache: &Cache) -> Result<Utf8PathB
         }
         confine_symlinks(folder)?;
         // qemu finds the loader only at the path that programs name.
-        for name in ["bin", "lib", "lib64"].into_iter().filter(|name| !folder.join(name).exists() && folder.join("usr").join(name).exists()) {
-            platform::symlink(format!("usr/{name}"), &folder.join(name))?;
+        for name in ["bin", "lib", "lib64"] {
+            if !folder.join(name).exists() && folder.join("usr").join(name).exists() {
+                platform::symlink(format!("usr/{name}"), &folder.join(name))?;
+            }
         }
         Ok(())
     })
 }
 
-/// The suite is read from mmdebstrap's default mirror, like the first.
+/// Adds the root's extra suite, from the same default mirror as the main suite.
 fn with_extra_suite(mmdebstrap: Command, root: &DebianRoot) -> Command {
     let Some(extra) = &root.extra_suite else { return mmdebstrap };
     let patterns = extra.packages.iter().join(" ");
-    // A suite may be named by its role or by its code name. Above 500, it wins over the first.
+    // A suite may be given by its archive name (`a`) or its code name (`n`). A priority above 500
+    // wins over the main suite.
     let preferences = ["a", "n"].map(|field| {
         format!("Package: {patterns}\nPin: release {field}={}\nPin-Priority: 600\n", extra.name)
     });
-    // Through variables, so that the hook's shell reads nothing that a recipe says.
+    // Pass the values in variables, so that the hook's shell never interprets text from a recipe.
     mmdebstrap.env("EXTRA_SUITE", &extra.name).env("PREFERENCES", preferences.join("\n")).arg(
         r#"--setup-hook=cd "$1/etc/apt" && printf %s "$PREFERENCES" >preferences.d/extra-suite && awk 'NR == 1 { $(NF - 1) = ENVIRON["EXTRA_SUITE"]; print }' sources.list >sources.list.d/extra-suite.list"#,
     )
 }
 
-/// An absolute link would lead the linker and qemu to the build machine's own libraries.
+/// Makes absolute symlinks relative. They would lead the linker and qemu to the build machine's own
+/// libraries.
 fn confine_symlinks(root: &Utf8Path) -> Result<()> {
     for entry in walkdir::WalkDir::new(root) {
         let entry = entry?;
@@ -101,7 +108,7 @@ pub fn packages(root: &Utf8Path, label: &str) -> Result<Tools> {
     Ok(versions.collect())
 }
 
-/// The packages that hold these files of the root.
+/// The packages that own these files in the root.
 pub fn owners(root: &Utf8Path, paths: &[Utf8PathBuf]) -> Result<BTreeSet<String>> {
     let real = root.canonicalize_utf8()?;
     let mut lists = Vec::new();

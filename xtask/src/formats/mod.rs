@@ -1,5 +1,5 @@
-//! The files that Crossdock reads and writes, and the values in them. Nothing here knows the order
-//! of the stages.
+//! The file formats that Crossdock reads and writes, and the types in them. Nothing here knows the
+//! order of the stages.
 
 pub mod archive;
 pub mod artifact;

@@ -25,19 +25,19 @@ impl Notice {
         }
     }
 
-    /// The licence of a package of the Debian system at `root`.
+    /// Reads the copyright file of a package in the Debian system at `root`.
     pub fn of_package(root: &Utf8Path, package: String, version: Option<String>) -> Result<Self> {
         let mut text = files::read_lossy(&root.join(format!("usr/share/doc/{package}/copyright")))?;
-        // Debian refers to these texts, which only its own systems have.
+        // Debian's copyright files refer to shared licence texts, which other systems lack. Append them.
         for name in files::list(&root.join("usr/share/common-licenses")).unwrap_or_default() {
             let reference = format!("/usr/share/common-licenses/{name}");
-            if text.match_indices(&reference).any(|(at, _)| {
+            // A reference to `GPL-2` must not count as one to `GPL`.
+            let is_mentioned = text.match_indices(&reference).any(|(at, _)| {
                 !text[at + reference.len()..].starts_with(|c: char| c == '-' || c.is_alphanumeric())
-            }) {
-                text += &format!(
-                    "\n{reference}:\n\n{}",
-                    files::read_lossy(&root.join(&reference[1..]))?
-                );
+            });
+            if is_mentioned {
+                let license = files::read_lossy(&root.join(&reference[1..]))?;
+                text += &format!("\n{reference}:\n\n{license}");
             }
         }
         Ok(Self { component: package, version, text, ..Self::default() })

@@ -8,18 +8,19 @@ use super::read;
 use super::read::Visitor;
 use crate::sys::files;
 
-/// Ends the name of the package that holds the runtime of one of ours.
+/// The suffix of a runtime package's name: see `deb.runtime-package`.
 pub const RUNTIME_SUFFIX: &str = "-runtime";
 
 pub const MAGIC: &[u8; 8] = b"!<arch>\n";
 
-/// The control file. The rest of the package is not read.
+/// Reads a package's control file, and nothing after it.
 pub fn control(path: &Utf8Path) -> io::Result<String> {
     let mut control = String::new();
     members(path, &mut control, None).map(|()| control)
 }
 
-/// `control` gets the control file, even if what follows it is damaged.
+/// Reads the control file into `control`, and passes each member of data.tar to `data`. `control`
+/// is set even if the rest of the package is damaged.
 pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>) -> io::Result<()> {
     let mut keep_control = |member: read::Member, content: &mut dyn Read| {
         if read::tidy(&member.name).as_deref() == Some("control") {
@@ -46,7 +47,7 @@ pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>)
             }
             expected.next();
         } else if !header.starts_with(b"_") {
-            return Err(invalid(&format!("another member stands where its {next} should")));
+            return Err(invalid(&format!("expected {next}, but found another ar member")));
         }
         io::copy(&mut member, &mut io::sink())?;
         if member.limit() > 0 {
@@ -57,7 +58,7 @@ pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>)
     Ok(())
 }
 
-/// A field of a paragraph, on one line.
+/// The value of a field in a control paragraph, with its continuation lines joined.
 pub fn field(paragraph: &str, name: &str) -> Option<String> {
     let starts =
         |line: &str| line.split_once(':').is_some_and(|field| field.0.eq_ignore_ascii_case(name));
@@ -66,7 +67,8 @@ pub fn field(paragraph: &str, name: &str) -> Option<String> {
     Some(lines.take_while(|line| line.starts_with([' ', '\t'])).fold(first, |all, line| all + line))
 }
 
-/// Text as the further lines of a field. Each is indented, so none can start a field of its own.
+/// Formats text as the continuation lines of a field. Every line is indented, so none can start a
+/// new field.
 pub fn continuation(text: &str) -> String {
     let line = |line: &str| {
         let line = line.replace(|c: char| c.is_control() && c != '\t', "");
@@ -75,20 +77,20 @@ pub fn continuation(text: &str) -> String {
     text.trim_end().lines().map(line).collect()
 }
 
-/// One alternative of a relation.
+/// One alternative of a package relation, such as `libc6 (>= 2.36)`.
 pub struct Dependency {
     pub package: String,
     /// The lowest version that satisfies it, if it sets one.
     pub least: Option<String>,
-    /// What stands between its parentheses, such as `>= 1.0`.
-    limit: String,
+    /// The version constraint, such as `>= 1.0`. Empty if there is none.
+    constraint: String,
 }
 
 impl Dependency {
     pub fn allows(&self, version: &str) -> bool {
-        let bound = self.limit.trim_start_matches(['<', '=', '>']);
+        let bound = self.constraint.trim_start_matches(['<', '=', '>']);
         let order = deb_version::compare_versions(version, bound.trim());
-        match &self.limit[..self.limit.len() - bound.len()] {
+        match &self.constraint[..self.constraint.len() - bound.len()] {
             "<<" => order.is_lt(),
             "<=" | "<" => order.is_le(),
             "=" => order.is_eq(),
@@ -102,22 +104,22 @@ impl Dependency {
 /// The relations of a field such as Depends, each with its alternatives.
 pub fn relations(field: &str) -> Vec<Vec<Dependency>> {
     let dependency = |text: &str| {
-        let (name, limit) = text.split_once('(').unwrap_or((text, ""));
-        let least = limit
+        let (name, constraint) = text.split_once('(').unwrap_or((text, ""));
+        let least = constraint
             .trim_start()
             .strip_prefix(['>', '='])
             .map(|rest| rest.trim_matches(['>', '=', ')', ' ', '\t']).to_owned());
         Dependency {
             package: name.trim().split([' ', ':']).next().unwrap_or_default().to_owned(),
             least,
-            limit: limit.split(')').next().unwrap_or_default().trim().to_owned(),
+            constraint: constraint.split(')').next().unwrap_or_default().trim().to_owned(),
         }
     };
     let written = field.split(',').filter(|relation| !relation.trim().is_empty());
     written.map(|relation| relation.split('|').map(dependency).collect()).collect()
 }
 
-/// The virtual package that a package of ours depends on for its runtime, by its control file.
+/// The virtual runtime package that a Crossdock package depends on, according to its control file.
 pub fn runtime_needed(control: &str) -> Option<String> {
     let start = format!("{}{RUNTIME_SUFFIX}-", field(control, "Package")?);
     let needed = relations(&field(control, "Depends")?).into_iter().flatten();

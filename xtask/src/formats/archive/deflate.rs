@@ -1,5 +1,19 @@
-//! Deflate for gzip and zip. Blocks have a fixed size and are compressed each on its own, so all
-//! cores can work and the bytes do not depend on how many there are.
+//! Parallel deflate compression for gzip and zip.
+//!
+//! The input is cut into blocks of at most 1 MiB, and each is compressed independently. So all
+//! cores can work, the output does not depend on the number of threads, and one block can be
+//! downloaded and unpacked without the others.
+//!
+//! The compressor is libdeflate, which is about three times as fast as zlib but always ends its
+//! stream. Some readers, such as Python's tarfile, read only the first stream of a gzip file. So
+//! each block's stream is reopened, and the blocks join into one standard deflate stream.
+//!
+//! The compression level is chosen from small samples of the data:
+//!
+//! - A 64 KiB slice whose sample does not shrink is stored, because it is compressed already.
+//! - Data in a full block that keeps over half its size gets level 2, because a longer search for
+//!   matches finds little there.
+//! - Everything else gets level 5.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -12,7 +26,8 @@ use libz_rs_sys as zlib;
 
 pub const BLOCK: usize = 1 << 20;
 
-/// What a thread keeps from one block to the next, which spares it clearing new memory for each.
+/// The compressors and buffers of one thread, which are reused to avoid zeroing memory for each
+/// block.
 struct Workspace {
     compressors: BTreeMap<Level, Compressor>,
     packed: Vec<u8>,
@@ -27,10 +42,10 @@ thread_local! {
     });
 }
 
-/// A piece of a deflate stream. It ends on a whole byte, so that pieces can follow each other.
+/// One compressed block. It ends on a byte boundary, so pieces can be concatenated.
 pub struct Piece {
     pub bytes: Vec<u8>,
-    /// The checksum of what it unpacks to.
+    /// The checksum of the uncompressed data.
     pub crc: Crc,
     pub is_last: bool,
 }
@@ -60,7 +75,7 @@ pub fn compress(block: &[u8], is_last: bool) -> io::Result<Piece> {
 
 /// Unpacks one piece, which must give exactly `length` bytes.
 pub fn decompress(mut piece: Vec<u8>, length: usize) -> io::Result<Vec<u8>> {
-    // libdeflate reads only whole streams, so an empty last block follows the piece.
+    // libdeflate reads only complete streams, so append an empty final block.
     piece.extend([1, 0, 0, 0xff, 0xff]);
     let mut block = vec![0; length];
     match Decompressor::new().deflate_decompress(&piece, &mut block) {
@@ -69,17 +84,15 @@ pub fn decompress(mut piece: Vec<u8>, length: usize) -> io::Result<Vec<u8>> {
     }
 }
 
-// Chooses how hard each stretch of a block is compressed, from samples of it.
-
-/// The unit that is either compressed or, if a sample of it does not shrink, stored.
+/// The unit for which compressing or storing is decided.
 const SLICE: usize = 64 << 10;
-/// A slice's sample is made of this many parts.
-const PARTS: usize = 4;
+/// A slice's sample is taken from this many evenly spaced offsets.
+const SAMPLE_PARTS: usize = 4;
 const SAMPLE: usize = 4 << 10;
-/// A sample that keeps more than this percentage of its size is compressed already, as is a
-/// quarter of a Python bundle.
+/// A sample that keeps more than this percentage of its size counts as already compressed. That is
+/// true of a quarter of a Python bundle.
 const NO_GAIN: usize = 97;
-/// Above this percentage there are so few matches that a search for the best one gains little.
+/// Above this percentage there are so few matches that searching for the best one gains little.
 const LITTLE_GAIN: usize = 50;
 
 /// libdeflate's levels.
@@ -88,7 +101,7 @@ pub enum Level {
     Stored = 0,
     ForSamples = 1,
     Greedy = 2,
-    /// Its size is within 1% of that of zlib's default.
+    /// The output size is within 1% of that of zlib's default level.
     Thorough = 5,
 }
 
@@ -98,7 +111,8 @@ impl Level {
     }
 }
 
-/// The length and the level of each stretch, in order. An empty block has one too.
+/// Splits a block into runs, and returns the length and the level of each. An empty block has one
+/// empty run.
 fn level_runs(
     block: &[u8],
     mut deflate: impl FnMut(&[u8], Level) -> io::Result<Vec<u8>>,
@@ -106,21 +120,22 @@ fn level_runs(
     if block.is_empty() {
         return Ok(vec![(0, Level::Thorough)]);
     }
-    // Each slice's length, and the size that its sample keeps. A short slice is not sampled.
+    // Each slice's length, and the compressed size of its sample. A short slice is not sampled.
     let mut slices = Vec::new();
     for slice in block.chunks(SLICE) {
         let mut kept = 0;
         if slice.len() == SLICE {
-            let parts = slice.chunks(SLICE / PARTS).map(|part| &part[..SAMPLE / PARTS]);
-            kept = deflate(&Vec::from_iter(parts).concat(), Level::ForSamples)?.len();
+            let parts =
+                slice.chunks(SLICE / SAMPLE_PARTS).map(|part| &part[..SAMPLE / SAMPLE_PARTS]);
+            kept = deflate(&parts.collect::<Vec<_>>().concat(), Level::ForSamples)?.len();
         }
         slices.push((slice.len(), kept));
     }
-    let is_packed = |(_, kept): &(usize, usize)| kept * 100 > SAMPLE * NO_GAIN;
+    let is_incompressible = |(_, kept): &(usize, usize)| kept * 100 > SAMPLE * NO_GAIN;
     let describe = |run: &[(usize, usize)]| {
         let kept = run.iter().map(|(_, kept)| kept).sum::<usize>() / run.len();
-        // Less than a block takes no time worth saving.
-        let level = if is_packed(&run[0]) {
+        // A partial block is too small for the faster level to save noticeable time.
+        let level = if is_incompressible(&run[0]) {
             Level::Stored
         } else if block.len() == BLOCK && kept * 100 > SAMPLE * LITTLE_GAIN {
             Level::Greedy
@@ -129,16 +144,18 @@ fn level_runs(
         };
         (run.iter().map(|(length, _)| length).sum(), level)
     };
-    Ok(slices.chunk_by(|one, next| is_packed(one) == is_packed(next)).map(describe).collect())
+    Ok(slices
+        .chunk_by(|one, next| is_incompressible(one) == is_incompressible(next))
+        .map(describe)
+        .collect())
 }
-
-// Compresses blocks on all cores, and gives them back in order.
 
 /// With this many blocks queued, no core waits while the writer is busy.
 const WAITING_PER_CORE: usize = 6;
 /// Bounds memory on machines with many cores.
 const MAX_WAITING: usize = 64;
 
+/// Compresses blocks on all cores, and returns the pieces in order.
 #[derive(Default)]
 pub struct Queue(VecDeque<Receiver<io::Result<Piece>>>);
 
@@ -153,26 +170,23 @@ impl Queue {
         self.0.len() >= (WAITING_PER_CORE * rayon::current_num_threads()).min(MAX_WAITING)
     }
 
-    /// Waits for the oldest.
+    /// Waits for the oldest piece. `None` if the queue is empty.
     pub fn pop(&mut self) -> io::Result<Option<Piece>> {
         self.0.pop_front().map(|piece| piece.recv().map_err(io::Error::other)?).transpose()
     }
 }
 
-// libdeflate is three times as fast as zlib, but ends every stream. Python's tarfile, for one,
-// reads only the first stream of a gzip file, so each is opened again for the next to continue it.
-
-/// What follows the three header bits of an empty stored block, from the next whole byte.
+/// The LEN and NLEN fields of an empty stored block.
 const EMPTY_STORED_BLOCK: [u8; 4] = [0, 0, 0xff, 0xff];
-/// The fields of zlib's `data_type`.
+/// The bit fields of zlib's `data_type`.
 const UNUSED_BITS: i32 = 63;
 const IN_LAST_BLOCK: i32 = 64;
 const AT_END_OF_BLOCK: i32 = 128;
 
-/// Takes the mark off the last block of `stream`, and fills its last byte as a flush would.
-/// `room` must be longer than what the stream unpacks to.
-fn reopen_stream(stream: &mut Vec<u8>, room: &mut [u8]) -> io::Result<()> {
-    let (start, end) = last_block(stream, room)
+/// Clears BFINAL in the last block of `stream` and appends a sync flush, so that another stream can
+/// follow. `buffer` must be longer than the uncompressed data.
+fn reopen_stream(stream: &mut Vec<u8>, buffer: &mut [u8]) -> io::Result<()> {
+    let (start, end) = last_block(stream, buffer)
         .ok_or_else(|| io::Error::other("the compressor wrote a stream that cannot be read"))?;
     stream[start / 8] &= !(1 << (start % 8));
     stream.resize((end + 3).div_ceil(8), 0);
@@ -180,7 +194,7 @@ fn reopen_stream(stream: &mut Vec<u8>, room: &mut [u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Where the last block starts and ends, in bits.
+/// The bit offsets of the start and the end of the last deflate block.
 #[expect(unsafe_code, reason = "only zlib's C interface tells where in a byte a block ends")]
 fn last_block(stream: &[u8], unpacked: &mut [u8]) -> Option<(usize, usize)> {
     let mut z = zlib::z_stream {
@@ -190,7 +204,8 @@ fn last_block(stream: &[u8], unpacked: &mut [u8]) -> Option<(usize, usize)> {
         avail_out: unpacked.len().try_into().ok()?,
         ..Default::default()
     };
-    let (mut start, mut end) = (0, None);
+    let mut start = 0;
+    let mut end = None;
     // SAFETY: `z` stays in place from its initialisation to its end, and both of its buffers are
     // borrowed for that long, with their true lengths.
     unsafe {
@@ -202,10 +217,13 @@ fn last_block(stream: &[u8], unpacked: &mut [u8]) -> Option<(usize, usize)> {
         while end.is_none() && zlib::inflate(&mut z, zlib::Z_BLOCK) == zlib::Z_OK {
             let position =
                 (stream.len() - z.avail_in as usize) * 8 - (z.data_type & UNUSED_BITS) as usize;
-            match (z.data_type & AT_END_OF_BLOCK != 0, z.data_type & IN_LAST_BLOCK != 0) {
-                (true, true) => end = Some(position),
-                (true, false) => start = position,
-                (false, _) => {}
+            if z.data_type & AT_END_OF_BLOCK == 0 {
+                continue;
+            }
+            if z.data_type & IN_LAST_BLOCK != 0 {
+                end = Some(position);
+            } else {
+                start = position;
             }
         }
         zlib::inflateEnd(&mut z);
@@ -234,12 +252,13 @@ mod tests {
 
         #[test]
         fn pieces_join_into_one_stream(runs in prop::collection::vec((any::<bool>(), prop_oneof![0..40usize, 0..3 * SLICE]), 1..5)) {
-            let blocks = Vec::from_iter(runs.iter().map(|&(is_noise, length)| {
+            let blocks: Vec<Vec<u8>> = runs.iter().map(|&(is_noise, length)| {
                 [if is_noise { noise(length) } else { text(length) }, text(length / 2)].concat()
-            }));
+            }).collect();
             let last = blocks.len() - 1;
             let pieces = blocks.iter().enumerate().map(|(index, block)| compress(block, index == last).unwrap().bytes);
-            let (stream, mut unpacked) = (Vec::from_iter(pieces).concat(), Vec::new());
+            let stream: Vec<u8> = pieces.flatten().collect();
+            let mut unpacked = Vec::new();
             let mut decoder = flate2::bufread::DeflateDecoder::new(&stream[..]);
             decoder.read_to_end(&mut unpacked).unwrap();
             for (index, block) in blocks.iter().enumerate() {
@@ -259,13 +278,13 @@ mod tests {
             };
             level_runs(block, deflate).unwrap()
         };
-        // It has every byte as often as noise has.
-        let ramp = Vec::from_iter((0..SLICE).map(|n| n as u8));
+        // A ramp has the same byte frequencies as noise, but compresses well.
+        let ramp: Vec<u8> = (0..SLICE).map(|n| n as u8).collect();
         assert_eq!(
             runs(&[noise(SLICE), text(SLICE), ramp, noise(9)].concat()),
             [(SLICE, Level::Stored), (2 * SLICE + 9, Level::Thorough)]
         );
-        let dense = Vec::from_iter(noise(BLOCK).iter().map(|byte| byte % 32));
+        let dense: Vec<u8> = noise(BLOCK).iter().map(|byte| byte % 32).collect();
         assert_eq!(runs(&dense), [(BLOCK, Level::Greedy)]);
         assert_eq!(runs(&dense[1..]), [(BLOCK - 1, Level::Thorough)]);
         assert_eq!(runs(&text(BLOCK)), [(BLOCK, Level::Thorough)]);

@@ -1,4 +1,4 @@
-//! One gzip stream, compressed on all cores.
+//! Writes a single gzip stream, compressed on all cores by [`super::deflate`].
 
 use std::io::{self, Read, Write};
 
@@ -8,7 +8,7 @@ use super::deflate::{BLOCK, Queue};
 use super::index::Layout;
 use super::tar::Output;
 
-/// Deflate, no name, no time, Unix.
+/// A gzip header: deflate, no file name, no timestamp, made on Unix.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
 
 pub struct Encoder<W> {
@@ -16,8 +16,8 @@ pub struct Encoder<W> {
     block: Vec<u8>,
     queue: Queue,
     crc: Crc,
-    /// How many bytes it has been given.
-    taken: u64,
+    /// The number of uncompressed bytes so far.
+    input_size: u64,
     layout: Layout,
 }
 
@@ -29,7 +29,7 @@ impl<W: Write> Encoder<W> {
             block: Vec::new(),
             queue: Queue::default(),
             crc: Crc::new(),
-            taken: 0,
+            input_size: 0,
             layout: Layout::default(),
         })
     }
@@ -50,7 +50,7 @@ impl<W: Write> Encoder<W> {
         Ok(())
     }
 
-    /// Returns whether one was waiting.
+    /// Writes the oldest queued piece. Returns false if the queue is empty.
     fn write_piece(&mut self) -> io::Result<bool> {
         let Some(piece) = self.queue.pop()? else { return Ok(false) };
         self.crc.combine(&piece.crc);
@@ -62,16 +62,17 @@ impl<W: Write> Encoder<W> {
 }
 
 impl<W: Write> Output for Encoder<W> {
-    /// A large file gets blocks of its own, so that a neighbour can be fetched without any of it.
+    /// A file of 1 MiB or more shares no block with another, so that an upgrade can download its
+    /// neighbours without any of it.
     fn write_file(&mut self, size: u64, content: &mut dyn Read) -> io::Result<()> {
         let is_large = size >= BLOCK as u64;
         if is_large && !self.block.is_empty() {
             self.end_block()?;
         }
-        self.layout.starts.push(self.taken);
+        self.layout.starts.push(self.input_size);
         loop {
             let room = (BLOCK - self.block.len()) as u64;
-            self.taken += content.take(room).read_to_end(&mut self.block)? as u64;
+            self.input_size += content.take(room).read_to_end(&mut self.block)? as u64;
             if self.block.len() < BLOCK {
                 break;
             }
@@ -88,20 +89,20 @@ impl<W: Write> Write for Encoder<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = &bytes[..bytes.len().min(BLOCK - self.block.len())];
         self.block.extend(taken);
-        self.taken += taken.len() as u64;
+        self.input_size += taken.len() as u64;
         if self.block.len() == BLOCK {
             self.end_block()?;
         }
         Ok(taken.len())
     }
 
-    /// Ends no block: that would make the bytes depend on the caller.
+    /// Does not end the block, because the output would then depend on when the caller flushes.
     fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }
 }
 
-/// A small file, as `gzip -9n` would compress it.
+/// Compresses a small file, like `gzip -9n`.
 pub fn gzipped(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(bytes)?;

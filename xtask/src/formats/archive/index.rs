@@ -1,7 +1,8 @@
-//! Where each file lies in a tar.gz or a zip, so that some can be fetched without the rest.
+//! The index of a tar.gz or a zip. It records where each file is, so that an upgrade can download
+//! only the files that changed, and this module reads files from those downloaded ranges.
 //!
-//! Both formats are made of deflate blocks that refer to no other. What the blocks unpack to, one
-//! after another, is the *stream*: a whole tar, or the contents of a zip's files.
+//! Crossdock writes both formats as independent deflate blocks. The uncompressed blocks,
+//! concatenated, are the *stream*: the whole tar, or the contents of the zip's files.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -19,10 +20,10 @@ use crate::formats::types::{HashingWriter, Sha256};
 use crate::sys::{Result, fault, platform};
 
 const SCHEMA: u64 = 1;
-/// The list of a million files is a fifth of this.
-const LARGEST: u64 = 1 << 30;
+/// The index of a million files is about a fifth of this size.
+const MAX_INDEX_SIZE: u64 = 1 << 30;
 
-/// What a writer knows of the archive that it wrote.
+/// The block and file offsets that a writer recorded.
 #[derive(Default)]
 pub struct Layout {
     pub blocks: Vec<Block>,
@@ -32,9 +33,9 @@ pub struct Layout {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Block {
-    /// Its bytes in the archive. Those of a split archive count through all its parts.
+    /// The block's byte range in the archive. For a split archive, offsets run across all parts.
     pub packed: Range<u64>,
-    /// What it unpacks to, in the stream.
+    /// The block's byte range in the stream.
     pub unpacked: Range<u64>,
 }
 
@@ -42,11 +43,11 @@ pub struct Block {
 pub struct Index {
     schema: u64,
     pub blocks: Vec<Block>,
-    pub members: Vec<Member>,
+    pub members: Vec<IndexEntry>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Member {
+pub struct IndexEntry {
     pub name: String,
     #[serde(flatten)]
     pub kind: Kind,
@@ -63,7 +64,7 @@ pub enum Kind {
 
 #[derive(Serialize, Deserialize)]
 pub struct File {
-    /// Its place in the stream.
+    /// The file's offset in the stream.
     pub start: u64,
     pub size: u64,
     pub executable: bool,
@@ -92,43 +93,47 @@ impl Layout {
 }
 
 impl Index {
-    /// Follows an archive's name in that of its index.
+    /// Appended to an archive's name to name its index.
     pub const SUFFIX: &str = ".index.json.gz";
 
-    /// `layout` is that of `tree`, as it was packed.
+    /// Builds the index of `tree`, from the `layout` that packing it returned.
     pub fn of(tree: &Tree, layout: Layout) -> Result<Self> {
-        let files = Vec::from_iter(tree.files());
+        let files: Vec<_> = tree.files().collect();
         let digests = files
             .par_iter()
             .with_max_len(16)
             .map(|(_, content)| Sha256::of_reader(content.open()?));
-        let mut places = digests.collect::<io::Result<Vec<_>>>()?.into_iter().zip(layout.starts);
-        let mut member = |(name, node): (_, &Node)| {
+        let digests: Vec<Sha256> = digests.collect::<io::Result<_>>()?;
+        let mut digests_and_starts = digests.into_iter().zip(layout.starts);
+        let mut members = Vec::new();
+        for (name, node) in tree.iter() {
             let kind = match node {
                 Node::Folder => Kind::Folder,
                 Node::Symlink { target } => Kind::Symlink { target: target.clone() },
                 Node::HardLink { target, .. } => Kind::HardLink { target: target.clone() },
-                &Node::File { ref content, executable } => {
-                    let (sha256, start) = places.next().expect("the writer has placed each file");
-                    Kind::File(File { start, size: content.size(), executable, sha256 })
+                Node::File { content, executable } => {
+                    let (sha256, start) =
+                        digests_and_starts.next().expect("the writer recorded every file");
+                    Kind::File(File {
+                        start,
+                        size: content.size(),
+                        executable: *executable,
+                        sha256,
+                    })
                 }
             };
-            Member { name: slashed(name), kind }
-        };
-        Ok(Self {
-            schema: SCHEMA,
-            members: tree.iter().map(&mut member).collect(),
-            blocks: layout.blocks,
-        })
+            members.push(IndexEntry { name: slashed(name), kind });
+        }
+        Ok(Self { schema: SCHEMA, members, blocks: layout.blocks })
     }
 
     pub fn encode(&self) -> io::Result<Vec<u8>> {
         gzipped(&serde_json::to_vec(self)?)
     }
 
-    /// `size` is that of the archive.
+    /// Parses and validates an index. `size` is the size of the archive that it describes.
     pub fn decode(bytes: impl Read, size: u64) -> Result<Self> {
-        let text = io::BufReader::new(flate2::read::GzDecoder::new(bytes).take(LARGEST));
+        let text = io::BufReader::new(flate2::read::GzDecoder::new(bytes).take(MAX_INDEX_SIZE));
         let index: Self = serde_json::from_reader(text)
             .map_err(|error| fault!("its index cannot be read: {error}"))?;
         if index.schema != SCHEMA {
@@ -137,7 +142,7 @@ impl Index {
                 index.schema
             ));
         }
-        if !index.is_sound(size) {
+        if !index.is_valid(size) {
             return Err(fault!("its index does not describe an archive of its size"));
         }
         Ok(index)
@@ -151,8 +156,9 @@ impl Index {
         if file.size == 0 { first..first } else { first..end }
     }
 
-    fn is_sound(&self, size: u64) -> bool {
-        let (mut position, mut stream) = (0, 0);
+    fn is_valid(&self, size: u64) -> bool {
+        let mut position = 0;
+        let mut stream = 0;
         for Block { packed, unpacked } in &self.blocks {
             let is_within = |range: &Range<u64>, limit| {
                 range.end.checked_sub(range.start).is_some_and(|length| length <= limit as u64)
@@ -164,34 +170,33 @@ impl Index {
             {
                 return false;
             }
-            (position, stream) = (packed.end, unpacked.end);
+            position = packed.end;
+            stream = unpacked.end;
         }
-        let is_placed = |member: &Member| match &member.kind {
+        let is_in_stream = |member: &IndexEntry| match &member.kind {
             Kind::File(file) => file.start.checked_add(file.size).is_some_and(|end| end <= stream),
             _ => true,
         };
-        let is_tidy =
-            |member: &Member| read::tidy(&member.name).is_some_and(|name| name == member.name);
+        let has_normal_name =
+            |member: &IndexEntry| read::tidy(&member.name).is_some_and(|name| name == member.name);
         position <= size
             && self.members.iter().map(|member| &member.name).all_unique()
-            && self.members.iter().all(|member| is_placed(member) && is_tidy(member))
+            && self.members.iter().all(|member| is_in_stream(member) && has_normal_name(member))
     }
 }
 
-// Reads files out of those ranges of an indexed archive that are at hand.
-
-/// Ranges of an archive, in order, each in a file of its own.
+/// The downloaded byte ranges of an archive, in order, and the file that holds each.
 pub type Pieces = [(Range<u64>, Utf8PathBuf)];
 
-/// Gives `visit` the members as the archive would, less the files that are not `wanted`. It fails
-/// after a file that does not have its digest.
+/// Passes the members to `visit` in archive order, and skips the files that are not `wanted`. Each
+/// file's digest is checked after it has been visited.
 pub fn members_of_pieces(
     index: &Index,
     pieces: &Pieces,
     wanted: impl Fn(&str) -> bool,
     visit: Visitor,
 ) -> io::Result<()> {
-    let mut stream = Stream { index, pieces, block: None, unpacked: Vec::new() };
+    let mut stream = StreamReader { index, pieces, block: None, unpacked: Vec::new() };
     for member in &index.members {
         let header = |kind, size, mode| read::Member {
             name: member.name.clone(),
@@ -207,7 +212,7 @@ pub fn members_of_pieces(
             Kind::Symlink { target } => without_content(read::Kind::Symlink(target.clone()))?,
             Kind::HardLink { target } => without_content(read::Kind::HardLink(target.clone()))?,
             Kind::File(file) if wanted(&member.name) => {
-                let mut content = Content {
+                let mut content = FileReader {
                     stream: &mut stream,
                     file,
                     done: 0,
@@ -227,15 +232,16 @@ pub fn members_of_pieces(
     Ok(())
 }
 
-struct Stream<'a> {
+/// Random access to the stream, through the downloaded pieces.
+struct StreamReader<'a> {
     index: &'a Index,
     pieces: &'a Pieces,
-    /// The number of the block that `unpacked` holds. Small files share one.
+    /// The number of the block that is cached in `unpacked`. Small files share a block.
     block: Option<usize>,
     unpacked: Vec<u8>,
 }
 
-impl Stream<'_> {
+impl StreamReader<'_> {
     /// The bytes from `position` to the end of its block.
     fn at(&mut self, position: u64) -> io::Result<&[u8]> {
         let number = self.index.blocks.partition_point(|block| block.unpacked.end <= position);
@@ -249,11 +255,12 @@ impl Stream<'_> {
         Ok(&self.unpacked[(position - block.unpacked.start) as usize..])
     }
 
-    /// A block may lie across two parts of a split archive.
+    /// Reads a block's compressed bytes, which may span two parts of a split archive.
     fn packed(&self, wanted: &Range<u64>) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; (wanted.end - wanted.start) as usize];
         for (range, path) in self.pieces {
-            let (start, end) = (range.start.max(wanted.start), range.end.min(wanted.end));
+            let start = range.start.max(wanted.start);
+            let end = range.end.min(wanted.end);
             if start < end {
                 let part =
                     &mut bytes[(start - wanted.start) as usize..(end - wanted.start) as usize];
@@ -264,14 +271,15 @@ impl Stream<'_> {
     }
 }
 
-struct Content<'a, 'b> {
-    stream: &'a mut Stream<'b>,
+/// Reads one file from the stream, and hashes it.
+struct FileReader<'a, 'b> {
+    stream: &'a mut StreamReader<'b>,
     file: &'a File,
     done: u64,
     digest: HashingWriter<io::Sink>,
 }
 
-impl Read for Content<'_, '_> {
+impl Read for FileReader<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = self.file.size - self.done;
         if left == 0 {

@@ -1,4 +1,12 @@
 //! Archives: deterministic writers, one reader for every format, and SHA256SUMS.
+//!
+//! Every writer produces the same bytes with any number of threads. `deflate.rs` explains gzip and
+//! zip.
+//!
+//! xz gets a dictionary of up to 24 MiB, three times that of `xz -6`, and a quicker search. GPU
+//! kernels repeat each other at long distances, so for them this is both faster and smaller. Each
+//! thread needs up to about 330 MB, so at most eight are used. xz handles under 1 MB of already
+//! compressed data per CPU second, which is why large Debian packages of such data use gzip.
 
 pub mod deb;
 mod deflate;
@@ -28,11 +36,11 @@ pub use self::unpack::{unpack, unpack_members};
 use super::types::{HashingWriter, Sha256, Size};
 use crate::sys::{Result, cannot_run};
 
-/// The time of files that have none of their own: 2000-01-01. Zip cannot hold, and lintian
-/// rejects, times near zero.
+/// The default timestamp of members, 2000-01-01. Zip cannot store times near the Unix epoch, and
+/// lintian rejects them.
 pub const EARLIEST: Timestamp = Timestamp::constant(946_684_800, 0);
 
-/// A finished file.
+/// The digest and size of a finished file.
 #[derive(Debug, Clone, Copy)]
 pub struct Written {
     pub sha256: Sha256,
@@ -45,16 +53,17 @@ impl Written {
     }
 }
 
-/// An archive, and if it was split, its parts and then their count, by name.
+/// The result of `pack`.
 pub struct Packed {
     pub whole: Written,
+    /// For a split archive: each part and then the .partcount file, by name. Otherwise empty.
     pub pieces: Vec<(String, Written)>,
     /// `None` for a format that can be read only from its start.
     pub layout: Option<Layout>,
 }
 
-/// Writes `tree` into `folder` as `name`, in parts if it passes `split`. The bytes depend on the
-/// tree and on `time`, and on nothing else.
+/// Writes `tree` into `folder` as `name`, in parts if it is larger than `split`. The bytes depend
+/// only on the tree and on `time`.
 pub fn pack(
     tree: &dyn Members,
     time: Timestamp,
@@ -124,14 +133,14 @@ const EXTENSIONS: [(&str, Format); 5] = [
 ];
 
 impl Format {
-    /// The name of an archive, less the ending that tells its format.
+    /// The name of an archive without its format's extension.
     pub fn stem(name: &str) -> &str {
         let lower = name.to_ascii_lowercase();
         let stem = EXTENSIONS.iter().find_map(|(extension, _)| lower.strip_suffix(extension));
         stem.map_or(name, |stem| &name[..stem.len()])
     }
 
-    /// The format that a file name asks for, in any letter case.
+    /// The format for a file name's extension, in any letter case.
     pub fn of(name: &str) -> Result<Self> {
         let lower = name.to_ascii_lowercase();
         let found = EXTENSIONS.iter().find(|(extension, _)| lower.ends_with(extension));
@@ -142,10 +151,9 @@ impl Format {
     }
 }
 
-/// GPU kernels repeat each other from far apart. For them, a quick search through three times the
-/// dictionary of `xz -6` is both faster and smaller.
+/// The size of xz's dictionary. The module comment explains the choice.
 const DICTIONARY: u32 = 24 << 20;
-/// A thread compresses one block, so a small input is cut too. Each cut costs size.
+/// Each thread compresses one block, so even a small input is split. Every split costs some size.
 const FEWEST_BLOCKS: u64 = 2;
 const SMALLEST_BLOCK: u64 = 4 << 20;
 const LARGEST_BLOCK: u64 = 48 << 20;
@@ -154,17 +162,18 @@ const MAX_THREADS: usize = 8;
 
 impl<W: Write> tar::Output for XzEncoder<W> {}
 
-/// Always the threaded encoder: its bytes are the same at any thread count, but differ from the
-/// plain encoder's.
+/// Always uses the threaded encoder, even on one core. Its output is the same at any thread count,
+/// but differs from that of the single-threaded encoder.
 fn xz_encoder<W: Write>(out: W, input_size: u64) -> io::Result<XzEncoder<W>> {
-    // The room is for the headers of the tar, which would else make one more block.
+    // The extra 64 KiB are for the tar headers, which would otherwise spill into one more block.
     let block = (input_size / FEWEST_BLOCKS + (64 << 10)).clamp(SMALLEST_BLOCK, LARGEST_BLOCK);
-    let (mut options, mut filters) = (LzmaOptions::new_preset(6)?, Filters::new());
+    let mut options = LzmaOptions::new_preset(6)?;
     options
         .dict_size(DICTIONARY.min(block as u32))
         .match_finder(MatchFinder::HashChain4)
         .nice_len(48)
         .depth(10);
+    let mut filters = Filters::new();
     filters.lzma2(&options);
     let threads = rayon::current_num_threads().min(MAX_THREADS) as u32;
     let mut builder = MtStreamBuilder::new();

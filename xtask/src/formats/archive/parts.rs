@@ -1,5 +1,5 @@
-//! Split archives, as Lemonade names them: `<base>.partcount` holds the count, and
-//! `<base>.partNN-of-MM.tar.gz` are slices of one gzip stream.
+//! Writes and finds split archives, named as Lemonade expects: `<base>.partcount` holds the number
+//! of parts, and the `<base>.partNN-of-MM.tar.gz` files are slices of one gzip stream.
 
 use std::io::{self, BufWriter, Read, Write};
 
@@ -24,12 +24,12 @@ pub struct PartError {
     pub cause: String,
 }
 
-/// The name that the files of a split archive share, if `name` is one of them.
+/// The base name of a split archive, if `name` is one of its files.
 pub fn base_of(name: &str) -> Option<&str> {
     Some(NAME.captures(name)?.name("base")?.as_str())
 }
 
-/// Refuses a split that Lemonade could not join.
+/// Rejects a split that Lemonade could not join.
 pub fn check(name: &str, size: Size) -> Result<()> {
     if super::Format::of(name)? != super::Format::TarGz {
         return Err(cannot_run!("{name} cannot be split").help("only a .tar.gz can"));
@@ -57,27 +57,29 @@ pub fn part_name(base: &str, number: usize, count: usize) -> String {
 }
 
 impl Parts {
-    /// Finds the whole set in `folder`, or all that keeps it from being whole.
+    /// Finds all parts in `folder`. The inner error lists the files that are missing or
+    /// inconsistent.
     pub fn find(folder: &Utf8Path, base: &str) -> Result<Result<Self, Vec<PartError>>> {
         let counter = counter_name(base);
-        let flaw = |name: &str, cause: &str| PartError {
+        let problem = |name: &str, cause: &str| PartError {
             name: name.to_owned(),
             cause: format!("{name} {cause}"),
         };
         let mut text = Vec::new();
         match fs::File::open(folder.join(&counter)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Err(vec![flaw(&counter, "is missing")]));
+                return Ok(Err(vec![problem(&counter, "is missing")]));
             }
             other => other?.take(64).read_to_end(&mut text)?,
         };
         let digits = text.trim_ascii_end();
-        let count = str::from_utf8(digits)
-            .ok()
-            .filter(|_| digits.iter().all(u8::is_ascii_digit))
-            .and_then(|text| text.parse().ok());
+        let count = if digits.iter().all(u8::is_ascii_digit) {
+            String::from_utf8_lossy(digits).parse().ok()
+        } else {
+            None
+        };
         let Some(count) = count.filter(|count| (1..=MAX_PARTS).contains(count)) else {
-            return Ok(Err(vec![flaw(
+            return Ok(Err(vec![problem(
                 &counter,
                 &format!("does not hold a number from 1 to {MAX_PARTS}"),
             )]));
@@ -87,42 +89,44 @@ impl Parts {
         let mut unlisted = files::list(folder)?;
         unlisted.retain(|name| {
             base_of(name) == Some(base) && *name != counter && !names.contains(name)
-            // A link to nothing is what a killed `pack` leaves of the set that does not count.
+            // A killed `pack` leaves dangling symlinks for the files of the inactive set.
             && folder.join(name).exists()
         });
         let absent: Vec<&String> =
             names.iter().filter(|name| !folder.join(name).is_file()).collect();
         if !unlisted.is_empty() {
-            let cause = format!("says {count}, which does not fit {}", unlisted.join(", "));
-            return Ok(Err(vec![flaw(&counter, &cause)]));
+            let cause =
+                format!("says {count} parts, but the folder also has {}", unlisted.join(", "));
+            return Ok(Err(vec![problem(&counter, &cause)]));
         }
         if !absent.is_empty() {
-            return Ok(Err(absent.iter().map(|name| flaw(name, "is missing")).collect()));
+            return Ok(Err(absent.iter().map(|name| problem(name, "is missing")).collect()));
         }
         Ok(Ok(Self { paths: names.iter().map(|name| folder.join(name)).collect() }))
     }
 
-    /// The parts, one after another.
+    /// A reader of all parts, concatenated.
     pub fn joined(&self) -> io::Result<impl Read + Send> {
-        let start: Box<dyn Read + Send> = Box::new(io::empty());
-        self.paths.iter().try_fold(start, |joined, path| {
-            Ok(Box::new(joined.chain(fs::File::open(path)?)) as Box<dyn Read + Send>)
-        })
+        let mut joined: Box<dyn Read + Send> = Box::new(io::empty());
+        for path in &self.paths {
+            joined = Box::new(joined.chain(fs::File::open(path)?));
+        }
+        Ok(joined)
     }
 }
 
-// Cuts a stream into parts as it is written, and hashes each.
-
+/// Cuts a stream into parts as it is written, and hashes each part.
 struct Splitter<'a> {
     folder: &'a Utf8Path,
     limit: u64,
-    /// Opened by its first byte, so that no part is empty.
+    /// The current part, and how many more bytes fit in it. A part is opened on its first byte, so
+    /// that none is empty.
     open: Option<(HashingWriter<BufWriter<fs::File>>, u64)>,
     closed: Vec<Written>,
 }
 
-/// Writes `tree` into `folder` as `name`, or as its parts and their count if it passes `limit`.
-/// The folder is the caller's scratch: a failure leaves pieces in it.
+/// Writes `tree` into `folder` as `name`, or as parts and a .partcount file if it is larger than
+/// `limit`. `folder` must be a scratch folder, because a failure leaves partial files in it.
 pub fn write_split(
     tree: &dyn Members,
     time: jiff::Timestamp,
@@ -145,7 +149,8 @@ pub fn write_split(
         fs::rename(numbered(folder, index), folder.join(&part))?;
         pieces.push((part, written));
     }
-    let (counter, text) = (counter_name(base), format!("{count}\n"));
+    let counter = counter_name(base);
+    let text = format!("{count}\n");
     fs::write(folder.join(&counter), &text)?;
     pieces.push((counter, Written { sha256: Sha256::of(&text), size: text.len() as u64 }));
     Ok(Packed { pieces, ..packed })
@@ -175,7 +180,7 @@ impl Write for Splitter<'_> {
             Some(open) => open,
             None if self.closed.len() == MAX_PARTS => {
                 return Err(io::Error::other(format!(
-                    "it takes more than {MAX_PARTS} parts of {}; choose larger parts",
+                    "the archive needs more than {MAX_PARTS} parts of {}; choose larger parts",
                     Size(self.limit)
                 )));
             }

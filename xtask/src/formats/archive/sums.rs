@@ -21,7 +21,7 @@ pub fn read(folder: &Utf8Path) -> Result<Sums> {
     parse(&files::read_text(&path)?).map_err(|cause| fault!("{path}:{cause}"))
 }
 
-/// For a file from a store. One that cannot be read lists nothing.
+/// Parses a file from a store. A malformed file gives an empty list.
 pub fn parse_lossy(bytes: &[u8]) -> Sums {
     parse(&files::text(bytes).unwrap_or_default()).unwrap_or_default()
 }
@@ -30,7 +30,7 @@ pub fn parse(text: &str) -> Result<Sums, String> {
     let mut sums = Sums::new();
     let lines = text.lines().map(str::trim).zip(1..);
     for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
-        // As `sha256sum --tag` and the BSDs write it.
+        // The format of `sha256sum --tag` and of the BSDs.
         let tagged = line
             .strip_prefix("SHA256 (")
             .and_then(|rest| rest.rsplit_once(") = "))

@@ -1,5 +1,5 @@
-//! Writes GNU tar. Headers are made here, since the crate's helpers follow symlinks, look for
-//! holes and tidy names.
+//! Writes GNU tar. The headers are built here, because the tar crate's helpers follow symlinks,
+//! detect sparse files and normalise names.
 
 use std::io::{self, Read, Write};
 
@@ -11,12 +11,12 @@ use crate::sys::Result;
 
 const NAME_FIELD: usize = 100;
 
-/// Headers and contents are filled up to a multiple of this.
+/// Headers and contents are padded to a multiple of this size.
 const RECORD: usize = 512;
 
 /// What a tar is written to.
 pub trait Output: Write {
-    /// Takes the `size` bytes of the next file.
+    /// Writes the contents of the next file, which has `size` bytes.
     fn write_file(&mut self, size: u64, content: &mut dyn Read) -> io::Result<()> {
         let mut content = io::BufReader::with_capacity(size.min(1 << 18) as usize + 1, content);
         io::copy(&mut content, self).map(drop)
@@ -46,8 +46,8 @@ pub fn write<W: Output>(
 fn append(out: &mut impl Output, name: &str, node: &Node, time: u64) -> io::Result<()> {
     let (kind, size, target) = match node {
         Node::Folder => (EntryType::Directory, 0, ""),
-        Node::Symlink { target } => (EntryType::Symlink, 0, &**target),
-        Node::HardLink { target, .. } => (EntryType::Link, 0, &**target),
+        Node::Symlink { target } => (EntryType::Symlink, 0, target.as_str()),
+        Node::HardLink { target, .. } => (EntryType::Link, 0, target.as_str()),
         Node::File { content, .. } => (EntryType::Regular, content.size(), ""),
     };
     let padding =

@@ -1,4 +1,5 @@
-//! What goes into an archive: sorted names, and nothing of the machine that they came from.
+//! The contents of an archive before it is packed: a [`Tree`] in memory, or a [`Walk`] of a folder.
+//! Members are sorted, and have no owners, timestamps or other details of the build machine.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -13,10 +14,11 @@ use crate::sys::{Result, cannot_run, files, platform};
 
 #[derive(Debug, Clone, Default)]
 pub struct Tree {
-    /// Paths compare by component, so each folder is followed at once by all that it holds.
+    /// Paths sort by component, so each folder is directly followed by its contents.
     nodes: BTreeMap<Utf8PathBuf, Node>,
 }
 
+/// A member of an archive that is to be written.
 #[derive(Debug, Clone)]
 pub enum Node {
     Folder,
@@ -27,7 +29,7 @@ pub enum Node {
     Symlink {
         target: String,
     },
-    /// Another name of an earlier file. Only a tar holds one.
+    /// A hard link to an earlier file. Only a tar can hold one.
     HardLink {
         target: String,
         executable: bool,
@@ -35,7 +37,7 @@ pub enum Node {
 }
 
 impl Tree {
-    /// Everything under `folder`. Symlinks stay symlinks.
+    /// Reads everything under `folder`. Symlinks are not followed.
     pub fn scan(folder: &Utf8Path) -> Result<Self> {
         Ok(Self { nodes: Walk { folder, top: "" }.each().collect::<Result<_>>()? })
     }
@@ -81,7 +83,7 @@ impl Tree {
         self.iter().filter_map(|(name, node)| Some((name, node.content()?)))
     }
 
-    /// The bytes of all files together.
+    /// The total size of all files, in bytes.
     pub fn size(&self) -> u64 {
         self.files().map(|(_, content)| content.size()).sum()
     }
@@ -126,7 +128,7 @@ impl Node {
         }
     }
 
-    /// Where a file's bytes are, before any edits.
+    /// The path of the unedited file, if its contents are on disk.
     pub fn path_on_disk(&self) -> Option<&Utf8Path> {
         match self {
             Self::File { content: Content::OnDisk { path, .. }, .. } => Some(path),
@@ -134,7 +136,8 @@ impl Node {
         }
     }
 
-    /// A file on disk, with these bytes written over it as it is packed.
+    /// Adds edits to a file on disk. They are applied while packing, and do not change the
+    /// original.
     pub fn edited(mut self, new: Vec<(u64, Vec<u8>)>) -> Self {
         if let Self::File { content: Content::OnDisk { edits, .. }, .. } = &mut self {
             edits.extend(new);
@@ -142,7 +145,7 @@ impl Node {
         self
     }
 
-    /// Of the mode on disk, only whether the owner may execute survives.
+    /// The mode in the archive. Of the mode on disk, only the owner's execute bit is used.
     pub fn mode(&self) -> u32 {
         match self {
             Self::File { content: Content::Private(_), .. } => 0o600,
@@ -155,18 +158,17 @@ impl Node {
     }
 }
 
-// The bytes of a file in a tree. They stay on disk until they are packed.
-
+/// The contents of a file in a tree.
 #[derive(Debug, Clone)]
 pub enum Content {
-    /// With bytes to write over it, each run at an offset, as it is read.
+    /// Read only when it is packed. Each edit is an offset, and the bytes that replace those there.
     OnDisk {
         path: Utf8PathBuf,
         size: u64,
         edits: Vec<(u64, Vec<u8>)>,
     },
     InMemory(Vec<u8>),
-    /// The same, for a file that only its owner may read.
+    /// Like `InMemory`, for a file that only its owner may read.
     Private(Vec<u8>),
 }
 
@@ -187,7 +189,7 @@ impl Content {
             Self::OnDisk { path, size, edits } => {
                 let mut file = fs::File::open(path)?;
                 file.seek(SeekFrom::Start(position))?;
-                Box::new(Edited { file, position, size: *size, edits: edits.clone() })
+                Box::new(EditedFile { file, position, size: *size, edits: edits.clone() })
             }
             Self::InMemory(bytes) | Self::Private(bytes) => {
                 Box::new(io::Cursor::new(bytes[position as usize..].to_vec()))
@@ -196,15 +198,16 @@ impl Content {
     }
 }
 
-/// Fails when a file is not the size that its header already states, which would corrupt a tar.
-struct Edited {
+/// Reads a file and applies its edits. It fails if the file's size has changed since its header was
+/// written, because that would corrupt a tar.
+struct EditedFile {
     file: fs::File,
     position: u64,
     size: u64,
     edits: Vec<(u64, Vec<u8>)>,
 }
 
-impl Read for Edited {
+impl Read for EditedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         let read = self.position..self.position + count as u64;
@@ -224,15 +227,14 @@ impl Read for Edited {
     }
 }
 
-// What an archive is written from: a tree in memory, or a folder that is read as it is packed.
-
 pub type Each<'a> = Box<dyn Iterator<Item = Result<(Utf8PathBuf, Node)>> + 'a>;
 
+/// The source of an archive's members.
 pub trait Members {
     /// The members in sorted order, with each folder before all that it holds.
     fn each(&self) -> Each<'_>;
 
-    /// The bytes of all files together.
+    /// The total size of all files, in bytes.
     fn content_size(&self) -> Result<u64> {
         self.each().map(|member| Ok(member?.1.content().map_or(0, Content::size))).sum()
     }
@@ -248,11 +250,11 @@ impl Members for Tree {
     }
 }
 
-/// Everything under `folder`. Symlinks stay symlinks. Memory does not grow with the number of
-/// files.
+/// Everything under `folder`, read while it is packed, so that memory use does not grow with the
+/// number of files. Symlinks are not followed.
 pub struct Walk<'a> {
     pub folder: &'a Utf8Path,
-    /// What the folder itself is called. If empty, it is no member.
+    /// The name of the top folder in the archive. If it is empty, there is no top folder.
     pub top: &'a str,
 }
 
@@ -276,13 +278,12 @@ pub fn slashed(name: &Utf8Path) -> String {
     name.iter().join("/")
 }
 
-// Stores identical large files once.
-
 /// Smaller files are not compared with each other.
 pub const MIN_DUPLICATE_SIZE: u64 = 256 << 10;
 
 impl Tree {
-    /// Makes each later copy a hard link to the first. A symlink would change its `$ORIGIN`.
+    /// Stores identical large files once, by making each later copy a hard link to the first. A
+    /// symlink would change a program's `$ORIGIN`.
     pub fn link_duplicates(&mut self) -> Result<()> {
         let mut by_size = BTreeMap::<_, Vec<(&Utf8Path, &Content)>>::new();
         for (path, node) in self.iter() {
@@ -306,7 +307,9 @@ impl Tree {
                 }
             }
         }
-        links.into_iter().for_each(|(path, link)| self.insert(path, link));
+        for (path, link) in links {
+            self.insert(path, link);
+        }
         Ok(())
     }
 }

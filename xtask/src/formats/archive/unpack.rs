@@ -1,4 +1,4 @@
-//! Unpacks an archive into a new folder, and nowhere else.
+//! Unpacks an archive into a new folder, and never writes outside that folder.
 
 use std::io::{self, Write};
 
@@ -10,8 +10,8 @@ use super::read;
 use super::read::Kind;
 use crate::sys::{Result, fault, platform};
 
-/// Unpacks each member to the place under `into` that `select` gives for its name, if it gives
-/// one. Returns the time of the newest of them.
+/// Unpacks an archive. `select` maps a member's name to its path under `into`, or to `None` to skip
+/// it. Returns the timestamp of the newest unpacked member.
 pub fn unpack(
     archive: &Utf8Path,
     into: &Utf8Path,
@@ -20,7 +20,7 @@ pub fn unpack(
     unpack_members(archive, |visit| read::members(archive, visit), into, select)
 }
 
-/// The same, for the members that `members` reads from `archive`.
+/// Like `unpack`, with a custom reader of the members. `archive` is used only in messages.
 pub fn unpack_members(
     archive: &Utf8Path,
     members: impl FnOnce(read::Visitor) -> io::Result<()>,
@@ -30,10 +30,10 @@ pub fn unpack_members(
     fs::create_dir_all(into)?;
     let mut newest = 0;
     let mut symlinks = Vec::new();
-    let place = |name: &str| -> io::Result<_> {
+    let destination = |name: &str| -> io::Result<_> {
         let tidy = read::tidy(name).ok_or_else(|| invalid(name, "leads outside the archive"))?;
         let inner = select(&tidy).filter(|inner| !inner.is_empty());
-        // On Windows, a name such as `C:x` starts a path of its own.
+        // On Windows, joining a name such as `C:x` replaces the whole path.
         match inner.map(|inner| into.join(inner)) {
             Some(path) if !path.starts_with(into) => {
                 Err(invalid(name, "leads outside the archive"))
@@ -42,7 +42,7 @@ pub fn unpack_members(
         }
     };
     let unpacked = members(&mut |member, content| {
-        let Some(path) = place(&member.name)? else { return Ok(()) };
+        let Some(path) = destination(&member.name)? else { return Ok(()) };
         newest = newest.max(member.time);
         fs::create_dir_all(path.parent().unwrap_or(into))?;
         match member.kind {
@@ -55,11 +55,12 @@ pub fn unpack_members(
                 platform::set_mode(&path, if executable { 0o755 } else { 0o644 })?;
             }
             Kind::HardLink(target) => {
-                let original = place(&target)?
-                    .ok_or_else(|| invalid(&member.name, "links to a file that is left out"))?;
+                let original = destination(&target)?.ok_or_else(|| {
+                    invalid(&member.name, "is a hard link to a file that is not unpacked")
+                })?;
                 fs::hard_link(original, path)?;
             }
-            // Made last, when all folders exist, so that nothing is ever written through one.
+            // Symlinks are created last, so that no file is ever written through one.
             Kind::Symlink(target) => symlinks.push((target, path)),
             Kind::Special => return Err(invalid(&member.name, "is a device or a pipe")),
         }
@@ -74,8 +75,8 @@ pub fn unpack_members(
     Ok(newest.unwrap_or(super::EARLIEST))
 }
 
-fn invalid(name: &str, fault: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("the member {name:?} {fault}"))
+fn invalid(name: &str, problem: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("the member {name:?} {problem}"))
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
-//! Writes zip, with Unix modes and symlinks stored as links. Reading and compressing run ahead of
-//! the writer, from one file into the next.
+//! Writes zip, with Unix modes and with symlinks stored as links. Reading and compressing run ahead
+//! of the writer and across file boundaries, so small files keep all cores busy too.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -15,7 +15,7 @@ use super::index::Layout;
 use super::{Members, Node};
 use crate::sys::{Error, Result};
 
-/// The kinds of file, as a Unix mode has them.
+/// The file type bits of a Unix mode.
 const FOLDER: u32 = 0o040_000;
 const FILE: u32 = 0o100_000;
 const SYMLINK: u32 = 0o120_000;
@@ -24,19 +24,19 @@ pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<
     let mut layout = Layout::default();
     let time = UtcDateTime::from_unix(time.as_second());
     let mut archive = ZipArchiveWriter::new(out);
-    let mut ahead = Ahead {
+    let mut prefetcher = Prefetcher {
         members: members.each(),
         seen: VecDeque::new(),
         reading: None,
         queue: Queue::default(),
     };
-    while let Some((name, node)) = ahead.member()? {
+    while let Some((name, node)) = prefetcher.member()? {
         let name = super::slashed(&name);
         let (kind, method) = match node {
             Node::Folder => {
                 let name = format!("{name}/");
                 let folder = archive.new_dir(name.as_str()).last_modified(time);
-                folder.unix_permissions(FOLDER | node.mode()).create().map_err(plain)?;
+                folder.unix_permissions(FOLDER | node.mode()).create().map_err(convert_error)?;
                 continue;
             }
             Node::HardLink { .. } => {
@@ -46,15 +46,17 @@ pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<
             Node::File { .. } => (FILE, CompressionMethod::DEFLATE),
         };
         let file = archive.new_file(name.as_str()).compression_method(method).last_modified(time);
-        let (mut file, _) = file.unix_permissions(kind | node.mode()).start().map_err(plain)?;
-        let (mut crc, mut size) = (Crc::new(), 0);
+        let (mut file, _) =
+            file.unix_permissions(kind | node.mode()).start().map_err(convert_error)?;
+        let mut crc = Crc::new();
+        let mut size = 0;
         if let Node::Symlink { target } = &node {
             file.write_all(target.as_bytes())?;
             crc.update(target.as_bytes());
             size = target.len() as u64;
         } else {
             layout.starts.push(layout.stream_size());
-            while let Some(piece) = ahead.piece()? {
+            while let Some(piece) = prefetcher.piece()? {
                 layout.push(file.stream_offset(), piece.bytes.len(), piece.crc.amount());
                 file.write_all(&piece.bytes)?;
                 crc.combine(&piece.crc);
@@ -64,12 +66,13 @@ pub fn write(members: &dyn Members, time: Timestamp, out: impl Write) -> Result<
                 }
             }
         }
-        file.finish(DataDescriptorOutput::new(crc.sum(), size)).map_err(plain)?;
+        file.finish(DataDescriptorOutput::new(crc.sum(), size)).map_err(convert_error)?;
     }
-    archive.finish().map(|_| layout).map_err(plain)
+    archive.finish().map(|_| layout).map_err(convert_error)
 }
 
-struct Ahead<'a> {
+/// Reads and compresses the next members while the writer is busy with earlier ones.
+struct Prefetcher<'a> {
     members: super::Each<'a>,
     /// The members that the writer has yet to start.
     seen: VecDeque<(Utf8PathBuf, Node)>,
@@ -77,7 +80,7 @@ struct Ahead<'a> {
     queue: Queue,
 }
 
-impl Ahead<'_> {
+impl Prefetcher<'_> {
     fn member(&mut self) -> Result<Option<(Utf8PathBuf, Node)>> {
         self.fill().map(|()| self.seen.pop_front())
     }
@@ -93,7 +96,9 @@ impl Ahead<'_> {
                 let mut block = Vec::with_capacity(BLOCK);
                 let is_last = content.by_ref().take(BLOCK as u64).read_to_end(&mut block)? < BLOCK;
                 self.queue.push(block, is_last);
-                self.reading = (!is_last).then_some(content);
+                if !is_last {
+                    self.reading = Some(content);
+                }
             } else if let Some((name, node)) = self.members.next().transpose()? {
                 if let Node::File { content, .. } = &node {
                     self.reading = Some(content.open()?);
@@ -107,8 +112,8 @@ impl Ahead<'_> {
     }
 }
 
-/// Keeps the kind of a failed write, such as a full disk.
-fn plain(error: rawzip::Error) -> Error {
+/// Preserves the kind of an I/O error, so that a full disk gets its usual remedy.
+fn convert_error(error: rawzip::Error) -> Error {
     match error.into_kind() {
         rawzip::ErrorKind::IO(error) => error.into(),
         other => io::Error::other(other.to_string()).into(),

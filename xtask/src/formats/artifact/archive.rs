@@ -1,4 +1,9 @@
-//! Reads an archive, a package or the parts of a split archive into a view.
+//! Reads an archive, a package or a split archive into a [`View`].
+//!
+//! The members are listed in one pass. Each program or library is copied to an anonymous temporary
+//! file, which a second thread parses and drops. Then the members are arranged as unpacking would
+//! arrange them. A Crossdock package is combined with its runtime package, as on an installed
+//! system.
 
 use std::collections::HashMap;
 use std::collections::btree_map::Entry as Slot;
@@ -23,11 +28,10 @@ pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
     let name = path.file_name().unwrap_or_default();
     let (mut view, failure) =
         scan(container, name, |visit| members(path, container, &mut control, visit))?;
-    let failure = failure.map(|failure| read::damage(path, failure)).transpose()?;
-    view.damage.extend(
-        failure
-            .map(|cause| (name.to_owned(), format!("{name} cannot be read to its end: {cause}"))),
-    );
+    if let Some(failure) = failure {
+        let cause = read::damage(path, failure)?;
+        view.damage.push((name.to_owned(), format!("{name} cannot be read to its end: {cause}")));
+    }
     view.stored_as.push((name.to_owned(), fs_err::metadata(path)?.len()));
     view.control = control;
     Ok(view)
@@ -36,8 +40,9 @@ pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
 pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
     let parts = match Parts::find(folder, base)? {
         Ok(parts) => parts,
-        Err(flaws) => {
-            let damage = flaws.into_iter().map(|flaw| (flaw.name, flaw.cause)).collect();
+        Err(problems) => {
+            let damage =
+                problems.into_iter().map(|problem| (problem.name, problem.cause)).collect();
             return Ok(View { damage, ..View::new(Container::Tar) });
         }
     };
@@ -58,14 +63,17 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
     Ok(view)
 }
 
-/// The member with the size and the checksum of `file`, under whichever of its names.
+/// Reads the contents of `file` from the archive. The member is found by its size and checksum,
+/// because hard links give it several names.
 pub fn bytes(path: &Utf8Path, container: Container, file: &File) -> io::Result<Vec<u8>> {
     let mut found = None;
     let mut visit = |member: read::Member, content: &mut dyn io::Read| {
         if found.is_none() && member.size == file.size {
             let mut reader = flate2::CrcReader::new(content);
             let bytes = files::read_up_to(&mut reader, file.size)?;
-            found = (Some(reader.crc().sum()) == file.crc).then_some(bytes);
+            if Some(reader.crc().sum()) == file.crc {
+                found = Some(bytes);
+            }
         }
         Ok(())
     };
@@ -93,18 +101,21 @@ fn members(
     }
 }
 
-/// A .conda file is a zip that holds two tars: its metadata, and its files. They count against one set of limits.
+/// A .conda file is a zip that holds two tars, one of metadata and one of files. Both count against
+/// the same limits.
 fn conda_members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
-    read::members(path, &mut |member, content| match member.name.ends_with(".tar.zst") {
-        true => read::tar_members(content, visit),
-        false if member.size > 1 << 20 => {
-            Err(io::Error::other(format!("{:?} has no place in a conda package", member.name)))
+    read::members(path, &mut |member, content| {
+        if member.name.ends_with(".tar.zst") {
+            read::tar_members(content, visit)
+        } else if member.size > 1 << 20 {
+            Err(io::Error::other(format!("{:?} does not belong in a conda package", member.name)))
+        } else {
+            Ok(())
         }
-        false => Ok(()),
     })
 }
 
-/// Returns the view, and why the archive could not be read to its end, if that is so.
+/// Returns the view, and the error if reading stopped before the end of the archive.
 fn scan(
     container: Container,
     name: &str,
@@ -114,12 +125,9 @@ fn scan(
     Ok((arrange(container, name, listed), failure))
 }
 
-// Lists the members of an archive in one pass. Each program or library goes to a nameless
-// temporary file, which a second thread parses and drops.
-
 const MAX_KEPT_TEXT: usize = 512 << 20;
 
-/// Each member in the archive's order, with its file if it is one.
+/// The members in archive order. Regular files come with what was read from them.
 pub type Listing = Vec<(Member, Option<File>)>;
 
 struct Scanner {
@@ -127,19 +135,19 @@ struct Scanner {
     limits: Limits,
     kept_text: usize,
     buffer: Vec<u8>,
-    /// Takes a temporary file, with the index of its member.
+    /// Sends a member's index and its temporary file to the parsing thread.
     parser: SyncSender<(usize, std::fs::File)>,
-    /// A failure to write a temporary file, which says nothing against the archive.
+    /// A failure to write a temporary file. It must not be reported as damage to the archive.
     write_error: Option<io::Error>,
 }
 
-/// Returns the members, and why the archive could not be read to its end, if that is so.
+/// Returns the members, and the error if reading stopped before the end of the archive.
 fn scan_members(
     read: impl FnOnce(Visitor) -> io::Result<()>,
 ) -> Result<(Listing, Option<io::Error>)> {
     let (parser, received) = mpsc::sync_channel(2);
     let parse = |(index, file)| (index, Content::of_binary(&file));
-    let parsing = thread::spawn(move || Vec::from_iter(received.into_iter().map(parse)));
+    let parsing = thread::spawn(move || received.into_iter().map(parse).collect::<Vec<_>>());
     let mut scanner = Scanner {
         listed: Vec::new(),
         limits: Limits::default(),
@@ -167,7 +175,7 @@ impl Scanner {
     fn add(&mut self, member: Member, content: &mut dyn Read) -> io::Result<()> {
         self.count(&member).map_err(io::Error::other)?;
         let is_file = member.kind == read::Kind::File;
-        let file = is_file.then(|| self.read_file(&member, content)).transpose()?;
+        let file = if is_file { Some(self.read_file(&member, content)?) } else { None };
         self.listed.push((member, file));
         Ok(())
     }
@@ -181,13 +189,14 @@ impl Scanner {
         if member.name.len().max(target) as u64 > read::PATH_MAX {
             return Err("a member's name is longer than any system allows".to_owned());
         }
-        // Each folder above it may become an entry too.
+        // Each parent folder may become an entry too.
         let depth = member.name.matches('/').count();
         self.limits.add(member.name.len() * (1 + depth / 8) + target, member.size)
     }
 
     fn read_file(&mut self, member: &Member, content: &mut dyn Read) -> io::Result<File> {
-        let (mut reader, mut head) = (flate2::CrcReader::new(content), Vec::new());
+        let mut reader = flate2::CrcReader::new(content);
+        let mut head = Vec::new();
         reader.by_ref().take(HEAD).read_to_end(&mut head)?;
         let content = if Content::is_binary(&member.name, &head) {
             self.send_to_parser(&mut head.chain(&mut reader))?;
@@ -214,11 +223,10 @@ impl Scanner {
     }
 }
 
-// Puts the members of an archive where unpacking would put them.
-
-/// A single top folder of these names is part of the layout, and not the bundle's wrapping.
+/// A single top folder with one of these names is part of the layout, and is not stripped.
 const LAYOUT_FOLDERS: [&str; 5] = ["bin", "lib", "lib64", "opt", "usr"];
 
+/// Builds the view that unpacking the members would give.
 pub fn arrange(container: Container, name: &str, listed: Listing) -> View {
     let mut view =
         View { packaging: Packaging::of(container, name, &listed), ..View::new(container) };
@@ -243,7 +251,7 @@ fn add(
     file: Option<File>,
 ) -> Result<String, MemberProblem> {
     let path = path_of(view, &member.name, top).ok_or(MemberProblem::Escapes)?;
-    if view.container == Container::Tar && matches!(&*member.name, "." | "./") {
+    if view.container == Container::Tar && matches!(member.name.as_str(), "." | "./") {
         view.member_problems.push((member.name.clone(), MemberProblem::Dotted));
     }
     let kind = match (&member.kind, file) {
@@ -266,7 +274,7 @@ fn add(
     Ok(path)
 }
 
-/// `None` if the name leads out of the destination.
+/// A member's path in the view. `None` if its name escapes the destination.
 fn path_of(view: &View, name: &str, top: &str) -> Option<String> {
     let root = view.root;
     let tidy = read::tidy(name).filter(|tidy| !tidy.contains('\0'))?;
@@ -277,24 +285,25 @@ fn path_of(view: &View, name: &str, top: &str) -> Option<String> {
     Some(if inside.is_empty() { root.to_owned() } else { format!("{root}/{inside}") })
 }
 
-/// An archive need not list its folders. `names` has the name of the member at each path.
+/// Adds the parent folders that the archive does not list. `names` maps each path to its member's
+/// name.
 fn add_implied_folders(view: &mut View, names: HashMap<String, String>) {
     let root = view.root;
     view.entries.entry(root.to_owned()).or_insert(Entry::IMPLIED_FOLDER);
     for (path, name) in names {
-        let upwards =
-            std::iter::successors(Some(&*path), |path| (*path != root).then(|| folder_of(path)));
-        let is_folder = |folder: &str| {
+        let mut folder = path.as_str();
+        while folder != root {
+            folder = folder_of(folder);
             let entry = view.entries.entry(folder.to_owned()).or_insert(Entry::IMPLIED_FOLDER);
-            matches!(entry.kind, Kind::Folder)
-        };
-        if !upwards.skip(1).all(is_folder) {
-            view.member_problems.push((name, MemberProblem::BelowNonFolder));
+            if !matches!(entry.kind, Kind::Folder) {
+                view.member_problems.push((name, MemberProblem::BelowNonFolder));
+                break;
+            }
         }
     }
 }
 
-/// The one folder that wraps everything, or nothing.
+/// The single top folder that contains all members, or an empty string if there is none.
 fn top_folder(view: &mut View, listed: &Listing) -> String {
     if matches!(view.packaging, Packaging::Wheel | Packaging::Conda) {
         return String::new();
@@ -312,15 +321,14 @@ fn top_folder(view: &mut View, listed: &Listing) -> String {
             .extend(tops.iter().map(|top| (top.clone(), MemberProblem::SeveralTops)));
     }
     let is_wrapped = view.container != Container::Deb && all_in_folders && tops.len() == 1;
-    tops.pop_first()
-        .filter(|top| is_wrapped && !LAYOUT_FOLDERS.contains(&&**top))
-        .unwrap_or_default()
+    match tops.pop_first() {
+        Some(top) if is_wrapped && !LAYOUT_FOLDERS.contains(&top.as_str()) => top,
+        _ => String::new(),
+    }
 }
 
-// Reads a package of ours together with that of its runtime, as they are once installed.
-
 impl View {
-    /// The package of its runtime, if it has one and that lies beside `path`.
+    /// The path of this package's runtime package, if it needs one and that is in the same folder.
     pub(super) fn runtime_beside(&self, path: &Utf8Path) -> Option<Utf8PathBuf> {
         runtime_needed(&self.control)?;
         let (name, rest) = path.file_name()?.split_once('_')?;
@@ -328,9 +336,10 @@ impl View {
             .filter(|path| path.is_file())
     }
 
+    /// Adds the files of the runtime package, as if both packages were installed.
     pub(super) fn add_runtime(&mut self, runtime: Self) {
-        let (wanted, offered) = (runtime_needed(&self.control), runtime.control_field("Provides"));
-        if offered == wanted {
+        let wanted = runtime_needed(&self.control);
+        if runtime.control_field("Provides") == wanted {
             self.runtime = wanted;
         } else if let Some((name, _)) = runtime.stored_as.first() {
             self.damage.push((

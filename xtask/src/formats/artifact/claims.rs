@@ -1,4 +1,4 @@
-//! What an artifact is said to be, and what the systems that it lands on provide.
+//! The requirements that an artifact is audited against, and the kinds of packaging.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,40 +10,43 @@ use crate::formats::archive::read;
 use crate::formats::recipe::{Board, Gpu, Waiver};
 use crate::formats::types::{Arch, CpuLevel, Glob, Isa, Name, Os, Version};
 
+/// What an artifact claims to support, and what it may expect of the user's system. The values come
+/// from a recipe, from command-line options or from the package's own metadata.
 #[derive(Debug, Clone, Default)]
 pub struct Claims {
-    /// The system that it is for. If `None`, that of most of its programs and libraries.
+    /// The target system. If `None`, the system that most of its programs and libraries are for.
     pub os: Option<Os>,
     pub arch: Option<Arch>,
     pub isas: BTreeSet<Isa>,
-    /// It is said to run on an OpenCL GPU.
+    /// Whether it claims to run on an OpenCL GPU.
     pub uses_opencl: bool,
     pub opencl: Option<Version>,
-    /// The APIs that it reaches any maker's GPU by, with the newest version that it may use.
+    /// The vendor-neutral GPU APIs that it uses, each with the newest version allowed.
     pub apis: BTreeMap<Name, Version>,
-    /// Folders of pinned programs that a check may run, such as the validator of its compiler.
+    /// Folders of pinned programs that a check may run, such as the SPIR-V validator.
     pub program_folders: Vec<Utf8PathBuf>,
     pub glibc: Option<Version>,
     pub gcc: GccLimit,
     pub cpu: Option<CpuLevel>,
     /// The versions of CPython that may import its extensions.
     pub python: Option<PythonAbi>,
-    /// Its packaging says that it has no compiled code.
+    /// Whether its metadata says that it has no compiled code.
     pub has_no_binaries: bool,
-    /// It depends on packages whose files are not known, so what it lacks may be in those.
+    /// Whether it depends on packages with unknown contents, which may provide a missing library.
     pub has_unknown_dependencies: bool,
-    /// Sonames, besides those that every system has.
+    /// The sonames that the user's system provides, besides those that every system has.
     pub host_libraries: BTreeSet<String>,
-    /// By soname: the files of an SDK that the system has installed.
+    /// The libraries of the SDK that the user's system must have, by soname.
     pub sdk_libraries: BTreeMap<String, Utf8PathBuf>,
     /// Folders of the bundle that its launcher puts in LD_LIBRARY_PATH.
     pub library_path: Vec<String>,
-    /// It is a release of ours, in which a missing licence is an error.
+    /// Whether Crossdock built it. Some findings, such as a missing licence, are then errors.
     pub is_own: bool,
     pub waivers: Vec<Waiver>,
     /// Waivers for every finding of a check in the files that match.
     pub broad_waivers: Vec<(Name, Glob)>,
-    /// For a package of ours: the folder that holds the bundle, where waivers' paths start.
+    /// For a Crossdock package: the folder that holds the bundle. Waivers' paths are relative to
+    /// it.
     pub package_folder: Option<String>,
 }
 
@@ -56,12 +59,13 @@ pub enum GccLimit {
     None,
 }
 
-/// What the tag of a wheel says, with the minor version of Python 3.
+/// The versions of Python 3 that a wheel's tag supports.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum PythonAbi {
-    /// `cp311`, or with `t` for the free-threaded build. Each of these, as in `311` and `313t`.
+    /// Specific versions, from tags such as `cp311`. They are written `311`, or `313t` for a
+    /// free-threaded build.
     Versions(Vec<String>),
-    /// `abi3`: this version, and every later one.
+    /// `abi3`: this minor version and every later one.
     Stable(u32),
     /// `py3-none`.
     Any,
@@ -84,24 +88,22 @@ impl Claims {
         self.cpu = self.cpu.take().or(board.cpu.clone());
     }
 
-    /// What was said, else that of most of its files.
+    /// The claimed architecture, else that of most of its files.
     pub fn arch_of(&self, view: &View) -> Arch {
         self.arch.or_else(|| view.main_arch()).unwrap_or(Arch::Amd64)
     }
 }
 
-// The kinds of package, and what tells them apart.
-
-/// Whose rules put an artifact's files in place, and give it the libraries that it lacks.
+/// The packaging system, which decides where files are installed and where dependencies come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Packaging {
-    /// A folder or an archive, which is unpacked anywhere and must bring all that it needs.
+    /// A folder or an archive. It can be unpacked anywhere, so it must be self-contained.
     Bundle,
     Deb,
     Wheel,
     Npm,
     Conda,
-    /// One program or library, away from whatever it is installed with.
+    /// A single program or library, without the files that it is installed with.
     LoneBinary,
 }
 
@@ -119,15 +121,17 @@ impl Packaging {
         }
     }
 
-    /// Where a member lies once it is installed, given its tidy name. pip moves two folders of a wheel
-    /// to the top, and the others far from it.
+    /// A member's path after installation, given its normalised name. pip moves a wheel's
+    /// `.data/platlib` and `.data/purelib` folders to the top.
     pub(super) fn installed_name(self, name: &str) -> &str {
-        let moved = || {
-            let (data, rest) = name.split_once('/')?;
-            let inside = rest.strip_prefix("platlib/").or(rest.strip_prefix("purelib/"));
-            inside.filter(|_| self == Self::Wheel && data.ends_with(".data"))
-        };
-        moved().unwrap_or(name)
+        if self == Self::Wheel
+            && let Some((top, rest)) = name.split_once('/')
+            && top.ends_with(".data")
+            && let Some(inside) = rest.strip_prefix("platlib/").or(rest.strip_prefix("purelib/"))
+        {
+            return inside;
+        }
+        name
     }
 
     /// Whether it is installed among the files of other packages.
@@ -137,7 +141,8 @@ impl Packaging {
 }
 
 impl View {
-    /// The path of what a wheel's RECORD names, from the folder that holds its `.dist-info`.
+    /// The path in the view of a file that a wheel's RECORD lists. `site` is the folder that holds
+    /// the wheel's `.dist-info`.
     pub fn recorded_path(&self, site: &str, name: &str) -> String {
         format!("{site}/{}", self.packaging.installed_name(name))
     }

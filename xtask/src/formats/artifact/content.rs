@@ -1,4 +1,4 @@
-//! Tells what a file is, and keeps only what the checks will ask about.
+//! Identifies a file's type, and keeps only the facts that the audit's checks need.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
@@ -13,22 +13,24 @@ use crate::formats::binary::pe::{self, Pe};
 use crate::formats::binary::{Bytes, Malformed, Sections, tensile};
 use crate::formats::types::Os;
 
-/// How many bytes tell what a file is. They hold a shebang and the line after it.
+/// The number of leading bytes that identify a file. They cover a shebang and the line after it.
 pub const HEAD: u64 = 1024;
 const LARGEST_TEXT: u64 = 16 << 20;
 const LARGEST_LAUNCHER: u64 = 16 << 10;
-/// Only a file this small is searched for the folder that it loads plug-ins from.
+/// Larger files are not searched for the folder from which they load plug-ins.
 const LARGEST_PLUG_IN_LOADER: u64 = 32 << 20;
-/// The files in which packages describe themselves.
+/// The metadata files of wheels, npm packages and conda packages.
 const METADATA: [&str; 3] = [".dist-info/WHEEL", "package/package.json", "info/index.json"];
 
+/// What a file turned out to be.
 pub enum Content {
+    /// Data that no check reads.
     Opaque,
     /// A program or library for amd64 or arm64.
     Elf(Box<ElfBinary>),
-    /// ELF for some other processor, with the low byte of its flags.
+    /// An ELF file for another processor, with the low byte of its `e_flags`.
     Foreign(Identity, u8),
-    /// A program or library for the system of this name, which the audit does not read.
+    /// A program or library for the named operating system, which the audit cannot parse.
     OtherSystem(&'static str),
     Malformed(Malformed),
     /// A Windows program or DLL.
@@ -37,6 +39,7 @@ pub enum Content {
     Script(String),
     /// A package's metadata, a .pth file, or Python that loads libraries.
     Text(String),
+    /// A rocBLAS or hipBLASLt kernel index, with the tables that it names.
     KernelIndex(Result<BTreeSet<String>, Malformed>),
 }
 
@@ -57,10 +60,35 @@ pub struct PeBinary {
     pub strings: BTreeSet<String>,
 }
 
+impl ElfBinary {
+    fn read(bytes: Bytes) -> Result<Self, Malformed> {
+        let elf = Elf::read(bytes)?;
+        let sections = Sections::read(bytes);
+        let registers_gpu_code = elf.dynamic.imports_any(&["__hipRegisterFatBinary"]);
+        let gpu = GpuCode::read(bytes, sections.as_ref(), registers_gpu_code);
+        let mut code = Code::read(bytes, &elf);
+        let mut absolute_paths = BTreeSet::new();
+        let mut strings = BTreeSet::new();
+        if let Some(sections) = &sections {
+            if !code.tests_cpu && !code.uses.is_empty() {
+                code.tests_cpu = sections.reads_cpu_flags();
+            }
+            if elf.dynamic.imports_any(&["dlopen", "dlmopen", "dl_iterate_phdr", "dladdr"]) {
+                strings = sections.paths();
+                if bytes.len() < LARGEST_PLUG_IN_LOADER {
+                    absolute_paths = sections.absolute_paths();
+                }
+            }
+        }
+        Ok(Self { elf, code, absolute_paths, gpu, strings })
+    }
+}
+
 impl PeBinary {
     fn read(file: &std::fs::File) -> Result<Box<Self>, Malformed> {
         let bytes = Bytes::of(file)?;
-        let (pe, sections) = (Pe::read(bytes)?, Sections::read(bytes));
+        let pe = Pe::read(bytes)?;
+        let sections = Sections::read(bytes);
         let gpu = GpuCode::read(bytes, sections.as_ref(), false);
         Ok(Box::new(Self {
             pe,
@@ -71,7 +99,8 @@ impl PeBinary {
 }
 
 impl Content {
-    /// Whether `of_binary`, which needs a real file, is the one to ask.
+    /// Whether the file must be read with `of_binary`, which needs random access, and not with
+    /// `of_stream`.
     pub fn is_binary(path: &str, head: &[u8]) -> bool {
         // Detached debug information has the headers of a program, and none of its contents.
         let is_elf = head.starts_with(elf::MAGIC)
@@ -90,7 +119,9 @@ impl Content {
             if identity.is_data() {
                 return Ok(Self::Opaque);
             }
-            if let Some(system) = identity.other_system().filter(|_| !identity.is_device_code()) {
+            if let Some(system) = identity.other_system()
+                && !identity.is_device_code()
+            {
                 return Ok(Self::OtherSystem(system));
             }
             if identity.arch().is_none() {
@@ -99,26 +130,12 @@ impl Content {
                 }
                 return Ok(Self::Foreign(identity, bytes.read(48, 1, "header")?[0]));
             }
-            let (elf, sections) = (Elf::read(bytes)?, Sections::read(bytes));
-            let registers = elf.dynamic.imports_any(&["__hipRegisterFatBinary"]);
-            let gpu = GpuCode::read(bytes, sections.as_ref(), registers);
-            let opens =
-                elf.dynamic.imports_any(&["dlopen", "dlmopen", "dl_iterate_phdr", "dladdr"]);
-            let mut code = Code::read(bytes, &elf);
-            code.tests_cpu = code.tests_cpu
-                || (!code.uses.is_empty()
-                    && sections.as_ref().is_some_and(Sections::reads_cpu_flags));
-            let loads_plug_ins =
-                sections.as_ref().filter(|_| opens && bytes.len() < LARGEST_PLUG_IN_LOADER);
-            let absolute_paths = loads_plug_ins.map(Sections::absolute_paths).unwrap_or_default();
-            let strings =
-                sections.filter(|_| opens).map(|sections| sections.paths()).unwrap_or_default();
-            Ok(Self::Elf(Box::new(ElfBinary { elf, code, absolute_paths, gpu, strings })))
+            Ok(Self::Elf(Box::new(ElfBinary::read(bytes)?)))
         };
         read().unwrap_or_else(Self::Malformed)
     }
 
-    /// For any other file, from its first bytes and the rest of them.
+    /// Identifies a file that is not a binary. `bytes` is its head, and `rest` reads the remainder.
     pub fn of_stream(path: &str, mut bytes: Vec<u8>, rest: &mut dyn Read) -> io::Result<Self> {
         let name = file_name(path);
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -167,7 +184,7 @@ impl Content {
         Ok(Self::Script(text(&bytes)))
     }
 
-    /// The memory that kept text takes.
+    /// The size of the text that it keeps in memory.
     pub fn text_bytes(&self) -> usize {
         match self {
             Self::Script(text) | Self::Text(text) => text.len(),
@@ -176,7 +193,8 @@ impl Content {
     }
 }
 
-/// Java's classes start as universal binaries do, but then have a version of 45 or more.
+/// A Java class has the same magic number as a universal binary. It is followed by a version of 45
+/// or more, where the binary has a small count of architectures.
 fn is_mach_o(head: &[u8]) -> bool {
     matches!(
         head,

@@ -1,4 +1,4 @@
-//! Builds findings, and words the lists in them.
+//! Builds audit findings, and formats the lists of names in their messages.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -11,7 +11,7 @@ use crate::formats::manifest::{Finding, Severity};
 /// A message lists at most this many names. The finding's `concerns` has them all.
 const MAX_LISTED: usize = 8;
 
-/// An error about each pair of a path and a subject.
+/// Creates an error finding. Each of `concerns` is a path and the library, symbol or ISA at issue.
 pub fn error<P: AsRef<str>, S: ToString>(
     concerns: impl IntoIterator<Item = (P, S)>,
     message: impl Display,
@@ -41,7 +41,8 @@ impl Finding {
     }
 }
 
-/// `a, b and 3 more`, without repeats. Paths of the view are shown as people know them.
+/// Formats a list as `a, b and 3 more`, without duplicates. Paths in the view are shown relative to
+/// the bundle.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter().map(|item| item.to_string()).unique().collect_vec();
     let more = items.split_off(items.len().min(MAX_LISTED)).len();
@@ -49,7 +50,7 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
-/// Collects files by what is wrong with them, so that one cause is one finding.
+/// Groups files by their problem, so that each cause gives one finding.
 #[derive(Default)]
 pub struct Causes(BTreeMap<Cause, Vec<(String, String)>>);
 
@@ -61,7 +62,7 @@ struct Cause {
 }
 
 impl Causes {
-    /// The file's own name is the subject.
+    /// Records an error whose subject is the file's own name.
     pub fn error(&mut self, path: &str, cause: impl Display, remedy: &'static str) {
         self.add(Severity::Error, path, file_name(shown(path)), cause, remedy);
     }
@@ -94,22 +95,23 @@ impl Causes {
     }
 }
 
-/// A symbol as its source names it.
+/// Demangles a C++ symbol. Any other symbol is returned unchanged.
 pub fn demangled(symbol: &[u8]) -> String {
-    let options = cpp_demangle::DemangleOptions::new();
-    let parsed =
-        symbol.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    // A short name can stand for an exponentially long one.
-    let mut text = Bounded(String::new());
-    match parsed.map(|parsed| parsed.structured_demangle(&mut text, &options)) {
-        Some(Ok(())) => text.0,
-        _ => String::from_utf8_lossy(symbol).into_owned(),
+    if symbol.starts_with(b"_Z")
+        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
+    {
+        // A short mangled name can expand to an exponentially long one.
+        let mut text = BoundedString(String::new());
+        if parsed.structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new()).is_ok() {
+            return text.0;
+        }
     }
+    String::from_utf8_lossy(symbol).into_owned()
 }
 
-struct Bounded(String);
+struct BoundedString(String);
 
-impl std::fmt::Write for Bounded {
+impl std::fmt::Write for BoundedString {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         self.0.push_str(text);
         if self.0.len() < 4096 { Ok(()) } else { Err(std::fmt::Error) }

@@ -1,7 +1,7 @@
-//! Reads a folder, on all cores.
+//! Reads a folder or a single binary into a [`View`], on all cores.
 
 use std::collections::HashMap;
-use std::io::{self};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use super::{Container, Content, Entry, File, Kind, Limits, Packaging, View};
 use crate::formats::archive::read::name_as_text;
 use crate::sys::{Result, files, platform};
 
-/// One file, under each of its names.
+/// A file and all its hard links.
 struct Inode {
     on_disk: PathBuf,
     size: u64,
@@ -23,9 +23,10 @@ struct Inode {
 
 pub fn read(folder: &Utf8Path) -> Result<View> {
     let mut view = View::new(Container::Folder);
-    // The folder's own mode is not the bundle's: it may be anyone's temporary folder.
+    // Ignore the top folder's mode. It may be a temporary folder, and is not part of the bundle.
     view.entries.insert(view.root.to_owned(), Entry::IMPLIED_FOLDER);
-    let (mut limits, mut inodes) = (Limits::default(), HashMap::new());
+    let mut limits = Limits::default();
+    let mut inodes = HashMap::new();
     for found in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
         let found = found?;
         let metadata = fs_err::symlink_metadata(found.path())?;
@@ -56,11 +57,14 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
         view.entries.insert(path, Entry { kind, mode: Some(mode), owner: None });
     }
 
-    let mut with_size = HashMap::<u64, usize>::new();
-    inodes.values().for_each(|inode| *with_size.entry(inode.size).or_default() += 1);
-    let read = |inode: Inode| Ok((examine(&inode, with_size[&inode.size] > 1)?, inode));
-    let inodes = Vec::from_iter(inodes.into_values()).into_par_iter().with_max_len(16);
-    let files: Vec<_> = inodes.map(read).collect::<io::Result<_>>()?;
+    let mut count_by_size = HashMap::<u64, usize>::new();
+    for inode in inodes.values() {
+        *count_by_size.entry(inode.size).or_default() += 1;
+    }
+    let read = |inode: Inode| Ok((examine(&inode, count_by_size[&inode.size] > 1)?, inode));
+    let inodes: Vec<Inode> = inodes.into_values().collect();
+    let files: Vec<_> =
+        inodes.into_par_iter().with_max_len(16).map(read).collect::<io::Result<_>>()?;
     for (file, inode) in files {
         let entry = Entry { kind: Kind::File(Arc::new(file)), mode: Some(inode.mode), owner: None };
         view.entries.extend(inode.names.into_iter().map(|name| (name, entry.clone())));
@@ -68,7 +72,7 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
     Ok(view)
 }
 
-/// A folder that holds only this program or library.
+/// Reads a single program or library, as if it were alone in a folder.
 pub fn read_lone(path: &Utf8Path) -> Result<View> {
     let mut view = View { packaging: Packaging::LoneBinary, ..View::new(Container::Folder) };
     let name = format!("{}/{}", view.root, path.file_name().unwrap_or_default());
@@ -85,8 +89,9 @@ pub fn read_lone(path: &Utf8Path) -> Result<View> {
     Ok(view)
 }
 
-fn examine(inode: &Inode, may_have_twin: bool) -> io::Result<File> {
-    let (path, mut file) = (&inode.names[0], fs_err::File::open(&inode.on_disk)?);
+fn examine(inode: &Inode, may_be_duplicate: bool) -> io::Result<File> {
+    let path = &inode.names[0];
+    let mut file = fs_err::File::open(&inode.on_disk)?;
     let head = files::read_up_to(&mut file, HEAD)?;
     let is_binary = Content::is_binary(path, &head);
     let content = if is_binary {
@@ -94,11 +99,8 @@ fn examine(inode: &Inode, may_have_twin: bool) -> io::Result<File> {
     } else {
         Content::of_stream(path, head, &mut file)?
     };
-    let needs_crc =
-        may_have_twin && (is_binary || inode.size >= crate::formats::archive::MIN_DUPLICATE_SIZE);
-    Ok(File {
-        size: inode.size,
-        crc: needs_crc.then(|| files::crc32(&inode.on_disk)).transpose()?,
-        content,
-    })
+    let needs_crc = may_be_duplicate
+        && (is_binary || inode.size >= crate::formats::archive::MIN_DUPLICATE_SIZE);
+    let crc = if needs_crc { Some(files::crc32(&inode.on_disk)?) } else { None };
+    Ok(File { size: inode.size, crc, content })
 }

@@ -1,5 +1,5 @@
-//! A read-only picture of a folder, archive or package: names, modes, and what each file turned
-//! out to be. No member is ever written under its own name.
+//! A read-only view of a folder, archive or package: its names, its modes, and the type of each
+//! file. Nothing is unpacked under its own name, so a malicious archive cannot write anywhere.
 
 mod archive;
 mod claims;
@@ -26,7 +26,7 @@ use super::recipe::Policy;
 use super::types::{Arch, Os};
 use crate::sys::{Result, cannot_run, files};
 
-/// An artifact's files, what it is said to be, and what is known of the systems that it lands on.
+/// The input of every audit check: the files, the claims to check them against, and the policy.
 #[derive(Clone, Copy)]
 pub struct Artifact<'a> {
     pub view: &'a View,
@@ -37,6 +37,7 @@ pub struct Artifact<'a> {
 /// The findings of a check, or why it could not run.
 pub type CheckOutcome = Result<Vec<Finding>, &'static str>;
 
+/// How the files are stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Container {
     Folder,
@@ -48,45 +49,52 @@ pub enum Container {
 pub struct View {
     pub container: Container,
     pub packaging: Packaging,
-    /// Whose rules apply.
+    /// The operating system whose rules the audit applies.
     pub os: Os,
-    /// By absolute path. A package's files are where they get installed; anything else lies under
-    /// `root`, a place that no path in a file can name.
+    /// By absolute path. A Debian package's files have their installed paths. The files of anything
+    /// else are under `root`, which no path stored in a file can name.
     pub entries: BTreeMap<String, Entry>,
     pub root: &'static str,
-    /// Names as the archive states them, and what is wrong with each.
+    /// Members' names as the archive stores them, and the problem with each.
     pub member_problems: Vec<(String, MemberProblem)>,
-    /// Files that keep it from being read to the end, and why.
+    /// Files that are missing or damaged, each with a message.
     pub damage: Vec<(String, String)>,
     /// The files that it was read from, and their sizes.
     pub stored_as: Vec<(String, u64)>,
     /// The folder or the file that it was read from.
     origin: Utf8PathBuf,
     control: String,
-    /// The virtual package whose files it has besides a package's own.
+    /// The virtual runtime package whose files were added to the view, if any.
     pub runtime: Option<String>,
-    /// For Windows: each path, by its lower case.
-    folded: BTreeMap<String, String>,
+    /// For Windows: a map from each lower-cased path to the real one.
+    by_lower_case: BTreeMap<String, String>,
 }
 
-/// What the checks of GPU code ask of a file, on either system.
+/// The facts about an ELF or PE file that the GPU checks need.
 pub struct GpuView<'a> {
     pub gpu: &'a Result<GpuCode, Malformed>,
     pub strings: &'a BTreeSet<String>,
 }
 
+/// A problem with a member's name or position in an archive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MemberProblem {
+    /// The name is absolute or contains `..`.
     Escapes,
+    /// An earlier member has the same path.
     Repeated,
+    /// One of its parents is a file or a symlink.
     BelowNonFolder,
+    /// It is a hard link to no earlier file.
     LinksToNothing,
+    /// The tar has a member for `.` itself.
     Dotted,
+    /// It is one of several top-level entries in a tar.
     SeveralTops,
 }
 
 impl View {
-    /// Without `os`, it is for Windows if it has more PE files than ELF files.
+    /// Reads `path`. Without `os`, the view is for Windows if it has more PE files than ELF files.
     pub fn open(path: &Utf8Path, os: Option<Os>) -> Result<Self> {
         let mut view = Self { origin: path.to_owned(), ..Self::read(path)? };
         if let Some(runtime) = view.runtime_beside(path) {
@@ -99,10 +107,11 @@ impl View {
         Ok(view)
     }
 
+    /// Sets the operating system whose rules apply.
     pub fn judge_as(&mut self, os: Os) {
         self.os = os;
         if os == Os::Windows {
-            self.folded =
+            self.by_lower_case =
                 self.entries.keys().map(|path| (path.to_lowercase(), path.clone())).collect();
         }
     }
@@ -122,16 +131,17 @@ impl View {
         if head.starts_with(elf::MAGIC) || Content::is_binary(name, &head) {
             return folder::read_lone(path);
         }
-        let named_so =
+        let has_extension =
             |endings: &[&str]| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
-        // One that only has the name is a damaged archive, such as a saved error page.
-        let has_name =
-            named_so(&[".tar", "gz", "xz", ".zst", ".bz2", ".zip", ".whl", ".conda", ".deb"]);
+        // A file with an archive's name but not its contents, such as a saved error page, is
+        // reported as a damaged archive.
+        let has_archive_name =
+            has_extension(&[".tar", "gz", "xz", ".zst", ".bz2", ".zip", ".whl", ".conda", ".deb"]);
         let container = if head.starts_with(deb::MAGIC) {
             Container::Deb
         } else if read::is_zip(&head) {
             Container::Zip
-        } else if read::is_tar(&head) || has_name {
+        } else if read::is_tar(&head) || has_archive_name {
             Container::Tar
         } else {
             return Err(cannot_run!("{path} is not an archive that crossdock reads")
@@ -145,7 +155,7 @@ impl View {
             container,
             packaging: Packaging::Bundle,
             os: Os::Linux,
-            folded: BTreeMap::new(),
+            by_lower_case: BTreeMap::new(),
             entries: BTreeMap::new(),
             root: if container == Container::Deb { "" } else { paths::MOUNT },
             member_problems: Vec::new(),
@@ -161,8 +171,8 @@ impl View {
         self.entries.iter().filter_map(|(path, entry)| Some((path.as_str(), entry.file()?)))
     }
 
-    /// The bytes of one of its files, for a check that needs more than the view keeps. An archive is
-    /// read again for it.
+    /// Reads a whole file, for a check that needs more than the view keeps. For an archive, this
+    /// reads the archive again.
     pub fn bytes(&self, path: &str, file: &File) -> std::io::Result<Vec<u8>> {
         const LARGEST: u64 = 1 << 30;
         match self.container {
@@ -175,28 +185,30 @@ impl View {
         }
     }
 
-    /// The programs and libraries that parsed, for whichever CPU.
+    /// The valid ELF programs and libraries, for any supported CPU.
     pub fn binaries(&self) -> impl Iterator<Item = (&str, &ElfBinary)> {
         self.files().filter_map(|(path, file)| Some((path, file.binary()?)))
     }
 
-    /// The Windows programs and DLLs that parsed. For Linux they are data, as in Python's packages.
+    /// The valid Windows programs and DLLs. A view for Linux has none, because there they are only
+    /// data, as in some Python packages.
     pub fn images(&self) -> impl Iterator<Item = (&str, &PeBinary)> {
-        self.files()
-            .filter(|_| self.os == Os::Windows)
-            .filter_map(|(path, file)| Some((path, file.image()?)))
+        self.files().filter_map(|(path, file)| match self.os {
+            Os::Windows => Some((path, file.image()?)),
+            Os::Linux => None,
+        })
     }
 
-    /// The GPU code and the strings of each program and library of its own system.
+    /// The GPU code and the strings of each program and library for the view's system.
     pub fn gpu_views(&self) -> impl Iterator<Item = (&str, GpuView<'_>)> {
-        let elf = self
-            .binaries()
-            .filter(|_| self.os == Os::Linux)
-            .map(|(path, ElfBinary { gpu, strings, .. })| (path, GpuView { gpu, strings }));
-        elf.chain(
-            self.images()
-                .map(|(path, PeBinary { gpu, strings, .. })| (path, GpuView { gpu, strings })),
-        )
+        self.files().filter_map(|(path, file)| {
+            let (gpu, strings) = match (&file.content, self.os) {
+                (Content::Elf(binary), Os::Linux) => (&binary.gpu, &binary.strings),
+                (Content::Pe(Ok(image)), Os::Windows) => (&image.gpu, &image.strings),
+                _ => return None,
+            };
+            Some((path, GpuView { gpu, strings }))
+        })
     }
 
     /// The CPU that most of its files are for.
@@ -226,8 +238,7 @@ impl View {
     }
 }
 
-// One name in a view, and the file behind it.
-
+/// The file, folder or link at one path of a view.
 #[derive(Clone)]
 pub struct Entry {
     pub kind: Kind,
@@ -239,7 +250,7 @@ pub struct Entry {
 #[derive(Clone)]
 pub enum Kind {
     Folder,
-    /// Hard links share one.
+    /// Hard links share one `File`.
     File(Arc<File>),
     Symlink(String),
     Special,
@@ -247,7 +258,7 @@ pub enum Kind {
 
 pub struct File {
     pub size: u64,
-    /// Its CRC-32. In a folder, it is computed only if another file has the same size.
+    /// The CRC-32. In a folder, it is computed only for files that may be duplicates.
     pub crc: Option<u32>,
     pub content: Content,
 }
@@ -291,12 +302,10 @@ impl File {
     }
 }
 
-// The limits of what the audit reads.
-
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_BYTES: u64 = 128 << 30;
 
-/// Counts what has been seen against the limits.
+/// Bounds the size of an artifact, so that a malicious archive cannot exhaust memory or time.
 #[derive(Default)]
 pub struct Limits {
     entries: usize,
@@ -311,10 +320,10 @@ impl Limits {
         self.name_bytes += name_bytes;
         if self.entries > MAX_ENTRIES || self.name_bytes > MAX_ENTRIES * 256 {
             Err(format!(
-                "it passes the limit of {MAX_ENTRIES} entries, or of 256 bytes of name for each"
+                "it exceeds the limit of {MAX_ENTRIES} entries, or the limit on the total length of their names"
             ))
         } else if self.bytes > MAX_BYTES {
-            Err(format!("it passes the limit of {} GiB unpacked", MAX_BYTES >> 30))
+            Err(format!("it exceeds the limit of {} GiB unpacked", MAX_BYTES >> 30))
         } else {
             Ok(())
         }

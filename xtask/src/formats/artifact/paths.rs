@@ -3,18 +3,19 @@
 use super::{Entry, File, Kind, View};
 use crate::formats::types::Os;
 
-/// Where a relocatable bundle lies. No text in a file can hold the zero byte.
+/// The root of a relocatable bundle in a view. It contains a zero byte, so that no absolute path
+/// stored in a file can point into it.
 pub const MOUNT: &str = "/\0";
 /// Linux follows at most this many symlinks in one path.
 const MAX_LINKS: usize = 40;
 
-/// A path of the view as people know it: from the bundle's top folder.
+/// Converts a path in the view to the form for messages: relative to the bundle's top folder.
 pub fn shown(path: &str) -> &str {
     let inside = path.strip_prefix(MOUNT).unwrap_or(path).trim_start_matches('/');
     if inside.is_empty() { "." } else { inside }
 }
 
-/// The same for text that may be no path of the view at all.
+/// Like `shown`, but leaves text that is not a path in the bundle unchanged.
 pub fn unmounted(text: &str) -> &str {
     if text.starts_with(MOUNT) { shown(text) } else { text }
 }
@@ -28,22 +29,24 @@ pub fn folder_of(path: &str) -> &str {
 }
 
 impl View {
-    /// The real path, and the entry there, if every step stays inside and exists.
+    /// Follows symlinks, and returns the real path and its entry. `None` if any step is missing or
+    /// leaves the view.
     pub fn resolve(&self, path: &str) -> Option<(&str, &Entry)> {
         let mut pending: Vec<&str> = path.strip_prefix(self.root)?.rsplit('/').collect();
-        let mut at = self.entries.get_key_value(self.root)?;
+        let (mut current, mut entry) = self.entries.get_key_value(self.root)?;
         let mut links = 0;
         while let Some(part) = pending.pop() {
-            if !matches!(at.1.kind, Kind::Folder) {
+            if !matches!(entry.kind, Kind::Folder) {
                 return None;
             }
-            let next = match part {
+            let (next, next_entry) = match part {
                 "" | "." => continue,
-                ".." => self.entries.get_key_value(folder_of(at.0))?,
-                name => self.entry(&format!("{}/{name}", at.0))?,
+                ".." => self.entries.get_key_value(folder_of(current))?,
+                name => self.entry(&format!("{current}/{name}"))?,
             };
-            let Kind::Symlink(target) = &next.1.kind else {
-                at = next;
+            let Kind::Symlink(target) = &next_entry.kind else {
+                current = next;
+                entry = next_entry;
                 continue;
             };
             links += 1;
@@ -51,17 +54,17 @@ impl View {
                 return None;
             }
             if target.starts_with('/') {
-                at = self.entries.get_key_value("")?;
+                (current, entry) = self.entries.get_key_value("")?;
             }
             pending.extend(target.rsplit('/'));
         }
-        Some((at.0, at.1))
+        Some((current, entry))
     }
 
     fn entry(&self, path: &str) -> Option<(&String, &Entry)> {
         match self.entries.get_key_value(path) {
             None if self.os == Os::Windows => {
-                self.entries.get_key_value(self.folded.get(&path.to_lowercase())?)
+                self.entries.get_key_value(self.by_lower_case.get(&path.to_lowercase())?)
             }
             exact => exact,
         }
@@ -71,7 +74,7 @@ impl View {
         self.resolve(path)?.1.file()
     }
 
-    /// Whether a path, read as text, is outside the bundle or climbs out of it.
+    /// Whether a path is outside the bundle or escapes it with `..`. Symlinks are not followed.
     pub fn is_outside(&self, path: &str) -> bool {
         let Some(inside) = path.strip_prefix(self.root) else { return true };
         let step = |depth: usize, part| match part {
@@ -82,15 +85,15 @@ impl View {
         inside.split('/').try_fold(0, step).is_none()
     }
 
-    /// The paths of everything below a folder that is given by its real path.
+    /// All entries below `folder`, which must be a real path.
     pub fn below(&self, folder: &str) -> impl Iterator<Item = (&str, &Entry)> + use<'_> {
-        // `0` follows `/`.
+        // `0` is the character after `/`, so this range has every path that starts with `folder/`.
         self.entries
             .range(format!("{folder}/")..format!("{folder}0"))
             .map(|(path, entry)| (path.as_str(), entry))
     }
 
-    /// The paths of what is directly in a folder.
+    /// The paths of a folder's direct children.
     pub fn children(&self, folder: &str) -> Vec<&str> {
         let Some((real, _)) = self.resolve(folder) else { return Vec::new() };
         self.below(real).map(|(path, _)| path).filter(|path| folder_of(path) == real).collect()

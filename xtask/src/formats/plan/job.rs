@@ -1,4 +1,4 @@
-//! One job of a plan, in the parts that the stages take.
+//! One job of a plan, divided into the parts that each stage takes, and the ROCm SDK that it uses.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ pub struct Target {
     #[serde(default)]
     pub isas: Vec<Isa>,
     pub boards: Vec<Name>,
-    /// `Release::of` works it out for a stored plan that lacks it.
+    /// A stored plan may lack this field. `Release::from_stored` then derives it.
     #[serde(default)]
     pub gpu_kind: GpuKind,
 }
@@ -79,7 +79,7 @@ pub struct BuildPlan {
     pub python: Option<PythonJob>,
 }
 
-/// An input with its placeholders filled. Its options and its licence files have joined the job's.
+/// An input with its placeholders filled. Its CMake options and licences are merged into the job's.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlannedInput {
     pub name: Name,
@@ -97,7 +97,7 @@ pub struct TestPlan<'a> {
     pub target: &'a Target,
     pub toolchain: &'a PlannedToolchain,
     pub archive: &'a PlannedArchive,
-    /// Holds the programs, if they are not at the archive's top.
+    /// The folder that holds the programs, if they are not at the top of the archive.
     pub folder: Option<&'a str>,
     pub audit: &'a Audit,
     pub smoke: &'a Smoke,
@@ -120,9 +120,9 @@ pub struct PythonJob {
     pub pin: PythonPin,
     /// The platform of the wheels, as uv names it.
     pub platform: String,
-    /// The lock's path among the recipes.
+    /// The path of the wheel lock, relative to the recipes folder.
     pub lock: String,
-    /// What the lock must have been resolved from.
+    /// A hash of the requirements. A lock that records a different hash is stale.
     pub inputs: String,
     /// `None` while the lock is absent or stale.
     pub lock_sha256: Option<Sha256>,
@@ -140,18 +140,19 @@ impl Job {
 
     pub fn tests(&self) -> TestPlan<'_> {
         let Self { id, target, build, bundle, archive, audit, smoke, .. } = self;
-        let (toolchain, folder) = (&build.toolchain, bundle.folder.as_deref());
+        let toolchain = &build.toolchain;
+        let folder = bundle.folder.as_deref();
         TestPlan { id, target, toolchain, archive, folder, audit, smoke }
     }
 
-    /// Its bundle, with the programs that are built for the tests alone.
+    /// The job's bundle, plus the programs that are built only for tests.
     pub fn bundle_with_tests(&self) -> BundleSpec {
         let mut bundle = self.bundle.clone();
         bundle.programs.extend(self.smoke.test_programs());
         bundle
     }
 
-    /// What it would download that has no digest yet.
+    /// The job's downloads and wheel locks that have no digest yet.
     pub fn unresolved(&self) -> Vec<String> {
         let mut unresolved = Vec::new();
         if let Some((url, None)) = self.sdk().and_then(PlannedSdk::tarball) {
@@ -166,7 +167,9 @@ impl Job {
             if let Interpreter::Archive { url, sha256: None } = &python.pin.from {
                 unresolved.push(url.to_string());
             }
-            unresolved.extend(python.lock_sha256.is_none().then(|| python.lock.clone()));
+            if python.lock_sha256.is_none() {
+                unresolved.push(python.lock.clone());
+            }
         }
         unresolved
     }
@@ -181,8 +184,12 @@ impl Job {
             self.deb.iter().flat_map(|package| [&package.file].into_iter().chain(&package.runtime));
         let deb = packages.map(|name| (name, AssetKind::Deb));
         [(&self.archive.name, AssetKind::Archive)].into_iter().chain(deb).map(|(name, kind)| {
-            let (target, job) = (self.target.name.clone(), self.id.clone());
-            PlannedAsset { name: name.clone(), kind, target, job }
+            PlannedAsset {
+                name: name.clone(),
+                kind,
+                target: self.target.name.clone(),
+                job: self.id.clone(),
+            }
         })
     }
 }
@@ -191,12 +198,12 @@ impl BuildPlan {
     /// The placeholder for the source tree, which only the build can fill.
     pub const SOURCE: &str = "source";
 
-    /// Where the inputs have programs to run, once they are laid into `source`.
+    /// The inputs' program folders, after the inputs are copied into `source`.
     pub fn program_folders(&self, source: &Utf8Path) -> Vec<Utf8PathBuf> {
         self.input_folders(source, |input| input.programs.as_ref())
     }
 
-    /// Where they have libraries to ship.
+    /// The inputs' library folders, after the inputs are copied into `source`.
     pub fn library_folders(&self, source: &Utf8Path) -> Vec<Utf8PathBuf> {
         self.input_folders(source, |input| input.libraries.as_ref())
     }
@@ -206,8 +213,13 @@ impl BuildPlan {
         source: &Utf8Path,
         folder: impl Fn(&PlannedInput) -> Option<&InnerPath>,
     ) -> Vec<Utf8PathBuf> {
-        let place = |input: &PlannedInput| Some(source.join(&*input.into).join(&**folder(input)?));
-        self.inputs.iter().filter_map(place).collect()
+        let mut folders = Vec::new();
+        for input in &self.inputs {
+            if let Some(inner) = folder(input) {
+                folders.push(source.join(input.into.as_str()).join(inner.as_str()));
+            }
+        }
+        folders
     }
 }
 
@@ -217,15 +229,16 @@ impl PlannedToolchain {
         self.rocm.as_ref().is_some_and(|sdk| sdk.bundled)
     }
 
-    /// The libraries that the job is linked against, and that its programs are emulated with.
+    /// Extracts the sysroot, if the job has one. The job links against it, and qemu runs its
+    /// programs with it.
     pub fn extract_sysroot(&self, cache: &Cache) -> Result<Option<Utf8PathBuf>> {
         self.sysroot.as_ref().map(|root| debian_root::extract(root, self.arch, cache)).transpose()
     }
 }
 
 impl Target {
-    /// The kind of GPU that a recipe's keys ask for. A build for a board that names no OpenCL
-    /// version is for the board's CPU.
+    /// Sets `gpu_kind` from the recipe's keys. A build for a board that names no OpenCL version
+    /// uses only the board's CPU.
     pub fn decide_gpu_kind(&mut self, audit: &Audit) {
         self.gpu_kind = if !self.isas.is_empty() {
             GpuKind::Rocm
@@ -240,12 +253,11 @@ impl Target {
 
     /// Its ISAs and boards, by the names that `--gpu` takes.
     pub fn gpus(&self) -> impl Iterator<Item = &str> {
-        self.isas.iter().map(|isa| &**isa).chain(self.boards.iter().map(|board| &**board))
+        self.isas.iter().map(Isa::as_str).chain(self.boards.iter().map(Name::as_str))
     }
 }
 
-// The GPU vendor's SDK that a job is built with, and where it comes from.
-
+/// The ROCm SDK that a job is built with, and where it comes from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlannedSdk {
     pub pin: Name,
@@ -264,7 +276,7 @@ pub struct PlannedSdk {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SdkSource {
-    /// `key` is what the pin files its digest under.
+    /// `key` is the tarball's key in the pin's `from.therock` table.
     Therock {
         url: Line,
         key: Name,
@@ -275,7 +287,7 @@ pub enum SdkSource {
 }
 
 impl PlannedSdk {
-    /// The address and the digest of its tarball, if it comes as one.
+    /// The URL and the digest of the SDK's tarball, if it comes as one.
     pub fn tarball(&self) -> Option<(&Line, Option<Sha256>)> {
         match &self.from {
             SdkSource::Therock { url, sha256, .. } => Some((url, *sha256)),
@@ -283,7 +295,7 @@ impl PlannedSdk {
         }
     }
 
-    /// The programs that getting and using it takes.
+    /// The host programs that are needed to fetch and use the SDK.
     pub fn tools(&self) -> &'static [&'static str] {
         match (&self.from, &self.licenses_from) {
             (SdkSource::Debian(_), _) => &[debian_root::TOOL, exec::root::TOOL],

@@ -1,4 +1,4 @@
-//! The plan as the matrices of GitHub Actions.
+//! Converts the plan to GitHub Actions job matrices.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ impl Plan {
     /// A row for each job.
     pub fn matrix(&self) -> Value {
         let rows = self.jobs().map(|(release, job)| {
-            // The names of its rows in the device matrix, as a pattern.
+            // A glob that matches the job's rows in the device matrix.
             let device_code =
                 device_prefix(release, job).map(|prefix| match &job.target.isas[..] {
                     [only] => format!("{prefix}-{only}"),
@@ -27,13 +27,13 @@ impl Plan {
             row["host-code"] = json!(self.shared_host_code(release, job).unwrap_or_default());
             row
         });
-        json!({ "include": Vec::from_iter(rows) })
+        json!({ "include": rows.collect::<Vec<_>>() })
     }
 
-    /// A row for each ISA, however many jobs hold its code.
+    /// A row for each ISA whose device code must be compiled, even if several jobs share that code.
     pub fn device_matrix(&self) -> Value {
-        let mut jobs = Vec::from_iter(self.jobs());
-        // A family's SDK is the smaller download.
+        let mut jobs: Vec<_> = self.jobs().collect();
+        // Prefer a job that bundles ROCm, because a single family's SDK is the smaller download.
         jobs.sort_by_key(|(_, job)| !job.build.toolchain.bundles_rocm());
         let mut rows = BTreeMap::new();
         for (release, job) in jobs {
@@ -43,7 +43,7 @@ impl Plan {
             for isa in &job.target.isas {
                 let mut row = row(release, job);
                 row["job"] = json!(format!("{prefix}-{isa}"));
-                // Entries are filed by their contents, so the cache of any earlier tag serves.
+                // The cache is content-addressed, so its key omits the tag and later tags reuse it.
                 row["cache"] = json!(format!(
                     "device-{}-{}-rocm{}-{isa}",
                     release.source.pin, job.target.os, rocm.version
@@ -54,22 +54,23 @@ impl Plan {
                 rows.entry(format!("{prefix}-{isa}")).or_insert(row);
             }
         }
-        json!({ "include": Vec::from_iter(rows.into_values()) })
+        json!({ "include": rows.into_values().collect::<Vec<_>>() })
     }
 
-    /// A row for the host code of each source and SDK that several jobs have.
+    /// A row for each combination of source and SDK whose host code several jobs share.
     pub fn host_matrix(&self) -> Value {
         let mut rows = BTreeMap::new();
-        // A family's SDK is the smaller download.
+        // Prefer a job that bundles ROCm, because a single family's SDK is the smaller download.
         for (release, job) in
             self.jobs().sorted_by_key(|(_, job)| !job.build.toolchain.bundles_rocm())
         {
             let Some(name) = self.shared_host_code(release, job) else { continue };
             let mut row = row(release, job);
-            (row["job"], row["only"]) = (json!(name), json!(job.id));
+            row["job"] = json!(name);
+            row["only"] = json!(job.id);
             rows.entry(name).or_insert(row);
         }
-        json!({ "include": Vec::from_iter(rows.into_values()) })
+        json!({ "include": rows.into_values().collect::<Vec<_>>() })
     }
 
     /// The name of the job's row in the host matrix.
@@ -77,7 +78,7 @@ impl Plan {
         let name = host_code(release, job)?;
         let sharers =
             self.jobs().filter(|(release, job)| host_code(release, job).as_ref() == Some(&name));
-        (sharers.count() > 1).then_some(name)
+        if sharers.count() > 1 { Some(name) } else { None }
     }
 }
 
@@ -94,7 +95,7 @@ fn row(release: &Release, job: &Job) -> Value {
         "host": job.host(),
         "runner": job.resources.runner,
         "image": job.image().name(),
-        // apt lacks these, or has too old a version, so the workflow installs them apart.
+        // apt lacks these tools or has too old a version, so the workflow installs them separately.
         "micromamba": flag(uses_conda),
         "node": flag(has_input(|from| matches!(from, InputOrigin::Npm { .. }))),
     })
@@ -102,13 +103,18 @@ fn row(release: &Release, job: &Job) -> Value {
 
 /// On Windows each family's SDK brings the compiler, so no host code is shared.
 fn host_code(release: &Release, job: &Job) -> Option<String> {
-    let rocm =
-        job.sdk().filter(|_| !job.build.device_targets.is_empty() && job.host() == Os::Linux)?;
+    if job.build.device_targets.is_empty() || job.host() != Os::Linux {
+        return None;
+    }
+    let rocm = job.sdk()?;
     Some(format!("host-{}-{}-rocm{}", release.source.pin, job.target.os, rocm.version))
 }
 
 fn device_prefix(Release { source, .. }: &Release, job: &Job) -> Option<String> {
-    let rocm = job.sdk().filter(|_| !job.build.device_targets.is_empty())?;
+    if job.build.device_targets.is_empty() {
+        return None;
+    }
+    let rocm = job.sdk()?;
     let version = source.tag.release_version(source.date, source.revision);
     Some(format!("device-{}-{version}-{}-rocm{}", source.pin, job.target.os, rocm.version))
 }

@@ -1,4 +1,5 @@
-//! The plan. Manifests embed it and `smoke` reads it back, so new fields need a default.
+//! The plan, and the request that it is made from. Manifests embed the plan and `smoke` reads it
+//! back, so every new field needs a default.
 
 mod job;
 mod matrix;
@@ -34,7 +35,7 @@ pub struct Release {
     pub tag: Name,
     pub pins: Name,
     pub channel: Name,
-    /// A checkout or an installed SDK stands in for what is pinned.
+    /// Whether a local checkout or an installed SDK replaces a pinned one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
     pub destination: Destination,
@@ -43,7 +44,7 @@ pub struct Release {
     #[serde(default)]
     pub siblings: Vec<Name>,
     pub partial: bool,
-    /// The assets of the whole release that this one lacks.
+    /// For a partial release, the assets that it lacks.
     #[serde(default)]
     pub missing: Vec<PlannedAsset>,
     /// Pins that have no digest yet. `release` refuses to build with any.
@@ -53,8 +54,8 @@ pub struct Release {
     pub source: PlannedSource,
     pub assets: Vec<PlannedAsset>,
     pub jobs: Vec<Job>,
-    /// The `Job::digest` of each job of the whole release, which tells whether jobs that were
-    /// built apart belong together.
+    /// The `Job::digest` of every job of the complete release. It shows whether jobs that were
+    /// built separately may be merged.
     #[serde(default)]
     pub job_digests: BTreeMap<Name, String>,
 }
@@ -96,7 +97,7 @@ pub struct PlannedArchive {
     pub tests: Option<Name>,
 }
 
-/// A Debian package: all of it that does not depend on what the compiler wrote.
+/// The parts of a Debian package that are known before the build.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Package {
     pub file: Name,
@@ -116,7 +117,7 @@ pub struct Package {
     pub depends: Vec<Relation>,
     pub provides: Vec<Relation>,
     pub conflicts: Vec<Relation>,
-    /// Where the bundle goes.
+    /// The folder in which the bundle is installed.
     pub folder: InnerPath,
     /// Symlinks, and what they point to.
     pub links: BTreeMap<InnerPath, String>,
@@ -130,12 +131,12 @@ pub struct Package {
 }
 
 impl Package {
-    /// Ends the name of the package of its debug symbols.
+    /// The suffix of the debug symbol package's name.
     pub const SYMBOLS_SUFFIX: &str = "-dbgsym";
 }
 
 impl PlannedSource {
-    /// Which version of upstream this is, for people.
+    /// The upstream version for display, without the revision.
     pub fn version(&self) -> String {
         self.tag.release_version(self.date, Revision::default())
     }
@@ -149,14 +150,14 @@ impl Plan {
 
 impl Release {
     pub fn folder_in(&self, out: &Utf8Path) -> Utf8PathBuf {
-        out.join(&*self.recipe).join(&*self.tag)
+        out.join(self.recipe.as_str()).join(self.tag.as_str())
     }
 
     pub fn packages(&self) -> impl Iterator<Item = &Package> {
         self.jobs.iter().filter_map(|job| job.deb.as_ref())
     }
 
-    /// Users would write to an address that nobody reads.
+    /// A package's maintainer whose address is only an example, so that mail to it would be lost.
     pub fn placeholder_maintainer(&self) -> Option<&Line> {
         // RFC 2606 reserves these names for examples.
         pattern!(RESERVED = r"(?i)[@.](example(\.(com|net|org))?|invalid)>?\s*$");
@@ -171,7 +172,7 @@ impl Release {
         }
     }
 
-    /// It lacks the SDK, since a narrowed release may lack the latest.
+    /// The release's version without the SDK, because a partial release may omit the newest SDK.
     pub fn source_version(&self) -> ReleaseVersion {
         let PlannedSource { tag, date, revision, .. } = self.source.clone();
         ReleaseVersion { upstream: tag, date, revision, sdk: None }
@@ -194,27 +195,25 @@ impl Release {
     }
 }
 
-// What a user asks to be planned, and the answer of `resolve`.
-
-/// What was asked for.
+/// The user's selection of what to plan.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     /// An empty list means all recipes.
     pub recipes: Vec<String>,
     pub pins: String,
     pub gpus: Vec<String>,
-    /// Every system that a recipe has, if `None`.
+    /// `None` selects every system that a recipe supports.
     pub os: Option<Os>,
-    /// Leaves out the jobs that this machine cannot build, unless they were asked for.
+    /// Omits the jobs that this machine cannot build, unless they were requested explicitly.
     pub is_for_this_machine: bool,
     pub rocm: Option<Version>,
-    /// `--rocm-path` stands in for the pinned SDK.
+    /// Whether `--rocm-path` replaces the pinned SDK.
     pub uses_installed_rocm: bool,
-    /// Names things after this tag, and not after the pin's.
+    /// A tag to use in names instead of the pin's.
     pub tag: Option<Name>,
-    /// The store of the named recipes, in place of their own.
+    /// Overrides the recipes' destinations.
     pub destination: Option<Destination>,
-    /// One job's ID.
+    /// Selects only the job with this ID.
     pub only: Option<String>,
     /// A local checkout to build in place of the pinned source.
     pub checkout: Option<Checkout>,
@@ -228,12 +227,13 @@ pub struct Checkout {
     pub commit: Option<Commit>,
 }
 
+/// The result of `resolve`: the asset that serves a GPU.
 #[derive(Debug, Serialize)]
 pub struct Resolved {
     pub target: Name,
     pub tag: String,
     pub asset: Name,
     pub rocm: Option<Version>,
-    /// The asset may be published as parts.
+    /// Whether the asset may be published in parts.
     pub split: bool,
 }

@@ -1,4 +1,4 @@
-//! What a CPU can run, beyond the base of its architecture.
+//! CPU architectures, and the optional instruction sets of each.
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Os;
 
-/// Instructions that a CPU has all of, or none of. For x86-64 they are the levels of its psABI.
+/// A group of instructions that a CPU supports as a whole. For x86-64, these are the psABI levels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
 #[display(rename_all = "lowercase")]
 pub enum CpuFeature {
@@ -51,7 +51,7 @@ const ARM64: [(&str, &[CpuFeature]); 7] = [
 const ARM64_OPTIONS: [CpuFeature; 11] =
     [Crc, Crypto, Lse, Rdma, Rcpc, Fp16, Dotprod, I8mm, Bf16, Sve, Sve2];
 
-/// The least CPU that something is to run on, written as for GCC's `-march`.
+/// The minimum CPU that an asset must run on, written as for GCC's `-march`.
 #[derive(Debug, Clone, PartialEq, Eq, Display)]
 #[display("{name}")]
 pub struct CpuLevel {
@@ -83,7 +83,7 @@ impl FromStr for CpuLevel {
         let name = text.to_lowercase().replace('_', "-");
         let unknown = || {
             format!(
-                "{text:?} is not a CPU level; write x86-64 or x86-64-v2 to -v4, or such as armv8-a, armv8.2-a+dotprod+fp16 or armv9-a"
+                "{text:?} is not a CPU level; write x86-64 or x86-64-v2 to -v4, or an Arm level such as armv8-a, armv8.2-a+dotprod+fp16 or armv9-a"
             )
         };
         let whole = match name.split('+').next().unwrap_or_default() {
@@ -94,20 +94,25 @@ impl FromStr for CpuLevel {
         };
         let mut parts = whole.split('+');
         let level = parts.next().unwrap_or_default();
-        let (arch, levels, options) = match level.starts_with("arm") {
-            true => (Arch::Arm64, &ARM64[..], &ARM64_OPTIONS[..]),
-            false => (Arch::Amd64, &AMD64[..], &[][..]),
+        let (arch, levels, options) = if level.starts_with("arm") {
+            (Arch::Arm64, &ARM64[..], &ARM64_OPTIONS[..])
+        } else {
+            (Arch::Amd64, &AMD64[..], &[][..])
         };
         let last = levels.iter().position(|(known, _)| *known == level).ok_or_else(unknown)?;
-        let mut features =
-            BTreeSet::from_iter(levels[..=last].iter().flat_map(|(_, added)| *added).copied());
+        let mut features: BTreeSet<CpuFeature> =
+            levels[..=last].iter().flat_map(|(_, added)| *added).copied().collect();
         for option in parts {
             features.insert(
                 *options.iter().find(|known| known.to_string() == option).ok_or_else(unknown)?,
             );
         }
-        features.extend(features.contains(&Sve2).then_some(Sve));
-        features.extend(features.contains(&Sve).then_some(Fp16));
+        if features.contains(&Sve2) {
+            features.insert(Sve);
+        }
+        if features.contains(&Sve) {
+            features.insert(Fp16);
+        }
         Ok(Self { name, arch, features })
     }
 }
@@ -151,8 +156,8 @@ impl Arch {
         self.cpu() == std::env::consts::ARCH
     }
 
-    /// The name of a GNU tool that builds for it and `os`. Of mingw-w64's two kinds of compiler,
-    /// only the `posix` one has `std::thread`.
+    /// The name of a GNU tool that targets this architecture and `os`. mingw-w64 has two variants
+    /// of its compilers, and only the `posix` one supports `std::thread`.
     pub fn gnu_tool(self, os: Os, tool: &str) -> String {
         match (os, tool) {
             (Os::Linux, _) => format!("{}-{tool}", self.gnu_triple()),
@@ -173,7 +178,8 @@ mod tests {
 
     #[test]
     fn a_level_has_all_that_those_below_it_have() {
-        let features = |text: &str| Vec::from_iter(text.parse::<CpuLevel>().unwrap().features);
+        let features =
+            |text: &str| text.parse::<CpuLevel>().unwrap().features().collect::<Vec<_>>();
         assert_eq!([features("X86_64-v3"), features("v3")], [[V2, V3], [V2, V3]]);
         assert_eq!(features("armv8.2-a+dotprod"), [Crc, Lse, Rdma, Dotprod]);
         assert!(

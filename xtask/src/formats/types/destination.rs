@@ -1,3 +1,5 @@
+//! The stores that releases are published to.
+
 use std::str::FromStr;
 
 use derive_more::Display;
@@ -7,7 +9,7 @@ use super::{Name, stored_as_text};
 /// Where a recipe's releases are published.
 #[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Destination {
-    /// `owner` is `None` for `{owner}`: whoever publishes.
+    /// `owner` is `None` for the placeholder `{owner}`.
     #[display("github:{}/{repository}", owner.as_deref().unwrap_or("{owner}"))]
     GitHub { owner: Option<Name>, repository: Name },
     #[display("s3://{_0}")]
@@ -17,20 +19,21 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// `{owner}` is the owner of the repository whose workflow is running. Outside one, it is
-    /// unknown.
+    /// Fills in `{owner}` with the owner of the repository whose workflow is running. `None` if the
+    /// owner is needed and this is not a workflow.
     pub fn with_known_owner(&self) -> Option<Self> {
         let Self::GitHub { owner: None, repository } = self else { return Some(self.clone()) };
         let owner = std::env::var("GITHUB_REPOSITORY_OWNER").ok()?.trim().parse().ok()?;
         Some(Self::GitHub { owner: Some(owner), repository: repository.clone() })
     }
 
-    /// Whether others may have what is put there before it could be taken back.
+    /// Whether an upload may be downloaded by others before it can be withdrawn.
     pub fn is_remote(&self) -> bool {
         !matches!(self, Self::Folder(_))
     }
 
-    /// A GitHub repository has one list of tags; the other stores keep each recipe apart.
+    /// Whether the tags of two recipes could collide. A GitHub repository has one set of tags, but
+    /// the other stores have a folder for each recipe.
     pub fn shares_tags_with(&self, other: &Self) -> bool {
         matches!(self, Self::GitHub { .. })
             && self.to_string().eq_ignore_ascii_case(&other.to_string())
@@ -43,7 +46,7 @@ impl FromStr for Destination {
     fn from_str(text: &str) -> Result<Self, String> {
         let after = |scheme| text.strip_prefix(scheme).filter(|rest: &&str| !rest.is_empty());
         if let Some((owner, repository)) = after("github:").and_then(|rest| rest.split_once('/')) {
-            let owner = (owner != "{owner}").then(|| owner.parse()).transpose()?;
+            let owner = if owner == "{owner}" { None } else { Some(owner.parse()?) };
             Ok(Self::GitHub { owner, repository: repository.parse()? })
         } else if let Some(location) = after("s3://") {
             Ok(Self::S3(location.to_owned()))
@@ -57,7 +60,7 @@ impl FromStr for Destination {
 
 stored_as_text!(Destination);
 
-/// For an option that takes a store as well as a plain path.
+/// The value of an option that accepts either a store or a plain path.
 #[derive(Debug, Clone)]
 pub enum Place {
     Folder(camino::Utf8PathBuf),
@@ -68,10 +71,12 @@ impl FromStr for Place {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match ["github:", "s3://", "dir:"].iter().any(|scheme| text.starts_with(scheme)) {
-            true => text.parse().map(Self::Store),
-            false if text.is_empty() => Err("the path is empty".to_owned()),
-            false => Ok(Self::Folder(text.into())),
+        if ["github:", "s3://", "dir:"].iter().any(|scheme| text.starts_with(scheme)) {
+            text.parse().map(Self::Store)
+        } else if text.is_empty() {
+            Err("the path is empty".to_owned())
+        } else {
+            Ok(Self::Folder(text.into()))
         }
     }
 }

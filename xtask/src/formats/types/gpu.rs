@@ -12,6 +12,10 @@ use serde::{Deserialize, Serialize};
 pub struct Isa(String);
 
 impl Isa {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// The ISAs that a file name mentions, as `Kernels-gfx90a-xnack-.hsaco` does.
     pub fn all_in(name: &str) -> impl Iterator<Item = Self> {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric());
@@ -20,8 +24,11 @@ impl Isa {
 
     /// From the kernel's `gfx_target_version`, in which gfx90a is 90010 and a CPU is 0.
     pub fn from_kfd_version(version: u32) -> Option<Self> {
+        if version == 0 {
+            return None;
+        }
         let name = format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
-        name.parse().ok().filter(|_| version > 0)
+        name.parse().ok()
     }
 
     pub fn kfd_version(&self) -> u32 {
@@ -49,25 +56,27 @@ impl FromStr for Isa {
 
 super::stored_as_text!(Isa);
 
-/// How a build reaches a GPU. The plan decides it once for each job, and each asset stores it.
+/// The GPU API that a build uses.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum GpuKind {
-    /// It runs on the CPU alone.
+    /// No GPU: the build runs only on the CPU.
     #[default]
     None,
+    /// AMD GPUs, through ROCm.
     #[display("ROCm")]
     Rocm,
     /// Qualcomm's Adreno, through OpenCL.
     #[display("OpenCL")]
     OpenCl,
+    /// Any GPU with a Vulkan driver.
     Vulkan,
 }
 
 impl GpuKind {
-    /// Its key in a recipe's `audit.apis`.
+    /// Vulkan's key in a recipe's `audit.apis`.
     pub const VULKAN_API: &str = "vulkan";
 }
 
@@ -79,7 +88,7 @@ mod tests {
     fn the_kernels_number_goes_both_ways() {
         for (name, version) in [("gfx90a", 90_010), ("gfx942", 90_402), ("gfx1151", 110_501)] {
             let isa = Isa::from_kfd_version(version).unwrap();
-            assert_eq!((&*isa, isa.kfd_version()), (name, version));
+            assert_eq!((isa.as_str(), isa.kfd_version()), (name, version));
         }
         assert_eq!(Isa::from_kfd_version(0), None);
     }

@@ -1,4 +1,4 @@
-//! Values with rules of their own. Each is checked once, when it is read.
+//! Types that are validated once, when they are parsed.
 
 mod cpu;
 mod destination;
@@ -18,7 +18,8 @@ pub use self::version::{Date, Revision, UpstreamTag, Version};
 pub(crate) use crate::sys::types::stored_as_text;
 pub use crate::sys::types::{Commit, HashingWriter, Os, Sha256, Size};
 
-/// Declares a string that `$is_valid` has accepted; `$rule` tells people what it accepts.
+/// Declares a string type that is validated by `$is_valid`. `$rule` describes valid values in the
+/// error message.
 macro_rules! checked_text {
     ($(#[$doc:meta])* $type:ident, $rule:literal, $is_valid:expr) => {
         $(#[$doc])*
@@ -36,6 +37,7 @@ macro_rules! checked_text {
         }
 
         impl $type {
+            #[allow(dead_code, reason = "not every type that this macro declares needs it")]
             pub fn as_str(&self) -> &str {
                 &self.0
             }

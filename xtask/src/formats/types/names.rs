@@ -1,4 +1,4 @@
-//! Text from recipes that ends up in paths, commands and control files.
+//! Validated text from recipes, which is safe to use in paths, commands and control files.
 
 use std::str::FromStr;
 
@@ -28,14 +28,14 @@ checked_text!(
 );
 
 checked_text!(
-    /// Text that cannot start a new field in a control file.
+    /// One non-empty line of text. It cannot start a new field in a control file.
     Line,
     "one line of text",
     |text| !text.trim().is_empty() && !text.contains(char::is_control)
 );
 
 checked_text!(
-    /// A Debian package's name, in which `*` stands for any text, as it does for apt.
+    /// A package name in which `*` matches any text, as it does for apt.
     PackagePattern,
     "a package's name, in which `*` may stand for any text",
     |text| text.replace('*', "x").parse::<Name>().is_ok()
@@ -60,7 +60,7 @@ impl PackagePattern {
 pub struct Glob(globset::GlobMatcher);
 
 impl Glob {
-    /// Windows ignores case, so its programs and libraries also match as they are in lower case.
+    /// Windows ignores case, so the name of a Windows program or DLL is also tried in lower case.
     pub fn matches(&self, path: &str) -> bool {
         self.0.is_match(path)
             || (super::Os::is_pe_name(path) && self.0.is_match(path.to_lowercase()))
@@ -102,7 +102,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_cannot_escape_its_place() {
+    fn unsafe_names_paths_and_lines_are_rejected() {
         for bad in ["", "../x", "-rf", "a b", "a/b", "a\n", "a..b"] {
             assert!(bad.parse::<Name>().is_err(), "{bad:?}");
         }

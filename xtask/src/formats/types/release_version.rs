@@ -1,5 +1,5 @@
-//! Which of two releases of a recipe is the later, whatever their tags say and whatever order they
-//! were published in.
+//! The order of a recipe's releases, which depends neither on their tags nor on when they were
+//! published.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -8,10 +8,10 @@ use std::str::FromStr;
 use super::{Date, Revision, UpstreamTag, Version};
 use crate::sys::pattern;
 
-/// Sorts as the release's Debian packages do, and then by the SDK.
+/// A release's version. It sorts like the release's Debian packages, and then by SDK version.
 ///
-/// It is written `v1.8.4-20261105-r2_7.13.0`. Less the SDK, that is also a recipe's default tag,
-/// which is the one clue to the version of a stored release or receipt that states none.
+/// It is written `v1.8.4-20261105-r2_7.13.0`. Without the SDK, that is also a recipe's default tag,
+/// so the version of a stored release or receipt that records none is parsed from its tag.
 #[derive(Debug, Clone)]
 pub struct ReleaseVersion {
     pub upstream: UpstreamTag,
@@ -55,7 +55,10 @@ impl Eq for ReleaseVersion {}
 impl fmt::Display for ReleaseVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.upstream.release_version(self.date, self.revision))?;
-        self.sdk.iter().try_for_each(|sdk| write!(f, "_{sdk}"))
+        if let Some(sdk) = &self.sdk {
+            write!(f, "_{sdk}")?;
+        }
+        Ok(())
     }
 }
 
@@ -94,7 +97,7 @@ mod tests {
                 assert_eq!(version.to_string(), text);
                 version
             });
-            for pair in Vec::from_iter(versions).windows(2) {
+            for pair in versions.collect::<Vec<_>>().windows(2) {
                 assert!(pair[0] < pair[1], "{pair:?}");
             }
         }

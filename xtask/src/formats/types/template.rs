@@ -1,4 +1,4 @@
-//! Text with `{name}` placeholders. That is the whole language.
+//! Text with `{name}` placeholders. There are no conditions, loops or escapes.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,12 +14,13 @@ use crate::sys::pattern;
 // `${name}` belongs to CMake or a shell, and is left alone.
 pattern!(PLACEHOLDER = r"(?<dollar>\$)?\{(?<name>[a-z][a-z_-]*)\}");
 
+/// Text that may contain placeholders, such as `{tag}`.
 #[derive(
     Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize, JsonSchema, Display,
 )]
 pub struct Template(String);
 
-/// What the placeholders stand for.
+/// The values of the placeholders.
 #[derive(Debug, Clone, Default)]
 pub struct Values(BTreeMap<&'static str, String>);
 

@@ -1,3 +1,5 @@
+//! Version numbers, dates, upstream tags, and the release and Debian versions derived from them.
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::num::NonZeroU32;
@@ -24,7 +26,7 @@ impl Version {
         Self(vec![self.0[0], self.0.get(1).copied().unwrap_or(0)])
     }
 
-    /// Whether it agrees with each part of `start`: 7.14.2 starts with 7.14.
+    /// Whether its first parts equal those of `start`: 7.14.2 starts with 7.14.
     pub fn starts_with(&self, start: &Self) -> bool {
         start.0.iter().enumerate().all(|(index, part)| self.0.get(index).unwrap_or(&0) == part)
     }
@@ -33,6 +35,7 @@ impl Version {
         self.0[0]
     }
 
+    /// The parts without trailing zeros.
     fn significant(&self) -> &[u32] {
         &self.0[..self.0.iter().rposition(|part| *part != 0).map_or(0, |last| last + 1)]
     }
@@ -42,7 +45,7 @@ impl FromStr for Version {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
+        let number = |part: &str| if part.starts_with('+') { None } else { part.parse().ok() };
         let parts = text.split('.').map(number).collect::<Option<_>>();
         parts
             .map(Self)
@@ -94,8 +97,10 @@ impl FromStr for Date {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let date = civil::Date::strptime(FORMAT, text).ok().filter(|_| text.len() == 8);
-        date.map(Self).ok_or_else(|| format!("{text:?} is not a date such as 20261105"))
+        match civil::Date::strptime(FORMAT, text) {
+            Ok(date) if text.len() == 8 => Ok(Self(date)),
+            _ => Err(format!("{text:?} is not a date such as 20261105")),
+        }
     }
 }
 
@@ -107,20 +112,18 @@ impl fmt::Display for Date {
 
 super::stored_as_text!(Date);
 
-// Upstream tags, and the release and Debian versions that follow from them.
-
 pattern!(
-    FORM = r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?)$"
+    TAG_PATTERN = r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?)$"
 );
 
 super::checked_text!(
     /// A build number, such as `b7992`, or a version, such as `v1.8.4` or `v2.0-rc1`.
     UpstreamTag,
     "a tag like b7992, v1.8.4 or v2.0-rc1",
-    |text| FORM.is_match(text)
+    |text| TAG_PATTERN.is_match(text)
 );
 
-/// Counts releases of different bytes from one upstream tag.
+/// Numbers the different builds of one upstream tag, starting at 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Revision(NonZeroU32);
 
@@ -143,7 +146,8 @@ impl Revision {
         self.0.get().saturating_add(1)
     }
 
-    /// Consumers compare tags only, so new bytes need a new tag: `b7992-r2`.
+    /// The suffix of the release's tag, as in `b7992-r2`. Consumers compare only tags, so a
+    /// different build needs a different tag.
     pub fn suffix(self) -> String {
         match self.0.get() {
             1 => String::new(),
@@ -153,24 +157,24 @@ impl Revision {
 }
 
 impl UpstreamTag {
-    /// The tag less its leading letter: `7992`, `1.8.4`.
+    /// The tag without its leading letter: `7992`, `1.8.4`.
     pub fn number(&self) -> &str {
         self.trim_start_matches(['b', 'v'])
     }
 
-    /// The highest of this tag and those of its kind, less release candidates and the like.
+    /// The newest final release among `others` if that is newer than this tag, and otherwise this
+    /// tag.
     pub fn newest_of(&self, others: Vec<Self>) -> Self {
-        self.highest_final(others)
-            .filter(|tag| {
-                tag.version() > self.version()
-                    || (tag.version() == self.version()
-                        && !self.is_final()
-                        && !self.contains("post"))
-            })
-            .unwrap_or_else(|| self.clone())
+        let is_prerelease = !self.is_final() && !self.contains("post");
+        match self.highest_final(others) {
+            Some(tag) if tag.version() > self.version() => tag,
+            Some(tag) if tag.version() == self.version() && is_prerelease => tag,
+            _ => self.clone(),
+        }
     }
 
-    /// The highest of `tags` that is of this tag's kind, less release candidates and the like.
+    /// The highest final release in `tags` that has the same form as this tag: a build number or a
+    /// version. Release candidates and the like are ignored.
     pub fn highest_final(&self, tags: Vec<Self>) -> Option<Self> {
         let finals = tags
             .into_iter()
@@ -195,7 +199,7 @@ impl UpstreamTag {
     /// Build numbers become `0.0.N`, which sorts below any version that upstream may adopt.
     /// A commit of a later `date` sorts between this tag and the next.
     pub fn debian_version(&self, date: Option<Date>, revision: Revision) -> String {
-        let parts = FORM.captures(self).expect("checked when read");
+        let parts = TAG_PATTERN.captures(self).expect("checked when read");
         let part = |name| parts.name(name).map(|found| found.as_str());
         let upstream = match (part("build"), part("stage")) {
             (Some(build), _) => format!("0.0.{build}"),

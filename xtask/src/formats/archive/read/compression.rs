@@ -1,4 +1,4 @@
-//! Takes the compression off a tar. The first bytes tell which it is.
+//! Decompresses a tar. The compression is detected from the first bytes.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -7,11 +7,12 @@ use flate2::bufread::GzDecoder;
 use super::{BUFFER, HEAD, is_plain_tar, unsupported};
 use crate::sys::files;
 
-/// Enough for `xz -9` and `zstd --ultra -22`, several times over.
+/// The decoders' memory limit as a power of two: several times what `xz -9` and `zstd --ultra -22`
+/// need.
 const MAX_MEMORY_LOG: u32 = 29;
 
-/// Formats that a tar is found in, and that we do not read.
-const UNREAD: [(&[u8], &str); 6] = [
+/// Unsupported compression formats, which are recognised only to name them in the error.
+const UNSUPPORTED: [(&[u8], &str); 6] = [
     (b"\x5d\0\0", "lzma"),
     (b"LZIP", "lzip"),
     (b"\x04\x22\x4d\x18", "lz4"),
@@ -34,7 +35,7 @@ impl Compression {
             [b'B', b'Z', b'h', b'1'..=b'9', ..] if !is_plain_tar(head) => Some(Self::Bzip2),
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
-            // The second is a frame that decoders skip, with which pzstd starts.
+            // The second magic number is that of a skippable frame, which pzstd writes first.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             _ => None,
         }
@@ -57,7 +58,7 @@ pub fn decompressed<'a>(mut stream: impl Read + 'a) -> io::Result<Box<dyn Read +
             let decoder = xz2::stream::Stream::new_stream_decoder(1 << MAX_MEMORY_LOG, flags)?;
             Box::new(Xz(xz2::bufread::XzDecoder::new_stream(whole, decoder)))
         }
-        None => match UNREAD.iter().find(|(magic, _)| head.starts_with(magic)) {
+        None => match UNSUPPORTED.iter().find(|(magic, _)| head.starts_with(magic)) {
             Some((_, name)) if !is_plain_tar(&head) => {
                 return Err(unsupported(format!("it is compressed with {name}")));
             }
@@ -68,7 +69,7 @@ pub fn decompressed<'a>(mut stream: impl Read + 'a) -> io::Result<Box<dyn Read +
 
 fn too_much_memory() -> io::Error {
     unsupported(format!(
-        "it takes more than {} MiB of memory to unpack",
+        "it needs more than {} MiB of memory to unpack",
         1 << (MAX_MEMORY_LOG - 20)
     ))
 }
@@ -81,14 +82,14 @@ impl<R: BufRead> Read for Xz<R> {
         self.0.read(buffer).map_err(|error| {
             match error.get_ref().and_then(|it| it.downcast_ref()) {
                 Some(MemLimit) => too_much_memory(),
-                Some(Options) => unsupported("it uses a filter of a later xz"),
+                Some(Options) => unsupported("it uses a filter from a newer version of xz"),
                 _ => error,
             }
         })
     }
 }
 
-/// Frames one after another. Zeros may follow the last, as when bsdtar writes to a pipe.
+/// Reads concatenated frames. Zero padding may follow the last, as when bsdtar writes to a pipe.
 struct Frames<R: BufRead>(Option<Frame<R>>);
 
 enum Frame<R: BufRead> {

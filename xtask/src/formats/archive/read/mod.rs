@@ -1,4 +1,5 @@
-//! Reads the members of an archive in order. The format is told by the first bytes, not the name.
+//! Reads the members of an archive in order. The format is detected from the first bytes, not from
+//! the file name.
 
 mod compression;
 mod tar;
@@ -16,13 +17,13 @@ use crate::sys::{Error, cannot_run, files};
 
 /// The longest name or link target that Linux accepts.
 pub const PATH_MAX: u64 = 4096;
-/// This many bytes of a file tell its format.
+/// The number of leading bytes that identify a file's format.
 pub const HEAD: u64 = 512;
 /// The size of a block of a tar.
 const BLOCK: u64 = 512;
 const BUFFER: usize = 1 << 18;
 
-/// A member as its header states it. Nothing in it has been checked.
+/// A member as its header describes it. None of the fields has been validated.
 #[derive(Debug)]
 pub struct Member {
     pub name: String,
@@ -48,12 +49,12 @@ pub enum Kind {
 
 pub type Visitor<'a> = &'a mut dyn FnMut(Member, &mut dyn Read) -> io::Result<()>;
 
-/// `path` may be the .partcount of a split archive.
+/// Passes each member to `visit`. `path` may be the .partcount file of a split archive.
 pub fn members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
     if let Some(base) = path.file_name().and_then(|name| name.strip_suffix(".partcount")) {
         let found = super::parts::Parts::find(files::parent(path), base)
             .map_err(|error| io::Error::other(error.to_string()))?;
-        let parts = found.map_err(|flaws| io::Error::other(flaws[0].cause.clone()))?;
+        let parts = found.map_err(|problems| io::Error::other(problems[0].cause.clone()))?;
         return tar_file_members(parts.joined()?, visit);
     }
     let mut file = fs::File::open(path)?;
@@ -66,12 +67,12 @@ pub fn members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
     }
 }
 
-/// It starts with a member, or if it is empty with its end.
+/// A zip starts with a local file header or, if it is empty, with its end record.
 pub fn is_zip(head: &[u8]) -> bool {
     head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
 }
 
-/// Plain, or in a compression that we read.
+/// Whether it is a plain tar, or in a supported compression format.
 pub fn is_tar(head: &[u8]) -> bool {
     is_plain_tar(head) || compression::is_compressed(head)
 }
@@ -80,12 +81,13 @@ fn is_plain_tar(head: &[u8]) -> bool {
     head.get(257..262) == Some(b"ustar")
 }
 
-/// For an archive that may be sound, but that has something which we do not read.
+/// The error for an archive that may be valid, but uses an unsupported feature.
 fn unsupported(what: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, what.to_string())
 }
 
-/// Separates the failures that say nothing against the archive, which are `Err`, from damage.
+/// Classifies a read failure. Returns `Ok` if it shows that the archive is damaged, and `Err` if
+/// the archive is unsupported or this machine is the cause.
 pub fn damage(archive: &Utf8Path, failure: io::Error) -> Result<io::Error, Error> {
     match failure.kind() {
         io::ErrorKind::Unsupported => Err(cannot_run!("{archive} is unsupported: {failure}")
@@ -98,7 +100,8 @@ pub fn damage(archive: &Utf8Path, failure: io::Error) -> Result<io::Error, Error
     }
 }
 
-/// A byte that is not UTF-8 is written as `%E9`, so that two names never become one.
+/// Decodes a member's name. An invalid UTF-8 byte is escaped, as in `%E9`, and not replaced, so
+/// that different names stay different.
 pub fn name_as_text(bytes: &[u8]) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
@@ -108,44 +111,48 @@ pub fn name_as_text(bytes: &[u8]) -> String {
     text
 }
 
-/// A member's name without `.` parts or a final slash; `None` if it could leave the destination.
+/// Normalises a member's name by removing `.` components and extra slashes. `None` if the name
+/// could escape the destination.
 pub fn tidy(name: &str) -> Option<String> {
+    // On Windows, a backslash is a separator too.
+    let has_parent_component = name.split(['/', '\\']).any(|part| part == "..");
+    if name.starts_with(['/', '\\']) || has_parent_component {
+        return None;
+    }
     let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    // On Windows, a backslash separates too.
-    let climbs = name.split(['/', '\\']).any(|part| part == "..");
-    (!name.starts_with(['/', '\\']) && !climbs).then(|| parts.join("/"))
+    Some(parts.join("/"))
 }
 
-// Reads a stream on a thread of its own, so that decompression goes on while its output is used.
-
 const CHUNK: usize = 512 << 10;
-/// Enough to bridge a run of small files, which take longer to write than to decompress.
-const MOST_WAITING: usize = 16;
+/// Enough to keep decompressing during a run of small files, which are slow to write.
+const MAX_QUEUED_CHUNKS: usize = 16;
 
 type Chunk = io::Result<Vec<u8>>;
 
-pub struct Ahead {
+/// The output of a stream that another thread reads.
+pub struct ReadAhead {
     waiting: Receiver<Chunk>,
     current: Cursor<Vec<u8>>,
 }
 
-/// Gives `consume` the stream that `open` opens. It meets an error where that stream would have.
+/// Reads the stream from `open` on a separate thread, so that decompression continues while
+/// `consume` works. An error reaches `consume` after all the bytes that preceded it.
 pub fn read_ahead<R: Read, T>(
     open: impl FnOnce() -> io::Result<R> + Send,
-    consume: impl FnOnce(Ahead) -> T,
+    consume: impl FnOnce(ReadAhead) -> T,
 ) -> T {
-    let (sender, waiting) = mpsc::sync_channel(MOST_WAITING);
+    let (sender, waiting) = mpsc::sync_channel(MAX_QUEUED_CHUNKS);
     thread::scope(|scope| {
         scope.spawn(move || {
             if let Err(error) = open().and_then(|stream| send_all(stream, &sender)) {
                 let _ = sender.send(Err(error));
             }
         });
-        consume(Ahead { waiting, current: Cursor::default() })
+        consume(ReadAhead { waiting, current: Cursor::default() })
     })
 }
 
-/// Stops early if the other side has had enough.
+/// Stops early if the receiver has been dropped.
 fn send_all(mut stream: impl Read, sender: &SyncSender<Chunk>) -> io::Result<()> {
     loop {
         let mut chunk = Vec::with_capacity(CHUNK);
@@ -156,7 +163,7 @@ fn send_all(mut stream: impl Read, sender: &SyncSender<Chunk>) -> io::Result<()>
     }
 }
 
-impl Read for Ahead {
+impl Read for ReadAhead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.current.fill_buf()?.is_empty()
             && let Ok(next) = self.waiting.recv()
@@ -182,8 +189,8 @@ mod tests {
     #[test]
     fn an_error_follows_all_that_came_before_it() {
         for length in [0, 1, CHUNK, 2 * CHUNK + 7] {
-            let (sent, mut got) =
-                (Vec::from_iter((0..length).map(|n| (n % 251) as u8)), Vec::new());
+            let sent: Vec<u8> = (0..length).map(|n| (n % 251) as u8).collect();
+            let mut got = Vec::new();
             let ended = read_ahead(|| Ok(sent.chain(Broken)), |mut all| all.read_to_end(&mut got));
             assert_eq!(ended.unwrap_err().to_string(), "broken");
             assert!(got == sent, "length {length}");

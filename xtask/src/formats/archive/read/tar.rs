@@ -1,5 +1,5 @@
-//! Reads a tar. A kind of member that we do not know is an error, since tar may unpack a file from
-//! it.
+//! Reads a tar, including sparse files. An unknown member type is an error, because GNU tar may
+//! unpack it as a file that the audit would then have missed.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
@@ -15,26 +15,26 @@ use crate::sys::files;
 
 /// The tar crate keeps long names and attributes in memory, so they need a limit.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
-/// Padding after the end of a tar.
+/// The most padding that may follow the end of a tar.
 const MAX_TRAILING_BYTES: u64 = 64 << 20;
 const SPARSE: &str = "GNU.sparse.";
 
 /// The attributes of a pax header.
 type Attributes = BTreeMap<String, Vec<u8>>;
 
-/// Reads a tar that is plain, or compressed with gzip, xz or zstd.
+/// Reads a tar that is plain, or compressed with gzip, bzip2, xz or zstd.
 pub fn tar_members(stream: impl Read, visit: Visitor) -> io::Result<()> {
     plain_members(BufReader::with_capacity(BUFFER, decompressed(stream)?), visit)
 }
 
-/// The same, and faster, for a file or the like that another thread can read.
+/// Like `tar_members`, but faster, because another thread decompresses.
 pub fn tar_file_members(file: impl Read + Send, visit: Visitor) -> io::Result<()> {
     read::read_ahead(|| decompressed(file), |plain| plain_members(plain, visit))
 }
 
 fn plain_members(plain: impl Read, visit: Visitor) -> io::Result<()> {
     let bytes_left = Cell::new(MAX_HEADER_BYTES);
-    let mut archive = tar::Archive::new(Limited { inner: plain, bytes_left: &bytes_left });
+    let mut archive = tar::Archive::new(LimitedReader { inner: plain, bytes_left: &bytes_left });
     for entry in archive.entries()? {
         let mut entry = entry?;
         // A global header's attributes are its content, so they too are read under the limit.
@@ -54,10 +54,11 @@ fn plain_members(plain: impl Read, visit: Visitor) -> io::Result<()> {
         }
         bytes_left.set(MAX_HEADER_BYTES);
     }
-    // A tar ends with two empty blocks, of which the crate has read one. After them comes the
-    // checksum of the compressed stream.
+    // A tar ends with two empty blocks, and the crate has read one. Read on to the end, so that the
+    // decompressor verifies its checksum.
     bytes_left.set(MAX_TRAILING_BYTES);
-    let (mut rest, mut block) = (archive.into_inner(), vec![0; BLOCK as usize]);
+    let mut rest = archive.into_inner();
+    let mut block = vec![0; BLOCK as usize];
     rest.read_exact(&mut block).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => cut_off(),
         _ => error,
@@ -81,7 +82,8 @@ fn attributes(entry: &mut tar::Entry<impl Read>) -> io::Result<Attributes> {
     Ok(readable.map(|each| (name_as_text(each.key_bytes()), each.value_bytes().into())).collect())
 }
 
-/// git writes a global header, with the commit in it. Others would change every later member.
+/// Accepts a global header such as the one in which git records the commit. Rejects one that would
+/// change all later members.
 fn require_harmless(global: &Attributes) -> io::Result<()> {
     let changes_members = |key: &&String| {
         ["path", "linkpath", "size", "uid", "gid"].contains(&key.as_str())
@@ -124,7 +126,9 @@ fn describe(entry: &tar::Entry<impl Read>) -> io::Result<Member> {
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Kind::File,
         other => {
             let letter = char::from(other.as_byte());
-            return Err(unsupported(format!("{name:?} is a tar member of the kind {letter:?}")));
+            return Err(unsupported(format!(
+                "{name:?} has the unknown tar member type {letter:?}"
+            )));
         }
     };
     // Some writers leave these fields blank, which tar reads as zero.
@@ -138,13 +142,13 @@ fn describe(entry: &tar::Entry<impl Read>) -> io::Result<Member> {
     })
 }
 
-/// Fails once it has given more than `bytes_left`.
-struct Limited<'a, R> {
+/// A reader that fails once it has read more than `bytes_left`.
+struct LimitedReader<'a, R> {
     inner: R,
     bytes_left: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Limited<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         let left = self.bytes_left.get().checked_sub(count as u64);
@@ -155,14 +159,14 @@ impl<R: Read> Read for Limited<'_, R> {
     }
 }
 
-// Files with holes, as bsdtar and `tar --sparse --format=pax` store them: version 1.0 of the
-// format in GNU tar's manual. The content starts with a map, in decimal lines, of the runs of
-// data.
-
 const MAX_RUNS: u64 = 1 << 20;
 
-/// Reads as the file with its holes filled in.
-pub struct Sparse<R> {
+/// Reads a sparse file with its holes filled with zeros.
+///
+/// This is version 1.0 of the format in GNU tar's manual, which bsdtar and
+/// `tar --sparse --format=pax` write. The content starts with a map of the data runs, as decimal
+/// numbers on separate lines.
+struct Sparse<R> {
     stored: R,
     runs: VecDeque<Range<u64>>,
     position: u64,
@@ -170,7 +174,7 @@ pub struct Sparse<R> {
 }
 
 impl<R: Read> Sparse<R> {
-    pub fn new(mut stored: R, size: u64) -> io::Result<Self> {
+    fn new(mut stored: R, size: u64) -> io::Result<Self> {
         let damaged = || io::Error::other("the map of a sparse file is damaged");
         let mut map_bytes = 0_u64;
         let mut number = || {
@@ -189,15 +193,18 @@ impl<R: Read> Sparse<R> {
                 };
             }
         };
-        let (count, mut runs) = (number()?, VecDeque::<Range<u64>>::new());
+        let count = number()?;
+        let mut runs = VecDeque::<Range<u64>>::new();
         if count > MAX_RUNS {
             return Err(super::unsupported(format!("a file has more than {MAX_RUNS} holes")));
         }
         for _ in 0..count {
             let start = number()?;
-            let end = start.checked_add(number()?).filter(|end| *end <= size);
-            let is_in_order = runs.back().is_none_or(|last| last.end <= start);
-            runs.push_back(start..end.filter(|_| is_in_order).ok_or_else(damaged)?);
+            let end = start.checked_add(number()?).ok_or_else(damaged)?;
+            if end > size || runs.back().is_some_and(|last| last.end > start) {
+                return Err(damaged());
+            }
+            runs.push_back(start..end);
         }
         let padding = map_bytes.next_multiple_of(BLOCK) - map_bytes;
         io::copy(&mut stored.by_ref().take(padding), &mut io::sink())?;
