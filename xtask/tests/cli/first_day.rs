@@ -13,7 +13,7 @@ fn init_writes_the_built_in_recipes_and_replaces_nothing() {
     sandbox.run("init 'my recipes'").exits(0);
     assert_eq!(sandbox.run("plan --json --recipes 'my recipes'").exits(0).stdout, built_in);
     sandbox.append("recipes/pins/mirror.toml", "# Mine.");
-    sandbox.run("init").exits(2).says("pins/mirror.toml is there");
+    sandbox.run("init").exits(2).says("pins/mirror.toml already exists");
     assert!(sandbox.read("recipes/pins/mirror.toml").ends_with("# Mine.\n"));
 }
 

@@ -89,7 +89,7 @@ fn a_download_resumes_and_must_match_its_digest() {
     server.state().cut_after = Some(100);
     Ran::of(sandbox.command("release tiny").env("CROSSDOCK_RETRY_SECONDS", "0"))
         .exits(2)
-        .says("broke off");
+        .says("connection was lost");
     server.state().cut_after = None;
     sandbox.release().exits(0).says("Fetching").never_says("Downloading");
     let starts: Vec<usize> = server.state().requests.iter().map(|request| request.1).collect();

@@ -177,7 +177,7 @@ fn an_install_resumes_and_gives_the_token_to_nobody_else() {
     let line = format!("install tiny --from {REPOSITORY} --gpu gfx1201 --key ours.public --into");
     Ran::of(github.serve(sandbox.command(&format!("{line} a"))).env("PATH", path))
         .exits(0)
-        .says("broke off");
+        .says("connection was lost");
     assert!(github.state().log.contains(&"from 1000".to_owned()));
     assert!(!sandbox.read("environment").contains(TOKEN));
     Ran::of(github.serve(sandbox.command(&format!("{line} b"))).env_remove("GITHUB_TOKEN"))
