@@ -94,3 +94,18 @@ impl Former {
         (&self.package, &self.version, &self.arch) == (&entry.package, &entry.version, &entry.arch)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_removals_that_a_release_file_lists_become_history() {
+        let history = History::from_removed_field(" pool/a/t_2.0.rc1-1_arm64.deb t=2.0~rc1-1");
+        let [former] = &History::decode(&history.encode().unwrap().unwrap()).unwrap().0[..] else {
+            panic!("one package");
+        };
+        let fields = [&former.package, &former.version, &former.arch, &former.place];
+        assert_eq!(fields, ["t", "2.0~rc1-1", "arm64", "pool/a/t_2.0.rc1-1_arm64.deb"]);
+    }
+}

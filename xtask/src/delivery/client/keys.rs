@@ -39,7 +39,9 @@ pub fn remember(
 /// Says which keys are trusted from now on that the user has not named.
 pub fn announce(trust: &Trust, verified: &Verified, tag: &str) {
     if matches!(trust, Trust::Carried) && verified.signers.is_empty() {
-        ui::warn(format!("no signature of {tag} was checked, so the store is taken at its word"));
+        ui::warn(format!(
+            "{tag} carries no key, so no signature was checked; if it has one, give --key"
+        ));
     }
     for signer in &verified.signers {
         let is_known = match trust {

@@ -7,7 +7,7 @@ use camino::Utf8Path;
 use crate::formats::archive::sums;
 use crate::formats::types::Sha256;
 use crate::sys::openpgp::{self, Key, Keys};
-use crate::sys::{Result, cannot_run, exec, fault, files, pattern, ui};
+use crate::sys::{Result, cannot_run, exec, fault, files, pattern};
 
 /// The signature by the first key.
 pub const FIRST: &str = "SHA256SUMS.asc";
@@ -149,7 +149,7 @@ impl Signatures {
             trusted.extend(fingerprints.iter().filter_map(|each| carried.find(each)).cloned());
             expected.extend(fingerprints.iter().map(String::as_str));
         } else if carried.is_empty() {
-            ui::warn_once("the signature is not checked, since the release does not carry its key; give --key".to_owned());
+            // It was signed before releases carried their keys.
             return Ok(Verified::default());
         } else {
             trusted.extend(carried_signers.iter().filter_map(|each| carried.find(each)).cloned());

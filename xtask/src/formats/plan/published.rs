@@ -1,6 +1,6 @@
 //! A plan as others may see it.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Job, Release};
@@ -13,17 +13,23 @@ const ADDRESS_KEYS: [&str; 3] = ["url", "git", "indexes"];
 impl Release {
     /// The same plan with no credential, and with no path of the machine that holds the sources.
     pub fn published(&self) -> Self {
-        published(self)
+        Self::deserialize(public_json(self)).expect("a shorter address is as valid")
     }
 
     /// Whether all that their jobs share is the same. A source may have moved to another address.
     pub fn has_same_source(&self, other: &Self) -> bool {
         let shared = |Self { channel, project, source, known_defects, .. }: &Self| {
-            let mut source = serde_json::json!(published(source));
+            let mut source = public_json(source);
             let origin = source["from"].take();
             let contents = ["archive", "pypi", "local"]
                 .map(|kind| ["sha256", "folder", "digest"].map(|key| origin[kind][key].clone()));
-            Sha256::key(&(channel, published(project), source, contents, published(known_defects)))
+            Sha256::key(&(
+                channel,
+                public_json(project),
+                source,
+                contents,
+                public_json(known_defects),
+            ))
         };
         shared(self) == shared(other)
     }
@@ -32,18 +38,19 @@ impl Release {
 impl Job {
     /// A hash of all in it that shapes its assets. Tests and runners do not.
     pub fn digest(&self) -> String {
-        let Self { target, mut build, bundle, archive, deb, .. } = published(self);
+        let Self { target, build, bundle, archive, deb, .. } = self;
+        let mut build = build.clone();
         if let Some(sdk) = &mut build.toolchain.sdk {
             sdk.disk = None;
         }
-        Sha256::key(&(target, build, bundle, archive, deb))
+        Sha256::key(&public_json(&(target, build, bundle, archive, deb)))
     }
 }
 
-fn published<T: serde::Serialize + for<'a> Deserialize<'a>>(part: &T) -> T {
+fn public_json(part: &impl Serialize) -> Value {
     let mut value = serde_json::json!(part);
     clean(&mut value, false);
-    T::deserialize(value).expect("a shorter address is as valid")
+    value
 }
 
 fn clean(value: &mut Value, is_address: bool) {
