@@ -4,12 +4,12 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::delivery::store::RemoteRelease;
-use crate::formats::manifest::Manifest;
 use crate::formats::manifest::signatures::{Signatures, Trust};
+use crate::formats::manifest::{self, Manifest, Qualification};
 use crate::formats::plan::Release;
 use crate::formats::types::Destination;
 use crate::stages::seal;
-use crate::sys::{Error, Result, fault, ui};
+use crate::sys::{Error, Result, fault, files, ui};
 
 /// A release folder that has passed all that can be checked without a store.
 pub struct Admitted {
@@ -27,6 +27,7 @@ impl Admitted {
         let plan = Release::of(&manifest)?;
         let destination = to.unwrap_or(&plan.destination).clone();
         let check = || {
+            require_no_later_failure(folder)?;
             require_fit_plan(&plan, &destination)?;
             require_fit_contents(&manifest, allow_partial)?;
             let signatures = Signatures::in_folder(folder)?;
@@ -74,6 +75,17 @@ pub fn require_fit_plan(plan: &Release, destination: &Destination) -> Result<()>
             ));
         }
         _ => plan.warn_of_placeholders(),
+    }
+    Ok(())
+}
+
+/// The folder is then not what was last asked for, and may hold the very bytes that have failed.
+fn require_no_later_failure(folder: &Utf8Path) -> Result<()> {
+    let failed = seal::failure_beside(&files::canonical(folder)?);
+    if failed.join(Qualification::FILE).exists() && !failed.join(manifest::FILE).exists() {
+        return Err(fault!("a later run for this tag has failed").help(format!(
+            "fix that and release again; if you do mean the earlier one, remove {failed}"
+        )));
     }
     Ok(())
 }

@@ -92,8 +92,8 @@ fn a_risen_floor_withholds_the_manifest_unless_it_is_waived() {
     sandbox.pin_archive();
     sandbox.release().exits(0);
     sandbox.run("release tiny --previous old").exits(1).says("floor rose from 2.34 to 2.36");
-    sandbox.run(&format!("verify {FOLDER}")).exits(1).says("no manifest");
-    assert!(sandbox.read(&format!("{FOLDER}/report.html")).contains("floor rose"));
+    sandbox.run(&format!("publish {FOLDER} --to dir:store")).exits(1).says("has failed");
+    assert!(sandbox.read(&format!("{FOLDER}.failed/report.html")).contains("floor rose"));
     sandbox.run("release tiny --previous old --waive glibc").exits(0);
 }
 

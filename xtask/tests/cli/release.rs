@@ -23,7 +23,9 @@ fn a_release_is_relocatable_sealed_and_says_what_ran() {
 
     let manifest = sandbox.json(&format!("{FOLDER}/manifest.json"));
     assert_eq!(manifest["assets"][0]["sha256"], sandbox.sha256(ARCHIVE));
-    assert_eq!(manifest["plan"], sandbox.run("plan --json").json()["releases"][0]);
+    let mut plan = sandbox.run("plan --json").json()["releases"][0].take();
+    plan["source"]["from"]["archive"]["url"] = "tiny-1.0.tar.gz".into();
+    assert_eq!(manifest["plan"], plan);
     let report = sandbox.json(&format!("{FOLDER}/qualification.json"));
     assert_eq!(
         (&report["gpu_tested"], &report["known_defects"][0]),
@@ -55,9 +57,9 @@ fn an_instruction_that_the_board_lacks_withholds_the_manifest() {
     sandbox.release().exits(0);
     sandbox.edit(RECIPE, "[cmake]", "[cmake]\nTINY_FLAGS = \"-march=armv8.2-a+sve\"");
     sandbox.release().exits(1).says("SIGILL");
-    let report = sandbox.json(&format!("{FOLDER}/qualification.json"));
+    let report = sandbox.json(&format!("{FOLDER}.failed/qualification.json"));
     assert_eq!(each(&report["assets"][0]["smoke"], "status"), ["passed", "failed", "passed"]);
-    sandbox.run(&format!("verify {FOLDER}")).exits(1).says("no manifest.json");
+    sandbox.run(&format!("verify {FOLDER}.failed")).exits(1).says("no manifest.json");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 use std::io::Read;
 
 use itertools::Itertools;
+use url::Url;
 
 use super::history::{self, History};
 use super::index::Index;
@@ -66,6 +67,12 @@ impl<'a> Stored<'a> {
     pub fn sources(&self) -> Result<String> {
         let bytes = self.store.document(&self.files, &self.suite.sources_path())?;
         Ok(files::text(&bytes.unwrap_or_default()).unwrap_or_default())
+    }
+
+    /// The address that its users have, unless that is a folder, which may have moved.
+    pub fn url(&self) -> Result<Option<Url>> {
+        let url = deb::field(&self.sources()?, "URIs").and_then(|text| Url::parse(&text).ok());
+        Ok(url.filter(|url| url.scheme() != "file"))
     }
 
     /// The packages that it has, and those that it has had.

@@ -3,14 +3,13 @@
 use std::io::Read;
 
 use jiff::Timestamp;
-use url::Url;
 
 use super::current::{SCHEMA, SCHEMA_FIELD};
 use super::history;
 use super::keyring::signed_by;
 use super::layout::{self, DETACHED, IN_RELEASE, KEYRING, Layout, PACKAGES, RELEASE};
 use super::update::Update;
-use crate::formats::archive::{self, deb};
+use crate::formats::archive;
 use crate::formats::types::{Arch, Sha256};
 use crate::sys::Result;
 use crate::sys::openpgp::Keys;
@@ -86,9 +85,4 @@ fn compressed(Update { suite, current, .. }: &Update, name: &str, text: &str) ->
     let mut bytes = Vec::new();
     xz2::read::XzEncoder::new(text.as_bytes(), 6).read_to_end(&mut bytes)?;
     Ok((format!("{name}.xz"), bytes))
-}
-
-/// The address in a .sources file of ours, unless it is a folder, which may have moved.
-pub fn url_in(sources: &str) -> Option<Url> {
-    Url::parse(&deb::field(sources, "URIs")?).ok().filter(|url| url.scheme() != "file")
 }

@@ -9,7 +9,7 @@ use super::current::{Current, Stored};
 use super::history::History;
 use super::index::{self, Entry, Index};
 use super::layout::Suite;
-use super::{Outcome, Request, keyring, signed};
+use super::{Outcome, Request, keyring};
 use crate::formats::archive::Written;
 use crate::formats::plan::Package;
 use crate::sys::{Result, Scratch, ui};
@@ -55,7 +55,7 @@ impl Update {
             .unwrap_or_else(|| DEFAULT_ORIGIN.to_owned());
         let label = setting("Label", request.label.as_deref()).unwrap_or_else(|| origin.clone());
         // The address that was given, else the one that users have, else the repository's own.
-        let url = match request.url.clone().or(signed::url_in(&stored.sources()?)) {
+        let url = match request.url.clone().or(stored.url()?) {
             Some(url) => url,
             None => stored.store.folder_url(&suite.folder())?,
         };

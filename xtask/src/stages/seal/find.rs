@@ -1,6 +1,6 @@
 //! Finds release folders, so that a command may be given all of `dist/`.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 
 use crate::formats::manifest::{self, Qualification};
@@ -42,6 +42,11 @@ pub fn find(roots: &[Utf8PathBuf]) -> Result<Found> {
             .help("run `release` first; one that failed a check has no manifest, and its qualification.json says why"));
     }
     Ok(found)
+}
+
+/// Where a run that fails leaves its report, if `folder` has a sealed release.
+pub fn failure_beside(folder: &Utf8Path) -> Utf8PathBuf {
+    format!("{}.failed", folder.as_str().trim_end_matches('/')).into()
 }
 
 impl Found {

@@ -14,7 +14,7 @@ use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::documents::{Document, Facts};
-pub use self::find::find;
+pub use self::find::{failure_beside, find};
 pub use self::merge::{add_records, merge};
 pub use self::sealer::Sealer;
 pub use self::verify::{names_in, require_none, verified_manifest, verify};

@@ -4,6 +4,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 
 use super::documents::{Document, Facts};
+use super::find::failure_beside;
 use super::merge::Merged;
 use super::{JobResult, describe, documents, earlier, evidence, names_in, qualification};
 use crate::formats::archive::{Written, parts, sums};
@@ -250,10 +251,6 @@ fn lock(folder: &Utf8Path) -> Result<(Utf8PathBuf, LockedFolder)> {
         LockedFolder::open(&place)?;
     }
     Ok((place, lock))
-}
-
-fn failure_beside(folder: &Utf8Path) -> Utf8PathBuf {
-    format!("{folder}.failed").into()
 }
 
 fn link_files(

@@ -44,6 +44,8 @@ struct Run<'a> {
     model: Model,
     seed: u32,
     draws: u32,
+    /// The steps that are left of this round, so that every kind has its turn.
+    deck: Vec<usize>,
     /// The commands so far, which a failure shows.
     log: Vec<String>,
 }
@@ -71,7 +73,15 @@ pub fn run(kind: &str, seed: u32, steps: usize, uses_apt: bool) {
         "s3" => Store::s3(sandbox, &s3),
         _ => Store::github(sandbox, true),
     };
-    let mut run = Run { store, s3, model: Model::default(), seed, draws: 0, log: Vec::new() };
+    let mut run = Run {
+        store,
+        s3,
+        model: Model::default(),
+        seed,
+        draws: 0,
+        deck: Vec::new(),
+        log: Vec::new(),
+    };
     run.plant_foreign_release();
     for step in 0..steps {
         // Every run goes through both steps of the change of keys.
@@ -122,7 +132,11 @@ impl Run<'_> {
     }
 
     fn step(&mut self) {
-        match self.below(18) {
+        if self.deck.is_empty() {
+            self.deck.extend(0..18);
+        }
+        let card = self.below(self.deck.len());
+        match self.deck.swap_remove(card) {
             0..5 => self.publish(),
             5..7 => self.promote(),
             7 => self.withdraw(),

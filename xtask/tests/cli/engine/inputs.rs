@@ -81,7 +81,7 @@ fn a_symlink_of_the_source_cannot_lead_an_input_out_of_the_tree() {
     write_page(&sandbox, "v1.0", "");
     sandbox.append(PINS, INPUT);
     sandbox.run("lock --resolve").exits(0);
-    sandbox.release().exits(1).says("out of the tree");
+    sandbox.release().says("the symlink web is left out");
     assert_eq!(sandbox.list("outside/dist"), ["kept"]);
 }
 

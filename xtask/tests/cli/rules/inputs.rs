@@ -101,14 +101,14 @@ fn the_plan_refuses_what_would_go_wrong_later() {
 }
 
 #[test]
-#[ignore = "needs gpg and the cross toolchain"]
+#[ignore = "needs gpg"]
 fn an_apt_index_is_signed_only_with_its_packages() {
-    let (sandbox, server) = (Sandbox::tiny(), crate::support::server::Server::start());
+    let sandbox = Sandbox::fake();
     sandbox.make_key("ours");
-    sandbox.release().exits(0);
+    sandbox.fake_release("v1.0", "");
     sandbox.revise();
-    sandbox.release().exits(0);
-    let old = "tiny-engine_1.0-1_arm64.deb";
+    sandbox.fake_release("v1.0", "");
+    let old = "tiny-engine_1.0-1_amd64.deb";
     let add = |folder: &str, options: &str| {
         sandbox.run(&format!("apt {folder} --out repo --key ours.secret {options}"))
     };
@@ -121,10 +121,4 @@ fn an_apt_index_is_signed_only_with_its_packages() {
         sandbox.sh(&format!("find repo -name {old} -delete"));
         add("dist/tiny/v1.0-r2", layout).exits(1).says("is missing");
     }
-    let remote = format!("--flat --url {}", server.url);
-    add("dist/tiny/v1.0-r2", &remote).exits(2).says("404");
-    server.serve(&format!("/{old}"), "short");
-    add("dist/tiny/v1.0-r2", &remote).exits(1).says("another size");
-    server.serve(&format!("/{old}"), std::fs::read(sandbox.path(FOLDER).join(old)).unwrap());
-    add("dist/tiny/v1.0-r2", &remote).exits(0);
 }

@@ -41,8 +41,8 @@ fn a_failed_build_leaves_its_report_and_nothing_to_publish() {
     sandbox.write("upstream/main.c", "#error <b>unfinished</b>");
     sandbox.pin_archive();
     sandbox.release().exits(1).says("report.html");
-    assert!(sandbox.read(&format!("{FOLDER}/report.html")).contains("&lt;b&gt;unfinished"));
-    assert_eq!(sandbox.json(&format!("{FOLDER}/qualification.json"))["status"], "failed");
+    assert!(sandbox.read(&format!("{FOLDER}.failed/report.html")).contains("&lt;b&gt;unfinished"));
+    assert_eq!(sandbox.json(&format!("{FOLDER}.failed/qualification.json"))["status"], "failed");
     sandbox.run("publish dist --to dir:store").exits(1).says("no manifest.json");
 }
 

@@ -133,6 +133,7 @@ fn a_rocm_zip_has_its_dlls_and_a_missing_one_never_withholds_linux_in_silence() 
     sandbox.cut("--os windows --out thin");
     assert_eq!(
         sandbox.sh(&format!("unzip -Z1 {folder}/*.zip | grep -i -e roc -e amd | grep -v /$")),
-        "bin/AMDHIP64_7.dll\nbin/amd_comgr0701.dll\nlicenses/rocblas/LICENSE"
+        "bin/AMDHIP64_7.dll\nbin/amd_comgr0701.dll\nlicenses/ROCm-Device-Libs/LICENSE\n\
+         licenses/rocblas/LICENSE\nlicenses/rocm-llvm/LICENSE"
     );
 }
