@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::documents::{self, Document, Facts};
 use super::merge::Merged;
-use super::{JobResult, earlier, names_in, qualification};
+use super::{JobResult, earlier, failure_beside, names_in, qualification};
 use crate::formats::archive::{Written, parts, sums};
 use crate::formats::manifest::{self, Asset, GpuRun, Manifest, Qualification, signatures};
 use crate::formats::plan::Release;
@@ -262,10 +262,6 @@ fn lock(folder: &Utf8Path) -> Result<(Utf8PathBuf, LockedFolder)> {
         LockedFolder::open(&real_path)?;
     }
     Ok((real_path, lock))
-}
-
-fn failure_beside(folder: &Utf8Path) -> Utf8PathBuf {
-    format!("{folder}.failed").into()
 }
 
 fn link_files(
