@@ -10,7 +10,7 @@ use fs_err as fs;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::install::{self, Fetcher};
+use super::fetch::{self, Fetcher};
 use crate::formats::archive::index::{self, Index, Kind};
 use crate::formats::archive::unpack_members;
 use crate::formats::manifest::File;
@@ -51,7 +51,7 @@ pub fn assemble(
         .with_max_len(16)
         .filter(|(_, place, file)| !installed.provides(place, file, into));
     let lacking: Vec<_> = lacking.collect();
-    install::require_room(into, lacking.iter().map(|(_, _, file)| file.size).sum())?;
+    fetch::require_room(into, lacking.iter().map(|(_, _, file)| file.size).sum())?;
     let blocks = BTreeSet::from_iter(lacking.iter().flat_map(|(_, _, file)| index.blocks_of(file)));
     let ranges =
         joined(blocks.into_iter().map(|number| index.blocks[number].packed.clone()).collect());

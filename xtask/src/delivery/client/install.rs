@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::choose::{Choice, Offer};
 use super::delta::{self, Installed};
+use super::fetch::{Fetcher, require_room};
 use super::update::{OwnedPaths, Update};
 use super::{Receipt, Wanted, keys};
 use crate::delivery::store::{self, Store};
@@ -220,92 +221,7 @@ fn read_receipt(folder: &Utf8Path) -> Result<Option<Receipt>> {
     }
 }
 
-// Brings a release's files from its store into a new folder, and counts the bytes that it takes.
-
-pub struct Fetcher<'a> {
-    store: &'a dyn Store,
-    pub choice: &'a Choice,
-    pub cache: &'a Cache,
-    downloaded: Rc<Cell<u64>>,
-}
-
-struct Counted {
-    body: Box<dyn Read>,
-    total: Rc<Cell<u64>>,
-}
-
-impl<'a> Fetcher<'a> {
-    pub fn new(store: &'a dyn Store, choice: &'a Choice, cache: &'a Cache) -> Self {
-        Self { store, choice, cache, downloaded: Rc::default() }
-    }
-
-    pub fn downloaded(&self) -> u64 {
-        self.downloaded.get()
-    }
-
-    /// Downloads the archive, verifies it, and unpacks it.
-    pub fn whole(&self, into: &Utf8Path) -> Result<()> {
-        let (asset, parts) = (&self.choice.asset, Scratch::new_in(self.cache.root())?);
-        require_room(into, asset.unpacked_size)?;
-        for file in asset.files() {
-            let (cached, _lock) = self.file(file)?;
-            files::link_or_copy(&cached, &parts.path().join(&*file.name))?;
-        }
-        ui::step("Unpacking", &asset.file.name);
-        let archive = parts.path().join(&**asset.entry_point());
-        archive::unpack(&archive, into, |member| self.place_of(member)).map(drop)
-    }
-
-    /// Where in an install a member of the archive goes.
-    pub fn place_of<'m>(&self, member: &'m str) -> Option<&'m str> {
-        let top = self.choice.asset.top.as_ref();
-        top.map_or(Some(member), |top| member.strip_prefix(&**top)?.strip_prefix('/'))
-    }
-
-    /// A verified file of the release, which stays in the cache while the entry is held.
-    pub fn file(&self, file: &File) -> Result<(Utf8PathBuf, Entry)> {
-        download::checked(self.cache, file.sha256, "the manifest", |partial| {
-            ui::step("Fetching", &file.name);
-            net::resume(partial, |from| {
-                let transfer = match self.read(file, from, None) {
-                    // A server may refuse a range outright.
-                    Err(error) if from > 0 && error.retry().is_none() => self.read(file, 0, None),
-                    transfer => transfer,
-                };
-                Ok(transfer?.up_to(file.size))
-            })?;
-            Ok(file.name.to_string())
-        })
-    }
-
-    pub fn read(&self, file: &File, from: u64, end: Option<u64>) -> Result<Transfer> {
-        let stored = self.choice.sealed.release.files.get(&*file.name);
-        let stored = stored.ok_or_else(|| fault!("{} is missing from the store", file.name))?;
-        let transfer = self.store.read(stored, from, end)?;
-        Ok(Transfer {
-            body: Box::new(Counted { body: transfer.body, total: self.downloaded.clone() }),
-            ..transfer
-        })
-    }
-}
-
-pub fn require_room(folder: &Utf8Path, bytes: u64) -> Result<()> {
-    let (needed, free) = (Size(bytes), Size(platform::free_space(folder)?));
-    if free >= needed {
-        return Ok(());
-    }
-    Err(cannot_run!("its new files take {needed}, and the disk of --into has {free} free")
-        .help("free some disk space"))
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.body.read(buffer).inspect(|count| self.total.set(self.total.get() + *count as u64))
-    }
-}
-
-// Removes what the receipt lists, and nothing else.
-
+/// Removes what the receipt lists, and nothing else.
 /// Returns the receipt that the folder had. The folder goes too, if that leaves it empty.
 pub fn uninstall(folder: &Utf8Path, dry_run: bool) -> Result<Receipt> {
     // Locking would create a folder that is not there.

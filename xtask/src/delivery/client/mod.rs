@@ -2,6 +2,7 @@
 
 mod choose;
 mod delta;
+mod fetch;
 mod install;
 mod keys;
 mod receipt;

@@ -1,15 +1,14 @@
 //! Runs real work on this machine's GPU. An engine may fall back to the CPU and still exit 0, so a
 //! test passes only if the program's own log shows that the work ran on the GPU.
 
-use itertools::Itertools;
 
-use super::gpu::Gpu;
+use super::gpu::{Gpu, fell_back};
 use super::{Report, Unpacked, operators};
 use crate::formats::manifest::{Evidence, Status};
 use crate::formats::recipe::DeviceTest;
 use crate::gpu;
 use crate::gpu::simulator::DeviceEnvironment;
-use crate::sys::{Result, cannot_run, exec};
+use crate::sys::{Result, cannot_run};
 
 /// Runs the recipe's hardware test, and then the same comparisons and operator tests as a
 /// simulator. `target` is the board or ISA that this machine has.
@@ -85,10 +84,3 @@ fn gpu_in(output: &str, test: &DeviceTest) -> Result<String, String> {
     }
 }
 
-/// The failure message for work that ran on the CPU, with the lines of `output` that mention a GPU.
-pub fn fell_back(output: &str) -> String {
-    let words = ["gpu", "opencl", "rocm", "vulkan"];
-    let about_gpu =
-        output.lines().filter(|line| words.iter().any(|word| line.to_lowercase().contains(word)));
-    format!("the work fell back to the CPU{}", exec::tail(&about_gpu.into_iter().join("\n")))
-}

@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use super::command::{self, Ran};
 use super::runner::Runner;
-use super::{Outcome, Unpacked, device};
+use super::{Outcome, Unpacked};
 use crate::formats::recipe::{Comparison, SmokeCommand};
 use crate::gpu::simulator::{Device, DeviceEnvironment, Journal, Mutation, Simulator};
-use crate::sys::{Result, Scratch, cannot_run};
+use crate::sys::{Result, Scratch, cannot_run, exec};
 
 #[derive(Clone, Copy)]
 pub enum Gpu<'a> {
@@ -88,7 +88,7 @@ impl Gpu<'_> {
             && ran.outcome.is_ok()
             && journal.launched.is_empty()
         {
-            let why = device::fell_back(&ran.outputs.concat());
+            let why = fell_back(&ran.outputs.concat());
             Err(format!("`{}` launched no kernel: {why}", command.program))
         } else {
             evaluate(command, ran, reference, &journal)
@@ -182,6 +182,14 @@ fn numbers<'a>(comparison: &Comparison, text: &'a str) -> Result<Vec<(&'a str, f
     }
     numbers.sort_by_key(|(key, _)| *key);
     Ok(numbers)
+}
+
+/// The failure message for work that ran on the CPU, with the lines of `output` that mention a GPU.
+pub fn fell_back(output: &str) -> String {
+    let words = ["gpu", "opencl", "rocm", "vulkan"];
+    let about_gpu =
+        output.lines().filter(|line| words.iter().any(|word| line.to_lowercase().contains(word)));
+    format!("the work fell back to the CPU{}", exec::tail(&about_gpu.into_iter().join("\n")))
 }
 
 #[cfg(test)]

@@ -3,12 +3,14 @@
 
 mod dynamic;
 mod symbols;
+mod table;
 
 use camino::Utf8Path;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 
-pub use self::dynamic::{Dynamic, Import, VersionNeed};
+pub use self::dynamic::{Dynamic, Import};
+pub use self::table::VersionNeed;
 use super::{Bytes, Malformed};
 use crate::formats::types::Arch;
 use crate::sys::{Result, fault};

@@ -3,7 +3,7 @@
 use object::elf::{self, GnuHashHeader, Sym64};
 use object::{LittleEndian as LE, U16, U32};
 
-use super::dynamic::{DynamicTable, Relocations, string_at};
+use super::table::{DynamicTable, Relocations, string_at};
 use super::{Bytes, Malformed};
 
 /// Set in a symbol's version when it is not the default one: `name@V`, not `name@@V`.
