@@ -5,18 +5,15 @@ use std::io::{self, Read};
 use std::rc::Rc;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use itertools::Itertools;
 
-use super::choose::{Choice, Offer};
-use crate::delivery::store::{self, Store};
+use super::choose::Choice;
+use crate::delivery::store::Store;
 use crate::formats::archive;
-use crate::formats::manifest::signatures::Trust;
-use crate::formats::manifest::{self, File};
-use crate::formats::types::{Destination, Size};
+use crate::formats::manifest::File;
+use crate::formats::types::Size;
 use crate::sys::cache::Entry;
-use crate::sys::files::{self, LockedFolder};
 use crate::sys::net::{self, Transfer};
-use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, json, platform, ui};
+use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, files, platform, ui};
 
 pub struct Fetcher<'a> {
     store: &'a dyn Store,
@@ -99,4 +96,3 @@ impl Read for Counted {
         self.body.read(buffer).inspect(|count| self.total.set(self.total.get() + *count as u64))
     }
 }
-

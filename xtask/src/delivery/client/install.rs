@@ -1,27 +1,19 @@
 //! Installs, upgrades or repairs. Nothing in the folder changes until the whole release has been
 //! downloaded, verified and unpacked.
 
-use std::cell::Cell;
-use std::io::{self, Read};
-use std::rc::Rc;
-
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use itertools::Itertools;
 
 use super::choose::{Choice, Offer};
 use super::delta::{self, Installed};
-use super::fetch::{Fetcher, require_room};
+use super::fetch::Fetcher;
 use super::update::{OwnedPaths, Update};
 use super::{Receipt, Wanted, keys};
-use crate::delivery::store::{self, Store};
-use crate::formats::archive;
-use crate::formats::manifest::signatures::Trust;
-use crate::formats::manifest::{self, File};
-use crate::formats::types::{Destination, Size};
-use crate::sys::cache::Entry;
+use crate::delivery::store;
+use crate::formats::manifest::{self, signatures::Trust};
+use crate::formats::types::Destination;
 use crate::sys::files::{self, LockedFolder};
-use crate::sys::net::{self, Transfer};
-use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, json, platform, ui};
+use crate::sys::{Cache, Result, Scratch, cannot_run, fault, json, ui};
 
 pub struct Install<'a> {
     pub recipe: &'a str,

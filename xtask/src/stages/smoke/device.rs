@@ -1,7 +1,6 @@
 //! Runs real work on this machine's GPU. An engine may fall back to the CPU and still exit 0, so a
 //! test passes only if the program's own log shows that the work ran on the GPU.
 
-
 use super::gpu::{Gpu, fell_back};
 use super::{Report, Unpacked, operators};
 use crate::formats::manifest::{Evidence, Status};
@@ -83,4 +82,3 @@ fn gpu_in(output: &str, test: &DeviceTest) -> Result<String, String> {
         _ => Err(fell_back(output)),
     }
 }
-

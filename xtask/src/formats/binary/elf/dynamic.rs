@@ -1,16 +1,12 @@
 //! What the dynamic section says: needed libraries, search paths, imports and exports.
 
-use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use object::elf::{
-    self, DT_RPATH, DT_RUNPATH, Dyn64, DynamicTag, Rela64, Verdaux, Verdef, Vernaux, Verneed,
-};
-use object::{LittleEndian as LE, U64};
+use object::elf::{self, DT_RPATH, DT_RUNPATH};
 
 use super::symbols::{HIDDEN, Symbols, UNVERSIONED};
-use super::table::{DynamicTable, EntryOffsets, Relocations, VersionNeed, string_at};
-use super::{Bytes, Malformed, Mapping};
+use super::table::{DynamicTable, EntryOffsets, Relocations, VersionNeed};
+use super::{Malformed, Mapping};
 
 /// Bytes to write over the file, at an offset.
 pub type Edit = (u64, Vec<u8>);
@@ -153,4 +149,3 @@ impl Dynamic {
         })
     }
 }
-

@@ -3,9 +3,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use object::elf::{
-    self, DT_RPATH, DT_RUNPATH, Dyn64, DynamicTag, Rela64, Verdaux, Verdef, Vernaux, Verneed,
-};
+use object::elf::{self, Dyn64, DynamicTag, Rela64, Verdaux, Verdef, Vernaux, Verneed};
 use object::{LittleEndian as LE, U64};
 
 use super::{Bytes, Malformed, Mapping};
