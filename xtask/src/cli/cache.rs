@@ -1,45 +1,69 @@
-use serde_json::json;
+//! `cache`: shows and frees the disk space that the cache uses.
+
+use std::fmt;
+
+use camino::Utf8PathBuf;
+use serde::Serialize;
 
 use super::options::Json;
+use super::output;
 use crate::formats::types::Size;
-use crate::sys::{Result, cache, ui};
+use crate::sys::Result;
+use crate::sys::cache::{self, Item};
 
 const MAX_LISTED: usize = 20;
 
-/// Show what takes the cache's space, or free it
+/// Show or free the disk space that the cache uses
 ///
-/// Pruning loses only time: all of it can be fetched or built again.
+/// Pruning is safe: everything in the cache can be downloaded or built again.
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock cache --prune --older-than 30")]
-pub struct Args {
-    /// Remove everything, or what --older-than selects
+pub struct CacheArgs {
+    /// Remove all entries, or those that --older-than selects
     #[arg(long)]
     prune: bool,
-    /// Only what has not been used for this many days
+    /// Select only the entries that have not been used for this many days
     #[arg(long, value_name = "DAYS", default_value_t = 0)]
     older_than: u64,
     #[command(flatten)]
     _json: Json,
 }
 
-impl Args {
-    pub fn run(self) -> Result<()> {
-        let root = cache::location()?;
-        let mut items =
-            if self.prune { cache::prune(&root, self.older_than)? } else { cache::usage(&root)? };
-        items.retain(|item| item.days_unused >= self.older_than);
-        let size = Size(items.iter().map(|item| item.size).sum());
-        ui::json(&json!({ "path": root, "size": size, "pruned": self.prune, "items": items }));
-        let (large, small) = items.split_at(items.len().min(MAX_LISTED));
-        for item in large {
-            let cache::Item { path, size, days_unused } = item;
-            ui::out(format!("{:>11}  {days_unused:>3} days unused  {path}", Size(*size)));
+#[derive(Serialize)]
+struct CacheReport {
+    path: Utf8PathBuf,
+    size: Size,
+    pruned: bool,
+    /// The largest first.
+    items: Vec<Item>,
+}
+
+impl fmt::Display for CacheReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (large, small) = self.items.split_at(self.items.len().min(MAX_LISTED));
+        for Item { path, size, days_unused } in large {
+            writeln!(f, "{:>11}  {days_unused:>3} days unused  {path}", Size(*size))?;
         }
         if !small.is_empty() {
-            let size = Size(small.iter().map(|item| item.size).sum());
-            ui::out(format!("{size:>11}  in {} smaller entries, which --json lists", small.len()));
+            let size = total_size(small);
+            writeln!(f, "{size:>11}  in {} smaller entries, which --json lists", small.len())?;
         }
-        ui::out(format!("{size:>11}  {} {root}", if self.prune { "removed from" } else { "in" }));
+        let relation = if self.pruned { "removed from" } else { "in" };
+        write!(f, "{:>11}  {relation} {}", self.size, self.path)
+    }
+}
+
+fn total_size(items: &[Item]) -> Size {
+    Size(items.iter().map(|item| item.size).sum())
+}
+
+impl CacheArgs {
+    pub fn run(self) -> Result<()> {
+        let path = cache::location()?;
+        let mut items =
+            if self.prune { cache::prune(&path, self.older_than)? } else { cache::usage(&path)? };
+        items.retain(|item| item.days_unused >= self.older_than);
+        output::print(&CacheReport { path, size: total_size(&items), pruned: self.prune, items });
         Ok(())
     }
 }

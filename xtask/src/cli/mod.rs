@@ -1,96 +1,100 @@
-//! The command line. Each command has a file that parses, calls and prints.
+//! The command line. Each submodule has a group of related commands, which parse their options, call
+//! the other layers, and print a result through `output`.
 
 mod apt;
 mod audit;
 mod cache;
-mod compile;
-mod completions;
-mod diagnose;
-mod diff;
-mod doctor;
-mod fetch;
-mod init;
 mod install;
-mod lock;
-mod man;
-mod merge;
 mod options;
+mod output;
 mod pack;
 mod plan;
 mod preflight;
 mod publish;
+mod recipes;
+mod reference;
 mod release;
-mod repro;
-mod resolve;
-mod run;
-mod schema;
+mod sealed;
 mod smoke;
-mod status;
 mod store;
 mod test;
-mod uninstall;
-mod verify;
 
 use std::io;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use camino::Utf8PathBuf;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::gpu;
 use crate::stages::build;
 use crate::sys::{Error, Result, interrupt, ui};
 
-/// From a locked tag to a checked release of llama.cpp, whisper.cpp or vLLM
+/// Build, check, publish and install llama.cpp, whisper.cpp and vLLM for GPUs
 #[derive(Parser)]
 #[command(name = "crossdock", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How many compilers or threads to run [default: one for each core]
+    /// How many compilers or threads to run in parallel [default: one for each core]
     #[arg(long, short, global = true, value_name = "N", display_order = 100)]
     jobs: Option<NonZeroUsize>,
-    /// Show all that a build prints, as it prints it
+    /// Show the full output of builds instead of a progress bar
     #[arg(long, short, global = true, display_order = 101)]
     verbose: bool,
 }
 
 const AFTER_HELP: &str = "\
-Exit 0: done. Exit 1: the thing examined is at fault. Exit 2: could not run.
-The cache is $CROSSDOCK_CACHE, else crossdock/ in the user's cache folder.";
+Run `crossdock COMMAND --help` for the options of a command.
+
+The exit code is 0 on success, 1 if a build or a check failed, and 2 if the command could not run.
+The cache is in $CROSSDOCK_CACHE, or by default in crossdock/ in the user's cache folder.";
+
+/// The sections of `--help`. Every visible command is in exactly one.
+#[rustfmt::skip]
+const GROUPS: [(&str, &[&str]); 4] = [
+    ("Commands for packagers", &[
+        "init", "doctor", "plan", "release", "lock", "audit", "smoke", "run", "diff", "repro",
+        "pack", "publish", "store", "apt", "cache",
+    ]),
+    ("Commands for CI", &["preflight", "fetch", "compile", "merge"]),
+    ("Commands for people who install", &[
+        "install", "status", "diagnose", "uninstall", "resolve", "verify",
+    ]),
+    ("Other commands", &["schema", "completions", "man", "test"]),
+];
 
 #[derive(Subcommand)]
 enum Command {
-    Release(release::Args),
-    Plan(plan::Args),
-    Doctor(doctor::Args),
-    Preflight(preflight::Args),
-    Lock(lock::Args),
-    Fetch(fetch::Args),
-    Compile(compile::Args),
-    Repro(repro::Args),
-    Audit(audit::Args),
-    Smoke(smoke::Args),
-    Run(run::Args),
-    Pack(pack::Args),
-    Verify(verify::Args),
-    Merge(merge::Args),
-    Publish(publish::Args),
-    Store(store::Args),
-    Apt(apt::Args),
-    Resolve(resolve::Args),
-    Install(install::Args),
-    Uninstall(uninstall::Args),
-    Status(status::Args),
-    Diagnose(diagnose::Args),
-    Diff(diff::Args),
-    Init(init::Args),
-    Cache(cache::Args),
-    Schema(schema::Args),
-    Completions(completions::Args),
-    Man(man::Args),
-    Test(test::Args),
+    Init(recipes::InitArgs),
+    Doctor(plan::DoctorArgs),
+    Plan(plan::PlanArgs),
+    Release(release::ReleaseArgs),
+    Lock(recipes::LockArgs),
+    Audit(audit::AuditArgs),
+    Smoke(smoke::SmokeArgs),
+    Run(smoke::RunArgs),
+    Diff(sealed::DiffArgs),
+    Repro(release::ReproArgs),
+    Pack(pack::PackArgs),
+    Publish(publish::PublishArgs),
+    Store(store::StoreArgs),
+    Apt(apt::AptArgs),
+    Cache(cache::CacheArgs),
+    Preflight(preflight::PreflightArgs),
+    Fetch(release::FetchArgs),
+    Compile(release::CompileArgs),
+    Merge(sealed::MergeArgs),
+    Install(install::InstallArgs),
+    Status(install::StatusArgs),
+    Diagnose(install::DiagnoseArgs),
+    Uninstall(install::UninstallArgs),
+    Resolve(plan::ResolveArgs),
+    Verify(sealed::VerifyArgs),
+    Schema(reference::SchemaArgs),
+    Completions(reference::CompletionsArgs),
+    Man(reference::ManArgs),
+    Test(test::TestArgs),
     /// Write the generated files of Crossdock's own repository
     #[command(hide = true)]
     Codegen {
@@ -118,13 +122,16 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    // Looked for by hand, since a command line that does not parse gets its document too.
+    // Checked before parsing, so that a usage error is reported as JSON too.
     if std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
         ui::use_json();
     }
-    let outcome = match Cli::try_parse() {
+    let parsed = with_grouped_help(Cli::command())
+        .try_get_matches()
+        .and_then(|matches| Cli::from_arg_matches(&matches));
+    let outcome = match parsed {
         Ok(cli) => run(cli),
-        Err(usage) => return explain(&usage),
+        Err(usage) => return print_usage(&usage),
     };
     let written = ui::finish(outcome.as_ref().err());
     let mut code = 0;
@@ -135,24 +142,42 @@ pub fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
+/// clap lists all commands under one heading, so the sections are written into its template.
+fn with_grouped_help(cli: clap::Command) -> clap::Command {
+    let header = cli.get_styles().get_header();
+    let literal = cli.get_styles().get_literal();
+    let mut template = "{about-with-newline}\n{usage-heading} {usage}\n".to_owned();
+    for (title, names) in GROUPS {
+        template += &format!("\n{header}{title}:{header:#}\n");
+        for name in names {
+            let about = cli.find_subcommand(name).and_then(clap::Command::get_about);
+            let about = about.expect("every group lists documented commands");
+            template += &format!("  {literal}{name:<13}{literal:#}{about}\n");
+        }
+    }
+    template += &format!("\n{header}Options:{header:#}\n{{options}}{{after-help}}");
+    cli.help_template(template)
+}
+
 /// Prints the help, the version, or what is wrong with the command line.
-fn explain(usage: &clap::Error) -> ExitCode {
-    let is_lost = usage.print().is_err_and(|error| error.kind() != io::ErrorKind::BrokenPipe);
+fn print_usage(usage: &clap::Error) -> ExitCode {
+    let write_failed = usage.print().is_err_and(|error| error.kind() != io::ErrorKind::BrokenPipe);
     if usage.use_stderr() {
         let text = usage.render().to_string();
         let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
         let _ = ui::finish(Some(&Error::cannot_run(ui::one_line(cause)).help("see --help")));
     }
-    ExitCode::from(if usage.use_stderr() || is_lost { 2 } else { 0 })
+    ExitCode::from(if usage.use_stderr() || write_failed { 2 } else { 0 })
 }
 
 fn run(cli: Cli) -> Result<()> {
-    if !matches!(
+    let is_child_process = matches!(
         cli.command,
         Command::RunCmake { .. }
             | Command::RunHipCompiler { .. }
             | Command::RunSimulatedAdreno { .. }
-    ) {
+    );
+    if !is_child_process {
         interrupt::install_handler();
     }
     if cli.verbose {
@@ -213,5 +238,16 @@ mod tests {
             assert!(help.starts_with("Example: "), "{}", command.get_name());
         }
         cli.debug_assert();
+    }
+
+    #[test]
+    fn help_lists_every_visible_command_once() {
+        let mut cli = super::with_grouped_help(super::Cli::command());
+        let visible = cli.get_subcommands().filter(|command| !command.is_hide_set());
+        let rows: Vec<String> = visible.map(|each| format!("\n  {} ", each.get_name())).collect();
+        let help = cli.render_help().to_string();
+        for row in rows {
+            assert_eq!(help.matches(&row).count(), 1, "{row:?} in {help}");
+        }
     }
 }

@@ -1,26 +1,35 @@
-use serde_json::json;
+//! `preflight`: the first step of a CI run, which finds what would make publishing fail.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
 
 use super::options::{Comparison, Json, Selection, Signing};
+use super::output::{self, Rows};
+use crate::delivery::store::State;
 use crate::delivery::{apt, gate, publish};
-use crate::formats::plan::{Plan, Request};
-use crate::formats::types::{Destination, Place};
+use crate::formats::plan::{Plan, Release, Request};
+use crate::formats::types::{Destination, Name, Place};
 use crate::pipeline::needs;
-use crate::sys::{Result, ui};
+use crate::sys::Result;
+use crate::sys::openpgp::Keys;
 
-/// Check the pins, the keys and the stores before any build, and say what is still to be built
+/// Check pins, keys and stores, and list what must be built
 ///
-/// To prove its credentials, it creates a draft in each store, and deletes it.
+/// To test the credentials, this creates a draft in each store and then deletes it.
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock preflight llama-rocm --key key.asc --json")]
-pub struct Args {
+pub struct PreflightArgs {
+    /// The recipes to release
     #[arg(required = true, value_name = "RECIPE")]
     names: Vec<String>,
     #[command(flatten)]
     selection: Selection,
-    /// The store that `publish` will be given [default: the recipe's]
+    /// The store that you will publish to [default: the recipe's store]
     #[arg(long, value_name = "STORE")]
     to: Option<Destination>,
-    /// The store that `apt --out` will be given
+    /// The store of the apt repository that you will update
     #[arg(long, value_name = "STORE", requires = "keys")]
     apt: Option<Destination>,
     #[command(flatten)]
@@ -31,41 +40,91 @@ pub struct Args {
     _json: Json,
 }
 
-impl Args {
+/// The matrices have only the jobs that are still to be built.
+#[derive(Serialize)]
+struct PreflightReport {
+    releases: Rows<CheckedRelease>,
+    matrix: Value,
+    device_matrix: Value,
+    host_matrix: Value,
+}
+
+#[derive(Serialize)]
+struct CheckedRelease {
+    recipe: Name,
+    tag: Name,
+    /// `None` if the recipe's store has `{owner}`, and the owner is unknown.
+    to: Option<Destination>,
+    #[serde(flatten)]
+    state: TagState,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+enum TagState {
+    New,
+    #[serde(untagged)]
+    Stored(State),
+}
+
+impl fmt::Display for CheckedRelease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { recipe, tag, .. } = self;
+        match &self.state {
+            TagState::New => write!(f, "{recipe} {tag} is to be built"),
+            TagState::Stored(state) => {
+                write!(f, "{recipe} {tag} is in its store already ({state})")
+            }
+        }
+    }
+}
+
+impl PreflightArgs {
     pub fn run(self) -> Result<()> {
         let request = Request { recipes: self.names, destination: self.to, ..Request::default() };
         let plan = self.selection.plan_as(request)?.plan;
         needs::require_resolved(&plan)?;
         let keys = self.signing.keys()?;
-        let (mut rows, mut to_build) = (Vec::new(), Vec::new());
+        let mut releases = Rows::new();
+        let mut to_build = Vec::new();
         for release in plan.releases {
-            let (recipe, tag) = (&release.recipe, &release.tag);
-            let to = release.destination.with_known_owner();
-            let state = publish::preflight::check(&release, !keys.is_empty())?;
-            let mut row =
-                state.as_ref().map_or_else(|| json!({ "state": "new" }), |state| json!(state));
-            (row["recipe"], row["tag"], row["to"]) = (json!(recipe), json!(tag), json!(to));
-            rows.push(row);
-            if let Some(state) = state {
-                ui::out(format!("{recipe} {tag} is in its store already ({state})"));
-                continue;
+            let stored = publish::preflight::check(&release, !keys.is_empty())?;
+            let is_new = stored.is_none();
+            if is_new {
+                self.comparison.previous(&release)?;
+                if let Some(store) = &self.apt {
+                    check_apt(store, &release, &keys)?;
+                }
             }
-            self.comparison.previous(&release)?;
-            if let Some(destination) =
-                self.apt.as_ref().filter(|_| release.packages().next().is_some())
-            {
-                let repository = apt::Repository::open(&Place::Store(destination.clone()), false)?;
-                gate::require_fit_plan(&release, destination)
-                    .and_then(|()| repository.check(recipe, &release.channel, &keys))
-                    .map_err(|error| error.within(destination))?;
+            releases.push(CheckedRelease {
+                recipe: release.recipe.clone(),
+                tag: release.tag.clone(),
+                to: release.destination.with_known_owner(),
+                state: stored.map_or(TagState::New, TagState::Stored),
+            });
+            if is_new {
+                to_build.push(release);
             }
-            ui::out(format!("{recipe} {tag} is to be built"));
-            to_build.push(release);
         }
         let plan = Plan { releases: to_build, ..plan };
-        ui::json(
-            &json!({ "releases": rows, "matrix": plan.matrix(), "device_matrix": plan.device_matrix(), "host_matrix": plan.host_matrix() }),
-        );
+        let report = PreflightReport {
+            releases,
+            matrix: plan.matrix(),
+            device_matrix: plan.device_matrix(),
+            host_matrix: plan.host_matrix(),
+        };
+        output::set_json(&report);
         Ok(())
     }
+}
+
+/// Checks that the apt repository in `store` would accept the release's packages, if it has any.
+fn check_apt(store: &Destination, release: &Release, keys: &Keys) -> Result<()> {
+    if release.packages().next().is_none() {
+        return Ok(());
+    }
+    let repository = apt::Repository::open(&Place::Store(store.clone()), false)?;
+    gate::require_fit_plan(release, store)
+        .and_then(|()| repository.check(&release.recipe, &release.channel, keys))
+        .map_err(|error| error.within(store))
 }

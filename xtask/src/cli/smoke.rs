@@ -1,37 +1,40 @@
-use camino::{Utf8Path, Utf8PathBuf};
-use serde_json::json;
+//! The commands that run the programs of a finished release: `smoke` and `run`.
+
+use std::fmt;
+
+use camino::Utf8PathBuf;
+use serde::Serialize;
 
 use super::options::{Json, Recipes, Signing, Tools};
-use crate::delivery::client::wanted;
+use super::output::{self, Rows};
 use crate::delivery::consumers;
-use crate::formats::manifest::{Manifest, Status, signatures};
-use crate::formats::plan::{Job, Release, SdkSource};
-use crate::formats::recipe::Policy;
-use crate::gpu;
-use crate::gpu::rocm::RocmSdk;
-use crate::stages::seal;
-use crate::stages::smoke::{self, Report, TestHost, Unpacked, mutation};
-use crate::sys::{Cache, Error, Result, cannot_run, fault, platform, ui};
+use crate::formats::manifest::{Check, GpuRun, Status};
+use crate::formats::types::Name;
+use crate::pipeline::smoke::{self, Archive, Tester};
+use crate::stages::smoke::Report;
+use crate::stages::smoke::mutation::{self, Score};
+use crate::sys::{Result, fault};
 
-/// Run the archives of a release folder on real work, on the CPU and on a simulated GPU
+/// Test a release on the CPU and on a simulated or real GPU
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock smoke dist/whisper-adreno/v1.8.5")]
 #[command(mut_arg("keys", |key| key.requires("record")))]
-pub struct Args {
+pub struct SmokeArgs {
+    /// A release folder, or a folder that contains release folders
     path: Utf8PathBuf,
     /// Run on this machine's GPU, and fail if the work falls back to the CPU
     #[arg(long)]
     on_device: bool,
-    /// Add the run on this machine's GPU to the release, and seal it again
+    /// With --on-device: add the result to the release, and seal it again
     #[arg(long, requires = "on_device")]
     record: bool,
-    /// Plant a fault in each kernel that the simulated GPU runs, and count those that the tests catch
+    /// Inject a fault into each kernel that the simulated GPU runs, and count how many the tests catch
     #[arg(long, conflicts_with = "on_device")]
     mutate: bool,
-    /// Only the archive of this job
+    /// Test only the archive of this job
     #[arg(long, value_name = "JOB")]
     only: Option<String>,
-    /// The ROCm for an archive that has none inside [default: on a device, ROCM_PATH or the usual places]
+    /// The ROCm to use for an archive that does not bundle one [default with --on-device: $ROCM_PATH, otherwise the standard locations]
     #[arg(long, value_name = "DIR")]
     rocm_path: Option<Utf8PathBuf>,
     #[command(flatten)]
@@ -44,207 +47,149 @@ pub struct Args {
     _json: Json,
 }
 
-struct Archive {
-    release: Utf8PathBuf,
-    path: Utf8PathBuf,
-    job: Job,
-    /// The board or ISA that a run on this machine's GPU counts for.
-    target: String,
+#[derive(Serialize)]
+struct SmokeReport<'a> {
+    gpu_tested: bool,
+    gpu_runs: Vec<&'a GpuRun>,
+    assets: Vec<TestedAsset<'a>>,
 }
 
-impl Args {
+#[derive(Serialize)]
+struct TestedAsset<'a> {
+    name: &'a Name,
+    smoke: &'a [Check],
+}
+
+impl fmt::Display for SmokeReport<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for asset in &self.assets {
+            for check in asset.smoke {
+                writeln!(f, "{}: {check}", asset.name)?;
+            }
+        }
+        self.gpu_runs.iter().try_for_each(|run| writeln!(f, "{run}"))
+    }
+}
+
+#[derive(Serialize)]
+struct MutationReport<'a> {
+    assets: Rows<MutatedAsset<'a>>,
+}
+
+#[derive(Serialize)]
+struct MutatedAsset<'a> {
+    name: &'a Name,
+    mutations: Vec<Score>,
+}
+
+impl fmt::Display for MutatedAsset<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for score in &self.mutations {
+            write!(f, "{}: {} of {}", self.name, score.caught.len(), score.planted())?;
+            writeln!(f, " kernels were caught {}", score.fault)?;
+        }
+        Ok(())
+    }
+}
+
+impl SmokeArgs {
     pub fn run(self) -> Result<()> {
-        if let Some(name) = gpu::simulator_variable().filter(|_| self.on_device) {
-            return Err(cannot_run!(
-                "{name} is set, so the work may run on a simulator or as another GPU"
-            )
-            .help("unset it; --on-device is for this machine's GPU as it is"));
+        if self.on_device {
+            smoke::require_no_simulator()?;
         }
-        let (policy, cache, keys) =
-            (self.recipes.folder()?.policy()?, Cache::from_env()?, self.signing.keys()?);
-        let (mut releases, mut archives) = (Vec::new(), Vec::new());
-        for folder in seal::find(std::slice::from_ref(&self.path))?.all_sealed()? {
-            let manifest = seal::verified_manifest(&folder)?;
-            archives.extend(archives_of(&folder, &manifest)?);
-            releases.push((folder, manifest));
-        }
-        let archives = self.for_this_gpu(self.chosen(archives)?, &policy)?;
-        let is_signed = |each: &&Archive| each.release.join(signatures::FIRST).exists();
-        if let Some(signed) =
-            archives.iter().find(is_signed).filter(|_| self.record && keys.is_empty())
-        {
-            return Err(cannot_run!(
-                "{} is signed, and sealing it again would lose that",
-                signed.release
-            )
-            .help("give the key with --key"));
+        let context = self.recipes.context(self.rocm_path)?;
+        let keys = self.signing.keys()?;
+        let tester = Tester {
+            context: &context,
+            on_device: self.on_device,
+            install_tools: self.tools.install_tools,
+        };
+        let (releases, archives) = tester.select(&self.path, self.only.as_deref())?;
+        if self.record && keys.is_empty() {
+            smoke::require_unsigned(&archives)?;
         }
         if self.mutate {
-            return self.mutate(&archives, &policy, &cache);
+            return mutate(&tester, &archives);
         }
 
         let mut reports = Vec::new();
         for archive in &archives {
-            let host = self.test_host(&archive.job, &policy, &cache)?;
-            let unpacked = Unpacked::new(archive.job.tests(), &archive.path, &host, cache.root())?;
-            let report = if self.on_device {
-                unpacked.test_on_device(&archive.target)
-            } else {
-                unpacked.test()
-            };
-            reports.push((archive, report?));
+            reports.push((archive, tester.test(archive)?));
         }
-        self.report(&reports)?;
-        for (folder, manifest) in releases.into_iter().filter(|_| self.record) {
-            let own = reports.iter().filter(|(archive, _)| archive.release == folder);
-            let runs = Vec::from_iter(own.flat_map(|(_, report)| report.gpu_runs.clone()));
-            if !runs.is_empty() {
-                consumers::sealer(&keys).record(&folder, manifest, runs)?;
-                ui::step("Sealed", folder);
-            }
+        print_and_require_passed(&reports, self.on_device)?;
+        if self.record {
+            smoke::record(&consumers::sealer(&keys), releases, &reports)?;
         }
         Ok(())
     }
-
-    fn report(&self, reports: &[(&Archive, Report)]) -> Result<()> {
-        let checks = || {
-            reports.iter().flat_map(|(archive, report)| {
-                report.checks.iter().map(|check| (&archive.job.archive.name, check))
-            })
-        };
-        let gpu_runs = Vec::from_iter(reports.iter().flat_map(|(_, report)| &report.gpu_runs));
-        let failed = checks().filter(|(_, check)| check.status == Status::Failed).count();
-        let assets = reports.iter().map(
-            |(archive, report)| json!({ "name": archive.job.archive.name, "smoke": report.checks }),
-        );
-        let gpu_tested = self.on_device && failed == 0;
-        ui::json(
-            &json!({ "gpu_tested": gpu_tested, "gpu_runs": gpu_runs, "assets": Vec::from_iter(assets) }),
-        );
-        checks().for_each(|(name, check)| ui::out(format!("{name}: {check}")));
-        gpu_runs.iter().for_each(ui::out);
-        if failed == 0 {
-            Ok(())
-        } else {
-            Err(fault!("{failed} of {} checks failed", checks().count()))
-        }
-    }
-
-    fn mutate(&self, archives: &[Archive], policy: &Policy, cache: &Cache) -> Result<()> {
-        let (mut assets, mut is_enough) = (Vec::new(), true);
-        for Archive { job, path, .. } in archives {
-            let host = self.test_host(job, policy, cache)?;
-            let scores =
-                mutation::measure(&Unpacked::new(job.tests(), path, &host, cache.root())?)?;
-            for score in &scores {
-                let (caught, planted) = (score.caught.len(), score.planted());
-                ui::out(format!(
-                    "{}: {caught} of {planted} kernels were caught {}",
-                    job.archive.name, score.fault
-                ));
-            }
-            is_enough &= scores.iter().all(mutation::Score::is_enough);
-            assets.push(json!({ "name": job.archive.name, "mutations": scores }));
-        }
-        ui::json(&json!({ "assets": assets }));
-        is_enough.then_some(()).ok_or_else(|| {
-            fault!("the tests catch less than {}% of the faults", mutation::REQUIRED_PERCENT)
-                .help("make `smoke.simulated` compare numbers that the missed kernels shape")
-        })
-    }
-
-    fn chosen(&self, mut archives: Vec<Archive>) -> Result<Vec<Archive>> {
-        if let Some(id) = &self.only {
-            let known: Vec<_> = archives.iter().map(|archive| archive.job.id.clone()).collect();
-            archives.retain(|archive| *archive.job.id == **id);
-            return if archives.is_empty() {
-                Err(Error::unknown("job", id, known))
-            } else {
-                Ok(archives)
-            };
-        }
-        // The others cannot run here, and are for a machine of their own system.
-        archives.retain(|Archive { job, .. }| {
-            let runs_here =
-                job.target.os == platform::OS || (!self.on_device && job.host() == platform::OS);
-            if !runs_here {
-                ui::warn(format!("{} is not run: it needs {}", job.archive.name, job.target.os));
-            }
-            runs_here
-        });
-        if archives.is_empty() {
-            return Err(cannot_run!("no archive of {} runs on {}", self.path, platform::OS)
-                .help("run `smoke` on its own system"));
-        }
-        Ok(archives)
-    }
-
-    /// A run is for one board or ISA, so it takes only the archives that claim this machine's,
-    /// and those that claim none.
-    fn for_this_gpu(&self, mut archives: Vec<Archive>, policy: &Policy) -> Result<Vec<Archive>> {
-        if !self.on_device {
-            return Ok(archives);
-        }
-        let gpu = wanted::detect_gpu(self.rocm_path.as_deref(), policy);
-        archives.retain_mut(|Archive { job, target, .. }| {
-            let claimed = || job.target.gpus();
-            let found = claimed().find(|each| Some(*each) == gpu.as_deref());
-            found.inspect(|found| *target = found.to_string()).is_some()
-                || claimed().next().is_none()
-        });
-        match gpu {
-            _ if !archives.is_empty() => Ok(archives),
-            Some(gpu) => {
-                Err(cannot_run!("no archive of {} is for this machine's {gpu}", self.path)
-                    .help("run this on a machine with one of the release's GPUs"))
-            }
-            None => {
-                Err(wanted::no_gpu_found()
-                    .help("run this on a machine with one of the release's GPUs"))
-            }
-        }
-    }
-
-    fn test_host(&self, job: &Job, policy: &Policy, cache: &Cache) -> Result<TestHost> {
-        let sdk =
-            sdk_for(job, self.on_device, self.rocm_path.as_deref(), &self.tools, policy, cache)?;
-        let sdk = sdk.as_ref().map(|sdk| sdk.info());
-        if self.on_device {
-            Ok(TestHost::device(sdk))
-        } else {
-            TestHost::prepare(job.tests(), sdk, policy, cache)
-        }
-    }
 }
 
-/// Makes sure of the tools that running the job's archive takes, and of its SDK if it has none
-/// inside. `installed` is a folder that the user has named for that.
-pub(super) fn sdk_for(
-    job: &Job,
-    on_device: bool,
-    installed: Option<&Utf8Path>,
-    tools: &Tools,
-    policy: &Policy,
-    cache: &Cache,
-) -> Result<Option<RocmSdk>> {
-    let mut pinned = job.sdk().filter(|sdk| !sdk.bundled).cloned();
-    if let Some(sdk) = pinned.as_mut().filter(|_| on_device || installed.is_some()) {
-        (sdk.from, sdk.version) = (SdkSource::Installed, sdk.version.major_minor());
+fn print_and_require_passed(reports: &[(&Archive, Report)], on_device: bool) -> Result<()> {
+    let checks: Vec<&Check> = reports.iter().flat_map(|(_, report)| &report.checks).collect();
+    let failed = checks.iter().filter(|check| check.status == Status::Failed).count();
+    let assets = reports
+        .iter()
+        .map(|(archive, report)| TestedAsset { name: archive.name(), smoke: &report.checks });
+    output::print(&SmokeReport {
+        gpu_tested: on_device && failed == 0,
+        gpu_runs: reports.iter().flat_map(|(_, report)| &report.gpu_runs).collect(),
+        assets: assets.collect(),
+    });
+    if failed > 0 {
+        return Err(fault!("{failed} of {} checks failed", checks.len()));
     }
-    if !on_device {
-        let for_sdk = pinned.iter().flat_map(|sdk| sdk.tools()).map(ToString::to_string);
-        tools.require(&smoke::tools(job.tests()).chain(for_sdk).collect(), policy)?;
-    }
-    pinned
-        .map(|sdk| RocmSdk::prepare(&sdk, job.target.os, installed, &policy.rocm, cache))
-        .transpose()
+    Ok(())
 }
 
-fn archives_of(folder: &Utf8Path, manifest: &Manifest) -> Result<Vec<Archive>> {
-    let archive = |job: Job| {
-        let asset = manifest.archives().find(|asset| asset.job == job.id);
-        let path = folder.join(&**asset.map_or(&job.archive.name, |asset| asset.entry_point()));
-        Archive { release: folder.to_owned(), path, target: job.target.name.to_string(), job }
-    };
-    Ok(Release::of(manifest)?.jobs.into_iter().map(archive).collect())
+fn mutate(tester: &Tester, archives: &[Archive]) -> Result<()> {
+    let mut assets = Rows::new();
+    let mut catches_enough = true;
+    for archive in archives {
+        let mutations = tester.mutate(archive)?;
+        catches_enough &= mutations.iter().all(Score::is_enough);
+        assets.push(MutatedAsset { name: archive.name(), mutations });
+    }
+    output::set_json(&MutationReport { assets });
+    if catches_enough {
+        return Ok(());
+    }
+    Err(fault!("the tests catch less than {}% of the faults", mutation::REQUIRED_PERCENT)
+        .help("make `smoke.simulated` compare numbers that depend on the missed kernels"))
+}
+
+/// Run a program from a release on a simulated GPU
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example: crossdock run dist/whisper-adreno/v1.8.5 -- whisper-cli -m base.bin -f speech.wav"
+)]
+pub struct RunArgs {
+    /// A release folder, even one that has failed its checks
+    #[arg(value_name = "DIR")]
+    folder: Utf8PathBuf,
+    /// The board or ISA to simulate [default: the first that the archive supports]
+    #[arg(long, value_name = "GPU")]
+    gpu: Option<String>,
+    /// Run without a GPU, to get the CPU's result for comparison
+    #[arg(long)]
+    no_gpu: bool,
+    /// The ROCm to use for an archive that does not bundle one [default: the one that it was built with]
+    #[arg(long, value_name = "DIR")]
+    rocm_path: Option<Utf8PathBuf>,
+    #[command(flatten)]
+    recipes: Recipes,
+    #[command(flatten)]
+    tools: Tools,
+    /// A program in the archive, followed by its arguments
+    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    words: Vec<String>,
+}
+
+impl RunArgs {
+    pub fn run(self) -> Result<()> {
+        let context = self.recipes.context(self.rocm_path)?;
+        let tester =
+            Tester { context: &context, on_device: false, install_tools: self.tools.install_tools };
+        let (program, arguments) = self.words.split_first().expect("clap requires a program");
+        tester.run_program(&self.folder, self.gpu.as_deref(), self.no_gpu, program, arguments)
+    }
 }

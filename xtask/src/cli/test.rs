@@ -1,10 +1,12 @@
+//! `test`: runs the test suite of this repository.
+
 use xshell::{Cmd, Shell, cmd};
 
 use crate::formats::recipe::Folder;
 use crate::stages::toolchain::host;
 use crate::sys::{Error, Result, cannot_run, exec, ui};
 
-/// Programs that the tests marked `#[ignore]` run.
+/// The programs that the `#[ignore]` tests need.
 const TOOLS: &[&str] = &[
     "aarch64-linux-gnu-g++",
     "aarch64-linux-gnu-gcc",
@@ -49,30 +51,32 @@ const TOOLS: &[&str] = &[
 const HEAVY_TOOLS: &[&str] =
     &["arch-test", "buildah", "chromedriver", "make", "openssl", "patchelf", "qemu-aarch64-static"];
 
-/// The launcher compiles this command with the same settings, so the library is compiled once.
+/// The launcher builds the tool with the same settings, so that the library is compiled only once.
 const PROFILE: &[&str] = &["--release", "--config=.cargo/test-profile.toml"];
 
 /// Tests with this in their path are long real builds.
 const HEAVY: &str = "heavy::";
-/// Tests with this in their path take programs from conda-forge.
+/// Tests with this in their path need programs from conda-forge.
 const CONDA: &str = "conda::";
 
-/// In a checkout: install the tools that the tests need, then run them all
+/// Run Crossdock's own tests, in a checkout of its source
+///
+/// The tools that the tests need are installed first.
 #[derive(clap::Args)]
 #[command(after_help = "Example: cargo xtask test heavy::vllm_rocm")]
-pub struct Args {
-    /// Also build the real engines, which takes long
+pub struct TestArgs {
+    /// Also build the real engines, which takes a long time
     #[arg(long)]
     heavy: bool,
-    /// Only the tests whose names hold one of these; one that names `heavy::` implies --heavy
+    /// Run only the tests whose names contain one of these. A filter with `heavy::` implies --heavy
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
-    /// For the test programs, such as --exact or --nocapture
+    /// Arguments for the test programs, such as --exact or --nocapture
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<String>,
 }
 
-impl Args {
+impl TestArgs {
     pub fn run(self) -> Result<()> {
         let shell = Shell::new()?;
         let here = shell.current_dir();
@@ -82,9 +86,12 @@ impl Args {
                 .help("run `cargo xtask test` in one")
         })?);
         let heavy = self.heavy || self.filters.iter().any(|filter| filter.contains(HEAVY));
-        let tools = TOOLS.iter().chain(HEAVY_TOOLS.iter().filter(|_| heavy));
+        let mut tools = TOOLS.to_vec();
+        if heavy {
+            tools.extend(HEAVY_TOOLS);
+        }
         let known = Folder::BuiltIn.policy()?.packages;
-        host::require(&tools.map(ToString::to_string).collect(), &known, true)?;
+        host::require(&tools.iter().map(ToString::to_string).collect(), &known, true)?;
 
         let cargo = shell.var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
         let mut skip = if heavy { Vec::new() } else { vec!["--skip", HEAVY] };
@@ -103,17 +110,17 @@ impl Args {
             );
             set_by_cargo_run().fold(command, Cmd::env_remove)
         };
-        // cargo would call a run of no tests a success.
+        // cargo reports success if no test matches.
         if !filters.is_empty() && !tests().arg("--list").read()?.contains(": test") {
-            return Err(cannot_run!("no test's name holds {}", filters.join(" or "))
+            return Err(cannot_run!("no test's name contains {}", filters.join(" or "))
                 .help("check the spelling; the long real builds need --heavy"));
         }
         tests().run().map_err(|_| Error::fault("tests failed"))
     }
 }
 
-/// The variables in which `cargo run` describes our package. ring's build script watches them, so
-/// a cargo that inherited them would compile ring again, and so would the next `cargo xtask`.
+/// The variables that `cargo run` sets for this package. ring's build script watches them, so a
+/// cargo that inherited them would recompile ring, and so would the next `cargo xtask`.
 fn set_by_cargo_run() -> impl Iterator<Item = String> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     names.filter(|name| {

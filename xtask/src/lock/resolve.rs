@@ -8,73 +8,69 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::edit;
+use crate::context::Context;
 use crate::formats::plan::{Plan, PythonJob, Release, Request, SdkSource};
-use crate::formats::recipe::{Folder, InputOrigin, Interpreter, Origin, PinSet, Policy, WheelLock};
+use crate::formats::recipe::{Folder, InputOrigin, Interpreter, Origin, PinSet, WheelLock};
 use crate::formats::types::{Line, Name, Sha256, Template};
 use crate::stages::toolchain::python::Uv;
 use crate::stages::{inputs, plan, source};
 use crate::sys::{Cache, Error, Result, Scratch, download, fault, files, net, ui};
 
-/// `after_download` is called when a large download has given its digest, so that the caller can
-/// save that before the next one may fail.
+/// Changes the recipes in memory. `after_download` is called after each large download, so that the
+/// caller can save its digest in case a later download fails.
 pub fn resolve(
-    recipes: &mut Folder,
+    context: &mut Context,
     request: &Request,
-    cache: &Cache,
     after_download: impl Fn(&Folder) -> Result<()>,
 ) -> Result<()> {
-    let pins = &recipes.pin_set(&request.pins)?;
-    let digest_of = |url: &str| {
-        download::digest(cache, &net::address(url)?)
-            .map_err(|error| error.or_help("check the network"))
-    };
+    let pins = &context.recipes.pin_set(&request.pins)?;
     for (name, pin) in pins.sources.iter().filter(|(_, pin)| !pin.from.is_resolved()) {
-        let digest = source::resolve(&pin.from, recipes, cache)
-            .map_err(|error| error.or_help("check the network"))?;
+        let digest = source::resolve(context, &pin.from).map_err(blame_network)?;
         let kind = if matches!(pin.from, Origin::Pypi { .. }) { "pypi" } else { "archive" };
-        record(recipes, pins, &["sources", name, "from"], [kind, "sha256"], digest)?;
+        record(&mut context.recipes, pins, &["sources", name, "from"], kind, "sha256", digest)?;
         ui::step("Resolved", format!("{name}: {digest}"));
     }
-    let policy = recipes.policy()?;
-    let plan = plan::plan(recipes, &policy, request)?;
+    let plan = plan::plan(&context.recipes, &context.policy, request)?;
     for (pin, name, url) in unresolved_inputs(&plan) {
-        let digest = inputs::resolve(&url, recipes, cache)
-            .map_err(|error| error.or_help("check the network"))?;
-        record(
-            recipes,
-            pins,
-            &["sources", pin, "inputs", name, "from"],
-            ["archive", "sha256"],
-            digest,
-        )?;
+        let digest = inputs::resolve(context, &url).map_err(blame_network)?;
+        let from = ["sources", pin, "inputs", name, "from"];
+        record(&mut context.recipes, pins, &from, "archive", "sha256", digest)?;
         ui::step("Resolved", format!("{pin} {name}: {digest}"));
     }
-    let python = plan.jobs().find_map(|(_, job)| job.build.python.as_ref());
-    if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
+    if let Some(python) = plan.jobs().find_map(|(_, job)| job.build.python.as_ref())
+        && let Interpreter::Archive { url, sha256: None } = &python.pin.from
     {
-        let digest = digest_of(url)?;
-        record(recipes, pins, &["python", "from"], ["archive", "sha256"], digest)?;
-        after_download(recipes)?;
+        let digest = digest_of(url, &context.cache)?;
+        record(&mut context.recipes, pins, &["python", "from"], "archive", "sha256", digest)?;
+        after_download(&context.recipes)?;
         ui::step("Resolved", format!("python: {digest}"));
     }
-    for ((pin, key), url) in unresolved_sdks(&plan, recipes, &policy, request)? {
-        let digest = digest_of(&url)?;
-        record(recipes, pins, &["sdks", &pin, "from"], ["therock", &key], digest)?;
-        after_download(recipes)?;
+    for ((pin, key), url) in unresolved_sdks(context, &plan, request)? {
+        let digest = digest_of(&url, &context.cache)?;
+        record(&mut context.recipes, pins, &["sdks", &pin, "from"], "therock", &key, digest)?;
+        after_download(&context.recipes)?;
         ui::step("Resolved", format!("{pin} {key}: {digest}"));
     }
     for (release, job) in plan.jobs() {
-        let python = job.build.python.as_ref();
-        let Some(python) = python.filter(|python| python.lock_sha256.is_none()) else { continue };
-        let lock = resolve_wheels(release, python, recipes, cache)
-            .map_err(|error| error.within(&job.id))?;
-        recipes.change(&python.lock, lock.to_string())?;
-        ui::step(
-            "Resolved",
-            format!("{}: {} wheels", recipes.path(&python.lock), lock.bundled.len()),
-        );
+        let Some(python) = &job.build.python else { continue };
+        if python.lock_sha256.is_some() {
+            continue;
+        }
+        let lock =
+            resolve_wheels(context, release, python).map_err(|error| error.within(&job.id))?;
+        context.recipes.change(&python.lock, lock.to_string())?;
+        let path = context.recipes.path(&python.lock);
+        ui::step("Resolved", format!("{path}: {} wheels", lock.bundled.len()));
     }
     Ok(())
+}
+
+fn digest_of(url: &str, cache: &Cache) -> Result<Sha256> {
+    download::digest(cache, &net::address(url)?).map_err(blame_network)
+}
+
+fn blame_network(error: Error) -> Error {
+    error.or_help("check the network")
 }
 
 /// A digest goes where its pin is written, which may be a pin set that `pins` extends.
@@ -82,7 +78,8 @@ fn record(
     recipes: &mut Folder,
     pins: &PinSet,
     from: &[&str],
-    [kind, key]: [&str; 2],
+    kind: &str,
+    key: &str,
     digest: Sha256,
 ) -> Result<()> {
     let set = edit::nearest(recipes, pins, from)?;
@@ -107,9 +104,8 @@ fn unresolved_inputs(plan: &Plan) -> BTreeSet<(&Name, &Name, String)> {
 /// The address of each tarball, by its pin and its key there. That includes the tarballs with
 /// which `compile` builds the ISAs of a job one by one.
 fn unresolved_sdks(
+    context: &Context,
     plan: &Plan,
-    recipes: &Folder,
-    policy: &Policy,
     request: &Request,
 ) -> Result<BTreeMap<(Name, Name), Line>> {
     let mut sdks =
@@ -124,7 +120,7 @@ fn unresolved_sdks(
                 rocm: Some(rocm.version.clone()),
                 ..request.clone()
             };
-            let narrowed = plan::plan(recipes, policy, &one_isa)?;
+            let narrowed = plan::plan(&context.recipes, &context.policy, &one_isa)?;
             sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.build.toolchain.rocm.clone()));
         }
     }
@@ -163,16 +159,13 @@ struct Distribution {
     hashes: BTreeMap<String, String>,
 }
 
-fn resolve_wheels(
-    release: &Release,
-    job: &PythonJob,
-    recipes: &Folder,
-    cache: &Cache,
-) -> Result<WheelLock> {
-    let (uv, scratch) = (Uv::prepare(job, cache)?, Scratch::new_in(cache.root())?);
+fn resolve_wheels(context: &Context, release: &Release, job: &PythonJob) -> Result<WheelLock> {
+    let cache = &context.cache;
+    let uv = Uv::prepare(job, cache)?;
+    let scratch = Scratch::new_in(cache.root())?;
     let mut wanted: Vec<String> = job.recipe.requirements.iter().map(Template::to_string).collect();
     if !job.recipe.requirement_files.is_empty() {
-        source::fetch(release, recipes, cache)?.extract(&scratch.path().join("source"))?;
+        source::fetch(context, release)?.extract(&scratch.path().join("source"))?;
         wanted.extend(job.recipe.requirement_files.iter().map(|file| format!("-r source/{file}")));
     }
     let bundled = compile(&uv, job, &wanted, scratch.path())?;

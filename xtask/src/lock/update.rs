@@ -8,6 +8,7 @@ use regex::Regex;
 use toml_edit::InlineTable;
 
 use super::edit;
+use crate::context::Context;
 use crate::formats::plan::Request;
 use crate::formats::recipe::{
     Folder, InputOrigin, Origin, Pin, PinSet, RocmLine, SdkIndex, SdkOrigin, SdkVersion,
@@ -53,19 +54,19 @@ pub fn followed(pins: &PinSet) -> Result<Vec<Update>> {
     Ok(updates)
 }
 
-pub fn update(recipes: &mut Folder, set: &str, updates: &[Update], cache: &Cache) -> Result<()> {
-    let before = recipes.pin_set(set)?;
+pub fn update(context: &mut Context, set: &str, updates: &[Update]) -> Result<()> {
+    let before = context.recipes.pin_set(set)?;
     let mut changed_sdks = BTreeSet::new();
     for Update { pin, target } in updates {
-        let pins = recipes.pin_set(set)?;
+        let pins = context.recipes.pin_set(set)?;
         // A source and an SDK may share a name. It then means the source, unless it starts with `sdks.`.
         let source =
             pins.sources.keys().find(|name| ***name == *pin.trim_start_matches("sources."));
         let sdk = pins.sdks.keys().find(|name| ***name == *pin.trim_start_matches("sdks."));
         match (source, sdk) {
-            (Some(name), _) => update_source(recipes, &pins, name, target, cache)?,
+            (Some(name), _) => update_source(context, &pins, name, target)?,
             (_, Some(name)) => {
-                if update_sdk(recipes, &pins, name, target)? {
+                if update_sdk(context, &pins, name, target)? {
                     changed_sdks.insert(name.clone());
                 }
             }
@@ -78,17 +79,18 @@ pub fn update(recipes: &mut Folder, set: &str, updates: &[Update], cache: &Cache
             }
         }
     }
-    revise_users(recipes, &before, &changed_sdks)
+    revise_users(context, &before, &changed_sdks)
 }
 
 /// Another SDK gives other bytes, which need another tag, even if the source has not moved.
 fn revise_users(
-    recipes: &mut Folder,
+    context: &mut Context,
     before: &PinSet,
     changed_sdks: &BTreeSet<Name>,
 ) -> Result<()> {
+    let Context { recipes, policy, .. } = context;
     let request = Request { pins: before.name.to_string(), ..Request::default() };
-    let plan = plan::plan(recipes, &recipes.policy()?, &request)?;
+    let plan = plan::plan(recipes, policy, &request)?;
     let users =
         plan.jobs().filter(|(_, job)| job.sdk().is_some_and(|sdk| changed_sdks.contains(&sdk.pin)));
     for source in users.map(|(release, _)| &release.source).unique_by(|source| &source.pin) {
@@ -110,7 +112,7 @@ fn revise_users(
 // Moves the pin of a TheRock SDK to a version, or to the newest that an index lists.
 
 /// Returns whether the pin now names another SDK.
-fn update_sdk(recipes: &mut Folder, pins: &PinSet, name: &Name, target: &str) -> Result<bool> {
+fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -> Result<bool> {
     let old = &pins.sdks[name];
     let SdkOrigin::Therock(digests) = &old.from else {
         return Err(cannot_run!(
@@ -119,7 +121,7 @@ fn update_sdk(recipes: &mut Folder, pins: &PinSet, name: &Name, target: &str) ->
         )
         .help("edit its `version` and `from` by hand"));
     };
-    let locations = recipes.policy()?.rocm;
+    let locations = &context.policy.rocm;
     let index =
         [SdkIndex::Latest, SdkIndex::Nightly].into_iter().find(|index| index.to_string() == target);
     let version = match index {
@@ -134,7 +136,7 @@ fn update_sdk(recipes: &mut Folder, pins: &PinSet, name: &Name, target: &str) ->
         .line(&version)
         .map_err(|cause| Error::cannot_run(cause).help("add a line for it there"))?;
     let is_changed = version != old.full_version();
-    edit::table(recipes, &pins.name, &["sdks", name], |table| {
+    edit::table(&mut context.recipes, &pins.name, &["sdks", name], |table| {
         edit::set(table, "follow", index.map(|index| index.to_string()));
         if is_changed {
             edit::set(table, "version", Some(version.number.to_string()));
@@ -212,13 +214,8 @@ impl FromStr for Target {
     }
 }
 
-fn update_source(
-    recipes: &mut Folder,
-    pins: &PinSet,
-    name: &Name,
-    target: &str,
-    cache: &Cache,
-) -> Result<()> {
+fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -> Result<()> {
+    let Context { recipes, cache, .. } = context;
     let old = &pins.sources[name];
     let Origin::Git(url) = &old.from else {
         return Err(cannot_run!("`{name}` of the pin set `{}` is not a git source", pins.name)

@@ -1,12 +1,13 @@
-//! Finished jobs in the cache, so that a rerun with nothing changed does nothing.
+//! Caches finished jobs and remembers sealed folders, so that a rerun skips unchanged work.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::formats::manifest::Manifest;
+use crate::context::Context;
+use crate::formats::manifest::{self, Manifest};
 use crate::formats::plan::{Job, Release, SdkSource};
-use crate::formats::recipe::Policy;
+
 use crate::formats::types::Sha256;
 use crate::stages::seal::JobResult;
 use crate::stages::toolchain::Toolchain;
@@ -15,10 +16,10 @@ use crate::sys::{Cache, Result, exec, files, json, platform};
 
 const RECORD: &str = "result.json";
 
-/// Holds the last result of one job of one release.
+/// The cache entry with the last result of one job of one release.
 pub struct JobCache {
     folder: Utf8PathBuf,
-    /// Stands for everything that the result depends on, this very tool included.
+    /// The cache key: a hash of all the job's inputs, including this executable.
     pub key: String,
     _entry: Entry,
 }
@@ -31,53 +32,61 @@ struct Record {
 
 impl JobCache {
     pub fn lock(
-        cache: &Cache,
+        context: &Context,
         release: &Release,
         job: &Job,
         toolchain: &Toolchain,
-        policy: &Policy,
     ) -> Result<Self> {
         let tool = Sha256::of_file(&exec::own_executable()?)?;
-        let is_installed = job.sdk().is_some_and(|sdk| matches!(sdk.from, SdkSource::Installed));
+        let mut installed_sdk = None;
+        if job.sdk().is_some_and(|sdk| matches!(sdk.from, SdkSource::Installed)) {
+            installed_sdk = toolchain.sdk_info().map(|sdk| hash_of_file_times(&sdk.root));
+        }
         let key = Sha256::key(&(
             &release.project,
             &release.source,
             &release.known_defects,
             job,
             toolchain.all_versions(),
-            toolchain.sdk_info().filter(|_| is_installed).map(|sdk| state_of(&sdk.root)),
-            policy,
+            installed_sdk,
+            &context.policy,
             tool,
         ));
-        let entry = cache
-            .lock(CacheDir::Jobs, &format!("{}-{}-{}", job.id, release.channel, release.tag))?;
+        let name = format!("{}-{}-{}", job.id, release.channel, release.tag);
+        let entry = context.cache.lock(CacheDir::Jobs, &name)?;
         Ok(Self { folder: entry.path().join("assets"), key, _entry: entry })
     }
 
-    /// Whether the job has been run with these very inputs.
+    /// Whether the job has been run with exactly these inputs.
     pub fn has_result(&self) -> bool {
         files::read_json(&self.folder.join(RECORD))
             .is_ok_and(|record: Record| record.key == self.key)
     }
 
-    /// A failure is never reused, since it may have been the machine's. Nor is an asset trusted
-    /// because it exists: release folders share its bytes, and someone may have edited one.
-    pub fn earlier_result(&self) -> Option<JobResult> {
+    /// A failed result is never reused, because the machine may have caused the failure. The assets
+    /// are hashed again, because release folders share their files and someone may have edited one.
+    pub fn reusable_result(&self) -> Option<JobResult> {
         let Record { key, result } = files::read_json(&self.folder.join(RECORD)).ok()?;
         let passed = result.reports.iter().all(|report| report.failures().next().is_none());
-        let is_intact = |file: &crate::formats::manifest::File| {
-            Sha256::of_file(&self.folder.join(&*file.name)).is_ok_and(|found| found == file.sha256)
+        if key != self.key || !passed {
+            return None;
+        }
+        let is_intact = |file: &manifest::File| {
+            let path = self.folder.join(file.name.as_str());
+            Sha256::of_file(&path).is_ok_and(|found| found == file.sha256)
         };
         let files: Vec<_> = result
             .assets
             .iter()
             .flat_map(|asset| asset.files().chain(asset.companions()))
             .collect();
-        let reusable = key == self.key && passed && files.into_par_iter().all(is_intact);
-        reusable.then(|| JobResult { folder: self.folder.clone(), ..result })
+        if !files.into_par_iter().all(is_intact) {
+            return None;
+        }
+        Some(JobResult { folder: self.folder.clone(), ..result })
     }
 
-    /// Lets `run` write the assets into a new folder, which then replaces the old.
+    /// Lets `run` write the assets into a new folder, which then replaces the old one atomically.
     pub fn fill(&self, run: impl FnOnce(&Utf8Path) -> Result<JobResult>) -> Result<JobResult> {
         files::replace(&self.folder, |new| {
             fs_err::create_dir(new)?;
@@ -88,21 +97,24 @@ impl JobCache {
     }
 }
 
-/// No digest pins an installed SDK, and its files may change while its version does not.
-fn state_of(folder: &Utf8Path) -> String {
-    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
-    let state = entries.filter_map(|entry| {
-        let found = entry.path().symlink_metadata().ok().filter(|found| !found.is_dir())?;
-        Some((entry.path().to_string_lossy().into_owned(), platform::last_change(&found)))
-    });
-    Sha256::key(&Vec::from_iter(state))
+/// An installed SDK has no digest, and its files may change while its version stays the same.
+fn hash_of_file_times(folder: &Utf8Path) -> String {
+    let mut times = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten() {
+        if let Ok(metadata) = entry.path().symlink_metadata()
+            && !metadata.is_dir()
+        {
+            let path = entry.path().to_string_lossy().into_owned();
+            times.push((path, platform::last_change(&metadata)));
+        }
+    }
+    Sha256::key(&times)
 }
 
-// Knows a release folder that nothing has touched since it was sealed, without reading its assets.
-
+/// Recognises a release folder that is unchanged since it was sealed, from file metadata alone.
 pub struct SealRecord {
     folder: Utf8PathBuf,
-    /// Stands for all that the folder is made from.
+    /// A hash of everything that the folder is made from.
     inputs: String,
     entry: Entry,
 }
@@ -114,12 +126,14 @@ impl SealRecord {
         Ok(Self { folder, inputs: Sha256::key(inputs), entry })
     }
 
-    pub fn manifest(&self) -> Option<Manifest> {
-        let is_untouched = files::read_text(&self.record()).ok()? == self.state().ok()?;
-        is_untouched.then(|| Manifest::read(&self.folder).ok())?
+    pub fn manifest_if_unchanged(&self) -> Option<Manifest> {
+        if files::read_text(&self.record()).ok()? != self.state().ok()? {
+            return None;
+        }
+        Manifest::read(&self.folder).ok()
     }
 
-    pub fn remember(&self) -> Result<()> {
+    pub fn save(&self) -> Result<()> {
         files::write(&self.record(), self.state()?)
     }
 

@@ -1,4 +1,4 @@
-//! Builds, packs and judges one job.
+//! Builds and packs one job, and then audits and tests the files that will be published.
 
 use std::panic::resume_unwind;
 use std::thread;
@@ -6,116 +6,109 @@ use std::time::Instant;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Pipeline, Timings, needs};
+use super::{Timings, needs};
+use crate::context::Context;
 use crate::formats::artifact::Claims;
 use crate::formats::manifest::{
     Asset, AssetKind, AssetReport, AuditReport, Finding, GpuRun, Waived,
 };
 use crate::formats::plan::Job;
 use crate::formats::recipe::{Gpu, Policy};
+use crate::stages::build::{self, Build};
 use crate::stages::bundle::{self, HostNeeds};
 use crate::stages::seal::JobResult;
 use crate::stages::smoke::{self, Report, TestHost, Unpacked};
-use crate::stages::{audit, build, package};
+use crate::stages::{audit, package};
 use crate::sys::{Result, Scratch, ui};
 
-impl Pipeline<'_> {
-    pub(super) fn job(
-        &self,
-        job: &Job,
-        inputs: &build::Inputs,
-        out: &Utf8Path,
-        timings: &mut Timings,
-    ) -> Result<JobResult> {
-        let (&build::Inputs { release, toolchain, .. }, policy) = (inputs, self.policy);
-        needs::require_disk(job, self.cache.root())?;
-        let staging = Scratch::beside(out)?;
-        let mut host = timings.time("smoke", || {
-            TestHost::prepare(job.tests(), toolchain.sdk_info(), policy, self.cache)
-        })?;
-        let built = build::build(inputs, &job.bundle_with_tests(), |source| {
-            bundle::require_licenses(&job.bundle, &job.build, source)?;
-            smoke::require_sources(job.tests(), source)
-        })?;
-        timings.add("compile", built.compile_time);
-        ui::step("Bundling", &job.id);
-        let bundle = timings
-            .time("bundle", || bundle::assemble(job, &built, toolchain, policy, staging.path()))?;
-        host.source = Some(built.source.clone());
-        let qualifier = Qualifier {
-            job,
-            needs: &bundle.host_needs,
-            program_folders: job.build.program_folders(&built.source),
-            policy,
-            host: &host,
-            scratch: staging.path(),
-        };
-        let packager = package::Packager {
-            release,
-            id: &job.id,
-            target: &job.target,
-            toolchain: &job.build.toolchain,
-            bundle: &bundle,
-        };
+/// Writes the job's assets into `out`. A failed audit or test is reported in the result.
+pub fn run(build: &Build, out: &Utf8Path, timings: &mut Timings) -> Result<JobResult> {
+    let &Build { context, release, job, toolchain, .. } = build;
+    let Context { policy, cache, .. } = context;
+    needs::require_disk(job, cache.root())?;
+    let staging = Scratch::beside(out)?;
+    let mut host = timings
+        .time("smoke", || TestHost::prepare(job.tests(), toolchain.sdk_info(), policy, cache))?;
+    let built = build::build(build, |source| {
+        bundle::require_licenses(&job.bundle, &job.build, source)?;
+        smoke::require_sources(job.tests(), source)
+    })?;
+    timings.add("compile", built.compile_time);
+    ui::step("Bundling", &job.id);
+    let bundle = timings
+        .time("bundle", || bundle::assemble(job, &built, toolchain, policy, staging.path()))?;
+    host.source = Some(built.source.clone());
+    let checker = AssetChecker {
+        job,
+        needs: &bundle.host_needs,
+        program_folders: job.build.program_folders(&built.source),
+        policy,
+        host: &host,
+        scratch: staging.path(),
+    };
+    let packager = package::Packager {
+        release,
+        id: &job.id,
+        target: &job.target,
+        toolchain: &job.build.toolchain,
+        bundle: &bundle,
+    };
 
-        let archive = timings.time("archive", || packager.write_archive(&job.archive, out))?;
-        // A smoke test leaves most cores idle, so the packages are written meanwhile.
-        let (tested, packages) = thread::scope(|scope| {
-            let write = |package| {
-                let started = Instant::now();
-                (packager.write_packages(package, &archive, policy, out), started.elapsed())
-            };
-            let writing = job.deb.as_ref().map(|package| scope.spawn(move || write(package)));
-            let tested = qualifier.archive(&archive, out, timings);
-            (
-                tested,
-                writing.map(|thread| thread.join().unwrap_or_else(|cause| resume_unwind(cause))),
-            )
-        });
-        let (report, gpu_runs) = tested?;
-        let (mut assets, mut reports) = (vec![archive], vec![report]);
-        if let Some((packages, time)) = packages {
-            timings.add("deb", time);
-            let packages = packages?;
-            reports.extend(qualifier.packages(&packages, out, timings)?);
-            assets.extend(packages);
-        }
-        let mut tools = toolchain.all_versions();
-        tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-        let components = bundle.components;
-        Ok(JobResult {
-            id: job.id.clone(),
-            folder: out.to_owned(),
-            assets,
-            reports,
-            gpu_runs,
-            tools,
-            components,
-        })
+    let archive = timings.time("archive", || packager.write_archive(&job.archive, out))?;
+    // A smoke test leaves most cores idle, so the Debian packages are written at the same time.
+    let (checked, packages) = thread::scope(|scope| {
+        let write = |package| {
+            let started = Instant::now();
+            (packager.write_packages(package, &archive, policy, out), started.elapsed())
+        };
+        let writer = job.deb.as_ref().map(|package| scope.spawn(move || write(package)));
+        let checked = checker.archive(&archive, out, timings);
+        let packages =
+            writer.map(|writer| writer.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        (checked, packages)
+    });
+    let (report, gpu_runs) = checked?;
+    let mut assets = vec![archive];
+    let mut reports = vec![report];
+    if let Some((packages, time)) = packages {
+        timings.add("deb", time);
+        let packages = packages?;
+        reports.extend(checker.packages(&packages, out, timings)?);
+        assets.extend(packages);
     }
+    let mut tools = toolchain.all_versions();
+    tools.insert("crossdock".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+    Ok(JobResult {
+        id: job.id.clone(),
+        folder: out.to_owned(),
+        assets,
+        reports,
+        gpu_runs,
+        tools,
+        components: bundle.components,
+    })
 }
 
-// Judges the final bytes of a job's assets.
-
-pub struct Qualifier<'a> {
-    pub job: &'a Job,
-    pub needs: &'a HostNeeds,
-    /// Where the job's inputs have programs.
-    pub program_folders: Vec<Utf8PathBuf>,
-    pub policy: &'a Policy,
-    pub host: &'a TestHost,
-    pub scratch: &'a Utf8Path,
+/// Audits and tests the finished assets of a job.
+struct AssetChecker<'a> {
+    job: &'a Job,
+    needs: &'a HostNeeds,
+    /// The folders with the programs of the job's inputs.
+    program_folders: Vec<Utf8PathBuf>,
+    policy: &'a Policy,
+    host: &'a TestHost,
+    scratch: &'a Utf8Path,
 }
 
-impl Qualifier<'_> {
-    pub fn archive(
+impl AssetChecker<'_> {
+    fn archive(
         &self,
         asset: &Asset,
         folder: &Utf8Path,
         timings: &mut Timings,
     ) -> Result<(AssetReport, Vec<GpuRun>)> {
         let audit = self.audit(asset, folder, timings)?;
-        let path = folder.join(&**asset.entry_point());
+        let path = folder.join(asset.entry_point().as_str());
         let Report { checks: smoke, gpu_runs } = timings.time("smoke", || {
             Unpacked::new(self.job.tests(), &path, self.host, self.scratch)?.test()
         })?;
@@ -125,9 +118,9 @@ impl Qualifier<'_> {
         ))
     }
 
-    /// They hold the archive's programs, and so are not run. The audit of the first reads its
-    /// runtime's package too, and so stands for both.
-    pub fn packages(
+    /// The packages have the same programs as the archive, so they are not run. The audit of the
+    /// first package also reads its runtime package, so one report covers both.
+    fn packages(
         &self,
         assets: &[Asset],
         folder: &Utf8Path,
@@ -150,7 +143,8 @@ impl Qualifier<'_> {
         timings: &mut Timings,
     ) -> Result<AuditReport> {
         ui::step("Auditing", &asset.file.name);
-        let (claims, path) = (self.claims(asset)?, folder.join(&**asset.entry_point()));
+        let claims = self.claims(asset)?;
+        let path = folder.join(asset.entry_point().as_str());
         let audit = timings.time("audit", || audit::audit(&path, &claims, self.policy))?;
         audit.warnings().for_each(ui::log);
         for Waived { finding: Finding { check, path, .. }, reason } in &audit.waived {
@@ -161,7 +155,7 @@ impl Qualifier<'_> {
 
     fn claims(&self, asset: &Asset) -> Result<Claims> {
         let job = self.job;
-        let package = job.deb.as_ref().filter(|_| asset.kind == AssetKind::Deb);
+        let package = if asset.kind == AssetKind::Deb { job.deb.as_ref() } else { None };
         let mut claims = Claims {
             arch: Some(job.build.toolchain.arch),
             isas: job.target.isas.iter().cloned().collect(),
@@ -185,8 +179,7 @@ impl Qualifier<'_> {
         };
         for name in &job.target.boards {
             match self.policy.gpus.find(name)? {
-                // A board's GPU is claimed by the recipe's OpenCL version; without one, the build is
-                // for its CPU.
+                // Without an OpenCL version, the recipe builds only for the board's CPU.
                 Gpu::Board(_, board) if job.audit.opencl.is_none() => claims.add_board(board),
                 gpu => claims.add_gpu(gpu),
             }

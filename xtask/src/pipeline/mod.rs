@@ -1,10 +1,13 @@
-//! From a planned release to a sealed folder.
+//! Runs the stages in order, to turn a planned release into a sealed folder. The submodules `smoke`,
+//! `repro` and `pack` do the work of the commands with those names.
 
 mod finished;
 mod job;
 pub mod needs;
+pub mod pack;
 mod private;
 pub mod repro;
+pub mod smoke;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -12,193 +15,163 @@ use std::time::{Duration, Instant};
 use camino::Utf8Path;
 
 use self::finished::{JobCache, SealRecord};
+use crate::context::Context;
 use crate::delivery::diff::Previous;
 use crate::formats::manifest::{Evidence, Manifest};
 use crate::formats::plan::{Job, Plan, Release};
-use crate::formats::recipe::{Folder, Policy};
 use crate::gpu::rocm::RocmSdk;
-use crate::stages::build;
+use crate::stages::build::{self, Build};
 use crate::stages::seal::Sealer;
-use crate::stages::smoke::{self, TestHost};
-use crate::stages::source::{self, FetchedSource};
+use crate::stages::smoke::{TestHost, require_a_runnable_cpu};
+use crate::stages::source;
 use crate::stages::toolchain::Toolchain;
-use crate::sys::{Cache, Result, ui};
+use crate::sys::{Result, ui};
 
-pub struct Pipeline<'a> {
-    pub recipes: &'a Folder,
-    pub policy: &'a Policy,
-    pub cache: &'a Cache,
-    pub sealer: Sealer<'a>,
-    /// An installed SDK, in place of the pin's download.
-    pub rocm_path: Option<&'a Utf8Path>,
-    /// Where compiled device code is kept, if not in the cache.
-    pub device_code: Option<&'a Utf8Path>,
+/// Finds the failures that can be predicted, before the first of several releases is built.
+pub fn check_before_building(context: &Context, plan: &Plan) -> Result<()> {
+    for (_, job) in plan.jobs() {
+        require_a_runnable_cpu(job.tests())?;
+    }
+    needs::require_disk_for_sdks(plan, context.cache.root())?;
+    // `release` makes these checks too, which is early enough for the first release.
+    for release in plan.releases.iter().skip(1) {
+        for job in &release.jobs {
+            let toolchain = prepare_toolchain(context, job)?;
+            if !JobCache::lock(context, release, job, &toolchain)?.has_result() {
+                probe(context, job, &toolchain)?;
+            }
+        }
+    }
+    Ok(())
 }
 
-impl Pipeline<'_> {
-    /// Refuses what can be known to fail, before the first of these releases is built. Each is
-    /// examined again in its turn, so the first needs no more here.
-    pub fn preflight(&self, plan: &Plan) -> Result<()> {
-        plan.jobs().try_for_each(|(_, job)| smoke::require_a_runnable_cpu(job.tests()))?;
-        needs::require_disk_for_sdks(plan, self.cache.root())?;
-        for release in plan.releases.iter().skip(1) {
-            for job in &release.jobs {
-                let toolchain = self.toolchain(job)?;
-                let cached = JobCache::lock(self.cache, release, job, &toolchain, self.policy)?;
-                if !cached.has_result() {
-                    self.probe(job, &toolchain)?;
-                }
+/// Builds the jobs that the cache lacks, and seals all jobs into `folder`.
+pub fn release(
+    context: &Context,
+    sealer: &Sealer,
+    release: &Release,
+    folder: &Utf8Path,
+    previous: Option<&Previous>,
+    timings: &mut Timings,
+) -> Result<Manifest> {
+    let jobs = prepare_jobs(context, release, timings)?;
+    let job_keys: Vec<&String> = jobs.iter().map(|prepared| &prepared.cached.key).collect();
+    let seal_inputs = (release, job_keys, previous, sealer.keys.fingerprints());
+    let seal_record = SealRecord::lock(&context.cache, folder, &seal_inputs)?;
+    if let Some(manifest) = seal_record.manifest_if_unchanged() {
+        ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
+        sealer.keep(&manifest, folder)?;
+        return Ok(manifest);
+    }
+
+    // Probe every job before the first long build, because a probe fails in seconds.
+    let reusable: Vec<_> = jobs.iter().map(|prepared| prepared.cached.reusable_result()).collect();
+    for (prepared, result) in jobs.iter().zip(&reusable) {
+        if result.is_none() {
+            probe(context, prepared.job, &prepared.toolchain)?;
+        }
+    }
+
+    let mut source = None;
+    let mut results = Vec::new();
+    for (PreparedJob { job, toolchain, cached }, reusable) in jobs.iter().zip(reusable) {
+        if let Some(result) = reusable {
+            ui::step("Fresh", format!("{} {}", job.id, release.tag));
+            results.push(result);
+            continue;
+        }
+        if source.is_none() && job.builds_source() {
+            source = Some(timings.time("fetch", || source::fetch(context, release))?);
+        }
+        let build = Build { context, release, job, source: source.as_ref(), toolchain };
+        let outcome = cached.fill(|out| {
+            let mut result = job::run(&build, out, timings)?;
+            timings.time("audit", || private::check(release, job, &context.cache, &mut result))?;
+            Ok(result)
+        });
+        match outcome {
+            Ok(result) => results.push(result),
+            Err(error) if error.is_fault() => {
+                return Err(sealer.report_failure(release, &results, error, folder));
             }
-        }
-        Ok(())
-    }
-
-    pub fn release(
-        &self,
-        release: &Release,
-        folder: &Utf8Path,
-        previous: Option<&Previous>,
-        timings: &mut Timings,
-    ) -> Result<Manifest> {
-        // All that can fail in seconds does so before the first long build. The jobs' cache entries
-        // stay locked until their assets are in the folder.
-        let prepared = self.prepare(release, timings)?;
-        let keys = Vec::from_iter(prepared.iter().map(|(_, _, cached)| &cached.key));
-        let inputs = (release, keys, previous, self.sealer.keys.fingerprints());
-        let seal_record = SealRecord::lock(self.cache, folder, &inputs)?;
-        if let Some(manifest) = seal_record.manifest() {
-            ui::step("Fresh", format!("{} {}", release.recipe, release.tag));
-            return self.sealer.keep(&manifest, folder).map(|()| manifest);
-        }
-
-        let earlier = Vec::from_iter(prepared.iter().map(|(_, _, cached)| cached.earlier_result()));
-        for ((job, toolchain, _), _) in
-            prepared.iter().zip(&earlier).filter(|(_, result)| result.is_none())
-        {
-            self.probe(job, toolchain)?;
-        }
-        let (mut source, mut results) = (None, Vec::new());
-        for ((job, toolchain, cached), earlier) in prepared.iter().zip(earlier) {
-            if let Some(result) = earlier {
-                ui::step("Fresh", format!("{} {}", job.id, release.tag));
-                results.push(result);
-                continue;
-            }
-            if source.is_none() && job.builds_source() {
-                source = Some(
-                    timings.time("fetch", || source::fetch(release, self.recipes, self.cache))?,
-                );
-            }
-            let inputs = self.inputs(release, job, source.as_ref(), toolchain);
-            let run = |out: &Utf8Path| {
-                let mut result = self.job(job, &inputs, out, timings)?;
-                timings.time("audit", || private::check(release, job, self.cache, &mut result))?;
-                Ok(result)
-            };
-            match cached.fill(run) {
-                Ok(result) => results.push(result),
-                Err(error) if error.is_fault() => {
-                    return Err(self.sealer.report_failure(release, &results, error, folder));
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        if let Some(previous) = previous {
-            // A run on hardware can be recorded only once the release is sealed.
-            previous.judge(release, &mut results, Evidence::Simulated);
-        }
-        let manifest = timings.time("seal", || self.sealer.seal(release, &results, folder))?;
-        seal_record.remember()?;
-        Ok(manifest)
-    }
-
-    /// Every run locks in the order of the IDs, so two never wait for each other.
-    fn prepare<'r>(
-        &self,
-        release: &'r Release,
-        timings: &mut Timings,
-    ) -> Result<Vec<(&'r Job, Toolchain, JobCache)>> {
-        let mut jobs = Vec::from_iter(&release.jobs);
-        jobs.sort_by_key(|job| &job.id);
-        let mut prepared = Vec::new();
-        for job in jobs {
-            let toolchain = timings.time("toolchain", || self.toolchain(job))?;
-            let cached = JobCache::lock(self.cache, release, job, &toolchain, self.policy)?;
-            prepared.push((job, toolchain, cached));
-        }
-        prepared.sort_by_key(|(job, ..)| release.jobs.iter().position(|each| each.id == job.id));
-        Ok(prepared)
-    }
-
-    /// Downloads all that the job needs.
-    pub fn fetch(&self, release: &Release, job: &Job) -> Result<()> {
-        let toolchain = self.toolchain(job)?;
-        let source = job
-            .builds_source()
-            .then(|| source::fetch(release, self.recipes, self.cache))
-            .transpose()?;
-        build::fetch(&job.build, source.as_ref(), self.recipes, self.cache)?;
-        TestHost::prepare(job.tests(), toolchain.sdk_info(), self.policy, self.cache).map(drop)
-    }
-
-    /// Compiles the job's device code alone, or with `is_for_host` all its other code.
-    pub fn compile(&self, release: &Release, job: &Job, is_for_host: bool) -> Result<()> {
-        let toolchain = self.toolchain(job)?;
-        self.probe(job, &toolchain)?;
-        let source = source::fetch(release, self.recipes, self.cache)?;
-        let inputs = self.inputs(release, job, Some(&source), &toolchain);
-        if is_for_host {
-            build::host_code(&inputs, &job.bundle)
-        } else {
-            build::device_code(&inputs)
+            Err(error) => return Err(error),
         }
     }
-
-    fn toolchain(&self, job: &Job) -> Result<Toolchain> {
-        let os = job.target.os;
-        let prepare =
-            |sdk| RocmSdk::prepare(sdk, os, self.rocm_path, &self.policy.rocm, self.cache);
-        Toolchain::prepare(os, &job.build, job.sdk().map(prepare).transpose()?, self.cache)
+    if let Some(previous) = previous {
+        // Hardware tests run after sealing, so simulated runs are the most that can be required.
+        previous.judge(release, &mut results, Evidence::Simulated);
     }
-
-    fn probe(&self, job: &Job, toolchain: &Toolchain) -> Result<()> {
-        needs::require_disk(job, self.cache.root())?;
-        let Some(sdk) = &toolchain.rocm else { return Ok(()) };
-        ui::step("Probing", format!("{sdk} for {}", job.target.name));
-        if let Some(oldest) = &job.build.toolchain.glibc {
-            toolchain.require_glibc(&job.id, oldest)?;
-        }
-        sdk.probe(&job.target.isas, self.policy, self.cache.root())
-    }
-
-    fn inputs<'a>(
-        &'a self,
-        release: &'a Release,
-        job: &'a Job,
-        source: Option<&'a FetchedSource>,
-        toolchain: &'a Toolchain,
-    ) -> build::Inputs<'a> {
-        let Self { recipes, cache, device_code, .. } = *self;
-        let parallel = rayon::current_num_threads();
-        let Job { id, target, build: plan, .. } = job;
-        build::Inputs {
-            release,
-            id,
-            target,
-            plan,
-            source,
-            recipes,
-            toolchain,
-            cache,
-            device_code,
-            parallel,
-        }
-    }
+    let manifest = timings.time("seal", || sealer.seal(release, &results, folder))?;
+    seal_record.save()?;
+    Ok(manifest)
 }
 
-// Where the time of a release went.
+/// Downloads everything that the job needs.
+pub fn fetch(context: &Context, release: &Release, job: &Job) -> Result<()> {
+    let toolchain = prepare_toolchain(context, job)?;
+    let source = if job.builds_source() { Some(source::fetch(context, release)?) } else { None };
+    build::fetch(context, job, source.as_ref())?;
+    TestHost::prepare(job.tests(), toolchain.sdk_info(), &context.policy, &context.cache)?;
+    Ok(())
+}
 
-/// Seconds, by stage.
+/// Compiles only the job's device code, or only its host code if `host_only` is set.
+pub fn compile(context: &Context, release: &Release, job: &Job, host_only: bool) -> Result<()> {
+    let toolchain = prepare_toolchain(context, job)?;
+    probe(context, job, &toolchain)?;
+    let source = source::fetch(context, release)?;
+    let build = Build { context, release, job, source: Some(&source), toolchain: &toolchain };
+    if host_only { build::host_code(&build) } else { build::device_code(&build) }
+}
+
+struct PreparedJob<'a> {
+    job: &'a Job,
+    toolchain: Toolchain,
+    /// Stays locked until the job's assets are in the release folder.
+    cached: JobCache,
+}
+
+/// Returns the jobs in the order of the plan.
+fn prepare_jobs<'a>(
+    context: &Context,
+    release: &'a Release,
+    timings: &mut Timings,
+) -> Result<Vec<PreparedJob<'a>>> {
+    // Every run takes the locks in the order of the IDs, so that two runs cannot deadlock.
+    let mut jobs: Vec<&Job> = release.jobs.iter().collect();
+    jobs.sort_by_key(|job| &job.id);
+    let mut prepared = Vec::new();
+    for job in jobs {
+        let toolchain = timings.time("toolchain", || prepare_toolchain(context, job))?;
+        let cached = JobCache::lock(context, release, job, &toolchain)?;
+        prepared.push(PreparedJob { job, toolchain, cached });
+    }
+    prepared.sort_by_key(|each| release.jobs.iter().position(|job| job.id == each.job.id));
+    Ok(prepared)
+}
+
+fn prepare_toolchain(context: &Context, job: &Job) -> Result<Toolchain> {
+    let Context { policy, cache, rocm_path, .. } = context;
+    let os = job.target.os;
+    let sdk = match job.sdk() {
+        Some(sdk) => Some(RocmSdk::prepare(sdk, os, rocm_path.as_deref(), &policy.rocm, cache)?),
+        None => None,
+    };
+    Toolchain::prepare(os, &job.build, sdk, cache)
+}
+
+/// Checks that there is enough disk space for the job, and that its SDK works.
+fn probe(context: &Context, job: &Job, toolchain: &Toolchain) -> Result<()> {
+    needs::require_disk(job, context.cache.root())?;
+    let Some(sdk) = &toolchain.rocm else { return Ok(()) };
+    ui::step("Probing", format!("{sdk} for {}", job.target.name));
+    if let Some(oldest) = &job.build.toolchain.glibc {
+        toolchain.require_glibc(&job.id, oldest)?;
+    }
+    sdk.probe(&job.target.isas, &context.policy, context.cache.root())
+}
+
+/// The seconds that a release spent in each stage.
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Timings(BTreeMap<&'static str, f64>);
 

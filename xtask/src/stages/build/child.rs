@@ -7,7 +7,7 @@ use std::{io, panic, thread};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use super::context;
+use super::environment;
 use crate::formats::types::Arch;
 use crate::sys::platform::{self, ProcessTree};
 use crate::sys::{Error, Result, exec, files};
@@ -50,7 +50,7 @@ pub fn run(request: &Utf8Path) -> Result<()> {
     config.define("CMAKE_C_COMPILER", platform::for_cmake(c.as_str()));
     config.define("CMAKE_CXX_COMPILER", platform::for_cmake(cxx.as_str()));
     // `cc` would set the plain C locale for the whole build.
-    config.env("LC_ALL", context::LOCALE);
+    config.env("LC_ALL", environment::LOCALE);
     for (name, value) in &request.defines {
         // CMake takes one pair of single quotes off a value, though they may belong to different words.
         let is_quoted = value.len() > 1 && value.starts_with('\'') && value.ends_with('\'');

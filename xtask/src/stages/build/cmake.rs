@@ -11,10 +11,10 @@ use fs_err as fs;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::context::Context;
+use super::environment::BuildEnvironment;
 use super::log::{self, Configuration};
-use super::{Built, Inputs, child, settings};
-use crate::formats::plan::PlannedInput;
+use super::{Build, Built, child, settings};
+use crate::formats::plan::{Job, PlannedInput};
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
@@ -31,12 +31,14 @@ pub enum Extent {
 }
 
 pub fn build(
-    inputs: &Inputs,
+    build: &Build,
     targets: &[Name],
     extent: Extent,
     check_source: impl FnOnce(&Utf8Path) -> Result<()>,
 ) -> Result<Built> {
-    let &Inputs { release, id, plan, source, toolchain, cache, .. } = inputs;
+    let &Build { context, release, job, source, toolchain } = build;
+    let cache = &context.cache;
+    let plan = &job.build;
     let pinned = &release.source;
     // The ISAs are not in it, so that all families share one tree and its host code.
     // Nor is the state of a checkout, so that an edit compiles only what it touches.
@@ -55,7 +57,7 @@ pub fn build(
     let entry = cache
         .lock(CacheDir::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
     let tree = entry.path();
-    let date = super::extract(inputs, source.expect("a CMake job builds its source"), &entry)?;
+    let date = super::extract(build, source.expect("a CMake job builds its source"), &entry)?;
     check_source(&tree.join("source"))?;
     // Their licences may take hundreds of downloads, and only a bundle needs them.
     let shipped = if extent == Extent::Whole { &plan.inputs[..] } else { &[] };
@@ -64,20 +66,20 @@ pub fn build(
         files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
     }
 
-    ui::step("Building", format!("{id} {}", release.tag));
-    let context = Context::prepare(inputs, tree)?;
-    let sdk_options = context.sdk.as_ref().map_or(&[][..], |sdk| &sdk.cmake);
-    let mut request = settings::request(inputs, tree, targets, sdk_options)?;
+    ui::step("Building", format!("{} {}", job.id, release.tag));
+    let environment = BuildEnvironment::prepare(build, tree)?;
+    let sdk_options = environment.sdk.as_ref().map_or(&[][..], |sdk| &sdk.cmake);
+    let mut request = settings::request(build, tree, targets, sdk_options)?;
 
     let started = Instant::now();
     let contents = (targets, &pinned.from);
     if extent == Extent::HostObjects {
         let only_configure =
             child::Request { targets: vec!["build.ninja".to_owned()], ..request.clone() };
-        run(&context, only_configure, &contents, inputs, tree)?;
-        request.targets = host_objects(&context, inputs, targets)?;
+        run(&environment, only_configure, &contents, job, tree)?;
+        request.targets = host_objects(&environment, build, targets)?;
     }
-    let stored_isas = run(&context, request, &contents, inputs, tree)?;
+    let stored_isas = run(&environment, request, &contents, job, tree)?;
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
@@ -91,19 +93,24 @@ pub fn build(
 }
 
 fn host_objects(
-    context: &Context,
-    Inputs { plan, toolchain, .. }: &Inputs,
+    environment: &BuildEnvironment,
+    build: &Build,
     targets: &[Name],
 ) -> Result<Vec<String>> {
-    let ninja = Command::new(&toolchain.programs["ninja"])
+    let ninja = Command::new(&build.toolchain.programs["ninja"])
         .args(["-C", "build", "-t", "inputs"])
         .args(targets);
-    let files = context
+    let files = environment
         .wrap(ninja, &[])?
         .run(Duration::from_secs(600))
         .map_err(|error| error.help("it takes Ninja 1.11 or later"))?;
     let is_for_device = |file: &str| {
-        plan.device_targets.iter().any(|target| file.contains(&format!("CMakeFiles/{target}.dir/")))
+        build
+            .job
+            .build
+            .device_targets
+            .iter()
+            .any(|target| file.contains(&format!("CMakeFiles/{target}.dir/")))
     };
     let objects = files.lines().filter(|file| file.ends_with(".o") && !is_for_device(file));
     // With no target at all, ninja would build everything.
@@ -112,12 +119,13 @@ fn host_objects(
 
 /// `contents` stands for whatever else decides which programs and libraries the build makes.
 fn run(
-    context: &Context,
+    environment: &BuildEnvironment,
     mut request: child::Request,
     contents: &impl Serialize,
-    Inputs { id, plan, .. }: &Inputs,
+    job: &Job,
     tree: &Utf8Path,
 ) -> Result<BTreeSet<Isa>> {
+    let Job { id, build: plan, .. } = job;
     // CMake reports an unused option only the first time that it sees it. So its cache is trusted
     // only with this stamp, which says that those very settings were configured and all were used.
     let stamp = tree.join("configured");
@@ -133,16 +141,17 @@ fn run(
     }
     let request_file = tree.join("request.json");
     files::write(&request_file, json::text(&request))?;
-    let command =
-        context.wrap(Command::new(&context.tool).arg(child::COMMAND).arg(request_file), &[])?;
+    let command = environment
+        .wrap(Command::new(&environment.tool).arg(child::COMMAND).arg(request_file), &[])?;
     let repeat = |failed: Option<&str>| {
-        let cmake = Command::new(context.environment.get("CMAKE").map_or("cmake", String::as_str));
+        let cmake =
+            Command::new(environment.variables.get("CMAKE").map_or("cmake", String::as_str));
         let step = match failed {
             Some(target) => cmake.args(["--build", "build", "--verbose", "--target", target]),
             // It did not get as far as ninja. CMake's cache has the options.
             None => cmake.args(["-S", "source", "-B", "build"]),
         };
-        context.wrap(step, &[])
+        environment.wrap(step, &[])
     };
     log::follow(&command, id, tree, repeat, |Configuration { mut unused, messages }| {
         for (text, remedy) in &plan.fatal_messages {

@@ -2,7 +2,7 @@
 
 pub mod child;
 mod cmake;
-mod context;
+mod environment;
 mod log;
 mod python;
 mod settings;
@@ -17,13 +17,14 @@ use self::cmake::Extent;
 use super::inputs;
 use super::source::{self, FetchedSource};
 use super::toolchain::Toolchain;
+use crate::context::Context;
 use crate::formats::archive::Tree;
 use crate::formats::notice::Notice;
-use crate::formats::plan::{BuildPlan, PythonJob, Release, Target};
-use crate::formats::recipe::{BundleSpec, Folder, WheelLock};
-use crate::formats::types::{Isa, Name};
+use crate::formats::plan::{Job, PythonJob, Release};
+use crate::formats::recipe::{Folder, WheelLock};
+use crate::formats::types::Isa;
 use crate::sys::cache::Entry;
-use crate::sys::{Cache, Error, Result, Scratch, cannot_run, fault, files};
+use crate::sys::{Error, Result, Scratch, cannot_run, fault, files};
 
 /// A finished build. No other run touches its tree until this is dropped.
 pub struct Built {
@@ -43,92 +44,88 @@ pub struct Built {
     _tree: Entry,
 }
 
-pub struct Inputs<'a> {
+/// A job, with everything that is needed to build it.
+pub struct Build<'a> {
+    pub context: &'a Context,
     pub release: &'a Release,
-    /// The job's ID.
-    pub id: &'a Name,
-    pub target: &'a Target,
-    pub plan: &'a BuildPlan,
-    /// `None` if the job does not build it.
+    pub job: &'a Job,
+    /// `None` if the job only installs wheels.
     pub source: Option<&'a FetchedSource>,
-    pub recipes: &'a Folder,
     pub toolchain: &'a Toolchain,
-    pub cache: &'a Cache,
-    /// Where compiled device code is kept, if not in the cache.
-    pub device_code: Option<&'a Utf8Path>,
-    /// How many compilers run at once.
-    pub parallel: usize,
 }
 
-/// `check_source` is given the source tree, with its inputs, before any of it is compiled.
-pub fn build(
-    inputs: &Inputs,
-    bundle: &BundleSpec,
-    check_source: impl FnOnce(&Utf8Path) -> Result<()>,
-) -> Result<Built> {
-    let Some(python) = &inputs.plan.python else {
-        return cmake::build(inputs, &bundle.cmake_targets(), Extent::Whole, check_source);
-    };
-    python::install(inputs, python, &wheel_lock(python, inputs.recipes)?, check_source)
+/// Builds the job's programs and test programs. Before anything is compiled, `check_source` is
+/// called with the source tree, which includes the job's inputs.
+pub fn build(build: &Build, check_source: impl FnOnce(&Utf8Path) -> Result<()>) -> Result<Built> {
+    match &build.job.build.python {
+        Some(python) => {
+            let lock = wheel_lock(python, &build.context.recipes)?;
+            python::install(build, python, &lock, check_source)
+        }
+        None => {
+            let targets = build.job.bundle_with_tests().cmake_targets();
+            cmake::build(build, &targets, Extent::Whole, check_source)
+        }
+    }
 }
 
-/// Downloads what `build` would.
-pub fn fetch(
-    plan: &BuildPlan,
-    source: Option<&FetchedSource>,
-    recipes: &Folder,
-    cache: &Cache,
-) -> Result<()> {
-    if let Some(source) = source.filter(|_| !plan.inputs.is_empty()) {
+/// Downloads everything that [`build`] would download.
+pub fn fetch(context: &Context, job: &Job, source: Option<&FetchedSource>) -> Result<()> {
+    let Context { recipes, cache, .. } = context;
+    let plan = &job.build;
+    if let Some(source) = source
+        && !plan.inputs.is_empty()
+    {
         let scratch = Scratch::new_in(cache.root())?;
         let tree = scratch.path().join("source");
         source.extract(&tree)?;
-        inputs::lay_out(&plan.inputs, &tree, recipes, cache)?;
+        inputs::lay_out(context, &plan.inputs, &tree)?;
         inputs::notices(&plan.inputs, &tree, cache)?;
     }
-    plan.python.iter().try_for_each(|job| python::fetch(job, &wheel_lock(job, recipes)?, cache))
+    if let Some(python) = &plan.python {
+        python::fetch(python, &wheel_lock(python, recipes)?, cache)?;
+    }
+    Ok(())
 }
 
 fn wheel_lock(job: &PythonJob, recipes: &Folder) -> Result<WheelLock> {
     let lock = recipes.wheel_lock(&job.lock)?;
-    lock.ok_or_else(|| cannot_run!("{} is gone", job.lock).help("run `lock --resolve`"))
+    lock.ok_or_else(|| cannot_run!("{} is missing", job.lock).help("run `lock --resolve`"))
 }
 
-/// Compiles the job's device code into the store, and little else.
-pub fn device_code(inputs: &Inputs) -> Result<()> {
-    let Inputs { id, target, plan, .. } = inputs;
-    let stored =
-        cmake::build(inputs, &plan.device_targets, Extent::DeviceCode, |_| Ok(()))?.stored_isas;
-    match target.isas.iter().find(|isa| !stored.contains(isa)) {
-        None => Ok(()),
-        Some(isa) => Err(fault!("{id} stored no device code for {isa}").help(
-            "check that the recipe's `device-targets` names the targets with GPU sources; if it does, \
-             crossdock cannot read the jobs of this SDK's clang, so use `release` alone",
-        )),
+/// Compiles only the targets with GPU sources, to fill the cache of device code.
+pub fn device_code(build: &Build) -> Result<()> {
+    let job = build.job;
+    let built = cmake::build(build, &job.build.device_targets, Extent::DeviceCode, |_| Ok(()))?;
+    if let Some(isa) = job.target.isas.iter().find(|isa| !built.stored_isas.contains(*isa)) {
+        return Err(fault!("{} stored no device code for {isa}", job.id).help(
+            "check that the recipe's `device-targets` names the targets with GPU sources; if it \
+             does, `compile` does not support this SDK's clang, so use only `release`",
+        ));
     }
+    Ok(())
 }
 
-/// Compiles into ccache what all the jobs of one system and SDK have in common.
-pub fn host_code(inputs: &Inputs, bundle: &BundleSpec) -> Result<()> {
-    if inputs.toolchain.ccache.is_none() {
-        return Err(cannot_run!("{} has no ccache to keep its host code in", inputs.id)
-            .help("install it, or add it to the packages of the SDK's Debian root"));
+/// Fills ccache with the host code that all jobs for one system and SDK share.
+pub fn host_code(build: &Build) -> Result<()> {
+    if build.toolchain.ccache.is_none() {
+        return Err(cannot_run!("{} has no ccache to keep its host code in", build.job.id)
+            .help("install ccache, or add it to the packages of the SDK's Debian root"));
     }
-    cmake::build(inputs, &bundle.cmake_targets(), Extent::HostObjects, |_| Ok(())).map(drop)
+    cmake::build(build, &build.job.bundle.cmake_targets(), Extent::HostObjects, |_| Ok(()))?;
+    Ok(())
 }
 
-/// Lays the source and its inputs out in the tree, unless they are there, and returns the source's
-/// date.
-fn extract(
-    &Inputs { plan, recipes, cache, .. }: &Inputs,
-    source: &FetchedSource,
-    tree: &Entry,
-) -> Result<Timestamp> {
-    let (folder, date_file) = (tree.path().join("source"), tree.path().join("source-date"));
+/// Writes the source and its inputs into the build tree, unless they are already there. Returns the
+/// date of the source.
+fn extract(build: &Build, source: &FetchedSource, tree: &Entry) -> Result<Timestamp> {
+    let folder = tree.path().join("source");
+    let date_file = tree.path().join("source-date");
     let write = |folder: &Utf8Path| {
         files::write(&date_file, source.extract(folder)?.to_string())?;
-        inputs::lay_out(&plan.inputs, folder, recipes, cache)
+        inputs::lay_out(build.context, &build.job.build.inputs, folder)
     };
+    // A local checkout may have been edited since the last run.
     if source.is_local() && folder.exists() {
         let scratch = Scratch::beside(&folder)?;
         let new = scratch.path().join("new");

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 
-use super::context::Context;
-use super::{Built, Inputs, log, settings};
+use super::environment::BuildEnvironment;
+use super::{Build, Built, log, settings};
 use crate::formats::archive;
 use crate::formats::plan::PythonJob;
 use crate::formats::recipe::{Variable, WheelLock};
@@ -41,21 +41,22 @@ fn sdists_and_wheels(job: &PythonJob, lock: &WheelLock) -> (Vec<String>, Vec<Str
 }
 
 pub fn install(
-    inputs: &Inputs,
+    build: &Build,
     job: &PythonJob,
     lock: &WheelLock,
     check_source: impl FnOnce(&Utf8Path) -> Result<()>,
 ) -> Result<Built> {
-    let Inputs { release, toolchain, cache, .. } = inputs;
+    let &Build { release, toolchain, .. } = build;
+    let cache = &build.context.cache;
     let built_from =
-        job.recipe.build.as_ref().map(|build| (build, &release.source, toolchain.all_versions()));
+        job.recipe.build.as_ref().map(|spec| (spec, &release.source, toolchain.all_versions()));
     let packages = (&lock.bundled, &lock.build_only, &job.recipe.overriding);
     let key = Sha256::key(&(&job.pin, packages, built_from));
-    let entry = cache.lock(CacheDir::Builds, &format!("{}-{key}", inputs.id))?;
+    let entry = cache.lock(CacheDir::Builds, &format!("{}-{key}", build.job.id))?;
     let (tree, uv) = (entry.path(), Uv::prepare(job, cache)?);
     let prefix = tree.join("prefix");
     let python = prefix.join("bin").join(job.pin.versioned_name());
-    let builder = Builder { inputs, uv: &uv, tree, python: &python, tools: &lock.build_only };
+    let builder = WheelBuilder { build, uv: &uv, tree, python: &python, tools: &lock.build_only };
     let started = Instant::now();
 
     // A build runs the packages' scripts, which name the interpreter by its path. So the prefix is
@@ -75,12 +76,12 @@ pub fn install(
     }
 
     let mut date = archive::EARLIEST;
-    if let Some((build, source)) = job.recipe.build.as_ref().zip(inputs.source) {
-        date = super::extract(inputs, source, &entry)?;
+    if let (Some(spec), Some(source)) = (&job.recipe.build, build.source) {
+        date = super::extract(build, source, &entry)?;
         check_source(&tree.join("source"))?;
         let wheels = entry.once("wheel", |out| {
-            ui::step("Building", format!("{} {}", inputs.id, release.tag));
-            builder.build(&tree.join("source"), &build.env, out)
+            ui::step("Building", format!("{} {}", build.job.id, release.tag));
+            builder.build(&tree.join("source"), &spec.env, out)
         })?;
         builder.install_from(&wheels)?;
     }
@@ -137,19 +138,18 @@ fn fetch_sdist(
     })
 }
 
-// Builds a wheel against the bundle's own packages, with locked tools and no network.
-
-pub struct Builder<'a> {
-    pub inputs: &'a Inputs<'a>,
-    pub uv: &'a Uv<'a>,
-    pub tree: &'a Utf8Path,
+/// Builds wheels against the bundle's own packages, with locked build tools and no network.
+struct WheelBuilder<'a> {
+    build: &'a Build<'a>,
+    uv: &'a Uv<'a>,
+    tree: &'a Utf8Path,
     /// The bundle's interpreter.
-    pub python: &'a Utf8Path,
-    /// The lines of the lock that stay out of the bundle.
-    pub tools: &'a [String],
+    python: &'a Utf8Path,
+    /// The locked packages that only the build needs.
+    tools: &'a [String],
 }
 
-impl Builder<'_> {
+impl WheelBuilder<'_> {
     fn install_sdist(&self, sdist: &Utf8Path) -> Result<()> {
         let scratch = Scratch::new_in(self.tree)?;
         let [source, wheels] = ["source", "wheels"].map(|name| scratch.path().join(name));
@@ -166,42 +166,46 @@ impl Builder<'_> {
     }
 
     /// Writes the wheel of `source` into the folder `out`. `variables` are the recipe's.
-    pub fn build(
+    fn build(
         &self,
         source: &Utf8Path,
         variables: &BTreeMap<Variable, Template>,
         out: &Utf8Path,
     ) -> Result<()> {
-        let (Inputs { id, toolchain, parallel, .. }, tree) = (self.inputs, self.tree);
+        let &Build { job, toolchain, .. } = self.build;
+        let tree = self.tree;
         let tools = self.install_tools()?;
-        let mut context = Context::prepare(self.inputs, tree)?;
+        let mut environment = BuildEnvironment::prepare(self.build, tree)?;
         let mut path = vec![tools.join("bin"), files::parent(self.python).to_owned()];
         let mut own = vec![
             ("CC", toolchain.gnu("gcc").to_string()),
             ("CXX", toolchain.gnu("g++").to_string()),
-            ("MAX_JOBS", parallel.to_string()),
+            ("MAX_JOBS", rayon::current_num_threads().to_string()),
             ("PYTHONDONTWRITEBYTECODE", "1".to_owned()),
         ];
-        if let Some(sdk) = &context.sdk {
+        if let Some(sdk) = &environment.sdk {
             path.insert(1, sdk.programs.clone());
             own.extend(sdk.wheel_variables.clone());
             // setup.py starts CMake, so this is the one way to give it options that hold a space.
             let file = settings::sdk_toolchain_file(&sdk.cmake, tree)?;
             own.push(("CMAKE_TOOLCHAIN_FILE", file.into_string()));
         }
-        let path = path.iter().map(|folder| folder.as_str()).chain([&*context.environment["PATH"]]);
+        let path = path
+            .iter()
+            .map(|folder| folder.as_str())
+            .chain([environment.variables["PATH"].as_str()]);
         own.push(("PATH", path.into_iter().join(platform::PATH_SEPARATOR)));
-        context.environment.extend(own.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        environment.variables.extend(own.into_iter().map(|(name, value)| (name.to_owned(), value)));
         for (name, value) in variables {
             let value = value.fill(&Values::default().with("source", source));
-            context.environment.insert(name.to_string(), value.map_err(Error::cannot_run)?);
+            environment.variables.insert(name.to_string(), value.map_err(Error::cannot_run)?);
         }
         let command = self
             .uv
             .command(&["build", "--wheel", "--offline", "--no-build-isolation", "--python"])
             .args([tools.join("bin/python").as_str(), "--out-dir", out.as_str(), source.as_str()]);
-        let command = context.wrap(command, &self.uv.folders())?;
-        log::follow(&command, id, tree, |_| Ok(command.clone()), |_| Ok(())).map(drop)
+        let command = environment.wrap(command, &self.uv.folders())?;
+        log::follow(&command, &job.id, tree, |_| Ok(command.clone()), |_| Ok(())).map(drop)
     }
 
     /// Makes an environment that sees the bundle's packages, and has the build's own beside them.

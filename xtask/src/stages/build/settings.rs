@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 
-use super::Inputs;
+use super::Build;
 use super::child::Request;
 use crate::formats::plan::BuildPlan;
 use crate::formats::recipe::Compiler;
@@ -16,13 +16,13 @@ use crate::sys::{Result, files, platform};
 pub const BINARIES: &str = "build/bin";
 
 pub fn request(
-    inputs: &Inputs,
+    build: &Build,
     tree: &Utf8Path,
     targets: &[Name],
     sdk_options: &[(String, String)],
 ) -> Result<Request> {
-    let &Inputs { plan, toolchain, .. } = inputs;
-    let toolchain_file = write_toolchain_file(tree, toolchain_text(inputs, tree))?;
+    let &Build { job, toolchain, .. } = build;
+    let toolchain_file = write_toolchain_file(tree, toolchain_text(build, tree))?;
     let binaries = tree.join(BINARIES);
     let launcher = toolchain.ccache.as_ref().map_or("", |path| path.as_str());
     let own = [
@@ -47,7 +47,7 @@ pub fn request(
         own.iter().map(|(name, value)| (name.to_string(), platform::for_cmake(value))).collect();
     defines.extend(sdk_options.iter().cloned());
     let source = platform::for_cmake(tree.join("source").as_str());
-    for (name, value) in &plan.cmake {
+    for (name, value) in &job.build.cmake {
         let value = value.replace(&format!("{{{}}}", BuildPlan::SOURCE), &source);
         // A recipe's flags add to those without which the SDK's clang would not work.
         let own = defines.get(&**name).filter(|own| name.ends_with("_FLAGS") && !own.is_empty());
@@ -83,7 +83,8 @@ fn write_toolchain_file(tree: &Utf8Path, text: String) -> Result<Utf8PathBuf> {
     Ok(file)
 }
 
-fn toolchain_text(&Inputs { release, plan, toolchain, .. }: &Inputs, tree: &Utf8Path) -> String {
+fn toolchain_text(build: &Build, tree: &Utf8Path) -> String {
+    let &Build { release, job, toolchain, .. } = build;
     let mut lines = Vec::new();
     let (system, processor) = match (toolchain.os, toolchain.arch) {
         (Os::Windows, Arch::Amd64) => ("Windows", "AMD64"),
@@ -111,7 +112,7 @@ fn toolchain_text(&Inputs { release, plan, toolchain, .. }: &Inputs, tree: &Utf8
         );
     }
     let mut places = Vec::new();
-    if plan.debug_symbols {
+    if job.build.debug_symbols {
         // ccache takes sources that differ only in their spaces for the same, so columns would be stale.
         lines.push(
             "add_compile_options(\"$<$<COMPILE_LANGUAGE:C,CXX>:-g1;-gno-column-info>\")".to_owned(),

@@ -6,10 +6,11 @@ use camino::Utf8Path;
 
 use super::source;
 use super::toolchain::conda;
+use crate::context::Context;
 use crate::formats::archive::{self, Tree};
 use crate::formats::notice::Notice;
 use crate::formats::plan::PlannedInput;
-use crate::formats::recipe::{Folder, InputOrigin};
+use crate::formats::recipe::InputOrigin;
 use crate::formats::types::Sha256;
 use crate::sys::{Cache, Error, Result, cannot_run, download, fault, files};
 
@@ -26,15 +27,11 @@ pub fn tools(inputs: &[PlannedInput]) -> impl Iterator<Item = &'static str> {
 }
 
 /// Each replaces whatever the tree `source` has in its place.
-pub fn lay_out(
-    inputs: &[PlannedInput],
-    source: &Utf8Path,
-    recipes: &Folder,
-    cache: &Cache,
-) -> Result<()> {
-    inputs
-        .iter()
-        .try_for_each(|input| lay_out_one(input, source, recipes, cache).map_err(within(input)))
+pub fn lay_out(context: &Context, inputs: &[PlannedInput], source: &Utf8Path) -> Result<()> {
+    for input in inputs {
+        lay_out_one(context, input, source).map_err(within(input))?;
+    }
+    Ok(())
 }
 
 /// The licences of the npm packages that the inputs were made from.
@@ -49,16 +46,12 @@ pub fn notices(inputs: &[PlannedInput], source: &Utf8Path, cache: &Cache) -> Res
 }
 
 /// Downloads an archive that has no digest yet, and returns the digest that it turns out to have.
-pub fn resolve(url: &str, recipes: &Folder, cache: &Cache) -> Result<Sha256> {
-    download::unverified(cache, &source::archive_address(url, recipes)?)
+pub fn resolve(context: &Context, url: &str) -> Result<Sha256> {
+    download::unverified(&context.cache, &source::archive_address(url, &context.recipes)?)
 }
 
-fn lay_out_one(
-    input: &PlannedInput,
-    source: &Utf8Path,
-    recipes: &Folder,
-    cache: &Cache,
-) -> Result<()> {
+fn lay_out_one(context: &Context, input: &PlannedInput, source: &Utf8Path) -> Result<()> {
+    let Context { recipes, cache, .. } = context;
     let into = source.join(&*input.into);
     if !files::canonical(files::parent(&into))?.starts_with(files::canonical(source)?) {
         return Err(fault!("a symlink of the source leads {} out of the tree", input.into)

@@ -3,20 +3,17 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
+use crate::context::Context;
 use crate::formats::plan;
 use crate::formats::recipe::Folder;
 use crate::formats::types::{Commit, Sha256};
 use crate::sys::cache::CacheDir;
 use crate::sys::exec::git;
-use crate::sys::{Cache, Result, Scratch, cannot_run, fault, ui};
+use crate::sys::{Result, Scratch, cannot_run, fault, ui};
 
 /// A bare repository in the cache that holds the pinned commit.
-pub fn fetch(
-    source: &plan::PlannedSource,
-    url: &str,
-    recipes: &Folder,
-    cache: &Cache,
-) -> Result<Utf8PathBuf> {
+pub fn fetch(context: &Context, source: &plan::PlannedSource, url: &str) -> Result<Utf8PathBuf> {
+    let Context { recipes, cache, .. } = context;
     // The tag is in the key, since it is checked only when the commit is fetched.
     let key = Sha256::key(&(source.version(), source.commit));
     cache.lock(CacheDir::Git, &format!("{}-{key}", source.pin))?.once("repository", |repository| {

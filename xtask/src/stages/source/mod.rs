@@ -10,12 +10,11 @@ use jiff::Timestamp;
 use url::Url;
 
 pub use self::local::{digest, inspect, update};
+use crate::context::Context;
 use crate::formats::recipe::{Folder, Origin};
 use crate::formats::types::{Commit, InnerPath, Name, Sha256};
 use crate::formats::{archive, plan};
-use crate::sys::{
-    Cache, Command, Error, Result, Scratch, cannot_run, download, fault, files, pypi, ui,
-};
+use crate::sys::{Command, Error, Result, Scratch, cannot_run, download, fault, files, pypi, ui};
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";
@@ -42,13 +41,14 @@ pub fn tools(source: &plan::PlannedSource) -> impl Iterator<Item = &'static str>
     fetcher.into_iter().chain((!source.patches.is_empty()).then_some(PATCH_TOOL))
 }
 
-pub fn fetch(release: &plan::Release, recipes: &Folder, cache: &Cache) -> Result<FetchedSource> {
+pub fn fetch(context: &Context, release: &plan::Release) -> Result<FetchedSource> {
+    let Context { recipes, cache, .. } = context;
     let source = &release.source;
     let location = match &source.from {
         Origin::Local { path, digest } => {
             Ok(Location::Local { path: path.clone(), digest: *digest })
         }
-        Origin::Git(url) => git::fetch(source, url, recipes, cache)
+        Origin::Git(url) => git::fetch(context, source, url)
             .map(|repository| Location::Git { repository, commit: source.commit }),
         Origin::Archive { sha256, folder, .. } | Origin::Pypi { sha256, folder, .. } => {
             let sha256 = sha256.ok_or_else(|| cannot_run!("{} has no digest", source.from))?;
@@ -72,8 +72,8 @@ pub fn fetch(release: &plan::Release, recipes: &Folder, cache: &Cache) -> Result
 }
 
 /// Downloads an archive that has no digest yet, and returns the digest that it turns out to have.
-pub fn resolve(origin: &Origin, recipes: &Folder, cache: &Cache) -> Result<Sha256> {
-    download::unverified(cache, &address(origin, recipes)?)
+pub fn resolve(context: &Context, origin: &Origin) -> Result<Sha256> {
+    download::unverified(&context.cache, &address(origin, &context.recipes)?)
 }
 
 fn address(origin: &Origin, recipes: &Folder) -> Result<Url> {

@@ -6,15 +6,15 @@ use std::env;
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::{Itertools, chain};
 
-use super::Inputs;
+use super::Build;
 use crate::gpu::rocm::{BuildContext, BuildSettings};
 use crate::stages::toolchain::Toolchain;
 use crate::sys::cache::CacheDir;
 use crate::sys::exec::{self, Environment};
 use crate::sys::{Cache, Command, Result, files, platform};
 
-pub struct Context<'a> {
-    pub environment: Environment,
+pub struct BuildEnvironment<'a> {
+    pub variables: Environment,
     /// This program, as the build sees it.
     pub tool: Utf8PathBuf,
     pub sdk: Option<BuildSettings>,
@@ -23,33 +23,34 @@ pub struct Context<'a> {
     caches: [Utf8PathBuf; 2],
 }
 
-impl<'a> Context<'a> {
-    pub fn prepare(inputs: &Inputs<'a>, tree: &'a Utf8Path) -> Result<Self> {
-        let &Inputs { toolchain, cache, parallel, .. } = inputs;
+impl<'a> BuildEnvironment<'a> {
+    pub fn prepare(build: &Build<'a>, tree: &'a Utf8Path) -> Result<Self> {
+        let &Build { context, job, toolchain, .. } = build;
         let tool: Utf8PathBuf =
             if toolchain.is_in_root() { "/run/crossdock".into() } else { exec::own_executable()? };
-        let programs = inputs.plan.program_folders(&tree.join("source"));
-        let mut environment = clean_environment(toolchain, &programs, tree, cache, parallel)?;
-        let device_code = inputs
-            .device_code
-            .map_or_else(|| Ok(cache.dir(CacheDir::DeviceCode)), files::canonical)?;
+        let programs = job.build.program_folders(&tree.join("source"));
+        let mut variables = clean_environment(toolchain, &programs, tree, &context.cache)?;
+        let device_code = match &context.device_code {
+            Some(folder) => files::canonical(folder)?,
+            None => context.cache.dir(CacheDir::DeviceCode),
+        };
 
-        let caches = [Utf8PathBuf::from(&environment["CCACHE_DIR"]), device_code.clone()];
+        let caches = [Utf8PathBuf::from(&variables["CCACHE_DIR"]), device_code.clone()];
         caches.iter().try_for_each(fs_err::create_dir_all)?;
-        let build = BuildContext {
+        let for_sdk = BuildContext {
             tree,
-            isas: &inputs.target.isas,
+            isas: &job.target.isas,
             compiler: toolchain.compiler,
             tool: &tool,
             device_code: &device_code,
-
             ccache: toolchain.ccache.as_deref(),
-            debug_symbols: inputs.plan.debug_symbols,
+            debug_symbols: job.build.debug_symbols,
         };
-        let sdk = toolchain.rocm.as_ref().map(|sdk| sdk.build_settings(&build)).transpose()?;
-        let variables = sdk.iter().flat_map(|sdk| &sdk.variables);
-        environment.extend(variables.map(|(name, value)| (name.to_string(), value.clone())));
-        Ok(Self { environment, tool, sdk, toolchain, tree, caches })
+        let sdk = toolchain.rocm.as_ref().map(|sdk| sdk.build_settings(&for_sdk)).transpose()?;
+        for (name, value) in sdk.iter().flat_map(|sdk| &sdk.variables) {
+            variables.insert(name.to_string(), value.clone());
+        }
+        Ok(Self { variables, tool, sdk, toolchain, tree, caches })
     }
 
     /// `command`, to be run in the tree. It may also use `folders`.
@@ -59,7 +60,7 @@ impl<'a> Context<'a> {
             Vec::from_iter(own.chain(folders.iter().copied()).map(|folder| (folder, folder)));
         let executable = exec::own_executable()?;
         shared.push((&executable, &self.tool));
-        self.toolchain.enter(command.only_env(self.environment.clone()).folder(self.tree), &shared)
+        self.toolchain.enter(command.only_env(self.variables.clone()).folder(self.tree), &shared)
     }
 }
 
@@ -73,7 +74,6 @@ fn clean_environment(
     input_programs: &[Utf8PathBuf],
     tree: &Utf8Path,
     cache: &Cache,
-    parallel: usize,
 ) -> Result<Environment> {
     let temporary = tree.join("tmp");
     files::remove(&temporary)?;
@@ -90,7 +90,7 @@ fn clean_environment(
     if let Some(cmake) = toolchain.programs.get("cmake") {
         set("CMAKE", cmake);
     }
-    set("NUM_JOBS", &parallel);
+    set("NUM_JOBS", &rayon::current_num_threads());
     // Else git would describe whichever repository the cache happens to lie in.
     set("GIT_CEILING_DIRECTORIES", &tree);
     for (name, value) in exec::no_network() {
