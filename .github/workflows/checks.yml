@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-24.04
     container:
       image: rust:1.95-bookworm
-      # Some tests enter Debian roots, which takes user namespaces.
+      # Some tests enter Debian roots, which needs user namespaces.
       options: --privileged
     steps:
       - uses: actions/checkout@v6
@@ -34,7 +34,7 @@ jobs:
       - run: .ci/run
       - run: target/deny/bin/cargo-deny --locked check advisories
 
-  # The tests need Linux. This builds the tool, and has it plan, pack and audit its own PE file.
+  # The test suite needs Linux, so this job only builds the tool, and runs it on its own executable.
   windows:
     runs-on: windows-2022
     defaults:

@@ -10,7 +10,7 @@ permissions:
 
 jobs:
   nightly:
-    # A repository starts its nightlies by setting this variable.
+    # A repository enables nightly releases by setting this variable.
     if: ${{ vars.NIGHTLY_RECIPES }}
     uses: ./.github/workflows/release.yml
     permissions:

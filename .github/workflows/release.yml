@@ -4,7 +4,7 @@ on:
   workflow_dispatch:
     inputs:
       recipe: &recipe
-        description: The recipes to release, with spaces between
+        description: The recipes to release, separated by spaces
         type: string
         required: true
       pins: &pins
@@ -12,31 +12,31 @@ on:
         type: string
         default: release
       to: &to
-        description: "The store [default: the recipe's]"
+        description: "The store to publish to [default: the recipe's store]"
         type: string
       allow-partial: &allow-partial
         description: Publish without the jobs that failed
         type: boolean
         default: false
       on-device: &on-device
-        description: First test on the self-hosted runners with these labels, with spaces between
+        description: Labels of self-hosted runners to test on before publishing, separated by spaces
         type: string
       device-job: &device-job
-        description: "The one job whose archive those runners download [default: all]"
+        description: "The only job whose archive those runners download [default: all]"
         type: string
       compare: &compare
-        description: Fail if the release loses something that the last one in the store has
+        description: Fail if the release lacks something that the previous release in the store has
         type: boolean
         default: true
       waive: &waive
-        description: The losses to accept, with spaces between
+        description: The losses to accept in that comparison, separated by spaces
         type: string
       prerelease: &prerelease
-        description: Publish a prerelease without waiting for the devices, and promote it after them
+        description: Publish a prerelease without waiting for the devices, and promote it when they have passed
         type: boolean
         default: false
       promote-untested: &promote-untested
-        description: With no devices, promote a prerelease even if its GPU code has computed in no simulator
+        description: With no devices, promote a prerelease even if its GPU code has not run in a simulator that computes results
         type: boolean
         default: false
       keep: &keep
@@ -56,7 +56,7 @@ on:
       promote-untested: *promote-untested
       keep: *keep
       follow:
-        description: First move the pins along their branches and indexes, and push that commit
+        description: First update the pins that follow a branch or an SDK index, and push that commit
         type: boolean
         default: false
       apt:
@@ -80,7 +80,8 @@ on:
 permissions:
   contents: read
 
-# One publisher at a time, also for the apt repository. By default, a third run cancels the second.
+# Only one run may publish or update the apt repository at a time. Without `queue`, a third run would
+# cancel the waiting one.
 concurrency:
   group: crossdock-release
   queue: max
@@ -93,19 +94,19 @@ env:
   RECIPES: ${{ inputs.recipe }}
   PINS: ${{ inputs.pins }}
   TO: ${{ inputs.to }}
-  # A trial with `to` stays out of the real apt repository.
+  # A trial run with `to` must not change the real apt repository.
   APT: ${{ inputs.apt || inputs.to || format('github:{0}', github.repository) }}
   PARTIAL: ${{ inputs.allow-partial && '--allow-partial' || '' }}
-  COMPARE: ${{ inputs.compare && 'yes' || '' }}
-  WAIVE: ${{ inputs.waive }}
+  PREVIOUS: ${{ inputs.compare && (inputs.to && format('--previous={0}', inputs.to) || '--previous') || '' }}
+  WAIVE: ${{ inputs.compare && inputs.waive || '' }}
   KEEP: ${{ inputs.keep }}
   DEVICES: ${{ inputs.on-device }}
-  # A published tag never changes, so runs on devices are recorded only in what is not yet published.
+  # A published tag never changes, so device runs can be recorded only if there was no prerelease.
   RECORD: ${{ inputs.on-device && !inputs.prerelease && '--record' || '' }}
   IF_COMPUTED: ${{ !inputs.on-device && !inputs.promote-untested && '--if-computed' || '' }}
 
 jobs:
-  # All that can be refused without a build is refused here.
+  # Fails early on every problem that can be found without a build.
   plan:
     runs-on: ubuntu-24.04
     container: rust:1.95-bookworm
@@ -120,7 +121,7 @@ jobs:
     steps:
       - uses: actions/checkout@v6
         with:
-          # A run that has waited must go on from the last run's lock.
+          # A queued run must start from the pins that the previous run pushed.
           ref: ${{ inputs.follow && github.ref || github.sha }}
           persist-credentials: ${{ inputs.follow == true }}
       - uses: actions/checkout@v6
@@ -131,7 +132,7 @@ jobs:
           persist-credentials: false
       - name: Prepare the machine
         run: |
-          apt-get update && apt-get install -y --no-install-recommends g++-aarch64-linux-gnu jq python3-pip
+          apt-get update && apt-get install -y --no-install-recommends g++-aarch64-linux-gnu python3-pip
           rustup target add aarch64-unknown-linux-gnu
           git config --global --add safe.directory "$PWD"
       - if: ${{ !inputs.tool-repository }}
@@ -144,7 +145,7 @@ jobs:
           curl --fail --location --retry 8 --remote-name-all \
             "$RELEASE"/{SHA256SUMS,crossdock-linux-amd64.tar.gz,crossdock-linux-arm64.tar.gz}
           sha256sum --check SHA256SUMS
-      # The later jobs find their scripts beside the tool.
+      # The later jobs need `prepare-runner` and its package lists, so these travel with the tool.
       - run: cp -r crossdock-source/{scripts,containers} tool && tar -xf tool/crossdock-linux-amd64.tar.gz
       - if: ${{ inputs.follow }}
         run: |
@@ -156,12 +157,20 @@ jobs:
           NEXT_SIGNING_KEY: ${{ secrets.NEXT_SIGNING_KEY }}
           # The workflow's own token can write only to this repository.
           GITHUB_TOKEN: ${{ secrets.PUBLISH_TOKEN || github.token }}
-          OWN_TOKEN: ${{ github.token }}
+          # PUBLISH_TOKEN may have no access to this repository, which is the default place for the packages.
+          CROSSDOCK_APT_TOKEN: >-
+            ${{ (inputs.apt || inputs.to || format('github:{0}', github.repository)) == format('github:{0}', github.repository)
+            && github.token || '' }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
           AWS_REGION: ${{ vars.AWS_REGION }}
           AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
-        run: bash tool/scripts/release-step preflight
+        run: |
+          read -ra recipes <<<"$RECIPES"
+          crossdock/crossdock preflight "${recipes[@]}" --pins "$PINS" ${TO:+"--to=$TO"} --apt "$APT" \
+            --key=env:SIGNING_KEY ${NEXT_SIGNING_KEY:+--key=env:NEXT_SIGNING_KEY} \
+            ${PREVIOUS:+"$PREVIOUS"} ${WAIVE:+"--waive=$WAIVE"} ${KEEP:+"--keep=$KEEP"} \
+            --github-output --devices "$DEVICES"
       - id: lock
         env:
           FOLLOW: ${{ inputs.follow && 'yes' || '' }}
@@ -179,7 +188,7 @@ jobs:
           retention-days: 7
           overwrite: true
 
-  # Each ISA is compiled once, here, for every archive that holds it.
+  # The device code of each ISA is compiled once, and shared by every archive that includes it.
   device-code:
     needs: plan
     if: ${{ fromJSON(needs.plan.outputs.device-matrix).include[0] != null }}
@@ -220,13 +229,13 @@ jobs:
           IMAGE: ${{ matrix.image }}
         run: bash tool/scripts/prepare-runner "$IMAGE" crossdock-source
       - &node
-        # Debian 12's is too old for the web UI's build.
+        # Debian 12's Node.js is too old to build the web UI.
         uses: actions/setup-node@v6
         if: ${{ matrix.node }}
         with:
           node-version: 24
           package-manager-cache: false
-      # No key names a tag, since what a cache holds is filed by its contents.
+      # The cache keys have no tag, because the entries inside are addressed by their content.
       - &restore
         uses: actions/cache/restore@v5
         with:
@@ -243,7 +252,7 @@ jobs:
         run: >-
           crossdock/crossdock compile "$RECIPE" --pins "$PINS" --os "$TARGET_OS" --rocm "$ROCM" --gpu "$ISA"
           --device-code compiled/device-code --install-tools -v
-      # Each use of an entry renews its time. What is left is one tag's worth, for GitHub's quota.
+      # Using an entry updates its modification time. Unused entries are dropped to stay within GitHub's quota.
       - &trim
         run: find compiled -type f ! -newer started -delete
       - &save
@@ -259,7 +268,7 @@ jobs:
           retention-days: 3
           overwrite: true
 
-  # The rest is the same for every family, and is compiled once for each SDK.
+  # The host code is the same for every GPU family, so it is compiled once for each SDK.
   host-code:
     needs: plan
     if: ${{ fromJSON(needs.plan.outputs.host-matrix).include[0] != null }}
@@ -295,7 +304,7 @@ jobs:
 
   build:
     needs: [plan, device-code, host-code]
-    # A job compiles for itself whatever code it lacks. A tag that the store has gets no job.
+    # A job compiles any code that the earlier jobs failed to deliver. An already published tag has no jobs.
     if: &has-work ${{ !cancelled() && needs.plan.result == 'success' && fromJSON(needs.plan.outputs.matrix).include[0] != null }}
     strategy:
       fail-fast: false
@@ -328,19 +337,19 @@ jobs:
           path: compiled/ccache
           merge-multiple: true
       - *start
-      # With -v, the job's own log holds the compiler's.
+      # With -v, the job's log includes the compiler's output.
       - env: *remote-ccache
         run: >-
           crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code compiled/device-code
           --install-tools -v
       - *trim
-      # The jobs that compiled these keep them.
+      # These files are already in the caches of the jobs that compiled them.
       - if: ${{ matrix.device-code }}
         run: rm -rf compiled/device-code/gfx*
       - if: ${{ matrix.host-code }}
         run: rm -rf compiled/ccache
       - *save
-      # A release folder has no mode or link to lose. That of a failed job holds its report.
+      # Artifacts lose file modes and links, but a release folder needs neither. A failed job's folder has its report.
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
         with:
@@ -352,7 +361,7 @@ jobs:
 
   merge:
     needs: [plan, build]
-    # It also runs after a failed job, to name it.
+    # This also runs after a failed build, to report which job is missing.
     if: *has-work
     runs-on: &host ${{ vars.LINUX_RUNNER || 'ubuntu-24.04' }}
     steps:
@@ -364,8 +373,15 @@ jobs:
         with:
           pattern: job-*
           path: jobs
-      - env: *credentials
-        run: bash tool/scripts/release-step merge
+      # If the devices are to record their runs, the job `record` compares and signs the release instead.
+      - if: ${{ inputs.on-device && !inputs.prerelease }}
+        run: crossdock/crossdock merge jobs --out dist ${PARTIAL:+"$PARTIAL"}
+      - if: ${{ !inputs.on-device || inputs.prerelease }}
+        env: *credentials
+        run: >-
+          crossdock/crossdock merge jobs --out dist ${PARTIAL:+"$PARTIAL"}
+          --key=env:SIGNING_KEY ${NEXT_SIGNING_KEY:+--key=env:NEXT_SIGNING_KEY}
+          ${PREVIOUS:+"$PREVIOUS"} ${WAIVE:+"--waive=$WAIVE"}
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
         with:
@@ -390,7 +406,7 @@ jobs:
           name: dist
           path: dist
       - env: *credentials
-        run: bash tool/scripts/release-step prerelease
+        run: crossdock/crossdock publish dist/*/* --prerelease ${TO:+"--to=$TO"} ${PARTIAL:+"$PARTIAL"}
 
   on-device:
     needs: [plan, merge]
@@ -423,7 +439,7 @@ jobs:
           retention-days: 7
           overwrite: true
 
-  # The devices never get the key. Their runs are sealed in here, and the release is signed.
+  # The devices never get the signing key, so this job adds their runs to the release and signs it.
   record:
     needs: on-device
     if: ${{ !cancelled() && needs.on-device.result == 'success' && !inputs.prerelease }}
@@ -437,7 +453,10 @@ jobs:
           pattern: records-*
           path: records
       - env: *credentials
-        run: bash tool/scripts/release-step record
+        run: >-
+          crossdock/crossdock merge dist --out dist --records records ${PARTIAL:+"$PARTIAL"}
+          --key=env:SIGNING_KEY ${NEXT_SIGNING_KEY:+--key=env:NEXT_SIGNING_KEY}
+          ${PREVIOUS:+"$PREVIOUS"} ${WAIVE:+"--waive=$WAIVE"}
       - uses: actions/upload-artifact@v7
         with:
           name: dist
@@ -468,5 +487,9 @@ jobs:
         uses: actions/attest-build-provenance@v4
         with:
           subject-path: dist/*/*/*
+      # The command resumes where an interrupted run stopped, so this job can be run again.
       - env: *credentials
-        run: bash tool/scripts/release-step publish
+        run: >-
+          crossdock/crossdock publish dist/*/* ${TO:+"--to=$TO"} ${PARTIAL:+"$PARTIAL"}
+          --promote ${IF_COMPUTED:+"$IF_COMPUTED"} --apt "$APT" ${KEEP:+"--keep=$KEEP"}
+          --key=env:SIGNING_KEY ${NEXT_SIGNING_KEY:+--key=env:NEXT_SIGNING_KEY}

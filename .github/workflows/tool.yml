@@ -40,7 +40,7 @@ jobs:
       - uses: actions/attest-build-provenance@v4
         with:
           subject-checksums: tool/SHA256SUMS
-      # gh uploads to a draft, and only then publishes it.
+      # gh uploads to a draft first, so nobody sees an incomplete release.
       - env:
           GH_TOKEN: ${{ github.token }}
         run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes tool/*

@@ -8,10 +8,10 @@ use serde::Serialize;
 use url::Url;
 
 use super::options::{Json, at_least_one};
-use super::output;
+use super::{keys, output};
 use crate::delivery::apt::{self, KEYRING, Outcome, PackageVersion, Repository, Request};
 use crate::formats::types::{Line, Name, Place};
-use crate::sys::openpgp::Keys;
+
 use crate::sys::{Result, ui};
 
 /// Create or update a signed apt repository
@@ -28,7 +28,7 @@ pub struct AptArgs {
     /// The repository: a folder or a store. In a store, it is named `apt-<channel>`
     #[arg(long, value_name = "REPO")]
     out: Place,
-    /// Sign with this OpenPGP key: a secret key file, or a key in your keyring; may be repeated
+    /// Sign with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment variable, or a key in your keyring; may be repeated
     #[arg(long = "key", value_name = "KEY", required = true)]
     keys: Vec<String>,
     /// Sign even if none of these keys has signed the repository before. Every user must then download the new key
@@ -83,13 +83,21 @@ fn public_url(text: &str) -> Result<Url, String> {
 }
 
 #[derive(Serialize)]
-struct AptReport<'a> {
+pub(super) struct AptReport<'a> {
     /// The path or URL of each suite's .sources file.
     sources: Vec<&'a str>,
     keyring: Option<Utf8PathBuf>,
     suites: &'a [Outcome],
     #[serde(skip)]
     dry_run: bool,
+}
+
+impl<'a> AptReport<'a> {
+    pub fn new(suites: &'a [Outcome], dry_run: bool) -> Self {
+        let sources: Vec<&str> = suites.iter().map(|suite| suite.sources.as_str()).collect();
+        let keyring = sources.first().map(|path| Utf8Path::new(path).with_file_name(KEYRING));
+        Self { sources, keyring, suites, dry_run }
+    }
 }
 
 impl fmt::Display for AptReport<'_> {
@@ -111,7 +119,7 @@ impl fmt::Display for AptReport<'_> {
 
 impl AptArgs {
     pub fn run(self) -> Result<()> {
-        let keys = Keys::secret(&self.keys)?;
+        let keys = keys::secret(&self.keys)?;
         let repository = Repository::open(&self.out, self.flat)?;
         let releases = apt::admit(&self.folders, &repository.destination, self.allow_partial)?;
         let request = Request {
@@ -128,11 +136,13 @@ impl AptArgs {
             keep: self.keep,
             dry_run: self.dry_run,
         };
-        update(&repository, &request).map(drop)
+        let suites = update(&repository, &request)?;
+        output::print(&AptReport::new(&suites, self.dry_run));
+        Ok(())
     }
 }
 
-/// Updates the repository, and prints the result.
+/// Updates the repository, and logs the packages that were removed.
 pub(super) fn update(repository: &Repository, request: &Request) -> Result<Vec<Outcome>> {
     let suites = repository.update(request)?;
     if !request.dry_run {
@@ -140,8 +150,5 @@ pub(super) fn update(repository: &Repository, request: &Request) -> Result<Vec<O
             ui::step("Removed", package);
         }
     }
-    let sources: Vec<&str> = suites.iter().map(|suite| suite.sources.as_str()).collect();
-    let keyring = sources.first().map(|path| Utf8Path::new(path).with_file_name(KEYRING));
-    output::print(&AptReport { sources, keyring, suites: &suites, dry_run: request.dry_run });
     Ok(suites)
 }

@@ -5,6 +5,7 @@ mod apt;
 mod audit;
 mod cache;
 mod install;
+mod keys;
 mod options;
 mod output;
 mod pack;

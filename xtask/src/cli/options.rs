@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use camino::Utf8PathBuf;
 use itertools::chain;
 
+use super::keys;
 use crate::context::Context;
 use crate::delivery::client::{Wanted, wanted};
 use crate::delivery::diff::Previous;
@@ -166,7 +167,7 @@ impl Tools {
 
 #[derive(clap::Args)]
 pub struct Signing {
-    /// Sign SHA256SUMS with this OpenPGP key: a secret key file, or a key in your keyring. May be repeated, with the oldest key first
+    /// Sign SHA256SUMS with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment variable, or a key in your keyring. May be repeated, with the oldest key first
     #[arg(long = "key", value_name = "KEY")]
     keys: Vec<String>,
 }
@@ -178,14 +179,14 @@ impl Signing {
     }
 
     pub fn keys(&self) -> Result<Keys> {
-        Keys::secret(&self.keys)
+        keys::secret(&self.keys)
     }
 }
 
 /// The options that say which signature a release must have.
 #[derive(clap::Args)]
 pub struct Verifying {
-    /// Require a signature by this key: a key file, a key in your keyring, or the full fingerprint of a key that the release includes. If repeated, any one of the keys is enough [default: the keys saved by an earlier install, otherwise the keys that the release includes]
+    /// Require a signature by this key: a key file, `env:NAME` for a key in an environment variable, a key in your keyring, or the full fingerprint of a key that the release includes. If repeated, any one of the keys is enough [default: the keys saved by an earlier install, otherwise the keys that the release includes]
     #[arg(long = "key", value_name = "KEY")]
     keys: Vec<String>,
     /// Do not check signatures, for a machine without gpg. Keys saved by an earlier install are still checked
@@ -198,7 +199,7 @@ impl Verifying {
         if self.skip_signature {
             return Ok(Trust::Unchecked);
         }
-        Trust::named(&self.keys)
+        keys::trust(&self.keys)
     }
 }
 
@@ -207,7 +208,7 @@ pub struct Comparison {
     /// Compare with the previous release in this folder or store. Fail if an asset, package, ISA or program is gone, if a newer glibc or CPU is needed, or if the GPU code was tested less [default without a value: the recipe's store]
     #[arg(long, value_name = "DIR|STORE")]
     previous: Option<Option<Place>>,
-    /// With --previous: accept the loss of this asset, package, ISA or program, or a regression in `glibc`, `cpu`, `evidence` or `hardware`; may be repeated
+    /// With --previous: accept the loss of this asset, package, ISA or program, or a regression in `glibc`, `cpu`, `evidence` or `hardware`. May be repeated, or list several with spaces between
     #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
     waivers: Vec<String>,
 }
@@ -218,7 +219,9 @@ impl Comparison {
     pub fn previous(&self, release: &Release) -> Result<Option<Previous>> {
         let Some(location) = self.previous.clone() else { return Ok(None) };
         let location = location.unwrap_or_else(|| Place::Store(release.destination.clone()));
-        let previous = Previous::read(&location, release, &self.waivers)?;
+        let waivers = self.waivers.iter().flat_map(|list| list.split_whitespace());
+        let waivers: Vec<String> = waivers.map(str::to_owned).collect();
+        let previous = Previous::read(&location, release, &waivers)?;
         previous.check_plan(release)?;
         Ok(Some(previous))
     }

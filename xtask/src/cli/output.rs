@@ -22,13 +22,14 @@ pub fn print_in_field_order(result: &(impl Serialize + Display)) {
     ui::json(result);
 }
 
-/// Sets the JSON document of a command whose text is printed through [`Rows`].
+/// Sets the JSON document of a command whose text is printed step by step.
 pub fn set_json(document: &impl Serialize) {
     ui::json(&serde_json::to_value(document).expect("results have only text keys"));
 }
 
-/// The final newline is optional, and an empty text prints nothing.
-fn print_text(result: &impl Display) {
+/// Prints only the text of a partial result. The final newline is optional, and an empty text
+/// prints nothing.
+pub fn print_text(result: &impl Display) {
     let text = result.to_string();
     if !text.is_empty() {
         ui::out(text.strip_suffix('\n').unwrap_or(&text));
@@ -54,9 +55,13 @@ impl<T: Serialize + Display> Rows<T> {
     pub fn as_slice(&self) -> &[T] {
         &self.0
     }
+
+    pub fn into_vec(self) -> Vec<T> {
+        self.0
+    }
 }
 
-/// The JSON document of a command that has one row for each release.
+/// The JSON document of `release` and `merge`.
 #[derive(Serialize)]
 pub struct Releases<T> {
     pub releases: Rows<T>,

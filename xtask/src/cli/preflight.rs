@@ -1,19 +1,21 @@
 //! `preflight`: the first step of a CI run, which finds what would make publishing fail.
 
 use std::fmt;
+use std::io::Write;
+use std::num::NonZeroUsize;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::options::{Comparison, Json, Selection, Signing};
+use super::options::{Comparison, Json, Selection, Signing, at_least_one};
 use super::output::{self, Rows};
 use crate::delivery::store::State;
 use crate::delivery::{apt, gate, publish};
 use crate::formats::plan::{Plan, Release, Request};
 use crate::formats::types::{Destination, Name, Place};
 use crate::pipeline::needs;
-use crate::sys::Result;
 use crate::sys::openpgp::Keys;
+use crate::sys::{Result, cannot_run, variable};
 
 /// Check pins, keys and stores, and list what must be built
 ///
@@ -32,6 +34,15 @@ pub struct PreflightArgs {
     /// The store of the apt repository that you will update
     #[arg(long, value_name = "STORE", requires = "keys")]
     apt: Option<Destination>,
+    /// The value that you will give to `publish --keep`. It is only validated here
+    #[arg(long = "keep", value_name = "N", value_parser = at_least_one)]
+    _keep: Option<NonZeroUsize>,
+    /// Append the outputs `matrix`, `device-matrix`, `host-matrix` and `devices` to the file in $GITHUB_OUTPUT
+    #[arg(long)]
+    github_output: bool,
+    /// With --github-output: the runner labels for the output `devices`, with spaces between
+    #[arg(long, value_name = "LABELS", requires = "github_output")]
+    devices: Option<String>,
     #[command(flatten)]
     comparison: Comparison,
     #[command(flatten)]
@@ -81,6 +92,7 @@ impl fmt::Display for CheckedRelease {
 
 impl PreflightArgs {
     pub fn run(self) -> Result<()> {
+        let outputs = if self.github_output { Some(open_github_output()?) } else { None };
         let request = Request { recipes: self.names, destination: self.to, ..Request::default() };
         let plan = self.selection.plan_as(request)?.plan;
         needs::require_resolved(&plan)?;
@@ -114,8 +126,23 @@ impl PreflightArgs {
             host_matrix: plan.host_matrix(),
         };
         output::set_json(&report);
+        if let Some(mut file) = outputs {
+            let devices: Value = self.devices.unwrap_or_default().split_whitespace().collect();
+            writeln!(file, "matrix={}", report.matrix)?;
+            writeln!(file, "device-matrix={}", report.device_matrix)?;
+            writeln!(file, "host-matrix={}", report.host_matrix)?;
+            writeln!(file, "devices={devices}")?;
+        }
         Ok(())
     }
+}
+
+fn open_github_output() -> Result<fs_err::File> {
+    let Some(path) = variable("GITHUB_OUTPUT") else {
+        return Err(cannot_run!("--github-output needs GITHUB_OUTPUT, which is not set")
+            .help("outside GitHub Actions, use --json"));
+    };
+    Ok(fs_err::OpenOptions::new().create(true).append(true).open(path)?)
 }
 
 /// Checks that the apt repository in `store` would accept the release's packages, if it has any.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::options::{Json, at_least_one};
-use super::output;
+use super::{keys, output};
 use crate::delivery::apt::{Repository, Request};
 use crate::delivery::channel::{Channel, Signing};
 use crate::delivery::store::{self, State, Withdrawal};
@@ -91,7 +91,7 @@ enum Action {
     Sign {
         #[command(flatten)]
         channel: ChannelArgs,
-        /// Sign with this OpenPGP key: a secret key file, or a key in your keyring; may be repeated
+        /// Sign with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment variable, or a key in your keyring; may be repeated
         #[arg(long = "key", value_name = "KEY", required = true)]
         keys: Vec<String>,
         /// Also accept existing signatures by this public key, for example if it has expired or its secret key is lost
@@ -114,7 +114,7 @@ impl StoreArgs {
                 output::print(&promote(&channel.store, &channel.recipe, &tag, if_computed)?);
             }
             Action::Withdraw { channel, tag, reason, keys, delete, dry_run } => {
-                let keys = Keys::secret(&keys)?;
+                let keys = keys::secret(&keys)?;
                 let ChannelArgs { store, recipe, .. } = &channel;
                 let record = with_channel(store, recipe, dry_run, |channel| {
                     channel.withdraw(&tag, &reason, delete)
@@ -131,8 +131,8 @@ impl StoreArgs {
                 output::print(&prune(&channel.store, &channel.recipe, keep, dry_run)?);
             }
             Action::Sign { channel, keys: names, signed_by, unsigned, dry_run } => {
-                let keys = Keys::secret(&names)?;
-                let trusted = Keys::public(&[names, signed_by].concat())?;
+                let keys = keys::secret(&names)?;
+                let trusted = keys::public(&[names, signed_by].concat())?;
                 let signing = Signing { keys: &keys, trusted: &trusted, unsigned: &unsigned };
                 let ChannelArgs { store, recipe, .. } = &channel;
                 let signed =

@@ -5,7 +5,7 @@ on:
   workflow_dispatch:
     inputs:
       recipe:
-        description: The recipes to release, with spaces between
+        description: The recipes to release, separated by spaces
         required: true
 
 permissions:

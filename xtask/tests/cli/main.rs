@@ -5,6 +5,7 @@ mod apt;
 mod audit;
 mod build;
 mod channel;
+mod ci;
 mod conda;
 mod deb;
 mod diff;

@@ -6,7 +6,7 @@ use crate::support::project::RECIPE;
 use crate::support::{Ran, Sandbox};
 
 #[test]
-#[ignore = "needs git, gpg and jq"]
+#[ignore = "needs git and gpg"]
 fn nothing_is_published_unless_the_test_on_a_device_has_passed() {
     let (sandbox, github) = (Sandbox::tiny(), GitHub::start());
     let mut actions = Actions::new(&sandbox, &github);
@@ -27,7 +27,7 @@ fn nothing_is_published_unless_the_test_on_a_device_has_passed() {
 }
 
 #[test]
-#[ignore = "needs git, gpg and jq"]
+#[ignore = "needs git and gpg"]
 fn what_would_fail_at_the_end_fails_in_the_first_job() {
     let (sandbox, github) = (Sandbox::tiny(), GitHub::start());
     sandbox.write(
@@ -54,7 +54,7 @@ fn what_would_fail_at_the_end_fails_in_the_first_job() {
             json!({ "SIGNING_KEY": key }),
             "lock --resolve",
         ),
-        (json!({ "recipe": "tiny", "keep": "0" }), json!({ "SIGNING_KEY": key }), "from 1 up"),
+        (json!({ "recipe": "tiny", "keep": "0" }), json!({ "SIGNING_KEY": key }), "1 or more"),
     ] {
         let results = actions.run_release(&inputs, &secrets);
         assert!(
@@ -68,7 +68,7 @@ fn what_would_fail_at_the_end_fails_in_the_first_job() {
 }
 
 #[test]
-#[ignore = "needs git, jq, gpg, curl, CMake and Ninja"]
+#[ignore = "needs git, gpg, curl, CMake and Ninja"]
 fn the_generated_workflow_ends_in_a_published_release_and_an_apt_repository() {
     let (sandbox, github) = (Sandbox::tiny_rocm(), GitHub::start());
     github.state().is_mutable = true;
@@ -94,7 +94,7 @@ fn the_generated_workflow_ends_in_a_published_release_and_an_apt_repository() {
     sandbox.revise();
     let compiled = |log: &str| log.matches("crossdock: compiled device code").count();
     assert_eq!(compiled(&actions.log), 3, "{}", actions.log);
-    // One cache has the three objects that both families share.
+    // Only the host job caches the three objects that both families share.
     let objects = "for job in caches/tiny-* caches/host-*; do tar -tf $job | grep -c 'ccache/./.*R$' || true; done";
     assert_eq!(sandbox.sh(objects), "0\n0\n3");
     sandbox.sh("git commit -qam revise; git push -q; mkdir -p compiled/device-code/gfx1151
@@ -117,7 +117,7 @@ fn the_generated_workflow_ends_in_a_published_release_and_an_apt_repository() {
 }
 
 #[test]
-#[ignore = "needs git, jq, gpg, CMake and Ninja"]
+#[ignore = "needs git, gpg, CMake and Ninja"]
 fn a_run_on_a_device_is_in_the_signed_release_and_the_next_must_have_one_too() {
     let (sandbox, github) = (Sandbox::tiny_native(), GitHub::start());
     sandbox.append(RECIPE, crate::rules::sealed::ON_DEVICE);

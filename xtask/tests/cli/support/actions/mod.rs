@@ -1,5 +1,5 @@
 //! Runs a workflow as GitHub would, with each job in a folder of its own. The sandbox's `project.git`
-//! is the repository. Only the steps that would change this machine are left out.
+//! is the repository. Only the steps that would change this machine are skipped.
 
 mod expression;
 
@@ -15,7 +15,7 @@ pub struct Actions<'a> {
     github: &'a GitHub,
     /// `inputs`, `secrets`, `vars` and `github`.
     pub context: Value,
-    /// The result of each job that is not to run, such as one on a board.
+    /// Fixed results for the jobs that the test does not run, such as one on a board.
     pub results: Value,
     /// What the last run printed.
     pub log: String,
@@ -52,7 +52,7 @@ fn filled(value: &Value, context: &Value) -> Value {
     value.as_str().map_or_else(|| value.clone(), |text| expand(text, context))
 }
 
-/// A condition with no status function holds only if all before it has succeeded.
+/// A condition without a status function is true only if everything before it has succeeded.
 fn should_run(condition: &Value, has_succeeded: bool, context: &Value) -> bool {
     (has_succeeded || as_text(condition).contains("cancelled()"))
         && (condition.is_null() || is_true(&filled(condition, context)))
@@ -211,7 +211,7 @@ fn action(step: &Value, context: &Value) -> String {
         "actions/download-artifact" => {
             format!("mkdir -p {path}; cp -r ../artifacts/{pattern}{inside} {path} || true")
         }
-        // The newest cache whose key starts so, with its files' times.
+        // Restores the newest cache with this key prefix, and keeps the files' times.
         "actions/cache/restore" => {
             format!("for last in $(ls -t ../caches/{start}* | head -n 1); do tar -xf $last; done")
         }
