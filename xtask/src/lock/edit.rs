@@ -1,11 +1,11 @@
-//! Changes a pin set's file in memory, keeping its comments and layout.
+//! Edits a pin set's file in memory, and preserves its comments and layout.
 
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use crate::formats::recipe::{Folder, PinSet};
 use crate::sys::{Error, Result};
 
-/// The nearest pin set that has `key`: `pins` itself, or one that it extends.
+/// The name of the pin set that defines `key`: `pins` itself, or the nearest set that it extends.
 pub fn nearest<'a>(recipes: &Folder, pins: &'a PinSet, key: &[&str]) -> Result<&'a str> {
     for name in &pins.lineage {
         let document = open(recipes, name)?;
@@ -16,7 +16,7 @@ pub fn nearest<'a>(recipes: &Folder, pins: &'a PinSet, key: &[&str]) -> Result<&
     Ok(&pins.name)
 }
 
-/// Changes the table at `key` in the file of the pin set `name`. It is added if it is not there.
+/// Edits the table at `key` in the file of the pin set `name`, and creates that table if necessary.
 pub fn table(
     recipes: &mut Folder,
     name: &str,
@@ -26,21 +26,25 @@ pub fn table(
     let mut document = open(recipes, name)?;
     let mut new_table = Table::new();
     new_table.set_implicit(true);
-    change(key.iter().fold(document.as_item_mut(), |outer, part| {
-        let inner = if outer.is_table() {
+    let mut item = document.as_item_mut();
+    for part in key {
+        let empty = if item.is_table() {
             Item::Table(new_table.clone())
         } else {
             Item::Value(Value::InlineTable(Default::default()))
         };
-        outer[part].or_insert(inner)
-    }));
+        item = item[part].or_insert(empty);
+    }
+    change(item);
     recipes.change(&file(name), document.to_string())
 }
 
-/// Sets a key, or with `None` takes it out.
+/// Sets a key, or removes it if `value` is `None`.
 pub fn set(table: &mut Item, key: &str, value: Option<impl Into<Value>>) {
     let Some(mut value) = value.map(Into::<Value>::into) else {
-        table.as_table_like_mut().and_then(|table| table.remove(key));
+        if let Some(table) = table.as_table_like_mut() {
+            table.remove(key);
+        }
         return;
     };
     if let Some(old) = table.get(key).and_then(Item::as_value) {

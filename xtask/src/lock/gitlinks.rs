@@ -1,4 +1,5 @@
-//! The gitlinks in `submodules/`. They live in git's index; no submodule is ever cloned.
+//! Keeps `.gitmodules` and the gitlinks in `submodules/` up to date. A gitlink is the entry in git's
+//! index that records a submodule's commit, so no submodule has to be cloned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,6 +13,7 @@ use crate::sys::exec::git;
 
 const GITLINK_MODE: &str = "160000";
 
+/// A gitlink that does not match its pin.
 pub struct Difference {
     path: String,
     found: Option<Commit>,
@@ -25,8 +27,8 @@ pub fn differences(expected: &Expected) -> Result<Vec<Difference>> {
         &["ls-files", "--stage", "-z", "--", &git::submodule_path("")],
     )?;
     let gitlink = |row: &str| {
-        let (facts, path) = row.strip_prefix(GITLINK_MODE)?.split_once('\t')?;
-        Some((path.to_owned(), facts.split_whitespace().next()?.parse().ok()?))
+        let (fields, path) = row.strip_prefix(GITLINK_MODE)?.split_once('\t')?;
+        Some((path.to_owned(), fields.split_whitespace().next()?.parse().ok()?))
     };
     let found: BTreeMap<String, Commit> = listing.split('\0').filter_map(gitlink).collect();
     let mut paths: BTreeSet<&String> = found.keys().chain(expected.submodules.keys()).collect();
@@ -39,7 +41,7 @@ pub fn differences(expected: &Expected) -> Result<Vec<Difference>> {
     Ok(paths.into_iter().map(compare).filter(|each| each.found != each.pinned).collect())
 }
 
-/// Stages the files and mends the gitlinks in one command, so that git does all of it or none.
+/// Stages the files and fixes the gitlinks in one git command, which makes the change atomic.
 pub fn update_index(checkout: &Utf8Path, files: &[&str], differences: &[Difference]) -> Result<()> {
     let prefix = git::run(checkout, &["rev-parse", "--show-prefix"])?;
     let mut arguments = vec!["update-index".to_owned(), "--add".to_owned()];
@@ -47,7 +49,7 @@ pub fn update_index(checkout: &Utf8Path, files: &[&str], differences: &[Differen
     for Difference { path, pinned, .. } in differences {
         match pinned {
             Some(commit) => {
-                // Without its folder, git would take the gitlink for deleted.
+                // Without the folder, git would report the submodule as deleted.
                 fs_err::create_dir_all(checkout.join(path))?;
                 arguments.extend([
                     "--cacheinfo".to_owned(),
@@ -57,7 +59,8 @@ pub fn update_index(checkout: &Utf8Path, files: &[&str], differences: &[Differen
             None => arguments.extend(["--force-remove".to_owned(), path.clone()]),
         }
     }
-    git::run(checkout, &Vec::from_iter(arguments.iter().map(String::as_str))).map(drop)
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    git::run(checkout, &arguments).map(drop)
 }
 
 impl fmt::Display for Difference {
@@ -72,10 +75,11 @@ impl fmt::Display for Difference {
     }
 }
 
-/// The file, with the sections of `old` that someone else added, and the paths that those name.
-/// `update = none` keeps `cargo install --git` from cloning ours.
+/// Returns the new text of `.gitmodules`, which keeps the sections of `old` that the user added, and
+/// the paths of those sections. `update = none` stops `cargo install --git` from cloning ours.
 pub fn gitmodules(submodules: &BTreeMap<String, Submodule>, old: &str) -> (String, Vec<String>) {
-    let (mut kept, mut other_paths) = (String::new(), Vec::new());
+    let mut kept = String::new();
+    let mut other_paths = Vec::new();
     for section in old.split("[submodule").skip(1) {
         let value = |key: &str| {
             let mut settings = section.lines().filter_map(|line| line.split_once('='));
@@ -98,6 +102,6 @@ pub fn gitmodules(submodules: &BTreeMap<String, Submodule>, old: &str) -> (Strin
         )
     };
     let ours = submodules.iter().filter(|(path, _)| !other_paths.contains(path));
-    let ours = String::from_iter(ours.map(section));
+    let ours: String = ours.map(section).collect();
     (format!("{MARK} from recipes/pins/.\n{ours}{kept}"), other_paths)
 }

@@ -28,33 +28,35 @@ struct Submodule {
     commit: Commit,
 }
 
-/// What a checkout must hold, given its pins.
+/// The state that a git checkout must have to match its pins.
 pub struct Expected {
     checkout: Utf8PathBuf,
-    /// The submodules that the git pins call for, by path.
+    /// The submodules that the git pins need, by path.
     submodules: BTreeMap<String, Submodule>,
-    /// The paths of the user's own submodules. `None` if all of `.gitmodules` is theirs.
+    /// The paths of the user's own submodules. `None` if all of `.gitmodules` is the user's.
     other_submodules: Option<Vec<String>>,
+    /// The wheel locks that no longer match their requirements.
     stale_locks: Vec<String>,
     /// The text for `.gitmodules`, unless that file is the user's own.
     gitmodules: Option<String>,
 }
 
 impl Expected {
-    /// Works out what the checkout must hold. It fails if any pin set cannot be planned.
+    /// Fails if any pin set cannot be planned.
     pub fn from_pins(recipes: &Folder) -> Result<Self> {
         let checkout = checkout(recipes)?;
         let policy = recipes.policy()?;
-        let (mut submodules, mut stale_locks) = (BTreeMap::new(), Vec::new());
+        let mut submodules = BTreeMap::new();
+        let mut stale_locks = Vec::new();
         let mut untagged = BTreeMap::new();
         for set in recipes.pin_set_names()? {
             let request = Request { pins: set.to_string(), ..Request::default() };
             let plan = plan::plan(recipes, &policy, &request)?;
-            let bundles =
-                plan.jobs().map(|(_, job)| job).filter_map(|job| job.build.python.as_ref());
-            let stale =
-                bundles.filter(|job| job.lock_sha256.is_none() && recipes.path(&job.lock).exists());
-            stale_locks.extend(stale.map(|job| job.lock.clone()));
+            for python in plan.jobs().filter_map(|(_, job)| job.build.python.as_ref()) {
+                if python.lock_sha256.is_none() && recipes.path(&python.lock).exists() {
+                    stale_locks.push(python.lock.clone());
+                }
+            }
             let pins = recipes.pin_set(&set)?;
             for (name, pin) in &pins.sources {
                 let Origin::Git(url) = &pin.from else { continue };
@@ -65,15 +67,15 @@ impl Expected {
                     continue;
                 }
                 if submodules.get(&path).is_some_and(|other| *other != submodule) {
-                    let cause = format!("another pin set has another git source for {path}");
+                    let cause = format!("another pin set has a different git source for {path}");
                     let error = pins.places.error(&format!("sources.{name}"), cause);
-                    return Err(error.help("make them agree"));
+                    return Err(error.help("give both pin sets the same URL and commit"));
                 }
                 submodules.insert(path, submodule);
             }
         }
-        // A path has one gitlink, and a tagged pin has the first claim to it.
-        let submodules = BTreeMap::from_iter(untagged.into_iter().chain(submodules));
+        // A path has only one gitlink, so a tagged pin takes priority over an untagged one.
+        let submodules: BTreeMap<_, _> = untagged.into_iter().chain(submodules).collect();
         let path = checkout.join(GITMODULES);
         let old = files::read_text(&path).unwrap_or_default();
         if path.is_symlink() || (path.exists() && !old.starts_with(MARK)) {
@@ -96,6 +98,7 @@ impl Expected {
         })
     }
 
+    /// Describes each way in which the checkout differs from this state.
     pub fn disagreements(&self) -> Result<Vec<String>> {
         let mut found: Vec<String> =
             gitlinks::differences(self)?.iter().map(ToString::to_string).collect();
@@ -108,25 +111,26 @@ impl Expected {
         Ok(found)
     }
 
-    /// Saves the changes to `recipes` together with all that follows from them.
+    /// Saves the changes to `recipes`, together with `.gitmodules` and the gitlinks.
     pub fn write(&self, recipes: &Folder) -> Result<()> {
-        let (mut changes, mut paths) = (recipes.changes(), Vec::new());
+        let mut changes = recipes.changes();
+        let mut paths = Vec::new();
         if let Some(text) = &self.gitmodules {
             changes.push((self.checkout.join(GITMODULES), text.clone()));
             paths.push(GITMODULES);
         }
         let differences = gitlinks::differences(self)?;
-        differences.iter().for_each(|difference| ui::step("Mending", difference));
+        differences.iter().for_each(|difference| ui::step("Fixing", difference));
         write_all_or_none(&changes, || gitlinks::update_index(&self.checkout, &paths, &differences))
     }
 }
 
-/// Saves changes that nothing is derived from, as digests are.
+/// Saves changes that do not affect the submodules, such as digests.
 pub fn save(recipes: &Folder) -> Result<()> {
     write_all_or_none(&recipes.changes(), || Ok(()))
 }
 
-/// The git checkout that holds the recipes.
+/// The git checkout that contains the recipes.
 pub fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
     let Some(folder) = recipes.checkout() else {
         let cause =
@@ -137,25 +141,22 @@ pub fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
     if let Err(error) = git::run(&folder, &["rev-parse", "--git-dir"]) {
         return Err(error.within("the recipes are not in a git checkout").help(format!(
             "`lock` keeps each git pin in git's index too, so run `git init {folder}`; \
-             only `lock --resolve` works without"
+             only `lock --resolve` works without git"
         )));
     }
     Ok(folder)
 }
 
-// Writes all the files of one `lock`, or none.
-
-/// Writes the files, then calls `finish`. If anything fails, each file is put back as it was.
+/// Writes the files, and then calls `finish`. If anything fails, every file is restored.
 ///
-/// All that takes time is done before this. The pins come first, so after a kill among these
-/// renames, `lock` with no option completes the rest.
+/// The pins are written first, so if the process is killed here, a plain `lock` completes the rest.
 fn write_all_or_none(
     changes: &[(Utf8PathBuf, String)],
     finish: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let mut written = Vec::new();
     let result = changes.iter().try_for_each(|(path, text)| {
-        let old = path.exists().then(|| fs_err::read(path)).transpose()?;
+        let old = if path.exists() { Some(fs_err::read(path)?) } else { None };
         if old.as_deref() != Some(text.as_bytes()) {
             files::write(path, text)?;
             written.push((path, old));
@@ -164,7 +165,10 @@ fn write_all_or_none(
     });
     let Err(error) = result.and_then(|()| finish()) else { return Ok(()) };
     for (path, old) in written {
-        old.map_or_else(|| files::remove(path), |old| files::write(path, old))?;
+        match old {
+            Some(old) => files::write(path, old)?,
+            None => files::remove(path)?,
+        }
     }
-    Err(error.or_help("no file was changed; mend that, and run `lock` again"))
+    Err(error.or_help("no file was changed; fix that, and run `lock` again"))
 }

@@ -73,7 +73,7 @@ fn blame_network(error: Error) -> Error {
     error.or_help("check the network")
 }
 
-/// A digest goes where its pin is written, which may be a pin set that `pins` extends.
+/// Writes a digest to the pin set that defines the pin, which may be a set that `pins` extends.
 fn record(
     recipes: &mut Folder,
     pins: &PinSet,
@@ -88,7 +88,7 @@ fn record(
     })
 }
 
-/// The source's pin, the input's name and its address.
+/// For each input without a digest: the name of its source's pin, its own name, and its URL.
 fn unresolved_inputs(plan: &Plan) -> BTreeSet<(&Name, &Name, String)> {
     let mut unresolved = BTreeSet::new();
     for (release, job) in plan.jobs() {
@@ -101,18 +101,20 @@ fn unresolved_inputs(plan: &Plan) -> BTreeSet<(&Name, &Name, String)> {
     unresolved
 }
 
-/// The address of each tarball, by its pin and its key there. That includes the tarballs with
-/// which `compile` builds the ISAs of a job one by one.
+/// The URL of each SDK tarball without a digest, by its pin and its key in that pin. This includes
+/// the smaller tarballs that `compile` uses to build one ISA at a time.
 fn unresolved_sdks(
     context: &Context,
     plan: &Plan,
     request: &Request,
 ) -> Result<BTreeMap<(Name, Name), Line>> {
-    let mut sdks =
-        Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.build.toolchain.rocm.clone()));
+    let mut sdks: Vec<_> = plan.jobs().filter_map(|(_, job)| job.sdk().cloned()).collect();
     for (release, job) in plan.jobs() {
         let Some(rocm) = job.sdk().filter(|rocm| !rocm.bundled) else { continue };
-        for isa in job.target.isas.iter().filter(|_| !job.build.device_targets.is_empty()) {
+        if job.build.device_targets.is_empty() {
+            continue;
+        }
+        for isa in &job.target.isas {
             let one_isa = Request {
                 recipes: vec![release.recipe.to_string()],
                 gpus: vec![isa.to_string()],
@@ -121,7 +123,7 @@ fn unresolved_sdks(
                 ..request.clone()
             };
             let narrowed = plan::plan(&context.recipes, &context.policy, &one_isa)?;
-            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.build.toolchain.rocm.clone()));
+            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.sdk().cloned()));
         }
     }
     let unresolved = sdks.into_iter().filter_map(|rocm| match rocm.from {
@@ -131,12 +133,10 @@ fn unresolved_sdks(
     Ok(unresolved.collect())
 }
 
-// Resolves a job's requirements into a lock.
-
-/// From this version on, it needs no other package to make a wheel.
+/// From this version on, setuptools needs no other package to build a wheel.
 const SDIST_BUILDER: &str = "setuptools>=70.2";
 
-/// What PEP 751 calls a lock. uv lists only this platform's wheels in it.
+/// A lock file in the format of PEP 751. uv lists only the target platform's wheels in it.
 #[derive(Deserialize)]
 struct Pylock {
     #[serde(default)]
@@ -159,6 +159,7 @@ struct Distribution {
     hashes: BTreeMap<String, String>,
 }
 
+/// Resolves a job's requirements to exact versions and digests.
 fn resolve_wheels(context: &Context, release: &Release, job: &PythonJob) -> Result<WheelLock> {
     let cache = &context.cache;
     let uv = Uv::prepare(job, cache)?;
@@ -171,12 +172,15 @@ fn resolve_wheels(context: &Context, release: &Release, job: &PythonJob) -> Resu
     let bundled = compile(&uv, job, &wanted, scratch.path())?;
     let mut build_only = Vec::new();
     let for_source = job.recipe.build.iter().flat_map(|build| &build.requirements);
-    let for_sdists = job.recipe.sdists.first().map(|_| SDIST_BUILDER.to_owned());
-    let tools = Vec::from_iter(for_source.map(Template::to_string).chain(for_sdists));
+    let mut tools: Vec<String> = for_source.map(Template::to_string).collect();
+    if !job.recipe.sdists.is_empty() {
+        tools.push(SDIST_BUILDER.to_owned());
+    }
     if !tools.is_empty() {
-        // The build's tools must get on with the very versions that are bundled.
+        // The build tools must be compatible with exactly the bundled versions.
         let pinned = bundled.iter().map(|package| format!("{}=={}", package.name, package.version));
-        build_only = compile(&uv, job, &Vec::from_iter(pinned.chain(tools)), scratch.path())?;
+        let wanted: Vec<String> = pinned.chain(tools).collect();
+        build_only = compile(&uv, job, &wanted, scratch.path())?;
         build_only.retain(|tool| bundled.iter().all(|package| package.name != tool.name));
     }
     let lines = |packages: &[Package]| {
@@ -195,11 +199,11 @@ impl Package {
             if job.recipe.is_sdist(&self.name) { self.sdist.as_slice() } else { &self.wheels };
         if files.is_empty() {
             return Err(fault!("the index has no sdist of {} {}", self.name, self.version)
-                .help("take it out of `python.sdists`"));
+                .help("remove it from `python.sdists`"));
         }
         let digest = |file: &Distribution| match file.hashes.get("sha256") {
             Some(stated) => stated.parse::<Sha256>().map_err(Error::fault),
-            // AMD's indexes state none.
+            // AMD's indexes list no digests.
             None => download::digest(cache, &net::address(&file.url)?),
         };
         let digests = files.iter().map(digest).collect::<Result<BTreeSet<_>>>()?;
@@ -213,16 +217,17 @@ fn compile(uv: &Uv, job: &PythonJob, wanted: &[String], folder: &Utf8Path) -> Re
     files::remove(&folder.join("pylock.toml"))?;
     let command = uv.with_indexes(&["pip", "compile", "wanted.in"])?;
     let command = command.args(["--excludes=without.in", "--output-file=pylock.toml"]);
-    let said = command
+    let output = command
         .args(job.recipe.sdists.iter().map(|name| format!("--no-binary={name}")))
         .arg(format!("--python-version={}", job.pin.version))
         .folder(folder)
         .run(Duration::MAX);
-    let said = said.map_err(|error| error.help("check the network, and `python.requirements`; a package that has no wheel belongs in `python.sdists`"))?;
-    // Only a warning to uv, and the bundle would lack that ISA's kernels.
-    if let Some(warning) = said.lines().find(|line| line.contains("does not have an extra named")) {
+    let output = output.map_err(|error| error.help("check the network, and `python.requirements`; a package that has no wheel belongs in `python.sdists`"))?;
+    // uv only warns about an unknown extra, but the bundle would lack that ISA's kernels.
+    if let Some(warning) = output.lines().find(|line| line.contains("does not have an extra named"))
+    {
         return Err(Error::fault(warning.trim_start_matches("warning: "))
-            .help("build only for the ISAs that the index serves"));
+            .help("build only for the ISAs that the index has wheels for"));
     }
     let lock: Pylock = toml::from_str(&files::read_text(&folder.join("pylock.toml"))?)
         .map_err(|error| Error::cannot_run(error).within("uv's lock"))?;

@@ -1,4 +1,5 @@
-//! `lock --update` and `--follow`: what each pin is to become, and the revisions that follow from it.
+//! `lock --update` and `--follow`: moves source and SDK pins, and updates their revisions so that
+//! different bytes never share a tag.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
@@ -18,14 +19,14 @@ use crate::stages::plan;
 use crate::sys::exec::git;
 use crate::sys::{Cache, Error, Result, Scratch, cannot_run, net, ui};
 
-/// `PIN=TARGET`, as it was typed. What a target may be depends on the kind of pin.
+/// `PIN=TARGET`. The target is parsed later, because its syntax depends on the kind of pin.
 #[derive(Clone)]
 pub struct Update {
     pub pin: String,
     pub target: String,
 }
 
-impl std::str::FromStr for Update {
+impl FromStr for Update {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -46,7 +47,7 @@ pub fn followed(pins: &PinSet) -> Result<Vec<Update>> {
     let sdks = pins.sdks.iter().filter_map(|(name, pin)| {
         Some(Update { pin: format!("sdks.{name}"), target: pin.follow?.to_string() })
     });
-    let updates = Vec::from_iter(sources.chain(sdks));
+    let updates: Vec<Update> = sources.chain(sdks).collect();
     if updates.is_empty() {
         return Err(cannot_run!("no pin of the set `{}` follows a branch or an index", pins.name)
             .help("run `lock --update PIN=branch:NAME` once, or choose another set with --pins"));
@@ -59,10 +60,10 @@ pub fn update(context: &mut Context, set: &str, updates: &[Update]) -> Result<()
     let mut changed_sdks = BTreeSet::new();
     for Update { pin, target } in updates {
         let pins = context.recipes.pin_set(set)?;
-        // A source and an SDK may share a name. It then means the source, unless it starts with `sdks.`.
+        // If a source and an SDK share a name, the SDK must be written as `sdks.NAME`.
         let source =
-            pins.sources.keys().find(|name| ***name == *pin.trim_start_matches("sources."));
-        let sdk = pins.sdks.keys().find(|name| ***name == *pin.trim_start_matches("sdks."));
+            pins.sources.keys().find(|name| name.as_str() == pin.trim_start_matches("sources."));
+        let sdk = pins.sdks.keys().find(|name| name.as_str() == pin.trim_start_matches("sdks."));
         match (source, sdk) {
             (Some(name), _) => update_source(context, &pins, name, target)?,
             (_, Some(name)) => {
@@ -82,7 +83,8 @@ pub fn update(context: &mut Context, set: &str, updates: &[Update]) -> Result<()
     revise_users(context, &before, &changed_sdks)
 }
 
-/// Another SDK gives other bytes, which need another tag, even if the source has not moved.
+/// Raises the revision of each source that is built with a changed SDK and has not itself moved. The
+/// new SDK produces different bytes, which need a new tag.
 fn revise_users(
     context: &mut Context,
     before: &PinSet,
@@ -109,9 +111,8 @@ fn revise_users(
     Ok(())
 }
 
-// Moves the pin of a TheRock SDK to a version, or to the newest that an index lists.
-
-/// Returns whether the pin now names another SDK.
+/// Moves the pin of a TheRock SDK to a version, or to the newest version in an index. Returns whether
+/// the version has changed.
 fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -> Result<bool> {
     let old = &pins.sdks[name];
     let SdkOrigin::Therock(digests) = &old.from else {
@@ -132,16 +133,16 @@ fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -
             Error::cannot_run(cause).help("give a version, `latest` or `nightly`")
         })?,
     };
-    locations
-        .line(&version)
-        .map_err(|cause| Error::cannot_run(cause).help("add a line for it there"))?;
+    locations.line(&version).map_err(|cause| {
+        Error::cannot_run(cause).help("add that ROCm version to policy/rocm.toml")
+    })?;
     let is_changed = version != old.full_version();
     edit::table(&mut context.recipes, &pins.name, &["sdks", name], |table| {
         edit::set(table, "follow", index.map(|index| index.to_string()));
         if is_changed {
             edit::set(table, "version", Some(version.number.to_string()));
             edit::set(table, "nightly", version.nightly.map(|date| date.to_string()));
-            // The digests were those of the other version's tarballs.
+            // The digests belong to the old version's tarballs.
             edit::set(
                 table,
                 "from",
@@ -155,8 +156,9 @@ fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -
 
 /// The newest version that has each tarball in `needed`. AMD uploads a version one family at a time.
 fn newest(lines: &[RocmLine], index: SdkIndex, needed: &BTreeSet<String>) -> Result<SdkVersion> {
-    let mut lines =
-        Vec::from_iter(lines.iter().filter(|line| line.nightly == (index == SdkIndex::Nightly)));
+    let is_nightly = index == SdkIndex::Nightly;
+    let mut lines: Vec<&RocmLine> =
+        lines.iter().filter(|line| line.nightly == is_nightly).collect();
     lines.sort_by_key(|line| &line.from);
     for line in lines.into_iter().rev() {
         let mut listed = tarballs(line)?.into_iter().rev();
@@ -164,18 +166,20 @@ fn newest(lines: &[RocmLine], index: SdkIndex, needed: &BTreeSet<String>) -> Res
             return Ok(version);
         }
     }
-    Err(cannot_run!("no `{index}` index of policy/rocm.toml lists a version with all the tarballs that the pin has now")
-.help("name a version, or correct the addresses in that file"))
+    Err(cannot_run!(
+        "no `{index}` index of policy/rocm.toml lists a version with all the tarballs that the pin has now"
+    )
+    .help("name a version, or correct the URLs in that file"))
 }
 
-/// What the line's folder lists: for each version, the `<os>-<family>` of its tarballs.
+/// Reads the index page of a ROCm line. Returns the `<os>-<family>` of each version's tarballs.
 fn tarballs(line: &RocmLine) -> Result<BTreeMap<SdkVersion, BTreeSet<String>>> {
     let marks = Values::default()
         .with("os", "<os>")
         .with("family", "<family>")
         .with("version", "<version>");
-    let address: String = line.tarball.fill(&marks).map_err(Error::cannot_run)?;
-    let (folder, file) = address.rsplit_once('/').unwrap_or_default();
+    let url: String = line.tarball.fill(&marks).map_err(Error::cannot_run)?;
+    let (folder, file) = url.rsplit_once('/').unwrap_or_default();
     let (_, page) = net::page(&net::address(&format!("{folder}/"))?)
         .map_err(|error| error.or_help("check the network"))?;
     let name = regex::escape(file)
@@ -192,8 +196,7 @@ fn tarballs(line: &RocmLine) -> Result<BTreeMap<SdkVersion, BTreeSet<String>>> {
     Ok(listed)
 }
 
-// Moves a git pin to a tag, a branch or a commit.
-
+/// Where a git pin is moved to.
 enum Target {
     Latest,
     Tag(UpstreamTag),
@@ -219,7 +222,7 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
     let old = &pins.sources[name];
     let Origin::Git(url) = &old.from else {
         return Err(cannot_run!("`{name}` of the pin set `{}` is not a git source", pins.name)
-.help("edit its tag, commit and archive by hand, take out its sha256, and run `lock --resolve`"));
+.help("edit its tag, commit and archive by hand, remove its sha256, and run `lock --resolve`"));
     };
     let target = target.parse().map_err(|cause| {
         Error::cannot_run(cause)
@@ -228,18 +231,9 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
     let new =
         look_up(old, url, target, cache).map_err(|error| error.or_help("check the network"))?;
 
-    let revision = if new.date.is_some() && new.date == old.date && new.commit != old.commit {
-        // Two commits of one day must not share a tag.
-        Some(Some(old.revision.next()))
-    } else if (&new.tag, new.date) != (&old.tag, old.date)
-        && (new.date.is_none() || new.date != old.date)
-    {
-        // A revision counts the releases of one version. A set that extends another would inherit it.
-        Some((pins.extends.is_some() && old.revision != Revision::default()).then_some(1))
-    } else {
-        None
-    };
-    // A nightly must not move the stable pin that its set extends.
+    let is_same_day = new.date.is_some() && new.date == old.date;
+    let is_new_version = !is_same_day && (new.tag != old.tag || new.date != old.date);
+    // A nightly pin set must not move the pin of the stable set that it extends.
     let set = match new.date {
         Some(_) => &pins.name,
         None => edit::nearest(recipes, pins, &["sources", name, "tag"])?,
@@ -249,8 +243,14 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
         edit::set(table, "commit", Some(new.commit.to_string()));
         edit::set(table, "date", new.date.map(|date| date.to_string()));
         edit::set(table, "branch", new.branch.as_ref().map(Branch::to_string));
-        if let Some(revision) = revision {
-            edit::set(table, "revision", revision.map(i64::from));
+        if is_same_day && new.commit != old.commit {
+            // Two commits of one day must not share a tag.
+            edit::set(table, "revision", Some(i64::from(old.revision.next())));
+        } else if is_new_version {
+            // Each version starts at revision 1. Removing the key is not enough if this set would
+            // then inherit a revision from the set that it extends.
+            let may_inherit = pins.extends.is_some() && old.revision != Revision::default();
+            edit::set(table, "revision", if may_inherit { Some(1_i64) } else { None });
         }
     })?;
     if new.tag != old.tag {
@@ -260,8 +260,8 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
     Ok(())
 }
 
-/// An input that is named after the tag is now another file. Its address is written in `set` too,
-/// since a set that it extends keeps the old tag and the old digest.
+/// An input whose URL contains the tag is now a different file. The URL is copied to `set`, because a
+/// set that it extends still has the old tag and the old digest.
 fn forget_digests_of_inputs(recipes: &mut Folder, set: &str, name: &str, pin: &Pin) -> Result<()> {
     for (input, spec) in &pin.inputs {
         let InputOrigin::Archive { url, folder, .. } = &spec.from else { continue };
@@ -284,7 +284,7 @@ fn forget_digests_of_inputs(recipes: &mut Folder, set: &str, name: &str, pin: &P
     Ok(())
 }
 
-/// The pin as it would be at `target`.
+/// Asks the remote repository, and returns the pin as it would be at `target`.
 fn look_up(old: &Pin, url: &str, target: Target, cache: &Cache) -> Result<Pin> {
     let missing = |what: String| cannot_run!("{url} has no {what}").help("check its spelling");
     let tagged = |tag: UpstreamTag| {
@@ -300,7 +300,8 @@ fn look_up(old: &Pin, url: &str, target: Target, cache: &Cache) -> Result<Pin> {
             (commit.ok_or_else(|| missing(format!("branch {name}")))?, Some(name))
         }
     };
-    // A tag that upstream adds later must not give the same source a second release.
+    // Keep the version of an unchanged commit, or a tag that upstream adds later would cause a
+    // second release of the same source.
     if commit == old.commit && old.date.is_some() {
         return Ok(Pin { branch, ..old.clone() });
     }
@@ -319,20 +320,19 @@ fn report(name: &str, old: &Pin, new: &Pin) {
     ui::step("Pinned", format!("{name} at {version}, {}", new.commit));
     match (old.date, new.date) {
         (Some(old), Some(new)) if new < old => ui::warn(format!(
-            "the commit of `{name}` is older than the one before it, so users of that one will not be offered it"
+            "the commit of `{name}` is older than the previous one, so existing installs will not upgrade to it"
         )),
         (None, None) if new.tag == old.tag && new.commit != old.commit => ui::warn(format!(
             "{version} now names other source; if it was published, raise the `revision` of `{name}`"
         )),
         _ => {}
     }
-    if new.commit != old.commit
-        && !(old.patches.is_empty()
-            && old.known_defects.is_empty()
-            && old.cmake.is_empty()
-            && old.inputs.is_empty()
-            && old.lacks.is_empty())
-    {
+    let has_version_specific_settings = !old.patches.is_empty()
+        || !old.known_defects.is_empty()
+        || !old.cmake.is_empty()
+        || !old.inputs.is_empty()
+        || !old.lacks.is_empty();
+    if new.commit != old.commit && has_version_specific_settings {
         ui::warn(format!(
             "check that the patches, options, inputs, programs and known defects of `{name}` still apply"
         ));

@@ -1,4 +1,4 @@
-//! What a plan needs from the machine, known before any work starts.
+//! The tools, digests and disk space that a plan needs, so that they can be checked before a build.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +11,7 @@ use crate::stages::{inputs, smoke, source, toolchain};
 use crate::sys::cache::CacheDir;
 use crate::sys::{Result, cannot_run, platform};
 
+/// The programs that this machine needs to build the plan.
 pub fn tools(plan: &Plan) -> BTreeSet<String> {
     plan.releases.iter().flat_map(tools_of).collect()
 }
@@ -24,38 +25,35 @@ pub fn tools_of(release: &Release) -> impl Iterator<Item = String> {
 }
 
 pub fn require_resolved(plan: &Plan) -> Result<()> {
-    match plan.releases.iter().find(|release| !release.unresolved.is_empty()) {
-        None => Ok(()),
-        Some(release) => Err(cannot_run!(
-            "{}: these pins are unresolved, as they have no digest: {}",
-            release.recipe,
-            release.unresolved.join(", ")
-        )
-        .help(format!(
-            "run `lock --resolve --pins {}` on a machine that reaches them",
-            release.pins
-        ))),
-    }
+    let Some(release) = plan.releases.iter().find(|release| !release.unresolved.is_empty()) else {
+        return Ok(());
+    };
+    let Release { recipe, pins, unresolved, .. } = release;
+    let unresolved = unresolved.join(", ");
+    Err(cannot_run!("{recipe}: these pins are unresolved, as they have no digest: {unresolved}")
+        .help(format!("run `lock --resolve --pins {pins}` on a machine that can download them")))
 }
 
-/// The room that some jobs need in the cache, if they are built in one run.
+/// The disk space that some jobs need in the cache, if they are built in one run.
 pub struct Disk<'a> {
     largest: &'a Job,
-    /// The space for the SDKs that the cache lacks. They stay there, so their sizes add up.
+    /// The space for the SDKs that the cache lacks. SDKs are kept, so their sizes add up.
     pub sdks: Size,
 }
 
 impl<'a> Disk<'a> {
     /// `None` if there are no jobs.
     pub fn of(jobs: impl IntoIterator<Item = &'a Job>, cache: &Utf8Path) -> Option<Self> {
-        let jobs = Vec::from_iter(jobs);
-        let sdks = jobs.iter().filter_map(|job| job.sdk());
-        let mut absent =
-            BTreeMap::from_iter(sdks.filter_map(|sdk| Some((sdk.cache_entry()?, sdk.disk?))));
-        absent.retain(|entry, _| {
-            !cache.join(CacheDir::Roots.name()).join(entry).join("root").exists()
-        });
-        let sdks = absent.into_values().sum();
+        let jobs: Vec<&Job> = jobs.into_iter().collect();
+        let mut missing = BTreeMap::new();
+        for sdk in jobs.iter().filter_map(|job| job.sdk()) {
+            if let (Some(entry), Some(size)) = (sdk.cache_entry(), sdk.disk)
+                && !cache.join(CacheDir::Roots.name()).join(&entry).join("root").exists()
+            {
+                missing.insert(entry, size);
+            }
+        }
+        let sdks = missing.into_values().sum();
         Some(Self { largest: jobs.into_iter().max_by_key(|job| job.resources.disk)?, sdks })
     }
 
@@ -64,7 +62,8 @@ impl<'a> Disk<'a> {
     }
 
     pub fn require(&self, cache: &Utf8Path) -> Result<()> {
-        let (needed, free) = (self.total(), Size(platform::free_space(cache)?));
+        let needed = self.total();
+        let free = Size(platform::free_space(cache)?);
         if free >= needed {
             return Ok(());
         }
@@ -84,8 +83,10 @@ pub fn require_disk(job: &Job, cache: &Utf8Path) -> Result<()> {
     Disk { largest: job, sdks: Size(0) }.require(cache)
 }
 
-/// With every SDK in the cache, the jobs may all be finished, and need no room.
+/// Checks nothing if every SDK is cached, because the jobs may then be cached too and need no space.
 pub fn require_disk_for_sdks(plan: &Plan, cache: &Utf8Path) -> Result<()> {
-    let disk = Disk::of(plan.jobs().map(|(_, job)| job), cache).filter(|disk| disk.sdks > Size(0));
-    disk.map_or(Ok(()), |disk| disk.require(cache))
+    match Disk::of(plan.jobs().map(|(_, job)| job), cache) {
+        Some(disk) if disk.sdks > Size(0) => disk.require(cache),
+        _ => Ok(()),
+    }
 }

@@ -1,5 +1,5 @@
-//! Searches a job's final bytes for what is the builder's own. A compiler maps the paths that it
-//! writes itself, but an option or a script of the project can put one anywhere.
+//! Searches a job's archives for the build machine's paths and passwords. The compiler remaps the
+//! paths that it writes, but an option or a script of the project can embed one anywhere.
 
 use std::io::{self, Read};
 
@@ -16,13 +16,15 @@ use crate::sys::{Cache, Error, Result, json, platform, redact, variable};
 const CHECK: &str = "private";
 const BUFFER: usize = 1 << 18;
 
-/// A text that no asset may hold, and what to call it without showing it.
+/// A string that no asset may contain.
 struct Private {
     finder: Finder<'static>,
+    /// Describes the string in messages, without revealing it.
     what: &'static str,
 }
 
-/// Adds the verdict to the report of the job's archive. Its packages hold the same files.
+/// Adds the result to the report of the job's archive. The Debian packages have the same files, so
+/// they are not searched.
 pub fn check(release: &Release, job: &Job, cache: &Cache, result: &mut JobResult) -> Result<()> {
     let texts = private_texts(release, job, cache);
     for (asset, report) in result.assets.iter().zip(&mut result.reports) {
@@ -32,17 +34,16 @@ pub fn check(release: &Release, job: &Job, cache: &Cache, result: &mut JobResult
         let companions = asset.symbols.iter().chain(&asset.tests).map(|file| &file.name);
         let mut found = Vec::new();
         for name in [asset.entry_point()].into_iter().chain(companions) {
-            let path = result.folder.join(&**name);
+            let path = result.folder.join(name.as_str());
             found.extend(search(&path, &texts).map_err(|error| Error::from(error).within(name))?);
         }
         let status = if found.is_empty() { Status::Passed } else { Status::Failed };
         report.audit.checks.push(CheckResult { check: CHECK.to_owned(), status, detail: None });
         if !found.is_empty() {
-            let places =
-                finding::list(found.iter().map(|(path, what)| format!("{what} in {path}")));
-            let remedy = "keep `{source}` and addresses with a password out of the options that \
+            let leaks = finding::list(found.iter().map(|(path, what)| format!("{what} in {path}")));
+            let remedy = "keep `{source}` and URLs with a password out of the options that \
                           are compiled in, or patch the project so that it does not record them";
-            let error = finding::error(found, format!("it would publish {places}"), remedy);
+            let error = finding::error(found, format!("it would publish {leaks}"), remedy);
             report.audit.findings.push(Finding { check: CHECK.to_owned(), ..error });
         }
     }
@@ -57,8 +58,8 @@ fn private_texts(release: &Release, job: &Job, cache: &Cache) -> Vec<Private> {
         }
     }
     let remote_ccache = variable("CCACHE_REMOTE_STORAGE").unwrap_or_default();
-    let addresses = json::text(&(&release.source, &job.build, remote_ccache));
-    texts.extend(redact::credentials_in(&addresses).map(|secret| (secret, "a password")));
+    let with_urls = json::text(&(&release.source, &job.build, remote_ccache));
+    texts.extend(redact::credentials_in(&with_urls).map(|secret| (secret, "a password")));
     texts.sort();
     texts.dedup();
     let private =
@@ -66,7 +67,7 @@ fn private_texts(release: &Release, job: &Job, cache: &Cache) -> Vec<Private> {
     texts.into_iter().map(private).collect()
 }
 
-/// Each member that holds one of `texts`, and what it holds.
+/// The name of each member that contains one of `texts`, with the description of that text.
 fn search(archive: &Utf8Path, texts: &[Private]) -> io::Result<Vec<(String, &'static str)>> {
     let mut found = Vec::new();
     let mut buffer = Vec::with_capacity(2 * BUFFER);
@@ -75,7 +76,9 @@ fn search(archive: &Utf8Path, texts: &[Private]) -> io::Result<Vec<(String, &'st
             read::Kind::Symlink(target) => first_in(&mut target.as_bytes(), texts, &mut buffer)?,
             _ => first_in(content, texts, &mut buffer)?,
         };
-        found.extend(what.map(|what| (member.name, what)));
+        if let Some(what) = what {
+            found.push((member.name, what));
+        }
         Ok(())
     })?;
     Ok(found)
@@ -92,7 +95,7 @@ fn first_in(
         if let Some(text) = texts.iter().find(|text| text.finder.find(buffer).is_some()) {
             return Ok(Some(text.what));
         }
-        // The end stays, since a text may lie across two reads.
+        // Keep the end of the buffer, because a match may span two reads.
         buffer.drain(..buffer.len().saturating_sub(longest));
     }
     Ok(None)

@@ -1,4 +1,4 @@
-//! Makes a release twice, in environments that differ, and compares the two.
+//! Builds a release twice in different environments, and compares the results.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
@@ -13,8 +13,9 @@ use crate::sys::{Cache, Error, Result, exec, files, platform, ui};
 struct Round {
     folder: &'static str,
     umask: u32,
-    /// The time zone, in POSIX's form, which needs no table of zones.
+    /// The time zone, in POSIX format, which needs no time zone database.
     zone: &'static str,
+    /// Added to the number of parallel jobs.
     more_jobs: usize,
 }
 
@@ -33,12 +34,13 @@ pub struct Outcome {
 #[derive(Serialize)]
 pub struct Compared {
     pub name: String,
-    /// Its digest in the first build.
+    /// The digest in the first build.
     pub sha256: Sha256,
+    /// Where the builds first differ, if they do.
     pub difference: Option<String>,
 }
 
-/// `arguments` are those that select `plan` for `release`.
+/// `arguments` are the options that make `release` select the jobs of `plan`.
 pub fn run(recipe: &str, arguments: &[String], plan: &Plan, cache: &Cache) -> Result<Outcome> {
     let entry = cache.lock(CacheDir::Builds, &format!("repro-{recipe}"))?;
     let folder = entry.path().join("rounds");
@@ -58,9 +60,10 @@ pub fn run(recipe: &str, arguments: &[String], plan: &Plan, cache: &Cache) -> Re
 }
 
 impl Round {
-    /// Returns its `--out`. A umask and a time zone belong to a process, so each round is one.
+    /// Runs `release` in a child process, which has its own time zone. Returns the output folder.
     fn release(&self, recipe: &str, arguments: &[String], work: &Utf8Path) -> Result<Utf8PathBuf> {
-        let (out, jobs) = (work.join("dist"), rayon::current_num_threads() + self.more_jobs);
+        let out = work.join("dist");
+        let jobs = rayon::current_num_threads() + self.more_jobs;
         ui::step(
             "Round",
             format!("with umask {:03o}, TZ={} and {jobs} jobs", self.umask, self.zone),
@@ -70,7 +73,7 @@ impl Round {
             .args(["release", recipe, "--out", out.as_str(), "--work", work.as_str()])
             .arg(format!("--jobs={jobs}"))
             .args(arguments);
-        // ccache serves and keeps nothing, but still spells paths for the compiler as in any release.
+        // ccache neither reads nor stores results, but still rewrites paths as in a normal release.
         let command = command.env("CCACHE_RECACHE", 1).env("CCACHE_READONLY", 1);
         let running = command.env("TZ", self.zone).start()?;
         running.lines().for_each(ui::log);
@@ -85,26 +88,30 @@ impl Round {
 }
 
 fn compare(first: &Utf8Path, second: &Utf8Path) -> Result<Vec<Compared>> {
-    let (ours, theirs) = (Manifest::read(first)?, Manifest::read(second)?);
+    let ours = Manifest::read(first)?;
+    let theirs = Manifest::read(second)?;
     let mut compared = Vec::new();
     for (one, other) in ours.assets.iter().zip(&theirs.assets) {
         let name = one.file.name.to_string();
         let mut difference = None;
         if one.file.sha256 != other.file.sha256 {
             let list = |folder: &Utf8Path, asset: &Asset| {
-                let path = folder.join(&**asset.entry_point());
+                let path = folder.join(asset.entry_point().as_str());
                 Inventory::of(&View::open(&path, None)?, &path)
             };
             let inside = list(first, one)?.differences(&list(second, other)?).next().cloned();
-            let top = String::from_iter(one.top.iter().map(|top| format!("{top}/")));
-            let inside = inside.map_or("its headers".to_owned(), |path| top + &ui::escape(&path));
+            let inside = match (inside, &one.top) {
+                (Some(path), Some(top)) => format!("{top}/{}", ui::escape(&path)),
+                (Some(path), None) => ui::escape(&path),
+                (None, _) => "its headers".to_owned(),
+            };
             difference = Some(format!("{inside} of {name}"));
         }
         compared.push(Compared { name, sha256: one.file.sha256, difference });
     }
     for (one, other) in ours.reports.iter().zip(&theirs.reports) {
         let name = one.name.to_string();
-        let difference = (one.sha256 != other.sha256).then(|| name.clone());
+        let difference = if one.sha256 == other.sha256 { None } else { Some(name.clone()) };
         compared.push(Compared { name, sha256: one.sha256, difference });
     }
     Ok(compared)

@@ -1,5 +1,5 @@
-//! The child process that calls the `cmake` and `cc` crates. They read the environment, print and
-//! panic, and here all three are contained.
+//! Calls the `cmake` and `cc` crates. They read the environment, print and panic, so they run in a
+//! child process of the tool.
 
 use std::collections::BTreeMap;
 use std::{io, panic, thread};
@@ -15,15 +15,15 @@ use crate::sys::{Error, Result, exec, files};
 /// The hidden subcommand that runs this.
 pub const COMMAND: &str = "run-cmake";
 
-/// Never a target, so that `cc` always names the GNU compiler by its triple, and never takes
-/// whatever `cc` is on this machine.
+/// A host triple that equals no target, so that the `cc` crate always names the GNU compiler by its
+/// triple, and never uses the machine's `cc`.
 const HOST: &str = "unknown-unknown-linux-gnu";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Request {
     pub tree: Utf8PathBuf,
     pub arch: Arch,
-    /// For C and C++, unless they are those that `cc` finds for Linux.
+    /// The C and C++ compilers. With `None`, the `cc` crate finds those for Linux.
     pub compilers: Option<[Utf8PathBuf; 2]>,
     pub defines: BTreeMap<String, String>,
     pub targets: Vec<String>,
@@ -31,8 +31,8 @@ pub struct Request {
 }
 
 pub fn run(request: &Utf8Path) -> Result<()> {
-    // Standard input closes when the parent dies, even by SIGKILL. Its lock on the tree is gone
-    // by then, so the build must not go on.
+    // Standard input closes when the parent dies, even from SIGKILL. The parent's lock on the build
+    // tree is then released, so the build must stop.
     thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         ProcessTree::own().terminate();
@@ -52,23 +52,23 @@ pub fn run(request: &Utf8Path) -> Result<()> {
     // `cc` would set the plain C locale for the whole build.
     config.env("LC_ALL", environment::LOCALE);
     for (name, value) in &request.defines {
-        // CMake takes one pair of single quotes off a value, though they may belong to different words.
+        // CMake strips one pair of outer single quotes, even if they belong to different words.
         let is_quoted = value.len() > 1 && value.starts_with('\'') && value.ends_with('\'');
         config.define(name, if is_quoted { format!("'{value}'") } else { value.clone() });
     }
-    // The crate names one target at most; these go straight to ninja.
+    // The crate supports only one target, so the targets are passed directly to ninja.
     config.no_build_target(true);
     for target in &request.targets {
         config.build_arg(target);
     }
-    // The cause is in the log already; the panic's text would only bury it.
+    // The log already has the cause, and the panic message would only distract from it.
     panic::set_hook(Box::new(|_| {}));
     panic::catch_unwind(panic::AssertUnwindSafe(|| config.build()))
         .map(drop)
         .map_err(|_| Error::fault("CMake failed"))
 }
 
-/// Only its path: the flags that `cc` suggests are for Rust's idea of the target.
+/// The compiler's path. The flags that `cc` suggests are ignored, because they are meant for Rust.
 fn compiler(triple: &str, cxx: bool) -> Result<Utf8PathBuf> {
     let mut build = cc::Build::new();
     build.host(HOST).target(triple).opt_level(0).debug(false).cargo_metadata(false).cpp(cxx);

@@ -1,7 +1,7 @@
 //! Configures and compiles a CMake project, in a build tree that later runs resume.
 //!
-//! A tree holds `source/`, `build/` and a link to the sysroot. Those names are the same in every
-//! tree, so ccache's entries serve other pins and other machines too.
+//! A build tree has `source/`, `build/` and a link to the sysroot. These names are the same in every
+//! tree, so ccache's entries are valid for other pins and other machines too.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -20,13 +20,13 @@ use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
 use crate::sys::{Command, Error, Result, exec, fault, files, json, platform, ui};
 
-/// How much of the targets is made.
+/// Which parts of the targets are built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Whole,
-    /// All of them, though only their device code is kept.
+    /// The whole targets, though only their device code is kept.
     DeviceCode,
-    /// Their object files, but for those of the targets that hold GPU sources.
+    /// Only object files, except those of the targets with GPU sources.
     HostObjects,
 }
 
@@ -40,8 +40,8 @@ pub fn build(
     let cache = &context.cache;
     let plan = &job.build;
     let pinned = &release.source;
-    // The ISAs are not in it, so that all families share one tree and its host code.
-    // Nor is the state of a checkout, so that an edit compiles only what it touches.
+    // The cache key leaves out the ISAs, so that all GPU families share one tree and its host code.
+    // It also leaves out the contents of a local checkout, so that rebuilds are incremental.
     let source_key = match &pinned.from {
         Origin::Local { path, .. } => Sha256::key(path),
         from => Sha256::key(&(pinned.commit, from)),
@@ -59,7 +59,7 @@ pub fn build(
     let tree = entry.path();
     let date = super::extract(build, source.expect("a CMake job builds its source"), &entry)?;
     check_source(&tree.join("source"))?;
-    // Their licences may take hundreds of downloads, and only a bundle needs them.
+    // The inputs' licences may need hundreds of downloads, so they are collected only for a bundle.
     let shipped = if extent == Extent::Whole { &plan.inputs[..] } else { &[] };
     let notices = crate::stages::inputs::notices(shipped, &tree.join("source"), cache)?;
     if let Some(sysroot) = &toolchain.sysroot {
@@ -92,6 +92,7 @@ pub fn build(
     })
 }
 
+/// The ninja targets for the object files that have no device code.
 fn host_objects(
     environment: &BuildEnvironment,
     build: &Build,
@@ -103,7 +104,7 @@ fn host_objects(
     let files = environment
         .wrap(ninja, &[])?
         .run(Duration::from_secs(600))
-        .map_err(|error| error.help("it takes Ninja 1.11 or later"))?;
+        .map_err(|error| error.help("this needs Ninja 1.11 or later"))?;
     let is_for_device = |file: &str| {
         build
             .job
@@ -117,7 +118,8 @@ fn host_objects(
     Ok(objects.chain(["build.ninja"]).map(str::to_owned).collect())
 }
 
-/// `contents` stands for whatever else decides which programs and libraries the build makes.
+/// Configures if necessary, and builds. `contents` has the other values that decide which files the
+/// build produces: if it changes, the tree is configured again.
 fn run(
     environment: &BuildEnvironment,
     mut request: child::Request,
@@ -126,8 +128,8 @@ fn run(
     tree: &Utf8Path,
 ) -> Result<BTreeSet<Isa>> {
     let Job { id, build: plan, .. } = job;
-    // CMake reports an unused option only the first time that it sees it. So its cache is trusted
-    // only with this stamp, which says that those very settings were configured and all were used.
+    // CMake reports an unused option only the first time that it sees it. So CMake's cache is reused
+    // only if this stamp shows that exactly these settings were configured, and that all were used.
     let stamp = tree.join("configured");
     let settings = json::text(&(&request.defines, &plan.fatal_messages, contents));
     request.configure = !(tree.join("build/build.ninja").exists()
@@ -136,7 +138,7 @@ fn run(
         files::remove(&stamp)?;
         ask_for_programs(tree)?;
         files::remove(&tree.join("build/CMakeCache.txt"))?;
-        // Plug-ins are shipped by pattern, so none that an earlier build linked may remain.
+        // Plug-ins are selected by pattern, so a leftover from an earlier build would be shipped.
         files::remove(&tree.join(settings::BINARIES))?;
     }
     let request_file = tree.join("request.json");
@@ -148,33 +150,35 @@ fn run(
             Command::new(environment.variables.get("CMAKE").map_or("cmake", String::as_str));
         let step = match failed {
             Some(target) => cmake.args(["--build", "build", "--verbose", "--target", target]),
-            // It did not get as far as ninja. CMake's cache has the options.
+            // The failure came before ninja ran. CMake's cache still has the options.
             None => cmake.args(["-S", "source", "-B", "build"]),
         };
         environment.wrap(step, &[])
     };
     log::follow(&command, id, tree, repeat, |Configuration { mut unused, messages }| {
         for (text, remedy) in &plan.fatal_messages {
-            let said = messages.iter().filter(|line| line.contains(&**text)).join("\n");
-            if !said.is_empty() {
-                return Err(fault!("{id}: CMake would leave something out{}", exec::tail(&said))
-                    .help(remedy));
+            let matching = messages.iter().filter(|line| line.contains(text.as_str())).join("\n");
+            if !matching.is_empty() {
+                return Err(fault!(
+                    "{id}: CMake would leave something out{}",
+                    exec::tail(&matching)
+                )
+                .help(remedy));
             }
         }
-        unused.retain(|name| plan.cmake.keys().any(|option| **option == *name));
+        unused.retain(|name| plan.cmake.keys().any(|option| option == name.as_str()));
         if unused.is_empty() {
             return files::write(&stamp, &settings);
         }
         let cause = format!("{id}: CMake did not use these options: {}", unused.join(", "));
         Err(Error::cannot_run(cause).help(
             "they are misspelt, or this version of the source lacks them; \
-             one that only some versions have belongs in the pin",
+             an option that only some versions have belongs in the pin",
         ))
     })
 }
 
-// The programs that a configured project can make, from CMake's file API.
-
+/// The folder of CMake's file API, which describes the targets of a configured project.
 const API: &str = "build/.cmake/api/v1";
 
 #[derive(Deserialize)]
@@ -188,7 +192,7 @@ struct Target {
 
 #[derive(Deserialize)]
 struct Paths {
-    /// The folder that defines it, from the top of the source.
+    /// The folder that defines the target, relative to the top of the source.
     source: Utf8PathBuf,
 }
 
@@ -197,13 +201,14 @@ fn ask_for_programs(tree: &Utf8Path) -> Result<()> {
     files::write(&tree.join(API).join("query/codemodel-v2"), "")
 }
 
-/// Their file names. An input's own programs are not the project's.
+/// The file names of the programs that the project can build, except those that an input defines.
 fn read_programs(tree: &Utf8Path, inputs: &[PlannedInput]) -> Result<BTreeSet<String>> {
-    let (reply, mut names) = (tree.join(API).join("reply"), BTreeSet::new());
+    let reply = tree.join(API).join("reply");
+    let mut names = BTreeSet::new();
     for name in files::list(&reply)?.iter().filter(|name| name.starts_with("target-")) {
         let target: Target = files::read_json(&reply.join(name))?;
         if target.kind == "EXECUTABLE"
-            && !inputs.iter().any(|input| target.paths.source.starts_with(&*input.into))
+            && !inputs.iter().any(|input| target.paths.source.starts_with(input.into.as_str()))
         {
             names.extend(target.name_on_disk);
         }

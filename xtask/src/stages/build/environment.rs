@@ -1,5 +1,5 @@
-//! Where a build's commands run: their environment, the SDK's settings, and the
-//! folders that they may use in a Debian root.
+//! The environment of a build's commands: their variables, the SDK's settings, and the folders that
+//! are visible inside a Debian root.
 
 use std::env;
 
@@ -13,9 +13,11 @@ use crate::sys::cache::CacheDir;
 use crate::sys::exec::{self, Environment};
 use crate::sys::{Cache, Command, Result, files, platform};
 
+pub const LOCALE: &str = "C.UTF-8";
+
 pub struct BuildEnvironment<'a> {
     pub variables: Environment,
-    /// This program, as the build sees it.
+    /// The path of this executable, as seen from inside the build.
     pub tool: Utf8PathBuf,
     pub sdk: Option<BuildSettings>,
     toolchain: &'a Toolchain,
@@ -53,22 +55,20 @@ impl<'a> BuildEnvironment<'a> {
         Ok(Self { variables, tool, sdk, toolchain, tree, caches })
     }
 
-    /// `command`, to be run in the tree. It may also use `folders`.
+    /// Makes `command` run in the build tree, with these variables and with access to `folders`.
     pub fn wrap(&self, command: Command, folders: &[&Utf8Path]) -> Result<Command> {
         let own = self.caches.iter().map(Utf8PathBuf::as_path).chain([self.tree]);
-        let mut shared =
-            Vec::from_iter(own.chain(folders.iter().copied()).map(|folder| (folder, folder)));
+        let mut shared: Vec<_> =
+            own.chain(folders.iter().copied()).map(|folder| (folder, folder)).collect();
         let executable = exec::own_executable()?;
         shared.push((&executable, &self.tool));
         self.toolchain.enter(command.only_env(self.variables.clone()).folder(self.tree), &shared)
     }
 }
 
-// The environment of a build. Nothing of the caller's is in it, but for ccache's settings.
-
-pub const LOCALE: &str = "C.UTF-8";
-
-/// `SOURCE_DATE_EPOCH` stays unset: some engines take it as a request to leave out AVX2.
+/// The variables of a build. Only ccache's settings are inherited from the caller.
+///
+/// `SOURCE_DATE_EPOCH` stays unset, because some engines take it as a request to leave out AVX2.
 fn clean_environment(
     toolchain: &Toolchain,
     input_programs: &[Utf8PathBuf],
@@ -79,8 +79,9 @@ fn clean_environment(
     files::remove(&temporary)?;
     fs_err::create_dir(&temporary)?;
     let mut environment = toolchain.variables.clone();
-    let mut set =
-        |name: &str, value: &dyn ToString| environment.insert(name.to_owned(), value.to_string());
+    let mut set = |name: &str, value: &dyn ToString| {
+        environment.insert(name.to_owned(), value.to_string());
+    };
     set("PATH", &search_path(toolchain, input_programs));
     for name in ["HOME", "TMPDIR", "TMP", "TEMP"] {
         set(name, &temporary);
@@ -91,29 +92,29 @@ fn clean_environment(
         set("CMAKE", cmake);
     }
     set("NUM_JOBS", &rayon::current_num_threads());
-    // Else git would describe whichever repository the cache happens to lie in.
+    // Otherwise git would find any repository that contains the cache.
     set("GIT_CEILING_DIRECTORIES", &tree);
     for (name, value) in exec::no_network() {
         set(&name, &value);
     }
     set("CCACHE_DIR", &cache.root().join("ccache"));
     for (name, value) in env::vars_os() {
-        match (name.to_str(), value.to_str()) {
-            (Some(name @ "CCACHE_DIR"), Some(value)) => set(name, &files::absolute(value)?),
-            (Some(name), Some(value)) if name.starts_with("CCACHE_") && !value.is_empty() => {
-                set(name, &value)
-            }
-            _ => None,
-        };
+        let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
+        if name == "CCACHE_DIR" {
+            set(name, &files::absolute(value)?);
+        } else if name.starts_with("CCACHE_") && !value.is_empty() {
+            set(name, &value);
+        }
     }
     set("CCACHE_BASEDIR", &tree);
     Ok(environment)
 }
 
-/// The inputs' programs, the compilers that were checked, the system's programs, and then wherever
-/// other tools were.
+/// The build's PATH. In order: the inputs' programs, the checked compilers, the system's programs, and
+/// the folders of the other tools.
 fn search_path(toolchain: &Toolchain, input_programs: &[Utf8PathBuf]) -> String {
-    let (compilers, system) = (toolchain.compilers(), platform::system_folders());
+    let compilers = toolchain.compilers();
+    let system = platform::system_folders();
     let others = toolchain.programs.values().map(Utf8PathBuf::as_path).map(files::parent);
     let compilers = compilers.iter().map(|path| files::parent(path));
     let pinned = input_programs.iter().map(Utf8PathBuf::as_path);

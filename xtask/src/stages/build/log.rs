@@ -1,4 +1,4 @@
-//! Follows a running build: its log file, its progress, and what to say if it fails.
+//! Reads the output of a running build, to write its log, show its progress and explain a failure.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io::Write;
@@ -11,9 +11,10 @@ use crate::gpu::rocm::{DEVICE_CODE_COMPILED, DEVICE_CODE_REUSED};
 use crate::sys::ui::{self, Progress};
 use crate::sys::{Command, Result, fault, files};
 
-/// Runs `command`. Once CMake has configured, `configured` gets what it said.
-/// `repeat` gives the command that fails again, for the file that ninja could not make, if any.
-/// Returns the ISAs whose device code passed through the store.
+/// Runs `command`, and returns the ISAs whose device code was written to the cache or read from it.
+///
+/// `configured` is called with CMake's messages when it has configured. After a failure, `repeat` is
+/// called with the file that ninja could not build, if any, and returns a command that reproduces it.
 pub fn follow(
     command: &Command,
     job: &str,
@@ -22,9 +23,13 @@ pub fn follow(
     mut configured: impl FnMut(Configuration) -> Result<()>,
 ) -> Result<BTreeSet<Isa>> {
     let path = tree.join("build.log");
-    let (mut log, mut parser) = (fs_err::File::create(&path)?, OutputParser::default());
-    let (mut progress, mut compiled, mut reused) = (Progress::new("Compiling"), 0, 0);
-    let (mut isas, mut most_steps) = (BTreeSet::new(), 0);
+    let mut log = fs_err::File::create(&path)?;
+    let mut parser = OutputParser::default();
+    let mut progress = Progress::new("Compiling");
+    let mut compiled = 0;
+    let mut reused = 0;
+    let mut isas = BTreeSet::new();
+    let mut most_steps = 0;
     let running = command.start()?;
     for line in running.lines() {
         writeln!(log, "{line}")?;
@@ -33,15 +38,19 @@ pub fn follow(
         }
         match parser.read(&line) {
             Some(Event::Step { .. }) if ui::is_verbose() => {}
-            // A project may build a small tool with a ninja of its own.
+            // Ignore the steps of a nested ninja, with which a project may build a small tool.
             Some(Event::Step { total, .. }) if total < most_steps / 10 => {}
             Some(Event::Step { done, total, what }) => {
                 most_steps = most_steps.max(total);
                 progress.set(done, total, what);
             }
-            Some(Event::Configured(said)) => configured(said)?,
+            Some(Event::Configured(configuration)) => configured(configuration)?,
             Some(Event::DeviceCode { isa, was_reused }) => {
-                *(if was_reused { &mut reused } else { &mut compiled }) += 1;
+                if was_reused {
+                    reused += 1;
+                } else {
+                    compiled += 1;
+                }
                 isas.insert(isa);
             }
             None => {}
@@ -54,7 +63,7 @@ pub fn follow(
     if running.finish(Duration::MAX)?.failure().is_none() {
         return Ok(isas);
     }
-    // The address of ccache's remote store may hold a password.
+    // The URL of ccache's remote storage may contain a password.
     let script =
         repeat(parser.failed_target.as_deref())?.script(|name| name.starts_with("CCACHE_REMOTE"));
     let file = tree.join("repeat.sh");
@@ -64,11 +73,9 @@ pub fn follow(
         .help(format!("the whole log is {path}; to repeat the step that failed, run\n    {again}")))
 }
 
-// Reads the output of CMake and ninja as it arrives.
-
-/// Lines kept from the first error on, and from the end when no error is recognised.
+/// How many lines of a failed build are shown: from the first error on, or otherwise the last ones.
 const EXCERPT: usize = 10;
-/// A compiler's command line can fill a screen.
+/// Longer lines are cut, because a compiler's command line can fill a screen.
 const WIDTH: usize = 400;
 
 /// How compilers, linkers, CMake and ninja begin an error.
@@ -82,7 +89,7 @@ pub enum Event<'a> {
     DeviceCode { isa: Isa, was_reused: bool },
 }
 
-/// What CMake said while it configured.
+/// CMake's output while it configured.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Configuration {
     /// The options that it did not use.
@@ -90,6 +97,7 @@ pub struct Configuration {
     pub messages: Vec<String>,
 }
 
+/// Parses the output of CMake and ninja, line by line.
 #[derive(Default)]
 pub struct OutputParser {
     /// The lines before ninja's first step.
@@ -97,8 +105,8 @@ pub struct OutputParser {
     has_stepped: bool,
     unused: Option<Vec<String>>,
     error: Vec<String>,
-    error_is_whole: bool,
-    /// The first file that ninja could not make.
+    error_is_complete: bool,
+    /// The first file that ninja could not build.
     pub failed_target: Option<String>,
     recent: VecDeque<String>,
 }
@@ -110,8 +118,8 @@ impl OutputParser {
                 return Some(Event::DeviceCode { isa, was_reused });
             }
         }
-        if let Some(outputs) =
-            line.strip_prefix("FAILED: ").filter(|_| self.failed_target.is_none())
+        if self.failed_target.is_none()
+            && let Some(outputs) = line.strip_prefix("FAILED: ")
         {
             // Since version 1.13, ninja puts `[code=1]` before the names.
             let mut names =
@@ -138,16 +146,17 @@ impl OutputParser {
         step
     }
 
+    /// Keeps the lines that `first_error` shows.
     fn remember(&mut self, line: &str, is_step: bool) {
         let line = &line[..line.floor_char_boundary(WIDTH)];
         if line.starts_with("error: CMake failed") {
             return;
         }
         if !self.error.is_empty() {
-            self.error_is_whole |=
+            self.error_is_complete |=
                 is_step || line.starts_with("ninja: ") || self.error.len() == EXCERPT;
         }
-        if !self.error_is_whole
+        if !self.error_is_complete
             && (!self.error.is_empty() || ERROR_MARKS.iter().any(|mark| line.contains(mark)))
         {
             self.error.push(line.to_owned());

@@ -29,17 +29,17 @@ use crate::sys::{Error, Result, Scratch, cannot_run, fault, files};
 /// A finished build. No other run touches its tree until this is dropped.
 pub struct Built {
     pub source: Utf8PathBuf,
-    /// Holds every program and shared library, or the installed Python.
+    /// The folder with every program and shared library, or with the installed Python.
     pub binaries: Utf8PathBuf,
-    /// The file name of every program that the project can make, asked for or not.
+    /// The file name of every program that the project can build, whether or not it was built.
     pub known_programs: BTreeSet<String>,
-    /// The licences of what the inputs brought, besides those that are files of the source.
+    /// The licences of the inputs' npm packages. Other licences are files in the source tree.
     pub notices: Vec<Notice>,
     /// The date of the source, which every packed file gets.
     pub date: Timestamp,
     /// The time spent in CMake and ninja, or in uv.
     pub compile_time: Duration,
-    /// The ISAs whose device code went into the store, or came from it, in this run.
+    /// The ISAs whose device code this run wrote to the cache or read from it.
     stored_isas: BTreeSet<Isa>,
     _tree: Entry,
 }

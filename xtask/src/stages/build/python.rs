@@ -1,4 +1,4 @@
-//! Installs a job's locked packages straight into its interpreter, with no virtual environment, and
+//! Installs a job's locked packages directly into its interpreter, without a virtual environment, and
 //! builds the pinned source against them.
 
 use std::collections::BTreeMap;
@@ -19,9 +19,10 @@ use crate::sys::{
     Cache, Error, Result, Scratch, cannot_run, download, files, offline, platform, pypi, ui,
 };
 
-/// Brings every locked package into the cache, by installing the wheels into a scratch folder.
+/// Downloads every locked package into the cache, by installing the wheels into a scratch folder.
 pub fn fetch(job: &PythonJob, lock: &WheelLock, cache: &Cache) -> Result<()> {
-    let (uv, scratch) = (Uv::prepare(job, cache)?, Scratch::new_in(cache.root())?);
+    let uv = Uv::prepare(job, cache)?;
+    let scratch = Scratch::new_in(cache.root())?;
     let prefix = scratch.path().join("prefix");
     python::unpack(&job.pin, &prefix, cache)?;
     let (sdists, mut wheels) = sdists_and_wheels(job, lock);
@@ -53,14 +54,15 @@ pub fn install(
     let packages = (&lock.bundled, &lock.build_only, &job.recipe.overriding);
     let key = Sha256::key(&(&job.pin, packages, built_from));
     let entry = cache.lock(CacheDir::Builds, &format!("{}-{key}", build.job.id))?;
-    let (tree, uv) = (entry.path(), Uv::prepare(job, cache)?);
+    let tree = entry.path();
+    let uv = Uv::prepare(job, cache)?;
     let prefix = tree.join("prefix");
     let python = prefix.join("bin").join(job.pin.versioned_name());
     let builder = WheelBuilder { build, uv: &uv, tree, python: &python, tools: &lock.build_only };
     let started = Instant::now();
 
-    // A build runs the packages' scripts, which name the interpreter by its path. So the prefix is
-    // made in its final place, and a stamp says that it is whole.
+    // A build runs the packages' scripts, which have the interpreter's absolute path. So the prefix
+    // cannot be built elsewhere and renamed, and a stamp marks it as complete instead.
     let stamp = tree.join("installed");
     if !stamp.exists() {
         files::remove(&prefix)?;
@@ -105,7 +107,8 @@ fn install_wheels(
     scratch: &Utf8Path,
 ) -> Result<()> {
     ui::step("Installing", format!("{} wheels of {}", lines.len(), job.lock));
-    // uv installs in parallel, and whichever wheel comes second would own a shared path.
+    // uv installs in parallel, so a path that two wheels share would go to either one. The wheels in
+    // `overriding` are therefore installed last, one at a time.
     let turn = |line: &String| {
         job.recipe.overriding.iter().position(|name| line.starts_with(&format!("{name}==")))
     };
@@ -159,13 +162,13 @@ impl WheelBuilder<'_> {
     }
 
     fn install_from(&self, folder: &Utf8Path) -> Result<()> {
-        let wheels = files::list(folder)?.into_iter().filter(|name| name.ends_with(".whl"));
-        wheels
-            .into_iter()
-            .try_for_each(|name| self.uv.install_file(self.python, &folder.join(name)))
+        for name in files::list(folder)?.iter().filter(|name| name.ends_with(".whl")) {
+            self.uv.install_file(self.python, &folder.join(name))?;
+        }
+        Ok(())
     }
 
-    /// Writes the wheel of `source` into the folder `out`. `variables` are the recipe's.
+    /// Writes the wheel of `source` into the folder `out`. `variables` come from the recipe.
     fn build(
         &self,
         source: &Utf8Path,
@@ -186,7 +189,7 @@ impl WheelBuilder<'_> {
         if let Some(sdk) = &environment.sdk {
             path.insert(1, sdk.programs.clone());
             own.extend(sdk.wheel_variables.clone());
-            // setup.py starts CMake, so this is the one way to give it options that hold a space.
+            // setup.py starts CMake, so a toolchain file is the only way to pass options with spaces.
             let file = settings::sdk_toolchain_file(&sdk.cmake, tree)?;
             own.push(("CMAKE_TOOLCHAIN_FILE", file.into_string()));
         }
@@ -208,7 +211,7 @@ impl WheelBuilder<'_> {
         log::follow(&command, &job.id, tree, |_| Ok(command.clone()), |_| Ok(())).map(drop)
     }
 
-    /// Makes an environment that sees the bundle's packages, and has the build's own beside them.
+    /// Creates a virtual environment with the build tools, which also sees the bundle's packages.
     fn install_tools(&self) -> Result<Utf8PathBuf> {
         let tools = self.tree.join("tools");
         files::remove(&tools)?;

@@ -1,4 +1,4 @@
-//! What CMake is told: the tool's own settings, then the recipe's options.
+//! CMake's options and toolchain file. The recipe's options override the tool's own.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::formats::recipe::Compiler;
 use crate::formats::types::{Arch, Name, Os};
 use crate::sys::{Result, files, platform};
 
-/// Where in a build tree the programs and shared libraries land.
+/// The folder of a build tree that gets the programs and shared libraries.
 pub const BINARIES: &str = "build/bin";
 
 pub fn request(
@@ -30,15 +30,15 @@ pub fn request(
         ("CMAKE_MAKE_PROGRAM", toolchain.programs["ninja"].as_str()),
         ("CMAKE_C_COMPILER_LAUNCHER", launcher),
         ("CMAKE_CXX_COMPILER_LAUNCHER", launcher),
-        // Else the cmake crate fills these with flags that suit Rust.
+        // Otherwise the cmake crate fills these with flags that are meant for Rust.
         ("CMAKE_C_FLAGS", ""),
         ("CMAKE_CXX_FLAGS", ""),
         ("CMAKE_ASM_FLAGS", ""),
-        // Else it names the build tree, and some projects compile it in.
+        // The default is a path in the build tree, and some projects embed it in their programs.
         ("CMAKE_INSTALL_PREFIX", "/usr/local"),
         ("CMAKE_RUNTIME_OUTPUT_DIRECTORY", binaries.as_str()),
         ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", binaries.as_str()),
-        // Linked with their final search path, the files need no editing afterwards.
+        // Link with the final RPATH, so that the files need no editing afterwards.
         ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
         ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
         ("FETCHCONTENT_FULLY_DISCONNECTED", "ON"),
@@ -49,9 +49,11 @@ pub fn request(
     let source = platform::for_cmake(tree.join("source").as_str());
     for (name, value) in &job.build.cmake {
         let value = value.replace(&format!("{{{}}}", BuildPlan::SOURCE), &source);
-        // A recipe's flags add to those without which the SDK's clang would not work.
-        let own = defines.get(&**name).filter(|own| name.ends_with("_FLAGS") && !own.is_empty());
-        let value = own.map_or_else(|| value.clone(), |own| format!("{own} {value}"));
+        // A recipe's flags are appended, because the SDK's clang does not work without its own.
+        let value = match defines.get(name.as_str()) {
+            Some(own) if name.ends_with("_FLAGS") && !own.is_empty() => format!("{own} {value}"),
+            _ => value,
+        };
         defines.insert(name.to_string(), value);
     }
     Ok(Request {
@@ -64,19 +66,20 @@ pub fn request(
     })
 }
 
-/// The SDK's options, for a CMake that another program starts. They win over that program's own.
+/// A toolchain file with the SDK's options, for a CMake that another program starts. They override
+/// that program's options.
 pub fn sdk_toolchain_file(options: &[(String, String)], tree: &Utf8Path) -> Result<Utf8PathBuf> {
     let set = |(name, value): &(String, String)| {
         format!("set({name} {} CACHE STRING \"\" FORCE)\n", quoted(value))
     };
-    let mut text = String::from_iter(options.iter().map(set));
+    let mut text: String = options.iter().map(set).collect();
     text += &format!("add_compile_options({})\n", quoted(&format!("-ffile-prefix-map={tree}/=")));
     write_toolchain_file(tree, text)
 }
 
 fn write_toolchain_file(tree: &Utf8Path, text: String) -> Result<Utf8PathBuf> {
     let file = tree.join("toolchain.cmake");
-    // A newer file would make ninja configure again.
+    // Rewriting an unchanged file would make ninja configure again.
     if fs_err::read_to_string(&file).ok().as_ref() != Some(&text) {
         files::write(&file, text)?;
     }
@@ -96,7 +99,7 @@ fn toolchain_text(build: &Build, tree: &Utf8Path) -> String {
         lines.push(format!("set(CMAKE_SYSTEM_PROCESSOR {processor})"));
     }
     if toolchain.os == Os::Windows {
-        // Else each file holds the time at which it was linked.
+        // Otherwise each file records the time at which it was linked.
         let option =
             if toolchain.compiler == Compiler::Sdk { "/Brepro" } else { "--no-insert-timestamp" };
         lines.push(format!("add_link_options(LINKER:{option})"));
@@ -111,28 +114,29 @@ fn toolchain_text(build: &Build, tree: &Utf8Path) -> String {
                 .map(|kind| format!("set(CMAKE_FIND_ROOT_PATH_MODE_{kind} ONLY)")),
         );
     }
-    let mut places = Vec::new();
+    let mut prefix_maps = Vec::new();
     if job.build.debug_symbols {
-        // ccache takes sources that differ only in their spaces for the same, so columns would be stale.
+        // Leave out columns: ccache ignores changes in spacing, so they could be stale.
         lines.push(
             "add_compile_options(\"$<$<COMPILE_LANGUAGE:C,CXX>:-g1;-gno-column-info>\")".to_owned(),
         );
         lines.push("add_link_options(LINKER:--build-id=sha1)".to_owned());
-        // Line tables also name the compiler's working folder and the system's headers. With its name
-        // there, a project never shares a build ID, and so a packaged file, with another.
-        places.push((format!("{tree}/build"), &*release.project.name));
+        // Line tables also record the compiler's working directory and the system headers. Mapping
+        // the directory to the project's name ensures that two projects never share a build ID, and
+        // therefore never install the same debug file.
+        prefix_maps.push((format!("{tree}/build"), release.project.name.as_str()));
         let sysroots = toolchain
             .sysroot
             .iter()
             .flat_map(|real| [real.clone(), tree.join("sysroot"), "../sysroot".into()]);
-        places.extend(sysroots.map(|sysroot| (format!("{sysroot}/"), "/")));
+        prefix_maps.extend(sysroots.map(|sysroot| (format!("{sysroot}/"), "/")));
     }
-    // Keeps the tree's place out of `__FILE__`. ccache hands the compiler relative paths, so both
-    // forms must give the same name.
+    // Keep the path of the build tree out of `__FILE__`. ccache passes relative paths to the compiler,
+    // so the absolute and relative forms must map to the same name.
     let prefixes = [format!("{tree}/source/"), "../source/".to_owned(), format!("{tree}/build/")];
-    places.extend(prefixes.map(|prefix| (prefix, "")));
+    prefix_maps.extend(prefixes.map(|prefix| (prefix, "")));
     let mut maps =
-        places.iter().map(|(from, to)| quoted(&format!("-ffile-prefix-map={from}={to}")));
+        prefix_maps.iter().map(|(from, to)| quoted(&format!("-ffile-prefix-map={from}={to}")));
     lines.push(format!("add_compile_options({})\n", maps.join(" ")));
     lines.join("\n")
 }

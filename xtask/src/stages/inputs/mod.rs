@@ -1,4 +1,4 @@
-//! Lays a job's extra inputs into its source tree, each checked against its digest.
+//! Verifies a job's extra inputs, such as a web UI, and writes them into its source tree.
 
 mod npm;
 
@@ -14,7 +14,7 @@ use crate::formats::recipe::InputOrigin;
 use crate::formats::types::Sha256;
 use crate::sys::{Cache, Error, Result, cannot_run, download, fault, files};
 
-/// The programs that getting these inputs takes.
+/// The programs that are needed to fetch these inputs.
 pub fn tools(inputs: &[PlannedInput]) -> impl Iterator<Item = &'static str> {
     inputs.iter().flat_map(|input| {
         let fetcher = match input.from {
@@ -26,7 +26,7 @@ pub fn tools(inputs: &[PlannedInput]) -> impl Iterator<Item = &'static str> {
     })
 }
 
-/// Each replaces whatever the tree `source` has in its place.
+/// Writes the inputs into the tree `source`. Each replaces whatever is at its path.
 pub fn lay_out(context: &Context, inputs: &[PlannedInput], source: &Utf8Path) -> Result<()> {
     for input in inputs {
         lay_out_one(context, input, source).map_err(within(input))?;
@@ -45,17 +45,17 @@ pub fn notices(inputs: &[PlannedInput], source: &Utf8Path, cache: &Cache) -> Res
     Ok(notices)
 }
 
-/// Downloads an archive that has no digest yet, and returns the digest that it turns out to have.
+/// Downloads an archive that has no digest yet, and returns its digest.
 pub fn resolve(context: &Context, url: &str) -> Result<Sha256> {
-    download::unverified(&context.cache, &source::archive_address(url, &context.recipes)?)
+    download::unverified(&context.cache, &source::archive_url(url, &context.recipes)?)
 }
 
 fn lay_out_one(context: &Context, input: &PlannedInput, source: &Utf8Path) -> Result<()> {
     let Context { recipes, cache, .. } = context;
-    let into = source.join(&*input.into);
+    let into = source.join(input.into.as_str());
     if !files::canonical(files::parent(&into))?.starts_with(files::canonical(source)?) {
         return Err(fault!("a symlink of the source leads {} out of the tree", input.into)
-            .help("give the input another `into`"));
+            .help("give the input a different `into`"));
     }
     files::remove(&into)?;
     fs_err::create_dir_all(&into)?;
@@ -63,14 +63,14 @@ fn lay_out_one(context: &Context, input: &PlannedInput, source: &Utf8Path) -> Re
         InputOrigin::Archive { url, sha256, folder } => {
             let sha256 = sha256.ok_or_else(|| cannot_run!("{url} has no digest"))?;
             let file = download::verified(cache, sha256, || {
-                source::archive_address(&url.to_string(), recipes)
+                source::archive_url(&url.to_string(), recipes)
             })?;
-            let prefix = String::from_iter(folder.iter().map(|folder| format!("{folder}/")));
+            let prefix = folder.as_ref().map(|folder| format!("{folder}/")).unwrap_or_default();
             archive::unpack(&file, &into, |name| name.strip_prefix(&prefix))?;
         }
         InputOrigin::Conda(packages) => conda::unpack(packages, &into, cache)?,
         InputOrigin::Npm { project, output, env } => {
-            let built = npm::build(&source.join(&**project), output, env, cache)?;
+            let built = npm::build(&source.join(project.as_str()), output, env, cache)?;
             source::update(&Tree::scan(&built)?, &into)?;
         }
     }
@@ -78,19 +78,17 @@ fn lay_out_one(context: &Context, input: &PlannedInput, source: &Utf8Path) -> Re
     if files::list(&into)?.is_empty() {
         return Err(fault!("it has no files").help("correct its `folder` or `output`"));
     }
-    match input
-        .programs
-        .iter()
-        .chain(&input.libraries)
-        .find(|folder| !into.join(&***folder).is_dir())
-    {
-        Some(folder) => {
-            Err(fault!("it has no folder {folder}").help("correct its `programs` or `libraries`"))
+    for folder in input.programs.iter().chain(&input.libraries) {
+        if !into.join(folder.as_str()).is_dir() {
+            return Err(
+                fault!("it has no folder {folder}").help("correct its `programs` or `libraries`")
+            );
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
+/// Adds the input's name to an error.
 fn within(input: &PlannedInput) -> impl Fn(Error) -> Error {
     |error| error.or_help("check the network").within(format!("input `{}`", input.name))
 }

@@ -1,4 +1,4 @@
-//! Builds a project with npm, from the packages that its own lock file names.
+//! Builds a project with npm from the packages in its lock file, and collects their licences.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,12 +20,12 @@ use crate::sys::{Cache, Command, Result, Scratch, fault, files, json, offline, p
 
 pub const TOOL: &str = "npm";
 const LOCK: &str = "package-lock.json";
-pub const LIMIT: Duration = Duration::from_secs(3600);
+const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
-/// Stops the clock, since bundlers write the time of the build into what they make.
+/// Freezes the clock, because bundlers write the build time into their output.
 const FIXED_TIME: &str = "--import=data:text/javascript,Date.now=()=>946684800000";
 
-/// Returns the folder `output` of the built project, which the cache keeps by all that went in.
+/// Returns the folder `output` of the built project. It is cached under a hash of all its inputs.
 pub fn build(
     project: &Utf8Path,
     output: &str,
@@ -42,13 +42,13 @@ pub fn build(
         let copy = scratch.path().join(name);
         fs_err::create_dir(&copy)?;
         source::update(&tree, &copy)?;
-        download(cache, "ci")?.folder(&copy).run(LIMIT).map_err(|error| {
+        download(cache, "ci")?.folder(&copy).run(TIME_LIMIT).map_err(|error| {
             error.help(
-                "check the network, and that this machine's Node.js is as new as the project asks",
+                "check the network, and that this machine's Node.js is new enough for the project",
             )
         })?;
 
-        let mut environment = Environment::from_iter(exec::no_network());
+        let mut environment: Environment = exec::no_network().into_iter().collect();
         environment.extend(
             [
                 ("PATH", std::env::var("PATH").unwrap_or_default()),
@@ -61,12 +61,13 @@ pub fn build(
         environment.extend(env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         let command =
             Command::new(exec::require(TOOL)?).args(["run", "build"]).only_env(environment);
-        let failure = command.folder(&copy).output(LIMIT)?.failure();
-        let failure = failure
-            .or_else(|| (!copy.join(output).is_dir()).then(|| format!("made no folder {output}")));
+        let mut failure = command.folder(&copy).output(TIME_LIMIT)?.failure();
+        if failure.is_none() && !copy.join(output).is_dir() {
+            failure = Some(format!("made no folder {output}"));
+        }
         match failure {
             Some(failure) => Err(fault!("`npm run build` {failure}")
-                .help("correct the input, or take a prebuilt archive")),
+                .help("correct the input, or use a prebuilt archive")),
             None => Ok(fs_err::rename(copy.join(output), kept)?),
         }
     })
@@ -80,8 +81,8 @@ fn require_lock(project: &Utf8Path) -> Result<()> {
         .help("correct the input's `project`"))
 }
 
-/// A command of npm's that downloads. It has the caller's registry, and runs no package's scripts.
-pub fn download(cache: &Cache, command: &str) -> Result<Command> {
+/// An npm command that downloads. It uses the user's registry, and runs no scripts of packages.
+fn download(cache: &Cache, command: &str) -> Result<Command> {
     Ok(Command::new(exec::require(TOOL)?)
         .args([
             command,
@@ -95,16 +96,11 @@ pub fn download(cache: &Cache, command: &str) -> Result<Command> {
         .arg(if offline::is_on() { "--offline" } else { "--prefer-offline" }))
 }
 
-// The licences of the npm packages that a project's build draws on.
-//
-// A web project lists its test tools and its libraries side by side, so only the imports in its
-// code tell them apart. All that an imported package depends on counts, which errs on the safe side.
-
 const MODULES: &str = "node_modules/";
 /// npm is a batch file on Windows, where a command has at most 8,191 characters.
 const PACKAGES_PER_COMMAND: usize = 100;
 
-// An import of types alone matches too, but captures no name.
+// A type-only import matches too, but captures no name.
 pattern!(
     IMPORT = r#"\bimport type [^'"]*['"]|(?:\bfrom|\bimport|\brequire|@use|@plugin)[\s(]*['"]((?:@[\w.-]+/)?[\w.-]+)"#
 );
@@ -119,7 +115,7 @@ struct Lock {
 
 #[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
 struct Package {
-    /// Stated only if it is installed under another.
+    /// The lock has the name only if the package is installed under an alias.
     #[serde(default)]
     name: String,
     #[serde(default)]
@@ -137,20 +133,24 @@ fn text_or_nothing<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<
     Ok(serde_json::Value::deserialize(value)?.as_str().map(str::to_owned))
 }
 
+/// The licences of the npm packages that end up in a project's output.
+///
+/// A web project lists its test tools and its libraries together, so only the imports in its code tell
+/// them apart. To be safe, every dependency of an imported package counts too.
 pub fn collect_licenses(
     spec: &NpmLicenses,
     source: &Utf8Path,
     cache: &Cache,
 ) -> Result<Vec<Notice>> {
-    let project = source.join(&*spec.project);
+    let project = source.join(spec.project.as_str());
     require_lock(&project)?;
     let lock: Lock = files::read_json(&project.join(LOCK))?;
-    let mut names = imports(&project.join(&*spec.code))?;
+    let mut names = imports(&project.join(spec.code.as_str()))?;
     let installed = lock.packages.keys().filter_map(|path| path.strip_prefix(MODULES));
     names.extend(
         installed.filter(|name| spec.also.iter().any(|also| also.matches(name))).map(str::to_owned),
     );
-    let packages = Vec::from_iter(lock.closure(&names));
+    let packages: Vec<Package> = lock.closure(&names).into_iter().collect();
     if packages.is_empty() {
         return Err(fault!("no code in {} imports a package of {}", spec.code, LOCK)
             .help("correct `npm-licenses`"));
@@ -164,7 +164,7 @@ pub fn collect_licenses(
     Ok(packages.into_iter().zip(texts).map(|(package, text)| package.notice(text)).collect())
 }
 
-/// The packages that the files of a folder name in an import.
+/// The packages that the files in a folder import.
 fn imports(folder: &Utf8Path) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for (name, _) in
@@ -179,17 +179,16 @@ fn imports(folder: &Utf8Path) -> Result<BTreeSet<String>> {
 }
 
 impl Lock {
-    /// These packages of the project, and all that they depend on.
+    /// The named packages and their transitive dependencies.
     fn closure(&self, names: &BTreeSet<String>) -> BTreeSet<Package> {
-        let mut wanted = Vec::from_iter(names.iter().map(|name| ("", name)));
+        let mut wanted: Vec<(&str, &String)> = names.iter().map(|name| ("", name)).collect();
         let mut found = BTreeMap::new();
-        while let Some((user, name)) = wanted.pop() {
-            // Declarations of types leave nothing in the result.
-            let Some((path, package)) =
-                self.find(user, name).filter(|_| !name.starts_with("@types/"))
-            else {
+        while let Some((importer, name)) = wanted.pop() {
+            // Type declarations leave nothing in the output.
+            if name.starts_with("@types/") {
                 continue;
-            };
+            }
+            let Some((path, package)) = self.find(importer, name) else { continue };
             let name = if package.name.is_empty() { name } else { &package.name };
             if found.insert(path, Package { name: name.clone(), ..package.clone() }).is_none() {
                 wanted.extend(package.dependencies.keys().map(|name| (path.as_str(), name)));
@@ -198,9 +197,9 @@ impl Lock {
         found.into_values().collect()
     }
 
-    /// As Node.js does, it looks beside the user, and then in each folder above.
-    fn find(&self, user: &str, name: &str) -> Option<(&String, &Package)> {
-        Utf8Path::new(user).ancestors().find_map(|folder| {
+    /// Like Node.js, looks in the importing package's folder first, and then in each folder above it.
+    fn find(&self, importer: &str, name: &str) -> Option<(&String, &Package)> {
+        Utf8Path::new(importer).ancestors().find_map(|folder| {
             self.packages.get_key_value(format!("{folder}/{MODULES}{name}").trim_start_matches('/'))
         })
     }
@@ -220,17 +219,18 @@ impl Package {
     }
 }
 
-/// The licence files of each package, from the very tarball that the lock names.
+/// The licence files of each package, from the tarball whose digest is in the lock.
 fn texts(packages: &[Package], beside: &Utf8Path, cache: &Cache) -> Result<Vec<String>> {
     ui::step("Fetching", format!("the licences of {} npm packages", packages.len()));
     let scratch = Scratch::beside(beside)?;
-    for some in packages.chunks(PACKAGES_PER_COMMAND) {
-        let names = some.iter().map(|package| format!("{}@{}", package.name, package.version));
-        download(cache, "pack")?.arg("--").args(names).folder(scratch.path()).run(LIMIT)?;
+    for batch in packages.chunks(PACKAGES_PER_COMMAND) {
+        let names = batch.iter().map(|package| format!("{}@{}", package.name, package.version));
+        download(cache, "pack")?.arg("--").args(names).folder(scratch.path()).run(TIME_LIMIT)?;
     }
     let mut by_integrity = BTreeMap::new();
     for name in files::list(scratch.path())? {
-        let (tarball, mut texts) = (scratch.path().join(name), BTreeMap::new());
+        let tarball = scratch.path().join(name);
+        let mut texts = BTreeMap::new();
         read::members(&tarball, &mut |member, content| {
             if member.kind == read::Kind::File && LICENSE_FILE.is_match(&member.name) {
                 let bytes = files::read_up_to(content, 1 << 20)?;
@@ -244,7 +244,7 @@ fn texts(packages: &[Package], beside: &Utf8Path, cache: &Cache) -> Result<Vec<S
     let text = |Package { name, version, integrity, .. }: &Package| {
         by_integrity.get(integrity).cloned().ok_or_else(|| {
             fault!("{name} {version} does not have the SHA-512 that {} states", LOCK)
-                .help("nothing of it was used; find out why it differs before you trust it")
+                .help("the package was not used; find out why it differs before you trust it")
         })
     };
     packages.iter().map(text).collect()

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use itertools::Itertools;
-
 use super::planner::Planner;
 use crate::formats::archive::deb::RUNTIME_SUFFIX;
 use crate::formats::plan::{Package, Release};
@@ -20,12 +18,18 @@ impl Planner<'_> {
         let version =
             self.pin.tag.debian_version(self.pin.date, self.pin.revision) + &self.local_mark('+');
         let arch = self.recipe.toolchain.arch;
-        let inner = self.recipe.bundle.folder.iter().map(|folder| format!("{folder}/")).join("");
+        let inner = self
+            .recipe
+            .bundle
+            .folder
+            .as_ref()
+            .map(|folder| format!("{folder}/"))
+            .unwrap_or_default();
         let summary =
             deb.summary.as_ref().ok_or_else(|| self.places.error("deb", "it has no `summary`"))?;
         let programs = &self.recipe.bundle.programs;
-        if let Some(service) =
-            deb.service.as_ref().filter(|service| !programs.contains(&service.program))
+        if let Some(service) = &deb.service
+            && !programs.contains(&service.program)
         {
             return Err(self.places.locate(
                 "deb.service.program",
@@ -40,8 +44,8 @@ impl Planner<'_> {
             );
         }
 
-        // All our builds of a project own the same commands. Each provides and conflicts with one
-        // virtual package, so it excludes the others, even those that do not exist yet.
+        // All builds of a project install the same commands. Each provides and conflicts with one
+        // virtual package, which makes them mutually exclusive, including builds that are added later.
         let commands: Relation =
             self.checked(format!("{}-commands", self.recipe.project.name.to_lowercase()))?;
         let mut conflicts = vec![commands.clone()];
@@ -58,12 +62,12 @@ impl Planner<'_> {
         };
         Ok(Package {
             file: file("")?,
-            runtime: deb.runtime_package.then(|| file(RUNTIME_SUFFIX)).transpose()?,
-            symbols: self
-                .recipe
-                .debug_symbols
-                .then(|| file(Package::SYMBOLS_SUFFIX))
-                .transpose()?,
+            runtime: if deb.runtime_package { Some(file(RUNTIME_SUFFIX)?) } else { None },
+            symbols: if self.recipe.debug_symbols {
+                Some(file(Package::SYMBOLS_SUFFIX)?)
+            } else {
+                None
+            },
             folder: self.checked(format!("usr/lib/{name}"))?,
             name,
             version,
@@ -87,24 +91,29 @@ impl Planner<'_> {
         })
     }
 
+    /// Parses text that is derived from the package name, and reports an error at that key.
     fn checked<T: FromStr<Err: Display>>(&self, text: impl AsRef<str>) -> Result<T> {
         text.as_ref().parse().map_err(|cause| self.places.error("deb.package", cause))
     }
 }
 
-/// Commands, and their manual pages, are the only paths that are not named after their package.
+/// Rejects two packages that own the same command and do not conflict. All other paths, except the
+/// manual pages of commands, contain the package name and so cannot collide.
 pub fn reject_shared_paths(release: &Release, all: &[Release]) -> Result<()> {
     let excludes = |one: &Package, other: &Package| {
-        one.conflicts.iter().any(|each| **each == *other.name || other.provides.contains(each))
+        one.conflicts
+            .iter()
+            .any(|each| each.as_str() == other.name.as_str() || other.provides.contains(each))
     };
-    let others = || all.iter().flat_map(Release::packages);
     for ours in release.packages() {
-        for other in others().filter(|other| {
-            other.name != ours.name
+        for other in all.iter().flat_map(Release::packages) {
+            let can_be_installed_together = other.name != ours.name
                 && other.arch == ours.arch
                 && !excludes(ours, other)
-                && !excludes(other, ours)
-        }) {
+                && !excludes(other, ours);
+            if !can_be_installed_together {
+                continue;
+            }
             if let Some(path) = ours.links.keys().find(|path| other.links.contains_key(*path)) {
                 return Err(cannot_run!(
                     "the packages {} and {} would both own /{path}",

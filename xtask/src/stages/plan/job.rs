@@ -1,11 +1,11 @@
-//! Plans one job.
+//! Plans one job: its CMake options, extra inputs, archive, audit and CI runner.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use super::planner::{Planner, SdkChoice, Variant};
-use crate::formats::archive::Format;
+use crate::formats::archive::{Format, parts};
 use crate::formats::plan::{
     BuildPlan, Job, PlannedArchive, PlannedInput, PlannedSdk, PlannedToolchain, Resources, Target,
 };
@@ -18,19 +18,21 @@ use crate::sys::{Error, Result};
 
 impl Planner<'_> {
     pub fn job(&self, variant: Variant, values: &Values) -> Result<Job> {
-        let (recipe, os) = (&self.recipe, self.os);
+        let recipe = &self.recipe;
+        let os = self.os;
         self.require_suits_system(variant.sdk.is_some())?;
-        // Wheels carry their own licences.
+        // A Python bundle needs no list, because wheels include their licences.
         if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
             return Err(self
                 .places
                 .error("bundle.licenses", "it is empty")
-                .help("name the file of the source that holds its licence"));
+                .help("name the source's licence file"));
         }
         let mut cmake = options(&recipe.cmake, values, &self.places, "cmake")?;
         let of_pin = format!("sources.{}.cmake", recipe.pin);
         cmake.extend(options(&self.pin.cmake, values, &self.pins.places, &of_pin)?);
-        let (inputs, mut bundle) = (self.inputs(values)?, recipe.bundle.clone());
+        let inputs = self.inputs(values)?;
+        let mut bundle = recipe.bundle.clone();
         cmake.extend(inputs.cmake);
         bundle.licenses.extend(inputs.licenses);
         let Variant { target, isas, sdk, .. } = variant;
@@ -38,15 +40,23 @@ impl Planner<'_> {
         let glibc = self.glibc(sdk)?;
         let id = format!("{}-{os}-{target}{}", self.name, sdk.map_or("", |sdk| &sdk.id_suffix));
         let python = recipe.python.as_ref().zip(glibc).map(|(written, glibc)| {
-            let values =
-                sdk.iter().fold(values.clone(), |all, sdk| all.with_all(&sdk.python_values));
+            let mut values = values.clone();
+            if let Some(sdk) = sdk {
+                values = values.with_all(&sdk.python_values);
+            }
             self.python(written, &id, glibc, &values)
         });
         let mut smoke = self.smoke(values)?;
-        smoke.root = smoke.root.or_else(|| sdk?.runtime.clone()).filter(|_| os == Os::Linux);
-        // Shared files describe a package; only a recipe that names one makes it.
-        let deb = recipe.deb.as_ref().filter(|_| os.has_packages());
-        let deb = deb.and_then(|deb| Some((deb, deb.package.as_ref()?)));
+        if os != Os::Linux {
+            smoke.root = None;
+        } else if smoke.root.is_none() {
+            smoke.root = sdk.and_then(|sdk| sdk.runtime.clone());
+        }
+        // A shared file may fill in `[deb]`, but only a recipe with `deb.package` makes a package.
+        let deb = match &recipe.deb {
+            Some(deb) if os.has_packages() => deb.package.as_ref().map(|name| (deb, name)),
+            _ => None,
+        };
         let mut job = Job {
             id: id.parse().map_err(Error::cannot_run)?,
             resources: self.resources(isas.len(), sdk)?,
@@ -55,7 +65,7 @@ impl Planner<'_> {
                 toolchain: PlannedToolchain {
                     arch: recipe.toolchain.arch,
                     glibc: glibc.cloned(),
-                    sysroot: recipe.toolchain.sysroot.clone().filter(|_| os == Os::Linux),
+                    sysroot: if os == Os::Linux { recipe.toolchain.sysroot.clone() } else { None },
                     compiler: recipe.toolchain.compiler,
                     rocm: sdk.map(|sdk| sdk.planned.clone()),
                 },
@@ -91,6 +101,7 @@ impl Planner<'_> {
         found.ok_or_else(|| self.places.locate("boards", Error::unknown("board", name, known)))
     }
 
+    /// The oldest glibc that the job's programs must run on. `None` for Windows.
     fn glibc<'s>(&'s self, sdk: Option<&'s SdkChoice>) -> Result<Option<&'s Version>> {
         match (self.os, sdk.map(|sdk| &sdk.glibc).or(self.recipe.toolchain.glibc.as_ref())) {
             (Os::Windows, _) => Ok(None),
@@ -102,8 +113,10 @@ impl Planner<'_> {
         }
     }
 
+    /// Rejects recipe settings that the job's operating system does not support.
     fn require_suits_system(&self, has_sdk: bool) -> Result<()> {
-        let (recipe, is_windows) = (&self.recipe, self.os == Os::Windows);
+        let recipe = &self.recipe;
+        let is_windows = self.os == Os::Windows;
         if !is_windows
             && !recipe.bundle.sysroot_libraries.is_empty()
             && recipe.toolchain.sysroot.is_none()
@@ -138,15 +151,20 @@ impl Planner<'_> {
         let name: Name = self.fill("archive.name", &written.name, values)?;
         Format::of(&name).map_err(|error| self.places.locate("archive.name", error))?;
         if let Some(size) = written.split {
-            crate::formats::archive::parts::check(&name, size)
+            parts::check(&name, size)
                 .map_err(|error| self.places.locate("archive.split", error))?;
         }
         let top =
             written.top.as_ref().map(|top| self.fill("archive.top", top, values)).transpose()?;
-        // With these endings, a pattern for the archive itself, such as `*.tar.gz`, matches neither.
+        // These end in `.tgz`, so that a pattern such as `*.tar.gz` matches only the main archive.
         let companion = |is_wanted: bool, kind: &str| {
-            let name = is_wanted.then(|| format!("{}-{kind}.tgz", Format::stem(&name)).parse());
-            name.transpose().map_err(Error::cannot_run)
+            if !is_wanted {
+                return Ok(None);
+            }
+            format!("{}-{kind}.tgz", Format::stem(&name))
+                .parse()
+                .map(Some)
+                .map_err(Error::cannot_run)
         };
         let symbols = companion(self.recipe.debug_symbols, "dbgsym")?;
         let tests = companion(self.recipe.smoke.operators.is_some(), "tests")?;
@@ -166,7 +184,9 @@ impl Planner<'_> {
             return Err(self.places.locate("audit.apis", Error::unknown("API", api, apis)));
         }
         let checks = audit::check_names();
-        if let Some(waiver) = audit.waivers.iter().find(|each| !checks.contains(&&*each.check)) {
+        if let Some(waiver) =
+            audit.waivers.iter().find(|each| !checks.contains(&each.check.as_str()))
+        {
             let unknown = Error::unknown("check", &waiver.check, checks);
             return Err(self.places.locate("audit.waivers", unknown));
         }
@@ -181,9 +201,8 @@ impl Planner<'_> {
     }
 }
 
-// CMake options, as the text that CMake is given.
-
-pub fn options(
+/// Turns the options of the recipe table `table` into the text that CMake gets.
+fn options(
     written: &Options,
     values: &Values,
     places: &Places,
@@ -204,18 +223,17 @@ pub fn options(
     written.iter().map(resolve).collect()
 }
 
-// How much disk a job needs, and which CI runner it gets.
-
 /// GitHub stops a job after six hours.
 const MAX_MINUTES: u32 = 6 * 60;
 
 impl Planner<'_> {
-    pub fn resources(&self, isas: usize, sdk: Option<&SdkChoice>) -> Result<Resources> {
+    /// The disk space that a job needs, and the CI runners that it gets.
+    fn resources(&self, isas: usize, sdk: Option<&SdkChoice>) -> Result<Resources> {
         let disk_for = |isas: usize| {
             let per_isa = self.recipe.disk_per_isa.map_or(0, |each| each.0);
             Size(self.recipe.disk.0.saturating_add(per_isa.saturating_mul(isas as u64)))
         };
-        // Such code is compiled in a job for each ISA, before the job that links it.
+        // Such device code is compiled in a separate CI job for each ISA, before the job that links it.
         let is_compiled_apart = sdk.is_some_and(|sdk| !sdk.device_targets.is_empty());
         let runner_for = |isas, sdk: Option<&PlannedSdk>| {
             let disk = sdk.and_then(|sdk| sdk.disk).into_iter().chain([disk_for(isas)]);
@@ -229,7 +247,7 @@ impl Planner<'_> {
         })
     }
 
-    /// The first runner that has the disk, and the cores to finish in time with no compiler cache.
+    /// The first runner with enough disk space, and enough cores to finish in time without ccache.
     fn runner(&self, disk: Size, isas: usize) -> Result<Name> {
         let minutes = self.recipe.cpu_minutes.saturating_mul(isas.max(1) as u32);
         let fits = self.policy.runners.runners.iter().find(|runner| {
@@ -243,18 +261,16 @@ impl Planner<'_> {
     }
 }
 
-// Plans the extra inputs of a job.
-
-/// A job's inputs, and what they add to its options and its licences.
+/// A job's inputs, with the CMake options and licences that they add.
 #[derive(Default)]
-pub struct Inputs {
-    pub planned: Vec<PlannedInput>,
-    pub cmake: BTreeMap<Name, String>,
-    pub licenses: Vec<License>,
+struct Inputs {
+    planned: Vec<PlannedInput>,
+    cmake: BTreeMap<Name, String>,
+    licenses: Vec<License>,
 }
 
 impl Planner<'_> {
-    pub fn inputs(&self, values: &Values) -> Result<Inputs> {
+    fn inputs(&self, values: &Values) -> Result<Inputs> {
         let mut inputs = Inputs::default();
         for (name, spec) in &self.recipe.inputs {
             let key = format!("inputs.{name}");
@@ -263,22 +279,24 @@ impl Planner<'_> {
                     "write the archive's digest here; or move the input to the source's pin, where `lock --resolve` fills it in",
                 ));
             }
-            self.add_input(&mut inputs, name, spec, values, (&self.places, &key))?;
+            self.add_input(&mut inputs, name, spec, values, &self.places, &key)?;
         }
         for (name, spec) in &self.pin.inputs {
             let key = format!("sources.{}.inputs.{name}", self.recipe.pin);
-            self.add_input(&mut inputs, name, spec, values, (&self.pins.places, &key))?;
+            self.add_input(&mut inputs, name, spec, values, &self.pins.places, &key)?;
         }
         Ok(inputs)
     }
 
+    /// `places` and `key` say where the input is defined, for errors.
     fn add_input(
         &self,
         inputs: &mut Inputs,
         name: &Name,
         spec: &InputSpec,
         values: &Values,
-        (places, key): (&Places, &str),
+        places: &Places,
+        key: &str,
     ) -> Result<()> {
         if spec.os.is_some_and(|os| os != self.os) {
             return Ok(());
@@ -293,17 +311,17 @@ impl Planner<'_> {
         if spec.libraries.is_some() && spec.licenses.is_empty() {
             return refuse(
                 "it has `libraries` to ship, and no `licenses`".to_owned(),
-                "name its file that holds their licence",
+                "name the input's licence file for those libraries",
             );
         }
-        let holds = |outer: &str, inner: &str| camino::Utf8Path::new(inner).starts_with(outer);
+        let contains = |outer: &str, inner: &str| camino::Utf8Path::new(inner).starts_with(outer);
         let overlaps = |other: &&PlannedInput| {
-            holds(&other.into, &spec.into) || holds(&spec.into, &other.into)
+            contains(&other.into, &spec.into) || contains(&spec.into, &other.into)
         };
         if let Some(other) = inputs.planned.iter().find(overlaps) {
             return refuse(
-                format!("it would lie where the input `{}` does", other.name),
-                "give each an `into` of its own",
+                format!("its folder overlaps that of the input `{}`", other.name),
+                "give each input a separate `into`",
             );
         }
 

@@ -1,5 +1,5 @@
-//! Decides everything before anything is built: every job, tag and asset name. It reads the
-//! recipes and nothing else.
+//! Decides every job, tag and asset name before anything is built. Planning reads only the recipes,
+//! and needs neither the network nor the cache.
 
 mod deb;
 mod job;
@@ -12,29 +12,33 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use self::planner::Planner;
+use itertools::Itertools;
+
+use self::planner::{Catalog, Planner};
 use crate::formats::plan::{Checkout, Job, Plan, Release, Request, Resolved, SCHEMA};
 use crate::formats::recipe::{Folder, Origin, PinSet, Policy, When};
 use crate::formats::types::{Name, Os};
 use crate::sys::{Error, Result, cannot_run, platform};
 
-/// The channel of a build from a checkout or an SDK that is not pinned, and the end of its version.
+/// The channel and the version suffix of a build from a local checkout or an unpinned SDK.
 const LOCAL: &str = "local";
 
 pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan> {
     let pins = pins(folder, request)?;
+    let catalog = Catalog { folder, policy, pins: &pins };
     let available =
         folder.recipe_names()?.into_iter().filter(|name| !pins.unavailable.contains_key(name));
     let available: Vec<String> = available.map(|name| name.to_string()).collect();
-    let names = match request.recipes.is_empty() {
-        true => default_recipes(folder, &pins, request, &available)?,
-        false => request.recipes.clone(),
+    let names = if request.recipes.is_empty() {
+        catalog.default_recipes(request, &available)?
+    } else {
+        request.recipes.clone()
     };
 
     let mut releases: Vec<Release> = Vec::new();
     for name in &names {
-        if releases.iter().all(|planned| *planned.recipe != **name) {
-            releases.extend(releases_of(folder, policy, &pins, request, name)?);
+        if !releases.iter().any(|release| release.recipe == name.as_str()) {
+            releases.extend(catalog.releases_of(request, name)?);
         }
     }
     reject_shared_ids(&releases)?;
@@ -44,116 +48,145 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
     if request.is_for_this_machine {
         keep_buildable(&mut releases, request)?;
     }
-    let unnarrowed = Request {
-        pins: request.pins.clone(),
-        uses_installed_rocm: request.uses_installed_rocm,
-        ..Request::default()
-    };
-    // A tag is just as taken by a recipe that was not asked for, unless that cannot be planned.
-    // One that was asked for must plan whole, or nothing would tell what a narrowed release lacks.
-    let mut wholes = Vec::new();
-    for name in &available {
-        match releases_of(folder, policy, &pins, &unnarrowed, name) {
-            Ok(whole) if names.contains(name) => {
-                reject_shared_ids(&whole)?;
-                wholes.extend(whole);
-            }
-            Ok(whole) => wholes.extend(whole),
-            Err(error) if names.contains(name) => return Err(error),
-            Err(_) => {}
-        }
-    }
+
+    let mut complete = catalog.complete_releases(request, &available, &names)?;
     if let Some(destination) = &request.destination {
-        let all = releases.iter_mut().chain(&mut wholes);
-        for release in all.filter(|release| names.iter().any(|name| *release.recipe == **name)) {
-            release.destination = destination.clone();
+        for release in releases.iter_mut().chain(&mut complete) {
+            if names.iter().any(|name| release.recipe == name.as_str()) {
+                release.destination = destination.clone();
+            }
         }
     }
     for release in &mut releases {
-        reject_collisions(release, &wholes)?;
-        deb::reject_shared_paths(release, &wholes)?;
-        let whole =
-            wholes.iter().find(|whole| whole.recipe == release.recipe && whole.tag == release.tag);
-        let mut missing = whole.map(|whole| whole.assets.clone()).unwrap_or_default();
-        missing.retain(|asset| release.jobs.iter().all(|job| job.id != asset.job));
-        let jobs = whole.iter().flat_map(|whole| &whole.jobs).chain(&release.jobs);
-        release.job_digests = jobs.map(|job| (job.id.clone(), job.digest())).collect();
-        release.partial = !missing.is_empty();
-        release.missing = missing;
-        let siblings = wholes.iter().filter(|other| {
-            whole.is_some() && other.recipe == release.recipe && other.tag != release.tag
-        });
-        release.siblings = siblings.map(|other| other.tag.clone()).collect();
-        let source = (!release.source.from.is_resolved()).then(|| release.source.from.to_string());
-        let unresolved = source.into_iter().chain(release.jobs.iter().flat_map(Job::unresolved));
-        release.unresolved = Vec::from_iter(unresolved.collect::<BTreeSet<_>>());
+        reject_collisions(release, &complete)?;
+        deb::reject_shared_paths(release, &complete)?;
+        record_what_is_left_out(release, &complete);
+        release.unresolved = unresolved_pins(release);
     }
     Ok(Plan { schema: SCHEMA, releases })
 }
 
-/// Every recipe that these pins are for. One whose source only another pin set has is left out, so
-/// that a recipe and a pin set of the user's can stand beside the built-in ones.
-fn default_recipes(
-    folder: &Folder,
-    pins: &PinSet,
-    request: &Request,
-    available: &[String],
-) -> Result<Vec<String>> {
-    let all_sets = folder.pin_set_names()?;
-    let all_sets = Vec::from_iter(all_sets.iter().filter_map(|name| folder.pin_set(name).ok()));
-    let mut names = Vec::new();
-    for name in available {
-        let (recipe, _) = folder.recipe(name, Os::Linux)?;
-        let has_source = |set: &PinSet| set.sources.contains_key(&recipe.pin);
-        let is_for_other_pins = !has_source(pins) && all_sets.iter().any(has_source);
-        let has_os = request.os != Some(Os::Windows) || recipe.for_windows != When::Never;
-        names.extend((has_os && !is_for_other_pins).then(|| name.clone()));
+/// Compares a release, which the request may have narrowed, with its complete form in `all`.
+fn record_what_is_left_out(release: &mut Release, all: &[Release]) {
+    let of_recipe: Vec<&Release> =
+        all.iter().filter(|other| other.recipe == release.recipe).collect();
+    if let Some(complete) = of_recipe.iter().find(|other| other.tag == release.tag) {
+        release.missing = complete.assets.clone();
+        release.missing.retain(|asset| release.jobs.iter().all(|job| job.id != asset.job));
+        release.partial = !release.missing.is_empty();
+        let tags = of_recipe.iter().map(|other| other.tag.clone());
+        release.siblings = tags.filter(|tag| *tag != release.tag).collect();
+        release.job_digests =
+            complete.jobs.iter().map(|job| (job.id.clone(), job.digest())).collect();
     }
-    Ok(names)
+    release.job_digests.extend(release.jobs.iter().map(|job| (job.id.clone(), job.digest())));
 }
 
+fn unresolved_pins(release: &Release) -> Vec<String> {
+    let mut pins: BTreeSet<String> = release.jobs.iter().flat_map(Job::unresolved).collect();
+    if !release.source.from.is_resolved() {
+        pins.insert(release.source.from.to_string());
+    }
+    pins.into_iter().collect()
+}
+
+/// The requested pin set, with the request's local checkout in place of its source.
 fn pins(folder: &Folder, request: &Request) -> Result<PinSet> {
     let mut pins = folder.pin_set(&request.pins)?;
     let Some(Checkout { path, digest, commit }) = request.checkout.clone() else { return Ok(pins) };
-    let used = request.recipes.iter().map(|name| Ok(folder.recipe(name, Os::Linux)?.0.pin));
-    let [used] = &Vec::from_iter(used.collect::<Result<BTreeSet<_>>>()?)[..] else {
-        return Err(Error::cannot_run("--source stands in for one source")
+    let mut used = BTreeSet::new();
+    for name in &request.recipes {
+        let (recipe, _) = folder.recipe(name, Os::Linux)?;
+        used.insert(recipe.pin);
+    }
+    let Ok(used) = used.iter().exactly_one() else {
+        return Err(Error::cannot_run("--source can replace only one source")
             .help("name recipes that have the same `pin`"));
     };
     if let Some(pin) = pins.sources.get_mut(used) {
-        (pin.from, pin.commit) = (Origin::Local { path, digest }, commit.unwrap_or(pin.commit));
+        pin.from = Origin::Local { path, digest };
+        pin.commit = commit.unwrap_or(pin.commit);
     }
     Ok(pins)
 }
 
-fn releases_of(
-    folder: &Folder,
-    policy: &Policy,
-    pins: &PinSet,
-    request: &Request,
-    name: &str,
-) -> Result<Vec<Release>> {
-    let when = folder.for_windows(name)?;
-    let with_windows = when == When::Always || (when == When::OnRequest && request.only.is_some());
-    let unasked = [Os::Linux].into_iter().chain(with_windows.then_some(Os::Windows));
-    let mut releases = Vec::new();
-    for os in request.os.map_or_else(|| unasked.collect(), |os| vec![os]) {
-        Planner::new(folder, policy, pins, request, name, os)?.add_jobs(&mut releases)?;
+impl Catalog<'_> {
+    /// The recipes to plan if none is named. A recipe whose source is only in another pin set is left
+    /// out, so that users can add a recipe with its own pin set beside the built-in ones.
+    fn default_recipes(&self, request: &Request, available: &[String]) -> Result<Vec<String>> {
+        let set_names = self.folder.pin_set_names()?;
+        let all_sets: Vec<PinSet> =
+            set_names.iter().filter_map(|name| self.folder.pin_set(name).ok()).collect();
+        let mut names = Vec::new();
+        for name in available {
+            let (recipe, _) = self.folder.recipe(name, Os::Linux)?;
+            let has_source = |set: &PinSet| set.sources.contains_key(&recipe.pin);
+            let is_for_other_pins = !has_source(self.pins) && all_sets.iter().any(has_source);
+            let supports_os = request.os != Some(Os::Windows) || recipe.for_windows != When::Never;
+            if supports_os && !is_for_other_pins {
+                names.push(name.clone());
+            }
+        }
+        Ok(names)
     }
-    Ok(releases)
+
+    fn releases_of(&self, request: &Request, recipe: &str) -> Result<Vec<Release>> {
+        let when = self.folder.for_windows(recipe)?;
+        let with_windows =
+            when == When::Always || (when == When::OnRequest && request.only.is_some());
+        let systems = match request.os {
+            Some(os) => vec![os],
+            None if with_windows => vec![Os::Linux, Os::Windows],
+            None => vec![Os::Linux],
+        };
+        let mut releases = Vec::new();
+        for os in systems {
+            Planner::new(self, request, recipe, os)?.add_jobs(&mut releases)?;
+        }
+        Ok(releases)
+    }
+
+    /// Plans every available recipe with all its jobs. That shows what a narrowed release lacks, and
+    /// which tags other recipes use. Errors are reported only for the `requested` recipes.
+    fn complete_releases(
+        &self,
+        request: &Request,
+        available: &[String],
+        requested: &[String],
+    ) -> Result<Vec<Release>> {
+        let everything = Request {
+            pins: request.pins.clone(),
+            uses_installed_rocm: request.uses_installed_rocm,
+            ..Request::default()
+        };
+        let mut complete = Vec::new();
+        for name in available {
+            let releases = self.releases_of(&everything, name);
+            if requested.contains(name) {
+                let releases = releases?;
+                reject_shared_ids(&releases)?;
+                complete.extend(releases);
+            } else {
+                complete.extend(releases.unwrap_or_default());
+            }
+        }
+        Ok(complete)
+    }
 }
 
-/// An ID names a job in `--only`, in the matrix and in the cache.
+/// IDs must be unique, because they identify jobs in `--only`, in the CI matrix and in the cache.
 fn reject_shared_ids(releases: &[Release]) -> Result<()> {
     let mut ids = BTreeSet::new();
     let mut jobs = releases.iter().flat_map(|release| &release.jobs);
     match jobs.find(|job| !ids.insert(job.id.to_lowercase())) {
         None => Ok(()),
-        Some(job) => Err(cannot_run!("two jobs would both have the ID {}", job.id)
-            .help("list each SDK and target once, and give each SDK version a recipe or a pin set of its own")),
+        Some(job) => Err(cannot_run!("two jobs would both have the ID {}", job.id).help(
+            "list each SDK and target once, and give each SDK version its own recipe or pin set",
+        )),
     }
 }
 
+/// Rejects a tag that another recipe publishes to the same store, and two assets with one name.
 fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
     let collides = |other: &&Release| {
         other.recipe != release.recipe
@@ -161,11 +194,12 @@ fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
             && other.destination.shares_tags_with(&release.destination)
     };
     if let Some(other) = all.iter().find(collides) {
-        let (Release { recipe, tag, destination, .. }, other) = (release, &other.recipe);
+        let Release { recipe, tag, destination, .. } = release;
+        let other = &other.recipe;
         return Err(cannot_run!(
             "{recipe} and {other} would both publish the tag {tag} to {destination}"
         )
-        .help("give one of them another `tag` or `destination`"));
+        .help("give one of them a different `tag` or `destination`"));
     }
     let mut names = BTreeSet::new();
     match release.assets.iter().find(|asset| !names.insert(asset.name.to_lowercase())) {
@@ -177,15 +211,16 @@ fn reject_collisions(release: &Release, all: &[Release]) -> Result<()> {
     }
 }
 
-// Leaves out the jobs that were not asked for, or that this machine cannot build.
-
+/// Removes all jobs except the one with this ID.
 fn keep_only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
     let known: Vec<Name> =
         releases.iter().flat_map(|release| &release.jobs).map(|job| job.id.clone()).collect();
-    retain_jobs(releases, |job| *job.id == *id);
+    retain_jobs(releases, |job| job.id == id);
     if releases.is_empty() { Err(Error::unknown("job", id, known)) } else { Ok(()) }
 }
 
+/// Removes the jobs that this machine cannot build. That is an error if `--os` asked for them, or if
+/// no job is left.
 fn keep_buildable(releases: &mut Vec<Release>, request: &Request) -> Result<()> {
     let is_here = |job: &Job| job.host() == platform::OS;
     let elsewhere = releases.iter().flat_map(|release| &release.jobs).find(|job| !is_here(job));
@@ -208,9 +243,8 @@ fn retain_jobs(releases: &mut Vec<Release>, keep: impl Fn(&Job) -> bool) {
     releases.retain(|release| !release.jobs.is_empty());
 }
 
-// Which tag and asset serve a GPU.
-
-/// The request's tag and SDK version need not be pinned, since they may name anyone's release.
+/// Finds the tag and asset for a GPU. The request's tag and SDK version need not be pinned, because
+/// they may belong to a release that someone else has published.
 pub fn resolve(
     folder: &Folder,
     policy: &Policy,
@@ -219,8 +253,8 @@ pub fn resolve(
     gpu: &str,
 ) -> Result<Resolved> {
     let pins = folder.pin_set(&request.pins)?;
-    let planner =
-        Planner::new(folder, policy, &pins, request, recipe, request.os.unwrap_or_default())?;
+    let catalog = Catalog { folder, policy, pins: &pins };
+    let planner = Planner::new(&catalog, request, recipe, request.os.unwrap_or_default())?;
     let variant = planner.variant_serving(gpu)?;
     let values = planner.values(&variant)?;
     let archive = planner.archive(&values)?;

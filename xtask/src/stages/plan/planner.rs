@@ -1,4 +1,4 @@
-//! Opens a recipe with its pins, and works out its placeholders and its tag.
+//! Opens a recipe with its pins, computes its placeholders and tags, and groups its jobs into releases.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -11,7 +11,15 @@ use crate::formats::recipe::{DebianRoot, Folder, Gpus, Pin, PinSet, Places, Poli
 use crate::formats::types::{Isa, Name, Os, Sha256, Template, Values, Version};
 use crate::sys::{Error, Result, cannot_run};
 
-/// One recipe for one system, with its pins: all that its jobs are worked out from.
+/// The recipes, the policy and the pin set that a plan is made from.
+#[derive(Clone, Copy)]
+pub struct Catalog<'a> {
+    pub folder: &'a Folder,
+    pub policy: &'a Policy,
+    pub pins: &'a PinSet,
+}
+
+/// Plans the jobs of one recipe for one operating system.
 pub struct Planner<'a> {
     pub folder: &'a Folder,
     pub policy: &'a Policy,
@@ -35,12 +43,12 @@ pub struct Variant {
     pub sdk: Option<SdkChoice>,
 }
 
-/// What follows from a job's SDK.
+/// The settings that depend on a job's SDK.
 pub struct SdkChoice {
     pub planned: PlannedSdk,
     /// The SDK for compiling only the first ISA, which may be a smaller download.
     pub for_one_isa: PlannedSdk,
-    /// Ends the job's ID, where jobs differ only in their SDK.
+    /// The end of the job's ID, which tells apart jobs that differ only in their SDK.
     pub id_suffix: String,
     /// The oldest glibc that the result runs on.
     pub glibc: Version,
@@ -52,19 +60,13 @@ pub struct SdkChoice {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(
-        folder: &'a Folder,
-        policy: &'a Policy,
-        pins: &'a PinSet,
-        request: &'a Request,
-        name: &str,
-        os: Os,
-    ) -> Result<Self> {
+    pub fn new(catalog: &Catalog<'a>, request: &'a Request, name: &str, os: Os) -> Result<Self> {
+        let Catalog { folder, policy, pins } = *catalog;
         if os == Os::Windows && folder.for_windows(name)? == When::Never {
             return Err(cannot_run!("{name} has no build for {os}").help("leave out --os"));
         }
         let (mut recipe, places) = folder.recipe(name, os)?;
-        if let Some((_, reason)) = pins.unavailable.iter().find(|(recipe, _)| ***recipe == *name) {
+        if let Some(reason) = pins.unavailable.get(name) {
             return Err(cannot_run!("the pin set `{}` cannot build {name}: {reason}", pins.name)
                 .help("choose another with --pins"));
         }
@@ -83,12 +85,13 @@ impl<'a> Planner<'a> {
         Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
     }
 
-    /// Whether this system was not asked for, so that what cannot be built for it is left out.
+    /// Whether this is a Windows build that `--os` did not ask for. Its unsupported jobs are then left
+    /// out, instead of being errors.
     pub fn is_optional(&self) -> bool {
         self.os == Os::Windows && self.request.os.is_none()
     }
 
-    /// The jobs that serve these GPUs, or all of the recipe's jobs if the list is empty.
+    /// The jobs for these GPUs, or all of the recipe's jobs if the list is empty.
     pub fn variants(&self, gpus: &[String]) -> Result<Vec<Variant>> {
         if self.recipe.rocm.is_some() {
             return self.rocm_variants(gpus);
@@ -96,12 +99,12 @@ impl<'a> Planner<'a> {
         Ok(vec![self.only_variant(gpus)?])
     }
 
-    /// The published target that serves a GPU. Its SDK is not planned.
+    /// The published target that supports a GPU. Its SDK is not planned.
     pub fn variant_serving(&self, gpu: &str) -> Result<Variant> {
         if self.recipe.rocm.is_some() {
             self.rocm_variant_serving(gpu)
         } else if self.recipe.boards.is_empty() {
-            // A recipe that names no board serves a machine with any GPU.
+            // A recipe that names no board supports a machine with any GPU.
             self.only_variant(&[])
         } else {
             self.only_variant(&[gpu.to_owned()])
@@ -128,12 +131,13 @@ impl<'a> Planner<'a> {
     /// The value of each placeholder that the recipe may use, `{tag}` included.
     pub fn values(&self, variant: &Variant) -> Result<Values> {
         let pin = self.pin;
-        // The date and the revision stand in a tag once: in `{date}` if it has that.
-        let own_date = pin.date.filter(|_| self.recipe.tag.mentions("date"));
-        let version = match own_date {
-            Some(_) => pin.tag.to_string(),
-            None => pin.tag.release_version(pin.date, pin.revision),
-        } + &self.local_mark('-');
+        // A tag has the date and the revision only once, so `{version}` omits them if `{date}` is used.
+        let mut version = if pin.date.is_some() && self.recipe.tag.mentions("date") {
+            pin.tag.to_string()
+        } else {
+            pin.tag.release_version(pin.date, pin.revision)
+        };
+        version += &self.local_mark('-');
         let served = self.policy.gpus.processors().filter(|(isa, _)| variant.isas.contains(isa));
         let mut values = variant
             .values
@@ -153,11 +157,12 @@ impl<'a> Planner<'a> {
         Ok(values.with("tag", tag))
     }
 
-    /// Whether something of this machine's takes the place of what is pinned.
+    /// Whether a local checkout or an installed SDK replaces a pinned one.
     pub fn is_local(&self) -> bool {
         self.pin.from.is_local() || self.replaces_pinned_sdk()
     }
 
+    /// The version suffix of a local build. It is empty for other builds.
     pub fn local_mark(&self, separator: char) -> String {
         if self.is_local() { format!("{separator}{}", super::LOCAL) } else { String::new() }
     }
@@ -165,15 +170,20 @@ impl<'a> Planner<'a> {
     fn tag(&self, target: &Name, values: &Values) -> Result<Name> {
         let template = &self.recipe.tag;
         if template.mentions("date") && self.pin.date.is_none() {
-            let (pins, pin) = (&self.pins.name, &self.recipe.pin);
-            return Err(self.places.error("tag", format!("it has `{{date}}`, but `{pin}` of the pin set `{pins}` has no date"))
-.help(format!("run `lock --update {pin}=branch:NAME`; or use `{{version}}`, which has the date if there is one")));
+            let pins = &self.pins.name;
+            let pin = &self.recipe.pin;
+            let cause =
+                format!("it has `{{date}}`, but `{pin}` of the pin set `{pins}` has no date");
+            return Err(self.places.error("tag", cause).help(format!(
+                "run `lock --update {pin}=branch:NAME`; or use `{{version}}`, which has the date if \
+                 there is one"
+            )));
         }
         if !["version", "bare-version", "date"].into_iter().any(|name| template.mentions(name)) {
             return Err(self
                 .places
                 .error("tag", "it lacks `{version}`")
-                .help("add it, so that each source and revision gets a tag of its own"));
+                .help("add it, so that each source and revision gets its own tag"));
         }
         let Some(given) = &self.request.tag else { return self.fill("tag", template, values) };
         if !template.mentions("target") {
@@ -182,20 +192,23 @@ impl<'a> Planner<'a> {
         let base = match self.target_suffix(given) {
             Some((base, suffix)) if suffix.eq_ignore_ascii_case(target) => base,
             Some((_, suffix)) => {
-                return Err(cannot_run!("the tag {given} is for {suffix}, not for {}", target)
+                return Err(cannot_run!("the tag {given} is for {suffix}, not for {target}")
                     .help("leave the target off the tag, and it is added for each GPU"));
             }
             None => given,
         };
-        format!("{base}-{}", target).parse().map_err(Error::cannot_run)
+        format!("{base}-{target}").parse().map_err(Error::cannot_run)
     }
 
-    /// Splits a tag into its start and its target, for a recipe that has a tag for each target.
+    /// Splits a tag into its base and its target, for a recipe that has a tag for each target.
     fn target_suffix<'t>(&self, tag: &'t str) -> Option<(&'t str, &'t str)> {
-        let is_target = |(_, suffix): &(&str, &str)| Gpus::is_target_name(suffix);
-        tag.rsplit_once('-').filter(is_target).filter(|_| self.recipe.tag.mentions("target"))
+        if !self.recipe.tag.mentions("target") {
+            return None;
+        }
+        tag.rsplit_once('-').filter(|(_, suffix)| Gpus::is_target_name(suffix))
     }
 
+    /// Fills in a template, and reports an error at the recipe key `key`.
     pub fn fill<T: FromStr<Err: Display>>(
         &self,
         key: &str,
@@ -204,11 +217,7 @@ impl<'a> Planner<'a> {
     ) -> Result<T> {
         template.fill(values).map_err(|cause| self.places.error(key, cause))
     }
-}
 
-// Groups a recipe's jobs into releases.
-
-impl Planner<'_> {
     /// Adds the jobs to one release, or to one for each target if the tag names the target.
     pub fn add_jobs(&self, releases: &mut Vec<Release>) -> Result<()> {
         let mut gpus = self.request.gpus.clone();

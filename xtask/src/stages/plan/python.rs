@@ -23,7 +23,7 @@ impl Planner<'_> {
             return Err(self
                 .places
                 .error("deb.package", "a Python bundle cannot be a Debian package")
-                .help("take it out"));
+                .help("remove `deb.package`"));
         }
         let Launcher { modules, options, .. } = &written.launcher;
         if let Some(name) = options.keys().find(|name| !modules.contains_key(*name)) {
@@ -32,8 +32,11 @@ impl Planner<'_> {
         }
         let recipe = written.filled(values).map_err(|cause| self.places.error("python", cause))?;
         let platform = format!("{}-{}", self.recipe.toolchain.arch.cpu(), manylinux(glibc));
-        let from_source = (!recipe.requirement_files.is_empty())
-            .then_some((self.pin.commit, &recipe.requirement_files));
+        let from_source = if recipe.requirement_files.is_empty() {
+            None
+        } else {
+            Some((self.pin.commit, &recipe.requirement_files))
+        };
         let for_build = recipe.build.as_ref().map(|build| &build.requirements);
         let mut inputs = Sha256::key(&(
             pin.version.major_minor(),
@@ -44,7 +47,7 @@ impl Planner<'_> {
             &recipe.indexes,
             for_build,
         ));
-        // Apart from the rest, so that the locks of recipes without any stay valid.
+        // Stored locks have this hash. It must not change for a recipe that has no sdists.
         if !recipe.sdists.is_empty() {
             inputs = Sha256::key(&(inputs, &recipe.sdists));
         }
@@ -52,7 +55,8 @@ impl Planner<'_> {
         Ok(PythonJob { recipe, pin, platform, lock, inputs, lock_sha256 })
     }
 
-    /// The path and digest of the nearest lock that fits `inputs`; else where to write one.
+    /// The path and digest of the lock that matches `inputs`, in this pin set or one that it extends.
+    /// If there is none, the path at which to write one.
     fn lock(&self, id: &str, inputs: &str) -> Result<(String, Option<Sha256>)> {
         let path = |set: &Name| format!("locks/{set}/{id}.txt");
         for path in self.pins.lineage.iter().map(path) {
@@ -65,7 +69,7 @@ impl Planner<'_> {
     }
 }
 
-/// The newest platform that uv knows and that `glibc` can run.
+/// The newest manylinux platform that uv knows and that works with `glibc`.
 fn manylinux(glibc: &Version) -> String {
     let runs =
         |minor: &u32| format!("2.{minor}").parse().is_ok_and(|needed: Version| needed <= *glibc);

@@ -13,27 +13,29 @@ use crate::sys::{Error, Result, cannot_run};
 impl Planner<'_> {
     pub fn rocm_variants(&self, gpus: &[String]) -> Result<Vec<Variant>> {
         let mut variants = Vec::new();
-        for sdk in self.sdks(self.request.rocm.as_ref())? {
-            if self.is_optional() && !self.has_sdk(sdk.1) {
+        for (name, pin) in self.sdks(self.request.rocm.as_ref())? {
+            if self.is_optional() && !self.has_sdk(pin) {
                 continue;
             }
             for target in self.targets(gpus)? {
-                let choice = Some(choose_sdk(self, sdk, &target)?);
-                variants
-                    .push(Variant { sdk: choice, ..variant(target, Some(sdk.1.full_version())) });
+                let sdk = Some(choose_sdk(self, (name, pin), &target)?);
+                variants.push(Variant { sdk, ..variant(target, Some(pin.full_version())) });
             }
         }
         Ok(variants)
     }
 
-    /// The requested version need not be pinned, since it may be that of anyone's release.
+    /// The requested version need not be pinned, because someone else may have published the release.
     pub fn rocm_variant_serving(&self, gpu: &str) -> Result<Variant> {
-        let (target, requested) = (self.target_serving(gpu)?, &self.request.rocm);
-        let version = match self.sdks(requested.as_ref()) {
-            Ok(pinned) => Some(pinned[0].1.full_version()),
-            Err(_) => self
-                .sdks(None)
-                .map(|_| requested.clone().map(|number| SdkVersion { number, nightly: None }))?,
+        let target = self.target_serving(gpu)?;
+        let requested = self.request.rocm.as_ref();
+        let version = if let Ok(pinned) = self.sdks(requested) {
+            let (_, newest) = pinned[0];
+            Some(newest.full_version())
+        } else {
+            // A recipe that matches no pinned SDK at all is still an error.
+            self.sdks(None)?;
+            requested.map(|number| SdkVersion { number: number.clone(), nightly: None })
         };
         Ok(variant(target, version))
     }
@@ -43,6 +45,7 @@ impl Planner<'_> {
     }
 }
 
+/// A variant whose SDK is not planned yet.
 fn variant(target: AmdTarget, rocm: Option<SdkVersion>) -> Variant {
     let values = rocm.as_ref().map_or_else(Values::default, |version| {
         Values::default().with("rocm", version.number.major_minor()).with("rocm-full", version)
@@ -51,11 +54,8 @@ fn variant(target: AmdTarget, rocm: Option<SdkVersion>) -> Variant {
     Variant { target: target.name, isas: target.isas, values, rocm, sdk: None }
 }
 
-fn choose_sdk(
-    planner: &Planner,
-    sdk @ (_, pin): PinnedSdk,
-    target: &AmdTarget,
-) -> Result<SdkChoice> {
+fn choose_sdk(planner: &Planner, sdk: PinnedSdk, target: &AmdTarget) -> Result<SdkChoice> {
+    let (_, pin) = sdk;
     let spec = planner.rocm_spec();
     let family = target.isas.first().and_then(|isa| planner.policy.gpus.family_of(isa));
     let one_isa =
@@ -78,21 +78,23 @@ fn choose_sdk(
     })
 }
 
-/// Where this ROCm line keeps the target's wheels, and the extra of each of its ISAs.
+/// The placeholders for a Python bundle: the index of the target's wheels, and the extra for each ISA.
 fn wheel_values(planner: &Planner, (name, pin): PinnedSdk, target: &AmdTarget) -> Result<Values> {
     let at_pin = |cause| planner.pins.places.error(&format!("sdks.{name}.version"), cause);
     let line = planner.policy.rocm.line(&pin.full_version()).map_err(at_pin)?;
     let family = Values::default().with("family", target.sdk_family.as_deref().unwrap_or_default());
-    let extras =
-        target.isas.iter().filter(|_| line.device_extras).map(|isa| format!("device-{isa}"));
+    let extras = if line.device_extras {
+        target.isas.iter().map(|isa| format!("device-{isa}")).join(",")
+    } else {
+        String::new()
+    };
     Ok(Values::default()
         .with("wheels", line.wheels.fill::<String>(&family).map_err(at_pin)?)
-        .with("device-extras", extras.into_iter().join(",")))
+        .with("device-extras", extras))
 }
 
-// Plans which ROCm a job is built with.
-
-pub type PinnedSdk<'a> = (&'a Name, &'a SdkPin);
+/// An SDK pin with its name.
+type PinnedSdk<'a> = (&'a Name, &'a SdkPin);
 
 impl<'a> Planner<'a> {
     /// The pinned SDKs that the recipe builds with, newest first. There is at least one.
@@ -118,7 +120,7 @@ impl<'a> Planner<'a> {
         Ok(sdks)
     }
 
-    /// Whether an installed SDK, which no digest covers, stands in for one that the pins name.
+    /// Whether an installed SDK, which has no digest, replaces a pinned download.
     pub fn replaces_pinned_sdk(&self) -> bool {
         let Some(rocm) = &self.recipe.rocm else { return false };
         let mut used = self.pins.sdks.iter().filter(|(name, _)| rocm.sdks.matches(name));
@@ -136,9 +138,12 @@ impl<'a> Planner<'a> {
             _ if self.request.uses_installed_rocm => (SdkSource::Installed, None),
             SdkOrigin::Installed => (SdkSource::Installed, None),
             SdkOrigin::Debian(_) if !self.has_sdk(pin) => {
-                let (pins, os) = (&self.pins.name, self.os);
-                return Err(cannot_run!("the pin set `{pins}` has no ROCm for {os}")
-                    .help("choose another with --pins, or name an SDK with --rocm-path"));
+                return Err(cannot_run!(
+                    "the pin set `{}` has no ROCm for {}",
+                    self.pins.name,
+                    self.os
+                )
+                .help("choose another with --pins, or name an SDK with --rocm-path"));
             }
             SdkOrigin::Debian(root) => (SdkSource::Debian(root.clone()), pin.disk),
             SdkOrigin::Therock(digests) => {
@@ -151,23 +156,22 @@ impl<'a> Planner<'a> {
         };
         let written = self.rocm_spec();
         let ships_libraries = written.bundled || !written.always_bundled.is_empty();
+        // `licenses_from` names Debian packages, so it applies only to Linux.
+        let licenses_from =
+            if ships_libraries && self.os == Os::Linux { pin.licenses_from.clone() } else { None };
         Ok(PlannedSdk {
             pin: name.clone(),
             version: pin.version.clone(),
             bundled: written.bundled,
             from,
             disk,
-            // The libraries that are named there, and mmdebstrap, are Linux's.
-            licenses_from: pin
-                .licenses_from
-                .clone()
-                .filter(|_| ships_libraries && self.os == Os::Linux),
+            licenses_from,
             programs: written.programs.clone(),
             always_bundled: written.always_bundled.clone(),
         })
     }
 
-    /// The smallest tarball that serves the target, and the room that it takes.
+    /// The smallest tarball that supports the target, and the disk space that it needs.
     fn tarball(
         &self,
         version: &SdkVersion,
@@ -177,42 +181,46 @@ impl<'a> Planner<'a> {
         let line = self.policy.rocm.line(version)?;
         let key = |family: &Name| format!("{}-{family}", self.os).parse::<Name>();
         let is_resolved = |family: &Name| key(family).is_ok_and(|key| digests.contains_key(&key));
-        let own = target.sdk_family.as_ref().map(|family| (family, line.disk));
-        let whole = line.all_isas.as_ref().map(|family| (family, line.all_isas_disk));
-        // For a thin archive either will do, and a pin may have the digest of only the larger.
-        let is_thin = !self.rocm_spec().bundled;
-        let mut choices = own.into_iter().chain(whole.filter(|_| is_thin));
-        let (family, disk) = choices
-            .clone()
-            .find(|(family, _)| is_resolved(family))
-            .or_else(|| choices.next())
+        let mut choices = Vec::new();
+        if let Some(family) = &target.sdk_family {
+            choices.push((family, line.disk));
+        }
+        // A thin archive can use either tarball, and the pin may have a digest only for the larger.
+        if !self.rocm_spec().bundled
+            && let Some(family) = &line.all_isas
+        {
+            choices.push((family, line.all_isas_disk));
+        }
+        let resolved = choices.iter().find(|(family, _)| is_resolved(family));
+        let &(family, disk) = resolved
+            .or(choices.first())
             .ok_or_else(|| format!("ROCm {version} has no tarball with every ISA"))?;
         let values =
             Values::default().with("os", self.os).with("family", family).with("version", version);
-        let (url, key) = (line.tarball.fill(&values)?, key(family)?);
+        let url = line.tarball.fill(&values)?;
+        let key = key(family)?;
         Ok((SdkSource::Therock { url, sha256: digests.get(&key).copied(), key }, disk))
     }
 }
 
-// Which targets a recipe is built for, given what `--gpu` named.
-
-/// What one archive serves.
+/// The GPUs that one archive supports.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct AmdTarget {
-    pub name: Name,
-    pub isas: Vec<Isa>,
-    /// The family of the SDK tarball; `None` if it takes the one with every ISA.
-    pub sdk_family: Option<Name>,
+struct AmdTarget {
+    name: Name,
+    isas: Vec<Isa>,
+    /// The family of the SDK tarball, or `None` if the target needs the tarball with every ISA.
+    sdk_family: Option<Name>,
 }
 
 const EVERY_ISA: &str = "all";
 
 impl Planner<'_> {
-    /// The targets that serve `gpus`, or all of the recipe's if that is empty.
+    /// The targets for `gpus`, or all of the recipe's targets if `gpus` is empty. A recipe that does not
+    /// bundle ROCm gets one combined target.
     fn targets(&self, gpus: &[String]) -> Result<Vec<AmdTarget>> {
         let rocm = self.rocm_spec();
         let listed = rocm.targets.iter().map(|target| {
-            self.amd(target).map_err(|error| self.places.locate("rocm.targets", error))
+            self.amd_target(target).map_err(|error| self.places.locate("rocm.targets", error))
         });
         let listed = listed.process_results(|targets| targets.unique().collect_vec())?;
         if listed.is_empty() {
@@ -221,7 +229,8 @@ impl Planner<'_> {
                 .error("rocm.targets", "it is empty")
                 .help("list the families to build for"));
         }
-        let asked = gpus.iter().map(|gpu| self.amd(gpu).map_err(|error| error.within(&self.name)));
+        let asked =
+            gpus.iter().map(|gpu| self.amd_target(gpu).map_err(|error| error.within(&self.name)));
         let asked = asked.process_results(|targets| targets.unique().collect_vec())?;
         let mut chosen = if asked.is_empty() { listed.clone() } else { asked };
         if self.is_optional() {
@@ -236,9 +245,9 @@ impl Planner<'_> {
             targets.iter().flat_map(|target| target.isas.clone()).sorted().dedup().collect_vec()
         };
         let names = chosen.iter().map(|target| &target.name).join("+");
-        let whole = isas(&chosen) == isas(&listed);
+        let has_all = isas(&chosen) == isas(&listed);
         Ok(vec![AmdTarget {
-            name: name(if whole { EVERY_ISA.to_owned() } else { names }),
+            name: name(if has_all { EVERY_ISA.to_owned() } else { names }),
             isas: isas(&chosen),
             sdk_family: chosen[0].sdk_family.clone().filter(|first| {
                 chosen.iter().all(|target| target.sdk_family.as_ref() == Some(first))
@@ -246,19 +255,20 @@ impl Planner<'_> {
         }])
     }
 
-    /// The published target that serves a GPU.
+    /// The published target that supports a GPU.
     fn target_serving(&self, gpu: &str) -> Result<AmdTarget> {
-        let (wanted, published) = (self.amd(gpu)?, self.targets(&[])?);
+        let wanted = self.amd_target(gpu)?;
+        let published = self.targets(&[])?;
         let found =
             published.iter().find(|target| wanted.isas.iter().all(|isa| target.isas.contains(isa)));
         found.cloned().ok_or_else(|| {
             let served = published.iter().flat_map(|target| &target.isas).join(", ");
             cannot_run!("{} is not published for {}", self.name, wanted.name)
-                .help(format!("it serves {served}; `release --gpu` builds for any other"))
+                .help(format!("it supports {served}; build for another GPU with `release --gpu`"))
         })
     }
 
-    fn amd(&self, gpu: &str) -> Result<AmdTarget> {
+    fn amd_target(&self, gpu: &str) -> Result<AmdTarget> {
         let of = |gpu: Gpu, family: &Family| AmdTarget {
             name: name(gpu.name()),
             isas: gpu.isas(),

@@ -1,4 +1,4 @@
-//! Plans a smoke test, and rejects one that could not fail.
+//! Plans a job's smoke tests, and rejects tests that could never run or never fail.
 
 use super::planner::Planner;
 use crate::formats::plan::Job;
@@ -12,7 +12,8 @@ const GPU_LIBRARIES: [&str; 2] = ["libOpenCL.so.1", "libvulkan.so.1"];
 
 impl Planner<'_> {
     pub fn smoke(&self, values: &Values) -> Result<Smoke> {
-        let (smoke, programs) = (&self.recipe.smoke, &self.recipe.bundle.programs);
+        let smoke = &self.recipe.smoke;
+        let programs = &self.recipe.bundle.programs;
         let refuse = |key, cause: String, remedy| Err(self.places.error(key, cause).help(remedy));
         if smoke.cpus.is_empty() || smoke.commands.is_empty() {
             let remedy = "list at least one CPU and one command";
@@ -31,7 +32,8 @@ impl Planner<'_> {
             if command.expect.is_empty() && command.requests.is_empty() && command.compare.is_none()
             {
                 let cause = format!("`{}` expects nothing", command.name);
-                let remedy = "give it `expect` or `requests`: exit 0 proves little";
+                let remedy =
+                    "give it `expect` or `requests`, because an exit code of 0 proves little";
                 return refuse("smoke.commands", cause, remedy);
             }
         }
@@ -41,7 +43,7 @@ impl Planner<'_> {
                 return refuse(
                     "smoke",
                     format!("the model of `{name}`: {cause}"),
-                    "change its shape",
+                    "change the model's dimensions",
                 );
             }
             if command.model.is_some() != command.mentions("model") {
@@ -53,20 +55,20 @@ impl Planner<'_> {
         let mut rules = smoke.operators.iter().flat_map(|tests| tests.vary.values().flatten());
         if let Some(rule) = rules.find(|rule| !ggml::operators::is_rule(rule)) {
             let remedy = "write a parameter's name, as in `n`, `n>1` or `n%4`";
-            return refuse("smoke.operators.vary", format!("{rule:?} is no rule"), remedy);
+            return refuse("smoke.operators.vary", format!("{rule:?} is not a valid rule"), remedy);
         }
         if let Some(shipped) = smoke.test_programs().iter().find(|each| programs.contains(each)) {
             let cause = format!("{shipped} is in `bundle.programs` too");
             return refuse(
                 "smoke.operators",
                 cause,
-                "take it out there; it gets an archive of its own",
+                "remove it there, because test programs get a separate archive",
             );
         }
-        let compared =
-            Vec::from_iter(smoke.all_commands().filter_map(|each| each.compare.as_ref()));
+        let compared: Vec<&Comparison> =
+            smoke.all_commands().filter_map(|each| each.compare.as_ref()).collect();
         if compared.len() > smoke.simulated.iter().filter(|each| each.compare.is_some()).count() {
-            let remedy = "only a simulated GPU that computes is compared with the CPU";
+            let remedy = "move the command there; only a simulated GPU's results are compared with the CPU's";
             return refuse("smoke", "`compare` is outside `smoke.simulated`".to_owned(), remedy);
         }
         for Comparison { numbers, tolerance } in compared {
@@ -92,8 +94,8 @@ impl Planner<'_> {
         smoke.filled(values).map_err(|cause| self.places.error("smoke", cause))
     }
 
-    /// Refuses GPU tests that were meant to run and never could. Those that a build for the CPU
-    /// only inherits from its engine's file are reported as not run.
+    /// Rejects a recipe whose GPU tests could never run. A CPU build that only inherits GPU tests from
+    /// a shared file is accepted, and those tests are reported as not run.
     pub fn require_a_gpu_for_its_tests(&self, job: &Job) -> Result<()> {
         let has_gpu = job.target.gpu_kind != GpuKind::None;
         if has_gpu || !job.smoke.has_gpu_tests() || job.smoke.skip_simulator.is_some() {
@@ -102,14 +104,18 @@ impl Planner<'_> {
         let keys = ["smoke.simulated", "smoke.loaded", "smoke.operators"];
         let own = keys.into_iter().find(|key| self.places.is_in_own_file(key));
         let uses_gpu =
-            job.bundle.host_libraries.iter().any(|name| GPU_LIBRARIES.contains(&&**name));
-        let Some(key) = own.or(uses_gpu.then_some("smoke")) else { return Ok(()) };
+            job.bundle.host_libraries.iter().any(|name| GPU_LIBRARIES.contains(&name.as_str()));
+        let key = match own {
+            Some(key) => key,
+            None if uses_gpu => "smoke",
+            None => return Ok(()),
+        };
         Err(self
             .places
             .error(key, "these tests need a simulated GPU, and the recipe names no kind of GPU")
             .help(
-                "an Adreno takes `boards` and `audit.opencl`, and Vulkan `audit.apis.vulkan`; \
-             to release without the tests, give `smoke.skip-simulator` a reason",
+                "set `boards` and `audit.opencl` for Adreno, or `audit.apis.vulkan` for Vulkan; \
+                 to release without the tests, give `smoke.skip-simulator` a reason",
             ))
     }
 }

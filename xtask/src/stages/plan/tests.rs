@@ -14,8 +14,8 @@ fn release(request: &Request) -> Result<Release> {
 fn a_family_means_all_its_isas_and_one_family_is_a_partial_release() {
     let release = release(&request("whisper-rocm", "mirror-rocm7", &["GFX120x"])).unwrap();
     let [job] = &release.jobs[..] else { panic!("{:?}", release.jobs) };
-    assert_eq!(&*job.id, "whisper-rocm-linux-gfx120X");
-    assert_eq!(Vec::from_iter(job.target.gpus()), ["gfx1200", "gfx1201"]);
+    assert_eq!(job.id, "whisper-rocm-linux-gfx120X");
+    assert_eq!(job.target.gpus().collect::<Vec<_>>(), ["gfx1200", "gfx1201"]);
     assert!(
         job.build.toolchain.bundles_rocm()
             && matches!(job.sdk().unwrap().from, SdkSource::Debian(_))
@@ -26,7 +26,7 @@ fn a_family_means_all_its_isas_and_one_family_is_a_partial_release() {
 #[test]
 fn a_thin_archive_is_one_job_for_all_targets_and_names_its_sdk() {
     let release = release(&request("llama-rocm-thin", "mirror-rocm7", &["gfx1151", "gfx1201"]));
-    let ids = Vec::from_iter(release.unwrap().jobs.iter().map(|job| job.id.to_string()));
+    let ids: Vec<_> = release.unwrap().jobs.iter().map(|job| job.id.to_string()).collect();
     assert_eq!(ids, ["llama-rocm-thin-linux-gfx1151+gfx1201-rocm7.2"]);
 }
 
@@ -50,7 +50,8 @@ fn a_job_is_stored_with_the_flat_keys_of_schema_1() {
 
 #[test]
 fn an_isa_resolves_to_its_family_with_an_sdk_version_that_is_not_pinned() {
-    let (folder, rocm) = (Folder::BuiltIn, "7.99.1".parse().ok());
+    let folder = Folder::BuiltIn;
+    let rocm = "7.99.1".parse().ok();
     let request = Request { pins: "release".to_owned(), rocm, ..Request::default() };
     let found =
         resolve(&folder, &folder.policy().unwrap(), &request, "vllm-rocm", "gfx1201").unwrap();

@@ -1,4 +1,4 @@
-//! Git sources: one commit, from an initialised submodule or else from upstream.
+//! Fetches the pinned commit of a git source, from an initialised submodule or otherwise from upstream.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
@@ -9,12 +9,12 @@ use crate::formats::recipe::Folder;
 use crate::formats::types::{Commit, Sha256};
 use crate::sys::cache::CacheDir;
 use crate::sys::exec::git;
-use crate::sys::{Result, Scratch, cannot_run, fault, ui};
+use crate::sys::{Result, Scratch, cannot_run, fault, files, ui};
 
-/// A bare repository in the cache that holds the pinned commit.
+/// Returns a bare repository in the cache that has the pinned commit.
 pub fn fetch(context: &Context, source: &plan::PlannedSource, url: &str) -> Result<Utf8PathBuf> {
     let Context { recipes, cache, .. } = context;
-    // The tag is in the key, since it is checked only when the commit is fetched.
+    // The tag is part of the cache key, because it is checked only when the commit is fetched.
     let key = Sha256::key(&(source.version(), source.commit));
     cache.lock(CacheDir::Git, &format!("{}-{key}", source.pin))?.once("repository", |repository| {
         let from = match submodule(source, recipes)? {
@@ -47,11 +47,12 @@ fn require_tag_at_commit(
     }
 }
 
+/// The path of the initialised submodule to fetch from, if there is one.
 fn submodule(source: &plan::PlannedSource, recipes: &Folder) -> Result<Option<Utf8PathBuf>> {
     let path = recipes.checkout().map(|checkout| checkout.join(git::submodule_path(&source.pin)));
     let Some(path) = path.filter(|path| path.join(".git").exists()) else { return Ok(None) };
     if git::run(&path, &["cat-file", "-e", &format!("{}^{{commit}}", source.commit)]).is_err() {
-        // The gitlink is that of the tagged pin, if another pin set has one.
+        // For an untagged pin, the submodule may be at another pin set's tag.
         if source.date.is_some() {
             return Ok(None);
         }
@@ -63,20 +64,21 @@ fn submodule(source: &plan::PlannedSource, recipes: &Folder) -> Result<Option<Ut
 
 /// Writes the files of the commit, as committed, and returns its date.
 pub fn export(repository: &Utf8Path, commit: &Commit, into: &Utf8Path) -> Result<Timestamp> {
-    // The cached repository is shared, so the index goes into one that borrows its objects.
+    // Other runs share the cached repository, so the index is written to a temporary repository
+    // that borrows its objects.
     let scratch = Scratch::beside(into)?;
     let borrower = scratch.path();
     git::run(borrower, &["init", "--quiet", "--bare", "--template="])?;
     fs_err::write(borrower.join("objects/info/alternates"), repository.join("objects").as_str())?;
     fs_err::write(borrower.join("shallow"), format!("{commit}\n"))?;
-    // Outranks every other source of attributes: no line-ending or filter setting changes a byte.
-    crate::sys::files::write(
+    // This file overrides all other attributes, so no line-ending or filter setting can change a byte.
+    files::write(
         &borrower.join("info/attributes"),
         "* -text -filter -ident -working-tree-encoding\n",
     )?;
     fs_err::create_dir(into)?;
     let commit = commit.to_string();
-    // Below the cache, a source's longest path is near Windows's limit of 260 characters.
+    // Inside the cache, a source's longest path is close to the Windows limit of 260 characters.
     let options = ["-c", "core.longpaths=true", "--git-dir=.", "--work-tree", into.as_str()];
     git::run(borrower, &[&options[..], &["read-tree", "--reset", "-u", &commit]].concat())?;
     git::commit_time(borrower, &commit)

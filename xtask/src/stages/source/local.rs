@@ -1,4 +1,4 @@
-//! A checkout on this machine, with whatever has been changed in it.
+//! Reads and copies a local checkout for `--source`, including its uncommitted changes.
 
 use std::io::{self, Write};
 
@@ -11,17 +11,18 @@ use crate::formats::types::{HashingWriter, Sha256};
 use crate::sys::exec::git;
 use crate::sys::{Result, cannot_run, files, platform};
 
+/// Finds the commit of a checkout, and hashes its files.
 pub fn inspect(folder: &Utf8Path) -> Result<Checkout> {
     if !folder.is_dir() {
-        return Err(
-            cannot_run!("there is no folder {folder}").help("give --source the top of a checkout")
-        );
+        return Err(cannot_run!("there is no folder {folder}")
+            .help("give --source the top folder of a checkout"));
     }
     let path = folder.canonicalize_utf8()?;
     let commit = ask_git(&path, &["rev-parse", "HEAD"]).parse().ok();
     Ok(Checkout { digest: digest(&scan(&path)?)?, commit, path })
 }
 
+/// Copies a checkout, and fails if it no longer has the digest that was planned.
 pub fn copy(folder: &Utf8Path, planned: Sha256, into: &Utf8Path) -> Result<()> {
     fs::create_dir(into)?;
     update(&scan(folder)?, into)?;
@@ -32,17 +33,18 @@ pub fn copy(folder: &Utf8Path, planned: Sha256, into: &Utf8Path) -> Result<()> {
         .help("run it again; keep --out and the cache outside that folder"))
 }
 
-/// Makes `folder` hold `tree`. A file that is the same keeps its time, and is not compiled again.
+/// Makes `folder` match `tree`. An unchanged file keeps its modification time, so it is not recompiled.
 pub fn update(tree: &Tree, folder: &Utf8Path) -> Result<()> {
     for (name, old) in Tree::scan(folder)?.iter() {
         if tree.get(name).map(identity).transpose()? != identity(old).ok() {
             files::remove(&folder.join(name))?;
         }
     }
-    for (name, node) in
-        tree.iter().filter(|(name, _)| folder.join(name).symlink_metadata().is_err())
-    {
+    for (name, node) in tree.iter() {
         let path = folder.join(name);
+        if path.symlink_metadata().is_ok() {
+            continue;
+        }
         match node {
             Node::Symlink { target } => platform::symlink(target, &path)?,
             Node::File { content, .. } => {
@@ -55,7 +57,7 @@ pub fn update(tree: &Tree, folder: &Utf8Path) -> Result<()> {
     Ok(())
 }
 
-/// Less its history, and what git ignores, such as builds and models.
+/// The files of a checkout, except `.git` and what git ignores, such as builds and models.
 fn scan(folder: &Utf8Path) -> Result<Tree> {
     let ignored = ask_git(
         folder,
@@ -75,8 +77,8 @@ fn scan(folder: &Utf8Path) -> Result<Tree> {
     Ok(tree)
 }
 
-/// A symlink that leaves the checkout stands for the file that it leads to, so that the copy is
-/// whole and an edit of that file is seen.
+/// A symlink that points outside the checkout is replaced by its target, so that the copy is complete
+/// and an edit of the target is noticed.
 fn node(path: &Utf8Path, name: &Utf8Path) -> Result<Node> {
     let found = Node::on_disk(path)?;
     let Node::Symlink { target } = &found else { return Ok(found) };
@@ -92,13 +94,15 @@ fn node(path: &Utf8Path, name: &Utf8Path) -> Result<Node> {
     }
 }
 
-/// Empty unless the folder is the top of a repository.
-fn ask_git(folder: &Utf8Path, question: &[&str]) -> String {
-    let answer = folder.join(".git").exists().then(|| git::run(folder, question).ok());
-    answer.flatten().unwrap_or_default()
+/// The command's output. It is empty if the command fails, or `folder` is not the top of a repository.
+fn ask_git(folder: &Utf8Path, arguments: &[&str]) -> String {
+    if !folder.join(".git").exists() {
+        return String::new();
+    }
+    git::run(folder, arguments).unwrap_or_default()
 }
 
-/// Stands for the names, modes and contents of a tree.
+/// A hash of the names, modes and contents of a tree.
 pub fn digest(tree: &Tree) -> Result<Sha256> {
     let mut digest = HashingWriter::new(io::sink());
     for (name, node) in tree.iter() {

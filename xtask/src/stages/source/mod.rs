@@ -1,4 +1,4 @@
-//! Brings a pinned source into the cache, verifies it, and lays it out with its patches applied.
+//! Downloads a pinned source into the cache, verifies it, and extracts it with its patches applied.
 
 mod git;
 mod local;
@@ -18,8 +18,9 @@ use crate::sys::{Command, Error, Result, Scratch, cannot_run, download, fault, f
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";
+const PATCH_TOOL: &str = "patch";
 
-/// A source that is in the cache, and is what its pin says.
+/// A source that is available on this machine, and matches its pin.
 pub struct FetchedSource {
     location: Location,
     patches: Vec<(Name, Vec<u8>)>,
@@ -31,14 +32,15 @@ enum Location {
     Local { path: Utf8PathBuf, digest: Sha256 },
 }
 
-/// The programs that getting this source takes.
+/// The programs that are needed to fetch and patch this source.
 pub fn tools(source: &plan::PlannedSource) -> impl Iterator<Item = &'static str> {
     let fetcher = match source.from {
         Origin::Git(_) => Some("git"),
         Origin::Pypi { .. } => Some(pypi::PIP),
         Origin::Archive { .. } | Origin::Local { .. } => None,
     };
-    fetcher.into_iter().chain((!source.patches.is_empty()).then_some(PATCH_TOOL))
+    let patcher = if source.patches.is_empty() { None } else { Some(PATCH_TOOL) };
+    fetcher.into_iter().chain(patcher)
 }
 
 pub fn fetch(context: &Context, release: &plan::Release) -> Result<FetchedSource> {
@@ -52,15 +54,15 @@ pub fn fetch(context: &Context, release: &plan::Release) -> Result<FetchedSource
             .map(|repository| Location::Git { repository, commit: source.commit }),
         Origin::Archive { sha256, folder, .. } | Origin::Pypi { sha256, folder, .. } => {
             let sha256 = sha256.ok_or_else(|| cannot_run!("{} has no digest", source.from))?;
-            download::verified(cache, sha256, || address(&source.from, recipes))
+            download::verified(cache, sha256, || url_of(&source.from, recipes))
                 .map(|file| Location::Archive { file, folder: folder.clone() })
         }
     };
     let location = location.map_err(|error| {
-        let other = if *release.pins == *MIRROR {
+        let other = if release.pins == MIRROR {
             ""
         } else {
-            "; on one that reaches only package registries, use `--pins mirror`"
+            "; if it reaches only package registries, use `--pins mirror`"
         };
         error
             .or_help(format!("check the network{other}"))
@@ -71,27 +73,27 @@ pub fn fetch(context: &Context, release: &plan::Release) -> Result<FetchedSource
     Ok(FetchedSource { location, patches: patches.collect::<Result<_>>()? })
 }
 
-/// Downloads an archive that has no digest yet, and returns the digest that it turns out to have.
+/// Downloads an archive that has no digest yet, and returns its digest.
 pub fn resolve(context: &Context, origin: &Origin) -> Result<Sha256> {
-    download::unverified(&context.cache, &address(origin, &context.recipes)?)
+    download::unverified(&context.cache, &url_of(origin, &context.recipes)?)
 }
 
-fn address(origin: &Origin, recipes: &Folder) -> Result<Url> {
+fn url_of(origin: &Origin, recipes: &Folder) -> Result<Url> {
     match origin {
         Origin::Pypi { package, version, .. } => pypi::sdist(package, version),
-        other => archive_address(&other.to_string(), recipes),
+        other => archive_url(&other.to_string(), recipes),
     }
 }
 
-/// `written` is a URL, or a path from the folder of recipes.
-pub fn archive_address(written: &str, recipes: &Folder) -> Result<Url> {
+/// `written` is a URL, or a path relative to the folder of recipes.
+pub fn archive_url(written: &str, recipes: &Folder) -> Result<Url> {
     if written.contains(':') {
         return crate::sys::net::address(written);
     }
     let file = fs_err::canonicalize(recipes.path(written)).map_err(|error| {
-        Error::from(error).help("write a URL in full, or a path from the folder of recipes")
+        Error::from(error).help("write a full URL, or a path relative to the folder of recipes")
     })?;
-    Url::from_file_path(file).map_err(|()| cannot_run!("{written} has no URL"))
+    Url::from_file_path(file).map_err(|()| cannot_run!("{written} cannot be turned into a URL"))
 }
 
 impl FetchedSource {
@@ -101,7 +103,8 @@ impl FetchedSource {
             Location::Git { repository, commit } => git::export(repository, commit, into)?,
             Location::Archive { file, folder } => extract_archive(file, folder.as_deref(), into)?,
             Location::Local { path, digest } => {
-                local::copy(path, *digest, into).map(|()| archive::EARLIEST)?
+                local::copy(path, *digest, into)?;
+                archive::EARLIEST
             }
         };
         for (name, text) in &self.patches {
@@ -125,25 +128,22 @@ fn extract_archive(file: &Utf8Path, folder: Option<&str>, into: &Utf8Path) -> Re
         if let Some(folder) = folder {
             inner = inner.strip_prefix(folder)?.strip_prefix('/')?;
         }
-        // A shallow history would give the build a wrong number.
-        inner.split('/').all(|part| part != ".git").then_some(inner)
+        // A project would compute a wrong build number from a shallow git history.
+        if inner.split('/').any(|part| part == ".git") { None } else { Some(inner) }
     })?;
-    if crate::sys::files::list(into)?.is_empty() {
+    if files::list(into)?.is_empty() {
         return Err(cannot_run!(
             "the source archive has nothing in <top folder>/{}",
             folder.unwrap_or_default()
         )
-        .help("correct the pin's `folder`, which starts below the archive's top folder"));
+        .help("correct the pin's `folder`, which is relative to the archive's top folder"));
     }
     Ok(date)
 }
 
-// Applies a pin's patches, exactly.
-
-const PATCH_TOOL: &str = "patch";
-
-/// A local checkout `may_have_it` already.
-fn apply_patch(name: &str, text: &[u8], tree: &Utf8Path, may_have_it: bool) -> Result<()> {
+/// Applies a patch with no fuzz. With `may_be_applied`, as for a local checkout, a patch that is
+/// already applied is skipped.
+fn apply_patch(name: &str, text: &[u8], tree: &Utf8Path, may_be_applied: bool) -> Result<()> {
     let scratch = Scratch::beside(tree)?;
     let file = scratch.path().join(name);
     fs_err::write(&file, text)?;
@@ -153,21 +153,20 @@ fn apply_patch(name: &str, text: &[u8], tree: &Utf8Path, may_have_it: bool) -> R
         let patch = patch.args(["--input", file.as_str()]);
         patch.args(options).folder(tree).output(Duration::MAX).map(|output| output.failure())
     };
-    if may_have_it && failure(&["--reverse", "--force", "--dry-run"])?.is_none() {
+    if may_be_applied && failure(&["--reverse", "--force", "--dry-run"])?.is_none() {
         ui::step("Found", format!("{name} in the checkout"));
         return Ok(());
     }
     ui::step("Patching", name);
-    failure(&["--forward", "--batch"])?.map_or(Ok(()), |failure| {
-        Err(fault!("the patch {name} {failure}")
-            .help("refresh it for this source, or take it off the pin"))
-    })
+    match failure(&["--forward", "--batch"])? {
+        None => Ok(()),
+        Some(failure) => Err(fault!("the patch {name} {failure}")
+            .help("update the patch for this source, or remove it from the pin")),
+    }
 }
 
-// Keeps the files of the build machine out of a source tree.
-
-/// Removes each symlink under `folder` that leads out of `tree`. No digest covers what it would
-/// lead to, so a build that needs one must fail, and on every machine alike.
+/// Removes each symlink under `folder` that points outside `tree`. No digest covers the target of such
+/// a link, so a build that needs it must fail in the same way on every machine.
 pub fn remove_escaping_symlinks(folder: &Utf8Path, tree: &Utf8Path) -> Result<()> {
     let top = files::canonical(tree)?;
     let mut escaping = Vec::new();
@@ -185,7 +184,7 @@ pub fn remove_escaping_symlinks(folder: &Utf8Path, tree: &Utf8Path) -> Result<()
     }
     for link in escaping {
         let name = ui::escape(link.strip_prefix(tree).unwrap_or(&link).as_str());
-        ui::warn(format!("the symlink {name} is left out, since it leads out of the source"));
+        ui::warn(format!("the symlink {name} is left out, because it points outside the source"));
         files::remove(&link)?;
     }
     Ok(())
