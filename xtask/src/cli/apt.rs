@@ -28,13 +28,16 @@ pub struct AptArgs {
     /// The repository: a folder or a store. In a store, it is named `apt-<channel>`
     #[arg(long, value_name = "REPO")]
     out: Place,
-    /// Sign with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment variable, or a key in your keyring; may be repeated
+    /// Sign with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment
+    /// variable, or a key in your keyring; may be repeated
     #[arg(long = "key", value_name = "KEY", required = true)]
     keys: Vec<String>,
-    /// Sign even if none of these keys has signed the repository before. Every user must then download the new key
+    /// Sign even if none of these keys has signed the repository before. Every user must then
+    /// download the new key
     #[arg(long)]
     replace_keys: bool,
-    /// Add a keyring package that keeps users' keys up to date [default: only once there are two keys]
+    /// Add a keyring package that keeps users' keys up to date [default: only once there are two
+    /// keys]
     #[arg(long)]
     keyring: bool,
     /// Remove this package. `*` in the name matches any text; may be repeated
@@ -49,19 +52,23 @@ pub struct AptArgs {
     /// Keep only the N highest versions of each package
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     keep: Option<NonZeroUsize>,
-    /// Without DIR: the channel to change [default: the only channel of a folder, or `release` in a store]
+    /// Without DIR: the channel to change [default: the only channel of a folder, or `release` in a
+    /// store]
     #[arg(long, value_name = "NAME", conflicts_with = "folders")]
     channel: Option<Name>,
     /// Write a flat repository, with no subfolders. A repository in a store is always flat
     #[arg(long)]
     flat: bool,
-    /// The URL that users download from, for the .sources file [default: unchanged, or --out for a new repository]
+    /// The URL that users download from, for the .sources file [default: unchanged, or --out for a
+    /// new repository]
     #[arg(long, value_parser = public_url)]
     url: Option<Url>,
-    /// The publisher's name, which also names the keyring package [default: unchanged, or Crossdock for a new repository]
+    /// The publisher's name, which also names the keyring package [default: unchanged, or Crossdock
+    /// for a new repository]
     #[arg(long, value_name = "TEXT")]
     origin: Option<Line>,
-    /// A short description of the repository [default: unchanged, or the origin for a new repository]
+    /// A short description of the repository [default: unchanged, or the origin for a new
+    /// repository]
     #[arg(long, value_name = "TEXT")]
     label: Option<Line>,
     /// Show what would be added and removed, and change nothing

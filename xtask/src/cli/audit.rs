@@ -29,10 +29,12 @@ pub struct AuditArgs {
     /// The target operating system [default: that of most of the programs and libraries]
     #[arg(long, ignore_case = true)]
     os: Option<Os>,
-    /// The target CPU architecture [default: that of the package or board, otherwise that of most of the files]
+    /// The target CPU architecture [default: that of the package or board, otherwise that of most
+    /// of the files]
     #[arg(long, ignore_case = true)]
     arch: Option<Arch>,
-    /// The oldest CPU to support, such as x86-64-v2 or armv8.2-a+dotprod [default: the level that the package declares, otherwise x86-64-v3]
+    /// The oldest CPU to support, such as x86-64-v2 or armv8.2-a+dotprod [default: the level that
+    /// the package declares, otherwise x86-64-v3]
     #[arg(long, value_name = "LEVEL")]
     cpu: Option<CpuLevel>,
     /// A GPU family, ISA or board that must be supported; may be repeated
@@ -44,13 +46,15 @@ pub struct AuditArgs {
     /// The newest OpenCL version that may be used [default: the board's]
     #[arg(long, value_name = "V")]
     opencl: Option<Version>,
-    /// A library that the target system provides, besides glibc, libstdc++ and libgcc_s; may be repeated
+    /// A library that the target system provides, besides glibc, libstdc++ and libgcc_s; may be
+    /// repeated
     #[arg(long = "host-lib", value_name = "SONAME")]
     host_libraries: Vec<String>,
     /// A folder in the bundle that its launcher adds to LD_LIBRARY_PATH; may be repeated
     #[arg(long, value_name = "DIR")]
     library_path: Vec<String>,
-    /// Accept the findings of a check in the matching files, as in `libraries:**/librdma.so`; may be repeated
+    /// Accept the findings of a check in the matching files, as in `libraries:**/librdma.so`; may
+    /// be repeated
     #[arg(long = "waive", value_name = "CHECK:GLOB", value_parser = parse_waiver)]
     waivers: Vec<(Name, Glob)>,
     #[command(flatten)]

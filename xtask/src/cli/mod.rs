@@ -1,5 +1,5 @@
-//! The command line. Each submodule has a group of related commands, which parse their options, call
-//! the other layers, and print a result through `output`.
+//! The command line. Each submodule has a group of related commands, which parse their options,
+//! call the other layers, and print a result through `output`.
 
 mod apt;
 mod audit;

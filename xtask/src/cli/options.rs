@@ -55,7 +55,8 @@ impl Recipes {
 pub struct Pins {
     #[command(flatten)]
     pub recipes: Recipes,
-    /// The pin set to use: `release` builds upstream's tags, and `mirror` downloads only from package registries
+    /// The pin set to use: `release` builds upstream's tags, and `mirror` downloads only from
+    /// package registries
     #[arg(long = "pins", value_name = "NAME", default_value = "release")]
     pub name: String,
 }
@@ -77,7 +78,8 @@ pub struct Selection {
     /// Select only the jobs for this pinned ROCm version
     #[arg(long, value_name = "X.Y")]
     rocm: Option<Version>,
-    /// Use this installed ROCm, which must have the pinned version, instead of downloading one. The result can be published only if the pin says `installed`
+    /// Use this installed ROCm, which must have the pinned version, instead of downloading one. The
+    /// result can be published only if the pin says `installed`
     #[arg(long, value_name = "DIR")]
     rocm_path: Option<Utf8PathBuf>,
     /// Build this checkout instead of the pinned source. The result cannot be published
@@ -99,7 +101,8 @@ impl Planned {
         Ok((self.plan, Context::new(self.recipes, self.policy, self.rocm_path)?))
     }
 
-    /// Like `with_context`, but first checks that this machine can download all that the plan needs.
+    /// Like `with_context`, but first checks that this machine can download all that the plan
+    /// needs.
     pub fn prepare(self, tools: &Tools) -> Result<(Plan, Context)> {
         needs::require_resolved(&self.plan)?;
         tools.require(&needs::tools(&self.plan), &self.policy)?;
@@ -167,7 +170,8 @@ impl Tools {
 
 #[derive(clap::Args)]
 pub struct Signing {
-    /// Sign SHA256SUMS with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment variable, or a key in your keyring. May be repeated, with the oldest key first
+    /// Sign SHA256SUMS with this OpenPGP key: a secret key file, `env:NAME` for a key in an
+    /// environment variable, or a key in your keyring. May be repeated, with the oldest key first
     #[arg(long = "key", value_name = "KEY")]
     keys: Vec<String>,
 }
@@ -186,10 +190,14 @@ impl Signing {
 /// The options that say which signature a release must have.
 #[derive(clap::Args)]
 pub struct Verifying {
-    /// Require a signature by this key: a key file, `env:NAME` for a key in an environment variable, a key in your keyring, or the full fingerprint of a key that the release includes. If repeated, any one of the keys is enough [default: the keys saved by an earlier install, otherwise the keys that the release includes]
+    /// Require a signature by this key: a key file, `env:NAME` for a key in an environment
+    /// variable, a key in your keyring, or the full fingerprint of a key that the release includes.
+    /// If repeated, any one of the keys is enough [default: the keys saved by an earlier install,
+    /// otherwise the keys that the release includes]
     #[arg(long = "key", value_name = "KEY")]
     keys: Vec<String>,
-    /// Do not check signatures, for a machine without gpg. Keys saved by an earlier install are still checked
+    /// Do not check signatures, for a machine without gpg. Keys saved by an earlier install are
+    /// still checked
     #[arg(long, conflicts_with = "keys")]
     skip_signature: bool,
 }
@@ -205,10 +213,14 @@ impl Verifying {
 
 #[derive(clap::Args)]
 pub struct Comparison {
-    /// Compare with the previous release in this folder or store. Fail if an asset, package, ISA or program is gone, if a newer glibc or CPU is needed, or if the GPU code was tested less [default without a value: the recipe's store]
+    /// Compare with the previous release in this folder or store. Fail if an asset, package, ISA or
+    /// program is gone, if a newer glibc or CPU is needed, or if the GPU code was tested less
+    /// [default without a value: the recipe's store]
     #[arg(long, value_name = "DIR|STORE")]
     previous: Option<Option<Place>>,
-    /// With --previous: accept the loss of this asset, package, ISA or program, or a regression in `glibc`, `cpu`, `evidence` or `hardware`. May be repeated, or list several with spaces between
+    /// With --previous: accept the loss of this asset, package, ISA or program, or a regression in
+    /// `glibc`, `cpu`, `evidence` or `hardware`. May be repeated, or list several with spaces
+    /// between
     #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
     waivers: Vec<String>,
 }
@@ -238,7 +250,8 @@ pub struct Machine {
     /// The GPU family, ISA or board, or `auto` to detect this machine's
     #[arg(long, value_name = "G", default_value = wanted::AUTO)]
     gpu: String,
-    /// Choose this release, even if it is older than the installed one [default: the latest that supports the machine]
+    /// Choose this release, even if it is older than the installed one [default: the latest that
+    /// supports the machine]
     #[arg(long)]
     tag: Option<Name>,
     /// Consider prereleases too

@@ -24,7 +24,8 @@ pub struct PackArgs {
     /// The archive to write: .tar.gz, .tar.xz or .zip
     #[arg(long, value_name = "FILE")]
     out: Utf8PathBuf,
-    /// Split a .tar.gz that is larger than this into parts that Lemonade can join [default without a value: 1900MiB]
+    /// Split a .tar.gz that is larger than this into parts that Lemonade can join [default without
+    /// a value: 1900MiB]
     #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "1900MiB")]
     split: Option<Size>,
     #[command(flatten)]

@@ -121,7 +121,8 @@ pub struct ResolveArgs {
     /// The ROCm version, for names that include one [default: the newest pinned version]
     #[arg(long, value_name = "X.Y")]
     rocm: Option<Version>,
-    /// For `--gpu auto`: the folder of the installed ROCm [default: $ROCM_PATH, otherwise the standard locations]
+    /// For `--gpu auto`: the folder of the installed ROCm [default: $ROCM_PATH, otherwise the
+    /// standard locations]
     #[arg(long, value_name = "DIR")]
     rocm_path: Option<Utf8PathBuf>,
     #[command(flatten)]

@@ -37,7 +37,8 @@ pub struct PreflightArgs {
     /// The value that you will give to `publish --keep`. It is only validated here
     #[arg(long = "keep", value_name = "N", value_parser = at_least_one)]
     _keep: Option<NonZeroUsize>,
-    /// Append the outputs `matrix`, `device-matrix`, `host-matrix` and `devices` to the file in $GITHUB_OUTPUT
+    /// Append the outputs `matrix`, `device-matrix`, `host-matrix` and `devices` to the file in
+    /// $GITHUB_OUTPUT
     #[arg(long)]
     github_output: bool,
     /// With --github-output: the runner labels for the output `devices`, with spaces between

@@ -26,7 +26,8 @@ use crate::sys::{Result, cannot_run};
 /// Upload releases to GitHub, S3 or a folder
 ///
 /// A release becomes visible only when all of its files are there. The steps for --promote, --apt
-/// and --keep follow in that order, and the first failure stops the command. It is safe to run again.
+/// and --keep follow in that order, and the first failure stops the command. It is safe to run
+/// again.
 ///
 /// For GitHub, set GITHUB_TOKEN, and GITHUB_API_URL for another host. For S3, set
 /// AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION, and AWS_ENDPOINT_URL for another host.
@@ -50,16 +51,19 @@ pub struct PublishArgs {
     /// If the store already has a release as a prerelease, promote it, as `store promote` does
     #[arg(long, conflicts_with = "prerelease")]
     promote: bool,
-    /// With --promote: promote a prerelease only if the GPU code of every archive has computed correct results, in a simulator or on hardware
+    /// With --promote: promote a prerelease only if the GPU code of every archive has computed
+    /// correct results, in a simulator or on hardware
     #[arg(long, requires = "promote")]
     if_computed: bool,
     /// Add the releases' Debian packages, if they have any, to the apt repository in this store
     #[arg(long, value_name = "STORE", requires = "keys", conflicts_with = "prerelease")]
     apt: Option<Destination>,
-    /// With --apt: sign the apt repository with this OpenPGP key, as for `apt`; may be repeated. The releases keep the signatures that they have
+    /// With --apt: sign the apt repository with this OpenPGP key, as for `apt`; may be repeated.
+    /// The releases keep the signatures that they have
     #[arg(long = "key", value_name = "KEY", requires = "apt")]
     keys: Vec<String>,
-    /// Delete old releases, as `store prune --keep N` does. With --apt, also keep only N versions of each package
+    /// Delete old releases, as `store prune --keep N` does. With --apt, also keep only N versions
+    /// of each package
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     keep: Option<NonZeroUsize>,
     /// Run every check, and change nothing

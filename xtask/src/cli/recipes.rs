@@ -27,7 +27,8 @@ pub struct InitArgs {
     /// Also write a GitHub workflow beside DIR. Existing recipes are left unchanged
     #[arg(long)]
     workflow: bool,
-    /// The repository that the workflow downloads Crossdock from [default: the one that released this binary]
+    /// The repository that the workflow downloads Crossdock from [default: the one that released
+    /// this binary]
     #[arg(long, value_name = "OWNER/REPO", requires = "workflow", value_parser = parse_repository)]
     tool_repository: Option<String>,
 }

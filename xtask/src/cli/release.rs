@@ -34,7 +34,8 @@ pub struct ReleaseArgs {
     /// Use only what `fetch` or an earlier run has downloaded
     #[arg(long, conflicts_with = "install_tools")]
     offline: bool,
-    /// Reuse compiled device code from this folder, and add newly compiled code to it [default: the cache]
+    /// Reuse compiled device code from this folder, and add newly compiled code to it [default: the
+    /// cache]
     #[arg(long, value_name = "DIR")]
     device_code: Option<Utf8PathBuf>,
     /// For `repro`: build in this folder, and reuse no earlier build

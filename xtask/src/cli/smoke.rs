@@ -28,13 +28,15 @@ pub struct SmokeArgs {
     /// With --on-device: add the result to the release, and seal it again
     #[arg(long, requires = "on_device")]
     record: bool,
-    /// Inject a fault into each kernel that the simulated GPU runs, and count how many the tests catch
+    /// Inject a fault into each kernel that the simulated GPU runs, and count how many the tests
+    /// catch
     #[arg(long, conflicts_with = "on_device")]
     mutate: bool,
     /// Test only the archive of this job
     #[arg(long, value_name = "JOB")]
     only: Option<String>,
-    /// The ROCm to use for an archive that does not bundle one [default with --on-device: $ROCM_PATH, otherwise the standard locations]
+    /// The ROCm to use for an archive that does not bundle one [default with --on-device:
+    /// $ROCM_PATH, otherwise the standard locations]
     #[arg(long, value_name = "DIR")]
     rocm_path: Option<Utf8PathBuf>,
     #[command(flatten)]
@@ -172,7 +174,8 @@ pub struct RunArgs {
     /// Run without a GPU, to get the CPU's result for comparison
     #[arg(long)]
     no_gpu: bool,
-    /// The ROCm to use for an archive that does not bundle one [default: the one that it was built with]
+    /// The ROCm to use for an archive that does not bundle one [default: the one that it was built
+    /// with]
     #[arg(long, value_name = "DIR")]
     rocm_path: Option<Utf8PathBuf>,
     #[command(flatten)]

@@ -53,7 +53,8 @@ enum Action {
         channel: ChannelArgs,
         /// The prerelease's tag
         tag: Name,
-        /// Promote only if the GPU code of every archive has computed correct results, in a simulator or on hardware
+        /// Promote only if the GPU code of every archive has computed correct results, in a
+        /// simulator or on hardware
         #[arg(long)]
         if_computed: bool,
     },
@@ -66,10 +67,12 @@ enum Action {
         /// The reason that `status` shows to users who have installed the release
         #[arg(long, value_name = "TEXT")]
         reason: Line,
-        /// The keys of the apt repository, as for `apt`. Without them, the packages stay until the next `apt`
+        /// The keys of the apt repository, as for `apt`. Without them, the packages stay until the
+        /// next `apt`
         #[arg(long = "key", value_name = "KEY")]
         keys: Vec<String>,
-        /// Delete an immutable GitHub release and its files, because such a release cannot be hidden
+        /// Delete an immutable GitHub release and its files, because such a release cannot be
+        /// hidden
         #[arg(long)]
         delete: bool,
         /// Run every check, and change nothing
@@ -91,10 +94,12 @@ enum Action {
     Sign {
         #[command(flatten)]
         channel: ChannelArgs,
-        /// Sign with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment variable, or a key in your keyring; may be repeated
+        /// Sign with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment
+        /// variable, or a key in your keyring; may be repeated
         #[arg(long = "key", value_name = "KEY", required = true)]
         keys: Vec<String>,
-        /// Also accept existing signatures by this public key, for example if it has expired or its secret key is lost
+        /// Also accept existing signatures by this public key, for example if it has expired or its
+        /// secret key is lost
         #[arg(long, value_name = "KEY")]
         signed_by: Vec<String>,
         /// Sign this release even though it has no signature to verify; may be repeated

@@ -1,5 +1,5 @@
-//! Keeps `.gitmodules` and the gitlinks in `submodules/` up to date. A gitlink is the entry in git's
-//! index that records a submodule's commit, so no submodule has to be cloned.
+//! Keeps `.gitmodules` and the gitlinks in `submodules/` up to date. A gitlink is the entry in
+//! git's index that records a submodule's commit, so no submodule has to be cloned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -75,8 +75,8 @@ impl fmt::Display for Difference {
     }
 }
 
-/// Returns the new text of `.gitmodules`, which keeps the sections of `old` that the user added, and
-/// the paths of those sections. `update = none` stops `cargo install --git` from cloning ours.
+/// Returns the new text of `.gitmodules`, which keeps the sections of `old` that the user added,
+/// and the paths of those sections. `update = none` stops `cargo install --git` from cloning ours.
 pub fn gitmodules(submodules: &BTreeMap<String, Submodule>, old: &str) -> (String, Vec<String>) {
     let mut kept = String::new();
     let mut other_paths = Vec::new();

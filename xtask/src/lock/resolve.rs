@@ -25,14 +25,14 @@ pub fn resolve(
 ) -> Result<()> {
     let pins = &context.recipes.pin_set(&request.pins)?;
     for (name, pin) in pins.sources.iter().filter(|(_, pin)| !pin.from.is_resolved()) {
-        let digest = source::resolve(context, &pin.from).map_err(blame_network)?;
+        let digest = source::resolve(context, &pin.from).map_err(with_network_help)?;
         let kind = if matches!(pin.from, Origin::Pypi { .. }) { "pypi" } else { "archive" };
         record(&mut context.recipes, pins, &["sources", name, "from"], kind, "sha256", digest)?;
         ui::step("Resolved", format!("{name}: {digest}"));
     }
     let plan = plan::plan(&context.recipes, &context.policy, request)?;
     for (pin, name, url) in unresolved_inputs(&plan) {
-        let digest = inputs::resolve(context, &url).map_err(blame_network)?;
+        let digest = inputs::resolve(context, &url).map_err(with_network_help)?;
         let from = ["sources", pin, "inputs", name, "from"];
         record(&mut context.recipes, pins, &from, "archive", "sha256", digest)?;
         ui::step("Resolved", format!("{pin} {name}: {digest}"));
@@ -66,10 +66,10 @@ pub fn resolve(
 }
 
 fn digest_of(url: &str, cache: &Cache) -> Result<Sha256> {
-    download::digest(cache, &net::address(url)?).map_err(blame_network)
+    download::digest(cache, &net::address(url)?).map_err(with_network_help)
 }
 
-fn blame_network(error: Error) -> Error {
+fn with_network_help(error: Error) -> Error {
     error.or_help("check the network")
 }
 
@@ -222,7 +222,12 @@ fn compile(uv: &Uv, job: &PythonJob, wanted: &[String], folder: &Utf8Path) -> Re
         .arg(format!("--python-version={}", job.pin.version))
         .folder(folder)
         .run(Duration::MAX);
-    let output = output.map_err(|error| error.help("check the network, and `python.requirements`; a package that has no wheel belongs in `python.sdists`"))?;
+    let output = output.map_err(|error| {
+        error.help(
+            "check the network, and `python.requirements`; a package that has no wheel \
+             belongs in `python.sdists`",
+        )
+    })?;
     // uv only warns about an unknown extra, but the bundle would lack that ISA's kernels.
     if let Some(warning) = output.lines().find(|line| line.contains("does not have an extra named"))
     {

@@ -83,8 +83,8 @@ pub fn update(context: &mut Context, set: &str, updates: &[Update]) -> Result<()
     revise_users(context, &before, &changed_sdks)
 }
 
-/// Raises the revision of each source that is built with a changed SDK and has not itself moved. The
-/// new SDK produces different bytes, which need a new tag.
+/// Raises the revision of each source that is built with a changed SDK and has not itself moved.
+/// The new SDK produces different bytes, which need a new tag.
 fn revise_users(
     context: &mut Context,
     before: &PinSet,
@@ -111,8 +111,8 @@ fn revise_users(
     Ok(())
 }
 
-/// Moves the pin of a TheRock SDK to a version, or to the newest version in an index. Returns whether
-/// the version has changed.
+/// Moves the pin of a TheRock SDK to a version, or to the newest version in an index. Returns
+/// whether the version has changed.
 fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -> Result<bool> {
     let old = &pins.sdks[name];
     let SdkOrigin::Therock(digests) = &old.from else {
@@ -154,7 +154,8 @@ fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -
     Ok(is_changed)
 }
 
-/// The newest version that has each tarball in `needed`. AMD uploads a version one family at a time.
+/// The newest version that has each tarball in `needed`. AMD uploads a version one family at a
+/// time.
 fn newest(lines: &[RocmLine], index: SdkIndex, needed: &BTreeSet<String>) -> Result<SdkVersion> {
     let is_nightly = index == SdkIndex::Nightly;
     let mut lines: Vec<&RocmLine> =
@@ -221,8 +222,11 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
     let Context { recipes, cache, .. } = context;
     let old = &pins.sources[name];
     let Origin::Git(url) = &old.from else {
-        return Err(cannot_run!("`{name}` of the pin set `{}` is not a git source", pins.name)
-.help("edit its tag, commit and archive by hand, remove its sha256, and run `lock --resolve`"));
+        let remedy = "edit its tag, commit and archive by hand, remove its sha256, and run \
+                      `lock --resolve`";
+        return Err(
+            cannot_run!("`{name}` of the pin set `{}` is not a git source", pins.name).help(remedy)
+        );
     };
     let target = target.parse().map_err(|cause| {
         Error::cannot_run(cause)
@@ -260,8 +264,8 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
     Ok(())
 }
 
-/// An input whose URL contains the tag is now a different file. The URL is copied to `set`, because a
-/// set that it extends still has the old tag and the old digest.
+/// An input whose URL contains the tag is now a different file. The URL is copied to `set`, because
+/// a set that it extends still has the old tag and the old digest.
 fn forget_digests_of_inputs(recipes: &mut Folder, set: &str, name: &str, pin: &Pin) -> Result<()> {
     for (input, spec) in &pin.inputs {
         let InputOrigin::Archive { url, folder, .. } = &spec.from else { continue };

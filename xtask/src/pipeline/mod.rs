@@ -1,5 +1,5 @@
-//! Runs the stages in order, to turn a planned release into a sealed folder. The submodules `smoke`,
-//! `repro` and `pack` do the work of the commands with those names.
+//! Runs the stages in order, to turn a planned release into a sealed folder. The submodules
+//! `smoke`, `repro` and `pack` do the work of the commands with those names.
 
 mod finished;
 mod job;

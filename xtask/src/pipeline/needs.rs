@@ -83,7 +83,8 @@ pub fn require_disk(job: &Job, cache: &Utf8Path) -> Result<()> {
     Disk { largest: job, sdks: Size(0) }.require(cache)
 }
 
-/// Checks nothing if every SDK is cached, because the jobs may then be cached too and need no space.
+/// Checks nothing if every SDK is cached, because the jobs may then be cached too and need no
+/// space.
 pub fn require_disk_for_sdks(plan: &Plan, cache: &Utf8Path) -> Result<()> {
     match Disk::of(plan.jobs().map(|(_, job)| job), cache) {
         Some(disk) if disk.sdks > Size(0) => disk.require(cache),

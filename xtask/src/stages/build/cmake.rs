@@ -1,7 +1,7 @@
 //! Configures and compiles a CMake project, in a build tree that later runs resume.
 //!
-//! A build tree has `source/`, `build/` and a link to the sysroot. These names are the same in every
-//! tree, so ccache's entries are valid for other pins and other machines too.
+//! A build tree has `source/`, `build/` and a link to the sysroot. These names are the same in
+//! every tree, so ccache's entries are valid for other pins and other machines too.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -128,8 +128,9 @@ fn run(
     tree: &Utf8Path,
 ) -> Result<BTreeSet<Isa>> {
     let Job { id, build: plan, .. } = job;
-    // CMake reports an unused option only the first time that it sees it. So CMake's cache is reused
-    // only if this stamp shows that exactly these settings were configured, and that all were used.
+    // CMake reports an unused option only the first time that it sees it. So CMake's cache is
+    // reused only if this stamp shows that exactly these settings were configured, and that all
+    // were used.
     let stamp = tree.join("configured");
     let settings = json::text(&(&request.defines, &plan.fatal_messages, contents));
     request.configure = !(tree.join("build/build.ninja").exists()

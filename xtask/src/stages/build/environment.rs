@@ -110,8 +110,8 @@ fn clean_environment(
     Ok(environment)
 }
 
-/// The build's PATH. In order: the inputs' programs, the checked compilers, the system's programs, and
-/// the folders of the other tools.
+/// The build's PATH. In order: the inputs' programs, the checked compilers, the system's programs,
+/// and the folders of the other tools.
 fn search_path(toolchain: &Toolchain, input_programs: &[Utf8PathBuf]) -> String {
     let compilers = toolchain.compilers();
     let system = platform::system_folders();

@@ -13,8 +13,9 @@ use crate::sys::{Command, Result, fault, files};
 
 /// Runs `command`, and returns the ISAs whose device code was written to the cache or read from it.
 ///
-/// `configured` is called with CMake's messages when it has configured. After a failure, `repeat` is
-/// called with the file that ninja could not build, if any, and returns a command that reproduces it.
+/// `configured` is called with CMake's messages when it has configured. After a failure, `repeat`
+/// is called with the file that ninja could not build, if any, and returns a command that
+/// reproduces it.
 pub fn follow(
     command: &Command,
     job: &str,

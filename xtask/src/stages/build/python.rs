@@ -1,5 +1,5 @@
-//! Installs a job's locked packages directly into its interpreter, without a virtual environment, and
-//! builds the pinned source against them.
+//! Installs a job's locked packages directly into its interpreter, without a virtual environment,
+//! and builds the pinned source against them.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -107,8 +107,8 @@ fn install_wheels(
     scratch: &Utf8Path,
 ) -> Result<()> {
     ui::step("Installing", format!("{} wheels of {}", lines.len(), job.lock));
-    // uv installs in parallel, so a path that two wheels share would go to either one. The wheels in
-    // `overriding` are therefore installed last, one at a time.
+    // uv installs in parallel, so a path that two wheels share would go to either one. The wheels
+    // in `overriding` are therefore installed last, one at a time.
     let turn = |line: &String| {
         job.recipe.overriding.iter().position(|name| line.starts_with(&format!("{name}==")))
     };
@@ -189,7 +189,8 @@ impl WheelBuilder<'_> {
         if let Some(sdk) = &environment.sdk {
             path.insert(1, sdk.programs.clone());
             own.extend(sdk.wheel_variables.clone());
-            // setup.py starts CMake, so a toolchain file is the only way to pass options with spaces.
+            // setup.py starts CMake, so a toolchain file is the only way to pass options with
+            // spaces.
             let file = settings::sdk_toolchain_file(&sdk.cmake, tree)?;
             own.push(("CMAKE_TOOLCHAIN_FILE", file.into_string()));
         }

@@ -59,7 +59,7 @@ pub fn request(
     Ok(Request {
         tree: tree.to_owned(),
         arch: toolchain.arch,
-        compilers: (toolchain.os == Os::Windows).then(|| toolchain.compilers()),
+        compilers: if toolchain.os == Os::Windows { Some(toolchain.compilers()) } else { None },
         defines,
         targets: targets.iter().map(Name::to_string).collect(),
         configure: true,
@@ -131,8 +131,8 @@ fn toolchain_text(build: &Build, tree: &Utf8Path) -> String {
             .flat_map(|real| [real.clone(), tree.join("sysroot"), "../sysroot".into()]);
         prefix_maps.extend(sysroots.map(|sysroot| (format!("{sysroot}/"), "/")));
     }
-    // Keep the path of the build tree out of `__FILE__`. ccache passes relative paths to the compiler,
-    // so the absolute and relative forms must map to the same name.
+    // Keep the path of the build tree out of `__FILE__`. ccache passes relative paths to the
+    // compiler, so the absolute and relative forms must map to the same name.
     let prefixes = [format!("{tree}/source/"), "../source/".to_owned(), format!("{tree}/build/")];
     prefix_maps.extend(prefixes.map(|prefix| (prefix, "")));
     let mut maps =

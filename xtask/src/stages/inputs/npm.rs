@@ -135,8 +135,8 @@ fn text_or_nothing<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<
 
 /// The licences of the npm packages that end up in a project's output.
 ///
-/// A web project lists its test tools and its libraries together, so only the imports in its code tell
-/// them apart. To be safe, every dependency of an imported package counts too.
+/// A web project lists its test tools and its libraries together, so only the imports in its code
+/// tell them apart. To be safe, every dependency of an imported package counts too.
 pub fn collect_licenses(
     spec: &NpmLicenses,
     source: &Utf8Path,
@@ -197,7 +197,8 @@ impl Lock {
         found.into_values().collect()
     }
 
-    /// Like Node.js, looks in the importing package's folder first, and then in each folder above it.
+    /// Like Node.js, looks in the importing package's folder first, and then in each folder above
+    /// it.
     fn find(&self, importer: &str, name: &str) -> Option<(&String, &Package)> {
         Utf8Path::new(importer).ancestors().find_map(|folder| {
             self.packages.get_key_value(format!("{folder}/{MODULES}{name}").trim_start_matches('/'))

@@ -45,7 +45,8 @@ impl Planner<'_> {
         }
 
         // All builds of a project install the same commands. Each provides and conflicts with one
-        // virtual package, which makes them mutually exclusive, including builds that are added later.
+        // virtual package, which makes them mutually exclusive, including builds that are added
+        // later.
         let commands: Relation =
             self.checked(format!("{}-commands", self.recipe.project.name.to_lowercase()))?;
         let mut conflicts = vec![commands.clone()];

@@ -233,7 +233,8 @@ impl Planner<'_> {
             let per_isa = self.recipe.disk_per_isa.map_or(0, |each| each.0);
             Size(self.recipe.disk.0.saturating_add(per_isa.saturating_mul(isas as u64)))
         };
-        // Such device code is compiled in a separate CI job for each ISA, before the job that links it.
+        // Such device code is compiled in a separate CI job for each ISA, before the job that links
+        // it.
         let is_compiled_apart = sdk.is_some_and(|sdk| !sdk.device_targets.is_empty());
         let runner_for = |isas, sdk: Option<&PlannedSdk>| {
             let disk = sdk.and_then(|sdk| sdk.disk).into_iter().chain([disk_for(isas)]);
@@ -276,7 +277,8 @@ impl Planner<'_> {
             let key = format!("inputs.{name}");
             if let InputOrigin::Archive { sha256: None, .. } = spec.from {
                 return Err(self.places.error(&key, "it has no `sha256`").help(
-                    "write the archive's digest here; or move the input to the source's pin, where `lock --resolve` fills it in",
+                    "write the archive's digest here; or move the input to the source's pin, \
+                     where `lock --resolve` fills it in",
                 ));
             }
             self.add_input(&mut inputs, name, spec, values, &self.places, &key)?;

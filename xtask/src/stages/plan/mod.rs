@@ -111,8 +111,8 @@ fn pins(folder: &Folder, request: &Request) -> Result<PinSet> {
 }
 
 impl Catalog<'_> {
-    /// The recipes to plan if none is named. A recipe whose source is only in another pin set is left
-    /// out, so that users can add a recipe with its own pin set beside the built-in ones.
+    /// The recipes to plan if none is named. A recipe whose source is only in another pin set is
+    /// left out, so that users can add a recipe with its own pin set beside the built-in ones.
     fn default_recipes(&self, request: &Request, available: &[String]) -> Result<Vec<String>> {
         let set_names = self.folder.pin_set_names()?;
         let all_sets: Vec<PinSet> =
@@ -146,8 +146,8 @@ impl Catalog<'_> {
         Ok(releases)
     }
 
-    /// Plans every available recipe with all its jobs. That shows what a narrowed release lacks, and
-    /// which tags other recipes use. Errors are reported only for the `requested` recipes.
+    /// Plans every available recipe with all its jobs. That shows what a narrowed release lacks,
+    /// and which tags other recipes use. Errors are reported only for the `requested` recipes.
     fn complete_releases(
         &self,
         request: &Request,
@@ -219,8 +219,8 @@ fn keep_only(releases: &mut Vec<Release>, id: &str) -> Result<()> {
     if releases.is_empty() { Err(Error::unknown("job", id, known)) } else { Ok(()) }
 }
 
-/// Removes the jobs that this machine cannot build. That is an error if `--os` asked for them, or if
-/// no job is left.
+/// Removes the jobs that this machine cannot build. That is an error if `--os` asked for them, or
+/// if no job is left.
 fn keep_buildable(releases: &mut Vec<Release>, request: &Request) -> Result<()> {
     let is_here = |job: &Job| job.host() == platform::OS;
     let elsewhere = releases.iter().flat_map(|release| &release.jobs).find(|job| !is_here(job));

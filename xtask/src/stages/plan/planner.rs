@@ -1,4 +1,5 @@
-//! Opens a recipe with its pins, computes its placeholders and tags, and groups its jobs into releases.
+//! Opens a recipe with its pins, computes its placeholders and tags, and groups its jobs into
+//! releases.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -85,8 +86,8 @@ impl<'a> Planner<'a> {
         Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
     }
 
-    /// Whether this is a Windows build that `--os` did not ask for. Its unsupported jobs are then left
-    /// out, instead of being errors.
+    /// Whether this is a Windows build that `--os` did not ask for. Its unsupported jobs are then
+    /// left out, instead of being errors.
     pub fn is_optional(&self) -> bool {
         self.os == Os::Windows && self.request.os.is_none()
     }
@@ -131,7 +132,8 @@ impl<'a> Planner<'a> {
     /// The value of each placeholder that the recipe may use, `{tag}` included.
     pub fn values(&self, variant: &Variant) -> Result<Values> {
         let pin = self.pin;
-        // A tag has the date and the revision only once, so `{version}` omits them if `{date}` is used.
+        // A tag has the date and the revision only once, so `{version}` omits them if `{date}` is
+        // used.
         let mut version = if pin.date.is_some() && self.recipe.tag.mentions("date") {
             pin.tag.to_string()
         } else {
@@ -175,8 +177,8 @@ impl<'a> Planner<'a> {
             let cause =
                 format!("it has `{{date}}`, but `{pin}` of the pin set `{pins}` has no date");
             return Err(self.places.error("tag", cause).help(format!(
-                "run `lock --update {pin}=branch:NAME`; or use `{{version}}`, which has the date if \
-                 there is one"
+                "run `lock --update {pin}=branch:NAME`; or use `{{version}}`, which has the \
+                 date if there is one"
             )));
         }
         if !["version", "bare-version", "date"].into_iter().any(|name| template.mentions(name)) {

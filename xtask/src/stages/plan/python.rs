@@ -55,8 +55,8 @@ impl Planner<'_> {
         Ok(PythonJob { recipe, pin, platform, lock, inputs, lock_sha256 })
     }
 
-    /// The path and digest of the lock that matches `inputs`, in this pin set or one that it extends.
-    /// If there is none, the path at which to write one.
+    /// The path and digest of the lock that matches `inputs`, in this pin set or one that it
+    /// extends. If there is none, the path at which to write one.
     fn lock(&self, id: &str, inputs: &str) -> Result<(String, Option<Sha256>)> {
         let path = |set: &Name| format!("locks/{set}/{id}.txt");
         for path in self.pins.lineage.iter().map(path) {

@@ -25,7 +25,8 @@ impl Planner<'_> {
         Ok(variants)
     }
 
-    /// The requested version need not be pinned, because someone else may have published the release.
+    /// The requested version need not be pinned, because someone else may have published the
+    /// release.
     pub fn rocm_variant_serving(&self, gpu: &str) -> Result<Variant> {
         let target = self.target_serving(gpu)?;
         let requested = self.request.rocm.as_ref();
@@ -78,7 +79,8 @@ fn choose_sdk(planner: &Planner, sdk: PinnedSdk, target: &AmdTarget) -> Result<S
     })
 }
 
-/// The placeholders for a Python bundle: the index of the target's wheels, and the extra for each ISA.
+/// The placeholders for a Python bundle: the index of the target's wheels, and the extra for each
+/// ISA.
 fn wheel_values(planner: &Planner, (name, pin): PinnedSdk, target: &AmdTarget) -> Result<Values> {
     let at_pin = |cause| planner.pins.places.error(&format!("sdks.{name}.version"), cause);
     let line = planner.policy.rocm.line(&pin.full_version()).map_err(at_pin)?;
@@ -215,8 +217,8 @@ struct AmdTarget {
 const EVERY_ISA: &str = "all";
 
 impl Planner<'_> {
-    /// The targets for `gpus`, or all of the recipe's targets if `gpus` is empty. A recipe that does not
-    /// bundle ROCm gets one combined target.
+    /// The targets for `gpus`, or all of the recipe's targets if `gpus` is empty. A recipe that
+    /// does not bundle ROCm gets one combined target.
     fn targets(&self, gpus: &[String]) -> Result<Vec<AmdTarget>> {
         let rocm = self.rocm_spec();
         let listed = rocm.targets.iter().map(|target| {

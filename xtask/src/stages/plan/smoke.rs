@@ -68,7 +68,8 @@ impl Planner<'_> {
         let compared: Vec<&Comparison> =
             smoke.all_commands().filter_map(|each| each.compare.as_ref()).collect();
         if compared.len() > smoke.simulated.iter().filter(|each| each.compare.is_some()).count() {
-            let remedy = "move the command there; only a simulated GPU's results are compared with the CPU's";
+            let remedy = "move the command there; only a simulated GPU's results are compared \
+                          with the CPU's";
             return refuse("smoke", "`compare` is outside `smoke.simulated`".to_owned(), remedy);
         }
         for Comparison { numbers, tolerance } in compared {
@@ -94,8 +95,8 @@ impl Planner<'_> {
         smoke.filled(values).map_err(|cause| self.places.error("smoke", cause))
     }
 
-    /// Rejects a recipe whose GPU tests could never run. A CPU build that only inherits GPU tests from
-    /// a shared file is accepted, and those tests are reported as not run.
+    /// Rejects a recipe whose GPU tests could never run. A CPU build that only inherits GPU tests
+    /// from a shared file is accepted, and those tests are reported as not run.
     pub fn require_a_gpu_for_its_tests(&self, job: &Job) -> Result<()> {
         let has_gpu = job.target.gpu_kind != GpuKind::None;
         if has_gpu || !job.smoke.has_gpu_tests() || job.smoke.skip_simulator.is_some() {

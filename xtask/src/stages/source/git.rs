@@ -1,4 +1,5 @@
-//! Fetches the pinned commit of a git source, from an initialised submodule or otherwise from upstream.
+//! Fetches the pinned commit of a git source, from an initialised submodule or otherwise from
+//! upstream.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
@@ -57,7 +58,10 @@ fn submodule(source: &plan::PlannedSource, recipes: &Folder) -> Result<Option<Ut
             return Ok(None);
         }
         return Err(cannot_run!("the submodule {path} lacks the pinned commit {}", source.commit)
-            .help("run `git submodule update --checkout` on it, or `git submodule deinit` to download instead"));
+            .help(
+                "run `git submodule update --checkout` on it, or `git submodule deinit` to \
+             download instead",
+            ));
     }
     Ok(Some(path))
 }
@@ -71,7 +75,8 @@ pub fn export(repository: &Utf8Path, commit: &Commit, into: &Utf8Path) -> Result
     git::run(borrower, &["init", "--quiet", "--bare", "--template="])?;
     fs_err::write(borrower.join("objects/info/alternates"), repository.join("objects").as_str())?;
     fs_err::write(borrower.join("shallow"), format!("{commit}\n"))?;
-    // This file overrides all other attributes, so no line-ending or filter setting can change a byte.
+    // This file overrides all other attributes, so no line-ending or filter setting can change a
+    // byte.
     files::write(
         &borrower.join("info/attributes"),
         "* -text -filter -ident -working-tree-encoding\n",

@@ -33,7 +33,8 @@ pub fn copy(folder: &Utf8Path, planned: Sha256, into: &Utf8Path) -> Result<()> {
         .help("run it again; keep --out and the cache outside that folder"))
 }
 
-/// Makes `folder` match `tree`. An unchanged file keeps its modification time, so it is not recompiled.
+/// Makes `folder` match `tree`. An unchanged file keeps its modification time, so it is not
+/// recompiled.
 pub fn update(tree: &Tree, folder: &Utf8Path) -> Result<()> {
     for (name, old) in Tree::scan(folder)?.iter() {
         if tree.get(name).map(identity).transpose()? != identity(old).ok() {
@@ -77,8 +78,8 @@ fn scan(folder: &Utf8Path) -> Result<Tree> {
     Ok(tree)
 }
 
-/// A symlink that points outside the checkout is replaced by its target, so that the copy is complete
-/// and an edit of the target is noticed.
+/// A symlink that points outside the checkout is replaced by its target, so that the copy is
+/// complete and an edit of the target is noticed.
 fn node(path: &Utf8Path, name: &Utf8Path) -> Result<Node> {
     let found = Node::on_disk(path)?;
     let Node::Symlink { target } = &found else { return Ok(found) };
@@ -94,7 +95,8 @@ fn node(path: &Utf8Path, name: &Utf8Path) -> Result<Node> {
     }
 }
 
-/// The command's output. It is empty if the command fails, or `folder` is not the top of a repository.
+/// The command's output. It is empty if the command fails, or `folder` is not the top of a
+/// repository.
 fn ask_git(folder: &Utf8Path, arguments: &[&str]) -> String {
     if !folder.join(".git").exists() {
         return String::new();

@@ -165,8 +165,8 @@ fn apply_patch(name: &str, text: &[u8], tree: &Utf8Path, may_be_applied: bool) -
     }
 }
 
-/// Removes each symlink under `folder` that points outside `tree`. No digest covers the target of such
-/// a link, so a build that needs it must fail in the same way on every machine.
+/// Removes each symlink under `folder` that points outside `tree`. No digest covers the target of
+/// such a link, so a build that needs it must fail in the same way on every machine.
 pub fn remove_escaping_symlinks(folder: &Utf8Path, tree: &Utf8Path) -> Result<()> {
     let top = files::canonical(tree)?;
     let mut escaping = Vec::new();
