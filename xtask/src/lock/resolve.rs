@@ -8,81 +8,78 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::edit;
+use crate::context::Context;
 use crate::formats::plan::{Plan, PythonJob, Release, Request, SdkSource};
-use crate::formats::recipe::{Folder, InputOrigin, Interpreter, Origin, PinSet, Policy, WheelLock};
+use crate::formats::recipe::{Folder, InputOrigin, Interpreter, Origin, PinSet, WheelLock};
 use crate::formats::types::{Line, Name, Sha256, Template};
 use crate::stages::toolchain::python::Uv;
 use crate::stages::{inputs, plan, source};
 use crate::sys::{Cache, Error, Result, Scratch, download, fault, files, net, ui};
 
-/// `after_download` is called when a large download has given its digest, so that the caller can
-/// save that before the next one may fail.
+/// Changes the recipes in memory. `after_download` is called after each large download, so that the
+/// caller can save its digest in case a later download fails.
 pub fn resolve(
-    recipes: &mut Folder,
+    context: &mut Context,
     request: &Request,
-    cache: &Cache,
     after_download: impl Fn(&Folder) -> Result<()>,
 ) -> Result<()> {
-    let pins = &recipes.pin_set(&request.pins)?;
-    let digest_of = |url: &str| {
-        download::digest(cache, &net::address(url)?)
-            .map_err(|error| error.or_help("check the network"))
-    };
+    let pins = &context.recipes.pin_set(&request.pins)?;
     for (name, pin) in pins.sources.iter().filter(|(_, pin)| !pin.from.is_resolved()) {
-        let digest = source::resolve(&pin.from, recipes, cache)
-            .map_err(|error| error.or_help("check the network"))?;
+        let digest = source::resolve(context, &pin.from).map_err(with_network_help)?;
         let kind = if matches!(pin.from, Origin::Pypi { .. }) { "pypi" } else { "archive" };
-        record(recipes, pins, &["sources", name, "from"], [kind, "sha256"], digest)?;
+        record(&mut context.recipes, pins, &["sources", name, "from"], kind, "sha256", digest)?;
         ui::step("Resolved", format!("{name}: {digest}"));
     }
-    let policy = recipes.policy()?;
-    let plan = plan::plan(recipes, &policy, request)?;
+    let plan = plan::plan(&context.recipes, &context.policy, request)?;
     for (pin, name, url) in unresolved_inputs(&plan) {
-        let digest = inputs::resolve(&url, recipes, cache)
-            .map_err(|error| error.or_help("check the network"))?;
-        record(
-            recipes,
-            pins,
-            &["sources", pin, "inputs", name, "from"],
-            ["archive", "sha256"],
-            digest,
-        )?;
+        let digest = inputs::resolve(context, &url).map_err(with_network_help)?;
+        let from = ["sources", pin, "inputs", name, "from"];
+        record(&mut context.recipes, pins, &from, "archive", "sha256", digest)?;
         ui::step("Resolved", format!("{pin} {name}: {digest}"));
     }
-    let python = plan.jobs().find_map(|(_, job)| job.build.python.as_ref());
-    if let Some(Interpreter::Archive { url, sha256: None }) = python.map(|python| &python.pin.from)
+    if let Some(python) = plan.jobs().find_map(|(_, job)| job.build.python.as_ref())
+        && let Interpreter::Archive { url, sha256: None } = &python.pin.from
     {
-        let digest = digest_of(url)?;
-        record(recipes, pins, &["python", "from"], ["archive", "sha256"], digest)?;
-        after_download(recipes)?;
+        let digest = digest_of(url, &context.cache)?;
+        record(&mut context.recipes, pins, &["python", "from"], "archive", "sha256", digest)?;
+        after_download(&context.recipes)?;
         ui::step("Resolved", format!("python: {digest}"));
     }
-    for ((pin, key), url) in unresolved_sdks(&plan, recipes, &policy, request)? {
-        let digest = digest_of(&url)?;
-        record(recipes, pins, &["sdks", &pin, "from"], ["therock", &key], digest)?;
-        after_download(recipes)?;
+    for ((pin, key), url) in unresolved_sdks(context, &plan, request)? {
+        let digest = digest_of(&url, &context.cache)?;
+        record(&mut context.recipes, pins, &["sdks", &pin, "from"], "therock", &key, digest)?;
+        after_download(&context.recipes)?;
         ui::step("Resolved", format!("{pin} {key}: {digest}"));
     }
     for (release, job) in plan.jobs() {
-        let python = job.build.python.as_ref();
-        let Some(python) = python.filter(|python| python.lock_sha256.is_none()) else { continue };
-        let lock = resolve_wheels(release, python, recipes, cache)
-            .map_err(|error| error.within(&job.id))?;
-        recipes.change(&python.lock, lock.to_string())?;
-        ui::step(
-            "Resolved",
-            format!("{}: {} wheels", recipes.path(&python.lock), lock.bundled.len()),
-        );
+        let Some(python) = &job.build.python else { continue };
+        if python.lock_sha256.is_some() {
+            continue;
+        }
+        let lock =
+            resolve_wheels(context, release, python).map_err(|error| error.within(&job.id))?;
+        context.recipes.change(&python.lock, lock.to_string())?;
+        let path = context.recipes.path(&python.lock);
+        ui::step("Resolved", format!("{path}: {} wheels", lock.bundled.len()));
     }
     Ok(())
 }
 
-/// A digest goes where its pin is written, which may be a pin set that `pins` extends.
+fn digest_of(url: &str, cache: &Cache) -> Result<Sha256> {
+    download::digest(cache, &net::address(url)?).map_err(with_network_help)
+}
+
+fn with_network_help(error: Error) -> Error {
+    error.or_help("check the network")
+}
+
+/// Writes a digest to the pin set that defines the pin, which may be a set that `pins` extends.
 fn record(
     recipes: &mut Folder,
     pins: &PinSet,
     from: &[&str],
-    [kind, key]: [&str; 2],
+    kind: &str,
+    key: &str,
     digest: Sha256,
 ) -> Result<()> {
     let set = edit::nearest(recipes, pins, from)?;
@@ -91,7 +88,7 @@ fn record(
     })
 }
 
-/// The source's pin, the input's name and its address.
+/// For each input without a digest: the name of its source's pin, its own name, and its URL.
 fn unresolved_inputs(plan: &Plan) -> BTreeSet<(&Name, &Name, String)> {
     let mut unresolved = BTreeSet::new();
     for (release, job) in plan.jobs() {
@@ -104,19 +101,20 @@ fn unresolved_inputs(plan: &Plan) -> BTreeSet<(&Name, &Name, String)> {
     unresolved
 }
 
-/// The address of each tarball, by its pin and its key there. That includes the tarballs with
-/// which `compile` builds the ISAs of a job one by one.
+/// The URL of each SDK tarball without a digest, by its pin and its key in that pin. This includes
+/// the smaller tarballs that `compile` uses to build one ISA at a time.
 fn unresolved_sdks(
+    context: &Context,
     plan: &Plan,
-    recipes: &Folder,
-    policy: &Policy,
     request: &Request,
 ) -> Result<BTreeMap<(Name, Name), Line>> {
-    let mut sdks =
-        Vec::from_iter(plan.jobs().filter_map(|(_, job)| job.build.toolchain.rocm.clone()));
+    let mut sdks: Vec<_> = plan.jobs().filter_map(|(_, job)| job.sdk().cloned()).collect();
     for (release, job) in plan.jobs() {
         let Some(rocm) = job.sdk().filter(|rocm| !rocm.bundled) else { continue };
-        for isa in job.target.isas.iter().filter(|_| !job.build.device_targets.is_empty()) {
+        if job.build.device_targets.is_empty() {
+            continue;
+        }
+        for isa in &job.target.isas {
             let one_isa = Request {
                 recipes: vec![release.recipe.to_string()],
                 gpus: vec![isa.to_string()],
@@ -124,8 +122,8 @@ fn unresolved_sdks(
                 rocm: Some(rocm.version.clone()),
                 ..request.clone()
             };
-            let narrowed = plan::plan(recipes, policy, &one_isa)?;
-            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.build.toolchain.rocm.clone()));
+            let narrowed = plan::plan(&context.recipes, &context.policy, &one_isa)?;
+            sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.sdk().cloned()));
         }
     }
     let unresolved = sdks.into_iter().filter_map(|rocm| match rocm.from {
@@ -135,12 +133,10 @@ fn unresolved_sdks(
     Ok(unresolved.collect())
 }
 
-// Resolves a job's requirements into a lock.
-
-/// From this version on, it needs no other package to make a wheel.
+/// From this version on, setuptools needs no other package to build a wheel.
 const SDIST_BUILDER: &str = "setuptools>=70.2";
 
-/// What PEP 751 calls a lock. uv lists only this platform's wheels in it.
+/// A lock file in the format of PEP 751. uv lists only the target platform's wheels in it.
 #[derive(Deserialize)]
 struct Pylock {
     #[serde(default)]
@@ -163,27 +159,28 @@ struct Distribution {
     hashes: BTreeMap<String, String>,
 }
 
-fn resolve_wheels(
-    release: &Release,
-    job: &PythonJob,
-    recipes: &Folder,
-    cache: &Cache,
-) -> Result<WheelLock> {
-    let (uv, scratch) = (Uv::prepare(job, cache)?, Scratch::new_in(cache.root())?);
+/// Resolves a job's requirements to exact versions and digests.
+fn resolve_wheels(context: &Context, release: &Release, job: &PythonJob) -> Result<WheelLock> {
+    let cache = &context.cache;
+    let uv = Uv::prepare(job, cache)?;
+    let scratch = Scratch::new_in(cache.root())?;
     let mut wanted: Vec<String> = job.recipe.requirements.iter().map(Template::to_string).collect();
     if !job.recipe.requirement_files.is_empty() {
-        source::fetch(release, recipes, cache)?.extract(&scratch.path().join("source"))?;
+        source::fetch(context, release)?.extract(&scratch.path().join("source"))?;
         wanted.extend(job.recipe.requirement_files.iter().map(|file| format!("-r source/{file}")));
     }
     let bundled = compile(&uv, job, &wanted, scratch.path())?;
     let mut build_only = Vec::new();
     let for_source = job.recipe.build.iter().flat_map(|build| &build.requirements);
-    let for_sdists = job.recipe.sdists.first().map(|_| SDIST_BUILDER.to_owned());
-    let tools = Vec::from_iter(for_source.map(Template::to_string).chain(for_sdists));
+    let mut tools: Vec<String> = for_source.map(Template::to_string).collect();
+    if !job.recipe.sdists.is_empty() {
+        tools.push(SDIST_BUILDER.to_owned());
+    }
     if !tools.is_empty() {
-        // The build's tools must get on with the very versions that are bundled.
+        // The build tools must be compatible with exactly the bundled versions.
         let pinned = bundled.iter().map(|package| format!("{}=={}", package.name, package.version));
-        build_only = compile(&uv, job, &Vec::from_iter(pinned.chain(tools)), scratch.path())?;
+        let wanted: Vec<String> = pinned.chain(tools).collect();
+        build_only = compile(&uv, job, &wanted, scratch.path())?;
         build_only.retain(|tool| bundled.iter().all(|package| package.name != tool.name));
     }
     let lines = |packages: &[Package]| {
@@ -202,11 +199,11 @@ impl Package {
             if job.recipe.is_sdist(&self.name) { self.sdist.as_slice() } else { &self.wheels };
         if files.is_empty() {
             return Err(fault!("the index has no sdist of {} {}", self.name, self.version)
-                .help("take it out of `python.sdists`"));
+                .help("remove it from `python.sdists`"));
         }
         let digest = |file: &Distribution| match file.hashes.get("sha256") {
             Some(stated) => stated.parse::<Sha256>().map_err(Error::fault),
-            // AMD's indexes state none.
+            // AMD's indexes list no digests.
             None => download::digest(cache, &net::address(&file.url)?),
         };
         let digests = files.iter().map(digest).collect::<Result<BTreeSet<_>>>()?;
@@ -220,16 +217,22 @@ fn compile(uv: &Uv, job: &PythonJob, wanted: &[String], folder: &Utf8Path) -> Re
     files::remove(&folder.join("pylock.toml"))?;
     let command = uv.with_indexes(&["pip", "compile", "wanted.in"])?;
     let command = command.args(["--excludes=without.in", "--output-file=pylock.toml"]);
-    let said = command
+    let output = command
         .args(job.recipe.sdists.iter().map(|name| format!("--no-binary={name}")))
         .arg(format!("--python-version={}", job.pin.version))
         .folder(folder)
         .run(Duration::MAX);
-    let said = said.map_err(|error| error.help("check the network, and `python.requirements`; a package that has no wheel belongs in `python.sdists`"))?;
-    // Only a warning to uv, and the bundle would lack that ISA's kernels.
-    if let Some(warning) = said.lines().find(|line| line.contains("does not have an extra named")) {
+    let output = output.map_err(|error| {
+        error.help(
+            "check the network, and `python.requirements`; a package that has no wheel \
+             belongs in `python.sdists`",
+        )
+    })?;
+    // uv only warns about an unknown extra, but the bundle would lack that ISA's kernels.
+    if let Some(warning) = output.lines().find(|line| line.contains("does not have an extra named"))
+    {
         return Err(Error::fault(warning.trim_start_matches("warning: "))
-            .help("build only for the ISAs that the index serves"));
+            .help("build only for the ISAs that the index has wheels for"));
     }
     let lock: Pylock = toml::from_str(&files::read_text(&folder.join("pylock.toml"))?)
         .map_err(|error| Error::cannot_run(error).within("uv's lock"))?;

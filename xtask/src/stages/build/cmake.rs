@@ -1,7 +1,7 @@
 //! Configures and compiles a CMake project, in a build tree that later runs resume.
 //!
-//! A tree holds `source/`, `build/` and a link to the sysroot. Those names are the same in every
-//! tree, so ccache's entries serve other pins and other machines too.
+//! A build tree has `source/`, `build/` and a link to the sysroot. These names are the same in
+//! every tree, so ccache's entries are valid for other pins and other machines too.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -11,35 +11,37 @@ use fs_err as fs;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::context::Context;
+use super::environment::BuildEnvironment;
 use super::log::{self, Configuration};
-use super::{Built, Inputs, child, settings};
-use crate::formats::plan::PlannedInput;
+use super::{Build, Built, child, settings};
+use crate::formats::plan::{Job, PlannedInput};
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
 use crate::sys::{Command, Error, Result, exec, fault, files, json, platform, ui};
 
-/// How much of the targets is made.
+/// Which parts of the targets are built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Whole,
-    /// All of them, though only their device code is kept.
+    /// The whole targets, though only their device code is kept.
     DeviceCode,
-    /// Their object files, but for those of the targets that hold GPU sources.
+    /// Only object files, except those of the targets with GPU sources.
     HostObjects,
 }
 
 pub fn build(
-    inputs: &Inputs,
+    build: &Build,
     targets: &[Name],
     extent: Extent,
     check_source: impl FnOnce(&Utf8Path) -> Result<()>,
 ) -> Result<Built> {
-    let &Inputs { release, id, plan, source, toolchain, cache, .. } = inputs;
+    let &Build { context, release, job, source, toolchain } = build;
+    let cache = &context.cache;
+    let plan = &job.build;
     let pinned = &release.source;
-    // The ISAs are not in it, so that all families share one tree and its host code.
-    // Nor is the state of a checkout, so that an edit compiles only what it touches.
+    // The cache key leaves out the ISAs, so that all GPU families share one tree and its host code.
+    // It also leaves out the contents of a local checkout, so that rebuilds are incremental.
     let source_key = match &pinned.from {
         Origin::Local { path, .. } => Sha256::key(path),
         from => Sha256::key(&(pinned.commit, from)),
@@ -55,29 +57,29 @@ pub fn build(
     let entry = cache
         .lock(CacheDir::Builds, &format!("{}-{}-{key}", release.project.name, toolchain.arch))?;
     let tree = entry.path();
-    let date = super::extract(inputs, source.expect("a CMake job builds its source"), &entry)?;
+    let date = super::extract(build, source.expect("a CMake job builds its source"), &entry)?;
     check_source(&tree.join("source"))?;
-    // Their licences may take hundreds of downloads, and only a bundle needs them.
+    // The inputs' licences may need hundreds of downloads, so they are collected only for a bundle.
     let shipped = if extent == Extent::Whole { &plan.inputs[..] } else { &[] };
     let notices = crate::stages::inputs::notices(shipped, &tree.join("source"), cache)?;
     if let Some(sysroot) = &toolchain.sysroot {
         files::replace(&tree.join("sysroot"), |link| Ok(platform::symlink(sysroot, link)?))?;
     }
 
-    ui::step("Building", format!("{id} {}", release.tag));
-    let context = Context::prepare(inputs, tree)?;
-    let sdk_options = context.sdk.as_ref().map_or(&[][..], |sdk| &sdk.cmake);
-    let mut request = settings::request(inputs, tree, targets, sdk_options)?;
+    ui::step("Building", format!("{} {}", job.id, release.tag));
+    let environment = BuildEnvironment::prepare(build, tree)?;
+    let sdk_options = environment.sdk.as_ref().map_or(&[][..], |sdk| &sdk.cmake);
+    let mut request = settings::request(build, tree, targets, sdk_options)?;
 
     let started = Instant::now();
     let contents = (targets, &pinned.from);
     if extent == Extent::HostObjects {
         let only_configure =
             child::Request { targets: vec!["build.ninja".to_owned()], ..request.clone() };
-        run(&context, only_configure, &contents, inputs, tree)?;
-        request.targets = host_objects(&context, inputs, targets)?;
+        run(&environment, only_configure, &contents, job, tree)?;
+        request.targets = host_objects(&environment, build, targets)?;
     }
-    let stored_isas = run(&context, request, &contents, inputs, tree)?;
+    let stored_isas = run(&environment, request, &contents, job, tree)?;
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
@@ -90,36 +92,45 @@ pub fn build(
     })
 }
 
+/// The ninja targets for the object files that have no device code.
 fn host_objects(
-    context: &Context,
-    Inputs { plan, toolchain, .. }: &Inputs,
+    environment: &BuildEnvironment,
+    build: &Build,
     targets: &[Name],
 ) -> Result<Vec<String>> {
-    let ninja = Command::new(&toolchain.programs["ninja"])
+    let ninja = Command::new(&build.toolchain.programs["ninja"])
         .args(["-C", "build", "-t", "inputs"])
         .args(targets);
-    let files = context
+    let files = environment
         .wrap(ninja, &[])?
         .run(Duration::from_secs(600))
-        .map_err(|error| error.help("it takes Ninja 1.11 or later"))?;
+        .map_err(|error| error.help("this needs Ninja 1.11 or later"))?;
     let is_for_device = |file: &str| {
-        plan.device_targets.iter().any(|target| file.contains(&format!("CMakeFiles/{target}.dir/")))
+        build
+            .job
+            .build
+            .device_targets
+            .iter()
+            .any(|target| file.contains(&format!("CMakeFiles/{target}.dir/")))
     };
     let objects = files.lines().filter(|file| file.ends_with(".o") && !is_for_device(file));
     // With no target at all, ninja would build everything.
     Ok(objects.chain(["build.ninja"]).map(str::to_owned).collect())
 }
 
-/// `contents` stands for whatever else decides which programs and libraries the build makes.
+/// Configures if necessary, and builds. `contents` has the other values that decide which files the
+/// build produces: if it changes, the tree is configured again.
 fn run(
-    context: &Context,
+    environment: &BuildEnvironment,
     mut request: child::Request,
     contents: &impl Serialize,
-    Inputs { id, plan, .. }: &Inputs,
+    job: &Job,
     tree: &Utf8Path,
 ) -> Result<BTreeSet<Isa>> {
-    // CMake reports an unused option only the first time that it sees it. So its cache is trusted
-    // only with this stamp, which says that those very settings were configured and all were used.
+    let Job { id, build: plan, .. } = job;
+    // CMake reports an unused option only the first time that it sees it. So CMake's cache is
+    // reused only if this stamp shows that exactly these settings were configured, and that all
+    // were used.
     let stamp = tree.join("configured");
     let settings = json::text(&(&request.defines, &plan.fatal_messages, contents));
     request.configure = !(tree.join("build/build.ninja").exists()
@@ -128,44 +139,47 @@ fn run(
         files::remove(&stamp)?;
         ask_for_programs(tree)?;
         files::remove(&tree.join("build/CMakeCache.txt"))?;
-        // Plug-ins are shipped by pattern, so none that an earlier build linked may remain.
+        // Plug-ins are selected by pattern, so a leftover from an earlier build would be shipped.
         files::remove(&tree.join(settings::BINARIES))?;
     }
     let request_file = tree.join("request.json");
     files::write(&request_file, json::text(&request))?;
-    let command =
-        context.wrap(Command::new(&context.tool).arg(child::COMMAND).arg(request_file), &[])?;
+    let command = environment
+        .wrap(Command::new(&environment.tool).arg(child::COMMAND).arg(request_file), &[])?;
     let repeat = |failed: Option<&str>| {
-        let cmake = Command::new(context.environment.get("CMAKE").map_or("cmake", String::as_str));
+        let cmake =
+            Command::new(environment.variables.get("CMAKE").map_or("cmake", String::as_str));
         let step = match failed {
             Some(target) => cmake.args(["--build", "build", "--verbose", "--target", target]),
-            // It did not get as far as ninja. CMake's cache has the options.
+            // The failure came before ninja ran. CMake's cache still has the options.
             None => cmake.args(["-S", "source", "-B", "build"]),
         };
-        context.wrap(step, &[])
+        environment.wrap(step, &[])
     };
     log::follow(&command, id, tree, repeat, |Configuration { mut unused, messages }| {
         for (text, remedy) in &plan.fatal_messages {
-            let said = messages.iter().filter(|line| line.contains(&**text)).join("\n");
-            if !said.is_empty() {
-                return Err(fault!("{id}: CMake would leave something out{}", exec::tail(&said))
-                    .help(remedy));
+            let matching = messages.iter().filter(|line| line.contains(text.as_str())).join("\n");
+            if !matching.is_empty() {
+                return Err(fault!(
+                    "{id}: CMake would leave something out{}",
+                    exec::tail(&matching)
+                )
+                .help(remedy));
             }
         }
-        unused.retain(|name| plan.cmake.keys().any(|option| **option == *name));
+        unused.retain(|name| plan.cmake.keys().any(|option| option == name.as_str()));
         if unused.is_empty() {
             return files::write(&stamp, &settings);
         }
         let cause = format!("{id}: CMake did not use these options: {}", unused.join(", "));
         Err(Error::cannot_run(cause).help(
             "they are misspelt, or this version of the source lacks them; \
-             one that only some versions have belongs in the pin",
+             an option that only some versions have belongs in the pin",
         ))
     })
 }
 
-// The programs that a configured project can make, from CMake's file API.
-
+/// The folder of CMake's file API, which describes the targets of a configured project.
 const API: &str = "build/.cmake/api/v1";
 
 #[derive(Deserialize)]
@@ -179,7 +193,7 @@ struct Target {
 
 #[derive(Deserialize)]
 struct Paths {
-    /// The folder that defines it, from the top of the source.
+    /// The folder that defines the target, relative to the top of the source.
     source: Utf8PathBuf,
 }
 
@@ -188,13 +202,14 @@ fn ask_for_programs(tree: &Utf8Path) -> Result<()> {
     files::write(&tree.join(API).join("query/codemodel-v2"), "")
 }
 
-/// Their file names. An input's own programs are not the project's.
+/// The file names of the programs that the project can build, except those that an input defines.
 fn read_programs(tree: &Utf8Path, inputs: &[PlannedInput]) -> Result<BTreeSet<String>> {
-    let (reply, mut names) = (tree.join(API).join("reply"), BTreeSet::new());
+    let reply = tree.join(API).join("reply");
+    let mut names = BTreeSet::new();
     for name in files::list(&reply)?.iter().filter(|name| name.starts_with("target-")) {
         let target: Target = files::read_json(&reply.join(name))?;
         if target.kind == "EXECUTABLE"
-            && !inputs.iter().any(|input| target.paths.source.starts_with(&*input.into))
+            && !inputs.iter().any(|input| target.paths.source.starts_with(input.into.as_str()))
         {
             names.extend(target.name_on_disk);
         }
