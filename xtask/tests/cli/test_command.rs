@@ -78,5 +78,5 @@ fn the_tool_is_not_optimised_only_to_start_the_tests() {
 fn a_filter_must_match_a_test_that_would_run() {
     let sandbox = checkout();
     xtask_test(&sandbox, &["quick"]).exits(0).says("test quick ... ok");
-    xtask_test(&sandbox, &["long"]).exits(2).says("no test's name holds long").says("--heavy");
+    xtask_test(&sandbox, &["long"]).exits(2).says("no test's name contains long").says("--heavy");
 }

@@ -110,7 +110,7 @@ fn an_input_that_cannot_work_is_refused_in_the_plan() {
         |name: &str, into: &str| format!("[inputs.{name}]\ninto = '{into}'\nfrom.conda = {{}}\n");
     for (text, said) in [
         ("[inputs.a]\ninto = 'a'\nfrom.archive.url = 'a.zip'".to_owned(), "it has no `sha256`"),
-        (input("a", "x") + &input("b", "x/y"), "where the input `a` does"),
+        (input("a", "x") + &input("b", "x/y"), "overlaps that of the input `a`"),
         (input("a", "x") + "libraries = 'lib'", "no `licenses`"),
         (input("a", "../x"), "a relative path"),
     ] {

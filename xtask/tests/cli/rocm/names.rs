@@ -84,7 +84,7 @@ fn a_build_for_one_isa_is_named_after_it_and_is_partial() {
 fn a_gpu_that_is_not_served_gets_those_that_are() {
     let empty = Sandbox::new();
     empty.run("resolve llama-rocm --gpu gfx1299").exits(2).says("gfx1036, ").says("gfx1153");
-    empty.run("resolve whisper-rocm --gpu gfx908").exits(2).says("it serves gfx1100");
+    empty.run("resolve whisper-rocm --gpu gfx908").exits(2).says("it supports gfx1100");
     empty.run("plan llama-rocm-thin --rocm 7.9").exits(2).says("10.1.0, 7.14.0");
 }
 

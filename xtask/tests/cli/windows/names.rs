@@ -45,7 +45,7 @@ fn what_windows_lacks_is_left_out_unless_it_is_asked_for() {
         empty.run(&format!("plan {narrowed}")).exits(0).never_says("-windows-");
     }
     empty.run("plan --only whisper-cpu-windows-amd64").exits(0).says("bin-win-cpu");
-    empty.run("resolve llama-rocm --gpu gfx908 --os windows").exits(2).says("it serves gfx1030");
+    empty.run("resolve llama-rocm --gpu gfx908 --os windows").exits(2).says("it supports gfx1030");
     empty
         .run("plan whisper-rocm --pins mirror --os windows")
         .exits(2)
