@@ -86,9 +86,9 @@ fn the_store_commands_work_on_a_real_s3_server() {
     let (_server, endpoint) = start_s3(&sandbox);
     let store = &mut Store::new(&sandbox, Kind::S3(endpoint.clone()));
     channel::store::promote_withdraw_and_prune(store);
-    store.run("apt dist --out STORE --key old.secret --keep 1").exits(0);
+    store.run("apt dist/tiny/v1 dist/tiny/v3 --out STORE --key old.secret --keep 1").exits(0);
     let index = curl(&sandbox, &endpoint, "bucket/store1/apt-release/Packages").exits(0);
-    index.says("Version: 3-1").never_says("Version: 2-1");
+    index.says("Version: 3-1").never_says("Version: 1-1");
     channel::store::rotate_the_key(store);
     channel::store::kill_each_command(store, true);
 }
