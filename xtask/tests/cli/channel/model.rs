@@ -151,7 +151,8 @@ impl Run<'_> {
         let sandbox = self.store.sandbox;
         let template = format!("tag = \"{}x-{{version}}\"", 200 - version);
         sandbox.sh(&format!("sed -i '/^tag = /c {template}' {RECIPE}; sed -i '/^tag = /c tag = \"v{version}\"' {PINS}"));
-        sandbox.write("upstream/runtime", if version % 3 == 0 { "second" } else { "first" });
+        sandbox
+            .write("upstream/runtime", if version.is_multiple_of(3) { "second" } else { "first" });
         sandbox.fake_jobs("", options).exits(0);
     }
 
