@@ -1,4 +1,5 @@
-//! The files that other projects' installers read from a release.
+//! Writes the files that other projects, namely Lemonade and Radxa's apt repositories, read from a
+//! release.
 
 use std::collections::BTreeMap;
 
@@ -15,30 +16,29 @@ const DOCUMENTS: &[Document] = &[
     Document { name: "VERSION", write: radxa_version },
 ];
 
-/// Seals releases with the files of every consumer.
+/// Returns a sealer that also writes these files.
 pub fn sealer(keys: &Keys) -> Sealer<'_> {
     Sealer { keys, extra_documents: DOCUMENTS }
 }
 
-// What to merge into Lemonade's backend_versions.json. It reads checksums from nowhere else.
-
+/// The entries to merge into Lemonade's backend_versions.json, which is its only source of
+/// checksums.
 fn lemonade_versions(Facts { release, manifest, .. }: &Facts) -> Option<String> {
     let lemonade = release.lemonade.as_ref()?;
-    // It checks each part, and ignores a checksum of the whole.
+    // Lemonade checks each part of a split archive, and ignores a checksum of the whole.
     let downloads = manifest.archives().flat_map(|asset| asset.pieces());
     let checksums: BTreeMap<_, _> =
         downloads.map(|file| (&file.name, format!("sha256:{}", file.sha256))).collect();
-    // It adds the target to a pin itself.
+    // Lemonade appends the target to the pinned version itself.
     let suffix = format!("-{}", manifest.archives().next()?.target);
     let pin = manifest.tag.strip_suffix(&suffix).unwrap_or(&manifest.tag);
     Some(json::text(&json!({
-        &*lemonade.recipe: { &*lemonade.backend: pin },
-        "checksums": { "github": { &*lemonade.repository: { &*manifest.tag: checksums } } },
+        lemonade.recipe.as_str(): { lemonade.backend.as_str(): pin },
+        "checksums": { "github": { lemonade.repository.as_str(): { manifest.tag.as_str(): checksums } } },
     })))
 }
 
-// What Radxa's apt repositories read from a release.
-
+/// The packages that are meant for Radxa's apt repositories.
 fn packages<'a>(facts: &Facts<'a>) -> impl Iterator<Item = &'a Package> {
     facts.release.packages().filter(|package| !package.radxa_suites.is_empty())
 }
@@ -47,7 +47,7 @@ pub fn radxa_suites(facts: &Facts) -> Option<String> {
     let suites: BTreeMap<_, _> = packages(facts)
         .map(|package| (&package.file, json!({ "Releases": package.radxa_suites })))
         .collect();
-    (!suites.is_empty()).then(|| json::text(&suites))
+    if suites.is_empty() { None } else { Some(json::text(&suites)) }
 }
 
 fn radxa_version(facts: &Facts) -> Option<String> {

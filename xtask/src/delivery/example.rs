@@ -16,7 +16,7 @@ pub fn open(folder: &Utf8Path) -> Box<dyn Store> {
     store::open(&Destination::Folder(folder.to_string())).unwrap()
 }
 
-/// Its archive holds the text of its tag.
+/// A manifest with one archive, whose contents are the text of `tag`.
 pub fn manifest(tag: &str, isa: &str) -> Manifest {
     let asset = json!({
         "name": ARCHIVE, "size": tag.len(), "sha256": Sha256::of(tag), "kind": "archive",
@@ -40,7 +40,9 @@ pub fn publish(store: &dyn Store, tag: &str, isa: &str) {
 }
 
 pub fn publish_manifest(store: &dyn Store, manifest: &Manifest) {
-    let (tag, text, scratch) = (&*manifest.tag, json::text(manifest), Scratch::in_temp().unwrap());
+    let tag = manifest.tag.as_str();
+    let text = json::text(manifest);
+    let scratch = Scratch::in_temp().unwrap();
     files::write(&scratch.path().join(manifest::FILE), &text).unwrap();
     let listing =
         format!("{}  {}\n{}  {ARCHIVE}\n", Sha256::of(&text), manifest::FILE, Sha256::of(tag));

@@ -1,5 +1,5 @@
-//! What a release must be before any of it leaves this machine. `publish` and `apt` take their
-//! releases from here alone, and `preflight` asks early what can be asked of a plan.
+//! The checks that a release must pass before any of it is published. `publish` and `apt` get their
+//! releases only through this module. `preflight` runs the checks that need only a plan.
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -11,7 +11,7 @@ use crate::formats::types::Destination;
 use crate::stages::seal;
 use crate::sys::{Error, Result, fault, files, ui};
 
-/// A release folder that has passed all that can be checked without a store.
+/// A release folder that has passed every check that needs no store.
 pub struct Admitted {
     pub folder: Utf8PathBuf,
     pub manifest: Manifest,
@@ -21,7 +21,7 @@ pub struct Admitted {
 }
 
 impl Admitted {
-    /// Without `to`, it is bound for its recipe's store.
+    /// Checks the folder. Without `to`, the destination is the recipe's own store.
     pub fn open(folder: &Utf8Path, to: Option<&Destination>, allow_partial: bool) -> Result<Self> {
         let manifest = seal::verified_manifest(folder)?;
         let plan = Release::of(&manifest)?;
@@ -29,31 +29,32 @@ impl Admitted {
         let check = || {
             require_no_later_failure(folder)?;
             require_fit_plan(&plan, &destination)?;
-            require_fit_contents(&manifest, allow_partial)?;
+            require_publishable_contents(&manifest, allow_partial)?;
             let signatures = Signatures::in_folder(folder)?;
             let seal_again = format!("seal it again: `merge {folder} --out DIR --key KEY`");
-            signatures.verify(&Trust::Carried).map_err(|error| match error.is_fault() {
-                true => error.help(seal_again),
-                false => error,
-            })?;
+            signatures
+                .verify(&Trust::Carried)
+                .map_err(|error| if error.is_fault() { error.help(seal_again) } else { error })?;
             Ok(signatures.is_signed())
         };
         let is_signed = check().map_err(|error: Error| error.within(folder))?;
         Ok(Self { folder: folder.to_owned(), manifest, plan, destination, is_signed })
     }
 
-    /// `listed` is what a store holds.
+    /// Fails if `listed`, which is a store's list of releases, shows this release as withdrawn.
     pub fn require_not_withdrawn(&self, listed: &[RemoteRelease]) -> Result<()> {
         let Manifest { recipe, tag, channel, source, .. } = &self.manifest;
         let is_this = |each: &&RemoteRelease| {
-            each.tag == **tag && each.may_be_of(recipe) && each.may_be_withdrawn_from(channel)
+            each.tag == tag.as_str()
+                && each.may_be_of(recipe)
+                && each.may_be_withdrawn_from(channel)
         };
-        let verdict =
+        let checked =
             listed.iter().filter(is_this).try_for_each(|each| each.require_not_withdrawn());
-        verdict.map_err(|error| {
+        checked.map_err(|error| {
             error.help(format!(
-                "a withdrawn tag never comes back, so leave out {}; to replace it, fix the fault, \
-                 set `revision = {}` in the source's pin, and release again",
+                "a withdrawn tag cannot be published again, so leave out {}; to replace it, fix the \
+                 problem, set `revision = {}` in the source's pin, and release again",
                 self.folder,
                 source.revision.next()
             ))
@@ -61,12 +62,13 @@ impl Admitted {
     }
 }
 
+/// Fails if the plan has unpinned inputs, or has a placeholder maintainer and a remote destination.
 pub fn require_fit_plan(plan: &Release, destination: &Destination) -> Result<()> {
     if plan.local || plan.source.from.is_local() {
         return Err(fault!(
-            "it is built from a local checkout or SDK, and only what is pinned can be published"
+            "the release is built from a local checkout or SDK, and only pinned inputs can be published"
         )
-        .help("pin that, and release without --source and --rocm-path"));
+        .help("pin the source and the SDK, and release without --source and --rocm-path"));
     }
     match plan.placeholder_maintainer() {
         Some(maintainer) if destination.is_remote() => {
@@ -79,34 +81,38 @@ pub fn require_fit_plan(plan: &Release, destination: &Destination) -> Result<()>
     Ok(())
 }
 
-/// The folder is then not what was last asked for, and may hold the very bytes that have failed.
+/// After a later run has failed, the folder is out of date, and may hold the same files that
+/// failed.
 fn require_no_later_failure(folder: &Utf8Path) -> Result<()> {
     let failed = seal::failure_beside(&files::canonical(folder)?);
     if failed.join(Qualification::FILE).exists() && !failed.join(manifest::FILE).exists() {
         return Err(fault!("a later run for this tag has failed").help(format!(
-            "fix that and release again; if you do mean the earlier one, remove {failed}"
+            "fix the failure and release again; to use the earlier result anyway, remove {failed}"
         )));
     }
     Ok(())
 }
 
-fn require_fit_contents(manifest: &Manifest, allow_partial: bool) -> Result<()> {
+fn require_publishable_contents(manifest: &Manifest, allow_partial: bool) -> Result<()> {
     if let Some(stand_in) = manifest.components.values().flatten().find(|each| each.stand_in) {
         return Err(fault!(
-            "its {} is a stand-in for tests, and computes nothing on a GPU",
+            "the release's {} is a stand-in for tests, and computes nothing on a GPU",
             stand_in.name
         )
         .help("lock and release with an index that has the real package"));
     }
     if manifest.archives().next().is_none() {
-        return Err(Error::fault("it holds no engine archive, only reports or packages")
-            .help("make it again with `release`; installers take the latest release, and would find nothing in this one"));
+        return Err(Error::fault("the release has no engine archive, only reports or packages")
+            .help(
+                "build it again with `release`; installers pick the latest release, and would \
+                 find nothing to install in this one",
+            ));
     }
     match manifest.missing_summary() {
         Some(summary) if allow_partial => ui::warn(summary),
         Some(summary) => {
             return Err(Error::fault(summary)
-                .help("`merge` it with the other jobs, or take it as it is with --allow-partial"));
+                .help("`merge` it with the other jobs, or accept it with --allow-partial"));
         }
         None => {}
     }

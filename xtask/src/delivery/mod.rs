@@ -1,4 +1,4 @@
-//! What follows the seal: publishing, comparing and installing releases.
+//! Everything that happens to a sealed release: publishing, comparing and installing.
 
 pub mod apt;
 pub mod channel;

@@ -1,5 +1,5 @@
-//! Reads a suite as apt would find it now. A damaged one is an error: a fresh start would drop every
-//! older package, and accept any key.
+//! Reads the current state of a suite, as apt would see it. A damaged suite is an error, because
+//! starting afresh would drop every older package and accept any key.
 
 use std::io::Read;
 
@@ -26,7 +26,7 @@ pub struct Stored<'a> {
     pub files: Files,
 }
 
-/// A suite's Release file.
+/// The text and the signatures of a suite's Release file.
 pub struct Current {
     text: String,
     signatures: Vec<u8>,
@@ -34,12 +34,14 @@ pub struct Current {
 
 impl<'a> Stored<'a> {
     pub fn list(store: &'a dyn Store, suite: Suite) -> Result<Self> {
-        let folder = store.folder(&suite.folder(), false)?;
-        let files = folder.map_or_else(|| Ok(Files::new()), |folder| folder.files())?;
+        let files = match store.folder(&suite.folder(), false)? {
+            Some(folder) => folder.files()?,
+            None => Files::new(),
+        };
         Ok(Self { store, suite, files })
     }
 
-    /// `None` if the suite is still to be made.
+    /// Reads the Release file. Returns `None` if the suite does not exist yet.
     pub fn current(&self) -> Result<Option<Current>> {
         let current = if let Some(message) = self.index_text(IN_RELEASE)? {
             let (text, signatures) = openpgp::split_clear_signed(&message)
@@ -49,33 +51,33 @@ impl<'a> Stored<'a> {
             Current { text, signatures: self.index_file(DETACHED)?.unwrap_or_default() }
         } else {
             let is_new = self.files.contains_key(&self.suite.index_path(UNFINISHED));
-            return match self.suite.trace_in(&self.files) {
-                Some(trace) if !is_new => {
-                    Err(fault!("it has {trace}, but no signed {RELEASE} file").help(RESTORE))
+            return match self.suite.existing_file_in(&self.files) {
+                Some(path) if !is_new => {
+                    Err(fault!("it has {path}, but no signed {RELEASE} file").help(RESTORE))
                 }
                 _ => Ok(None),
             };
         };
         if current.field(SCHEMA_FIELD).as_deref() != Some(SCHEMA) {
-            return Err(Error::cannot_run("it was written by another tool, or a later crossdock")
+            return Err(Error::cannot_run("it was written by another tool, or a newer crossdock")
                 .help("choose another --out, or upgrade crossdock"));
         }
         Ok(Some(current))
     }
 
-    /// The text of its .sources file, which is empty if there is none.
+    /// The text of the suite's .sources file, or an empty string if there is none.
     pub fn sources(&self) -> Result<String> {
         let bytes = self.store.document(&self.files, &self.suite.sources_path())?;
         Ok(files::text(&bytes.unwrap_or_default()).unwrap_or_default())
     }
 
-    /// The address that its users have, unless that is a folder, which may have moved.
+    /// The URL in the .sources file. A `file:` URL is ignored, since the folder may have moved.
     pub fn url(&self) -> Result<Option<Url>> {
         let url = deb::field(&self.sources()?, "URIs").and_then(|text| Url::parse(&text).ok());
         Ok(url.filter(|url| url.scheme() != "file"))
     }
 
-    /// The packages that it has, and those that it has had.
+    /// Reads the suite's index, and the history of the packages that were removed from it.
     pub fn packages(&self, current: &Current) -> Result<(Index, History)> {
         let history = self.history(current)?;
         let folder_of = |name: &str| name.rsplit_once('/').map(|(folder, _)| folder.to_owned());
@@ -85,7 +87,8 @@ impl<'a> Stored<'a> {
             text += &self.signed_index(forms)?;
         }
         let index = Index::parse(&text)?;
-        // A plain index is written after Release, so it knows more only if Release was put back.
+        // An uncompressed index is written after Release. If it lists an unknown package, someone
+        // has restored an old Release file.
         for (_, name) in current.indexes().filter(|(_, name)| name.ends_with(PACKAGES)) {
             let plain =
                 Index::parse(&self.index_text(name)?.unwrap_or_default()).unwrap_or_default();
@@ -93,14 +96,17 @@ impl<'a> Stored<'a> {
             if let Some(entry) =
                 entries.find(|each| !index.has(each) && history.find(each).is_none())
             {
-                return Err(fault!("its {name} has {entry}, so its {RELEASE} file is an old one")
-                    .help(RESTORE));
+                return Err(fault!(
+                    "its {name} lists {entry}, so its {RELEASE} file is out of date"
+                )
+                .help(RESTORE));
             }
         }
         Ok((index, history))
     }
 
-    /// The text of one index, from any of its `forms` that has the signed digest.
+    /// Reads one index. `forms` has the digest and name of each compressed or uncompressed copy,
+    /// and the first copy that matches its signed digest is used.
     fn signed_index(&self, forms: &[(&str, &str)]) -> Result<String> {
         for &(digest, name) in forms {
             for path in layout::by_hash(name, digest).into_iter().chain([name.to_owned()]) {
@@ -122,7 +128,7 @@ impl<'a> Stored<'a> {
                 return Ok(text);
             }
         }
-        Err(fault!("its {} is not the file that {RELEASE} lists", forms[0].1).help(RESTORE))
+        Err(fault!("its {} does not match the digest in {RELEASE}", forms[0].1).help(RESTORE))
     }
 
     fn history(&self, current: &Current) -> Result<History> {
@@ -164,13 +170,15 @@ impl Current {
         Ok(keys.signer_of(self.text.as_bytes(), &self.signatures)?.is_some())
     }
 
-    /// With only other keys, every user's `apt update` would fail.
+    /// If only new keys signed the suite, `apt update` would fail for every user.
     pub fn require_signed_by(&self, keys: &Keys) -> Result<()> {
         if self.is_signed_by(keys)? {
             return Ok(());
         }
         let keys = keys.fingerprints().join(" or ");
-        Err(cannot_run!("it is not signed by {keys}, so its users would not accept that key")
-            .help("give its present key too, with another --key; if that key is lost or has expired, give --replace-keys"))
+        Err(cannot_run!("it is not signed by {keys}, so its users would not accept that key").help(
+            "add its current key with another --key; if that key is lost or has expired, use \
+                 --replace-keys",
+        ))
     }
 }

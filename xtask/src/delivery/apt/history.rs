@@ -1,4 +1,5 @@
-//! The packages that a suite has had. apt compares versions only, and users may still have these.
+//! The packages that have been removed from a suite. Users may still have them installed, and apt
+//! compares only versions, so a removed version must never be reused for different contents.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,10 +8,11 @@ use crate::formats::archive;
 use crate::formats::types::Sha256;
 use crate::sys::{Result, cannot_run, fault, json};
 
-/// The field of the Release file that has the digest of the history's file. apt fetches Release
-/// every day, so the history itself is not in there.
+/// The field of the Release file that holds the history file's digest. The history is a separate
+/// file because apt downloads Release every day.
 pub const FIELD: &str = "X-Crossdock-History";
-/// Starts the name of that file. Its digest follows, so that Release never names a half-replaced one.
+/// The start of the history file's name. The digest follows, so a new history never overwrites the
+/// one that the current Release file refers to.
 pub const PREFIX: &str = "crossdock-history-";
 const SCHEMA: u64 = 1;
 
@@ -22,16 +24,17 @@ pub struct Former {
     pub package: String,
     pub version: String,
     pub arch: String,
-    /// Its path from the top of the repository.
-    pub place: String,
-    /// `None` if it went before suites had a history.
+    /// The path from the root of the repository.
+    #[serde(rename = "place")]
+    pub filename: String,
+    /// `None` if the package was read from `X-Crossdock-Removed`, which has no digests.
     pub sha256: Option<Sha256>,
-    /// It was withdrawn or taken out by name, and not merely old.
+    /// The package was withdrawn or named by `--remove`, so only `--restore` adds it again.
     pub is_barred: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct HistoryFile {
     schema: u64,
     packages: Vec<Former>,
 }
@@ -43,7 +46,7 @@ pub fn file_name(digest: Sha256) -> String {
 impl History {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let text = std::io::BufReader::new(flate2::read::GzDecoder::new(bytes));
-        let stored: Stored = serde_json::from_reader(text)
+        let stored: HistoryFile = serde_json::from_reader(text)
             .map_err(|error| fault!("its history cannot be read: {error}"))?;
         if stored.schema != SCHEMA {
             return Err(
@@ -53,25 +56,26 @@ impl History {
         Ok(Self(stored.packages))
     }
 
-    /// From the field in which a Release file used to list its last removals, as `PLACE PACKAGE=VERSION`.
+    /// Reads `X-Crossdock-Removed`, in which a Release file with no history lists its latest
+    /// removals as `PATH PACKAGE=VERSION`.
     pub fn from_removed_field(field: &str) -> Self {
-        let words = Vec::from_iter(field.split_whitespace());
+        let words: Vec<_> = field.split_whitespace().collect();
         let former = |row: &[&str]| {
             let (package, version) = row[1].split_once('=')?;
             let arch = row[0].strip_suffix(".deb")?.rsplit('_').next()?;
-            let [package, version, arch, place] =
+            let [package, version, arch, filename] =
                 [package, version, arch, row[0]].map(str::to_owned);
-            Some(Former { package, version, arch, place, sha256: None, is_barred: false })
+            Some(Former { package, version, arch, filename, sha256: None, is_barred: false })
         };
         Self(words.chunks_exact(2).filter_map(former).collect())
     }
 
-    /// `None` while it is empty.
+    /// Returns the compressed file, or `None` if the history is empty.
     pub fn encode(&self) -> Result<Option<Vec<u8>>> {
         if self.0.is_empty() {
             return Ok(None);
         }
-        let text = json::text(&Stored { schema: SCHEMA, packages: self.0.clone() });
+        let text = json::text(&HistoryFile { schema: SCHEMA, packages: self.0.clone() });
         Ok(Some(archive::gzipped(text.as_bytes())?))
     }
 
@@ -80,8 +84,8 @@ impl History {
     }
 
     pub fn add(&mut self, entry: &Entry, is_barred: bool) {
-        let Entry { package, version, arch, place, sha256, .. } = entry.clone();
-        let former = Former { package, version, arch, place, sha256: Some(sha256), is_barred };
+        let Entry { package, version, arch, filename, sha256, .. } = entry.clone();
+        let former = Former { package, version, arch, filename, sha256: Some(sha256), is_barred };
         match self.0.iter_mut().find(|former| former.is(entry)) {
             Some(earlier) => *earlier = former,
             None => self.0.push(former),
@@ -91,7 +95,7 @@ impl History {
 
 impl Former {
     pub fn is(&self, entry: &Entry) -> bool {
-        (&self.package, &self.version, &self.arch) == (&entry.package, &entry.version, &entry.arch)
+        self.package == entry.package && self.version == entry.version && self.arch == entry.arch
     }
 }
 
@@ -105,7 +109,7 @@ mod tests {
         let [former] = &History::decode(&history.encode().unwrap().unwrap()).unwrap().0[..] else {
             panic!("one package");
         };
-        let fields = [&former.package, &former.version, &former.arch, &former.place];
+        let fields = [&former.package, &former.version, &former.arch, &former.filename];
         assert_eq!(fields, ["t", "2.0~rc1-1", "arm64", "pool/a/t_2.0.rc1-1_arm64.deb"]);
     }
 }

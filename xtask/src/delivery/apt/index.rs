@@ -1,4 +1,4 @@
-//! A Packages file.
+//! Parses, edits and writes a Packages index.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -11,11 +11,11 @@ use crate::formats::archive::{Written, deb};
 use crate::formats::types::{Arch, Sha256};
 use crate::sys::{Error, Result, fault};
 
-/// In a runtime's paragraph: the version that followed it. Users may have that one even after it has
-/// been removed, and apt would not take them back.
+/// A field in a runtime package's paragraph that records the version which followed it. Users may
+/// have that version even after it has been removed, and apt would not downgrade them.
 const SUCCESSOR_FIELD: &str = "X-Crossdock-Successor";
 
-/// Each paragraph, with what it says of its package.
+/// The entries, keyed by package, version and architecture.
 #[derive(Default)]
 pub struct Index(BTreeMap<[String; 3], Entry>);
 
@@ -25,36 +25,41 @@ pub struct Entry {
     pub package: String,
     pub version: String,
     pub arch: String,
-    /// Its path from the top of the repository.
-    pub place: String,
+    /// The path from the root of the repository.
+    pub filename: String,
     pub size: u64,
     pub sha256: Sha256,
     paragraph: String,
 }
 
 impl Entry {
-    /// `recommended` is a further package that apt should install with it.
+    /// Makes the entry for the .deb at `path`. `recommended` is an extra package that apt should
+    /// install with it.
     pub fn of(
         path: &Utf8Path,
         file: Written,
-        place: &str,
+        filename: &str,
         recommended: Option<&str>,
     ) -> Result<Self> {
         let control = deb::control(path).map_err(|error| Error::fault(error).within(path))?;
-        let (fields, Written { size, sha256 }) = (control.trim(), file);
-        let extra = String::from_iter(recommended.map(|name| format!("\nRecommends: {name}")));
-        Self::parse(&format!("{fields}{extra}\nFilename: {place}\nSize: {size}\nSHA256: {sha256}"))
+        let fields = control.trim();
+        let Written { size, sha256 } = file;
+        let extra = recommended.map(|name| format!("\nRecommends: {name}")).unwrap_or_default();
+        Self::parse(&format!(
+            "{fields}{extra}\nFilename: {filename}\nSize: {size}\nSHA256: {sha256}"
+        ))
     }
 
     pub fn field(&self, name: &str) -> Option<String> {
         deb::field(&self.paragraph, name)
     }
 
-    /// The virtual package that names its contents, if it is the package of a runtime.
+    /// For a runtime package, the virtual package that identifies its contents.
     pub fn runtime(&self) -> Option<String> {
-        let is_runtime = self.package.ends_with(deb::RUNTIME_SUFFIX);
-        self.field("Provides")
-            .filter(|name| is_runtime && name.starts_with(&format!("{}-", self.package)))
+        if !self.package.ends_with(deb::RUNTIME_SUFFIX) {
+            return None;
+        }
+        self.field("Provides").filter(|name| name.starts_with(&format!("{}-", self.package)))
     }
 
     pub fn runtime_needed(&self) -> Option<String> {
@@ -69,22 +74,23 @@ impl Entry {
         [&self.package, &self.version, &self.arch].map(String::clone)
     }
 
-    /// `what` is wrong with its file.
-    pub fn fault(&self, what: &str) -> Error {
-        fault!("the index names {}, which {what}", self.place)
-            .help(format!("restore it, name its release folder too, or give `--remove {self}`"))
+    /// An error about the package's file. `problem` completes a sentence, as in "is missing".
+    pub fn fault(&self, problem: &str) -> Error {
+        fault!("the index lists {}, which {problem}", self.filename)
+            .help(format!("restore the file, add its release folder, or use `--remove {self}`"))
     }
 
     fn parse(paragraph: &str) -> Result<Self> {
         let lacks = |name: &str| {
-            fault!("a paragraph lacks {name}").help("restore the repository's indexes")
+            fault!("an index entry has no valid {name} field")
+                .help("restore the repository's indexes")
         };
         let field = |name| deb::field(paragraph, name).ok_or_else(|| lacks(name));
         Ok(Self {
             package: field("Package")?,
             version: field("Version")?,
             arch: field("Architecture")?,
-            place: field("Filename")?,
+            filename: field("Filename")?,
             size: field("Size")?.parse().map_err(|_| lacks("Size"))?,
             sha256: field("SHA256")?.parse().map_err(|_| lacks("SHA256"))?,
             paragraph: paragraph.to_owned(),
@@ -113,8 +119,8 @@ impl Index {
         self.entries().filter(move |entry| entry.package == package && entry.arch == arch)
     }
 
-    /// The runtime that goes with an engine. A later one may have the same contents, but it breaks
-    /// every engine before itself.
+    /// The runtime package that belongs to an engine. A later runtime may have the same contents,
+    /// but it declares `Breaks` on every earlier engine.
     pub fn runtime_of(&self, engine: &Entry) -> Option<&Entry> {
         let needed = Some(engine.runtime_needed()?);
         let name = format!("{}{}", engine.package, deb::RUNTIME_SUFFIX);
@@ -131,24 +137,25 @@ impl Index {
         if listed.sha256 == sha256 { Ok(()) } else { Err(reused_version(listed)) }
     }
 
-    /// Takes entries out, and returns them.
+    /// Removes the matching entries, and returns them.
     pub fn remove(&mut self, is_unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         self.0.extract_if(.., |_, entry| is_unwanted(entry)).map(|(_, entry)| entry).collect()
     }
 
-    /// Adds a package, and returns true; unless it is a runtime that only repeats the one before
-    /// it, which apt would download again for nothing.
+    /// Adds a package and returns true. Returns false for a runtime with the same contents as the
+    /// previous version, which apt would download again for nothing.
     pub fn add_unless_repeated(&mut self, entry: Entry) -> Result<bool> {
         let is_before = |version: &str| compare_versions(version, &entry.version).is_lt();
         let same = self
             .0
             .values_mut()
-            .filter(|other| (&other.package, &other.arch) == (&entry.package, &entry.arch));
+            .filter(|other| other.package == entry.package && other.arch == entry.arch);
         let nearest =
             same.filter(|other| is_before(&other.version) || other.version == entry.version);
         let nearest = nearest.max_by(|one, other| compare_versions(&one.version, &other.version));
-        if let Some(before) =
-            nearest.filter(|before| entry.runtime().is_some() && is_before(&before.version))
+        if let Some(before) = nearest
+            && entry.runtime().is_some()
+            && is_before(&before.version)
         {
             let successor = before.field(SUCCESSOR_FIELD);
             if before.runtime() == entry.runtime() && !successor.as_deref().is_some_and(is_before) {
@@ -158,16 +165,17 @@ impl Index {
                 before.paragraph += &format!("\n{SUCCESSOR_FIELD}: {}", entry.version);
             }
         }
-        self.add(entry).map(|()| true)
+        self.add(entry)?;
+        Ok(true)
     }
 
-    /// How many later versions of the same package it has.
+    /// Counts the later versions of the same package.
     pub fn count_later(&self, entry: &Entry) -> usize {
         let same = self.versions_of(&entry.package, &entry.arch);
         same.filter(|other| other.compare_version(entry).is_gt()).count()
     }
 
-    /// The file for one architecture, or for all.
+    /// The text of the Packages file for one architecture, or for all of them.
     pub fn text(&self, arch: Option<Arch>) -> String {
         let arch = arch.map(|arch| arch.to_string());
         let is_listed = |entry: &&Entry| {
@@ -178,6 +186,7 @@ impl Index {
 }
 
 pub fn reused_version(entry: &Entry) -> Error {
-    fault!("users have been offered other bytes as {}", entry.key().join(" "))
-        .help("apt compares versions only, so raise the `revision` of the source's pin, and release again")
+    fault!("{} was already published with different contents", entry.key().join(" ")).help(
+        "apt compares only versions, so raise the `revision` of the source's pin, and release again",
+    )
 }

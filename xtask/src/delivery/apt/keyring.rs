@@ -1,4 +1,4 @@
-//! The package that brings a repository's next key to its users, while they still trust the last.
+//! The keyring package, which delivers a repository's new key while users still trust the old one.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
@@ -30,7 +30,7 @@ pub fn signed_by(keys: &Keys) -> Result<String> {
 
 impl Package<'_> {
     /// Writes the next version into `folder`, unless `old` is up to date. `last_removed` is the
-    /// highest version that the suite no longer has.
+    /// highest version that has been removed from the suite.
     pub fn write(
         &self,
         old: Option<&Entry>,
@@ -41,7 +41,8 @@ impl Package<'_> {
         let maintainer = index.entries().find_map(|entry| entry.field("Maintainer"));
         let maintainer = &maintainer.unwrap_or_else(|| self.origin.to_owned());
         let version = old.and_then(|old| old.version.parse().ok()).unwrap_or(0);
-        // The same keys and address give the same bytes.
+        // The package is reproducible, so an equal digest means that the keys and the URL are
+        // unchanged.
         if let Some(old) = old
             && Written::of_file(&self.write_version(version, maintainer, folder)?)?.sha256
                 == old.sha256
@@ -60,8 +61,8 @@ impl Package<'_> {
         let Self { name, origin, url, keys } = *self;
         let (signed_by, uris) = (signed_by(keys)?, format!("URIs: {url}\n"));
         let mut data = Tree::default();
-        let changes =
-            String::from_iter(keys.iter().map(|key| format!("  * Trust {}.\n", key.fingerprint())));
+        let changes: String =
+            keys.iter().map(|key| format!("  * Trust {}.\n", key.fingerprint())).collect();
         let changelog =
             documents::entry(name, &version.to_string(), &changes, maintainer, EARLIEST);
         let copyright = "This package holds public keys, which are not subject to copyright.\nThey are in the public domain.\n";

@@ -1,4 +1,4 @@
-//! Where a suite's files are.
+//! The paths of a suite's files in each repository layout.
 
 use crate::delivery::store::Files;
 use crate::formats::types::Name;
@@ -8,11 +8,13 @@ pub const PACKAGES: &str = "Packages";
 pub const RELEASE: &str = "Release";
 pub const DETACHED: &str = "Release.gpg";
 pub const IN_RELEASE: &str = "InRelease";
-/// Is there while a suite is written for the first time, which tells that from damage.
+/// Exists while a suite is written for the first time, so that an interrupted first run is not
+/// mistaken for a damaged suite.
 pub const UNFINISHED: &str = "crossdock-unfinished";
 
 const STORE_PREFIX: &str = "apt-";
-const SOURCES: [&str; 2] = ["crossdock-", ".sources"];
+const SOURCES_PREFIX: &str = "crossdock-";
+const SOURCES_SUFFIX: &str = ".sources";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
@@ -20,11 +22,11 @@ pub enum Layout {
     Pooled,
     /// One suite, in one folder with no subfolders.
     Flat,
-    /// The same, in the folder `apt-<suite>` of a store.
+    /// A flat suite in the folder `apt-<suite>` of a store.
     InStore,
 }
 
-/// One suite. Its paths are from the top of its `folder`.
+/// One suite. Its paths are relative to its `folder`.
 #[derive(Clone)]
 pub struct Suite {
     pub name: Name,
@@ -32,20 +34,20 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// The suite that a store would keep in this folder.
+    /// The name of the suite that a store keeps in this folder, if the folder is a suite's.
     pub fn name_for_folder(folder: &str) -> Option<Name> {
         folder.strip_prefix(STORE_PREFIX)?.parse().ok()
     }
 
-    /// The suite that a file at the top of a repository, or in `dists/`, belongs to.
+    /// The name of the suite that owns a .sources file, or a file in `dists/`.
     pub fn name_for_file(path: &str) -> Option<Name> {
         let of_sources =
-            path.strip_prefix(SOURCES[0]).and_then(|rest| rest.strip_suffix(SOURCES[1]));
+            path.strip_prefix(SOURCES_PREFIX).and_then(|rest| rest.strip_suffix(SOURCES_SUFFIX));
         let of_index = path.strip_prefix("dists/").and_then(|rest| Some(rest.split_once('/')?.0));
         of_sources.or(of_index)?.parse().ok()
     }
 
-    /// Its folder in the store. It is empty if the store is the repository.
+    /// The suite's folder in the store, or an empty string if the whole store is the repository.
     pub fn folder(&self) -> String {
         if self.layout == Layout::InStore {
             format!("{STORE_PREFIX}{}", self.name)
@@ -69,12 +71,13 @@ impl Suite {
     }
 
     pub fn sources_path(&self) -> String {
-        format!("{}{}{}", SOURCES[0], self.name, SOURCES[1])
+        format!("{SOURCES_PREFIX}{}{SOURCES_SUFFIX}", self.name)
     }
 
-    /// A file that shows that this suite has been written before.
-    pub fn trace_in<'f>(&self, files: &'f Files) -> Option<&'f String> {
-        let (indexes, pool) = (self.index_path(""), self.package_path(""));
+    /// Finds a file which shows that this suite has been written before.
+    pub fn existing_file_in<'f>(&self, files: &'f Files) -> Option<&'f String> {
+        let indexes = self.index_path("");
+        let pool = self.package_path("");
         let is_in = |path: &str, folder: &str| {
             path.strip_prefix(folder).is_some_and(|name| !folder.is_empty() || !name.contains('/'))
         };
@@ -86,7 +89,7 @@ impl Suite {
     }
 }
 
-/// Where an index of a pooled suite also is, under a name that never changes.
+/// The by-hash path of an index, whose contents never change. Only pooled suites have one.
 pub fn by_hash(index: &str, digest: impl std::fmt::Display) -> Option<String> {
     Some(format!("{}/by-hash/SHA256/{digest}", index.rsplit_once('/')?.0))
 }

@@ -1,4 +1,4 @@
-//! Finds the suites that a request concerns, and updates them all or none.
+//! Finds the suites that a request affects, and checks all of them before it updates any.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ use crate::sys::{Error, Result, cannot_run, fault};
 const DEFAULT_SUITE: &str = "release";
 
 pub struct Repository {
-    /// For a plain folder, a store that has the repository at its top.
+    /// A plain folder is treated as a folder store with the repository at its root.
     pub destination: Destination,
     store: Box<dyn Store>,
     layout: Layout,
@@ -34,7 +34,7 @@ impl Repository {
         Ok(Self { store: store::open_for_apt(&destination)?, destination, layout })
     }
 
-    /// Whether these keys could update the suite. If it does not exist yet, any could.
+    /// Checks that these keys could update the suite. Any strong key can create a new suite.
     pub fn check(&self, recipe: &str, suite: &Name, keys: &Keys) -> Result<()> {
         keys.iter().try_for_each(|key| key.require_strong())?;
         retrying(|| self.store.check_access(recipe))?;
@@ -42,7 +42,7 @@ impl Repository {
         current.map_or(Ok(()), |current| current.require_signed_by(keys))
     }
 
-    /// The suites that still offer an engine of a withdrawn release.
+    /// The suites that still list an engine package of a withdrawn release.
     pub fn suites_offering(&self, withdrawal: &Withdrawal) -> Result<Vec<Name>> {
         let mut suites = Vec::new();
         if withdrawal.packages.is_empty() {
@@ -50,11 +50,14 @@ impl Repository {
         }
         for name in self.suites_in_store()? {
             let stored = self.stored(&name, self.layout)?;
-            let is_concerned = withdrawal.channel.as_ref().is_none_or(|channel| *channel == name);
-            let Some(current) = stored.current()?.filter(|_| is_concerned) else { continue };
+            let is_affected = withdrawal.channel.as_ref().is_none_or(|channel| *channel == name);
+            let Some(current) = stored.current()? else { continue };
+            if !is_affected {
+                continue;
+            }
             let (index, _) = stored.packages(&current)?;
             let mut engines = index.entries().filter(|entry| entry.runtime().is_none());
-            if engines.any(|entry| withdrawal.packages.contains(&entry.place)) {
+            if engines.any(|entry| withdrawal.packages.contains(&entry.filename)) {
                 suites.push(name);
             }
         }
@@ -63,7 +66,8 @@ impl Repository {
 
     pub fn update(&self, request: &Request) -> Result<Vec<Outcome>> {
         request.keys.iter().try_for_each(|key| key.require_strong())?;
-        // A later attempt finds part of the work done, so the first says what has changed.
+        // A retry finds part of the work already done, so the first attempt's outcomes are
+        // reported.
         let mut outcomes = None;
         let mut attempt = || {
             let mut planned = Vec::new();
@@ -78,8 +82,10 @@ impl Repository {
             }
             let outcome = |(_, update, _): &(_, Update, _)| update.outcome(self.sources_of(update));
             outcomes.get_or_insert_with(|| planned.iter().map(outcome).collect());
-            for (stored, update, signed) in planned.iter().filter(|_| !request.dry_run) {
-                write::write(update, signed, stored)?;
+            if !request.dry_run {
+                for (stored, update, signed) in &planned {
+                    write::write(update, signed, stored)?;
+                }
             }
             Ok(())
         };
@@ -88,18 +94,20 @@ impl Repository {
     }
 
     fn plan(&self, request: &Request) -> Result<Vec<(Stored<'_>, Update)>> {
-        let (layout, held) = self.layout_and_suites(request)?;
-        let named = self.named_suites(request, layout, &held)?;
+        let (layout, existing) = self.layout_and_suites(request)?;
+        let named = self.named_suites(request, layout, &existing)?;
         let releases = if layout == Layout::InStore {
-            self.store
-                .list(&Vec::from_iter(request.releases.iter().map(|each| &*each.manifest.tag)))?
+            let tags: Vec<_> =
+                request.releases.iter().map(|each| each.manifest.tag.as_str()).collect();
+            self.store.list(&tags)?
         } else {
             Vec::new()
         };
         request.releases.iter().try_for_each(|release| release.require_not_withdrawn(&releases))?;
 
-        let (mut planned, only_keys) = (Vec::new(), request.only_keys());
-        for name in named.iter().chain(held.difference(&named)) {
+        let mut planned = Vec::new();
+        let only_keys = request.only_keys();
+        for name in named.iter().chain(existing.difference(&named)) {
             let stored = self.stored(name, layout)?;
             let withdrawn = withdrawn_packages(&releases, name);
             let plan = || {
@@ -111,14 +119,15 @@ impl Repository {
                     Ok(None)
                 }
             };
-            let update = plan().map_err(|error| within(error, &stored.suite))?;
-            planned.extend(update.map(|update| (stored, update)));
+            if let Some(update) = plan().map_err(|error| within(error, &stored.suite))? {
+                planned.push((stored, update));
+            }
         }
         require_named_packages(request, &planned[..named.len()])?;
         Ok(planned)
     }
 
-    /// With nothing to add, --flat need not be repeated.
+    /// Returns the layout and the existing suites. --flat may be left out when no release is added.
     fn layout_and_suites(&self, request: &Request) -> Result<(Layout, BTreeSet<Name>)> {
         if self.layout == Layout::InStore {
             return Ok((self.layout, self.suites_in_store()?));
@@ -131,7 +140,7 @@ impl Repository {
             if is_flat && request.releases.is_empty() { Layout::Flat } else { self.layout };
         if (layout == Layout::Flat && is_pooled) || (layout == Layout::Pooled && is_flat) {
             return Err(cannot_run!("this repository has the other layout")
-                .help("give --flat always, or never"));
+                .help("use --flat either on every run for this repository, or on none"));
         }
         if layout == Layout::Flat {
             let name = top.current()?.and_then(|current| current.field("Suite")?.parse().ok());
@@ -149,48 +158,50 @@ impl Repository {
         &self,
         request: &Request,
         layout: Layout,
-        held: &BTreeSet<Name>,
+        existing: &BTreeSet<Name>,
     ) -> Result<BTreeSet<Name>> {
-        let given =
-            BTreeSet::from_iter(request.releases.iter().map(|each| each.manifest.channel.clone()));
-        if layout == Layout::Flat && given.union(held).count() > 1 {
-            let channels = given.union(held).join(" and ");
+        let given: BTreeSet<_> =
+            request.releases.iter().map(|each| each.manifest.channel.clone()).collect();
+        if layout == Layout::Flat && given.union(existing).count() > 1 {
+            let channels = given.union(existing).join(" and ");
             return Err(fault!(
                 "a flat repository holds one channel, and this would have {channels}"
             )
-            .help("give each channel an --out of its own"));
+            .help("use a separate --out for each channel"));
         }
         if !given.is_empty() {
             return Ok(given);
         }
-        let takes_out = request.keep.is_some() || !request.remove.is_empty();
+        let removes_packages = request.keep.is_some() || !request.remove.is_empty();
         let name = match &request.channel {
             Some(name) => name.clone(),
             None if layout == Layout::InStore => DEFAULT_SUITE.parse().expect("a valid name"),
-            None if held.is_empty() => {
+            None if existing.is_empty() => {
                 return Err(cannot_run!("there is no apt repository at --out")
                     .help("check --out, or name release folders to start one"));
             }
-            None if takes_out && held.len() > 1 => {
+            None if removes_packages && existing.len() > 1 => {
                 return Err(cannot_run!(
                     "the repository has the channels {}",
-                    held.iter().join(", ")
+                    existing.iter().join(", ")
                 )
-                .help("name the one to take packages out of, with --channel"));
+                .help("use --channel to name the one to remove packages from"));
             }
-            None => return Ok(held.clone()),
+            None => return Ok(existing.clone()),
         };
         let stored = self.stored(&name, layout)?;
-        // GitHub's list of releases may end before that of the suite.
-        let may_be_there = held.contains(&name) || layout == Layout::InStore;
+        // GitHub truncates its list of releases, so the suite may exist although it was not listed.
+        let may_be_there = existing.contains(&name) || layout == Layout::InStore;
         if !may_be_there
             || stored.current().map_err(|error| within(error, &stored.suite))?.is_none()
         {
-            return Err(cannot_run!("there is no apt repository of the channel `{name}` at --out")
-                .help(format!(
-                    "check --out and --channel; {}",
-                    crate::sys::error::choices(&name, held)
-                )));
+            return Err(cannot_run!(
+                "there is no apt repository for the channel `{name}` at --out"
+            )
+            .help(format!(
+                "check --out and --channel; {}",
+                crate::sys::error::choices(&name, existing)
+            )));
         }
         Ok([name].into())
     }
@@ -199,7 +210,7 @@ impl Repository {
         Stored::list(&*self.store, Suite { name: name.clone(), layout })
     }
 
-    /// The path or the address of the suite's .sources file.
+    /// The path or URL of the suite's .sources file.
     fn sources_of(&self, update: &Update) -> String {
         let top = match &self.destination {
             Destination::Folder(path) if self.layout != Layout::InStore => path,
@@ -209,8 +220,9 @@ impl Repository {
     }
 }
 
-/// Whether a suite that was not named must be signed again. The suites of a folder share one address
-/// and one keyring, so they always must. Those of a store may have keys of their own.
+/// Whether a suite that the request does not name must be signed again with the request's keys. The
+/// suites of a pooled repository share one URL and one keyring, so they always follow a change of
+/// keys. Each suite in a store may have its own keys.
 fn follows_key_change(stored: &Stored, request: &Request) -> Result<bool> {
     if stored.sources()?.ends_with(&keyring::signed_by(&request.keys)?) {
         return Ok(false);
@@ -226,7 +238,7 @@ fn withdrawn_packages(releases: &[RemoteRelease], suite: &Name) -> BTreeSet<Stri
     withdrawn.flat_map(RemoteRelease::packages).collect()
 }
 
-/// A misspelt `--remove` must not look like success.
+/// Fails if `--remove` names an unknown package, so that a typo does not look like success.
 fn require_named_packages(request: &Request, planned: &[(Stored, Update)]) -> Result<()> {
     let formers = || planned.iter().flat_map(|(_, update)| &update.history.0);
     let mut named = request.remove.iter();

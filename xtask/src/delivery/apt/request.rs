@@ -1,4 +1,4 @@
-//! What is asked of a repository, and what became of it.
+//! A request to update a repository, and its outcome.
 
 use std::num::NonZeroUsize;
 use std::str::FromStr;
@@ -16,26 +16,26 @@ use crate::stages::seal;
 use crate::sys::openpgp::Keys;
 use crate::sys::{Error, Result, ui};
 
-/// Each channel is a suite.
+/// The changes to make to a repository. Each channel is one suite.
 #[derive(Default)]
 pub struct Request {
     pub keys: Keys,
-    /// Sign it even if none of `keys` has signed it so far.
+    /// Sign the repository even if none of `keys` has signed it so far.
     pub replace_keys: bool,
-    /// Add the keyring package even with one key.
+    /// Add the keyring package even if there is only one key.
     pub with_keyring: bool,
-    /// Where users reach it.
+    /// The repository's public URL.
     pub url: Option<Url>,
     pub origin: Option<Line>,
     pub label: Option<Line>,
     /// The releases whose packages are to be added.
     pub releases: Vec<Admitted>,
-    /// Add those packages too that were taken out by name.
+    /// Also add packages that an earlier `--remove` removed.
     pub restore: bool,
-    /// With no releases: the suite to change.
+    /// The suite to change when there are no `releases`.
     pub channel: Option<Name>,
     pub remove: Vec<PackageVersion>,
-    /// How many versions of each package stay.
+    /// How many versions of each package to keep.
     pub keep: Option<NonZeroUsize>,
     pub dry_run: bool,
 }
@@ -47,10 +47,10 @@ pub struct PackageVersion {
     version: Line,
 }
 
-/// What became of a suite.
+/// The changes to one suite.
 #[derive(serde::Serialize)]
 pub struct Outcome {
-    /// The path or the address of its .sources file.
+    /// The path or URL of the suite's .sources file.
     #[serde(skip)]
     pub sources: String,
     pub suite: Name,
@@ -58,7 +58,8 @@ pub struct Outcome {
     pub removed: Vec<String>,
 }
 
-/// The releases in `roots` that have packages, once each has passed the gate for `to`.
+/// Finds the releases in `roots` that have Debian packages, and checks that each may be published
+/// to `to`.
 pub fn admit(
     roots: &[Utf8PathBuf],
     to: &Destination,
@@ -72,48 +73,47 @@ pub fn admit(
         let manifest = crate::formats::manifest::Manifest::read(&folder)?;
         if manifest.assets.iter().any(|asset| asset.kind == AssetKind::Deb) {
             let release = Admitted::open(&folder, Some(to), allow_partial)?;
-            require_not_withdrawn_at_home(&release)?;
+            require_not_withdrawn_in_own_store(&release)?;
             releases.push(release);
         }
     }
     if releases.is_empty() {
-        return Err(Error::fault("these releases hold no Debian package")
+        return Err(Error::fault("these releases have no Debian package")
             .help("name releases of a recipe that has `deb.package`"));
     }
     Ok(releases)
 }
 
-/// The repository may be elsewhere than the releases. Their recipe's store need not be in use at
-/// all, so it is asked only once.
-fn require_not_withdrawn_at_home(release: &Admitted) -> Result<()> {
-    let home = release.plan.destination.with_known_owner();
-    let Some(home) = home.filter(|home| *home != release.destination) else { return Ok(()) };
+/// The apt repository may be in a different store from the releases. The recipe's own store may not
+/// be in use at all, so a failure to list it is not retried, and is only a warning.
+fn require_not_withdrawn_in_own_store(release: &Admitted) -> Result<()> {
+    let Some(home) = release.plan.destination.with_known_owner() else { return Ok(()) };
+    if home == release.destination {
+        return Ok(());
+    }
     match store::open(&home).and_then(|store| store.list(&[&release.manifest.tag])) {
         Ok(listed) => release.require_not_withdrawn(&listed).map_err(|error| error.within(&home)),
         Err(error) => {
-            ui::warn_once(format!(
-                "whether {home} has withdrawn a release is not known: {}",
-                error.cause()
-            ));
+            ui::warn_once(format!("cannot check {home} for withdrawn releases: {}", error.cause()));
             Ok(())
         }
     }
 }
 
 impl Request {
-    /// The packages to add to a suite, and where each is.
+    /// The packages to add to a suite, each with its local path.
     pub(super) fn packages_for(&self, suite: &Name) -> Vec<(&File, Utf8PathBuf)> {
         let mut packages = Vec::new();
         for release in self.releases.iter().filter(|each| each.manifest.channel == *suite) {
             for asset in release.manifest.assets.iter().filter(|each| each.kind == AssetKind::Deb) {
                 let files = [&asset.file].into_iter().chain(&asset.symbols);
-                packages.extend(files.map(|file| (file, release.folder.join(&*file.name))));
+                packages.extend(files.map(|file| (file, release.folder.join(file.name.as_str()))));
             }
         }
         packages
     }
 
-    /// For a suite that was not named, and that only follows a change of keys.
+    /// The request for a suite that only follows a change of keys.
     pub(super) fn only_keys(&self) -> Self {
         Self { keys: self.keys.clone(), replace_keys: self.replace_keys, ..Self::default() }
     }
@@ -132,8 +132,8 @@ impl FromStr for PackageVersion {
 
 impl PackageVersion {
     pub(super) fn matches(&self, package: &str, version: &str) -> bool {
-        // Symbols cannot be installed without their package.
+        // A package's debug symbols match too, since they cannot be installed without it.
         let names = [package, package.trim_end_matches(Package::SYMBOLS_SUFFIX)];
-        names.iter().any(|name| self.package.matches(name)) && *self.version == *version
+        names.iter().any(|name| self.package.matches(name)) && self.version == version
     }
 }

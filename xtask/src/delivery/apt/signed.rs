@@ -1,4 +1,4 @@
-//! A suite's indexes, the Release file that lists them, and its signatures.
+//! Generates a suite's indexes, the Release file that lists them, and its signatures.
 
 use std::io::Read;
 
@@ -14,13 +14,14 @@ use crate::formats::types::{Arch, Sha256};
 use crate::sys::Result;
 use crate::sys::openpgp::Keys;
 
-/// A path from the top of the repository, and the bytes.
+/// A path from the root of the repository, and the file's contents.
 pub type File = (String, Vec<u8>);
 
-/// All the files of a suite but its packages.
+/// All of a suite's files except its packages.
 #[derive(Default)]
 pub struct Signed {
-    /// What apt finds through the new Release file. No reader of the old one uses these names.
+    /// The history, and the indexes that apt finds through the new Release file. Readers of the old
+    /// Release file do not use these names.
     pub indexes: Vec<File>,
     /// Release and Release.gpg, which apt reads if there is no InRelease.
     pub detached: Vec<File>,
@@ -31,7 +32,8 @@ pub struct Signed {
 
 pub fn files(update: &Update, keys: &Keys) -> Result<Signed> {
     let Update { suite, origin, label, index, url, .. } = update;
-    let (name, date) = (&suite.name, Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S UTC"));
+    let name = &suite.name;
+    let date = Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S UTC");
     let mut signed = Signed::default();
     let mut release = format!(
         "Origin: {origin}\nLabel: {label}\nSuite: {name}\nCodename: {name}\nDate: {date}\n\
@@ -43,13 +45,13 @@ pub fn files(update: &Update, keys: &Keys) -> Result<Signed> {
         signed.indexes.push((suite.index_path(&history::file_name(digest)), bytes));
     }
     let mut plain = vec![(PACKAGES.to_owned(), index.text(None))];
-    // A suite of `./` would put a dot into each address, which GitHub does not take.
-    let mut place = "Suites: /".to_owned();
+    // The usual `./` would put a dot segment into each URL, which GitHub rejects.
+    let mut suite_fields = "Suites: /".to_owned();
     if suite.layout == Layout::Pooled {
         release += "Components: main\nAcquire-By-Hash: yes\n";
         let of = |arch| (format!("main/binary-{arch}/{PACKAGES}"), index.text(Some(arch)));
         plain = [Arch::Amd64, Arch::Arm64].map(of).into();
-        place = format!("Suites: {name}\nComponents: main");
+        suite_fields = format!("Suites: {name}\nComponents: main");
     }
     release += "SHA256:\n";
     for (name, text) in plain {
@@ -57,11 +59,11 @@ pub fn files(update: &Update, keys: &Keys) -> Result<Signed> {
             let digest = Sha256::of(&bytes);
             release += &format!(" {digest} {} {name}\n", bytes.len());
             let by_hash = layout::by_hash(&name, digest);
-            signed
-                .indexes
-                .extend(by_hash.iter().map(|path| (suite.index_path(path), bytes.clone())));
-            let is_read = by_hash.is_none() && name != PACKAGES;
-            let list = if is_read { &mut signed.indexes } else { &mut signed.others };
+            if let Some(path) = &by_hash {
+                signed.indexes.push((suite.index_path(path), bytes.clone()));
+            }
+            let is_read_by_apt = by_hash.is_none() && name != PACKAGES;
+            let list = if is_read_by_apt { &mut signed.indexes } else { &mut signed.others };
             list.push((suite.index_path(&name), bytes));
         }
     }
@@ -69,14 +71,15 @@ pub fn files(update: &Update, keys: &Keys) -> Result<Signed> {
     let signatures = keys.sign(&[], release.as_bytes())?;
     signed.detached.push((suite.index_path(DETACHED), signatures.into_bytes()));
     signed.detached.push((suite.index_path(RELEASE), release.into_bytes()));
-    // It has the keys inside, so it is all that a user needs.
-    let sources = format!("Types: deb\nURIs: {url}\n{place}\n{}", signed_by(keys)?);
+    // The .sources file embeds the keys, so it is the only file that a user needs.
+    let sources = format!("Types: deb\nURIs: {url}\n{suite_fields}\n{}", signed_by(keys)?);
     signed.others.push((KEYRING.to_owned(), keys.keyring()?));
     signed.others.push((suite.sources_path(), sources.into_bytes()));
     Ok(signed)
 }
 
-/// A flat suite has no names by hash, so its updates take turns between gzip and xz.
+/// A flat suite has no by-hash paths, so its updates alternate between gzip and xz. That way, the
+/// index that the current Release file lists is not overwritten.
 fn compressed(Update { suite, current, .. }: &Update, name: &str, text: &str) -> Result<File> {
     let mut in_use = current.iter().flat_map(|current| current.indexes());
     if suite.layout == Layout::Pooled || !in_use.any(|(_, name)| name.ends_with(".gz")) {

@@ -1,4 +1,4 @@
-//! Works out the set of packages that a suite is to have, and changes nothing.
+//! Works out which packages a suite should have. It does not change the repository.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,9 +24,9 @@ pub struct Update {
     pub label: String,
     pub index: Index,
     pub history: History,
-    /// Where the packages that were given are, by their place in the repository.
-    pub given: BTreeMap<String, Utf8PathBuf>,
-    /// What the index had before.
+    /// The local path of each package to upload, keyed by its path in the repository.
+    pub local_files: BTreeMap<String, Utf8PathBuf>,
+    /// The index's entries before this update.
     before: Vec<Entry>,
     /// Holds the keyring package.
     scratch: Scratch,
@@ -35,8 +35,11 @@ pub struct Update {
 impl Update {
     /// `withdrawn` has the file names of the packages of withdrawn releases.
     pub fn new(request: &Request, stored: &Stored, withdrawn: &BTreeSet<String>) -> Result<Self> {
-        let (suite, current) = (stored.suite.clone(), stored.current()?);
-        if let Some(current) = current.as_ref().filter(|_| !request.replace_keys) {
+        let suite = stored.suite.clone();
+        let current = stored.current()?;
+        if let Some(current) = &current
+            && !request.replace_keys
+        {
             current.require_signed_by(&request.keys)?;
         }
         let (index, history) = match &current {
@@ -47,21 +50,21 @@ impl Update {
             let old = current.as_ref().and_then(|current| current.field(name));
             let given = given.map(str::trim);
             if old.is_some() && given.is_some_and(|new| old.as_deref() != Some(new)) {
-                ui::warn(format!("the {name} changes, which apt will ask each user to accept"));
+                ui::warn(format!("the {name} changes, and apt will ask each user to accept that"));
             }
             given.map(str::to_owned).or(old)
         };
         let origin = setting("Origin", request.origin.as_deref())
             .unwrap_or_else(|| DEFAULT_ORIGIN.to_owned());
         let label = setting("Label", request.label.as_deref()).unwrap_or_else(|| origin.clone());
-        // The address that was given, else the one that users have, else the repository's own.
+        // Prefer --url, then the URL that users already have, and then the store's own.
         let url = match request.url.clone().or(stored.url()?) {
             Some(url) => url,
             None => stored.store.folder_url(&suite.folder())?,
         };
         let mut update = Self {
             before: index.entries().cloned().collect(),
-            given: BTreeMap::new(),
+            local_files: BTreeMap::new(),
             scratch: Scratch::in_temp()?,
             suite,
             current,
@@ -83,10 +86,10 @@ impl Update {
         let mut entries = Vec::new();
         for (file, path) in request.packages_for(&self.suite.name) {
             let written = Written { sha256: file.sha256, size: file.size };
-            // So the next upgrade of an engine brings the keyring to users who have never heard of it.
-            let recommended = has_keyring.then_some(&*name);
-            let place = self.suite.package_path(&file.name);
-            entries.push((Entry::of(&path, written, &place, recommended)?, path));
+            // With this, the next upgrade of an engine installs the keyring for users who lack it.
+            let recommended = if has_keyring { Some(name.as_str()) } else { None };
+            let filename = self.suite.package_path(&file.name);
+            entries.push((Entry::of(&path, written, &filename, recommended)?, path));
         }
         entries.sort_by(|(one, _), (other, _)| one.compare_version(other));
         for (entry, path) in entries {
@@ -96,13 +99,13 @@ impl Update {
             }
             if former.is_some_and(|former| former.is_barred) && !request.restore {
                 ui::warn(format!(
-                    "{entry} stays out, since it was removed; --restore adds it again"
+                    "skipping {entry}, which was removed earlier; use --restore to add it again"
                 ));
                 continue;
             }
-            let place = entry.place.clone();
+            let filename = entry.filename.clone();
             if self.index.add_unless_repeated(entry)? {
-                self.given.insert(place, path);
+                self.local_files.insert(filename, path);
             }
         }
         if has_keyring { self.renew_keyring(request, &name, old.as_ref()) } else { Ok(()) }
@@ -114,10 +117,10 @@ impl Update {
         let formers = self.history.0.iter().filter(|former| former.package == name);
         let last = formers.filter_map(|former| former.version.parse().ok()).max().unwrap_or(0);
         if let Some(path) = package.write(old, last, &self.index, self.scratch.path())? {
-            let place = self.suite.package_path(path.file_name().unwrap_or_default());
-            self.take_out(false, |entry| entry.package == name);
-            self.index.add(Entry::of(&path, Written::of_file(&path)?, &place, None)?)?;
-            self.given.insert(place, path);
+            let filename = self.suite.package_path(path.file_name().unwrap_or_default());
+            self.move_to_history(false, |entry| entry.package == name);
+            self.index.add(Entry::of(&path, Written::of_file(&path)?, &filename, None)?)?;
+            self.local_files.insert(filename, path);
         }
         Ok(())
     }
@@ -126,8 +129,8 @@ impl Update {
         let is_named = |package: &str, version: &str| {
             request.remove.iter().any(|named| named.matches(package, version))
         };
-        self.take_out(true, |entry| {
-            let file = entry.place.rsplit('/').next().unwrap_or_default();
+        self.move_to_history(true, |entry| {
+            let file = entry.filename.rsplit('/').next().unwrap_or_default();
             let is_unwanted = is_named(&entry.package, &entry.version) || withdrawn.contains(file);
             entry.runtime().is_none() && is_unwanted
         });
@@ -135,45 +138,47 @@ impl Update {
             former.is_barred |= is_named(&former.package, &former.version);
         }
         if let Some(keep) = request.keep {
-            let old = self.places(|entry| self.index.count_later(entry) >= keep.get());
-            self.take_out(false, |entry| entry.runtime().is_none() && old.contains(&entry.place));
+            let old = self.filenames(|entry| self.index.count_later(entry) >= keep.get());
+            self.move_to_history(false, |entry| {
+                entry.runtime().is_none() && old.contains(&entry.filename)
+            });
         }
-        // Symbols and a runtime stay for as long as their engine, and no longer.
+        // Debug symbols and a runtime are kept exactly as long as their engine.
         let runtimes = self.index.entries().filter_map(|engine| self.index.runtime_of(engine));
-        let runtimes = BTreeSet::from_iter(runtimes.map(|runtime| &runtime.place));
+        let runtimes: BTreeSet<_> = runtimes.map(|runtime| &runtime.filename).collect();
         let orphans =
-            self.places(|entry| match entry.package.strip_suffix(Package::SYMBOLS_SUFFIX) {
+            self.filenames(|entry| match entry.package.strip_suffix(Package::SYMBOLS_SUFFIX) {
                 Some(engine) => self
                     .index
                     .versions_of(engine, &entry.arch)
                     .all(|each| each.version != entry.version),
-                None => entry.runtime().is_some() && !runtimes.contains(&entry.place),
+                None => entry.runtime().is_some() && !runtimes.contains(&entry.filename),
             });
-        self.take_out(false, |entry| orphans.contains(&entry.place));
+        self.move_to_history(false, |entry| orphans.contains(&entry.filename));
 
-        let listed = self.places(|_| true);
-        self.given.retain(|place, _| listed.contains(place));
-        self.history.0.retain(|former| !listed.contains(&former.place));
+        let listed = self.filenames(|_| true);
+        self.local_files.retain(|filename, _| listed.contains(filename));
+        self.history.0.retain(|former| !listed.contains(&former.filename));
     }
 
-    fn places(&self, is_wanted: impl Fn(&Entry) -> bool) -> BTreeSet<String> {
+    fn filenames(&self, is_wanted: impl Fn(&Entry) -> bool) -> BTreeSet<String> {
         let entries = self.index.entries().filter(|entry| is_wanted(entry));
-        entries.map(|entry| entry.place.clone()).collect()
+        entries.map(|entry| entry.filename.clone()).collect()
     }
 
-    fn take_out(&mut self, is_barred: bool, is_unwanted: impl Fn(&Entry) -> bool) {
+    fn move_to_history(&mut self, is_barred: bool, is_unwanted: impl Fn(&Entry) -> bool) {
         for entry in self.index.remove(is_unwanted) {
             self.history.add(&entry, is_barred);
         }
     }
 
-    /// What the index had, and is to have no more.
+    /// The entries that this update removes.
     pub fn removed(&self) -> impl Iterator<Item = &Entry> {
         self.before.iter().filter(|entry| !self.index.has(entry))
     }
 
     pub fn outcome(&self, sources: String) -> Outcome {
-        let is_new = |entry: &&Entry| self.before.iter().all(|old| old.place != entry.place);
+        let is_new = |entry: &&Entry| self.before.iter().all(|old| old.filename != entry.filename);
         Outcome {
             sources,
             suite: self.suite.name.clone(),

@@ -1,6 +1,6 @@
-//! The life of releases after `publish`: promotion, withdrawal, pruning and new signatures. Each
-//! is decided under the store's lock, and each attempt starts from what the store holds, so a retry
-//! and a rerun are the same thing.
+//! Manages published releases: promotion, withdrawal, pruning and re-signing. Each operation runs
+//! under the store's lock. Each attempt starts by reading the store, so a retry and a rerun behave
+//! the same.
 
 mod prune;
 mod sign;
@@ -20,26 +20,26 @@ use crate::sys::{Error, Result, cannot_run, fault};
 pub struct Channel<'a> {
     pub store: &'a dyn Store,
     pub recipe: &'a Name,
-    /// Make every check, and change nothing.
+    /// Run every check, but change nothing.
     pub dry_run: bool,
 }
 
 impl Channel<'_> {
-    /// Returns whether it was a prerelease.
+    /// Promotes a prerelease. Returns false if the tag was already a full release.
     pub fn promote(&self, tag: &str, must_have_computed: bool) -> Result<bool> {
         let mut was_prerelease = false;
         self.change(|| {
             let releases = self.releases(&[tag])?;
             let release = self.find(&releases, tag)?;
             release.require_not_withdrawn().map_err(|error| {
-                error.help("a withdrawn tag never comes back; release a new revision")
+                error.help("a withdrawn tag cannot be restored; release a new revision")
             })?;
             let sealed = self.sealed(release)?;
-            let whole =
-                sealed.manifest.assets.iter().try_for_each(|asset| sealed.require_whole(asset));
-            whole.map_err(|error| {
-                error.within(tag).help("withdraw it, and release a new revision")
-            })?;
+            for asset in &sealed.manifest.assets {
+                sealed.require_sizes_match(asset).map_err(|error| {
+                    error.within(tag).help("withdraw it, and release a new revision")
+                })?;
+            }
             if must_have_computed && release.state == State::Prerelease {
                 self.require_computed(&sealed)?;
             }
@@ -49,7 +49,8 @@ impl Channel<'_> {
         Ok(was_prerelease)
     }
 
-    /// Returns the record. A release that was withdrawn before keeps its first reason.
+    /// Withdraws a release, and returns the record. A release that is already withdrawn keeps its
+    /// first reason.
     pub fn withdraw(&self, tag: &Name, reason: &Line, may_delete: bool) -> Result<Withdrawal> {
         self.change(|| {
             let releases = self.releases(&[tag])?;
@@ -58,7 +59,7 @@ impl Channel<'_> {
                 return Err(cannot_run!(
                     "{tag} is an immutable release, which can be withdrawn only by deleting it with its files"
                 )
-                .help("keep a copy if you need one, and give --delete"));
+                .help("keep a copy if you need one, and use --delete"));
             }
             let bytes = self.store.document(&release.files, manifest::FILE)?.unwrap_or_default();
             let withdrawal = release.withdrawal.clone().unwrap_or_else(|| Withdrawal {
@@ -83,14 +84,14 @@ impl Channel<'_> {
         self.store.locked(self.dry_run, || retrying(&mut attempt))
     }
 
-    /// With the drafts. An unknown recipe is an error, since a misspelt one would otherwise seem to
-    /// be in order.
+    /// Lists the recipe's releases and drafts. An unknown recipe is an error, so that a typo does
+    /// not look like success.
     fn releases(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
         let listed = self.store.list(tags)?;
         let own = self.store.releases_among(&listed, Some(self.recipe))?;
         if own.is_empty() {
             let others = self.store.releases_among(&listed, None)?;
-            let known = BTreeSet::from_iter(others.into_iter().filter_map(|each| each.recipe));
+            let known: BTreeSet<_> = others.into_iter().filter_map(|each| each.recipe).collect();
             return Err(Error::unknown("recipe of this store", self.recipe, known));
         }
         Ok(own)
@@ -108,7 +109,7 @@ impl Channel<'_> {
             .map_err(|error| error.within(&release.tag).or_help("withdraw it"))
     }
 
-    /// Each archive's GPU code must have given right results, for one of its targets at least.
+    /// Each archive's GPU code must have computed correct results for at least one of its targets.
     fn require_computed(&self, sealed: &Sealed) -> Result<()> {
         let runs = sealed.qualification(self.store)?.gpu_runs;
         let has_computed = |name: &Name| {
@@ -123,7 +124,7 @@ impl Channel<'_> {
             return Ok(());
         }
         Err(fault!(
-            "{} stays a prerelease, since the GPU code of {lacking} has never computed",
+            "{} stays a prerelease, since the GPU code of {lacking} has not been run on a GPU or in a simulator",
             sealed.manifest.tag
         )
         .help("test it on a GPU, and promote it without --if-computed"))

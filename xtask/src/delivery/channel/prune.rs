@@ -12,18 +12,18 @@ use crate::formats::manifest::{self, Asset, Manifest};
 use crate::formats::types::{CpuLevel, Version};
 use crate::sys::{Result, ui};
 
-/// A published release that stays.
+/// A published release that is kept.
 struct Kept {
     sealed: Sealed,
-    /// Finding out may take a download of all its files, so that waits until it matters.
+    /// Computed lazily, because it may need a download of all the release's files.
     is_intact: OnceCell<bool>,
 }
 
-/// An archive, with the least CPU that it runs on.
+/// An archive, with its minimum CPU level.
 type Archive<'a> = (&'a Asset, CpuLevel);
 
 impl Channel<'_> {
-    /// Returns what is deleted, the oldest first.
+    /// Returns the deleted releases, oldest first.
     pub fn prune(&self, keep: NonZeroUsize) -> Result<Vec<RemoteRelease>> {
         let mut deleted = Vec::new();
         self.change(|| {
@@ -39,23 +39,28 @@ impl Channel<'_> {
     }
 
     fn obsolete(&self, keep: NonZeroUsize) -> Result<Vec<RemoteRelease>> {
-        let (mut obsolete, mut kept) = (Vec::new(), Vec::<Kept>::new());
+        let mut obsolete = Vec::new();
+        let mut kept = Vec::<Kept>::new();
         let mut versions = 0;
         for release in self.releases(&[])? {
             let is_obsolete = match &release.state {
                 State::Withdrawn { .. } => release.takes_space(),
                 State::Draft if release.version.is_none() => true,
-                // One above the latest release may be under way, or wait for its gates.
+                // One that is newer than the latest release may still be uploading, or awaiting
+                // promotion.
                 State::Draft | State::Prerelease => {
                     let is_later = |each: &&Kept| each.sealed.release.version > release.version;
                     self.any_intact(kept.iter().filter(is_later))?
                 }
                 State::Published => {
-                    let Some(sealed) = unless_damaged(&release, self.whole(&release))? else {
+                    let Some(sealed) = unless_damaged(&release, self.read_complete(&release))?
+                    else {
                         continue;
                     };
                     let is_counted = kept.iter().any(|each| is_sibling(&each.sealed, &sealed));
-                    versions += usize::from(!is_counted);
+                    if !is_counted {
+                        versions += 1;
+                    }
                     let is_needed =
                         versions <= keep.get() || !self.is_superseded(&sealed, &kept)?;
                     if is_needed {
@@ -71,18 +76,19 @@ impl Channel<'_> {
         Ok(obsolete)
     }
 
-    fn whole(&self, release: &RemoteRelease) -> Result<Sealed> {
+    /// Reads a release, and checks the sizes of its archives.
+    fn read_complete(&self, release: &RemoteRelease) -> Result<Sealed> {
         let sealed = Sealed::read(self.store, release)?;
-        sealed.manifest.archives().try_for_each(|archive| sealed.require_whole(archive))?;
+        sealed.manifest.archives().try_for_each(|archive| sealed.require_sizes_match(archive))?;
         Ok(sealed)
     }
 
-    /// Whether all who can install `old` can install one of `later` too.
+    /// Whether every machine that can install `old` can also install one of `later`.
     fn is_superseded(&self, old: &Sealed, later: &[Kept]) -> Result<bool> {
         let may_replace =
             |each: &&Kept| each.sealed.release.is_signed() || !old.release.is_signed();
         for archive in archives(&old.manifest) {
-            let mut gpus = Vec::from_iter(archive.0.gpus().map(Some));
+            let mut gpus: Vec<_> = archive.0.gpus().map(Some).collect();
             if gpus.is_empty() {
                 gpus.push(None);
             }
@@ -132,18 +138,22 @@ impl Channel<'_> {
         };
         let foreign = release.files.keys().find(|name| !is_ours(name));
         if let Some(name) = foreign {
-            ui::warn(format!("{} stays, since its manifest does not list {name:?}", release.tag));
+            ui::warn(format!("keeping {}, since its manifest does not list {name:?}", release.tag));
         }
         Ok(foreign.is_none())
     }
 }
 
-/// `None` for a damaged release, which must not take the place of a sound one.
+/// Warns and returns `None` for a damaged release, which must not cause an intact one to be
+/// deleted.
 fn unless_damaged<T>(release: &RemoteRelease, checked: Result<T>) -> Result<Option<T>> {
     match checked {
         Err(error) if error.is_fault() => {
-            let (tag, cause) = (&release.tag, error.cause());
-            ui::warn(format!("{tag}: {cause}; it replaces no release and stays, so withdraw it"));
+            let tag = &release.tag;
+            let cause = error.cause();
+            ui::warn(format!(
+                "{tag}: {cause}; it is kept and replaces no other release, so withdraw it"
+            ));
             Ok(None)
         }
         other => other.map(Some),
@@ -160,19 +170,23 @@ fn archives(manifest: &Manifest) -> impl Iterator<Item = Archive<'_>> {
     manifest.archives().map(|asset| (asset, manifest.cpu_level(asset)))
 }
 
-/// Whether every machine with this GPU, or with none, that can use `old` can use `new` too.
+/// Whether every machine that has this GPU, or no GPU for `None`, and that can use `old`, can also
+/// use `new`.
 fn replaces((new, new_cpu): &Archive, (old, old_cpu): &Archive, gpu: Option<&str>) -> bool {
-    let sdk =
-        |asset: &Asset| asset.rocm.as_ref().filter(|_| asset.needs_rocm).map(Version::major_minor);
+    let system_rocm = |asset: &Asset| match &asset.rocm {
+        Some(version) if asset.needs_rocm => Some(Version::major_minor(version)),
+        _ => None,
+    };
     let serves_gpu = match gpu {
         Some(gpu) => new.gpus().any(|each| each == gpu),
         None => new.gpus().next().is_none(),
     };
     serves_gpu
-        && (new.os, new.arch) == (old.os, old.arch)
+        && new.os == old.os
+        && new.arch == old.arch
         && new.glibc <= old.glibc
         && new_cpu.features().all(|feature| old_cpu.has(feature))
-        && (!new.needs_rocm || sdk(new) == sdk(old))
+        && (!new.needs_rocm || system_rocm(new) == system_rocm(old))
 }
 
 #[cfg(test)]
@@ -185,12 +199,13 @@ mod tests {
     use crate::sys::{Scratch, files};
 
     fn prune(folder: &Utf8Path, keep: usize) -> Vec<String> {
-        let (store, recipe) = (&*example::open(folder), &"tiny".parse().unwrap());
+        let store = &*example::open(folder);
+        let recipe = &"tiny".parse().unwrap();
         let deleted = Channel { store, recipe, dry_run: false }.prune(keep.try_into().unwrap());
         deleted.unwrap().into_iter().map(|release| release.tag).collect()
     }
 
-    /// What `--keep 1` deletes of v1 to v4, of which only v2 serves gfx908.
+    /// The tags that `--keep 1` deletes out of v1 to v4, of which only v2 supports gfx908.
     fn pruned(change: impl Fn(&Utf8Path)) -> Vec<String> {
         let scratch = Scratch::in_temp().unwrap();
         // A scratch folder holds its own lock, so the store is inside it.
@@ -237,7 +252,8 @@ mod tests {
     #[test]
     fn another_system_a_later_glibc_a_higher_cpu_and_another_installed_sdk_are_no_substitute() {
         let mut old = example::manifest("v1", "gfx1151").assets.remove(0);
-        (old.glibc, old.rocm) = ("2.36".parse().ok(), "7.14".parse().ok());
+        old.glibc = "2.36".parse().ok();
+        old.rocm = "7.14".parse().ok();
         old.needs_rocm = true;
         let replaces_with = |cpu: &str, change: fn(&mut Asset)| {
             let mut new = old.clone();

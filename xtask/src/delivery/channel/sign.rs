@@ -1,4 +1,4 @@
-//! Signs published releases with other keys.
+//! Re-signs published releases, to rotate keys.
 
 use std::collections::BTreeSet;
 
@@ -9,19 +9,19 @@ use crate::delivery::store::{Sealed, State};
 use crate::formats::manifest::signatures;
 use crate::formats::types::Name;
 use crate::sys::openpgp::Keys;
-use crate::sys::{Error, Result, fault, ui};
+use crate::sys::{Result, fault, ui};
 
 pub struct Signing<'a> {
-    /// Afterwards, exactly these have signed each release.
+    /// The keys to sign with. Signatures by any other key are removed.
     pub keys: &'a Keys,
-    /// One of these must have signed each release so far.
+    /// Each release must already be signed by one of these keys.
     pub trusted: &'a Keys,
-    /// The tags of the releases that are vouched for although they have no signature.
+    /// The tags of unsigned releases that the user has confirmed as their own.
     pub unsigned: &'a [Name],
 }
 
 impl Channel<'_> {
-    /// Nothing changes until every release is verified. Returns their tags.
+    /// Verifies every release before it signs any, and returns their tags.
     pub fn sign(&self, signing: &Signing) -> Result<Vec<String>> {
         self.change(|| {
             let mut releases = self.releases(&[])?;
@@ -29,14 +29,16 @@ impl Channel<'_> {
             for tag in signing.unsigned {
                 self.find(&releases, tag)?;
             }
-            // Whoever can write to the store could have replaced it, and deleted its signature.
-            let is_named = |tag: &str| signing.unsigned.iter().any(|named| **named == *tag);
+            // Anyone with write access could have replaced a release and deleted its signature.
+            let is_named = |tag: &str| signing.unsigned.iter().any(|named| named.as_str() == tag);
             let unsigned = releases.iter().filter(|each| !each.is_signed() && !is_named(&each.tag));
-            let unsigned = Vec::from_iter(unsigned.map(|each| &each.tag));
+            let unsigned: Vec<_> = unsigned.map(|each| &each.tag).collect();
             if !unsigned.is_empty() {
                 let flags = unsigned.iter().map(|tag| format!("--unsigned {tag}")).join(" ");
                 return Err(fault!("no key has signed {}", unsigned.iter().join(", ")).help(
-                    format!("withdraw what is not yours, and vouch for the rest with {flags}"),
+                    format!(
+                        "withdraw any release that is not yours, and confirm the rest with {flags}"
+                    ),
                 ));
             }
             let mut verified = Vec::new();
@@ -47,8 +49,10 @@ impl Channel<'_> {
                     .map_err(|error| error.within(&release.tag))?;
                 verified.push(sealed);
             }
-            for sealed in verified.iter().filter(|_| !self.dry_run) {
-                self.replace_signatures(sealed, signing.keys)?;
+            if !self.dry_run {
+                for sealed in &verified {
+                    self.replace_signatures(sealed, signing.keys)?;
+                }
             }
             Ok(releases.into_iter().map(|release| release.tag).collect())
         })
@@ -56,28 +60,35 @@ impl Channel<'_> {
 
     fn verify(&self, sealed: &Sealed, trusted: &Keys) -> Result<()> {
         let signatures = sealed.signatures(self.store)?;
-        let verdicts = trusted.iter().map(|key| signatures.was_signed_by(key));
-        if signatures.has_a_signature()
-            && !verdicts.process_results(|mut each| each.any(|is_good| is_good))?
-        {
+        let mut is_trusted = false;
+        for key in trusted.iter() {
+            if signatures.was_signed_by(key)? {
+                is_trusted = true;
+                break;
+            }
+        }
+        if signatures.has_a_signature() && !is_trusted {
             let keys = trusted.fingerprints().join(" or ");
-            return Err(Error::fault(format!("it has no valid signature by {keys}"))
-                .help("name the key that signed it too, with --key or --signed-by"));
+            return Err(fault!("the release has no valid signature by {keys}")
+                .help("also name the key that signed it, with --key or --signed-by"));
         }
         sealed.require_intact(self.store).map_err(|error| error.or_help("withdraw it"))?;
         self.store.edit(&sealed.release).map(drop)
     }
 
-    /// A key's own file comes before any file goes, so a client always finds a signature.
+    /// Writes each key's own file before it replaces or deletes any other, so a client always finds
+    /// a valid signature.
     fn replace_signatures(&self, sealed: &Sealed, keys: &Keys) -> Result<()> {
-        let (folder, listing) = (self.store.edit(&sealed.release)?, &sealed.listing);
+        let folder = self.store.edit(&sealed.release)?;
+        let listing = &sealed.listing;
         let files = folder.files()?;
         let signer_of = |name: &str| -> Result<Option<usize>> {
             let Some(signature) = self.store.document(&files, name)? else { return Ok(None) };
-            let verdicts = keys.iter().map(|key| key.has_signed(listing, &signature));
-            Ok(verdicts.collect::<Result<Vec<_>>>()?.iter().position(|is_signer| *is_signer))
+            let results = keys.iter().map(|key| key.has_signed(listing, &signature));
+            Ok(results.collect::<Result<Vec<_>>>()?.iter().position(|is_signer| *is_signer))
         };
-        // Users who check by hand read only the first file, so its key keeps it for as long as it signs.
+        // Users who verify by hand read only SHA256SUMS.asc, so a key keeps that file for as long
+        // as it is in use.
         let first = signer_of(signatures::FIRST)?;
         let mut wanted = BTreeSet::from([signatures::FIRST.to_owned()]);
         for (index, key) in keys.iter().enumerate().filter(|(index, _)| Some(*index) != first) {
@@ -85,7 +96,9 @@ impl Channel<'_> {
             if signer_of(&name)? != Some(index) {
                 folder.replace(&name, files.get(&name), &signatures::sign(key, listing)?)?;
             }
-            wanted.extend((index != first.unwrap_or(0)).then_some(name));
+            if index != first.unwrap_or(0) {
+                wanted.insert(name);
+            }
         }
         if first.is_none() {
             let signature = signatures::sign(&keys[0], listing)?;

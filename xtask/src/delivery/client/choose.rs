@@ -1,5 +1,5 @@
-//! Picks the latest release that serves a machine. A damaged one is an error, and never a reason
-//! to take an older one: that would let anyone who can damage a file force a downgrade.
+//! Picks the latest release that suits a machine. A damaged release is an error. Falling back to an
+//! older one would let anyone who can damage a file force a downgrade.
 
 use super::{Receipt, Wanted};
 use crate::delivery::store::{RemoteRelease, Sealed, State, Store};
@@ -9,7 +9,7 @@ use crate::formats::types::ReleaseVersion;
 use crate::sys::retry::retrying;
 use crate::sys::{Error, Result, fault, ui};
 
-/// How many of the releases that were passed over an error lists.
+/// The maximum number of skipped releases that an error lists.
 const MAX_LISTED: usize = 8;
 
 pub struct Choice {
@@ -18,7 +18,7 @@ pub struct Choice {
     pub verified: Verified,
 }
 
-/// What a store lists of one recipe, the latest first.
+/// The releases of one recipe in a store, latest first.
 pub struct Offer<'a> {
     store: &'a dyn Store,
     recipe: &'a str,
@@ -26,22 +26,22 @@ pub struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    /// It has `tags` too, however old they are.
+    /// Lists the releases. The list includes `tags`, however old they are.
     pub fn of(store: &'a dyn Store, recipe: &'a str, tags: &[&str]) -> Result<Self> {
         let mut releases = retrying(|| store.releases(Some(recipe), tags))?;
         releases.retain(|each| each.state != State::Draft);
         Ok(Self { store, recipe, releases })
     }
 
-    /// A sentence with the reason, if this tag was withdrawn.
+    /// If this tag was withdrawn, returns a message with the reason.
     pub fn withdrawal_of(&self, tag: &str) -> Option<String> {
         let release = self.releases.iter().find(|release| release.tag == tag)?;
         release.require_not_withdrawn().err().map(|error| error.cause().to_owned())
     }
 
-    /// The version of an install. A receipt that states none is looked up by its tag.
+    /// The version of an install. If the receipt has none, it is looked up by the tag.
     pub fn version_of(&self, receipt: &Receipt) -> Option<ReleaseVersion> {
-        let listed = self.releases.iter().find(|release| release.tag == *receipt.tag);
+        let listed = self.releases.iter().find(|release| release.tag == receipt.tag.as_str());
         let listed = listed.and_then(|release| release.version.clone());
         receipt.version.clone().or(listed).or_else(|| receipt.tag.parse().ok())
     }
@@ -49,49 +49,48 @@ impl<'a> Offer<'a> {
     pub fn choose(&self, wanted: &Wanted, trust: &Trust) -> Result<Choice> {
         let Self { store, recipe, .. } = *self;
         let may_be_tag = |tag: &str| {
-            wanted
-                .tag
-                .as_ref()
-                .is_none_or(|wanted| tag == &**wanted || tag.starts_with(&format!("{wanted}-gfx")))
+            wanted.tag.as_ref().is_none_or(|wanted| {
+                tag == wanted.as_str() || tag.starts_with(&format!("{wanted}-gfx"))
+            })
         };
-        let mut passed_over = Vec::new();
+        let mut skipped = Vec::new();
         for release in self.releases.iter().filter(|each| may_be_tag(&each.tag)) {
             let tag = ui::escape(&release.tag);
             if release.is_withdrawn() {
-                passed_over.push(format!("{tag} was {}", release.state));
+                skipped.push(format!("{tag} was {}", release.state));
                 continue;
             }
             if release.state == State::Prerelease && !wanted.prerelease && wanted.tag.is_none() {
-                passed_over.push(format!("{tag} is a prerelease, which takes --prerelease"));
+                skipped.push(format!("{tag} is a prerelease, which needs --prerelease"));
                 continue;
             }
             let in_release = |error: Error| {
-                error.within(&tag).or_help("tell its publisher, or name another --tag")
+                error.within(&tag).or_help("tell the publisher, or choose another --tag")
             };
             let sealed = Sealed::read(store, release).map_err(in_release)?;
             let verified = sealed.signatures(store).and_then(|signatures| signatures.verify(trust));
             let verified = verified.map_err(in_release)?;
             match serving_asset(&sealed.manifest, wanted)? {
                 Ok(asset) => {
-                    sealed.require_whole(&asset).map_err(in_release)?;
+                    sealed.require_sizes_match(&asset).map_err(in_release)?;
                     return Ok(Choice { sealed, asset, verified });
                 }
-                Err(why) => passed_over.push(format!("{tag} {why}")),
+                Err(why) => skipped.push(format!("{tag} {why}")),
             }
         }
-        let tag = wanted.tag.iter().map(|tag| format!(" {tag}")).collect::<String>();
-        let gpu = wanted.gpu.iter().map(|gpu| format!("{gpu} on ")).collect::<String>();
+        let tag = wanted.tag.as_ref().map(|tag| format!(" {tag}")).unwrap_or_default();
+        let gpu = wanted.gpu.as_ref().map(|gpu| format!("{gpu} on ")).unwrap_or_default();
         let seen: String =
-            passed_over.iter().take(MAX_LISTED).map(|why| format!("\n  {why}")).collect();
-        Err(fault!("no release{tag} of {recipe} serves {gpu}{}{seen}", wanted.os).help(
-            "check --from, --gpu, --rocm and --tag; to install for another machine, give --other-machine",
+            skipped.iter().take(MAX_LISTED).map(|why| format!("\n  {why}")).collect();
+        Err(fault!("no release{tag} of {recipe} supports {gpu}{}{seen}", wanted.os).help(
+            "check --from, --gpu, --rocm and --tag; to install for another machine, use --other-machine",
         ))
     }
 }
 
-/// The archive for this machine, or why there is none.
+/// Returns the archive for this machine, or the reason why there is none.
 fn serving_asset(manifest: &Manifest, wanted: &Wanted) -> Result<Result<Asset, String>> {
-    let names = Vec::from_iter(manifest.archives().map(|asset| &*asset.file.name));
+    let names: Vec<_> = manifest.archives().map(|asset| asset.file.name.as_str()).collect();
     let mut why = format!("has only {}", names.join(", "));
     for asset in manifest.archives().filter(|asset| wanted.has_tag(&manifest.tag, asset)) {
         if !wanted.is_served_by(asset)? {
@@ -101,7 +100,7 @@ fn serving_asset(manifest: &Manifest, wanted: &Wanted) -> Result<Result<Asset, S
             None => return Ok(Ok(asset.clone())),
             Some(reason) => why = reason,
         }
-        ui::warn(format!("{} is passed over, since it {why}", manifest.tag));
+        ui::warn(format!("skipping {}, which {why}", manifest.tag));
     }
     Ok(Err(why))
 }
@@ -146,7 +145,7 @@ mod tests {
         assert_eq!(chosen(&store, "gfx1151", None).unwrap(), "v2");
         assert_eq!(chosen(&store, "gfx1151", Some("v1")).unwrap(), "v1");
         let error = chosen(&store, "gfx908", None).unwrap_err();
-        assert!(error.cause().starts_with("no release of tiny serves gfx908"), "{error}");
+        assert!(error.cause().starts_with("no release of tiny supports gfx908"), "{error}");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Brings a release's files from its store into a new folder, and counts the bytes that it takes.
+//! Downloads a release's files from its store, and counts the downloaded bytes.
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -38,30 +38,34 @@ impl<'a> Fetcher<'a> {
 
     /// Downloads the archive, verifies it, and unpacks it.
     pub fn whole(&self, into: &Utf8Path) -> Result<()> {
-        let (asset, parts) = (&self.choice.asset, Scratch::new_in(self.cache.root())?);
+        let asset = &self.choice.asset;
+        let parts = Scratch::new_in(self.cache.root())?;
         require_room(into, asset.unpacked_size)?;
         for file in asset.files() {
             let (cached, _lock) = self.file(file)?;
-            files::link_or_copy(&cached, &parts.path().join(&*file.name))?;
+            files::link_or_copy(&cached, &parts.path().join(file.name.as_str()))?;
         }
         ui::step("Unpacking", &asset.file.name);
-        let archive = parts.path().join(&**asset.entry_point());
-        archive::unpack(&archive, into, |member| self.place_of(member)).map(drop)
+        let archive = parts.path().join(asset.entry_point().as_str());
+        archive::unpack(&archive, into, |member| self.installed_path(member)).map(drop)
     }
 
-    /// Where in an install a member of the archive goes.
-    pub fn place_of<'m>(&self, member: &'m str) -> Option<&'m str> {
-        let top = self.choice.asset.top.as_ref();
-        top.map_or(Some(member), |top| member.strip_prefix(&**top)?.strip_prefix('/'))
+    /// The path of an archive member inside the install.
+    pub fn installed_path<'m>(&self, member: &'m str) -> Option<&'m str> {
+        match &self.choice.asset.top {
+            Some(top) => member.strip_prefix(top.as_str())?.strip_prefix('/'),
+            None => Some(member),
+        }
     }
 
-    /// A verified file of the release, which stays in the cache while the entry is held.
+    /// Downloads and verifies a file of the release. It stays in the cache while the returned entry
+    /// is held.
     pub fn file(&self, file: &File) -> Result<(Utf8PathBuf, Entry)> {
         download::checked(self.cache, file.sha256, "the manifest", |partial| {
             ui::step("Fetching", &file.name);
             net::resume(partial, |from| {
                 let transfer = match self.read(file, from, None) {
-                    // A server may refuse a range outright.
+                    // Some servers reject a range request, so start again from the beginning.
                     Err(error) if from > 0 && error.retry().is_none() => self.read(file, 0, None),
                     transfer => transfer,
                 };
@@ -72,7 +76,7 @@ impl<'a> Fetcher<'a> {
     }
 
     pub fn read(&self, file: &File, from: u64, end: Option<u64>) -> Result<Transfer> {
-        let stored = self.choice.sealed.release.files.get(&*file.name);
+        let stored = self.choice.sealed.release.files.get(file.name.as_str());
         let stored = stored.ok_or_else(|| fault!("{} is missing from the store", file.name))?;
         let transfer = self.store.read(stored, from, end)?;
         Ok(Transfer {
@@ -87,7 +91,7 @@ pub fn require_room(folder: &Utf8Path, bytes: u64) -> Result<()> {
     if free >= needed {
         return Ok(());
     }
-    Err(cannot_run!("its new files take {needed}, and the disk of --into has {free} free")
+    Err(cannot_run!("the new files need {needed}, and the disk of --into has {free} free")
         .help("free some disk space"))
 }
 

@@ -1,5 +1,5 @@
-//! Installs, upgrades or repairs. Nothing in the folder changes until the whole release has been
-//! downloaded, verified and unpacked.
+//! Installs, upgrades, repairs and uninstalls. No installed file changes until the whole release
+//! has been downloaded, verified and unpacked.
 
 use camino::Utf8Path;
 use itertools::Itertools;
@@ -19,7 +19,7 @@ pub struct Install<'a> {
     pub recipe: &'a str,
     pub from: &'a Destination,
     pub wanted: &'a Wanted<'a>,
-    /// Unless it names keys, those of the receipt are used, if there are any.
+    /// If this names no keys, the keys that the receipt remembers are used.
     pub trust: &'a Trust,
     pub cache: &'a Cache,
 }
@@ -28,7 +28,7 @@ pub struct Outcome {
     pub receipt: Receipt,
     /// Whether any file had to change.
     pub changed: bool,
-    /// The bytes of the archive and of its index that came from the store.
+    /// How many bytes of the archive and its index were downloaded.
     pub downloaded: u64,
 }
 
@@ -52,9 +52,11 @@ impl Install<'_> {
         let trust = remembered.as_ref().unwrap_or(self.trust);
         let store = store::open(self.from)?;
         let tags = self.wanted.tag.iter().chain(old.iter().map(|old| &old.tag));
-        let offer = Offer::of(&*store, self.recipe, &Vec::from_iter(tags.map(|tag| &**tag)))?;
+        let tags: Vec<_> = tags.map(|tag| tag.as_str()).collect();
+        let offer = Offer::of(&*store, self.recipe, &tags)?;
         let choice = offer.choose(self.wanted, trust)?;
-        let (manifest, asset) = (&choice.sealed.manifest, &choice.asset);
+        let manifest = &choice.sealed.manifest;
+        let asset = &choice.asset;
         let mut receipt = Receipt {
             schema: manifest::SCHEMA,
             recipe: manifest.recipe.clone(),
@@ -74,7 +76,7 @@ impl Install<'_> {
             unfinished: None,
         };
         let is_later = receipt.version >= old.as_ref().and_then(|old| offer.version_of(old));
-        let source_of_trust = old.as_ref().filter(|_| remembered.is_some());
+        let source_of_trust = if remembered.is_some() { old.as_ref() } else { None };
         keys::remember(&mut receipt, &choice.verified, source_of_trust, is_later)?;
         let old_paths = old.as_ref().map(Receipt::owned_paths).unwrap_or_default();
         let sizes = old
@@ -83,7 +85,10 @@ impl Install<'_> {
             .filter(|(path, _)| old_paths.files.contains(*path));
         let by_size =
             sizes.filter_map(|(path, size)| Some(((*size)?, path.clone()))).into_group_map();
-        let kept = old.map(|old| self.keep(old, &receipt, &offer, into)).transpose()?.flatten();
+        let kept = match old {
+            Some(old) => self.keep(old, &receipt, &offer, into)?,
+            None => None,
+        };
         if kept.as_ref().is_none_or(|kept| kept.tag == manifest.tag) {
             keys::announce(trust, &choice.verified, &manifest.tag);
             self.warn_about(&choice);
@@ -98,28 +103,31 @@ impl Install<'_> {
         unpack(&fetcher, &Installed { folder: into, by_size }, &unpacked)?;
         receipt.record_files(&unpacked)?;
         if receipt.contents.is_empty() || receipt.files.contains_key(Utf8Path::new(Receipt::FILE)) {
-            let (name, receipt) = (&asset.file.name, Receipt::FILE);
-            return Err(fault!("{name} holds no file, or has a {receipt} of its own")
-                .help("tell its publisher"));
+            return Err(fault!(
+                "{} has no files, or has its own {}",
+                asset.file.name,
+                Receipt::FILE
+            )
+            .help("tell the publisher"));
         }
         let update = Update { folder: into, old: &old_paths, new: &receipt.owned_paths() };
         update.check()?;
         platform::flush(&unpacked)?;
-        // From here on, a killed run leaves a receipt that says so, and that lists both releases.
+        // If the run is killed from here on, the receipt is marked unfinished and lists the paths
+        // of both releases.
         receipt.unfinished = Some(old_paths.clone());
         receipt.write(into)?;
         update.apply(&unpacked).map_err(|error| error.or_help("run `install` again to finish"))?;
         platform::flush_names(into)?;
         receipt.unfinished = None;
         receipt.write(into)?;
-        asset
-            .files()
-            .chain(&asset.index)
-            .try_for_each(|file| download::forget(self.cache, file.sha256))?;
+        for file in asset.files().chain(&asset.index) {
+            download::forget(self.cache, file.sha256)?;
+        }
         Ok(Outcome { receipt, changed: true, downloaded: fetcher.downloaded() })
     }
 
-    /// The old receipt, if the folder is to stay as it is.
+    /// Returns the receipt to keep if the installed files should stay as they are.
     fn keep(
         &self,
         old: Receipt,
@@ -129,8 +137,8 @@ impl Install<'_> {
     ) -> Result<Option<Receipt>> {
         if old.recipe != new.recipe || old.channel != new.channel {
             let Receipt { recipe, channel, .. } = old;
-            return Err(cannot_run!("{into} holds {recipe} of the channel `{channel}`")
-                .help("name another folder, or remove that one"));
+            return Err(cannot_run!("{into} already holds {recipe} from the channel `{channel}`")
+                .help("choose another folder, or uninstall that one first"));
         }
         if let Some(withdrawal) = offer.withdrawal_of(&old.tag) {
             ui::warn(withdrawal);
@@ -138,21 +146,21 @@ impl Install<'_> {
         }
         if self.wanted.tag.is_none() && new.tag != old.tag && new.version < offer.version_of(&old) {
             let fact = format!(
-                "{into} holds {}, and the latest that {} has for this machine is {}",
+                "{into} holds {}, but the latest release in {} for this machine is {}",
                 old.tag, self.from, new.tag
             );
             let is_usable = self.wanted.obstacle(&old.asset, &old.cpu_level()).is_none()
                 && self.wanted.is_served_by(&old.asset)?;
-            let has_other_keys = self.has_named_keys() && !is_subset(&old, new);
-            if is_usable && (has_other_keys || !old.is_whole(into)) {
-                return Err(fault!("{fact}, so it cannot be checked or repaired")
-                    .help(format!("to go back, give --tag {}", new.tag)));
+            let has_other_keys = self.has_named_keys() && !trusts_all_keys_of(&old, new);
+            if is_usable && (has_other_keys || !old.is_intact(into)) {
+                return Err(fault!("{fact}, so the install cannot be checked or repaired")
+                    .help(format!("to downgrade, use --tag {}", new.tag)));
             }
             ui::warn(fact);
-            return Ok(is_usable.then_some(old));
+            return Ok(if is_usable { Some(old) } else { None });
         }
         let is_same = old.tag == new.tag && old.asset.file.sha256 == new.asset.file.sha256;
-        if !is_same || !old.is_whole(into) {
+        if !is_same || !old.is_intact(into) {
             return Ok(None);
         }
         let Receipt { files, contents, .. } = &old;
@@ -181,13 +189,15 @@ impl Install<'_> {
 
 fn unpack(fetcher: &Fetcher, installed: &Installed, into: &Utf8Path) -> Result<()> {
     let asset = &fetcher.choice.asset;
-    if let Some(index) = asset.index.as_ref().filter(|_| !installed.by_size.is_empty()) {
+    if let Some(index) = &asset.index
+        && !installed.by_size.is_empty()
+    {
         match delta::assemble(fetcher, index, installed, into) {
             Ok(()) => return Ok(()),
-            // The next run takes up the ranges where they broke off.
+            // The next run resumes the ranges where this one stopped.
             Err(error) if !error.is_fault() => return Err(error),
             Err(error) => {
-                ui::warn(format!("all of {} is fetched: {}", asset.file.name, error.cause()))
+                ui::warn(format!("fetching all of {}: {}", asset.file.name, error.cause()))
             }
         }
         files::remove(into)?;
@@ -195,28 +205,28 @@ fn unpack(fetcher: &Fetcher, installed: &Installed, into: &Utf8Path) -> Result<(
     fetcher.whole(into)
 }
 
-/// Whether the install has keys, and `new` would trust each of them too.
-fn is_subset(old: &Receipt, new: &Receipt) -> bool {
-    let trusted = Vec::from_iter(new.key.iter().chain(&new.other_keys));
+/// Whether `old` remembers keys, and `new` trusts every one of them.
+fn trusts_all_keys_of(old: &Receipt, new: &Receipt) -> bool {
+    let trusted: Vec<_> = new.key.iter().chain(&new.other_keys).collect();
     old.key.is_some() && old.key.iter().chain(&old.other_keys).all(|key| trusted.contains(&key))
 }
 
-/// `None` for an empty folder. The top of a new file system counts as one.
+/// Returns `None` for an empty folder. The root of a new file system counts as empty.
 fn read_receipt(folder: &Utf8Path) -> Result<Option<Receipt>> {
     let is_users = |name: &String| name != "lost+found" && !name.starts_with(Scratch::PREFIX);
     match Receipt::read(folder)? {
         None if files::list(folder)?.iter().any(is_users) => {
             Err(cannot_run!("{folder} holds files, and is not an install")
-                .help("name a new or empty folder"))
+                .help("choose a new or empty folder"))
         }
         receipt => Ok(receipt),
     }
 }
 
-/// Removes what the receipt lists, and nothing else.
-/// Returns the receipt that the folder had. The folder goes too, if that leaves it empty.
+/// Removes only the files that the receipt lists, and then the folder if it is empty. Returns the
+/// receipt.
 pub fn uninstall(folder: &Utf8Path, dry_run: bool) -> Result<Receipt> {
-    // Locking would create a folder that is not there.
+    // Check before locking, because locking would create a missing folder.
     Receipt::require(folder)?;
     let lock = LockedFolder::open(folder)?;
     let receipt = Receipt::require(folder)?;
@@ -225,12 +235,12 @@ pub fn uninstall(folder: &Utf8Path, dry_run: bool) -> Result<Receipt> {
     if dry_run {
         return Ok(receipt);
     }
-    // The receipt goes last, so that a rerun finishes the work of a killed one. Nothing is
+    // The receipt is removed last, so that a rerun can finish a killed run's work. Nothing is
     // written, since the disk may be full.
     removal.apply(folder)?;
     files::remove(&folder.join(Receipt::FILE))?;
     drop(lock);
-    // It stays if it is a mount point, or holds anything of the user's.
+    // The folder stays if it is a mount point, or holds any of the user's files.
     let _ = fs_err::remove_dir(folder);
     Ok(receipt)
 }

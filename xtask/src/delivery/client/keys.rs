@@ -1,13 +1,13 @@
-//! Which keys an install remembers.
+//! Decides which signing keys an install remembers.
 
 use super::Receipt;
 use crate::formats::manifest::signatures::{Trust, Verified};
 use crate::sys::openpgp::Keys;
 use crate::sys::{Result, ui};
 
-/// Gives `new` the keys that were trusted when its release was `verified`, less those that the
-/// publisher has dropped. `old` is the receipt that the trust came from, if it did, and `is_later`
-/// says that the release is no older than that.
+/// Stores the trusted keys in `new`, except those that the publisher has stopped using. `old` is
+/// the previous receipt, if the trusted keys came from it. `is_later` is true if the new release is
+/// at least as recent as the installed one.
 pub fn remember(
     new: &mut Receipt,
     verified: &Verified,
@@ -36,11 +36,11 @@ pub fn remember(
     Ok(())
 }
 
-/// Says which keys are trusted from now on that the user has not named.
+/// Tells the user about each newly trusted key that they did not name.
 pub fn announce(trust: &Trust, verified: &Verified, tag: &str) {
     if matches!(trust, Trust::Carried) && verified.signers.is_empty() {
         ui::warn(format!(
-            "{tag} carries no key, so no signature was checked; if it has one, give --key"
+            "{tag} includes no public key, so no signature was checked; if it is signed, use --key"
         ));
     }
     for signer in &verified.signers {
@@ -51,7 +51,7 @@ pub fn announce(trust: &Trust, verified: &Verified, tag: &str) {
             _ => false,
         };
         if !is_known {
-            ui::step("Trusting", format!("the key {signer}, which {tag} carries"));
+            ui::step("Trusting", format!("the key {signer}, which {tag} includes"));
         }
     }
 }

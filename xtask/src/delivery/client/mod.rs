@@ -1,4 +1,4 @@
-//! The consumer's side: detect the GPU, pick a release, install it.
+//! The user's side: detects the GPU, picks a release and installs it.
 
 mod choose;
 mod delta;

@@ -1,4 +1,4 @@
-//! What an install says of itself.
+//! The receipt, which records what is installed in a folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,8 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::update;
-use super::update::OwnedPaths;
+use super::update::{self, OwnedPaths};
 use crate::formats::archive::{Members, Node, Walk};
 use crate::formats::manifest::signatures::Trust;
 use crate::formats::manifest::{self, Asset};
@@ -24,12 +23,12 @@ pub struct Receipt {
     pub version: Option<ReleaseVersion>,
     pub channel: Name,
     pub from: Destination,
-    /// What it was installed for.
+    /// The GPU that the release was installed for.
     pub gpu: Option<String>,
-    /// It was installed for another machine than the one that ran `install`.
+    /// The install is meant for a different machine from the one that ran `install`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub other_machine: bool,
-    /// The least CPU that it runs on.
+    /// The minimum CPU level.
     #[serde(default)]
     pub cpu: Option<CpuLevel>,
     /// The public key that must have signed every later release, in ASCII armour.
@@ -38,17 +37,17 @@ pub struct Receipt {
     /// Keys that may sign in its place.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_keys: Vec<String>,
-    /// The fingerprints of those keys that have signed a release which was installed. One of them
-    /// that stops signing is dropped. `None` stands for all.
+    /// The fingerprints of the keys that have signed an installed release. Such a key is dropped
+    /// when it stops signing. `None` means all of the keys.
     #[serde(default)]
     pub signers: Option<Vec<String>>,
     pub asset: Asset,
-    /// Each path that the archive brought, with the size of a file. Any other is the user's.
+    /// Each path from the archive, with its size if it is a file. All other paths are the user's.
     pub files: BTreeMap<Utf8PathBuf, Option<u64>>,
-    /// More about the files and symlinks among them. The first receipts lack this.
+    /// The checksum of each file and the target of each symlink. Older receipts lack this.
     #[serde(default)]
     pub contents: BTreeMap<Utf8PathBuf, Content>,
-    /// While files are being replaced: the paths of the release before it.
+    /// The previous release's paths. It is set only while files are being replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<OwnedPaths>,
 }
@@ -65,18 +64,19 @@ impl Receipt {
 
     pub fn read(folder: &Utf8Path) -> Result<Option<Self>> {
         let path = folder.join(Self::FILE);
-        let read = || {
-            manifest::read_versioned(&path)
-                .map_err(|error| error.or_help("move the folder aside, and install again"))
-        };
-        path.exists().then(read).transpose()
+        if !path.exists() {
+            return Ok(None);
+        }
+        let receipt = manifest::read_versioned(&path)
+            .map_err(|error| error.or_help("move the folder aside, and install again"))?;
+        Ok(Some(receipt))
     }
 
-    /// For a folder that must be an install.
+    /// Like `read`, but fails if the folder is not an install.
     pub fn require(folder: &Utf8Path) -> Result<Self> {
         Self::read(folder)?.ok_or_else(|| {
             cannot_run!("{folder} has no {}, so it is not an install", Self::FILE)
-                .help("name the folder that `install` was given with --into")
+                .help("name the folder that you passed to `install --into`")
         })
     }
 
@@ -92,12 +92,12 @@ impl Receipt {
         self.cpu.clone().unwrap_or(CpuLevel::base(self.asset.arch))
     }
 
-    /// `None` if it remembers no key.
+    /// Returns `None` if the receipt remembers no key.
     pub fn trust(&self) -> Result<Option<Trust>> {
-        let text = String::from_iter(self.key.iter().chain(&self.other_keys).map(String::as_str));
+        let text: String = self.key.iter().chain(&self.other_keys).map(String::as_str).collect();
         let keys =
             Keys::from_armors(&text).map_err(|error| error.within("the key of this install"))?;
-        Ok((!keys.is_empty()).then(|| Trust::of(keys)))
+        Ok(if keys.is_empty() { None } else { Some(Trust::of(keys)) })
     }
 
     /// Fills in `files` and `contents` from the unpacked archive.
@@ -118,26 +118,31 @@ impl Receipt {
         Ok(())
     }
 
-    /// The paths that this install owns. If it is unfinished, those of the release before it too.
+    /// The paths that this install owns. For an unfinished install, they include those of the
+    /// previous release.
     pub fn owned_paths(&self) -> OwnedPaths {
         let mut owned = self.unfinished.clone().unwrap_or_default();
-        let parents = BTreeSet::from_iter(self.files.keys().filter_map(|path| path.parent()));
+        let parents: BTreeSet<_> = self.files.keys().filter_map(|path| path.parent()).collect();
         for (path, size) in &self.files {
-            // The first receipts do not tell a symlink from an empty folder.
+            // Older receipts do not distinguish a symlink from an empty folder.
             let is_unknown =
                 self.contents.is_empty() && size.is_none() && !parents.contains(path.as_path());
             let is_file = size.is_some() || self.contents.contains_key(path);
-            owned.files.extend((is_file || is_unknown).then(|| path.clone()));
-            owned.folders.extend((!is_file).then(|| path.clone()));
+            if is_file || is_unknown {
+                owned.files.insert(path.clone());
+            }
+            if !is_file {
+                owned.folders.insert(path.clone());
+            }
         }
-        // A receipt that was edited must not lead out of the folder.
+        // An edited receipt must not be able to name paths outside the folder.
         for paths in [&mut owned.files, &mut owned.folders] {
             paths.retain(|path| *path != "" && files::inside(path).as_ref() == Some(path));
         }
         owned
     }
 
-    /// A file that is gone, or is not what was installed. This reads every file.
+    /// Finds a file that is missing or has changed. This reads every file.
     pub fn damage(&self, folder: &Utf8Path) -> Option<&Utf8Path> {
         let is_intact = |name: &Utf8Path, size: Option<u64>| {
             let path = folder.join(name);
@@ -158,8 +163,9 @@ impl Receipt {
         damaged.map(|(path, _)| path.as_path())
     }
 
-    /// Whether nothing needs repair. With no checksums, a file newer than the receipt may need it.
-    pub fn is_whole(&self, folder: &Utf8Path) -> bool {
+    /// Whether nothing needs repair. If the receipt has no checksums, any file that is newer than
+    /// the receipt counts as changed.
+    pub fn is_intact(&self, folder: &Utf8Path) -> bool {
         let time = |name: &Utf8Path| folder.join(name).symlink_metadata().ok()?.modified().ok();
         let written = time(Self::FILE.into());
         let is_in_doubt = self.contents.is_empty()

@@ -1,4 +1,5 @@
-//! Whether an install is the right one for this machine.
+//! Checks an install against this machine. `status` says whether it needs an update, and `diagnose`
+//! says why it would not use the GPU.
 
 use camino::Utf8Path;
 use derive_more::Display;
@@ -19,11 +20,11 @@ use crate::sys::{Error, Result, platform, ui};
 pub enum State {
     #[display("not installed")]
     NotInstalled,
-    /// It is unfinished, damaged or withdrawn, cannot serve this machine, or is not the tag that
-    /// was asked for.
+    /// The install is unfinished, damaged or withdrawn, does not suit this machine, or is not the
+    /// requested tag.
     #[display("update required")]
     UpdateRequired,
-    /// It works, and a later release would too.
+    /// The install works, and a later release suits this machine too.
     #[display("update available")]
     UpdateAvailable,
     #[display("installed")]
@@ -45,27 +46,31 @@ pub fn status(
         return Ok((State::UpdateRequired, format!("{path} is missing or changed")));
     }
     if !wanted.is_served_by(asset)? {
-        let rocm = asset.rocm.iter().map(|rocm| format!(" with ROCm {rocm}")).collect::<String>();
-        let (target, os) = (&asset.target, asset.os);
+        let rocm = asset.rocm.as_ref().map(|rocm| format!(" with ROCm {rocm}")).unwrap_or_default();
+        let target = &asset.target;
+        let os = asset.os;
         let why = format!("it is for {target} on {os}{rocm}, which is not what this machine needs");
         return Ok((State::UpdateRequired, why));
     }
     if let Some(reason) = wanted.obstacle(asset, &receipt.cpu_level()) {
         return Ok((State::UpdateRequired, format!("it {reason}")));
     }
-    if let Some(other) = wanted.tag.as_ref().filter(|_| !wanted.has_tag(tag, asset)) {
-        return Ok((State::UpdateRequired, format!("{other} was asked for")));
+    if let Some(other) = &wanted.tag
+        && !wanted.has_tag(tag, asset)
+    {
+        return Ok((State::UpdateRequired, format!("the requested tag is {other}")));
     }
-    let as_asked = (State::Installed, "it is the tag that was asked for".to_owned());
+    let as_asked = (State::Installed, "it is the requested tag".to_owned());
     match compare_with_store(receipt, wanted, from) {
-        Ok(verdict @ (State::UpdateRequired, _)) => Ok(verdict),
+        Ok(status @ (State::UpdateRequired, _)) => Ok(status),
         Ok(_) if wanted.tag.is_some() => Ok(as_asked),
         Err(error) if wanted.tag.is_some() => {
-            ui::warn(format!("whether {tag} was withdrawn is not known: {}", error.cause()));
+            ui::warn(format!("cannot check whether {tag} was withdrawn: {}", error.cause()));
             Ok(as_asked)
         }
-        // Whatever is wrong with the store, the install is sound, and exit 1 would deny that.
-        verdict => verdict.map_err(Error::into_cannot_run),
+        // A problem with the store must not give exit code 1, which would mean that the install is
+        // broken.
+        result => result.map_err(Error::into_cannot_run),
     }
 }
 
@@ -74,7 +79,8 @@ fn compare_with_store(
     wanted: &Wanted,
     from: &Destination,
 ) -> Result<(State, String)> {
-    let (tag, store) = (&receipt.tag, store::open(from)?);
+    let tag = &receipt.tag;
+    let store = store::open(from)?;
     let offer = Offer::of(&*store, &receipt.recipe, &[tag])?;
     if let Some(withdrawal) = offer.withdrawal_of(tag) {
         return Ok((State::UpdateRequired, withdrawal));
@@ -91,8 +97,7 @@ fn compare_with_store(
     Ok((State::UpdateAvailable, format!("{from} has {}", latest.tag)))
 }
 
-// Why an install will not use this machine's GPU.
-
+/// Lists the reasons why an install would not use this machine's GPU.
 pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Finding> {
     let Receipt { recipe, from, asset, .. } = receipt;
     let words =
@@ -109,30 +114,32 @@ pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Fi
     } else if let Some(path) = receipt.damage(folder) {
         error("files", path.as_str(), "it is missing or changed".to_owned(), &install);
     }
-    let archive = &*asset.file.name;
-    let other_system = (asset.os != wanted.os).then(|| format!("is for {}", asset.os));
-    if let Some(reason) =
-        other_system.or_else(|| wanted.why_it_cannot_run(asset, &receipt.cpu_level()))
-    {
+    let archive = asset.file.name.as_str();
+    let obstacle = if asset.os == wanted.os {
+        wanted.why_it_cannot_run(asset, &receipt.cpu_level())
+    } else {
+        Some(format!("is for {}", asset.os))
+    };
+    if let Some(reason) = obstacle {
         error("system", archive, format!("it {reason}"), &install);
     }
     let served = asset.gpus().join(", ");
     match &wanted.gpu {
-        // Any maker's GPU will do, also one that Crossdock cannot name.
+        // Vulkan runs on any vendor's GPU, including one that Crossdock does not know.
         _ if asset.gpu_kind() == GpuKind::Vulkan => {}
         _ if asset.gpu_kind() == GpuKind::None => error(
             "gpu",
             archive,
-            "it is built for the CPU alone".to_owned(),
+            "it is a CPU-only build".to_owned(),
             "install a recipe for your GPU; `crossdock plan` lists them",
         ),
         None => error(
             "gpu",
             archive,
             format!("it is for {served}, and the kernel reports no GPU"),
-            "check that the GPU's driver is loaded, and that a container is given the device",
+            "check that the GPU's driver is loaded, and that any container has access to the device",
         ),
-        // A GPU that the table lacks is served by nothing.
+        // No asset supports a GPU that is missing from the GPU table.
         Some(gpu) if !wanted.suits_gpu(asset).unwrap_or(false) => {
             let message = format!("it has code for {served}, and this machine has {gpu}");
             error("gpu", archive, message, &install);
@@ -141,7 +148,7 @@ pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Fi
     }
     let machine =
         Machine { sysfs: &wanted::sysfs(), rocm_path: wanted.rocm_path, policy: wanted.policy };
-    // Only the drivers of Linux are known.
+    // The driver checks exist only for Linux.
     if wanted.os == Os::Linux {
         findings.extend(gpu::diagnose(asset, &machine));
     }

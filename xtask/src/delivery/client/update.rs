@@ -1,5 +1,5 @@
-//! Replaces an install's files one by one, in place. The folder is the user's, so nothing outside
-//! the receipt is moved, copied or removed, and no symlink is followed.
+//! Replaces an install's files one by one, in place. The folder belongs to the user, so nothing
+//! outside the receipt is moved, copied or removed, and no symlink is followed.
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -7,14 +7,14 @@ use std::io::ErrorKind;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::sys::{Error, Result, cannot_run, files, interrupt, platform};
 
 const PYTHON_CACHE: &str = "__pycache__";
 
-/// What an upgrade may replace or remove. A path is in both if two releases disagree on its kind.
+/// The paths that an upgrade may replace or remove. A path is in both sets if it is a folder in one
+/// release and a file in the other.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct OwnedPaths {
     pub folders: BTreeSet<Utf8PathBuf>,
@@ -29,9 +29,9 @@ pub struct Update<'a> {
 }
 
 impl Update<'_> {
-    /// Refuses what would stop the update halfway, or cost the user a file.
+    /// Fails if the update would stop halfway, or would overwrite one of the user's files.
     pub fn check(&self) -> Result<()> {
-        let parents = BTreeSet::from_iter(self.new_paths().filter_map(|path| path.parent()));
+        let parents: BTreeSet<_> = self.new_paths().filter_map(|path| path.parent()).collect();
         for path in &self.new.folders {
             let Some(found) = self.metadata(path) else { continue };
             let is_moved_elsewhere =
@@ -51,11 +51,12 @@ impl Update<'_> {
         let absent = self.new.folders.iter().filter(|path| self.metadata(path).is_none());
         let removed = self.old.files.iter().filter(|path| self.metadata(path).is_some());
         let changed = self.new.files.iter().chain(absent).chain(removed);
-        for parent in BTreeSet::from_iter(changed.filter_map(|path| path.parent())) {
+        let changed_folders: BTreeSet<_> = changed.filter_map(|path| path.parent()).collect();
+        for parent in changed_folders {
             let is_there = self.metadata(parent).is_some_and(|found| found.is_dir());
             if is_there && !platform::may_change(&self.folder.join(parent)) {
                 return Err(cannot_run!(
-                    "{} is read-only for this user, and files in it must change",
+                    "{} is read-only for this user, but files in it have to change",
                     self.folder.join(parent)
                 )
                 .help("make it writable, or install as its owner"));
@@ -64,7 +65,8 @@ impl Update<'_> {
         Ok(())
     }
 
-    /// Takes the new files out of `unpacked`. It may be repeated after a kill.
+    /// Removes the old files, and moves the new ones out of `unpacked`. It is safe to repeat after
+    /// a kill.
     pub fn apply(&self, unpacked: &Utf8Path) -> Result<()> {
         self.remove_compiled_python()?;
         for path in self.old.files.difference(&self.new.files) {
@@ -72,22 +74,22 @@ impl Update<'_> {
                 fs::remove_file(self.folder.join(path))?;
             }
         }
-        let obsolete = Vec::from_iter(self.old.folders.difference(&self.new.folders));
+        let obsolete: Vec<_> = self.old.folders.difference(&self.new.folders).collect();
         for path in obsolete.into_iter().rev().filter(|path| self.metadata(path).is_some()) {
-            // It stays if it is a mount point, or holds anything of the user's.
+            // The folder stays if it is a mount point, or holds any of the user's files.
             let _ = fs::remove_dir(self.folder.join(path));
         }
         for path in self.new.folders.iter().filter(|path| self.metadata(path).is_none()) {
-            let place = self.folder.join(path);
-            fs::create_dir(&place)?;
-            platform::copy_owner(&fs::metadata(files::parent(&place))?, &place);
+            let folder = self.folder.join(path);
+            fs::create_dir(&folder)?;
+            platform::copy_owner(&fs::metadata(files::parent(&folder))?, &folder);
         }
         for path in &self.new.files {
-            let place = self.folder.join(path);
+            let destination = self.folder.join(path);
             if self.metadata(path).is_some_and(|found| found.is_dir()) {
-                fs::remove_dir(&place)?;
+                fs::remove_dir(&destination)?;
             }
-            move_file(&unpacked.join(path), &place)?;
+            move_file(&unpacked.join(path), &destination)?;
         }
         Ok(())
     }
@@ -96,18 +98,23 @@ impl Update<'_> {
         self.new.folders.iter().chain(&self.new.files)
     }
 
-    /// `None` if nothing is there, or if the way to it leads through a symlink.
+    /// Returns `None` if the path does not exist, or if one of its parent folders is a symlink.
     fn metadata(&self, path: &Utf8Path) -> Option<Metadata> {
         let of = |path: &Utf8Path| self.folder.join(path).symlink_metadata().ok();
         let mut above = path.ancestors().skip(1).filter(|folder| *folder != "");
-        of(path).filter(|_| above.all(|folder| of(folder).is_some_and(|found| found.is_dir())))
+        let found = of(path)?;
+        if above.all(|folder| of(folder).is_some_and(|found| found.is_dir())) {
+            Some(found)
+        } else {
+            None
+        }
     }
 
     fn is_our_file(&self, path: &Utf8Path, found: &Metadata) -> bool {
         self.old.files.contains(path) && (found.is_file() || found.is_symlink())
     }
 
-    /// A file may replace a folder only if the folder holds nothing of the user's.
+    /// A file may replace a folder only if the folder holds none of the user's files.
     fn require_only_ours(&self, folder: &Utf8Path) -> Result<()> {
         for name in files::list(&self.folder.join(folder))? {
             let path = folder.join(name);
@@ -124,12 +131,13 @@ impl Update<'_> {
 
     fn in_the_way(&self, path: &Utf8Path) -> Error {
         let path = self.folder.join(path);
-        cannot_run!("{path} is not from the install, and the release needs its place")
+        cannot_run!("{path} is not from the install, and the release needs that path")
             .help("move it, and install again; nothing has been changed")
     }
 
-    /// Python writes `__pycache__/a.<version>.pyc` for our `a.py`. Left behind, that would keep
-    /// the folder of a removed package, which Python would then import as an empty one.
+    /// Removes the `__pycache__/a.<version>.pyc` that Python writes for each installed `a.py`.
+    /// Otherwise the folder of a removed package would stay, and Python would import it as an empty
+    /// package.
     fn remove_compiled_python(&self) -> Result<()> {
         for folder in &self.old.folders {
             let cache = folder.join(PYTHON_CACHE);
@@ -148,7 +156,7 @@ impl Update<'_> {
     }
 }
 
-/// Each program is replaced in one step, and one that is running keeps its old file.
+/// Replaces a file atomically. A program that is running keeps its old file.
 fn move_file(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
     inherit(to, from)?;
     match interrupt::uninterrupted(|| fs::rename(from, to)) {
@@ -167,17 +175,18 @@ fn move_file(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
     }
 }
 
-/// Gives `new` the owner and the mode that the user gave the file at `place`. If there is none, it
-/// gets the owner of the folder.
-pub fn inherit(place: &Utf8Path, new: &Utf8Path) -> Result<()> {
-    let Ok(old) = place.symlink_metadata() else {
-        platform::copy_owner(&fs::metadata(files::parent(place))?, new);
+/// Gives `new` the owner and mode of the file at `destination`, which the user may have changed. If
+/// there is no such file, `new` gets the owner of the folder.
+pub fn inherit(destination: &Utf8Path, new: &Utf8Path) -> Result<()> {
+    let Ok(old) = destination.symlink_metadata() else {
+        platform::copy_owner(&fs::metadata(files::parent(destination))?, new);
         return Ok(());
     };
     platform::copy_owner(&old, new);
     let fresh = fs::symlink_metadata(new)?;
     let [old_mode, new_mode] = [&old, &fresh].map(platform::mode);
-    // One that its owner cannot read or run as the release needs is damaged, and is not copied.
+    // If the owner's read or execute bit differs from the release's, the old mode is damaged and is
+    // not copied.
     if old.is_file() && fresh.is_file() && old_mode & 0o500 == new_mode & 0o500 {
         platform::set_mode(new, old_mode & 0o777)?;
     }

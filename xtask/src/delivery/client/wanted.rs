@@ -1,4 +1,4 @@
-//! What a machine needs of an asset.
+//! What a machine requires of an asset, and the detection of this machine's GPU, CPU and glibc.
 
 use std::time::Duration;
 
@@ -12,15 +12,15 @@ use crate::sys::{Command, Error, Result};
 
 pub struct Wanted<'a> {
     pub policy: &'a Policy,
-    /// `None` if none was named or found, which only a build for the CPU can serve.
+    /// `None` if no GPU was named or detected. Only a CPU build suits such a machine.
     pub gpu: Option<String>,
     pub os: Os,
     pub rocm: Option<Version>,
     pub rocm_path: Option<&'a Utf8Path>,
     pub tag: Option<Name>,
-    /// Prereleases count too.
+    /// Also consider prereleases.
     pub prerelease: bool,
-    /// It need not run on this one.
+    /// The asset does not have to run on this machine.
     pub is_for_other_machine: bool,
 }
 
@@ -29,29 +29,36 @@ impl Wanted<'_> {
         Ok(asset.os == self.os && self.suits_gpu(asset)? && self.suits_rocm(asset)?)
     }
 
-    /// Why it must not be installed, though it may serve the GPU. `cpu` is the least that it needs.
+    /// A reason not to install the asset even though it suits the GPU. `cpu` is the asset's minimum
+    /// CPU level.
     pub fn obstacle(&self, asset: &Asset, cpu: &CpuLevel) -> Option<String> {
         if self.is_for_other_machine { None } else { self.why_it_cannot_run(asset, cpu) }
     }
 
-    /// What this machine's CPU or C library lacks.
+    /// Says what this machine's CPU or C library lacks, if anything.
     pub fn why_it_cannot_run(&self, asset: &Asset, cpu: &CpuLevel) -> Option<String> {
         if !asset.arch.is_host() {
-            let (needed, own) = (asset.arch.cpu(), std::env::consts::ARCH);
+            let needed = asset.arch.cpu();
+            let own = std::env::consts::ARCH;
             return Some(format!("is for {needed} CPUs, and this machine has {own}"));
         }
         if let Some(feature) = cpu.features().find(|feature| !cpu_has(*feature)) {
             return Some(format!("is built for {cpu}, and this machine's CPU lacks {feature}"));
         }
-        let (needed, own) = (asset.glibc.as_ref()?, detect_glibc()?);
-        (*needed > own).then(|| format!("needs glibc {needed}, and this machine has {own}"))
+        let needed = asset.glibc.as_ref()?;
+        let own = detect_glibc()?;
+        if *needed > own {
+            return Some(format!("needs glibc {needed}, and this machine has {own}"));
+        }
+        None
     }
 
-    /// A tag without a target stands for each target's.
+    /// Whether `tag` is the requested one. A requested tag with no target suffix matches the tag of
+    /// every target.
     pub fn has_tag(&self, tag: &str, asset: &Asset) -> bool {
-        self.tag
-            .as_ref()
-            .is_none_or(|wanted| **wanted == *tag || format!("{wanted}-{}", asset.target) == tag)
+        self.tag.as_ref().is_none_or(|wanted| {
+            wanted.as_str() == tag || format!("{wanted}-{}", asset.target) == tag
+        })
     }
 
     pub fn suits_gpu(&self, asset: &Asset) -> Result<bool> {
@@ -66,28 +73,28 @@ impl Wanted<'_> {
 
     fn suits_rocm(&self, asset: &Asset) -> Result<bool> {
         let Some(built_with) = &asset.rocm else { return Ok(true) };
-        Ok(match (&self.rocm, asset.needs_rocm) {
-            (Some(wanted), false) => built_with.starts_with(wanted),
-            (None, false) => true,
-            (_, true) => built_with.major_minor() == self.system_rocm()?.major_minor(),
-        })
+        if asset.needs_rocm {
+            return Ok(built_with.major_minor() == self.system_rocm()?.major_minor());
+        }
+        Ok(self.rocm.as_ref().is_none_or(|wanted| built_with.starts_with(wanted)))
     }
 
     pub fn system_rocm(&self) -> Result<Version> {
-        let installed = || rocm::installed_version(self.rocm_path, &self.policy.rocm);
-        self.rocm.clone().map_or_else(installed, Ok).map_err(|error: Error| {
+        if let Some(version) = &self.rocm {
+            return Ok(version.clone());
+        }
+        rocm::installed_version(self.rocm_path, &self.policy.rocm).map_err(|error| {
             error
-                .within("this build has no ROCm inside")
+                .within("this build does not include ROCm")
                 .help("install ROCm, or name it with --rocm-path or --rocm")
         })
     }
 }
 
-// Which GPU, CPU and C library this machine has.
-
+/// The value of `--gpu` that asks for detection.
 pub const AUTO: &str = "auto";
 
-/// The name as it was given, or for `auto` this machine's GPU.
+/// Returns `gpu` unchanged, or this machine's GPU if it is `auto`.
 pub fn named_gpu(gpu: &str, rocm_path: Option<&Utf8Path>, policy: &Policy) -> Result<String> {
     if !gpu.eq_ignore_ascii_case(AUTO) {
         return Ok(gpu.to_owned());
@@ -112,8 +119,9 @@ pub fn detect_gpu(rocm_path: Option<&Utf8Path>, policy: &Policy) -> Option<Strin
 
 /// `None` on a system with another C library.
 fn detect_glibc() -> Option<Version> {
-    let said = Command::new("getconf").arg("GNU_LIBC_VERSION").run(Duration::from_secs(30)).ok()?;
-    Version::at_start_of(said.strip_prefix("glibc")?)
+    let output =
+        Command::new("getconf").arg("GNU_LIBC_VERSION").run(Duration::from_secs(30)).ok()?;
+    Version::at_start_of(output.strip_prefix("glibc")?)
 }
 
 /// The levels are those of the x86-64 psABI.
@@ -149,7 +157,7 @@ fn cpu_has(feature: CpuFeature) -> bool {
     }
 }
 
-/// No release is for such a CPU.
+/// There are no releases for other architectures.
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn cpu_has(_: CpuFeature) -> bool {
     false

@@ -1,4 +1,4 @@
-//! What changed between two releases, or two archives.
+//! Compares two releases or two archives, and formats the differences as text.
 
 mod previous;
 
@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 pub use self::previous::Previous;
-use crate::formats::archive::parts;
+use crate::formats::archive::{Written, parts};
 use crate::formats::manifest::{self, Asset};
 use crate::formats::recipe::Policy;
 use crate::formats::types::{Sha256, Size, Version};
@@ -22,7 +22,7 @@ use crate::sys::{Result, cannot_run};
 pub struct Diff {
     /// The names of the assets that only one side has.
     pub assets: Changes,
-    /// The assets that both have, in other bytes.
+    /// The assets that both sides have, with different contents.
     pub changed: Vec<AssetDiff>,
     pub unchanged: Vec<String>,
 }
@@ -47,12 +47,13 @@ pub struct AssetDiff {
     pub isas: Changes,
     pub programs: Changes,
     pub outside_libraries: Changes,
-    /// By path, the size of each that differs. `None` where it is absent, and 0 for a link.
+    /// The sizes of each file that differs, by path. A missing file has `None`, and a link has 0.
     pub files: BTreeMap<String, OldAndNew<Option<u64>>>,
 }
 
 pub fn diff(old: &Utf8Path, new: &Utf8Path, policy: &Policy) -> Result<Diff> {
-    let (olds, news) = (artifacts(old)?, artifacts(new)?);
+    let olds = artifacts(old)?;
+    let news = artifacts(new)?;
     let is_lone = |side: &BTreeMap<String, Artifact>| side.contains_key("");
     if is_lone(&olds) != is_lone(&news) {
         return Err(cannot_run!("only one of {old} and {new} is a release")
@@ -77,7 +78,8 @@ pub fn diff(old: &Utf8Path, new: &Utf8Path, policy: &Policy) -> Result<Diff> {
 }
 
 fn compare(old: &Artifact, new: &Artifact, policy: &Policy) -> Result<AssetDiff> {
-    let (was, is) = (old.profile(policy)?, new.profile(policy)?);
+    let was = old.profile(policy)?;
+    let is = new.profile(policy)?;
     let sizes =
         |path: &String| OldAndNew { old: was.files.size_of(path), new: is.files.size_of(path) };
     Ok(AssetDiff {
@@ -103,41 +105,41 @@ impl Changes {
     }
 }
 
-// One side of a comparison: the assets of a release, or one archive, package or folder.
-
+/// An asset of a release, or a single archive, package or folder.
 pub struct Artifact {
     pub name: String,
     path: Utf8PathBuf,
-    /// The size of the download, if it is one file or its manifest states it.
+    /// The download size, if the artifact is a single file or has a manifest.
     pub size: Option<u64>,
     pub sha256: Option<Sha256>,
-    /// What its manifest says that it serves, which the audit has held it to.
+    /// The GPUs that the manifest lists for it, which the audit has verified.
     gpus: Option<Vec<String>>,
 }
 
-/// By role, which stays the same from tag to tag. Anything but a release has the empty role.
+/// Reads one side of a comparison. The artifacts are keyed by job and kind, which stay the same
+/// from tag to tag. Anything other than a release gets the empty key.
 pub fn artifacts(path: &Utf8Path) -> Result<BTreeMap<String, Artifact>> {
     if !path.join(manifest::FILE).is_file() {
         let name = path.file_name().unwrap_or(path.as_str()).to_owned();
         let is_whole_file = fs_err::metadata(path)?.is_file() && parts::base_of(&name).is_none();
-        let file =
-            is_whole_file.then(|| crate::formats::archive::Written::of_file(path)).transpose()?;
-        let (size, sha256) = file.map(|file| (file.size, file.sha256)).unzip();
-        return Ok([(
-            String::new(),
-            Artifact { name, path: path.to_owned(), size, sha256, gpus: None },
-        )]
-        .into());
+        let mut artifact =
+            Artifact { name, path: path.to_owned(), size: None, sha256: None, gpus: None };
+        if is_whole_file {
+            let file = Written::of_file(path)?;
+            artifact.size = Some(file.size);
+            artifact.sha256 = Some(file.sha256);
+        }
+        return Ok([(String::new(), artifact)].into());
     }
     let artifact = |asset: &Asset| Artifact {
         name: asset.file.name.to_string(),
-        path: path.join(&**asset.entry_point()),
+        path: path.join(asset.entry_point().as_str()),
         size: Some(asset.file.size),
         sha256: Some(asset.file.sha256),
         gpus: Some(asset.gpus().map(str::to_owned).collect()),
     };
     let assets = seal::verified_manifest(path)?.assets;
-    // A package is read together with its runtime's.
+    // A runtime package is compared as part of the package that depends on it.
     let is_runtime =
         |asset: &Asset| assets.iter().any(|other| other.runtime.as_ref() == Some(&asset.file.name));
     Ok(assets
@@ -157,8 +159,6 @@ impl Artifact {
     }
 }
 
-// A comparison, for people.
-
 /// The text lists at most this many files. The JSON has them all.
 const MAX_FILES: usize = 40;
 
@@ -169,8 +169,10 @@ impl fmt::Display for Diff {
             names.iter().try_for_each(|name| writeln!(f, "{mark} {}", escape(name)))?;
         }
         self.changed.iter().try_for_each(|asset| asset.fmt(f))?;
-        let counts = [added.len(), removed.len(), self.changed.len(), self.unchanged.len()];
-        let [added, removed, changed, same] = counts;
+        let added = added.len();
+        let removed = removed.len();
+        let changed = self.changed.len();
+        let same = self.unchanged.len();
         write!(f, "{added} added, {removed} removed, {changed} changed, {same} the same")
     }
 }
@@ -192,13 +194,13 @@ impl fmt::Display for AssetDiff {
             ("outside libraries", &self.outside_libraries),
         ] {
             let marked = |mark, names: &[String]| {
-                String::from_iter(names.iter().map(|name| format!(" {mark}{}", escape(name))))
+                names.iter().map(|name| format!(" {mark}{}", escape(name))).collect::<String>()
             };
             if added.len() + removed.len() > 0 {
                 writeln!(f, "    {what}:{}{}", marked('-', removed), marked('+', added))?;
             }
         }
-        let mut files = Vec::from_iter(&self.files);
+        let mut files: Vec<_> = self.files.iter().collect();
         files.sort_by_key(|(_, size)| {
             std::cmp::Reverse(size.old.unwrap_or(0).abs_diff(size.new.unwrap_or(0)))
         });

@@ -1,4 +1,5 @@
-//! Holds a release to the one before it: nothing that users had may vanish unnoticed.
+//! Finds the previous release, and checks a new release against it, so that nothing that users had
+//! disappears unnoticed. A recipe with a tag for each target has several previous releases.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +11,7 @@ use crate::formats::manifest::{
     Asset, AssetKind, CheckResult, Evidence, Finding, GpuRun, Manifest, Qualification, Severity,
     Status, Waived,
 };
-use crate::formats::plan::Release;
+use crate::formats::plan::{PlannedAsset, Release};
 use crate::formats::recipe::PackageName;
 use crate::formats::types::{CpuLevel, Name, Place, Version};
 use crate::stages::seal::{self, JobResult};
@@ -18,10 +19,11 @@ use crate::sys::retry::retrying;
 use crate::sys::{Error, Result, fault, ui};
 
 const CHECK: &str = "previous";
-/// What `--waive` calls a risen floor.
+/// The `--waive` subject for a higher glibc floor.
 const FLOOR: &str = "glibc";
 
-/// Only its manifest and its qualification are read, so its assets need not be at hand.
+/// The previous release. Only its manifest and qualification are read, so its assets need not be
+/// downloaded.
 #[derive(Serialize)]
 pub struct Previous {
     assets: Vec<Earlier>,
@@ -40,22 +42,23 @@ struct Earlier {
 }
 
 impl Previous {
-    /// It is empty for the first release in a store.
+    /// The result has no assets if the store has no earlier release.
     pub fn read(place: &Place, release: &Release, waivers: &[String]) -> Result<Self> {
         let mut assets = Vec::new();
         for (manifest, qualification) in find_earlier(place, release)? {
             let plan = Release::of(&manifest)?;
-            // A package stands for that of its runtime too.
-            let runtimes = BTreeSet::from_iter(
-                manifest.assets.iter().filter_map(|asset| asset.runtime.clone()),
-            );
+            // A runtime package is covered by the package that depends on it.
+            let runtimes: BTreeSet<_> =
+                manifest.assets.iter().filter_map(|asset| asset.runtime.clone()).collect();
             for asset in manifest.assets.iter().filter(|asset| !runtimes.contains(&asset.file.name))
             {
                 let job = plan.jobs.iter().find(|job| job.id == asset.job);
                 let report =
                     qualification.assets.iter().find(|report| report.name == asset.file.name);
-                let package =
-                    job.and_then(|job| job.deb.as_ref()).filter(|_| asset.kind == AssetKind::Deb);
+                let package = match job {
+                    Some(job) if asset.kind == AssetKind::Deb => job.deb.as_ref(),
+                    _ => None,
+                };
                 assets.push(Earlier {
                     programs: job.iter().flat_map(|job| job.bundle.programs.clone()).collect(),
                     glibc_floor: report.and_then(|report| report.audit.glibc_floor.clone()),
@@ -69,10 +72,10 @@ impl Previous {
         Ok(Self { assets, waivers: waivers.to_vec() })
     }
 
-    /// What vanishes is known from the plan, before anything is built.
+    /// Checks for the losses that the plan already shows, before anything is built.
     pub fn check_plan(&self, release: &Release) -> Result<()> {
         let losses = self.losses(release).into_iter().filter(|loss| !self.is_waived(loss));
-        let losses = String::from_iter(losses.map(|loss| format!("\n{loss}")));
+        let losses: String = losses.map(|loss| format!("\n{loss}")).collect();
         if losses.is_empty() {
             return Ok(());
         }
@@ -80,8 +83,8 @@ impl Previous {
         Err(fault!("{recipe} {tag} would lose what the previous release has{losses}"))
     }
 
-    /// Adds the verdict to each asset's report. A waived loss goes into the first. Evidence above
-    /// `attainable` is not asked for yet.
+    /// Adds the result of the `previous` check to each asset's report. Losses in the plan go into
+    /// the first report. Evidence stronger than `attainable` is not required yet.
     pub fn judge(&self, release: &Release, results: &mut [JobResult], attainable: Evidence) {
         let mut losses = self.losses(release);
         for result in results {
@@ -89,7 +92,7 @@ impl Previous {
                 let earlier = self
                     .assets
                     .iter()
-                    .find(|each| (&each.asset.job, each.asset.kind) == (&asset.job, asset.kind));
+                    .find(|each| each.asset.job == asset.job && each.asset.kind == asset.kind);
                 let mut findings = std::mem::take(&mut losses);
                 if let Some((old, new)) = earlier
                     .and_then(|earlier| earlier.glibc_floor.as_ref())
@@ -104,15 +107,14 @@ impl Previous {
                 }
                 let (waived, errors): (Vec<_>, Vec<_>) =
                     findings.into_iter().partition(|each| self.is_waived(each));
-                let (status, detail) = match (earlier, errors.is_empty()) {
-                    (_, false) => (Status::Failed, None),
-                    (Some(_), _) => (Status::Passed, None),
-                    (None, _) if self.assets.is_empty() => {
-                        (Status::NotRun, Some("the store has no earlier release".to_owned()))
-                    }
-                    (None, _) => {
-                        (Status::NotRun, Some("the previous release has no such asset".to_owned()))
-                    }
+                let (status, detail) = if !errors.is_empty() {
+                    (Status::Failed, None)
+                } else if earlier.is_some() {
+                    (Status::Passed, None)
+                } else if self.assets.is_empty() {
+                    (Status::NotRun, Some("the store has no earlier release".to_owned()))
+                } else {
+                    (Status::NotRun, Some("the previous release has no such asset".to_owned()))
                 };
                 report.audit.checks.retain(|earlier| earlier.check != CHECK);
                 report.audit.checks.push(CheckResult { check: CHECK.to_owned(), status, detail });
@@ -129,19 +131,16 @@ impl Previous {
     fn losses(&self, release: &Release) -> Vec<Finding> {
         let mut losses = Vec::new();
         for Earlier { asset, programs, cpu, package, .. } in &self.assets {
-            let (name, is_same) =
-                (&asset.file.name, |other: &crate::formats::plan::PlannedAsset| {
-                    (&other.job, other.kind) == (&asset.job, asset.kind)
-                });
+            let name = &asset.file.name;
+            let is_same = |other: &PlannedAsset| other.job == asset.job && other.kind == asset.kind;
             let job = release.jobs.iter().find(|job| job.assets().any(|other| is_same(&other)));
-            // Another job of the matrix makes it, or another target's release.
+            // The asset may come from another job of the matrix, or from another target's release.
             let is_elsewhere = release.missing.iter().any(is_same)
                 || release.siblings.iter().any(|tag| tag.ends_with(&format!("-{}", asset.target)));
             let Some(job) = job else {
-                losses.extend(
-                    (!is_elsewhere)
-                        .then(|| loss(name, name, "this asset has no successor".to_owned())),
-                );
+                if !is_elsewhere {
+                    losses.push(loss(name, name, "the new release has no such asset".to_owned()));
+                }
                 continue;
             };
             if let Some(old) = package
@@ -152,7 +151,11 @@ impl Previous {
             if let Some(new) = &job.audit.cpu
                 && new.features().any(|feature| !cpu.has(feature))
             {
-                losses.push(loss(name, "cpu", format!("the least CPU rose from {cpu} to {new}")));
+                losses.push(loss(
+                    name,
+                    "cpu",
+                    format!("the minimum CPU level rose from {cpu} to {new}"),
+                ));
             }
             let serves = |gpu: &&str| job.target.gpus().any(|served| served == *gpu);
             let lost = asset.gpus().filter(|gpu| !serves(gpu));
@@ -173,14 +176,17 @@ impl Previous {
 }
 
 impl Earlier {
-    /// A target that is no longer served is a loss of its own.
+    /// Skips a target that the new asset has dropped, since `losses` already reports that.
     fn lost_evidence(&self, new: &Asset, runs: &[GpuRun], attainable: Evidence) -> Vec<Finding> {
-        let (now, mut losses) = (evidence_of(new, runs), Vec::new());
+        let now = evidence_of(new, runs);
+        let mut losses = Vec::new();
         for (target, kinds) in &self.evidence {
             let is_served = |asset: &Asset| asset.gpus().any(|gpu| gpu == target);
+            if is_served(&self.asset) && !is_served(new) {
+                continue;
+            }
             let strongest = now.get(target).and_then(BTreeSet::last);
-            let lost = kinds.range(..=attainable).filter(|kind| Some(*kind) > strongest);
-            for kind in lost.filter(|_| is_served(new) || !is_served(&self.asset)) {
+            for kind in kinds.range(..=attainable).filter(|kind| Some(*kind) > strongest) {
                 let (subject, what) = match kind {
                     Evidence::Loaded => ("evidence", "been loaded"),
                     Evidence::Simulated => ("evidence", "computed in a simulator"),
@@ -209,12 +215,10 @@ fn loss(asset: &str, subject: &str, message: String) -> Finding {
         severity: Severity::Error,
         path: asset.to_owned(),
         message,
-        remedy: format!("undo that, or accept it with `--waive {subject}`"),
+        remedy: format!("undo the change, or accept it with `--waive {subject}`"),
         concerns: vec![(asset.to_owned(), subject.to_owned())],
     }
 }
-
-// Finds the release that a new one follows. A recipe with a tag for each target has several.
 
 fn find_earlier(place: &Place, release: &Release) -> Result<Vec<(Manifest, Qualification)>> {
     match place {
@@ -233,11 +237,11 @@ fn find_earlier(place: &Place, release: &Release) -> Result<Vec<(Manifest, Quali
     }
 }
 
-/// `folder` is a release folder, or holds some.
+/// `folder` is a release folder, or contains release folders.
 fn in_folder(folder: &Utf8PathBuf, release: &Release) -> Result<Vec<(Manifest, Qualification)>> {
     let refuse = |cause: String| {
         Error::cannot_run(cause)
-            .help("give --previous a store, or the folder of one earlier release")
+            .help("pass --previous a store, or the folder of one earlier release")
     };
     let sealed = seal::find(std::slice::from_ref(folder))
         .map_err(|error| refuse(error.cause().to_owned()))?;
@@ -259,8 +263,8 @@ fn in_folder(folder: &Utf8PathBuf, release: &Release) -> Result<Vec<(Manifest, Q
     Ok(found)
 }
 
-/// The highest published release below the new one. A partial one counts only if all are, since
-/// it would hide the loss of what it lacks.
+/// Finds the latest published release before the new one, with its siblings. A partial release is
+/// used only if there is no full one, since it would hide the loss of the assets that it lacks.
 fn in_store(store: &dyn Store, new: &Release) -> Result<Vec<(Manifest, Qualification)>> {
     let mut releases = retrying(|| store.releases(Some(&new.recipe), &[]))?;
     releases.retain(|each| {
@@ -269,7 +273,7 @@ fn in_store(store: &dyn Store, new: &Release) -> Result<Vec<(Manifest, Qualifica
                 .version
                 .as_ref()
                 .is_none_or(|version| version.without_sdk() <= new.source_version())
-            && new.siblings.iter().chain([&new.tag]).all(|tag| **tag != *each.tag)
+            && new.siblings.iter().chain([&new.tag]).all(|tag| tag.as_str() != each.tag)
     });
     let read = |release: &RemoteRelease| {
         Sealed::read(store, release)
@@ -286,7 +290,7 @@ fn in_store(store: &dyn Store, new: &Release) -> Result<Vec<(Manifest, Qualifica
     }
     let Some(chosen) = chosen else { return Ok(Vec::new()) };
     let siblings = Release::of(&chosen.manifest)?.siblings;
-    let others = releases.iter().filter(|each| siblings.iter().any(|tag| **tag == *each.tag));
+    let others = releases.iter().filter(|each| siblings.iter().any(|tag| tag.as_str() == each.tag));
     let others = others.map(read);
     let with_qualification = |sealed: Result<Sealed>| {
         let sealed = sealed?;

@@ -1,4 +1,4 @@
-//! One release on its way into one store.
+//! Checks one release against its store, and publishes it.
 
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ use crate::sys::retry::retrying;
 
 pub struct Candidate {
     pub release: Admitted,
-    /// Every file of the folder, with SHA256SUMS and its signatures.
+    /// Every file of the folder, including SHA256SUMS and its signatures.
     files: Vec<manifest::File>,
     store: Box<dyn Store>,
     is_prerelease: bool,
@@ -28,9 +28,9 @@ pub enum Outcome {
     WouldPublish,
 }
 
-/// What a store holds of a release that it would take.
+/// Whether the store already has a release that passed the checks.
 pub enum Verdict {
-    /// Exactly these files.
+    /// The store has exactly these files.
     Present(Box<RemoteRelease>),
     Absent(Standing),
 }
@@ -38,15 +38,16 @@ pub enum Verdict {
 impl Candidate {
     pub fn new(release: Admitted, is_prerelease: bool) -> Result<Self> {
         let Admitted { folder, manifest, destination, .. } = &release;
-        let describe = |name: &String| match manifest.files().find(|file| *file.name == **name) {
-            Some(listed) => Ok(listed.clone()),
-            None => manifest::File::new(name, Written::of_file(&folder.join(name))?),
-        };
+        let describe =
+            |name: &String| match manifest.files().find(|file| file.name == name.as_str()) {
+                Some(listed) => Ok(listed.clone()),
+                None => manifest::File::new(name, Written::of_file(&folder.join(name))?),
+            };
         let files = seal::names_in(folder)?.iter().map(describe).collect::<Result<_>>()?;
         Ok(Self { store: store::open(destination)?, release, files, is_prerelease })
     }
 
-    /// Makes every check, and changes nothing.
+    /// Runs every check, and changes nothing.
     pub fn check(&self) -> Result<Verdict> {
         retrying(|| {
             let verdict = self.examine()?;
@@ -61,35 +62,41 @@ impl Candidate {
         retrying(|| self.store.check_access(&self.release.manifest.recipe))
     }
 
-    /// `checked` is what `check` has returned.
+    /// `checked` is the result of `check`.
     pub fn publish(&self, checked: Verdict, dry_run: bool) -> Result<(Outcome, State)> {
         match checked {
-            Verdict::Present(stored) if dry_run || !stored.is_untidy => {
+            Verdict::Present(stored) if dry_run || !stored.has_stale_marker => {
                 Ok((Outcome::AlreadyPublished, stored.state))
             }
             Verdict::Absent(_) if dry_run => Ok((Outcome::WouldPublish, self.new_state())),
-            // A draft is apart from all else there, and GitHub itself gives a tag to only one.
+            // GitHub needs no lock: each upload has its own draft, and only one release can get a
+            // tag.
             _ if matches!(self.release.destination, Destination::GitHub { .. }) => self.send(),
             _ => self.store.locked(false, || self.send()),
         }
     }
 
-    /// Each attempt starts from what the store holds, so a retry and a rerun are the same thing.
+    /// Each attempt starts by reading the store, so a retry and a rerun behave the same.
     fn send(&self) -> Result<(Outcome, State)> {
         let mut outcome = Outcome::AlreadyPublished;
         retrying(|| match self.examine()? {
-            Verdict::Present(stored) => self.store.tidy(&stored).map(|()| (outcome, stored.state)),
+            Verdict::Present(stored) => {
+                self.store.remove_stale_marker(&stored)?;
+                Ok((outcome, stored.state))
+            }
             Verdict::Absent(standing) => {
                 let draft = self.store.draft(&self.upload(standing))?;
                 upload::complete(&*self.store, &*draft, &self.release.folder, &self.files)?;
                 outcome = Outcome::Published;
-                draft.publish().map(|()| (outcome, self.new_state()))
+                draft.publish()?;
+                Ok((outcome, self.new_state()))
             }
         })
     }
 
     fn examine(&self) -> Result<Verdict> {
-        let (store, Admitted { manifest, destination, .. }) = (&*self.store, &self.release);
+        let store = &*self.store;
+        let Admitted { manifest, destination, .. } = &self.release;
         let Manifest { recipe, tag, channel, .. } = manifest;
         let listed = store.list(&[tag])?;
         refusals::require_channel(store, &listed, channel)?;

@@ -1,4 +1,5 @@
-//! Puts sealed folders into their stores, each whole or not at all. It changes no file.
+//! Uploads sealed release folders to their stores. Each release appears atomically, and its files
+//! are uploaded unchanged.
 
 mod batch;
 mod candidate;

@@ -1,13 +1,14 @@
-//! Finds out before anything is built whether `publish` would take it.
+//! Checks, before anything is built, whether `publish` would accept the release.
 
 use super::refusals;
 use crate::delivery::gate;
 use crate::delivery::store::{self, RemoteRelease, Sealed, State, Store};
-use crate::formats::plan::Release;
+use crate::formats::plan::{Job, Release};
 use crate::sys::retry::retrying;
 use crate::sys::{Result, fault};
 
-/// The state that the release's tag has in its destination, or `None` if it is still to be built.
+/// Returns the state of the release's tag in its store, or `None` if the release still has to be
+/// built.
 pub fn check(release: &Release, will_be_signed: bool) -> Result<Option<State>> {
     let Release { recipe, tag, channel, destination, .. } = release;
     let store = &*store::open(destination)?;
@@ -20,12 +21,14 @@ pub fn check(release: &Release, will_be_signed: bool) -> Result<Option<State>> {
             if !will_be_signed {
                 refusals::require_unsigned_store(&own, destination)?;
             }
-            return store.check_access(recipe).map(|()| None);
+            store.check_access(recipe)?;
+            return Ok(None);
         }
-        let Some(stored) = own.iter().find(|each| each.tag == **tag && each.state != State::Draft)
+        let Some(stored) =
+            own.iter().find(|each| each.tag == tag.as_str() && each.state != State::Draft)
         else {
-            return Err(fault!("another recipe or tool has the tag {tag} there")
-                .help("give each recipe a repository of its own, or a `tag` that names it"));
+            return Err(fault!("another recipe or tool already uses the tag {tag}")
+                .help("give each recipe its own repository, or a `tag` that includes its name"));
         };
         if !stored.is_withdrawn() {
             require_unchanged(store, stored, release)?;
@@ -35,24 +38,23 @@ pub fn check(release: &Release, will_be_signed: bool) -> Result<Option<State>> {
     retrying(attempt).map_err(|error| error.within(destination))
 }
 
-/// Else a change to the recipe would wait, unnoticed, for upstream's next tag.
+/// Fails if the recipe has changed since its tag was published. Otherwise the change would go
+/// unreleased and unnoticed until upstream's next tag.
 fn require_unchanged(store: &dyn Store, stored: &RemoteRelease, release: &Release) -> Result<()> {
     let Release { recipe, tag, source, .. } = release;
     let sealed = Sealed::read(store, stored);
     let sealed = sealed.map_err(|error| error.within(tag).or_help("withdraw it"))?;
     let published = Release::of(&sealed.manifest)?;
-    let is_changed = |job: &&crate::formats::plan::Job| match published
-        .jobs
-        .iter()
-        .find(|other| other.id == job.id)
-    {
+    let is_changed = |job: &&Job| match published.jobs.iter().find(|other| other.id == job.id) {
         Some(other) => other.digest() != job.digest(),
         None => published.missing.iter().all(|asset| asset.job != job.id),
     };
-    let what = match release.jobs.iter().find(is_changed) {
-        _ if !published.has_same_source(release) => "its pin".to_owned(),
-        Some(job) => format!("the job {}", job.id),
-        None => return Ok(()),
+    let what = if !published.has_same_source(release) {
+        "its pin".to_owned()
+    } else if let Some(job) = release.jobs.iter().find(is_changed) {
+        format!("the job {}", job.id)
+    } else {
+        return Ok(());
     };
     Err(fault!("{recipe} {tag} is published, and {what} has changed since").help(format!(
         "set `revision = {}` in the source's pin to release the change, or undo it",

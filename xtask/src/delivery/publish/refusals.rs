@@ -1,12 +1,13 @@
-//! What a store must not take, given what it holds.
+//! The checks of a new release against the releases that a store already has.
 
 use crate::delivery::store::{RemoteRelease, State, Store};
 use crate::formats::manifest::{self, Asset, File, Manifest};
 use crate::formats::types::Destination;
 use crate::sys::{Result, fault, ui};
 
-/// The release that has this tag. On GitHub, that may be another recipe's. Elsewhere, files with no
-/// manifest are for the upload to complete or refuse.
+/// Finds the release that already has this tag. On GitHub, it may belong to another recipe. In
+/// other stores, a folder with no manifest does not count, since the upload completes or rejects
+/// it.
 pub fn same_tag<'r>(
     listed: &'r [RemoteRelease],
     destination: &Destination,
@@ -20,8 +21,8 @@ pub fn same_tag<'r>(
     finished.find(|each| is_shared || (each.may_be_of(recipe) && is_release(each)))
 }
 
-/// A store holds one channel. Every release in it has passed this check, so one manifest tells
-/// which.
+/// A store holds one channel. Every release in the store has passed this check, so reading one
+/// manifest is enough.
 pub fn require_channel(store: &dyn Store, releases: &[RemoteRelease], ours: &str) -> Result<()> {
     for release in releases.iter().filter(|release| release.state != State::Draft) {
         let Some(bytes) = store.document(&release.files, manifest::FILE)? else { continue };
@@ -31,10 +32,10 @@ pub fn require_channel(store: &dyn Store, releases: &[RemoteRelease], ours: &str
             Some(channel) => {
                 let tag = &release.tag;
                 return Err(fault!(
-                    "this release is of the channel `{ours}`, but the store's release {tag:?} is of \
-                     {channel:?}, and a store holds one channel"
+                    "this release belongs to the channel `{ours}`, but the store's release {tag:?} \
+                     belongs to {channel:?}, and a store holds only one channel"
                 )
-.help("publish it to another store, with --to"));
+                .help("publish it to another store, with --to"));
             }
             None => {}
         }
@@ -42,22 +43,22 @@ pub fn require_channel(store: &dyn Store, releases: &[RemoteRelease], ours: &str
     Ok(())
 }
 
-/// An install that remembers a key stops at an unsigned release. In a folder, which is private until
-/// someone serves it, `store sign` can still put that right.
+/// An install that remembers a key refuses to upgrade to an unsigned release. For a folder store
+/// this is only a warning, because `store sign` can fix it before anyone serves the folder.
 pub fn require_unsigned_store(releases: &[RemoteRelease], destination: &Destination) -> Result<()> {
     let mut finished = releases.iter().filter(|each| each.state != State::Draft);
     let Some(signed) = finished.find(|each| each.is_signed()) else { return Ok(()) };
     let cause = format!("this release is not signed, and the store's {} is", signed.tag);
     if destination.is_remote() {
-        return Err(fault!("{cause}").help("give --key to `release` or `merge`"));
+        return Err(fault!("{cause}").help("run `release` or `merge` with --key"));
     }
     ui::warn_once(format!(
-        "{cause}; no install of that takes it until `store sign --unsigned` names it"
+        "{cause}; existing installs will refuse it until you sign it with `store sign --unsigned`"
     ));
     Ok(())
 }
 
-/// The store must hold exactly `files`, the signature and the reports too.
+/// Checks that the published release has exactly `files`, including the signatures and reports.
 pub fn require_same(
     store: &dyn Store,
     published: &RemoteRelease,
@@ -70,22 +71,24 @@ pub fn require_same(
             ours.tag
         )
         .help(format!(
-            "a published tag never changes, since consumers compare tags only; to publish this \
+            "a published tag never changes, since installers compare only tags; to publish this \
              folder, set `revision = {}` in the source's pin, and release again",
             ours.source.revision.next()
         ))
     };
-    // The assets come first, since any other difference follows from one of theirs.
+    // Report an asset first, since a changed asset also changes the manifest and the reports.
     let is_asset =
         |file: &&File| ours.assets.iter().flat_map(Asset::files).any(|own| own.name == file.name);
     let (assets, others): (Vec<_>, Vec<_>) = files.iter().partition(is_asset);
     for file in assets.into_iter().chain(others) {
-        match published.files.get(&*file.name) {
+        match published.files.get(file.name.as_str()) {
             Some(stored) if store.holds(stored, file)? => {}
-            Some(_) => return Err(refuse(&file.name, "has other bytes there")),
-            None => return Err(refuse(&file.name, "is not there")),
+            Some(_) => return Err(refuse(&file.name, "has different contents in the store")),
+            None => return Err(refuse(&file.name, "is not in the store")),
         }
     }
-    let extra = published.files.keys().find(|name| files.iter().all(|file| *file.name != ***name));
-    extra.map_or(Ok(()), |name| Err(refuse(&ui::escape(name), "is only there")))
+    match published.files.keys().find(|name| files.iter().all(|file| file.name != name.as_str())) {
+        Some(extra) => Err(refuse(&ui::escape(extra), "is only in the store")),
+        None => Ok(()),
+    }
 }

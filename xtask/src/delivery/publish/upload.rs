@@ -1,4 +1,4 @@
-//! Makes a draft hold exactly the files of a release.
+//! Uploads a release's files to a draft, removes any other files from it, and verifies the result.
 
 use std::io::{self, Read};
 use std::sync::Mutex;
@@ -13,8 +13,9 @@ use crate::sys::error::Retry;
 use crate::sys::ui::{self, Progress};
 use crate::sys::{Error, Result, fault};
 
-/// The network sets the pace, not the cores; GitHub frowns on many more.
-const AT_ONCE: usize = 4;
+/// Uploads are limited by the network and not by the CPU, and GitHub discourages many parallel
+/// requests.
+const PARALLEL_UPLOADS: usize = 4;
 
 pub fn complete(
     store: &dyn Store,
@@ -28,7 +29,7 @@ pub fn complete(
     let mut absent = files.clone();
     let mut kept = Vec::new();
     for (name, stored) in draft.files()? {
-        match files.iter().find(|file| *file.name == *name) {
+        match files.iter().find(|file| file.name == name.as_str()) {
             Some(file) if store.holds(&stored, file)? => {
                 ui::step("Keeping", &name);
                 absent.retain(|other| other.name != file.name);
@@ -39,17 +40,19 @@ pub fn complete(
     }
     absent.sort_by_key(|file| std::cmp::Reverse(file.size));
 
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(AT_ONCE).build().map_err(Error::cannot_run)?;
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(PARALLEL_UPLOADS)
+        .build()
+        .map_err(Error::cannot_run)?;
     let progress = UploadProgress {
         total: absent.iter().map(|file| file.size).sum(),
         state: Mutex::new((0, Progress::new("Uploading"))),
     };
     let put = |file: &&File| {
-        let content = fs_err::File::open(folder.join(&*file.name))?;
+        let content = fs_err::File::open(folder.join(file.name.as_str()))?;
         remote.put(&file.name, file.size, &mut CountingReader { content, progress: &progress })
     };
-    // One failure does not stop the others, so each attempt leaves less to do.
+    // One failure does not stop the other uploads, so each retry has less to do.
     let outcomes: Vec<Result<()>> = pool.install(|| absent.iter().par_bridge().map(put).collect());
     drop(progress);
     if let Some(error) =
@@ -59,21 +62,23 @@ pub fn complete(
     }
 
     let arrived = draft.files()?;
-    let read_back = |file: &&File| match arrived.get(&*file.name) {
-        Some(stored)
-            if (stored.sha256.is_none() && kept.iter().any(|name| **name == *file.name))
-                || store.holds(stored, file)? =>
-        {
-            Ok(())
+    let read_back = |file: &&File| {
+        if let Some(stored) = arrived.get(file.name.as_str()) {
+            // A kept file with no reported digest has just been downloaded and checked.
+            let was_checked =
+                stored.sha256.is_none() && kept.iter().any(|name| name == file.name.as_str());
+            if was_checked || store.holds(stored, file)? {
+                return Ok(());
+            }
         }
-        _ => Err(fault!("{} did not arrive as it was sent", file.name)
+        Err(fault!("{} did not arrive intact", file.name)
             .help("run `verify`, then publish again")
-            .with_retry(Retry::ForSeconds)),
+            .with_retry(Retry::ForSeconds))
     };
     pool.install(|| files.par_iter().try_for_each(read_back))?;
-    match arrived.keys().find(|name| files.iter().all(|file| *file.name != ***name)) {
-        Some(stray) => Err(fault!("the draft also holds {stray:?}")
-            .help("publish a tag from one place at a time")
+    match arrived.keys().find(|name| files.iter().all(|file| file.name != name.as_str())) {
+        Some(stray) => Err(fault!("the draft has the unexpected file {stray:?}")
+            .help("do not publish the same tag from two runs at once")
             .with_retry(Retry::ForSeconds)),
         None => Ok(()),
     }

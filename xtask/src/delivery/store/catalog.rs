@@ -1,4 +1,4 @@
-//! Which of the things that a store lists are Crossdock's releases, and in what order they stand.
+//! Decides which entries of a store are Crossdock's releases, and sorts them.
 
 use std::cmp::Reverse;
 
@@ -11,13 +11,13 @@ use crate::formats::types::ReleaseVersion;
 use crate::sys::Result;
 
 impl dyn Store + '_ {
-    /// The releases and drafts of `recipe`, or of all, the latest first.
+    /// The releases and drafts of `recipe`, or of all recipes, latest first.
     pub fn releases(&self, recipe: Option<&str>, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
         self.releases_among(&self.list(tags)?, recipe)
     }
 
-    /// The same, of what `list` has returned. The time of publishing only settles a tie. A damaged
-    /// release whose version is unknown comes first, since it may be the latest.
+    /// Like `releases`, for the result of an earlier `list`. The time of publishing only breaks
+    /// ties. A damaged release with an unknown version comes first, since it may be the latest.
     pub fn releases_among(
         &self,
         listed: &[RemoteRelease],
@@ -26,14 +26,15 @@ impl dyn Store + '_ {
         let is_wanted = |each: &RemoteRelease| recipe.is_none_or(|recipe| each.may_be_of(recipe));
         let wanted = listed.par_iter().filter(|each| is_wanted(each));
         let found = wanted.map(|each| self.identify(each.clone())).collect::<Result<Vec<_>>>()?;
-        let mut ours = Vec::from_iter(found.into_iter().flatten().filter(is_wanted));
+        let mut ours: Vec<_> = found.into_iter().flatten().filter(is_wanted).collect();
         ours.sort_by_cached_key(|each| {
             Reverse((each.version.is_none(), each.version.clone(), each.time, each.tag.clone()))
         });
         Ok(ours)
     }
 
-    /// Fills in what the store has no mark for. `None` if Crossdock did not publish it.
+    /// Fills in the recipe and version from the manifest, if the listing lacks them. Returns `None`
+    /// if Crossdock did not publish the release.
     fn identify(&self, mut release: RemoteRelease) -> Result<Option<RemoteRelease>> {
         if release.version.is_some() {
             return Ok(Some(release));
@@ -42,7 +43,7 @@ impl dyn Store + '_ {
         let manifest = bytes.and_then(|bytes| Manifest::parse(&bytes).ok());
         let by_tag = release.tag.parse::<ReleaseVersion>().ok();
         match manifest {
-            Some(own) if *own.tag == *release.tag && release.may_be_of(&own.recipe) => {
+            Some(own) if own.tag == release.tag.as_str() && release.may_be_of(&own.recipe) => {
                 release.recipe = Some(own.recipe.to_string());
                 release.version = Some(own.version());
                 return Ok(Some(release));
@@ -53,11 +54,12 @@ impl dyn Store + '_ {
         }
         let has = |name: &str| release.files.contains_key(name);
         let was_sealed = has(Qualification::FILE) && (has(sums::FILE) || has(manifest::FILE));
-        Ok((release.is_marked || was_sealed).then_some(release))
+        Ok(if release.is_marked || was_sealed { Some(release) } else { None })
     }
 }
 
-/// The release that a store's "latest" link should lead to, of one recipe's in their order.
+/// The release that a store's "latest" link should point to. `releases` are those of one recipe,
+/// latest first.
 pub fn latest_full_release<'r>(
     releases: impl IntoIterator<Item = &'r RemoteRelease>,
 ) -> Option<&'r RemoteRelease> {
@@ -72,7 +74,7 @@ mod tests {
     use crate::sys::files::{self, Scratch};
 
     #[test]
-    fn releases_stand_in_the_order_of_their_manifests_with_and_without_marks() {
+    fn releases_are_sorted_by_manifest_version_with_and_without_version_marks() {
         let scratch = Scratch::in_temp().unwrap();
         let store = &*example::open(scratch.path());
         for (tag, upstream) in [("b", "v1.9"), ("a", "v1.10"), ("c", "v1.2")] {
@@ -81,8 +83,9 @@ mod tests {
             example::publish_manifest(store, &manifest);
         }
         files::write(&scratch.path().join("tiny/v9/SHA256SUMS"), "").unwrap();
-        let tags =
-            || Vec::from_iter(store.releases(None, &[]).unwrap().into_iter().map(|each| each.tag));
+        let tags = || {
+            store.releases(None, &[]).unwrap().into_iter().map(|each| each.tag).collect::<Vec<_>>()
+        };
         assert_eq!(tags(), ["a", "b", "c"]);
         files::remove(&scratch.path().join(".versions")).unwrap();
         assert_eq!(tags(), ["a", "b", "c"]);

@@ -1,4 +1,5 @@
-//! Requests to a store. Secrets stay out of messages, and a token stays with the host it is for.
+//! HTTP requests to a store. Secrets are kept out of messages, and a token is never sent to another
+//! origin after a redirect.
 
 use std::io::Read;
 
@@ -40,7 +41,7 @@ impl<'a> Call<'a> {
         Self { expected, ..self }
     }
 
-    /// Always one range: GitHub's host of assets refuses a list of them.
+    /// Requests a single range, because GitHub's asset host rejects a list of ranges.
     pub fn range(self, from: u64, end: Option<u64>) -> Self {
         match end {
             Some(end) => self.header("Range", format!("bytes={from}-{}", end - 1)),
@@ -49,7 +50,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Follows redirects.
+    /// Sends the request, and follows redirects.
     pub fn send(mut self, body: &[u8]) -> Result<Response<Body>> {
         let mut redirects = 0;
         loop {
@@ -58,12 +59,16 @@ impl<'a> Call<'a> {
             } else {
                 self.once(body)
             }?;
-            if let Some(next) = self.redirection(&response).filter(|_| redirects < MAX_REDIRECTS) {
+            if let Some(next) = self.redirection(&response)
+                && redirects < MAX_REDIRECTS
+            {
                 redirects += 1;
-                self.token = self.token.filter(|_| next.origin() == self.url.origin());
+                if next.origin() != self.url.origin() {
+                    self.token = None;
+                }
                 self.url = next;
             } else {
-                return self.refusal(&mut response).map_or(Ok(response), Err);
+                return self.status_error(&mut response).map_or(Ok(response), Err);
             }
         }
     }
@@ -72,12 +77,14 @@ impl<'a> Call<'a> {
         let call =
             self.header("Content-Type", "application/octet-stream").header("Content-Length", size);
         let mut response = call.once(SendBody::from_reader(content))?;
-        call.refusal(&mut response).map_or(Ok(response), Err)
+        call.status_error(&mut response).map_or(Ok(response), Err)
     }
 
     fn once(&self, body: impl ureq::AsSendBody) -> Result<Response<Body>> {
         if offline::is_on() {
-            return Err(self.error("--offline forbids it").help("give --previous a folder"));
+            return Err(self
+                .error("--offline forbids this request")
+                .help("pass a folder to --previous"));
         }
         let mut request = Request::builder().method(&self.method).uri(self.url.as_str());
         for (name, value) in &self.headers {
@@ -85,7 +92,7 @@ impl<'a> Call<'a> {
         }
         if let Some(token) = self.token {
             if self.url.scheme() != "https" && !net::is_loopback(&self.url) {
-                return Err(self.error("the token would travel unencrypted").help("use https://"));
+                return Err(self.error("the token would be sent unencrypted").help("use https://"));
             }
             request = request.header("Authorization", format!("Bearer {token}"));
         }
@@ -99,15 +106,17 @@ impl<'a> Call<'a> {
     fn redirection(&self, response: &Response<Body>) -> Option<Url> {
         let keeps_method =
             self.method == Method::GET || matches!(response.status().as_u16(), 307 | 308);
-        let location = header(response, "location")
-            .filter(|_| response.status().is_redirection() && keeps_method)?;
+        if !response.status().is_redirection() || !keeps_method {
+            return None;
+        }
+        let location = header(response, "location")?;
         self.url
             .join(location)
             .ok()
             .filter(|next| next.scheme() == "https" || next.scheme() == self.url.scheme())
     }
 
-    fn refusal(&self, response: &mut Response<Body>) -> Option<Error> {
+    fn status_error(&self, response: &mut Response<Body>) -> Option<Error> {
         let status = response.status();
         if status.is_success()
             || status == StatusCode::RANGE_NOT_SATISFIABLE
@@ -115,19 +124,17 @@ impl<'a> Call<'a> {
         {
             return None;
         }
-        let mut said = Vec::new();
-        let _ = response.body_mut().as_reader().take(4096).read_to_end(&mut said);
-        let said = explanation(&String::from_utf8_lossy(&said));
-        let error = self.error(format!("{status} {said}"));
-        if let Some(retry) = net::retry_for(response, &said) {
+        let mut body = Vec::new();
+        let _ = response.body_mut().as_reader().take(4096).read_to_end(&mut body);
+        let message = explanation(&String::from_utf8_lossy(&body));
+        let error = self.error(format!("{status} {message}"));
+        if let Some(retry) = net::retry_for(response, &message) {
             return Some(error.help("try again later").with_retry(retry));
         }
         Some(match status.as_u16() {
-            401 | 403 => error.help("check the credentials, and that they may write there"),
-            404 => error.help(
-                "check the name; a private store takes credentials, and is not found without them",
-            ),
-            // What is there has changed, or was not what it seemed. Another look settles it.
+            401 | 403 => error.help("check the credentials, and that they have write access"),
+            404 => error.help("check the name; a private store is not found without credentials"),
+            // The store has changed since it was listed. A retry lists it again.
             409 | 412 | 422 => error
                 .help("if this tag was ever published there, raise the pin's `revision`")
                 .with_retry(Retry::ForSeconds),
@@ -137,10 +144,10 @@ impl<'a> Call<'a> {
 
     fn error(&self, cause: impl ToString) -> Error {
         let url = net::shown(&self.url);
-        let cause = self
-            .token
-            .into_iter()
-            .fold(cause.to_string(), |cause, token| cause.replace(token, "***"));
+        let mut cause = cause.to_string();
+        if let Some(token) = self.token {
+            cause = cause.replace(token, "***");
+        }
         cannot_run!("{} {url}: {}", self.method, ui::escape(&cause))
     }
 }
@@ -148,14 +155,18 @@ impl<'a> Call<'a> {
 pub fn text(mut response: Response<Body>) -> Result<String> {
     let read = response.body_mut().with_config().limit(super::LARGEST_DOCUMENT).read_to_string();
     read.map_err(|error| {
-        Error::cannot_run(error).within("the store's answer").with_retry(Retry::ForMinutes)
+        Error::cannot_run(error).within("the store's response").with_retry(Retry::ForMinutes)
     })
 }
 
-/// GitHub's JSON, or the message of S3's XML, whose other fields repeat the credentials.
+/// Extracts the error text: all of GitHub's JSON, but only the message of S3's XML, whose other
+/// fields repeat the credentials.
 fn explanation(body: &str) -> String {
     let message = body.split_once("<Message>").and_then(|(_, rest)| rest.split_once("</Message>"));
-    let text = message
-        .map_or(if body.trim_start().starts_with('<') { "" } else { body }, |(message, _)| message);
+    let text = match message {
+        Some((message, _)) => message,
+        None if body.trim_start().starts_with('<') => "",
+        None => body,
+    };
     ui::one_line(text)
 }

@@ -1,4 +1,4 @@
-//! Where releases are published: GitHub Releases, or the objects of S3 or a folder.
+//! The stores that releases are published to: GitHub Releases, S3 and folders.
 
 mod catalog;
 mod github;
@@ -23,49 +23,50 @@ use crate::sys::error::Retry;
 use crate::sys::net::Transfer;
 use crate::sys::{Error, Result, files};
 
-/// A change may be killed at any request, and the same call then finishes it.
+/// Every change is resumable: if a run is killed at any request, repeating the call finishes it.
 pub trait Store: Sync {
-    /// All that may be a release or a draft, in any order. A store that lists only so many looks
-    /// `tags` up too.
+    /// Lists everything that may be a release or a draft, in any order. A store that truncates its
+    /// listing also looks up `tags` directly.
     fn list(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>>;
-    /// Reads a file from the byte `from` on, and needs none from `end` on. A server that serves no
-    /// ranges starts earlier, and any may give more.
+    /// Reads a file from offset `from` up to `end`. The transfer starts earlier if the server does
+    /// not support ranges, and may continue past `end`.
     fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer>;
-    /// Does `work` once, while no other run holds the store's lock.
+    /// Runs `work` once, while holding the store's lock.
     fn hold_lock(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
     /// How many files a release or a folder can hold.
     fn capacity(&self) -> usize {
         usize::MAX
     }
-    /// Refuses what `draft` or the uploads would, and changes nothing.
+    /// Fails if `draft` or the uploads would fail. It changes nothing.
     fn check_upload(&self, upload: &Upload) -> Result<()>;
     /// Finds the draft that an earlier run left for this release, or starts one.
     fn draft(&self, upload: &Upload) -> Result<Box<dyn Draft + '_>>;
-    /// Does what is left to do for a release that `is_untidy`.
-    fn tidy(&self, _: &RemoteRelease) -> Result<()> {
+    /// Removes the draft marker that a killed run has left in a finished release.
+    fn remove_stale_marker(&self, _: &RemoteRelease) -> Result<()> {
         Ok(())
     }
-    /// The files of a release, to change them.
+    /// Opens a release's files for changes.
     fn edit(&self, release: &RemoteRelease) -> Result<Box<dyn RemoteFolder + '_>>;
-    /// A folder beside the releases, for files that change. `None` if it is absent and not created.
+    /// Opens a folder next to the releases, for files that change. Returns `None` if it does not
+    /// exist and `create` is false.
     fn folder(&self, name: &str, create: bool) -> Result<Option<Box<dyn RemoteFolder + '_>>>;
-    /// The names for which `folder` may find one.
+    /// The names that `folder` may be able to open.
     fn folder_names(&self) -> Result<Vec<String>>;
-    /// Where anyone may download the files of that folder.
+    /// The public URL of such a folder.
     fn folder_url(&self, name: &str) -> Result<Url>;
-    /// Proves that a release of this recipe could be published, and leaves nothing behind.
+    /// Checks that a release of this recipe could be published, and leaves nothing behind.
     fn check_access(&self, recipe: &str) -> Result<()>;
-    /// Makes a prerelease a release.
+    /// Turns a prerelease into a release.
     fn promote(&self, release: &RemoteRelease, standing: Standing) -> Result<()>;
-    /// Records the withdrawal, and then hides the release from clients that know of none. `next` is
-    /// the recipe's latest release without it.
+    /// Records the withdrawal. GitHub then also hides the release from other installers, and points
+    /// its "latest" link to `next`, the latest of the recipe's remaining releases.
     fn withdraw(
         &self,
         release: &RemoteRelease,
         withdrawal: &Withdrawal,
         next: Option<&RemoteRelease>,
     ) -> Result<()>;
-    /// Deletes a release with its `files`, or a draft, but not the record of a withdrawal.
+    /// Deletes a release or a draft with its files. A withdrawal record is kept.
     fn delete(&self, release: &RemoteRelease) -> Result<()>;
 }
 
@@ -73,12 +74,12 @@ pub trait Store: Sync {
 pub struct Upload<'a> {
     pub manifest: &'a Manifest,
     pub folder: &'a Utf8Path,
-    /// Every file of the folder, with SHA256SUMS and its signatures.
+    /// Every file of the folder, including SHA256SUMS and its signatures.
     pub files: &'a [manifest::File],
     pub standing: Standing,
 }
 
-/// How a release is offered, where a store has a "latest" link of its own.
+/// How a release ranks among the others. It decides whether GitHub marks the release as the latest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     Prerelease,
@@ -88,24 +89,24 @@ pub enum Standing {
     Latest,
 }
 
-/// Files of a store that can be changed.
+/// A writable set of files in a store.
 pub trait RemoteFolder: Sync {
     fn files(&self) -> Result<Files>;
-    /// Adds a file under a name that is free.
+    /// Adds a file under an unused name.
     fn put(&self, name: &str, size: u64, content: &mut dyn Read) -> Result<()>;
     fn remove(&self, file: &RemoteFile) -> Result<()>;
-    /// Writes a small file, in place of `old`. On GitHub, neither is there for a moment.
+    /// Replaces `old` with a small file. On GitHub, the file is briefly missing.
     fn replace(&self, name: &str, old: Option<&RemoteFile>, content: &[u8]) -> Result<()>;
 }
 
-/// A release that no consumer sees yet.
+/// A release that is not visible to users yet.
 pub trait Draft: Sync {
     fn folder(&self) -> &dyn RemoteFolder;
-    /// Its files, all of which a run of ours has put there.
+    /// The draft's files, all of which Crossdock has uploaded.
     fn files(&self) -> Result<Files> {
         self.folder().files()
     }
-    /// A file whose arrival is what makes the release visible, and which `publish` sends.
+    /// The file that makes the release visible, if the store has one. Only `publish` uploads it.
     fn publishing_file(&self) -> Option<&str> {
         None
     }
@@ -113,14 +114,15 @@ pub trait Draft: Sync {
     fn publish(&self) -> Result<()>;
 }
 
-/// Far above the manifest of a release with every family.
+/// The size limit for files that are read into memory. It is far above the size of a manifest for
+/// every GPU family.
 const LARGEST_DOCUMENT: u64 = 64 << 20;
 
 pub fn open(destination: &Destination) -> Result<Box<dyn Store>> {
     open_with(destination, &["GITHUB_TOKEN", "GH_TOKEN"])
 }
 
-/// An apt repository may be in another GitHub repository than the releases, with a token of its own.
+/// An apt repository may be in a different GitHub repository from the releases, with its own token.
 pub fn open_for_apt(destination: &Destination) -> Result<Box<dyn Store>> {
     open_with(destination, &["CROSSDOCK_APT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"])
 }
@@ -136,7 +138,7 @@ fn open_with(destination: &Destination, token_variables: &[&str]) -> Result<Box<
 }
 
 impl Standing {
-    /// That of a full or partial release, among the others of its recipe.
+    /// The standing of a release that is not a prerelease, among the other releases of its recipe.
     pub fn of(manifest: &Manifest, others: &[RemoteRelease]) -> Self {
         let latest = latest_full_release(others).and_then(|latest| latest.version.as_ref());
         if manifest.partial {
@@ -150,7 +152,7 @@ impl Standing {
 }
 
 impl dyn Store + '_ {
-    /// Decides and acts under the store's lock. A dry run takes none, so any reader can make one.
+    /// Runs `work` under the store's lock. A dry run takes no lock, so it needs only read access.
     pub fn locked<T>(&self, dry_run: bool, mut work: impl FnMut() -> Result<T>) -> Result<T> {
         if dry_run {
             return work();
@@ -163,12 +165,13 @@ impl dyn Store + '_ {
         Ok(result.expect("the work was done"))
     }
 
-    /// Reads a file from the byte `from` to its end.
+    /// Reads a file from offset `from` to its end.
     pub fn open(&self, file: &RemoteFile, from: u64) -> Result<Transfer> {
         self.read(file, from, None)
     }
 
-    /// Whether it holds exactly these bytes. It is read if the store states no digest.
+    /// Whether `stored` has the size and digest of `file`. It is downloaded if the store reports no
+    /// digest.
     pub fn holds(&self, stored: &RemoteFile, file: &manifest::File) -> Result<bool> {
         Ok(stored.size == Some(file.size) && self.digest(stored)? == file.sha256)
     }
@@ -177,12 +180,12 @@ impl dyn Store + '_ {
         match stored.sha256 {
             Some(stated) => Ok(stated),
             None => Sha256::of_reader(self.open(stored, 0)?.body).map_err(|error| {
-                Error::from(error).within(&stored.place).with_retry(Retry::ForMinutes)
+                Error::from(error).within(&stored.location).with_retry(Retry::ForMinutes)
             }),
         }
     }
 
-    /// The small file of that name, if there is one.
+    /// Reads a small file into memory, if it exists.
     pub fn document(&self, files: &Files, name: &str) -> Result<Option<Vec<u8>>> {
         let Some(stored) = files.get(name).filter(|stored| stored.size.is_some()) else {
             return Ok(None);

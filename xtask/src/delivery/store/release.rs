@@ -14,43 +14,45 @@ pub type Files = BTreeMap<String, RemoteFile>;
 
 #[derive(Debug, Clone)]
 pub struct RemoteRelease {
-    /// `None` on GitHub, if its notes lack our mark.
+    /// `None` on GitHub, if the release notes lack Crossdock's mark.
     pub recipe: Option<String>,
     pub tag: String,
-    /// That of its manifest. `None` if the store has no mark for it, and until the manifest is read.
+    /// The manifest's version. If the store has no version mark, this is `None` until the manifest
+    /// is read.
     pub version: Option<ReleaseVersion>,
     pub state: State,
-    /// The record, if it is withdrawn and that can be read.
+    /// The withdrawal record, if there is a readable one.
     pub withdrawal: Option<Withdrawal>,
-    /// The store says that it is partial. Only GitHub does.
+    /// The store reports the release as partial. Only GitHub does.
     pub is_partial: bool,
-    /// It can be hidden only by deleting it.
+    /// The release can be hidden only by deleting it.
     pub is_immutable: bool,
-    /// A killed run has left its marker beside it.
-    pub is_untidy: bool,
-    /// The store has a mark that only Crossdock makes.
+    /// A killed run has left its draft marker in the release.
+    pub has_stale_marker: bool,
+    /// The release has a mark that only Crossdock writes.
     pub(super) is_marked: bool,
     pub time: Timestamp,
     /// Empty for a withdrawn release that has been deleted.
     pub files: Files,
-    /// A path, key or ID, which only its store understands. `None` if only a withdrawal is left.
-    pub(super) place: Option<String>,
+    /// The store's own path, key or ID for the release. `None` if only the withdrawal record is
+    /// left.
+    pub(super) location: Option<String>,
 }
 
 #[derive(Debug, Clone)]
 pub struct RemoteFile {
-    /// `None` if its upload never finished.
+    /// `None` if the upload never finished.
     pub size: Option<u64>,
-    /// `None` if the store states no digest.
+    /// `None` if the store reports no digest.
     pub sha256: Option<Sha256>,
-    /// A path, key or address, which only its store understands.
-    pub(super) place: String,
+    /// The store's own path, key or URL for the file.
+    pub(super) location: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Display)]
 #[serde(tag = "state", rename_all = "lowercase")]
 pub enum State {
-    /// What a killed `publish` or `prune` has left.
+    /// Being uploaded or deleted, or left behind by a killed `publish` or `prune`.
     #[display("draft")]
     Draft,
     #[display("prerelease")]
@@ -61,7 +63,7 @@ pub enum State {
     Withdrawn { reason: String },
 }
 
-/// The record of a withdrawal. It outlives the release.
+/// The record of a withdrawal. It is kept when the release is deleted.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Withdrawal {
     pub schema: u64,
@@ -72,13 +74,14 @@ pub struct Withdrawal {
     pub version: Option<ReleaseVersion>,
     #[serde(default)]
     pub channel: Option<Name>,
-    /// The file names of its Debian packages, which no apt repository of the store may offer.
+    /// The file names of the release's Debian packages, which no apt repository in the store may
+    /// list.
     #[serde(default)]
     pub packages: Vec<String>,
 }
 
 impl State {
-    /// A record that cannot be read must not bring the release back.
+    /// A release stays withdrawn even if its record cannot be read.
     pub fn withdrawn(record: Option<&Withdrawal>) -> Self {
         let reason = record.map_or("its record cannot be read", |record| &record.reason);
         Self::Withdrawn { reason: reason.to_owned() }
@@ -98,32 +101,36 @@ impl RemoteRelease {
         matches!(self.state, State::Withdrawn { .. })
     }
 
-    /// An apt repository may have other channels than the releases beside it.
+    /// Whether the withdrawal names this channel, or none. An apt repository may have different
+    /// channels from the releases in the same store.
     pub fn may_be_withdrawn_from(&self, channel: &Name) -> bool {
         let recorded = self.withdrawal.as_ref().and_then(|record| record.channel.as_ref());
         recorded.is_none_or(|own| own == channel)
     }
 
-    /// Whether it has a signature, valid or not.
+    /// Whether the release has a signature, valid or not.
     pub fn is_signed(&self) -> bool {
         self.files.keys().any(|name| signatures::is_signature(name))
     }
 
-    /// The file names of the Debian packages that it has, or had when it was withdrawn.
+    /// The file names of the Debian packages that the release has, or had when it was withdrawn.
     pub fn packages(&self) -> Vec<String> {
         let recorded = self.withdrawal.iter().flat_map(|record| &record.packages);
         let stored = self.files.keys().filter(|name| name.ends_with(".deb"));
-        BTreeSet::from_iter(recorded.chain(stored).cloned()).into_iter().collect()
+        let names: BTreeSet<_> = recorded.chain(stored).cloned().collect();
+        names.into_iter().collect()
     }
 
-    /// Whether only a marker says which of its files are ours.
+    /// Whether the release is a draft or partly deleted, so that only its marker says which files
+    /// are Crossdock's.
     pub fn is_being_deleted(&self) -> bool {
-        self.state == State::Draft || (self.is_untidy && !self.files.contains_key(manifest::FILE))
+        self.state == State::Draft
+            || (self.has_stale_marker && !self.files.contains_key(manifest::FILE))
     }
 
-    /// Whether the store holds more of it than the record of its withdrawal.
+    /// Whether the store holds more of the release than its withdrawal record.
     pub fn takes_space(&self) -> bool {
-        self.place.is_some()
+        self.location.is_some()
     }
 
     pub fn require_not_withdrawn(&self) -> Result<(), Error> {
@@ -133,7 +140,7 @@ impl RemoteRelease {
         }
     }
 
-    pub(super) fn place(&self) -> &str {
-        self.place.as_deref().unwrap_or_default()
+    pub(super) fn location(&self) -> &str {
+        self.location.as_deref().unwrap_or_default()
     }
 }

@@ -1,6 +1,8 @@
-//! The signatures of SHA256SUMS, which are the only files that it cannot list, and the one rule
-//! for whose signature counts. Each key has a file of its own, since `gpg --verify` rejects a file
-//! with a signature that it cannot check.
+//! The signatures of SHA256SUMS, and the rule for whose signature is trusted.
+//!
+//! Each key has its own signature file, because `gpg --verify` fails on a file that contains a
+//! signature by a key that the user does not have. It also lets `store sign` add a new key's
+//! signature before it removes an old one.
 
 use camino::Utf8Path;
 
@@ -11,7 +13,7 @@ use crate::sys::{Result, cannot_run, exec, fault, files, pattern};
 
 /// The signature by the first key.
 pub const FIRST: &str = "SHA256SUMS.asc";
-/// The public keys that a release was sealed with, the oldest first.
+/// The public keys that a release was sealed with, oldest first.
 pub const KEYS: &str = "signing-keys.asc";
 
 pattern!(NAME = r"^SHA256SUMS(\.[0-9A-F]{16})?\.asc$");
@@ -20,33 +22,36 @@ pub fn is_signature(name: &str) -> bool {
     NAME.is_match(name)
 }
 
-/// The file of any key but the first.
+/// The name of the signature file for any key except the first.
 pub fn name_for(key: &Key) -> String {
     format!("SHA256SUMS.{}.asc", key.id())
 }
 
-/// The name of each key's file.
+/// Pairs each key with the name of its signature file.
 pub fn names(keys: &Keys) -> impl Iterator<Item = (&Key, String)> {
     let name = |index, key| if index == 0 { FIRST.to_owned() } else { name_for(key) };
     keys.iter().enumerate().map(move |(index, key)| (key, name(index, key)))
 }
 
-/// The public key goes inside, since `store sign` cannot change `KEYS`, which is sealed.
+/// Signs SHA256SUMS. The signature embeds the public key, because `store sign` cannot add a key to
+/// the sealed `KEYS` file.
 pub fn sign(key: &Key, listing: &[u8]) -> Result<Vec<u8>> {
     key.sign(&["--armor", "--include-key-block"], listing)
 }
 
 /// Whose signature a release must have.
 pub enum Trust {
-    /// Nobody's.
+    /// No signature is checked.
     Unchecked,
-    /// If it is signed, that of a key which it carries. This shows damage, and not who published.
+    /// A signed release must be signed by a key that it carries. This detects damage, but does not
+    /// prove who published it.
     Carried,
-    /// That of one of `keys`, or of a carried key that has one of `fingerprints`.
+    /// The release must be signed by one of `keys`, or by a key that it carries and that has one of
+    /// `fingerprints`.
     Known { keys: Keys, fingerprints: Vec<String> },
 }
 
-/// What a release has to show who sealed it.
+/// A release's SHA256SUMS, signatures and public keys.
 pub struct Signatures {
     listing: Vec<u8>,
     files: Vec<Vec<u8>>,
@@ -56,19 +61,20 @@ pub struct Signatures {
 
 #[derive(Default)]
 pub struct Verified {
-    /// The keys that were trusted, and their successors that have signed too.
+    /// The keys that were trusted, and those of their successors that have also signed.
     pub trusted: Keys,
-    /// The fingerprints of those of them that have signed.
+    /// The fingerprints of the trusted keys that have signed.
     pub signers: Vec<String>,
-    /// The fingerprints of the keys that the release names after a trusted signer.
+    /// The fingerprints of the keys that follow a trusted signer in `KEYS`.
     pub successors: Vec<String>,
 }
 
 impl Trust {
-    /// From the values of `--key`.
+    /// Loads the keys that `--key` names.
     pub fn named(names: &[String]) -> Result<Self> {
         pattern!(FINGERPRINT = "^[0-9A-Fa-f]{40}$");
-        let (mut keys, mut fingerprints) = (Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut fingerprints = Vec::new();
         for name in names {
             match Key::public(name) {
                 Ok(key) => keys.push(key),
@@ -88,7 +94,7 @@ impl Trust {
 }
 
 impl Signatures {
-    /// `names` are the files of a release, and `read` gives one of them.
+    /// `names` are the names of a release's files, and `read` returns a file's contents.
     pub fn read<'n>(
         names: impl IntoIterator<Item = &'n String>,
         listing: &[u8],
@@ -103,7 +109,7 @@ impl Signatures {
         if let Some(digest) = listed {
             let bytes = read(KEYS)?.unwrap_or_default();
             if Sha256::of(&bytes) != digest {
-                return Err(fault!("{KEYS} is missing, or is not what {} says", sums::FILE));
+                return Err(fault!("{KEYS} is missing, or does not match {}", sums::FILE));
             }
             announced = Some(String::from_utf8_lossy(&bytes).into_owned());
         }
@@ -116,7 +122,7 @@ impl Signatures {
         Self::read(&files::list(folder)?, &listing, |name| Ok(read(name)))
     }
 
-    /// Whether it has a signature, valid or not, or was sealed with one.
+    /// Whether the release has a signature, valid or not, or was sealed with one.
     pub fn is_signed(&self) -> bool {
         !self.files.is_empty() || self.announced.is_some()
     }
@@ -132,24 +138,29 @@ impl Signatures {
             return Ok(Verified::default());
         }
         if matches!(trust, Trust::Carried) && exec::find(openpgp::TOOL).is_none() {
-            return Err(cannot_run!("it is signed, and checking that needs gpg").help(
-                "install the package gnupg, or give `install` or `verify` --skip-signature",
-            ));
+            return Err(cannot_run!("the release is signed, and checking a signature needs gpg")
+                .help(
+                    "install the package gnupg, or run `install` or `verify` with --skip-signature",
+                ));
         }
         let announced = Keys::from_armors(self.announced.as_deref().unwrap_or_default())?;
         let (carried, carried_signers) = self.carried_keys(&announced)?;
-        let (mut trusted, mut expected) = (Vec::new(), Vec::new());
+        let mut trusted = Vec::new();
+        let mut expected = Vec::new();
         if let Trust::Known { keys, fingerprints } = trust {
             for key in keys.iter() {
                 // The release's copy may have a later expiry date, a new subkey or a revocation.
-                let copy = carried.find(key.fingerprint());
-                trusted.push(copy.map_or_else(|| Ok(key.clone()), |copy| key.merged_with(copy))?);
+                trusted.push(match carried.find(key.fingerprint()) {
+                    Some(copy) => key.merged_with(copy)?,
+                    None => key.clone(),
+                });
                 expected.push(key.fingerprint());
             }
             trusted.extend(fingerprints.iter().filter_map(|each| carried.find(each)).cloned());
             expected.extend(fingerprints.iter().map(String::as_str));
         } else if carried.is_empty() {
-            // It was signed before releases carried their keys.
+            // An older release may be signed and carry no key, so there is nothing to check
+            // against.
             return Ok(Verified::default());
         } else {
             trusted.extend(carried_signers.iter().filter_map(|each| carried.find(each)).cloned());
@@ -163,13 +174,14 @@ impl Signatures {
             }
         }
         if signers.is_empty() {
-            return Err(fault!("it has no valid signature by {}", expected.join(" or ")).help(
-                "check that the key is the publisher's, and current; if so, do not use this release",
+            return Err(fault!("the release has no valid signature by {}", expected.join(" or ")).help(
+                "check that this is the publisher's current key; if it is, do not use this release",
             ));
         }
-        // Trust passes only to later keys. An old release names the keys that were dropped since.
+        // Trust passes only to later keys, because an old release lists keys that have since been
+        // dropped.
         let from_signer = announced.iter().skip_while(|key| !has(&signers, key));
-        let successors = Vec::from_iter(from_signer.skip(1));
+        let successors: Vec<_> = from_signer.skip(1).collect();
         for &key in &successors {
             if has(&carried_signers, key) && !has(&signers, key) {
                 trusted.push(key.clone());
@@ -198,9 +210,10 @@ impl Signatures {
         Ok(false)
     }
 
-    /// The announced keys and those inside the signatures, and the fingerprints of the signers.
+    /// Returns the keys in `KEYS` and in the signatures, and the fingerprints of the signers.
     fn carried_keys(&self, announced: &Keys) -> Result<(Keys, Vec<String>)> {
-        let (mut inside, mut signers) = (Vec::new(), Vec::new());
+        let mut inside = Vec::new();
+        let mut signers = Vec::new();
         for signature in &self.files {
             let mut signer = announced.signer_of(&self.listing, signature)?.cloned();
             if signer.is_none() {

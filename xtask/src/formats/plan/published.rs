@@ -1,4 +1,5 @@
-//! A plan as others may see it.
+//! The published form of a plan, which has no credentials or local paths, and the comparison of a
+//! plan with a published one.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -7,16 +8,17 @@ use super::{Job, Release};
 use crate::formats::types::Sha256;
 use crate::sys::redact;
 
-/// The keys whose values say where something was downloaded from.
+/// The JSON keys whose values are download URLs or paths.
 const ADDRESS_KEYS: [&str; 3] = ["url", "git", "indexes"];
 
 impl Release {
-    /// The same plan with no credential, and with no path of the machine that holds the sources.
+    /// Returns this plan without credentials and local paths.
     pub fn published(&self) -> Self {
-        Self::deserialize(public_json(self)).expect("a shorter address is as valid")
+        Self::deserialize(public_json(self)).expect("a shortened URL is still valid")
     }
 
-    /// Whether all that their jobs share is the same. A source may have moved to another address.
+    /// Whether both releases have the same channel, project, source and known defects. The source's
+    /// URL is ignored, since the same source may have moved.
     pub fn has_same_source(&self, other: &Self) -> bool {
         let shared = |Self { channel, project, source, known_defects, .. }: &Self| {
             let mut source = public_json(source);
@@ -36,7 +38,7 @@ impl Release {
 }
 
 impl Job {
-    /// A hash of all in it that shapes its assets. Tests and runners do not.
+    /// A hash of the settings that affect the job's assets, which excludes tests and runners.
     pub fn digest(&self) -> String {
         let Self { target, build, bundle, archive, deb, .. } = self;
         let mut build = build.clone();
@@ -67,7 +69,8 @@ fn clean(value: &mut Value, is_address: bool) {
     }
 }
 
-/// A query may be a token or a signature. Of a local file, only the name means anything to others.
+/// Drops a URL's credentials and its query, which may hold a token or a signature. Reduces a local
+/// path to its file name.
 fn public_address(address: &str) -> String {
     let is_windows_path = address.get(1..3).is_some_and(|rest| matches!(rest, ":\\" | ":/"));
     let is_file_url = address.to_ascii_lowercase().starts_with("file:");

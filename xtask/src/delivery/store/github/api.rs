@@ -1,4 +1,4 @@
-//! The calls to GitHub's REST API.
+//! A client for GitHub's REST API.
 
 use std::io::Read;
 
@@ -40,7 +40,7 @@ pub struct Release {
 pub struct Asset {
     id: u64,
     name: String,
-    /// The API's description lacks `starter`, which a failed upload leaves.
+    /// A failed upload leaves the state `starter`, which the API's schema does not list.
     state: String,
     size: u64,
     digest: Option<String>,
@@ -63,33 +63,38 @@ impl Api {
     }
 
     pub fn require_token(&self) -> Result<()> {
-        self.token.as_ref().map(drop).ok_or_else(|| {
-            Error::cannot_run("GITHUB_TOKEN is not set")
-                .help("set it to a token that may write the repository's contents")
-        })
+        if self.token.is_none() {
+            return Err(Error::cannot_run("GITHUB_TOKEN is not set")
+                .help("set it to a token with write access to the repository's contents"));
+        }
+        Ok(())
     }
 
-    /// A release needs a commit for its tag. Without one, GitHub takes a draft and every upload,
-    /// and refuses only at the end.
+    /// A release's tag needs a commit. In an empty repository, GitHub accepts the draft and every
+    /// upload, and fails only when the draft is published.
     pub fn require_commit(&self) -> Result<()> {
         let call = self.call(Method::GET, self.url("/commits?per_page=1")?);
         if call.expecting(&[404, 409]).send(b"")?.status() != 409 {
             return Ok(());
         }
-        Err(cannot_run!("the repository {} has no commit, so it can have no release", self.name)
-            .help("push one, such as a README"))
+        Err(cannot_run!("the repository {} has no commit, so it cannot have releases", self.name)
+            .help("push a commit, such as one that adds a README"))
     }
 
-    /// The newest first. GitHub lists only so many, and the second value says whether that was all.
+    /// Lists the releases, newest first. GitHub truncates a long list, and the second value is true
+    /// if this one is complete.
     pub fn releases(&self) -> Result<(Vec<Release>, bool)> {
         self.pages("/releases")
     }
 
-    /// By `<id>`, `tags/<tag>` or `latest`. Only the first form finds a draft.
+    /// Looks up a release by `<id>`, `tags/<tag>` or `latest`. Only the first form finds a draft.
     pub fn release(&self, which: &str) -> Result<Option<Release>> {
         let call = self.call(Method::GET, self.url(&format!("/releases/{which}"))?);
         let response = call.expecting(&[404]).send(b"")?;
-        (response.status() != 404).then(|| parse(&http::text(response)?)).transpose()
+        if response.status() == 404 {
+            return Ok(None);
+        }
+        parse(&http::text(response)?).map(Some)
     }
 
     pub fn create(&self, settings: &Value) -> Result<Release> {
@@ -111,7 +116,7 @@ impl Api {
     }
 
     pub fn download(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
-        let call = self.call(Method::GET, net::address(&file.place)?);
+        let call = self.call(Method::GET, net::address(&file.location)?);
         let call = call.header("Accept", "application/octet-stream").range(from, end);
         Ok(Transfer::of(call.send(b"")?, from))
     }
@@ -119,13 +124,13 @@ impl Api {
     pub fn files(&self, assets: &[Asset]) -> Files {
         let stored = |asset: &Asset| {
             // Without a token, the API allows only 60 requests an hour.
-            let place = match self.token {
+            let location = match self.token {
                 Some(_) => format!("{}/releases/assets/{}", self.base, asset.id),
                 None => asset.browser_download_url.clone(),
             };
             let sha256 = asset.digest.as_ref().and_then(|digest| digest.parse().ok());
-            let size = (asset.state == "uploaded").then_some(asset.size);
-            (asset.name.clone(), RemoteFile { size, sha256, place })
+            let size = if asset.state == "uploaded" { Some(asset.size) } else { None };
+            (asset.name.clone(), RemoteFile { size, sha256, location })
         };
         assets.iter().map(stored).collect()
     }
@@ -147,13 +152,15 @@ impl Api {
     }
 
     fn pages<T: DeserializeOwned>(&self, path: &str) -> Result<(Vec<T>, bool)> {
-        let (mut items, mut page) = (Vec::new(), self.url(&format!("{path}?per_page=100"))?);
+        let mut items = Vec::new();
+        let mut page = self.url(&format!("{path}?per_page=100"))?;
         loop {
             let past_the_limit: &[u16] = if items.is_empty() { &[] } else { &[422] };
             let response =
                 self.call(Method::GET, page.clone()).expecting(past_the_limit).send(b"")?;
             if response.status() == 422 {
-                let (count, name) = (items.len(), &self.name);
+                let count = items.len();
+                let name = &self.name;
                 ui::warn_once(format!("GitHub lists only the newest {count} releases of {name}"));
                 return Ok((items, false));
             }
@@ -166,8 +173,11 @@ impl Api {
                 None => return Ok((items, true)),
                 Some(next) if next.origin() == page.origin() && next != page => page = next,
                 Some(next) => {
-                    return Err(cannot_run!("GitHub's next page is at {}", net::shown(&next))
-                        .help("check GITHUB_API_URL"));
+                    return Err(cannot_run!(
+                        "GitHub's link to the next page is invalid: {}",
+                        net::shown(&next)
+                    )
+                    .help("check GITHUB_API_URL"));
                 }
             }
         }
@@ -188,22 +198,24 @@ impl RemoteFolder for Assets<'_> {
         if asset.name == name {
             return Ok(());
         }
-        Err(fault!("GitHub renamed {name} to {:?}, where no consumer would find it", asset.name)
-            .help("keep the recipe's names to letters, digits and `._-`"))
+        Err(fault!("GitHub renamed {name} to {:?}, so installers would not find it", asset.name)
+            .help("use only letters, digits and `._-` in the recipe's file names"))
     }
 
     fn remove(&self, file: &RemoteFile) -> Result<()> {
-        self.api.call(Method::DELETE, net::address(&file.place)?).send(b"").map(drop)
+        self.api.call(Method::DELETE, net::address(&file.location)?).send(b"").map(drop)
     }
 
     fn replace(&self, name: &str, old: Option<&RemoteFile>, mut content: &[u8]) -> Result<()> {
-        old.map(|old| self.remove(old)).transpose()?;
+        if let Some(old) = old {
+            self.remove(old)?;
+        }
         self.put(name, content.len() as u64, &mut content)
     }
 }
 
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
-        Error::cannot_run(error).within("GitHub's answer").help("check GITHUB_API_URL")
+        Error::cannot_run(error).within("GitHub's response").help("check GITHUB_API_URL")
     })
 }

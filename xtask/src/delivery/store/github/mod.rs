@@ -1,4 +1,29 @@
-//! GitHub Releases. A draft is GitHub's own, and a line in its notes marks it as ours.
+//! The store on GitHub Releases.
+//!
+//! A release is uploaded as a GitHub draft, and one request then publishes it. Metadata that GitHub
+//! has no field for is kept in the release notes, as HTML comments: the recipe, which also marks
+//! the release as Crossdock's, the version, and whether it is a prerelease. A folder, such as an
+//! apt suite, is a prerelease whose tag is the folder's name.
+//!
+//! # Withdrawals
+//!
+//! A withdrawal is a separate prerelease with the tag `withdrawn-<tag>`. Its notes show the reason,
+//! and hold the whole record as JSON in a `<!-- crossdock-withdrawn … -->` comment. The tag alone
+//! marks the original as withdrawn, even if someone has edited those notes.
+//!
+//! The record is created first. The "latest" link is then moved if necessary, and the original is
+//! turned back into a draft, which hides it from installers that do not read the record. An
+//! immutable release cannot become a draft, so it is deleted; that is why the record is separate.
+//!
+//! # The lock
+//!
+//! GitHub has no locks, so this store uses `lease`. Each lease entry is an empty draft whose tag is
+//! `crossdock-lock-<machine>-<process>-<random>-<count>`. A draft creates no Git tag, and only
+//! users with push access can see it. The holder replaces its draft every minute and deletes it at
+//! the end. A waiting run deletes a draft that it has seen unchanged for five minutes.
+//!
+//! `publish` does not take the lock here: each upload has its own draft, and GitHub lets only one
+//! published release have a given tag.
 
 mod api;
 
@@ -38,17 +63,18 @@ impl GitHub {
     }
 
     fn current(&self, release: &RemoteRelease) -> Result<Release> {
-        self.0.release(release.place())?.ok_or_else(|| {
-            cannot_run!("another run has deleted {} meanwhile", release.tag)
+        self.0.release(release.location())?.ok_or_else(|| {
+            cannot_run!("another run has just deleted {}", release.tag)
                 .with_retry(Retry::ForSeconds)
         })
     }
 
     fn assets_to_change(&self, release: Release) -> Result<Box<dyn RemoteFolder + '_>> {
         if release.immutable {
-            let (tag, name) = (&release.tag_name, &self.0.name);
+            let tag = &release.tag_name;
+            let name = &self.0.name;
             return Err(cannot_run!(
-                "the release {tag} of {name} is immutable, and its files must change"
+                "the release {tag} of {name} is immutable, so its files cannot be updated"
             )
             .help("use a repository that does not have immutable releases"));
         }
@@ -57,7 +83,8 @@ impl GitHub {
     }
 }
 
-/// GitHub calls its only release the latest whatever it is told, unless that is a prerelease.
+/// A partial release is flagged as a prerelease, because GitHub shows a repository's only release
+/// as the latest, whatever `make_latest` says.
 fn settings_for(standing: Standing) -> Value {
     let is_prerelease = matches!(standing, Standing::Prerelease | Standing::Partial);
     json!({ "prerelease": is_prerelease, "make_latest": (standing == Standing::Latest).to_string() })
@@ -66,12 +93,15 @@ fn settings_for(standing: Standing) -> Value {
 impl Store for GitHub {
     fn list(&self, tags: &[&str]) -> Result<Vec<RemoteRelease>> {
         let (mut all, is_complete) = self.0.releases()?;
-        for &tag in tags.iter().filter(|_| !is_complete) {
-            for name in [tag, &withdrawal_tag(tag)] {
-                all.extend(self.0.release(&format!("tags/{name}"))?);
+        if !is_complete {
+            for &tag in tags {
+                for name in [tag, &withdrawal_tag(tag)] {
+                    all.extend(self.0.release(&format!("tags/{name}"))?);
+                }
             }
         }
-        let (mut releases, mut withdrawals) = (Vec::new(), BTreeMap::new());
+        let mut releases = Vec::new();
+        let mut withdrawals = BTreeMap::new();
         for release in all.iter().unique_by(|release| release.id) {
             let time = release.published_at.as_ref().and_then(|time| time.parse().ok());
             let time = time.unwrap_or_default();
@@ -79,11 +109,15 @@ impl Store for GitHub {
                 withdrawals.insert(tag.to_owned(), (release.withdrawal(), time));
                 continue;
             }
-            let state = match release.draft {
-                true if release.recipe().is_none() => continue,
-                true => State::Draft,
-                false if release.is_marked_prerelease() => State::Prerelease,
-                false => State::Published,
+            if release.draft && release.recipe().is_none() {
+                continue;
+            }
+            let state = if release.draft {
+                State::Draft
+            } else if release.is_marked_prerelease() {
+                State::Prerelease
+            } else {
+                State::Published
             };
             releases.push(RemoteRelease {
                 recipe: release.recipe().map(str::to_owned),
@@ -92,16 +126,16 @@ impl Store for GitHub {
                 withdrawal: None,
                 is_partial: release.prerelease && !release.is_marked_prerelease(),
                 is_immutable: release.immutable,
-                is_untidy: false,
+                has_stale_marker: false,
                 is_marked: release.recipe().is_some(),
                 state,
                 time,
                 files: self.0.files(&release.assets),
-                place: Some(release.id.to_string()),
+                location: Some(release.id.to_string()),
             });
         }
         for (tag, (withdrawal, time)) in withdrawals {
-            // Of several with that tag, one that is still visible matters most.
+            // If several releases have the tag, prefer one that is still visible.
             let same_tag = releases.iter().positions(|release| release.tag == tag);
             let original = same_tag.min_by_key(|&index| releases[index].state == State::Draft);
             let original = original.map(|index| releases.swap_remove(index));
@@ -112,10 +146,10 @@ impl Store for GitHub {
                 state: State::withdrawn(withdrawal.as_ref()),
                 is_partial: false,
                 is_immutable: original.as_ref().is_some_and(|original| original.is_immutable),
-                is_untidy: false,
+                has_stale_marker: false,
                 is_marked: withdrawal.is_some()
                     || original.as_ref().is_some_and(|each| each.is_marked),
-                place: original.as_ref().and_then(|original| original.place.clone()),
+                location: original.as_ref().and_then(|original| original.location.clone()),
                 files: original.map_or_else(Files::new, |original| original.files),
                 tag,
                 withdrawal,
@@ -141,9 +175,9 @@ impl Store for GitHub {
         let count = upload.files.len();
         if count > MAX_ASSETS {
             return Err(fault!(
-                "the release has {count} files, and the store takes {MAX_ASSETS} at most"
+                "the release has {count} files, and the store allows at most {MAX_ASSETS}"
             )
-            .help("raise the recipe's `archive.split`, or give each target a tag of its own"));
+            .help("raise the recipe's `archive.split`, or give each target its own tag"));
         }
         Ok(())
     }
@@ -157,10 +191,11 @@ impl Store for GitHub {
         let (mut own, _) = self.0.releases()?;
         own.retain(|release| release.recipe() == Some(&manifest.recipe));
         let notes = files::read_text(&folder.join(manifest::NOTES)).unwrap_or_default();
-        let (recipe, version) = (recipe_mark(&manifest.recipe), version_mark(&manifest.version()));
+        let recipe = recipe_mark(&manifest.recipe);
+        let version = version_mark(&manifest.version());
         let mut notes = format!("{notes}\n{recipe}\n{version}\n");
         if standing == Standing::Prerelease {
-            notes += &format!("{}\n", PRERELEASE);
+            notes += &format!("{PRERELEASE}\n");
         }
         let mut settings = settings_for(standing);
         let tag = &manifest.tag;
@@ -170,11 +205,17 @@ impl Store for GitHub {
         }
         settings["draft"] = json!(false);
 
-        own.retain(|release| release.draft && release.tag_name == **tag);
-        // A request that got no answer may still have made one.
+        own.retain(|release| release.draft && release.tag_name == tag.as_str());
+        // A request that got no response may still have created a draft, so there can be several.
+        // Keep the one with the most assets.
         own.sort_by_key(|release| release.assets.len());
-        let release = own.pop().map_or_else(|| self.0.create(&draft), Ok)?;
-        own.iter().try_for_each(|twin| self.0.delete(twin.id))?;
+        let release = match own.pop() {
+            Some(release) => release,
+            None => self.0.create(&draft)?,
+        };
+        for duplicate in &own {
+            self.0.delete(duplicate.id)?;
+        }
         Ok(Box::new(GitHubDraft { assets: Assets { api: &self.0, release }, settings }))
     }
 
@@ -204,7 +245,8 @@ impl Store for GitHub {
         net::address(&format!("{host}/{}/releases/download/{name}", self.0.name))
     }
 
-    /// Only a write shows what a token may do. If this is killed, `prune` deletes the draft.
+    /// Only a write shows what a token is allowed to do. If the run is killed here, `prune` deletes
+    /// the draft.
     fn check_access(&self, recipe: &str) -> Result<()> {
         self.0.require_token()?;
         self.0.require_commit()?;
@@ -239,7 +281,7 @@ impl Store for GitHub {
             }))?;
         }
         let Some(visible) = self.0.release(&format!("tags/{tag}"))? else { return Ok(()) };
-        // GitHub itself would choose the next by the date of its commit.
+        // Otherwise, GitHub would choose the next latest release by the date of its commit.
         if let Some(next) = next
             && self.0.release("latest")?.is_some_and(|latest| latest.id == visible.id)
         {
@@ -248,20 +290,20 @@ impl Store for GitHub {
         if visible.immutable {
             return self.0.delete(visible.id);
         }
-        // A draft keeps the files for those who may push, and is invisible to all others.
+        // A draft keeps the files for users with push access, and is invisible to everyone else.
         let notes = format!("{}\n{}", visible.notes(), recipe_mark(&withdrawal.recipe));
         self.0.update(visible.id, &json!({ "draft": true, "tag_name": tag, "body": notes }))
     }
 
     fn delete(&self, release: &RemoteRelease) -> Result<()> {
         self.0.require_token()?;
-        self.0.delete(release.place())
+        self.0.delete(release.location())
     }
 }
 
-/// Each entry is a draft, which only those who may push can see.
-impl lease::Board for GitHub {
-    fn post(&self, name: &str) -> Result<()> {
+/// Each entry of the lock is a draft.
+impl lease::Backend for GitHub {
+    fn create(&self, name: &str) -> Result<()> {
         self.0.create(&json!({ "tag_name": name, "draft": true })).map(drop)
     }
 
@@ -269,12 +311,12 @@ impl lease::Board for GitHub {
         let (mut releases, _) = self.0.releases()?;
         releases.retain(|release| release.draft && release.tag_name.starts_with(lease::PREFIX));
         let entry =
-            |each: Release| lease::Entry { name: each.tag_name, place: each.id.to_string() };
+            |each: Release| lease::Entry { name: each.tag_name, location: each.id.to_string() };
         Ok(releases.into_iter().map(entry).collect())
     }
 
     fn remove(&self, entry: &lease::Entry) -> Result<()> {
-        self.0.delete_if_there(&entry.place)
+        self.0.delete_if_there(&entry.location)
     }
 }
 
@@ -288,9 +330,8 @@ impl Draft for GitHubDraft<'_> {
     }
 }
 
-// What GitHub has no field for is kept in a release's notes, as comments that no page shows.
-
-/// GitHub's own flag is not enough, since a partial release has it too.
+/// Marks a prerelease in the notes. GitHub's own flag is not enough, since a partial release has
+/// that flag too.
 const PRERELEASE: &str = "<!-- crossdock-prerelease -->";
 const RECIPE: &str = "<!-- crossdock ";
 const WITHDRAWAL: &str = "<!-- crossdock-withdrawn ";
@@ -302,20 +343,20 @@ fn recipe_mark(recipe: &str) -> String {
     format!("{RECIPE}{recipe}{END}")
 }
 
-/// It repeats the manifest's version, so that one listing puts all releases in order.
+/// Repeats the manifest's version, so that a single listing is enough to sort all releases.
 fn version_mark(version: &ReleaseVersion) -> String {
     format!("{VERSION}{version}{END}")
 }
 
-/// A withdrawal is a release of its own, since an immutable release can be hidden only by
-/// deleting it.
+/// The tag of the release that records the withdrawal of `tag`.
 fn withdrawal_tag(tag: &str) -> String {
     format!("{WITHDRAWAL_TAG}{tag}")
 }
 
 fn withdrawal_notes(withdrawal: &Withdrawal) -> String {
     let Withdrawal { recipe, tag, reason, .. } = withdrawal;
-    // The reason must neither end the comment nor be read as Markdown, which indenting prevents.
+    // Escaping `>` stops the reason from ending the comment, and indenting it stops it from being
+    // rendered as Markdown.
     let record = serde_json::json!(withdrawal).to_string().replace('>', r"\u003e");
     format!("`{recipe}` `{tag}` was withdrawn:\n\n    {reason}\n\n{WITHDRAWAL}{record}{END}\n")
 }
@@ -329,9 +370,13 @@ impl Release {
         self.mark(VERSION)?.parse().ok()
     }
 
-    /// The tag that this release says is withdrawn. Its notes may have been edited since.
+    /// If this is a withdrawal record, the tag that it withdraws. This does not read the record,
+    /// since someone may have edited the notes.
     fn withdrawn_tag(&self) -> Option<&str> {
-        self.tag_name.strip_prefix(WITHDRAWAL_TAG).filter(|_| self.recipe().is_none())
+        if self.recipe().is_some() {
+            return None;
+        }
+        self.tag_name.strip_prefix(WITHDRAWAL_TAG)
     }
 
     fn is_marked_prerelease(&self) -> bool {
@@ -341,7 +386,7 @@ impl Release {
     /// The withdrawal that this release records, if it is such a record.
     pub fn withdrawal(&self) -> Option<Withdrawal> {
         let record: Withdrawal = serde_json::from_str(self.mark(WITHDRAWAL)?).ok()?;
-        (self.tag_name == withdrawal_tag(&record.tag)).then_some(record)
+        if self.tag_name == withdrawal_tag(&record.tag) { Some(record) } else { None }
     }
 
     pub fn notes(&self) -> &str {

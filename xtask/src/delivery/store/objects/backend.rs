@@ -1,4 +1,4 @@
-//! What S3 and a folder each provide.
+//! The operations that S3 and a folder both provide.
 
 use std::io::Read;
 
@@ -10,25 +10,25 @@ use crate::sys::Result;
 use crate::sys::net::Transfer;
 
 /// The deepest file of an apt repository is `dists/<suite>/main/<arch>/by-hash/SHA256/<digest>`.
-const DEEPEST: usize = 7;
+const MAX_DEPTH: usize = 7;
 
-/// Files under keys with `/` between their parts. Each appears whole or not at all.
+/// Files under keys whose parts are separated by `/`. Each write is atomic.
 pub trait Objects: Sync {
-    /// What is under `prefix`, which is empty or ends with a slash, in the order of the names. It
-    /// need not look more than `depth` parts down.
+    /// Lists the objects under `prefix`, which is empty or ends with a slash, sorted by name. A
+    /// backend may leave out keys that have more than `depth` further parts.
     fn list(&self, prefix: &str, depth: usize) -> Result<Vec<Object>>;
     fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer>;
-    /// Unless it `may_replace` a file, the key must be free.
+    /// Writes an object. The key must be unused, unless `may_replace` is true.
     fn put(&self, key: &str, size: u64, content: &mut dyn Read, may_replace: bool) -> Result<()>;
     fn remove(&self, file: &RemoteFile) -> Result<()>;
     fn url(&self, key: &str) -> Result<Url>;
     fn hold_lock(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
-    /// Proves that files could be put into this folder.
+    /// Checks that files can be written to this folder.
     fn check_access(&self, folder: &str) -> Result<()>;
 }
 
 pub struct Object {
-    /// Its key, less the prefix that was listed.
+    /// The key, without the prefix that was listed.
     pub name: String,
     pub file: RemoteFile,
     pub time: Timestamp,
@@ -49,7 +49,7 @@ impl<'a> Prefix<'a> {
 
 impl RemoteFolder for Prefix<'_> {
     fn files(&self) -> Result<Files> {
-        let objects = self.objects.list(&self.prefix, DEEPEST)?;
+        let objects = self.objects.list(&self.prefix, MAX_DEPTH)?;
         Ok(objects.into_iter().map(|object| (object.name, object.file)).collect())
     }
 

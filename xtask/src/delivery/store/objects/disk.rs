@@ -1,4 +1,4 @@
-//! The files of a folder, as objects.
+//! The backend of a folder store, which treats each file as an object.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -16,7 +16,7 @@ use crate::sys::{Result, Scratch, cannot_run, files};
 pub struct Disk(pub Utf8PathBuf);
 
 impl Disk {
-    /// Adds what the folder `<prefix><inner>` holds.
+    /// Adds the files under the folder `<prefix><inner>` to `found`.
     fn walk(&self, prefix: &str, inner: &str, depth: usize, found: &mut Vec<Object>) -> Result<()> {
         let folder = self.0.join(format!("{prefix}{inner}"));
         let names = match files::list(&folder) {
@@ -25,7 +25,8 @@ impl Disk {
             names => names?,
         };
         for name in names {
-            let (path, key) = (folder.join(&name), format!("{inner}{name}"));
+            let path = folder.join(&name);
+            let key = format!("{inner}{name}");
             let metadata = path.metadata().ok();
             let is_folder = metadata.as_ref().is_some_and(|found| found.is_dir());
             if name.starts_with(Scratch::PREFIX) || name == "lost+found" || self.is_alias(&path) {
@@ -42,14 +43,14 @@ impl Disk {
             let size = metadata.map(|found| found.len());
             found.push(Object {
                 name: key,
-                file: RemoteFile { size, sha256: None, place: path.into_string() },
+                file: RemoteFile { size, sha256: None, location: path.into_string() },
                 time: time.and_then(|time| Timestamp::try_from(time).ok()).unwrap_or_default(),
             });
         }
         Ok(())
     }
 
-    /// A link such as `latest` is a second name of a folder of the store, and holds nothing itself.
+    /// Whether `path` is a symlink, such as `latest`, to another folder of the same store.
     fn is_alias(&self, path: &Utf8Path) -> bool {
         let is_inside = || Some(path.canonicalize().ok()?.starts_with(self.0.canonicalize().ok()?));
         path.is_symlink() && path.is_dir() && is_inside() == Some(true)
@@ -64,17 +65,18 @@ impl Objects for Disk {
                 .help("remove it"));
         }
         let mut found = Vec::new();
-        self.walk(prefix, "", depth, &mut found).map(|()| found)
+        self.walk(prefix, "", depth, &mut found)?;
+        Ok(found)
     }
 
     fn read(&self, file: &RemoteFile, from: u64, _: Option<u64>) -> Result<Transfer> {
-        let mut body = fs::File::open(&file.place)?;
+        let mut body = fs::File::open(&file.location)?;
         body.seek(SeekFrom::Start(from))?;
         Ok(Transfer { start: from, total: file.size, body: Box::new(body) })
     }
 
-    /// A copy, since a link would change when someone edits the release folder. Every writer holds
-    /// the lock, so a key that was free still is.
+    /// Copies the data, since a hard link would change if someone edited the release folder. Every
+    /// writer holds the lock, so an unused key cannot have been taken in the meantime.
     fn put(&self, key: &str, _: u64, content: &mut dyn Read, _: bool) -> Result<()> {
         files::replace(&self.0.join(key), |new| {
             let mut file = fs::File::create(new)?;
@@ -84,10 +86,10 @@ impl Objects for Disk {
     }
 
     fn remove(&self, file: &RemoteFile) -> Result<()> {
-        let path = Utf8Path::new(&file.place);
+        let path = Utf8Path::new(&file.location);
         files::remove_abandoned(files::parent(path));
         fs::remove_file(path)?;
-        // It stays if it holds anything else.
+        // This fails, and the folder stays, if the folder holds anything else.
         if files::parent(path) != self.0 {
             let _ = fs::remove_dir(files::parent(path));
         }
@@ -97,10 +99,11 @@ impl Objects for Disk {
     fn url(&self, key: &str) -> Result<Url> {
         let path = if key.is_empty() { self.0.clone() } else { self.0.join(key) };
         Url::from_file_path(files::absolute(path)?)
-            .map_err(|()| cannot_run!("{} has no URL", self.0).help("give --url"))
+            .map_err(|()| cannot_run!("{} has no URL", self.0).help("use --url"))
     }
 
-    /// The lock is that of the folder itself, so it has no file that only its first user may write.
+    /// Locks the folder itself, because a lock file might be writable only by the user who created
+    /// it.
     fn hold_lock(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let is_new = !self.0.exists();
         let lock = LockedFolder::open(&self.0)?;

@@ -1,5 +1,5 @@
-//! A release whose files are coming or going. A marker comes first and goes last, and lists the
-//! files that a later run may delete.
+//! A release that is being uploaded or deleted. Its marker file is written first and removed last,
+//! and lists the files that a later run may delete.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::delivery::store::{Draft, Files, RemoteFolder, Store};
 use crate::formats::manifest;
 use crate::sys::{Result, json};
 
-/// It sorts before the manifest, so a listing that takes several pages shows one of the two.
+/// This name sorts before the manifest's, so a paginated listing always shows one of the two.
 pub const MARKER: &str = "crossdock-draft.json";
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct ObjectDraft<'a> {
 }
 
 impl Marker {
-    /// One that is absent, or cannot be read, lists nothing.
+    /// A marker that is missing or invalid lists no files.
     pub fn read(store: &dyn Store, files: &Files) -> Result<Self> {
         let bytes = store.document(files, MARKER)?.unwrap_or_default();
         let found = serde_json::from_slice(&bytes).ok();

@@ -1,17 +1,17 @@
-//! One store over the objects of S3 and the files of a folder.
+//! The store that keeps releases as objects, in S3 or in a folder.
 //!
 //! A release is `<recipe>/<tag>/`, and its state is in the names of its files:
 //!
 //! | It has | It is |
 //! |---|---|
-//! | `withdrawn.json` | Withdrawn |
+//! | `withdrawn.json` | Withdrawn, whichever other files it has |
 //! | `manifest.json` | Published |
 //! | `manifest.unlisted.json` | A prerelease |
-//! | Only `crossdock-draft.json`, of those | A draft, which is being uploaded or deleted |
-//! | None of them | Damaged, or not ours |
+//! | Of these, only `crossdock-draft.json` | A draft, which is being uploaded or deleted |
+//! | None of these | Damaged, or not Crossdock's |
 //!
-//! The empty object `.versions/<recipe>/<tag>@<version>` repeats its manifest's version, so that one
-//! listing puts all releases in order.
+//! The empty object `.versions/<recipe>/<tag>@<version>` repeats the manifest's version, so that a
+//! single listing is enough to sort all releases.
 
 mod backend;
 mod disk;
@@ -56,7 +56,8 @@ impl<O: Objects> ObjectStore<O> {
         self.under(&format!("{}/{}", manifest.recipe, manifest.tag))
     }
 
-    /// The release that has these files. Its manifest is listed under the usual name.
+    /// Describes the release that has these files. An unlisted manifest appears under the usual
+    /// name.
     fn release(
         &self,
         [recipe, tag]: [String; 2],
@@ -85,9 +86,9 @@ impl<O: Objects> ObjectStore<O> {
         }
         let is_deleted = has_record && !has_marker && files.is_empty();
         Ok(RemoteRelease {
-            place: (!is_deleted).then(|| format!("{recipe}/{tag}")),
+            location: if is_deleted { None } else { Some(format!("{recipe}/{tag}")) },
             is_marked: version.is_some() || state != State::Published,
-            is_untidy: has_marker && state != State::Draft,
+            has_stale_marker: has_marker && state != State::Draft,
             is_partial: false,
             is_immutable: false,
             version: version.or_else(|| withdrawal.as_ref()?.version.clone()),
@@ -100,49 +101,53 @@ impl<O: Objects> ObjectStore<O> {
         })
     }
 
-    /// Makes `version` the only one that is noted for the tag.
+    /// Records `version` for the tag, and removes any other version that is recorded for it.
     fn mark_version(
         &self,
         recipe: &str,
         tag: &str,
         version: Option<&ReleaseVersion>,
     ) -> Result<()> {
-        let (marks, start) = (self.under(&format!("{VERSIONS}/{recipe}")), format!("{tag}@"));
+        let marks = self.under(&format!("{VERSIONS}/{recipe}"));
+        let start = format!("{tag}@");
         let wanted = version.map(|version| format!("{start}{version}"));
         for (name, file) in marks.files()? {
             if name.starts_with(&start) && Some(&name) != wanted.as_ref() {
                 marks.remove(&file)?;
             }
         }
-        wanted.map_or(Ok(()), |name| marks.replace(&name, None, b""))
+        match wanted {
+            Some(name) => marks.replace(&name, None, b""),
+            None => Ok(()),
+        }
     }
 
     /// S3 has no rename, so both names exist for a moment.
     fn rename(&self, release: &RemoteRelease, from: &str, to: &str) -> Result<()> {
-        let folder = self.under(release.place());
+        let folder = self.under(release.location());
         let files = folder.files()?;
         let Some(content) = self.as_store().document(&files, from)? else { return Ok(()) };
         folder.replace(to, files.get(to), &content)?;
         folder.remove(&files[from])
     }
 
-    /// The marker that an upload needs. A file that is there must be one that an earlier marker
-    /// lists, or be what would be uploaded.
+    /// Makes the marker for an upload. Each file that is already in the release's folder must be
+    /// listed by an earlier marker, or be identical to a file of the upload.
     fn marker_for(&self, upload: &Upload) -> Result<Marker> {
         let stored = self.folder_of(upload).files()?;
         let mut marker = Marker::read(self, &stored)?;
         for (name, file) in stored.iter().filter(|(name, _)| *name != MARKER) {
-            let is_same = || match upload.files.iter().find(|own| *own.name == **name) {
+            let is_same = || match upload.files.iter().find(|own| own.name == name.as_str()) {
                 Some(own) => self.as_store().holds(file, own),
                 None => Ok(false),
             };
             if !marker.files.contains(name) && !is_same()? {
-                let (recipe, tag) = (&upload.manifest.recipe, &upload.manifest.tag);
+                let manifest::Manifest { recipe, tag, .. } = upload.manifest;
                 return Err(cannot_run!(
-                    "the store has {recipe}/{tag}/{}, which is not of this release",
+                    "the store has {recipe}/{tag}/{}, which is not part of this release",
                     ui::escape(name)
                 )
-                .help("move it away, or raise the pin's `revision`"));
+                .help("move that file away, or raise the pin's `revision`"));
             }
         }
         marker.files.extend(upload.files.iter().map(|file| file.name.to_string()));
@@ -155,7 +160,8 @@ impl<O: Objects> Store for ObjectStore<O> {
         let mut folders = BTreeMap::<[String; 2], (Timestamp, Files)>::new();
         let mut versions = BTreeMap::new();
         for Object { name, file, time } in self.0.list("", 3)? {
-            match Vec::from_iter(name.splitn(3, '/'))[..] {
+            let parts: Vec<_> = name.splitn(3, '/').collect();
+            match parts[..] {
                 [VERSIONS, recipe, mark] => {
                     let (tag, version) = mark.split_once('@').unwrap_or_default();
                     versions.insert([recipe, tag].map(str::to_owned), version.parse().ok());
@@ -163,12 +169,13 @@ impl<O: Objects> Store for ObjectStore<O> {
                 [recipe, tag, name]
                     if [recipe, tag].iter().all(|part| part.parse::<Name>().is_ok()) =>
                 {
-                    let folder = folders.entry([recipe, tag].map(str::to_owned)).or_default();
-                    // Nothing rewrites this file once it is there.
-                    if name == sums::FILE || folder.1.is_empty() {
-                        folder.0 = time;
+                    let (published_at, files) =
+                        folders.entry([recipe, tag].map(str::to_owned)).or_default();
+                    // SHA256SUMS is never rewritten, so its time is the time of publishing.
+                    if name == sums::FILE || files.is_empty() {
+                        *published_at = time;
                     }
-                    folder.1.insert(name.to_owned(), file);
+                    files.insert(name.to_owned(), file);
                 }
                 _ => {}
             }
@@ -193,7 +200,8 @@ impl<O: Objects> Store for ObjectStore<O> {
     }
 
     fn draft(&self, upload: &Upload) -> Result<Box<dyn Draft + '_>> {
-        let (folder, manifest) = (self.folder_of(upload), upload.manifest);
+        let folder = self.folder_of(upload);
+        let manifest = upload.manifest;
         self.marker_for(upload)?.write(&folder)?;
         self.mark_version(&manifest.recipe, &manifest.tag, Some(&manifest.version()))?;
         let is_prerelease = upload.standing == Standing::Prerelease;
@@ -204,12 +212,12 @@ impl<O: Objects> Store for ObjectStore<O> {
         }))
     }
 
-    fn tidy(&self, release: &RemoteRelease) -> Result<()> {
-        Marker::remove(&self.under(release.place()))
+    fn remove_stale_marker(&self, release: &RemoteRelease) -> Result<()> {
+        Marker::remove(&self.under(release.location()))
     }
 
     fn edit(&self, release: &RemoteRelease) -> Result<Box<dyn RemoteFolder + '_>> {
-        Ok(Box::new(self.under(release.place())))
+        Ok(Box::new(self.under(release.location())))
     }
 
     fn folder(&self, name: &str, _: bool) -> Result<Option<Box<dyn RemoteFolder + '_>>> {
@@ -219,7 +227,7 @@ impl<O: Objects> Store for ObjectStore<O> {
     fn folder_names(&self) -> Result<Vec<String>> {
         let objects = self.0.list("", 2)?;
         let tops = objects.iter().filter_map(|object| Some(object.name.split_once('/')?.0));
-        let mut names = Vec::from_iter(tops.map(str::to_owned));
+        let mut names: Vec<_> = tops.map(str::to_owned).collect();
         names.dedup();
         Ok(names)
     }
@@ -244,7 +252,7 @@ impl<O: Objects> Store for ObjectStore<O> {
     ) -> Result<()> {
         if !release.is_withdrawn() {
             let record = json::text(withdrawal);
-            self.under(release.place()).replace(WITHDRAWAL, None, record.as_bytes())?;
+            self.under(release.location()).replace(WITHDRAWAL, None, record.as_bytes())?;
         }
         if release.takes_space() {
             self.rename(release, manifest::FILE, UNLISTED_MANIFEST)?;
@@ -252,9 +260,10 @@ impl<O: Objects> Store for ObjectStore<O> {
         Ok(())
     }
 
-    /// A release first becomes a draft again, since one without its manifest would count as damaged.
+    /// Writes a draft marker first, since a release that has lost its manifest and has no marker
+    /// counts as damaged.
     fn delete(&self, release: &RemoteRelease) -> Result<()> {
-        let folder = self.under(release.place());
+        let folder = self.under(release.location());
         let stored = folder.files()?;
         let mut marker = Marker::read(self, &stored)?;
         if !release.is_being_deleted() {
@@ -262,9 +271,10 @@ impl<O: Objects> Store for ObjectStore<O> {
             marker.files.insert(UNLISTED_MANIFEST.to_owned());
             marker.write(&folder)?;
         }
-        let mut files =
-            Vec::from_iter(stored.iter().filter(|(name, _)| marker.files.contains(*name)));
-        // With only the unlisted manifest left, a release would seem to be a prerelease.
+        let mut files: Vec<_> =
+            stored.iter().filter(|(name, _)| marker.files.contains(*name)).collect();
+        // The manifests are deleted first. A release with only its unlisted manifest left would
+        // look like a prerelease.
         files.sort_by_key(|(name, _)| (*name != UNLISTED_MANIFEST, *name != manifest::FILE));
         files.iter().try_for_each(|(_, file)| folder.remove(file))?;
         self.mark_version(release.recipe.as_deref().unwrap_or_default(), &release.tag, None)?;

@@ -1,4 +1,4 @@
-//! The objects of an S3 bucket, under a prefix.
+//! The backend of an S3 store, which uses the objects under one prefix of a bucket.
 
 use std::io::Read;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::delivery::store::{RemoteFile, lease};
 use crate::sys::net::{self, Transfer};
 use crate::sys::{Error, Result, variable};
 
-/// How long after it is signed a request may start.
+/// How long a presigned URL stays valid.
 const VALIDITY: Duration = Duration::from_secs(900);
 const LOCKS: &str = ".locks/";
 
@@ -66,13 +66,13 @@ impl Objects for S3 {
         loop {
             let answer = http::text(Call::new(Method::GET, request.sign(VALIDITY)).send(b"")?)?;
             let page = ListObjectsV2::parse_response(&answer)
-                .map_err(|error| Error::cannot_run(error).within("S3's answer"))?;
-            // A key that ends with a slash is how consoles show an empty folder.
+                .map_err(|error| Error::cannot_run(error).within("S3's response"))?;
+            // S3 consoles represent an empty folder as a key that ends with a slash.
             for object in page.contents.into_iter().filter(|object| !object.key.ends_with('/')) {
                 let name = object.key.strip_prefix(&prefix).unwrap_or_default().to_owned();
                 let time =
                     object.last_modified.and_then(|time| time.parse().ok()).unwrap_or_default();
-                let file = RemoteFile { size: object.size, sha256: None, place: object.key };
+                let file = RemoteFile { size: object.size, sha256: None, location: object.key };
                 objects.push(Object { name, file, time });
             }
             let Some(token) = page.next_continuation_token else { return Ok(objects) };
@@ -81,7 +81,7 @@ impl Objects for S3 {
     }
 
     fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
-        let url = self.bucket.get_object(self.credentials.as_ref(), &file.place).sign(VALIDITY);
+        let url = self.bucket.get_object(self.credentials.as_ref(), &file.location).sign(VALIDITY);
         Ok(Transfer::of(Call::new(Method::GET, url).range(from, end).send(b"")?, from))
     }
 
@@ -97,7 +97,7 @@ impl Objects for S3 {
     }
 
     fn remove(&self, file: &RemoteFile) -> Result<()> {
-        self.delete(&file.place)
+        self.delete(&file.location)
     }
 
     fn url(&self, key: &str) -> Result<Url> {
@@ -115,18 +115,18 @@ impl Objects for S3 {
     }
 }
 
-impl lease::Board for S3 {
-    fn post(&self, name: &str) -> Result<()> {
+impl lease::Backend for S3 {
+    fn create(&self, name: &str) -> Result<()> {
         self.put(&format!("{LOCKS}{name}"), 0, &mut std::io::empty(), true)
     }
 
     fn entries(&self) -> Result<Vec<lease::Entry>> {
-        let entry = |Object { name, file, .. }| lease::Entry { name, place: file.place };
+        let entry = |Object { name, file, .. }| lease::Entry { name, location: file.location };
         let objects = self.list(LOCKS, 1)?.into_iter();
         Ok(objects.filter(|object| object.name.starts_with(lease::PREFIX)).map(entry).collect())
     }
 
     fn remove(&self, entry: &lease::Entry) -> Result<()> {
-        self.delete(&entry.place)
+        self.delete(&entry.location)
     }
 }
