@@ -5,9 +5,8 @@ use itertools::Itertools;
 use url::Url;
 
 use super::index::{Entry, Index};
-use crate::formats::archive::{EARLIEST, Node, Tree, Written, deb, gzipped};
-
-use crate::stages::package::deb::{Compression, container, documents};
+use crate::formats::archive::{EARLIEST, Node, Tree, Written, deb};
+use crate::stages::package::deb::{Compression, DebBuilder, documents};
 use crate::sys::Result;
 use crate::sys::openpgp::Keys;
 
@@ -59,21 +58,19 @@ impl Package<'_> {
         folder: &Utf8Path,
     ) -> Result<Utf8PathBuf> {
         let Self { name, origin, url, keys } = *self;
-        let (signed_by, uris) = (signed_by(keys)?, format!("URIs: {url}\n"));
         let mut data = Tree::default();
+        data.insert(format!("usr/share/keyrings/{name}.gpg"), Node::data(keys.keyring()?));
+        data.insert(format!("usr/share/{name}/signed-by"), Node::data(signed_by(keys)?));
+        data.insert(format!("usr/share/{name}/uris"), Node::data(format!("URIs: {url}\n")));
+        let mut package = DebBuilder::new(name, data, EARLIEST);
+
         let changes: String =
             keys.iter().map(|key| format!("  * Trust {}.\n", key.fingerprint())).collect();
         let changelog =
             documents::entry(name, &version.to_string(), &changes, maintainer, EARLIEST);
         let copyright = "This package holds public keys, which are not subject to copyright.\nThey are in the public domain.\n";
-        data.insert(format!("usr/share/keyrings/{name}.gpg"), Node::data(keys.keyring()?));
-        data.insert(format!("usr/share/{name}/signed-by"), Node::data(signed_by));
-        data.insert(format!("usr/share/{name}/uris"), Node::data(uris));
-        data.insert(
-            format!("usr/share/doc/{name}/changelog.gz"),
-            Node::data(gzipped(changelog.as_bytes())?),
-        );
-        data.insert(format!("usr/share/doc/{name}/copyright"), Node::data(copyright));
+        package.add_document("changelog.gz", &changelog)?;
+        package.add_document("copyright", copyright)?;
 
         let paragraph = format!(
             "Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: {maintainer}\n\
@@ -83,10 +80,9 @@ impl Package<'_> {
              apt goes on working when the publisher changes keys.\n"
         );
         let postinst = include_str!("keyring.postinst").replace("@PACKAGE@", name);
-        let mut control = Tree::default();
-        control.insert("postinst", Node::data(postinst).executable(true));
+        package.control.insert("postinst", Node::data(postinst).executable(true));
         let path = folder.join(format!("{name}_{version}_all.deb"));
-        container::package(paragraph, control, &data, Compression::Xz, EARLIEST, &path)?;
+        package.write(paragraph, Compression::Xz, &path)?;
         Ok(path)
     }
 }
