@@ -1,13 +1,12 @@
 //! Downloads a release's files from its store, and counts the downloaded bytes.
 
 use std::cell::Cell;
-use std::io::{self, Read};
 use std::rc::Rc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::choose::Choice;
-use crate::delivery::store::Store;
+use crate::delivery::store::{CountingReader, Store};
 use crate::formats::archive;
 use crate::formats::manifest::File;
 use crate::formats::types::Size;
@@ -20,11 +19,6 @@ pub struct Fetcher<'a> {
     pub choice: &'a Choice,
     pub cache: &'a Cache,
     downloaded: Rc<Cell<u64>>,
-}
-
-struct Counted {
-    body: Box<dyn Read>,
-    total: Rc<Cell<u64>>,
 }
 
 impl<'a> Fetcher<'a> {
@@ -79,8 +73,10 @@ impl<'a> Fetcher<'a> {
         let stored = self.choice.sealed.release.files.get(file.name.as_str());
         let stored = stored.ok_or_else(|| fault!("{} is missing from the store", file.name))?;
         let transfer = self.store.read(stored, from, end)?;
+        let downloaded = self.downloaded.clone();
+        let on_read = move |count: u64| downloaded.set(downloaded.get() + count);
         Ok(Transfer {
-            body: Box::new(Counted { body: transfer.body, total: self.downloaded.clone() }),
+            body: Box::new(CountingReader { inner: transfer.body, on_read }),
             ..transfer
         })
     }
@@ -93,10 +89,4 @@ pub fn require_room(folder: &Utf8Path, bytes: u64) -> Result<()> {
     }
     Err(cannot_run!("the new files need {needed}, and the disk of --into has {free} free")
         .help("free some disk space"))
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.body.read(buffer).inspect(|count| self.total.set(self.total.get() + *count as u64))
-    }
 }

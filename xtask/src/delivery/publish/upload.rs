@@ -1,12 +1,11 @@
 //! Uploads a release's files to a draft, removes any other files from it, and verifies the result.
 
-use std::io::{self, Read};
 use std::sync::Mutex;
 
 use camino::Utf8Path;
 use rayon::prelude::*;
 
-use crate::delivery::store::{Draft, Store};
+use crate::delivery::store::{CountingReader, Draft, Store};
 use crate::formats::manifest::File;
 use crate::formats::types::Size;
 use crate::sys::error::Retry;
@@ -49,8 +48,9 @@ pub fn complete(
         state: Mutex::new((0, Progress::new("Uploading"))),
     };
     let put = |file: &&File| {
-        let content = fs_err::File::open(folder.join(file.name.as_str()))?;
-        remote.put(&file.name, file.size, &mut CountingReader { content, progress: &progress })
+        let inner = fs_err::File::open(folder.join(file.name.as_str()))?;
+        let mut content = CountingReader { inner, on_read: |count: u64| progress.advance(count) };
+        remote.put(&file.name, file.size, &mut content)
     };
     // One failure does not stop the other uploads, so each retry has less to do.
     let outcomes: Vec<Result<()>> = pool.install(|| absent.iter().par_bridge().map(put).collect());
@@ -86,21 +86,15 @@ pub fn complete(
 
 struct UploadProgress {
     total: u64,
+    /// The bytes sent so far, and the progress bar.
     state: Mutex<(u64, Progress)>,
 }
 
-struct CountingReader<'a> {
-    content: fs_err::File,
-    progress: &'a UploadProgress,
-}
-
-impl Read for CountingReader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.content.read(buffer)?;
-        if let Ok((sent, bar)) = self.progress.state.lock().as_deref_mut() {
-            *sent += count as u64;
-            bar.set(*sent, self.progress.total, Size(*sent));
+impl UploadProgress {
+    fn advance(&self, count: u64) {
+        if let Ok((sent, bar)) = self.state.lock().as_deref_mut() {
+            *sent += count;
+            bar.set(*sent, self.total, Size(*sent));
         }
-        Ok(count)
     }
 }

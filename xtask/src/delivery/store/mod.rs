@@ -8,7 +8,7 @@ mod objects;
 mod release;
 mod sealed;
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use camino::Utf8Path;
 use url::Url;
@@ -112,6 +112,21 @@ pub trait Draft: Sync {
     }
     /// Makes the release visible, in one atomic step.
     fn publish(&self) -> Result<()>;
+}
+
+/// Counts the bytes of an upload or a download.
+pub struct CountingReader<R, F> {
+    pub inner: R,
+    /// Called with the number of bytes that each read returned.
+    pub on_read: F,
+}
+
+impl<R: Read, F: FnMut(u64)> Read for CountingReader<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        (self.on_read)(count as u64);
+        Ok(count)
+    }
 }
 
 /// The size limit for files that are read into memory. It is far above the size of a manifest for
