@@ -122,15 +122,6 @@ impl<O: Objects> ObjectStore<O> {
         }
     }
 
-    /// S3 has no rename, so both names exist for a moment.
-    fn rename(&self, release: &RemoteRelease, from: &str, to: &str) -> Result<()> {
-        let folder = self.under(release.location());
-        let files = folder.files()?;
-        let Some(content) = self.as_store().document(&files, from)? else { return Ok(()) };
-        folder.replace(to, files.get(to), &content)?;
-        folder.remove(&files[from])
-    }
-
     /// Makes the marker for an upload. Each file that is already in the release's folder must be
     /// listed by an earlier marker, or be identical to a file of the upload.
     fn marker_for(&self, upload: &Upload) -> Result<Marker> {
@@ -241,7 +232,14 @@ impl<O: Objects> Store for ObjectStore<O> {
     }
 
     fn promote(&self, release: &RemoteRelease, _: Standing) -> Result<()> {
-        self.rename(release, UNLISTED_MANIFEST, manifest::FILE)
+        let folder = self.under(release.location());
+        let files = folder.files()?;
+        let Some(content) = self.as_store().document(&files, UNLISTED_MANIFEST)? else {
+            return Ok(());
+        };
+        // S3 cannot rename, so both names exist for a moment.
+        folder.replace(manifest::FILE, files.get(manifest::FILE), &content)?;
+        folder.remove(&files[UNLISTED_MANIFEST])
     }
 
     fn withdraw(
@@ -253,9 +251,6 @@ impl<O: Objects> Store for ObjectStore<O> {
         if !release.is_withdrawn() {
             let record = json::text(withdrawal);
             self.under(release.location()).replace(WITHDRAWAL, None, record.as_bytes())?;
-        }
-        if release.takes_space() {
-            self.rename(release, manifest::FILE, UNLISTED_MANIFEST)?;
         }
         Ok(())
     }
