@@ -67,8 +67,8 @@ impl Install<'_> {
             version: Some(manifest.version()),
             other_machine: self.wanted.is_for_other_machine,
             cpu: Some(manifest.cpu_level(asset)),
-            key: None,
-            other_keys: Vec::new(),
+            keys: Vec::new(),
+            first_key: None,
             signers: None,
             asset: asset.clone(),
             files: Default::default(),
@@ -207,8 +207,7 @@ fn unpack(fetcher: &Fetcher, installed: &Installed, into: &Utf8Path) -> Result<(
 
 /// Whether `old` remembers keys, and `new` trusts every one of them.
 fn trusts_all_keys_of(old: &Receipt, new: &Receipt) -> bool {
-    let trusted: Vec<_> = new.key.iter().chain(&new.other_keys).collect();
-    old.key.is_some() && old.key.iter().chain(&old.other_keys).all(|key| trusted.contains(&key))
+    !old.keys.is_empty() && old.keys.iter().all(|key| new.keys.contains(key))
 }
 
 /// Returns `None` for an empty folder. The root of a new file system counts as empty.

@@ -30,9 +30,7 @@ pub fn remember(
     let keys = Keys::from_iter(keys);
     let seen = keys.fingerprints().into_iter().filter(|key| has(signers, key) || used_to_sign(key));
     new.signers = Some(seen.map(str::to_owned).collect());
-    let mut armors = keys.armors()?.into_iter();
-    new.key = armors.next();
-    new.other_keys = armors.collect();
+    new.keys = keys.armors()?;
     Ok(())
 }
 

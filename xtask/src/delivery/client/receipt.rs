@@ -31,12 +31,12 @@ pub struct Receipt {
     /// The minimum CPU level.
     #[serde(default)]
     pub cpu: Option<CpuLevel>,
-    /// The public key that must have signed every later release, in ASCII armour.
-    #[serde(default)]
-    pub key: Option<String>,
-    /// Keys that may sign in its place.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub other_keys: Vec<String>,
+    /// The ASCII-armored public keys, one of which must have signed every later release.
+    #[serde(default, alias = "other_keys")]
+    pub keys: Vec<String>,
+    /// Older receipts store their first key separately. `read` moves it into `keys`.
+    #[serde(default, rename = "key", skip_serializing)]
+    pub(super) first_key: Option<String>,
     /// The fingerprints of the keys that have signed an installed release. Such a key is dropped
     /// when it stops signing. `None` means all of the keys.
     #[serde(default)]
@@ -67,8 +67,11 @@ impl Receipt {
         if !path.exists() {
             return Ok(None);
         }
-        let receipt = manifest::read_versioned(&path)
+        let mut receipt: Self = manifest::read_versioned(&path)
             .map_err(|error| error.or_help("move the folder aside, and install again"))?;
+        if let Some(key) = receipt.first_key.take() {
+            receipt.keys.insert(0, key);
+        }
         Ok(Some(receipt))
     }
 
@@ -94,9 +97,8 @@ impl Receipt {
 
     /// Returns `None` if the receipt remembers no key.
     pub fn trust(&self) -> Result<Option<Trust>> {
-        let text: String = self.key.iter().chain(&self.other_keys).map(String::as_str).collect();
-        let keys =
-            Keys::from_armors(&text).map_err(|error| error.within("the key of this install"))?;
+        let keys = Keys::from_armors(&self.keys.concat())
+            .map_err(|error| error.within("the key of this install"))?;
         Ok(if keys.is_empty() { None } else { Some(Trust::of(keys)) })
     }
 
@@ -171,5 +173,30 @@ impl Receipt {
         let is_in_doubt = self.contents.is_empty()
             && self.files.iter().any(|(path, size)| size.is_some() && time(path) > written);
         self.unfinished.is_none() && !is_in_doubt && self.damage(folder).is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::delivery::example;
+    use crate::sys::Scratch;
+
+    #[test]
+    fn the_keys_of_an_older_receipt_survive_reading_and_writing() {
+        let scratch = Scratch::in_temp().unwrap();
+        let folder = scratch.path();
+        let stored = json!({
+            "schema": 1, "recipe": "tiny", "tag": "v1", "channel": "stable", "from": "dir:store",
+            "gpu": null, "asset": example::manifest("v1", "gfx1151").assets[0], "files": {},
+            "key": "first", "other_keys": ["second"],
+        });
+        files::write(&folder.join(Receipt::FILE), stored.to_string()).unwrap();
+        let receipt = Receipt::require(folder).unwrap();
+        assert_eq!(receipt.keys, ["first", "second"]);
+        receipt.write(folder).unwrap();
+        assert_eq!(Receipt::require(folder).unwrap().keys, ["first", "second"]);
     }
 }
