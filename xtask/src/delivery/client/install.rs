@@ -13,7 +13,7 @@ use crate::delivery::store;
 use crate::formats::manifest::{self, signatures::Trust};
 use crate::formats::types::Destination;
 use crate::sys::files::{self, LockedFolder};
-use crate::sys::{Cache, Result, Scratch, cannot_run, fault, json, ui};
+use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, json, platform, ui};
 
 pub struct Install<'a> {
     pub recipe: &'a str,
