@@ -1,20 +1,20 @@
-//! Makes a draft hold exactly the files of a release.
+//! Uploads a release's files to a draft, removes any other files from it, and verifies the result.
 
-use std::io::{self, Read};
 use std::sync::Mutex;
 
 use camino::Utf8Path;
 use rayon::prelude::*;
 
-use crate::delivery::store::{Draft, Store};
+use crate::delivery::store::{CountingReader, Draft, Store};
 use crate::formats::manifest::File;
 use crate::formats::types::Size;
 use crate::sys::error::Retry;
 use crate::sys::ui::{self, Progress};
 use crate::sys::{Error, Result, fault};
 
-/// The network sets the pace, not the cores; GitHub frowns on many more.
-const AT_ONCE: usize = 4;
+/// Uploads are limited by the network and not by the CPU, and GitHub discourages many parallel
+/// requests.
+const PARALLEL_UPLOADS: usize = 4;
 
 pub fn complete(
     store: &dyn Store,
@@ -28,7 +28,7 @@ pub fn complete(
     let mut absent = files.clone();
     let mut kept = Vec::new();
     for (name, stored) in draft.files()? {
-        match files.iter().find(|file| *file.name == *name) {
+        match files.iter().find(|file| file.name == name.as_str()) {
             Some(file) if store.holds(&stored, file)? => {
                 ui::step("Keeping", &name);
                 absent.retain(|other| other.name != file.name);
@@ -39,17 +39,20 @@ pub fn complete(
     }
     absent.sort_by_key(|file| std::cmp::Reverse(file.size));
 
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(AT_ONCE).build().map_err(Error::cannot_run)?;
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(PARALLEL_UPLOADS)
+        .build()
+        .map_err(Error::cannot_run)?;
     let progress = UploadProgress {
         total: absent.iter().map(|file| file.size).sum(),
         state: Mutex::new((0, Progress::new("Uploading"))),
     };
     let put = |file: &&File| {
-        let content = fs_err::File::open(folder.join(&*file.name))?;
-        remote.put(&file.name, file.size, &mut CountingReader { content, progress: &progress })
+        let inner = fs_err::File::open(folder.join(file.name.as_str()))?;
+        let mut content = CountingReader { inner, on_read: |count: u64| progress.advance(count) };
+        remote.put(&file.name, file.size, &mut content)
     };
-    // One failure does not stop the others, so each attempt leaves less to do.
+    // One failure does not stop the other uploads, so each retry has less to do.
     let outcomes: Vec<Result<()>> = pool.install(|| absent.iter().par_bridge().map(put).collect());
     drop(progress);
     if let Some(error) =
@@ -59,21 +62,23 @@ pub fn complete(
     }
 
     let arrived = draft.files()?;
-    let read_back = |file: &&File| match arrived.get(&*file.name) {
-        Some(stored)
-            if (stored.sha256.is_none() && kept.iter().any(|name| **name == *file.name))
-                || store.holds(stored, file)? =>
-        {
-            Ok(())
+    let read_back = |file: &&File| {
+        if let Some(stored) = arrived.get(file.name.as_str()) {
+            // A kept file with no reported digest has just been downloaded and checked.
+            let was_checked =
+                stored.sha256.is_none() && kept.iter().any(|name| name == file.name.as_str());
+            if was_checked || store.holds(stored, file)? {
+                return Ok(());
+            }
         }
-        _ => Err(fault!("{} did not arrive as it was sent", file.name)
+        Err(fault!("{} did not arrive intact", file.name)
             .help("run `verify`, then publish again")
-            .with_retry(Retry::ForSeconds)),
+            .with_retry(Retry::ForSeconds))
     };
     pool.install(|| files.par_iter().try_for_each(read_back))?;
-    match arrived.keys().find(|name| files.iter().all(|file| *file.name != ***name)) {
-        Some(stray) => Err(fault!("the draft also holds {stray:?}")
-            .help("publish a tag from one place at a time")
+    match arrived.keys().find(|name| files.iter().all(|file| file.name != name.as_str())) {
+        Some(stray) => Err(fault!("the draft has the unexpected file {stray:?}")
+            .help("do not publish the same tag from two runs at once")
             .with_retry(Retry::ForSeconds)),
         None => Ok(()),
     }
@@ -81,21 +86,15 @@ pub fn complete(
 
 struct UploadProgress {
     total: u64,
+    /// The bytes sent so far, and the progress bar.
     state: Mutex<(u64, Progress)>,
 }
 
-struct CountingReader<'a> {
-    content: fs_err::File,
-    progress: &'a UploadProgress,
-}
-
-impl Read for CountingReader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.content.read(buffer)?;
-        if let Ok((sent, bar)) = self.progress.state.lock().as_deref_mut() {
-            *sent += count as u64;
-            bar.set(*sent, self.progress.total, Size(*sent));
+impl UploadProgress {
+    fn advance(&self, count: u64) {
+        if let Ok((sent, bar)) = self.state.lock().as_deref_mut() {
+            *sent += count;
+            bar.set(*sent, self.total, Size(*sent));
         }
-        Ok(count)
     }
 }
