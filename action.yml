@@ -19,7 +19,7 @@ runs:
         TAG: ${{ github.action_ref }}
       run: |
         if [ "$RUNNER_OS" != Linux ] || [[ $TAG != crossdock-v* ]]; then
-          echo "::error::Run this action on Linux, and name it by a tag such as crossdock-v0.1.0"
+          echo "::error::Run this action on Linux, and name it by a tag such as crossdock-v0.2.0"
           exit 2
         fi
         cd "$RUNNER_TEMP"

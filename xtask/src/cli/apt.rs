@@ -10,7 +10,7 @@ use url::Url;
 use super::options::{Json, at_least_one};
 use super::{keys, output};
 use crate::delivery::apt::{self, KEYRING, Outcome, PackageVersion, Repository, Request};
-use crate::formats::types::{Line, Name, Place};
+use crate::formats::types::{FolderOrStore, Line, Name};
 
 use crate::sys::{Result, ui};
 
@@ -27,7 +27,7 @@ pub struct AptArgs {
     folders: Vec<Utf8PathBuf>,
     /// The repository: a folder or a store. In a store, it is named `apt-<channel>`
     #[arg(long, value_name = "REPO")]
-    out: Place,
+    out: FolderOrStore,
     /// Sign with this OpenPGP key: a secret key file, `env:NAME` for a key in an environment
     /// variable, or a key in your keyring; may be repeated
     #[arg(long = "key", value_name = "KEY", required = true)]

@@ -54,15 +54,15 @@ The cache is in $CROSSDOCK_CACHE, or by default in crossdock/ in the user's cach
 /// The sections of `--help`. Every visible command is in exactly one.
 #[rustfmt::skip]
 const GROUPS: [(&str, &[&str]); 4] = [
-    ("Commands for packagers", &[
+    ("For packagers", &[
         "init", "doctor", "plan", "release", "lock", "audit", "smoke", "run", "diff", "repro",
         "pack", "publish", "store", "apt", "cache",
     ]),
-    ("Commands for CI", &["preflight", "fetch", "compile", "merge"]),
-    ("Commands for people who install", &[
+    ("For CI", &["preflight", "fetch", "compile", "merge"]),
+    ("For people who install", &[
         "install", "status", "diagnose", "uninstall", "resolve", "verify",
     ]),
-    ("Other commands", &["schema", "completions", "man", "test"]),
+    ("Other", &["schema", "completions", "man", "test"]),
 ];
 
 #[derive(Subcommand)]
@@ -148,8 +148,10 @@ fn with_grouped_help(cli: clap::Command) -> clap::Command {
     let header = cli.get_styles().get_header();
     let literal = cli.get_styles().get_literal();
     let mut template = "{about-with-newline}\n{usage-heading} {usage}\n".to_owned();
+    // Scripts read the commands from this heading to the next blank line.
+    template += &format!("\n{header}Commands:{header:#}\n");
     for (title, names) in GROUPS {
-        template += &format!("\n{header}{title}:{header:#}\n");
+        template += &format!("{header}{title}{header:#}\n");
         for name in names {
             let about = cli.find_subcommand(name).and_then(clap::Command::get_about);
             let about = about.expect("every group lists documented commands");

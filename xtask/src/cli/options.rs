@@ -13,7 +13,7 @@ use crate::delivery::diff::Previous;
 use crate::formats::manifest::signatures::Trust;
 use crate::formats::plan::{Plan, Release, Request};
 use crate::formats::recipe::{Folder, Policy};
-use crate::formats::types::{Name, Os, Place, Version};
+use crate::formats::types::{FolderOrStore, Name, Os, Version};
 use crate::pipeline::needs;
 use crate::stages::toolchain::host;
 use crate::stages::{plan, source};
@@ -217,7 +217,7 @@ pub struct Comparison {
     /// program is gone, if a newer glibc or CPU is needed, or if the GPU code was tested less
     /// [default without a value: the recipe's store]
     #[arg(long, value_name = "DIR|STORE")]
-    previous: Option<Option<Place>>,
+    previous: Option<Option<FolderOrStore>>,
     /// With --previous: accept the loss of this asset, package, ISA or program, or a regression in
     /// `glibc`, `cpu`, `evidence` or `hardware`. May be repeated, or list several with spaces
     /// between
@@ -230,7 +230,8 @@ impl Comparison {
     /// shows that something would be lost.
     pub fn previous(&self, release: &Release) -> Result<Option<Previous>> {
         let Some(location) = self.previous.clone() else { return Ok(None) };
-        let location = location.unwrap_or_else(|| Place::Store(release.destination.clone()));
+        let location =
+            location.unwrap_or_else(|| FolderOrStore::Store(release.destination.clone()));
         let waivers = self.waivers.iter().flat_map(|list| list.split_whitespace());
         let waivers: Vec<String> = waivers.map(str::to_owned).collect();
         let previous = Previous::read(&location, release, &waivers)?;

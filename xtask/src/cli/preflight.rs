@@ -12,7 +12,7 @@ use super::output::{self, Rows};
 use crate::delivery::store::State;
 use crate::delivery::{apt, gate, publish};
 use crate::formats::plan::{Plan, Release, Request};
-use crate::formats::types::{Destination, Name, Place};
+use crate::formats::types::{Destination, FolderOrStore, Name};
 use crate::pipeline::needs;
 use crate::sys::openpgp::Keys;
 use crate::sys::{Result, cannot_run, variable};
@@ -151,8 +151,8 @@ fn check_apt(store: &Destination, release: &Release, keys: &Keys) -> Result<()> 
     if release.packages().next().is_none() {
         return Ok(());
     }
-    let repository = apt::Repository::open(&Place::Store(store.clone()), false)?;
-    gate::require_fit_plan(release, store)
+    let repository = apt::Repository::open(&FolderOrStore::Store(store.clone()), false)?;
+    gate::require_publishable_plan(release, store)
         .and_then(|()| repository.check(&release.recipe, &release.channel, keys))
         .map_err(|error| error.within(store))
 }

@@ -19,7 +19,7 @@ use crate::delivery::apt::{self, Repository, Request};
 use crate::delivery::publish::{self, Options, Outcome};
 use crate::delivery::store::State;
 use crate::formats::manifest::AssetKind;
-use crate::formats::types::{Destination, Name, Place};
+use crate::formats::types::{Destination, FolderOrStore, Name};
 use crate::sys::openpgp::Keys;
 use crate::sys::{Result, cannot_run};
 
@@ -216,7 +216,7 @@ impl PublishArgs {
         if folders.is_empty() {
             return Ok(Vec::new());
         }
-        let repository = Repository::open(&Place::Store(store.clone()), false)?;
+        let repository = Repository::open(&FolderOrStore::Store(store.clone()), false)?;
         let releases = apt::admit(&folders, store, self.allow_partial)?;
         let request = Request { keys, releases, keep: self.keep, ..Request::default() };
         let suites = super::apt::update(&repository, &request)?;

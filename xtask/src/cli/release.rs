@@ -69,7 +69,7 @@ impl ReleaseArgs {
         let mut previous_releases = Vec::new();
         for release in &planned.plan.releases {
             previous_releases.push(self.comparison.previous(release)?);
-            release.warn_of_placeholders();
+            release.warn_about_placeholders();
         }
         let mut tools = needs::tools(&planned.plan);
         tools.extend(self.signing.tool());

@@ -68,7 +68,7 @@ impl MergeArgs {
         for merged in &mut to_seal {
             sealer.check_replaceable(&merged.release, &merged.release.folder_in(&self.out))?;
             if let Some(previous) = self.comparison.previous(&merged.release)? {
-                previous.judge(&merged.release, &mut merged.jobs, Evidence::Hardware);
+                previous.add_results(&merged.release, &mut merged.jobs, Evidence::Hardware);
             }
         }
         let mut releases = Rows::new();

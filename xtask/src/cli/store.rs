@@ -11,7 +11,7 @@ use super::{keys, output};
 use crate::delivery::apt::{Repository, Request};
 use crate::delivery::channel::{Channel, Signing};
 use crate::delivery::store::{self, State, Withdrawal};
-use crate::formats::types::{Destination, Line, Name, Place};
+use crate::formats::types::{Destination, FolderOrStore, Line, Name};
 use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
 use crate::sys::{Result, platform, ui};
@@ -275,7 +275,7 @@ fn withdraw_packages(
     keys: Keys,
     dry_run: bool,
 ) -> Result<()> {
-    let repository = Repository::open(&Place::Store(store.clone()), false)?;
+    let repository = Repository::open(&FolderOrStore::Store(store.clone()), false)?;
     for channel in retrying(|| repository.suites_offering(record))? {
         if keys.is_empty() {
             let store = platform::quote(&store.to_string());

@@ -28,7 +28,7 @@ impl Admitted {
         let destination = to.unwrap_or(&plan.destination).clone();
         let check = || {
             require_no_later_failure(folder)?;
-            require_fit_plan(&plan, &destination)?;
+            require_publishable_plan(&plan, &destination)?;
             require_publishable_contents(&manifest, allow_partial)?;
             let signatures = Signatures::in_folder(folder)?;
             let seal_again = format!("seal it again: `merge {folder} --out DIR --key KEY`");
@@ -63,7 +63,7 @@ impl Admitted {
 }
 
 /// Fails if the plan has unpinned inputs, or has a placeholder maintainer and a remote destination.
-pub fn require_fit_plan(plan: &Release, destination: &Destination) -> Result<()> {
+pub fn require_publishable_plan(plan: &Release, destination: &Destination) -> Result<()> {
     if plan.local || plan.source.from.is_local() {
         return Err(fault!(
             "the release is built from a local checkout or SDK, and only pinned inputs can be published"
@@ -76,7 +76,7 @@ pub fn require_fit_plan(plan: &Release, destination: &Destination) -> Result<()>
                 "set `deb.maintainer`, as in recipes/shared/defaults.toml, and release again",
             ));
         }
-        _ => plan.warn_of_placeholders(),
+        _ => plan.warn_about_placeholders(),
     }
     Ok(())
 }

@@ -68,7 +68,7 @@ impl Expected {
                 }
                 if submodules.get(&path).is_some_and(|other| *other != submodule) {
                     let cause = format!("another pin set has a different git source for {path}");
-                    let error = pins.places.error(&format!("sources.{name}"), cause);
+                    let error = pins.locations.error(&format!("sources.{name}"), cause);
                     return Err(error.help("give both pin sets the same URL and commit"));
                 }
                 submodules.insert(path, submodule);

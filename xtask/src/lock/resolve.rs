@@ -66,7 +66,7 @@ pub fn resolve(
 }
 
 fn digest_of(url: &str, cache: &Cache) -> Result<Sha256> {
-    download::digest(cache, &net::address(url)?).map_err(with_network_help)
+    download::digest(cache, &net::parse_url(url)?).map_err(with_network_help)
 }
 
 fn with_network_help(error: Error) -> Error {
@@ -204,7 +204,7 @@ impl Package {
         let digest = |file: &Distribution| match file.hashes.get("sha256") {
             Some(stated) => stated.parse::<Sha256>().map_err(Error::fault),
             // AMD's indexes list no digests.
-            None => download::digest(cache, &net::address(&file.url)?),
+            None => download::digest(cache, &net::parse_url(&file.url)?),
         };
         let digests = files.iter().map(digest).collect::<Result<BTreeSet<_>>>()?;
         Ok(WheelLock::line(&self.name, &self.version, digests))

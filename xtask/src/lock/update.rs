@@ -181,7 +181,7 @@ fn tarballs(line: &RocmLine) -> Result<BTreeMap<SdkVersion, BTreeSet<String>>> {
         .with("version", "<version>");
     let url: String = line.tarball.fill(&marks).map_err(Error::cannot_run)?;
     let (folder, file) = url.rsplit_once('/').unwrap_or_default();
-    let (_, page) = net::page(&net::address(&format!("{folder}/"))?)
+    let (_, page) = net::page(&net::parse_url(&format!("{folder}/"))?)
         .map_err(|error| error.or_help("check the network"))?;
     let name = regex::escape(file)
         .replace("<os>", "(?<os>linux|windows)")

@@ -99,7 +99,7 @@ pub fn release(
     }
     if let Some(previous) = previous {
         // Hardware tests run after sealing, so simulated runs are the most that can be required.
-        previous.judge(release, &mut results, Evidence::Simulated);
+        previous.add_results(release, &mut results, Evidence::Simulated);
     }
     let manifest = timings.time("seal", || sealer.seal(release, &results, folder))?;
     seal_record.save()?;

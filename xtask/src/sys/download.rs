@@ -22,8 +22,8 @@ pub fn verified(
 ) -> Result<Utf8PathBuf> {
     let (file, _lock) = checked(cache, pinned, "the pin", |partial| {
         let url = address()?;
-        ui::step("Fetching", net::shown(&url));
-        net::download(&url, partial).map(|()| net::shown(&url).into())
+        ui::step("Fetching", net::redacted(&url));
+        net::download(&url, partial).map(|()| net::redacted(&url).into())
     })?;
     Ok(file)
 }
@@ -86,7 +86,7 @@ pub fn digest(cache: &Cache, url: &Url) -> Result<Sha256> {
 }
 
 fn fetch_into(folder: &Utf8Path, url: &Url) -> Result<(Utf8PathBuf, Sha256)> {
-    ui::step("Fetching", net::shown(url));
+    ui::step("Fetching", net::redacted(url));
     let file = folder.join(PARTIAL);
     net::download(url, &file)?;
     let digest = Sha256::of_file(&file)?;

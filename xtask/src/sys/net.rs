@@ -59,14 +59,14 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-pub fn address(text: &str) -> Result<Url> {
+pub fn parse_url(text: &str) -> Result<Url> {
     Url::parse(text).map_err(|error| {
         cannot_run!("{text:?} is not a URL: {error}").help("write it in full, with https://")
     })
 }
 
 /// The URL in a form that is safe to print: no credentials, and no query, which may hold a token.
-pub fn shown(url: &Url) -> Url {
+pub fn redacted(url: &Url) -> Url {
     let mut url = without_credentials(url);
     url.set_query(None);
     url
@@ -80,7 +80,7 @@ fn without_credentials(url: &Url) -> Url {
 }
 
 fn fetch_error(url: &Url, cause: impl std::fmt::Display) -> Error {
-    cannot_run!("cannot fetch {}: {cause}", shown(url))
+    cannot_run!("cannot fetch {}: {cause}", redacted(url))
 }
 
 /// Fetches an HTML page. Returns the base URL for its links, and its text.
@@ -100,7 +100,7 @@ pub fn page(url: &Url) -> Result<(Url, String)> {
 }
 
 fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
-    offline::forbid(shown(url))?;
+    offline::forbid(redacted(url))?;
     let mut request = agent(url).get(without_credentials(url).as_str());
     // ureq would send the user name and password without decoding their `%` escapes.
     if !url.username().is_empty() || url.password().is_some() {

@@ -31,10 +31,10 @@ pub fn file(
     what: &str,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Url> {
-    let page = net::address(&format!("{}/{}/", index.trim_end_matches('/'), normalise(package)))?;
+    let page = net::parse_url(&format!("{}/{}/", index.trim_end_matches('/'), normalise(package)))?;
     let (base, html) = net::page(&page)?;
     let mut link = find_link(&base, &html, is_wanted).ok_or_else(|| {
-        cannot_run!("{} lists no {what}", net::shown(&page))
+        cannot_run!("{} lists no {what}", net::redacted(&page))
             .help("correct the pin, or point pip at an index that has it")
     })?;
     if link.origin() == page.origin() {

@@ -35,9 +35,9 @@ fn apt_reads_both_layouts_and_older_packages_stay() {
         add("dist/tiny/v1.0").exits(0);
         add("dist/tiny/v1.0-r2").exits(0);
         add("dist").exits(0).never_says("Adding");
-        add("changed").exits(1).says("other bytes as tiny-engine 1.0-2");
+        add("changed").exits(1).says("tiny-engine 1.0-2 arm64 was already published");
         add("--remove tiny-engine=1.0-2").exits(0);
-        add("changed --restore").exits(1).says("other bytes as tiny-engine 1.0-2");
+        add("changed --restore").exits(1).says("tiny-engine 1.0-2 arm64 was already published");
         add("dist").exits(0).says("--restore").never_says("Adding");
         sandbox.sh("cp -r repo before");
         add("dist --restore").exits(0).says("Adding");

@@ -9,7 +9,7 @@ use super::layout::{IN_RELEASE, Layout, PACKAGES, RELEASE, Suite};
 use super::update::Update;
 use super::{Outcome, Request, installable, keyring, signed, write};
 use crate::delivery::store::{self, RemoteRelease, Store, Withdrawal};
-use crate::formats::types::{Destination, Name, Place};
+use crate::formats::types::{Destination, FolderOrStore, Name};
 use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
 use crate::sys::{Error, Result, cannot_run, fault};
@@ -25,11 +25,13 @@ pub struct Repository {
 }
 
 impl Repository {
-    pub fn open(place: &Place, flat: bool) -> Result<Self> {
+    pub fn open(place: &FolderOrStore, flat: bool) -> Result<Self> {
         let (destination, layout) = match place {
-            Place::Store(destination) => (destination.clone(), Layout::InStore),
-            Place::Folder(path) if flat => (Destination::Folder(path.to_string()), Layout::Flat),
-            Place::Folder(path) => (Destination::Folder(path.to_string()), Layout::Pooled),
+            FolderOrStore::Store(destination) => (destination.clone(), Layout::InStore),
+            FolderOrStore::Folder(path) if flat => {
+                (Destination::Folder(path.to_string()), Layout::Flat)
+            }
+            FolderOrStore::Folder(path) => (Destination::Folder(path.to_string()), Layout::Pooled),
         };
         Ok(Self { store: store::open_for_apt(&destination)?, destination, layout })
     }

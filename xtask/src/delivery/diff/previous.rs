@@ -13,7 +13,7 @@ use crate::formats::manifest::{
 };
 use crate::formats::plan::{PlannedAsset, Release};
 use crate::formats::recipe::PackageName;
-use crate::formats::types::{CpuLevel, Name, Place, Version};
+use crate::formats::types::{CpuLevel, FolderOrStore, Name, Version};
 use crate::stages::seal::{self, JobResult};
 use crate::sys::retry::retrying;
 use crate::sys::{Error, Result, fault, ui};
@@ -43,7 +43,7 @@ struct Earlier {
 
 impl Previous {
     /// The result has no assets if the store has no earlier release.
-    pub fn read(place: &Place, release: &Release, waivers: &[String]) -> Result<Self> {
+    pub fn read(place: &FolderOrStore, release: &Release, waivers: &[String]) -> Result<Self> {
         let mut assets = Vec::new();
         for (manifest, qualification) in find_earlier(place, release)? {
             let plan = Release::of(&manifest)?;
@@ -85,7 +85,7 @@ impl Previous {
 
     /// Adds the result of the `previous` check to each asset's report. Losses in the plan go into
     /// the first report. Evidence stronger than `attainable` is not required yet.
-    pub fn judge(&self, release: &Release, results: &mut [JobResult], attainable: Evidence) {
+    pub fn add_results(&self, release: &Release, results: &mut [JobResult], attainable: Evidence) {
         let mut losses = self.losses(release);
         for result in results {
             for (asset, report) in result.assets.iter().zip(&mut result.reports) {
@@ -220,10 +220,13 @@ fn loss(asset: &str, subject: &str, message: String) -> Finding {
     }
 }
 
-fn find_earlier(place: &Place, release: &Release) -> Result<Vec<(Manifest, Qualification)>> {
+fn find_earlier(
+    place: &FolderOrStore,
+    release: &Release,
+) -> Result<Vec<(Manifest, Qualification)>> {
     match place {
-        Place::Folder(folder) => in_folder(folder, release),
-        Place::Store(destination) => {
+        FolderOrStore::Folder(folder) => in_folder(folder, release),
+        FolderOrStore::Store(destination) => {
             let found = in_store(&*store::open(destination)?, release);
             let found = found.map_err(|error| error.within(destination))?;
             if found.is_empty() {

@@ -17,7 +17,7 @@ pub fn check(release: &Release, will_be_signed: bool) -> Result<Option<State>> {
         refusals::require_channel(store, &listed, channel)?;
         let own = store.releases_among(&listed, Some(recipe))?;
         if refusals::same_tag(&listed, destination, recipe, tag).is_none() {
-            gate::require_fit_plan(release, destination)?;
+            gate::require_publishable_plan(release, destination)?;
             if !will_be_signed {
                 refusals::require_unsigned_store(&own, destination)?;
             }

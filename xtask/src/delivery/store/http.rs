@@ -143,7 +143,7 @@ impl<'a> Call<'a> {
     }
 
     fn error(&self, cause: impl ToString) -> Error {
-        let url = net::shown(&self.url);
+        let url = net::redacted(&self.url);
         let mut cause = cause.to_string();
         if let Some(token) = self.token {
             cause = cause.replace(token, "***");

@@ -135,7 +135,7 @@ impl Packaging {
     }
 
     /// Whether it is installed among the files of other packages.
-    pub fn has_neighbours(self) -> bool {
+    pub fn is_installed_with_other_files(self) -> bool {
         self != Self::Bundle
     }
 }

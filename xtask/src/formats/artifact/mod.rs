@@ -103,12 +103,12 @@ impl View {
         let images =
             view.files().filter(|(_, file)| matches!(file.content, Content::Pe(_))).count();
         let is_windows = images > view.binaries().count() && view.container != Container::Deb;
-        view.judge_as(os.unwrap_or(if is_windows { Os::Windows } else { Os::Linux }));
+        view.set_os(os.unwrap_or(if is_windows { Os::Windows } else { Os::Linux }));
         Ok(view)
     }
 
     /// Sets the operating system whose rules apply.
-    pub fn judge_as(&mut self, os: Os) {
+    pub fn set_os(&mut self, os: Os) {
         self.os = os;
         if os == Os::Windows {
             self.by_lower_case =

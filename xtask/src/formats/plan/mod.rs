@@ -164,7 +164,7 @@ impl Release {
         self.packages().map(|package| &package.maintainer).find(|name| RESERVED.is_match(name))
     }
 
-    pub fn warn_of_placeholders(&self) {
+    pub fn warn_about_placeholders(&self) {
         if let Some(maintainer) = self.placeholder_maintainer() {
             ui::warn_once(format!(
                 "the maintainer {maintainer} is a placeholder; set `deb.maintainer` before you publish"

@@ -45,9 +45,9 @@ struct Header {
 
 /// The file and line of each dotted key, for errors that are found only after parsing.
 #[derive(Debug, Clone, Default)]
-pub struct Places(BTreeMap<String, String>);
+pub struct KeyLocations(BTreeMap<String, String>);
 
-impl Places {
+impl KeyLocations {
     /// Creates an error that points to a key's file and line.
     pub fn error(&self, key: &str, cause: impl Display) -> Error {
         self.locate(key, Error::cannot_run(cause))
@@ -143,17 +143,17 @@ impl Document {
         Ok(())
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<(T, Places)> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<(T, KeyLocations)> {
         self.merge(None)
     }
 
     /// Parses the document for `os`. In each file, that system's table is merged over the other
     /// keys.
-    pub fn parse_for<T: DeserializeOwned>(&self, os: Os) -> Result<(T, Places)> {
+    pub fn parse_for<T: DeserializeOwned>(&self, os: Os) -> Result<(T, KeyLocations)> {
         self.merge(Some(os))
     }
 
-    fn merge<T: DeserializeOwned>(&self, os: Option<Os>) -> Result<(T, Places)> {
+    fn merge<T: DeserializeOwned>(&self, os: Option<Os>) -> Result<(T, KeyLocations)> {
         let mut merged = DeTable::new();
         for files in self.files.chunk_by(|a, b| a.depth == b.depth) {
             let mut layer = DeTable::new();
@@ -163,12 +163,12 @@ impl Document {
             (self.combine)(&mut merged, layer);
         }
         let own = self.files.last().expect("the file that was asked for");
-        let mut places = Places([(String::new(), own.path.clone())].into());
-        self.record(&merged, "", &mut places);
+        let mut locations = KeyLocations([(String::new(), own.path.clone())].into());
+        self.record(&merged, "", &mut locations);
         let whole = own.start..own.start;
         let parsed =
             T::deserialize(toml::de::Deserializer::from(Spanned::new(whole.clone(), merged)));
-        parsed.map(|value| (value, places)).map_err(|error| {
+        parsed.map(|value| (value, locations)).map_err(|error| {
             let span = error.span().unwrap_or(whole);
             self.file_at(span.start).unwrap_or(own).serde_error(span, error.message())
         })
@@ -178,15 +178,15 @@ impl Document {
         self.files.iter().find(|file| (file.start..=file.padded.len()).contains(&offset))
     }
 
-    fn record(&self, table: &DeTable, prefix: &str, places: &mut Places) {
+    fn record(&self, table: &DeTable, prefix: &str, locations: &mut KeyLocations) {
         for (key, value) in table {
             let key = format!("{prefix}{}", key.get_ref());
             if let Some(file) = self.file_at(value.span().start) {
                 let line = file.padded[..value.span().start].matches('\n').count() + 1;
-                places.0.insert(key.clone(), format!("{}:{line}", file.path));
+                locations.0.insert(key.clone(), format!("{}:{line}", file.path));
             }
             if let DeValue::Table(inner) = value.get_ref() {
-                self.record(inner, &format!("{key}."), places);
+                self.record(inner, &format!("{key}."), locations);
             }
         }
     }

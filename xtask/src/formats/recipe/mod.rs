@@ -14,7 +14,7 @@ mod smoke;
 
 pub use self::definition::*;
 use self::document::Document;
-pub use self::document::Places;
+pub use self::document::KeyLocations;
 pub use self::folder::Folder;
 pub use self::gpus::*;
 pub use self::input::*;
@@ -39,7 +39,7 @@ impl Folder {
     }
 
     /// Reads a recipe for `os`, merged with the shared files that it uses.
-    pub fn recipe(&self, name: &str, os: Os) -> Result<(Recipe, Places)> {
+    pub fn recipe(&self, name: &str, os: Os) -> Result<(Recipe, KeyLocations)> {
         let known = self.recipe_names()?;
         if !known.iter().any(|each| each == name) {
             return Err(Error::unknown("recipe", name, known));
@@ -55,11 +55,11 @@ impl Folder {
         let known = self.pin_set_names()?;
         let found = known.iter().find(|each| each.as_str() == name);
         let name = found.ok_or_else(|| Error::unknown("pin set", name, &known))?;
-        let (written, places): (PinSet, _) = Document::load_pin_set(self, name)?.parse()?;
+        let (written, locations): (PinSet, _) = Document::load_pin_set(self, name)?.parse()?;
         let base = written.extends.as_ref().map(|base| self.pin_set(base)).transpose()?;
         let inherited = base.into_iter().flat_map(|base| base.lineage);
         let lineage = [name.clone()].into_iter().chain(inherited).collect();
-        Ok(PinSet { name: name.clone(), lineage, places, ..written })
+        Ok(PinSet { name: name.clone(), lineage, locations, ..written })
     }
 
     pub fn patch(&self, name: &Name) -> Result<Vec<u8>> {

@@ -8,7 +8,7 @@ use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{InputSpecs, Options, Places, PythonPin, SdkPin};
+use super::{InputSpecs, KeyLocations, Options, PythonPin, SdkPin};
 use crate::formats::types::{
     Branch, Commit, Date, InnerPath, Line, Name, Revision, Sha256, UpstreamTag,
 };
@@ -20,7 +20,7 @@ pub struct PinSet {
     #[serde(skip, default = "unnamed")]
     pub name: Name,
     #[serde(skip)]
-    pub places: Places,
+    pub locations: KeyLocations,
     /// A pin set to inherit from. Tables are merged, and any other value is replaced, including a
     /// list. `from` and `unavailable` are replaced as a whole.
     pub extends: Option<Name>,

@@ -62,12 +62,12 @@ stored_as_text!(Destination);
 
 /// The value of an option that accepts either a store or a plain path.
 #[derive(Debug, Clone)]
-pub enum Place {
+pub enum FolderOrStore {
     Folder(camino::Utf8PathBuf),
     Store(Destination),
 }
 
-impl FromStr for Place {
+impl FromStr for FolderOrStore {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {

@@ -9,7 +9,7 @@ mod template;
 mod version;
 
 pub use self::cpu::{Arch, CpuFeature, CpuLevel};
-pub use self::destination::{Destination, Place};
+pub use self::destination::{Destination, FolderOrStore};
 pub use self::gpu::{GpuKind, Isa};
 pub use self::names::{Branch, Glob, InnerPath, Line, Name, PackagePattern, Regex};
 pub use self::release_version::ReleaseVersion;

@@ -45,7 +45,7 @@ pub struct Settings {
     pub compiler: String,
     /// The folders of the build tree and the SDK. They differ between machines, so they are left
     /// out of the cache key. Prefix maps keep them out of the code.
-    pub places: Vec<Utf8PathBuf>,
+    pub movable_paths: Vec<Utf8PathBuf>,
     /// Sources that have no device code are compiled through ccache.
     pub ccache: Option<Utf8PathBuf>,
 }
@@ -179,7 +179,7 @@ impl StoreEntry {
     pub fn of(settings: &Settings, job: &CompileJob, scratch: &Utf8Path) -> Result<Self> {
         let without_local_paths = |text: &str| {
             let mut text = text.replace(r"\\", "/").replace('\\', "/");
-            for folder in &settings.places {
+            for folder in &settings.movable_paths {
                 text = text.replace(&folder.as_str().replace('\\', "/"), "\0");
             }
             text

@@ -76,7 +76,9 @@ impl<'a> Loader<'a> {
     pub fn folders(&self, importer: &str) -> Vec<String> {
         let own = folder_of(importer);
         let mut folders = vec![own.to_owned()];
-        if self.view.packaging.has_neighbours() || !self.program_folders.contains(own) {
+        if self.view.packaging.is_installed_with_other_files()
+            || !self.program_folders.contains(own)
+        {
             folders.extend(self.shared_folders.iter().map(ToString::to_string));
         }
         for folder in &self.claims.library_path {

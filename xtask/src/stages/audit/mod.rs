@@ -61,7 +61,7 @@ pub fn audit(path: &Utf8Path, claims: &Claims, policy: &Policy) -> Result<AuditR
     let mut view = View::open(path, claims.os)?;
     let os = claims.os.or(promises::os(&view));
     if let Some(os) = os {
-        view.judge_as(os);
+        view.set_os(os);
     }
     let claims = &promises::complete(&view, &Claims { os, ..claims.clone() }, policy);
     examine(Artifact { view: &view, claims, policy }, run_checks)

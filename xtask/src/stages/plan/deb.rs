@@ -25,13 +25,15 @@ impl Planner<'_> {
             .as_ref()
             .map(|folder| format!("{folder}/"))
             .unwrap_or_default();
-        let summary =
-            deb.summary.as_ref().ok_or_else(|| self.places.error("deb", "it has no `summary`"))?;
+        let summary = deb
+            .summary
+            .as_ref()
+            .ok_or_else(|| self.locations.error("deb", "it has no `summary`"))?;
         let programs = &self.recipe.bundle.programs;
         if let Some(service) = &deb.service
             && !programs.contains(&service.program)
         {
-            return Err(self.places.locate(
+            return Err(self.locations.locate(
                 "deb.service.program",
                 Error::unknown("program", &service.program, programs),
             ));
@@ -94,7 +96,7 @@ impl Planner<'_> {
 
     /// Parses text that is derived from the package name, and reports an error at that key.
     fn checked<T: FromStr<Err: Display>>(&self, text: impl AsRef<str>) -> Result<T> {
-        text.as_ref().parse().map_err(|cause| self.places.error("deb.package", cause))
+        text.as_ref().parse().map_err(|cause| self.locations.error("deb.package", cause))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::formats::plan::{
     BuildPlan, Job, PlannedArchive, PlannedInput, PlannedSdk, PlannedToolchain, Resources, Target,
 };
 use crate::formats::recipe::{
-    Audit, Compiler, InputOrigin, InputSpec, License, OptionValue, Options, Places,
+    Audit, Compiler, InputOrigin, InputSpec, KeyLocations, License, OptionValue, Options,
 };
 use crate::formats::types::{GpuKind, Name, Os, Size, Template, Values, Version};
 use crate::stages::audit;
@@ -24,13 +24,13 @@ impl Planner<'_> {
         // A Python bundle needs no list, because wheels include their licences.
         if recipe.bundle.licenses.is_empty() && recipe.python.is_none() {
             return Err(self
-                .places
+                .locations
                 .error("bundle.licenses", "it is empty")
                 .help("name the source's licence file"));
         }
-        let mut cmake = options(&recipe.cmake, values, &self.places, "cmake")?;
+        let mut cmake = options(&recipe.cmake, values, &self.locations, "cmake")?;
         let of_pin = format!("sources.{}.cmake", recipe.pin);
-        cmake.extend(options(&self.pin.cmake, values, &self.pins.places, &of_pin)?);
+        cmake.extend(options(&self.pin.cmake, values, &self.pins.locations, &of_pin)?);
         let inputs = self.inputs(values)?;
         let mut bundle = recipe.bundle.clone();
         cmake.extend(inputs.cmake);
@@ -98,7 +98,7 @@ impl Planner<'_> {
     fn board(&self, name: &str) -> Result<Name> {
         let known = self.policy.gpus.boards.keys();
         let found = known.clone().find(|board| board.eq_ignore_ascii_case(name)).cloned();
-        found.ok_or_else(|| self.places.locate("boards", Error::unknown("board", name, known)))
+        found.ok_or_else(|| self.locations.locate("boards", Error::unknown("board", name, known)))
     }
 
     /// The oldest glibc that the job's programs must run on. `None` for Windows.
@@ -106,7 +106,7 @@ impl Planner<'_> {
         match (self.os, sdk.map(|sdk| &sdk.glibc).or(self.recipe.toolchain.glibc.as_ref())) {
             (Os::Windows, _) => Ok(None),
             (Os::Linux, None) => Err(self
-                .places
+                .locations
                 .error("toolchain", "it has no `glibc`")
                 .help("state the oldest glibc that the result must run on")),
             (Os::Linux, stated) => Ok(stated),
@@ -122,7 +122,7 @@ impl Planner<'_> {
             && recipe.toolchain.sysroot.is_none()
         {
             return Err(self
-                .places
+                .locations
                 .error("bundle.sysroot-libraries", "the recipe has no sysroot")
                 .help("name their Debian packages in `toolchain.sysroot`"));
         }
@@ -141,7 +141,7 @@ impl Planner<'_> {
             return Ok(());
         };
         Err(self
-            .places
+            .locations
             .error(key, cause)
             .help("move it under the table of its system, [linux] or [windows]"))
     }
@@ -149,10 +149,10 @@ impl Planner<'_> {
     pub fn archive(&self, values: &Values) -> Result<PlannedArchive> {
         let written = &self.recipe.archive;
         let name: Name = self.fill("archive.name", &written.name, values)?;
-        Format::of(&name).map_err(|error| self.places.locate("archive.name", error))?;
+        Format::of(&name).map_err(|error| self.locations.locate("archive.name", error))?;
         if let Some(size) = written.split {
             parts::check(&name, size)
-                .map_err(|error| self.places.locate("archive.split", error))?;
+                .map_err(|error| self.locations.locate("archive.split", error))?;
         }
         let top =
             written.top.as_ref().map(|top| self.fill("archive.top", top, values)).transpose()?;
@@ -175,20 +175,20 @@ impl Planner<'_> {
         let mut audit = self.recipe.audit.clone();
         if let Some(blanket) = audit.waivers.iter().find(|waiver| waiver.subjects.is_empty()) {
             return Err(self
-                .places
+                .locations
                 .error("audit.waivers", format!("the waiver for {} has no subject", blanket.path))
                 .help("list the libraries, symbols or ISAs that it accepts"));
         }
         let apis = [GpuKind::VULKAN_API];
         if let Some(api) = audit.apis.keys().find(|api| !apis.contains(&api.as_str())) {
-            return Err(self.places.locate("audit.apis", Error::unknown("API", api, apis)));
+            return Err(self.locations.locate("audit.apis", Error::unknown("API", api, apis)));
         }
         let checks = audit::check_names();
         if let Some(waiver) =
             audit.waivers.iter().find(|each| !checks.contains(&each.check.as_str()))
         {
             let unknown = Error::unknown("check", &waiver.check, checks);
-            return Err(self.places.locate("audit.waivers", unknown));
+            return Err(self.locations.locate("audit.waivers", unknown));
         }
         audit.waivers.retain(|waiver| {
             waiver.targets.is_empty()
@@ -205,7 +205,7 @@ impl Planner<'_> {
 fn options(
     written: &Options,
     values: &Values,
-    places: &Places,
+    locations: &KeyLocations,
     table: &str,
 ) -> Result<BTreeMap<Name, String>> {
     let values = &values.clone().deferring([BuildPlan::SOURCE]);
@@ -216,7 +216,7 @@ fn options(
             OptionValue::Number(number) => number.to_string(),
             OptionValue::Text(text) => text
                 .fill(values)
-                .map_err(|cause| places.error(&format!("{table}.{name}"), cause))?,
+                .map_err(|cause| locations.error(&format!("{table}.{name}"), cause))?,
         };
         Ok((name.clone(), value))
     };
@@ -258,7 +258,7 @@ impl Planner<'_> {
         });
         fits.map_or("self-hosted", |runner| &runner.label)
             .parse()
-            .map_err(|cause| self.places.error("disk", cause))
+            .map_err(|cause| self.locations.error("disk", cause))
     }
 }
 
@@ -276,16 +276,16 @@ impl Planner<'_> {
         for (name, spec) in &self.recipe.inputs {
             let key = format!("inputs.{name}");
             if let InputOrigin::Archive { sha256: None, .. } = spec.from {
-                return Err(self.places.error(&key, "it has no `sha256`").help(
+                return Err(self.locations.error(&key, "it has no `sha256`").help(
                     "write the archive's digest here; or move the input to the source's pin, \
                      where `lock --resolve` fills it in",
                 ));
             }
-            self.add_input(&mut inputs, name, spec, values, &self.places, &key)?;
+            self.add_input(&mut inputs, name, spec, values, &self.locations, &key)?;
         }
         for (name, spec) in &self.pin.inputs {
             let key = format!("sources.{}.inputs.{name}", self.recipe.pin);
-            self.add_input(&mut inputs, name, spec, values, &self.pins.places, &key)?;
+            self.add_input(&mut inputs, name, spec, values, &self.pins.locations, &key)?;
         }
         Ok(inputs)
     }
@@ -297,13 +297,13 @@ impl Planner<'_> {
         name: &Name,
         spec: &InputSpec,
         values: &Values,
-        places: &Places,
+        locations: &KeyLocations,
         key: &str,
     ) -> Result<()> {
         if spec.os.is_some_and(|os| os != self.os) {
             return Ok(());
         }
-        let refuse = |cause: String, remedy| Err(places.error(key, cause).help(remedy));
+        let refuse = |cause: String, remedy| Err(locations.error(key, cause).help(remedy));
         if self.recipe.python.is_some() {
             return refuse(
                 "a Python bundle takes no inputs".to_owned(),
@@ -336,9 +336,9 @@ impl Planner<'_> {
         for template in templates {
             *template = template
                 .fill(values)
-                .map_err(|cause| places.error(&format!("{key}.from"), cause))?;
+                .map_err(|cause| locations.error(&format!("{key}.from"), cause))?;
         }
-        inputs.cmake.extend(options(&spec.cmake, values, places, &format!("{key}.cmake"))?);
+        inputs.cmake.extend(options(&spec.cmake, values, locations, &format!("{key}.cmake"))?);
         for license in &spec.licenses {
             let file =
                 format!("{}/{}", spec.into, license.file).parse().map_err(Error::cannot_run)?;

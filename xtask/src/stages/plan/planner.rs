@@ -8,7 +8,9 @@ use itertools::Itertools;
 
 use crate::formats::manifest::Patch;
 use crate::formats::plan::{PlannedSdk, PlannedSource, Release, Request};
-use crate::formats::recipe::{DebianRoot, Folder, Gpus, Pin, PinSet, Places, Policy, Recipe, When};
+use crate::formats::recipe::{
+    DebianRoot, Folder, Gpus, KeyLocations, Pin, PinSet, Policy, Recipe, When,
+};
 use crate::formats::types::{Isa, Name, Os, Sha256, Template, Values, Version};
 use crate::sys::{Error, Result, cannot_run};
 
@@ -31,7 +33,7 @@ pub struct Planner<'a> {
     pub os: Os,
     pub recipe: Recipe,
     /// Where each key of the recipe was written, for errors.
-    pub places: Places,
+    pub locations: KeyLocations,
 }
 
 /// One target with one SDK, which becomes one job.
@@ -66,7 +68,7 @@ impl<'a> Planner<'a> {
         if os == Os::Windows && folder.for_windows(name)? == When::Never {
             return Err(cannot_run!("{name} has no build for {os}").help("leave out --os"));
         }
-        let (mut recipe, places) = folder.recipe(name, os)?;
+        let (mut recipe, locations) = folder.recipe(name, os)?;
         if let Some(reason) = pins.unavailable.get(name) {
             return Err(cannot_run!("the pin set `{}` cannot build {name}: {reason}", pins.name)
                 .help("choose another with --pins"));
@@ -75,7 +77,8 @@ impl<'a> Planner<'a> {
             let what = format!("source of the pin set `{}`", pins.name);
             Error::unknown(&what, &recipe.pin, pins.sources.keys())
         };
-        let pin = pins.sources.get(&recipe.pin).ok_or_else(|| places.locate("pin", unknown()))?;
+        let pin =
+            pins.sources.get(&recipe.pin).ok_or_else(|| locations.locate("pin", unknown()))?;
         recipe.bundle.programs.retain(|program| !pin.lacks.contains(program));
         recipe.bundle.targets.extend(pin.targets.clone());
         recipe
@@ -83,7 +86,7 @@ impl<'a> Planner<'a> {
             .commands
             .retain(|command| command.programs().all(|program| !pin.lacks.contains(program)));
         let name = name.parse().map_err(Error::cannot_run)?;
-        Ok(Self { folder, policy, pins, request, pin, name, os, recipe, places })
+        Ok(Self { folder, policy, pins, request, pin, name, os, recipe, locations })
     }
 
     /// Whether this is a Windows build that `--os` did not ask for. Its unsupported jobs are then
@@ -176,14 +179,14 @@ impl<'a> Planner<'a> {
             let pin = &self.recipe.pin;
             let cause =
                 format!("it has `{{date}}`, but `{pin}` of the pin set `{pins}` has no date");
-            return Err(self.places.error("tag", cause).help(format!(
+            return Err(self.locations.error("tag", cause).help(format!(
                 "run `lock --update {pin}=branch:NAME`; or use `{{version}}`, which has the \
                  date if there is one"
             )));
         }
         if !["version", "bare-version", "date"].into_iter().any(|name| template.mentions(name)) {
             return Err(self
-                .places
+                .locations
                 .error("tag", "it lacks `{version}`")
                 .help("add it, so that each source and revision gets its own tag"));
         }
@@ -217,7 +220,7 @@ impl<'a> Planner<'a> {
         template: &Template,
         values: &Values,
     ) -> Result<T> {
-        template.fill(values).map_err(|cause| self.places.error(key, cause))
+        template.fill(values).map_err(|cause| self.locations.error(key, cause))
     }
 
     /// Adds the jobs to one release, or to one for each target if the tag names the target.
@@ -281,7 +284,7 @@ impl<'a> Planner<'a> {
         let patch = |name: &Name| {
             let key = format!("sources.{}.patches", self.recipe.pin);
             let text =
-                self.folder.patch(name).map_err(|error| self.pins.places.locate(&key, error))?;
+                self.folder.patch(name).map_err(|error| self.pins.locations.locate(&key, error))?;
             Ok(Patch { name: name.clone(), sha256: Sha256::of(text) })
         };
         Ok(PlannedSource {

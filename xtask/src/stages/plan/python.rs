@@ -15,22 +15,23 @@ impl Planner<'_> {
         values: &Values,
     ) -> Result<PythonJob> {
         let pin = self.pins.python.clone().ok_or_else(|| {
-            self.places
+            self.locations
                 .error("python", format!("the pin set `{}` has no [python]", self.pins.name))
                 .help("pin an interpreter there")
         })?;
         if self.recipe.deb.as_ref().is_some_and(|deb| deb.package.is_some()) {
             return Err(self
-                .places
+                .locations
                 .error("deb.package", "a Python bundle cannot be a Debian package")
                 .help("remove `deb.package`"));
         }
         let Launcher { modules, options, .. } = &written.launcher;
         if let Some(name) = options.keys().find(|name| !modules.contains_key(*name)) {
             let unknown = Error::unknown("program", name, modules.keys());
-            return Err(self.places.locate("python.launcher.options", unknown));
+            return Err(self.locations.locate("python.launcher.options", unknown));
         }
-        let recipe = written.filled(values).map_err(|cause| self.places.error("python", cause))?;
+        let recipe =
+            written.filled(values).map_err(|cause| self.locations.error("python", cause))?;
         let platform = format!("{}-{}", self.recipe.toolchain.arch.cpu(), manylinux(glibc));
         let from_source = if recipe.requirement_files.is_empty() {
             None

@@ -82,7 +82,7 @@ fn choose_sdk(planner: &Planner, sdk: PinnedSdk, target: &AmdTarget) -> Result<S
 /// The placeholders for a Python bundle: the index of the target's wheels, and the extra for each
 /// ISA.
 fn wheel_values(planner: &Planner, (name, pin): PinnedSdk, target: &AmdTarget) -> Result<Values> {
-    let at_pin = |cause| planner.pins.places.error(&format!("sdks.{name}.version"), cause);
+    let at_pin = |cause| planner.pins.locations.error(&format!("sdks.{name}.version"), cause);
     let line = planner.policy.rocm.line(&pin.full_version()).map_err(at_pin)?;
     let family = Values::default().with("family", target.sdk_family.as_deref().unwrap_or_default());
     let extras = if line.device_extras {
@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
         if sdks.is_empty() {
             let what = format!("SDK of the pin set `{}`", self.pins.name);
             let unknown = Error::unknown(&what, rocm.sdks.as_str(), self.pins.sdks.keys());
-            return Err(self.places.locate("rocm.sdks", unknown));
+            return Err(self.locations.locate("rocm.sdks", unknown));
         }
         sdks.sort_by(|a, b| b.1.version.cmp(&a.1.version));
         if let Some(only) = only {
@@ -151,7 +151,7 @@ impl<'a> Planner<'a> {
             SdkOrigin::Therock(digests) => {
                 let (tarball, disk) =
                     self.tarball(&pin.full_version(), digests, target).map_err(|cause| {
-                        self.pins.places.error(&format!("sdks.{name}.version"), cause)
+                        self.pins.locations.error(&format!("sdks.{name}.version"), cause)
                     })?;
                 (tarball, pin.disk.or(disk))
             }
@@ -222,12 +222,12 @@ impl Planner<'_> {
     fn targets(&self, gpus: &[String]) -> Result<Vec<AmdTarget>> {
         let rocm = self.rocm_spec();
         let listed = rocm.targets.iter().map(|target| {
-            self.amd_target(target).map_err(|error| self.places.locate("rocm.targets", error))
+            self.amd_target(target).map_err(|error| self.locations.locate("rocm.targets", error))
         });
         let listed = listed.process_results(|targets| targets.unique().collect_vec())?;
         if listed.is_empty() {
             return Err(self
-                .places
+                .locations
                 .error("rocm.targets", "it is empty")
                 .help("list the families to build for"));
         }

@@ -14,7 +14,8 @@ impl Planner<'_> {
     pub fn smoke(&self, values: &Values) -> Result<Smoke> {
         let smoke = &self.recipe.smoke;
         let programs = &self.recipe.bundle.programs;
-        let refuse = |key, cause: String, remedy| Err(self.places.error(key, cause).help(remedy));
+        let refuse =
+            |key, cause: String, remedy| Err(self.locations.error(key, cause).help(remedy));
         if smoke.cpus.is_empty() || smoke.commands.is_empty() {
             let remedy = "list at least one CPU and one command";
             return refuse("smoke", "it would run nothing".to_owned(), remedy);
@@ -26,7 +27,7 @@ impl Planner<'_> {
                 command.programs().find(|each| !programs.contains(each) && !is_python(each))
             {
                 return Err(self
-                    .places
+                    .locations
                     .locate("smoke.commands", Error::unknown("program", unknown, programs)));
             }
             if command.expect.is_empty() && command.requests.is_empty() && command.compare.is_none()
@@ -92,7 +93,7 @@ impl Planner<'_> {
             let cause = format!("`{}` looks for nothing", empty.name);
             return refuse("smoke.contents", cause, "give it `text` or `sources`");
         }
-        smoke.filled(values).map_err(|cause| self.places.error("smoke", cause))
+        smoke.filled(values).map_err(|cause| self.locations.error("smoke", cause))
     }
 
     /// Rejects a recipe whose GPU tests could never run. A CPU build that only inherits GPU tests
@@ -103,7 +104,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let keys = ["smoke.simulated", "smoke.loaded", "smoke.operators"];
-        let own = keys.into_iter().find(|key| self.places.is_in_own_file(key));
+        let own = keys.into_iter().find(|key| self.locations.is_in_own_file(key));
         let uses_gpu =
             job.bundle.host_libraries.iter().any(|name| GPU_LIBRARIES.contains(&name.as_str()));
         let key = match own {
@@ -112,7 +113,7 @@ impl Planner<'_> {
             None => return Ok(()),
         };
         Err(self
-            .places
+            .locations
             .error(key, "these tests need a simulated GPU, and the recipe names no kind of GPU")
             .help(
                 "set `boards` and `audit.opencl` for Adreno, or `audit.apis.vulkan` for Vulkan; \

@@ -88,7 +88,7 @@ fn url_of(origin: &Origin, recipes: &Folder) -> Result<Url> {
 /// `written` is a URL, or a path relative to the folder of recipes.
 pub fn archive_url(written: &str, recipes: &Folder) -> Result<Url> {
     if written.contains(':') {
-        return crate::sys::net::address(written);
+        return crate::sys::net::parse_url(written);
     }
     let file = fs_err::canonicalize(recipes.path(written)).map_err(|error| {
         Error::from(error).help("write a full URL, or a path relative to the folder of recipes")

@@ -52,7 +52,7 @@ fn locate(package: &str, scratch: &Utf8Path) -> Result<Url> {
     let listed = plan["actions"]["LINK"].as_array().into_iter().flatten();
     let mut links = listed.filter_map(|package| package["url"].as_str());
     let link = links.find(|link| link.ends_with(&format!("/{package}.conda")));
-    net::address(
+    net::parse_url(
         link.ok_or_else(|| {
             cannot_run!("conda-forge has no {package}.conda").help("correct the pin")
         })?,

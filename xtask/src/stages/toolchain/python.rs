@@ -28,7 +28,7 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
         Interpreter::Archive { url, sha256 } => {
             let sha256 = sha256
                 .ok_or_else(|| cannot_run!("{url} has no digest").help("run `lock --resolve`"))?;
-            let file = download::verified(cache, sha256, || net::address(url))?;
+            let file = download::verified(cache, sha256, || net::parse_url(url))?;
             archive::unpack(&file, prefix, |name| Some(name.split_once('/')?.1))?;
         }
     }

@@ -50,6 +50,6 @@ fn each_limit_is_named_before_any_upload() {
         jq --arg empty "$(sha256sum <1 | cut -c -64)" '.reports += [range(1000) | { name: "\(. + 1)", size: 0, sha256: $empty }]' manifest.json >../new
         mv ../new manifest.json; sums=$(sha256sum *); echo "$sums" >SHA256SUMS"#);
     uploads();
-    store.run("publish large --to STORE").exits(1).says("takes 1000 at most");
+    store.run("publish large --to STORE").exits(1).says("allows at most 1000");
     assert_eq!(uploads(), 0);
 }

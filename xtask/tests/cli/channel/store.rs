@@ -181,7 +181,10 @@ fn a_killed_publish_shows_no_release_and_one_that_has_lost_its_manifest_is_an_er
             .sh("rm -f store*/tiny/v2/manifest.json; ! find . -name crossdock-draft.json | grep .");
         s3.objects().retain(|key, _| !key.ends_with("v2/manifest.json"));
         assert!(s3.objects().keys().all(|key| !key.contains("crossdock-draft")));
-        store.run("install tiny --from STORE --into app").exits(1).says("v2: it has lost");
+        store
+            .run("install tiny --from STORE --into app")
+            .exits(1)
+            .says("v2: its manifest.json is missing");
     }
 }
 

@@ -75,13 +75,13 @@ fn whatever_a_server_does_with_a_range_the_install_ends_whole() {
         (|_, whole| Response::new(200, whole), "does not serve ranges"),
         (|_, _| Response::new(400, ""), "does not serve ranges"),
         (|_, _| Response::new(403, ""), "does not serve ranges"),
-        (|_, _| Response::new(501, "no ranges"), "all of tiny-v1.0-r2-amd64.tar.gz is fetched"),
+        (|_, _| Response::new(501, "no ranges"), "fetching all of tiny-v1.0-r2-amd64.tar.gz"),
         (
             |mut range, _| {
                 range.body[500] ^= 1;
                 range
             },
-            "is fetched: cannot unpack",
+            "fetching all of tiny-v1.0-r2-amd64.tar.gz: cannot unpack",
         ),
     ];
     let archive =
@@ -113,7 +113,7 @@ fn an_index_that_the_manifest_does_not_vouch_for_is_not_used() {
     for change in ["cp store/tiny/v1.0/*.index.json.gz $index", "rm $index"] {
         sandbox.sh(&format!("index=$(echo store/tiny/v1.0-r2/*.index.json.gz); rm $index; touch $index; {change}; rm -rf here; cp -a before here"));
         let ran =
-            sandbox.run("install tiny --from dir:store --into here --json").says("is fetched");
+            sandbox.run("install tiny --from dir:store --into here --json").says("fetching all of");
         assert!(downloaded(ran) > 8 * MIB);
         is_installed(&sandbox, &folders[1]);
     }

@@ -16,7 +16,7 @@ fn a_folder_store_takes_each_tag_once_and_one_channel() {
     assert!(!sandbox.path("store").exists());
     sandbox.write("store/tiny/v1.0/SHA256SUMS", "left by a killed run");
     sandbox.write("store/tiny/v1.0/stray", "");
-    sandbox.run("publish dist --to dir:store").exits(2).says("which is not of this release");
+    sandbox.run("publish dist --to dir:store").exits(2).says("which is not part of this release");
     let marker = r#"{ "schema": 1, "files": ["SHA256SUMS", "stray"] }"#;
     sandbox.write("store/tiny/v1.0/crossdock-draft.json", marker);
     sandbox.run("publish dist --to dir:store").exits(0).says("is published");

@@ -116,7 +116,7 @@ fn an_apt_index_is_signed_only_with_its_packages() {
         sandbox.sh("rm -rf repo");
         add(FOLDER, layout).exits(0);
         sandbox.sh(&format!("printf x | dd of=$(find repo -name {old}) seek=99 bs=1 conv=notrunc"));
-        add("dist/tiny/v1.0-r2", layout).exits(1).says("has other bytes");
+        add("dist/tiny/v1.0-r2", layout).exits(1).says("has different contents");
         add(FOLDER, layout).exits(0).says("Adding");
         sandbox.sh(&format!("find repo -name {old} -delete"));
         add("dist/tiny/v1.0-r2", layout).exits(1).says("is missing");

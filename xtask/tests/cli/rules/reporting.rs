@@ -54,10 +54,10 @@ fn publish_is_not_done_while_the_store_differs() {
     sandbox.publish_as("v1.0", "--key ours.secret");
     sandbox.sh("cp -r store sound");
     for (change, said) in [
-        ("rm SHA256SUMS.asc", "SHA256SUMS.asc is not there"),
-        ("echo >>SHA256SUMS.asc", "SHA256SUMS.asc has other bytes"),
-        ("sed -i s/passed/failed/ report.html", "report.html has other bytes"),
-        ("touch extra", "extra is only there"),
+        ("rm SHA256SUMS.asc", "SHA256SUMS.asc is not in the store"),
+        ("echo >>SHA256SUMS.asc", "SHA256SUMS.asc has different contents"),
+        ("sed -i s/passed/failed/ report.html", "report.html has different contents"),
+        ("touch extra", "extra is only in the store"),
     ] {
         sandbox.sh(&format!("rm -r store; cp -r sound store; cd store/tiny/v1.0; {change}"));
         sandbox.run("publish dist --to dir:store").exits(1).says(said);

@@ -116,7 +116,7 @@ impl Api {
     }
 
     pub fn download(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
-        let call = self.call(Method::GET, net::address(&file.location)?);
+        let call = self.call(Method::GET, net::parse_url(&file.location)?);
         let call = call.header("Accept", "application/octet-stream").range(from, end);
         Ok(Transfer::of(call.send(b"")?, from))
     }
@@ -142,7 +142,7 @@ impl Api {
     }
 
     fn url(&self, path: &str) -> Result<Url> {
-        net::address(&format!("{}{path}", self.base))
+        net::parse_url(&format!("{}{path}", self.base))
     }
 
     fn change(&self, method: Method, path: &str, body: &Value) -> Result<String> {
@@ -175,7 +175,7 @@ impl Api {
                 Some(next) => {
                     return Err(cannot_run!(
                         "GitHub's link to the next page is invalid: {}",
-                        net::shown(&next)
+                        net::redacted(&next)
                     )
                     .help("check GITHUB_API_URL"));
                 }
@@ -191,7 +191,8 @@ impl RemoteFolder for Assets<'_> {
     }
 
     fn put(&self, name: &str, size: u64, content: &mut dyn Read) -> Result<()> {
-        let mut url = net::address(self.release.upload_url.split('{').next().unwrap_or_default())?;
+        let mut url =
+            net::parse_url(self.release.upload_url.split('{').next().unwrap_or_default())?;
         url.query_pairs_mut().append_pair("name", name);
         let asset: Asset =
             parse(&http::text(self.api.call(Method::POST, url).upload(size, content)?)?)?;
@@ -203,7 +204,7 @@ impl RemoteFolder for Assets<'_> {
     }
 
     fn remove(&self, file: &RemoteFile) -> Result<()> {
-        self.api.call(Method::DELETE, net::address(&file.location)?).send(b"").map(drop)
+        self.api.call(Method::DELETE, net::parse_url(&file.location)?).send(b"").map(drop)
     }
 
     fn replace(&self, name: &str, old: Option<&RemoteFile>, mut content: &[u8]) -> Result<()> {

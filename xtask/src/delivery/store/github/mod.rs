@@ -242,7 +242,7 @@ impl Store for GitHub {
     fn folder_url(&self, name: &str) -> Result<Url> {
         let host = variable("GITHUB_SERVER_URL").unwrap_or_else(|| "https://github.com".to_owned());
         let host = host.trim_end_matches('/');
-        net::address(&format!("{host}/{}/releases/download/{name}", self.0.name))
+        net::parse_url(&format!("{host}/{}/releases/download/{name}", self.0.name))
     }
 
     /// Only a write shows what a token is allowed to do. If the run is killed here, `prune` deletes

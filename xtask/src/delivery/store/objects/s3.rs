@@ -38,7 +38,7 @@ impl S3 {
         } else {
             UrlStyle::VirtualHost
         };
-        let endpoint = net::address(
+        let endpoint = net::parse_url(
             &endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com")),
         )?;
         let bucket = Bucket::new(endpoint, style, name.to_owned(), region).map_err(|error| {

@@ -37,7 +37,9 @@ impl RocmSdk {
         let settings = hip::Settings {
             store: build.device_code.to_owned(),
             compiler: format!("{} of ROCm {}", self.compiler_banner()?, self.info.version),
-            places: chain([build.tree], self.movable_root()).map(Utf8Path::to_owned).collect(),
+            movable_paths: chain([build.tree], self.movable_root())
+                .map(Utf8Path::to_owned)
+                .collect(),
             ccache: build.ccache.map(Utf8Path::to_owned),
         };
         let file = build.tree.join("hip.json");

@@ -61,7 +61,7 @@ impl RocmSdk {
                 })?;
                 let root = cache.lock(CacheDir::Roots, &entry)?.once("root", |folder| {
                     let remedy = "check the network; without AMD's servers, use `--pins mirror` or --rocm-path";
-                    let file = download::verified(cache, sha256, || net::address(url));
+                    let file = download::verified(cache, sha256, || net::parse_url(url));
                     let file = file.map_err(|error| error.or_help(remedy))?;
                     ui::step("Unpacking", format!("ROCm {}", planned.version));
                     archive::unpack(&file, folder, |name| Some(name))?;

@@ -53,7 +53,8 @@ pub fn check(subject: &Subject) -> Outcome {
         } else {
             !claims.is_own && is_labelled_for_another_cpu(shown(path), arch)
         };
-        let may_be_data = (is_other_system || view.packaging.has_neighbours() && !claims.is_own)
+        let may_be_data = (is_other_system
+            || view.packaging.is_installed_with_other_files() && !claims.is_own)
             && !LOOKS_LOADED.is_match(path);
         if (native.is_empty() && !claims.has_no_binaries)
             || is_linked(subject, path)

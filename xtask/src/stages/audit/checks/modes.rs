@@ -10,7 +10,7 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
         return Err("a single file's mode depends on how it was downloaded");
     }
     // pip, npm and conda set modes themselves, so a bad mode in their packages is only a warning.
-    let is_strict = claims.is_own || !view.packaging.has_neighbours();
+    let is_strict = claims.is_own || !view.packaging.is_installed_with_other_files();
     let is_deb = view.packaging == Packaging::Deb;
     let severity = if is_strict || is_deb { Severity::Error } else { Severity::Warning };
     // Someone else's Debian package may restrict a file, or make it setuid, on purpose.

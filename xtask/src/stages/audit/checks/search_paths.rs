@@ -17,7 +17,7 @@ pub fn check(subject: &Subject) -> Outcome {
         for entry in binary.elf.dynamic.search_path() {
             let is_in_package =
                 || view.container == Container::Deb && !view.children(entry).is_empty();
-            let is_shared = view.packaging.has_neighbours();
+            let is_shared = view.packaging.is_installed_with_other_files();
             let cause = match expand_origin(entry, folder_of(path)) {
                 None if entry.is_empty() => "an empty entry, which means the working folder",
                 None => "an entry that depends on the working folder",
@@ -46,8 +46,9 @@ pub fn check(subject: &Subject) -> Outcome {
     }
     // Wheels and npm and conda packages still load with such entries. Whether they find their
     // libraries is a matter for the `libraries` check.
-    let is_error =
-        claims.is_own || !view.packaging.has_neighbours() || view.packaging == Packaging::Deb;
+    let is_error = claims.is_own
+        || !view.packaging.is_installed_with_other_files()
+        || view.packaging == Packaging::Deb;
     let mut findings = Vec::new();
     for (cause, concerns) in by_cause {
         let entries = list(concerns.iter().map(|(_, entry)| entry));

@@ -10,7 +10,7 @@ use crate::formats::types::{Os, Size};
 const LARGEST_ZIP_CONTENT: u64 = 2_500_000_000;
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
-    if view.packaging.has_neighbours() && view.container != Container::Deb {
+    if view.packaging.is_installed_with_other_files() && view.container != Container::Deb {
         return Err("its registry has limits of its own");
     }
     let (name, _) = view.stored_as.first().ok_or("a folder is not uploaded")?;

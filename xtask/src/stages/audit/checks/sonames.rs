@@ -38,7 +38,7 @@ pub fn check(subject: &Subject) -> Outcome {
         );
         let remedy = "keep one, and make the others links to it";
         // A package may hold several builds of a library, of which its own code loads one.
-        let is_error = subject.claims.is_own || !view.packaging.has_neighbours();
+        let is_error = subject.claims.is_own || !view.packaging.is_installed_with_other_files();
         error(files.iter().map(|(path, _)| (path, soname)), message, remedy).error_if(is_error)
     };
     Ok(by_soname.into_iter().map(finding).collect())

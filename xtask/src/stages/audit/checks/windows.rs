@@ -19,7 +19,7 @@ pub fn libraries(subject: &Subject) -> Outcome {
     let mut causes = Causes::default();
     let known = &subject.policy.windows;
     let is_driver = |name: &str| {
-        view.packaging.has_neighbours()
+        view.packaging.is_installed_with_other_files()
             && (Glob::any(&known.drivers, name) || Glob::any(&known.driver_loaders, name))
     };
     for (path, image) in view.images().filter(|(_, image)| image.pe.arch() == subject.claims.arch) {
