@@ -34,6 +34,7 @@ struct Model {
     /// What has ever been in that.
     ever_offered: BTreeSet<u32>,
     removed: BTreeSet<u32>,
+    has_dropped_a_withdrawn: bool,
     installed: Option<u32>,
     trusted: BTreeSet<&'static str>,
 }
@@ -93,6 +94,7 @@ pub fn run(kind: &str, seed: u32, steps: usize, uses_apt: bool) {
         run.check_releases();
         run.check_apt(uses_apt);
     }
+    assert!(run.model.has_dropped_a_withdrawn, "no package of a withdrawn release was in apt");
     let commands =
         ["publish", "promote", "withdraw", "prune", "sign", "apt dist", "--remove", "install"];
     for command in commands {
@@ -192,7 +194,13 @@ impl Run<'_> {
     }
 
     fn withdraw(&mut self) {
-        let version = self.version(self.in_state(State::Published));
+        let likely =
+            [State::Published, State::Prerelease].map(|state| self.in_state(state)).concat();
+        let version = self.version(likely.clone());
+        // As a rule, apt has a release by the time that it is withdrawn.
+        if likely.contains(&version) {
+            self.offer(version);
+        }
         let keys = if self.below(2) == 0 { self.keys() } else { String::new() };
         let line = format!("store withdraw STORE tiny {} --reason wrong{keys}", tag(version));
         if !self.model.releases.contains_key(&version) {
@@ -233,6 +241,10 @@ impl Run<'_> {
             return;
         }
         let version = sealed[self.below(sealed.len())];
+        self.offer(version);
+    }
+
+    fn offer(&mut self, version: u32) {
         // A runtime that comes between two others may need the later one again.
         let withdrawn = self.in_state(State::Withdrawn);
         let later = self.model.offered.iter().flatten();
@@ -265,6 +277,8 @@ impl Run<'_> {
     fn apt_has_run(&mut self) {
         let (withdrawn, removed) = (self.in_state(State::Withdrawn), &self.model.removed);
         if let Some(offered) = &mut self.model.offered {
+            self.model.has_dropped_a_withdrawn |=
+                offered.iter().any(|each| withdrawn.contains(each));
             offered.retain(|each| !withdrawn.contains(each) && !removed.contains(each));
         }
     }
@@ -400,7 +414,7 @@ fn in_a_folder() {
 #[test]
 #[ignore = "needs gpg"]
 fn in_s3() {
-    run("s3", 2, 60, false);
+    run("s3", 4, 60, false);
 }
 
 #[test]
