@@ -2,16 +2,17 @@
 //! release wants an optimised tool and `test` wants one that compiles in seconds.
 
 use std::env;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
-
-const TEST_PROFILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.cargo/test-profile.toml");
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(["run", "--release", "--quiet", "--package", "crossdock"]);
     if arguments.first().is_some_and(|command| command == "test") {
-        cargo.args(["--config", TEST_PROFILE]);
+        // Read at run time, since the checkout may have moved since this was compiled.
+        let launcher = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
+        cargo.arg("--config").arg(launcher.join("../../.cargo/test-profile.toml"));
     }
     cargo.arg("--").args(arguments);
 
