@@ -10,7 +10,7 @@ fn checkout() -> (Sandbox, String) {
 
 #[test]
 #[ignore = "needs git"]
-fn check_fails_on_each_kind_of_drift_and_lock_mends_it() {
+fn check_fails_on_each_kind_of_drift_and_lock_fixes_it() {
     let (sandbox, commit) = checkout();
     let other = "1".repeat(40);
     for (drift, said) in [
@@ -20,7 +20,7 @@ fn check_fails_on_each_kind_of_drift_and_lock_mends_it() {
             "but its pin says",
         ),
         (format!("git update-index --add --cacheinfo 160000 {other} submodules/old"), "no git pin"),
-        ("sed -i /shallow/d .gitmodules".to_owned(), ".gitmodules is not"),
+        ("sed -i /shallow/d .gitmodules".to_owned(), ".gitmodules does not match"),
     ] {
         sandbox.sh(&drift);
         sandbox.run("lock --check").exits(1).says(said);

@@ -44,8 +44,10 @@ fn the_adreno_build_suits_both_boards_and_knows_its_version() {
 #[test]
 fn a_known_defect_shows_only_for_the_recipes_that_it_concerns() {
     let empty = Sandbox::new();
-    empty.run("plan whisper-adreno --pins mirror").exits(0).says("as soon as it finds an Adreno");
-    empty.run("plan whisper-cpu --pins mirror").exits(0).never_says("Adreno");
+    empty.run("plan vllm-rocm").exits(0).says("It lacks triton_kernels");
+    empty.run("init").exits(0);
+    empty.edit("recipes/pins/release.toml", "[\"vllm-rocm\"]", "['vllm-cuda']");
+    empty.run("plan vllm-rocm").exits(0).never_says("triton_kernels, which");
 }
 
 #[test]

@@ -67,6 +67,17 @@ fn shaders_are_validated_and_compute_on_lavapipe() {
         (&run["target"], &run["evidence"], &run["kernels_launched"]),
         (&"vulkan".into(), &"simulated".into(), &1.into())
     );
+    assert_eq!(
+        each(&sandbox.json(&format!("{FOLDER}/manifest.json"))["assets"], "gpu_kind"),
+        ["vulkan"; 2]
+    );
+    let limits = report["not_tested"].to_string();
+    assert!(limits.contains("ran in a simulator") && !limits.contains("ran on a CPU"), "{limits}");
+    sandbox.run(&format!("publish {FOLDER} --to dir:store")).exits(0);
+    sandbox.run("install tiny --from dir:store --into app --other-machine").exits(0);
+    // This machine may have no GPU, so only what is said of the build is known.
+    let diagnosed = Ran::of(sandbox.command("diagnose app").env("VK_DRIVER_FILES", "/other.json"));
+    diagnosed.says("chooses the Vulkan drivers").never_says("CPU-only");
     let checks = &report["assets"][0]["audit"]["checks"];
     let statuses = Vec::from_iter(each(checks, "check").into_iter().zip(each(checks, "status")));
     assert!(
@@ -85,7 +96,10 @@ fn shaders_are_validated_and_compute_on_lavapipe() {
     damage("s/0x00050085/0x00050081/").says("differ from the CPU's").never_says("SPIR-V module");
     damage("s/0x00050085/0x00050084/").says("is not valid (").says("IMul");
     damage("s/0x00010038/0/").says("is cut off");
-    sandbox.run(&format!("audit {FOLDER}/tiny-v1.0-amd64.tar.gz")).exits(1).says("is cut off");
+    sandbox
+        .run(&format!("audit {FOLDER}.failed/tiny-v1.0-amd64.tar.gz"))
+        .exits(1)
+        .says("is cut off");
     damage("s/0x07230203/0/").says("no file that links libvulkan has a shader");
     changed(&sandbox, "vulkan = \"1.2\"", "vulkan = '1.1'")
         .exits(1)

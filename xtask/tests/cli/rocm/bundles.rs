@@ -88,7 +88,10 @@ fn on_a_device_the_work_must_name_its_gpu() {
     sandbox.append(RECIPE, test);
     let on_device = || {
         sandbox.run(&format!("{RELEASE} --gpu gfx1151")).exits(0);
-        sandbox.run(&format!("smoke {FOLDER} --on-device"))
+        sandbox
+            .write("sys/class/kfd/kfd/topology/nodes/1/properties", "gfx_target_version 110501\n");
+        let mut smoke = sandbox.command(&format!("smoke {FOLDER} --on-device"));
+        crate::support::Ran::of(smoke.env("CROSSDOCK_SYSFS", "sys"))
     };
     on_device().exits(1).says("fell back to the CPU");
     sandbox.edit(RECIPE, "using (ROCm0)", "(sum) 3");

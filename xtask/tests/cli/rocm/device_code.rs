@@ -12,8 +12,7 @@ const CLANG: &str = "clang++-14 -x hip -nogpulib -nogpuinc -O2 -fPIC -c";
 fn tree(sandbox: &Sandbox, name: &str) {
     sandbox.write(&format!("{name}/kernel.hip"), format!("#include \"factor.h\"\n{KERNEL}"));
     sandbox.write(&format!("{name}/factor.h"), "#define FACTOR 2");
-    let settings =
-        json!({ "store": sandbox.path("store"), "compiler": "14", "places": [sandbox.path(name)] });
+    let settings = json!({ "store": sandbox.path("store"), "compiler": "14", "movable_paths": [sandbox.path(name)] });
     sandbox.write(&format!("{name}/hip.json"), settings.to_string());
 }
 

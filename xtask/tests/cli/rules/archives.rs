@@ -32,7 +32,7 @@ fn what_real_tools_write_is_read_or_called_unsupported() {
         ("a.tar.zst", format!("{TAR} -c b | zstd --long=31"), "memory"),
         ("a.tar.gz", "bsdtar --lzma -cf - b".to_owned(), "lzma"),
         ("a.tar", format!("{TAR} -c b; {TAR} -c PKG"), "follow the end"),
-        ("a.tar", format!("{TAR} -c --incremental b"), "of the kind 'D'"),
+        ("a.tar", format!("{TAR} -c --incremental b"), "unknown tar member type 'D'"),
         ("a.tar", format!("{TAR} --format=pax --pax-option=uid=7 -c b"), "global header"),
         ("a.zip", "zip -qr -Z bzip2 - b".to_owned(), "compressed with"),
         ("a.zip", "zip -qr -P secret - b".to_owned(), "encrypted"),
