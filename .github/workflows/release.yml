@@ -236,6 +236,7 @@ jobs:
           node-version: 24
           package-manager-cache: false
       # The cache keys have no tag, because the entries inside are addressed by their content.
+      # One ISA's device code takes about 7 MB of the repository's cache.
       - &restore
         uses: actions/cache/restore@v5
         with:

@@ -1,6 +1,7 @@
 //! The keys for a recipe's smoke tests, and for the test models that Crossdock generates.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use derive_more::Display;
 use schemars::JsonSchema;
@@ -143,6 +144,9 @@ pub struct SmokeCommand {
     /// `expect` must hold for both. Only for `smoke.simulated`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compare: Option<Comparison>,
+    /// Added to the usual time limit, for a command that runs many cases.
+    #[serde(skip)]
+    pub extra_time: Duration,
 }
 
 /// A server that runs in the background during a command.
@@ -277,6 +281,7 @@ impl SmokeCommand {
             requests: Vec::new(),
             peer: None,
             compare: None,
+            extra_time: Duration::ZERO,
         }
     }
 

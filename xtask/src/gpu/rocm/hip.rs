@@ -7,6 +7,9 @@
 //! from the object's path, because clang would derive that ID from a command line that lists all
 //! the ISAs. Given the same ID, a direct build produces the same object file.
 //!
+//! With `--offload-new-driver`, clang 22 generates code in the job that joins the ISAs. The result
+//! is still right, but the store then holds only bitcode and saves less time.
+//!
 //! # The store
 //!
 //! An entry is the file `<isa>/<key>`, or `host/<key>` for the host half of a source. Two stores

@@ -67,7 +67,7 @@ pub fn run(step: &SmokeCommand, runner: &Runner, inputs: &Values) -> Result<Ran>
     let written: Vec<String> = step.args.iter().map(Template::to_string).map(shortened).collect();
     let mut outputs = Vec::new();
     let outcome = if step.requests.is_empty() {
-        match command.output(LIMIT) {
+        match command.output(LIMIT + step.extra_time) {
             Ok(output) => {
                 outputs.push(output.text.clone());
                 match output.failure() {

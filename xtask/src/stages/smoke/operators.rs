@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -19,6 +20,9 @@ pub const CHECK: &str = "operators agree with the CPU";
 /// A compromise: each start of the program takes seconds under emulation, but each run has a time
 /// limit.
 const CASES_PER_RUN: usize = 48;
+
+/// lavapipe takes several seconds to compile the shader of one case, and more on a busy machine.
+const TIME_PER_CASE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Results {
@@ -120,8 +124,9 @@ fn run_cases(
     let mut results = Results::default();
     let mut left = cases.to_vec();
     while !left.is_empty() {
-        let (ran, journal) =
-            gpu.run(unpacked, &command(tests, &["test", "-o", &left.iter().join(",")]))?;
+        let mut batch = command(tests, &["test", "-o", &left.iter().join(",")]);
+        batch.extra_time = TIME_PER_CASE * left.len() as u32;
+        let (ran, journal) = gpu.run(unpacked, &batch)?;
         let output = ran.outputs.concat();
         let failures_before = results.failures.len();
         for row in operators::rows(&output) {

@@ -1,4 +1,7 @@
 //! The tools, the sysroot and the SDK that a job is built with.
+//!
+//! Debian's cross compiler reads its own C library headers before the sysroot's. So on a system
+//! newer than Debian 12 a build may need a newer glibc, which the audit then refuses.
 
 pub mod conda;
 pub mod host;

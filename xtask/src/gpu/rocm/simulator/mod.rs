@@ -2,7 +2,8 @@
 //!
 //! The bundle's own HIP runtime runs unchanged. A preloaded library, in `device/`, replaces the
 //! kernel driver below it. So missing code or kernel data causes the same failure as on a real
-//! card.
+//! card. The kernels of a library are not loaded if a `gpu-code` waiver names it for the ISA, or if
+//! the policy says that the family `lacks` it.
 
 use camino::{Utf8Path, Utf8PathBuf};
 
