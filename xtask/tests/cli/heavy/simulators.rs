@@ -155,7 +155,11 @@ fn loads_every_kernel_and_its_data(pin_set: &str, isa: &str) {
         RECIPE,
         "[[smoke.loaded]]\nname = 'multiply'\nprogram = 'tiny-gemm'\nexpect = ['multiplied']",
     );
-    let release = || run(&sandbox, &format!("release tiny --gpu {isa} --install-tools"));
+    let release = || {
+        // A sealed folder is not replaced by the jobs of a changed recipe.
+        sandbox.sh("rm -rf dist");
+        run(&sandbox, &format!("release tiny --gpu {isa} --install-tools"))
+    };
     release().exits(0);
     let report = sandbox.json(&format!("{FOLDER}/qualification.json"));
     let fields = ["target", "evidence"].map(|field| each(&report["gpu_runs"], field));
