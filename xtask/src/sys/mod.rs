@@ -6,6 +6,7 @@ pub mod download;
 pub mod error;
 pub mod exec;
 pub mod files;
+pub mod http;
 pub mod interrupt;
 pub mod json;
 pub mod net;

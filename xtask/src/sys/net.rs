@@ -1,86 +1,28 @@
-//! HTTP: fetching pages, downloads that resume, and deciding which failures to retry. The delays
-//! between attempts are in [`super::retry`].
+//! Fetches pages, and downloads files so that an interrupted transfer resumes. The requests
+//! themselves are in [`super::http`].
 
-use std::collections::BTreeSet;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use camino::Utf8Path;
 use fs_err as fs;
-use jiff::Timestamp;
-use percent_encoding::percent_decode_str;
-use ureq::http::{Response, StatusCode};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::http::Response;
 use ureq::{Body, ResponseExt};
 use url::Url;
 
-use super::error::{Error, Result, Retry, cannot_run};
-use super::offline;
-use super::retry::{self, Backoff, retrying};
+use super::error::{Result, Retry, cannot_run};
+pub use super::http::redacted;
+use super::http::{Call, TEXT_LIMIT, fetch_error};
+use super::retry::{Backoff, retrying};
 use super::types::Size;
 use super::ui::Progress;
 
-/// The timeout for DNS, and again for connecting.
-const REACH_LIMIT: Duration = Duration::from_secs(5);
-/// The read and write timeout. It is long, because a caching proxy may fetch a whole file before it
-/// sends the first byte.
-const SILENCE_LIMIT: Duration = Duration::from_secs(120);
-const PAGE_LIMIT: u64 = 64 << 20;
 /// Smaller downloads show no progress, which would only fill the log.
 const SMALLEST_WITH_PROGRESS: u64 = 8 << 20;
-
-#[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
-pub fn agent(url: &Url) -> ureq::Agent {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .build();
-    ureq::Agent::config_builder()
-        .tls_config(tls)
-        .proxy(if is_loopback(url) { None } else { ureq::Proxy::try_from_env() })
-        .user_agent(concat!("crossdock/", env!("CARGO_PKG_VERSION")))
-        .http_status_as_error(false)
-        .timeout_global(retry::request_limit())
-        .timeout_resolve(Some(REACH_LIMIT))
-        .timeout_connect(Some(REACH_LIMIT))
-        .timeout_per_read(Some(SILENCE_LIMIT))
-        .timeout_per_write(Some(SILENCE_LIMIT))
-        .build()
-        .new_agent()
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(url::Host::Domain("localhost")),
-    }
-}
 
 pub fn parse_url(text: &str) -> Result<Url> {
     Url::parse(text).map_err(|error| {
         cannot_run!("{text:?} is not a URL: {error}").help("write it in full, with https://")
     })
-}
-
-/// The URL in a form that is safe to print: no credentials, and no query, which may hold a token.
-pub fn redacted(url: &Url) -> Url {
-    let mut url = without_credentials(url);
-    url.set_query(None);
-    url
-}
-
-fn without_credentials(url: &Url) -> Url {
-    let mut url = url.clone();
-    let _ = (url.set_username(""), url.set_password(None));
-    url.set_fragment(None);
-    url
-}
-
-fn fetch_error(url: &Url, cause: impl std::fmt::Display) -> Error {
-    cannot_run!("cannot fetch {}: {cause}", redacted(url))
 }
 
 /// Fetches an HTML page. Returns the base URL for its links, and its text.
@@ -92,33 +34,11 @@ pub fn page(url: &Url) -> Result<(Url, String)> {
         return Ok((url.clone(), fs::read_to_string(folder.join("index.html"))?));
     }
     retrying(|| {
-        let mut response = get(url, Some(("Accept", "text/html".to_owned())))?;
+        let mut response = Call::download(url).header("Accept", "text/html").send(b"")?;
         let base = Url::parse(&response.get_uri().to_string()).unwrap_or_else(|_| url.clone());
-        let text = response.body_mut().with_config().limit(PAGE_LIMIT).read_to_string();
+        let text = response.body_mut().with_config().limit(TEXT_LIMIT).read_to_string();
         Ok((base, text.map_err(|error| fetch_error(url, error).with_retry(Retry::ForMinutes))?))
     })
-}
-
-fn get(url: &Url, header: Option<(&str, String)>) -> Result<Response<Body>> {
-    offline::forbid(redacted(url))?;
-    let mut request = agent(url).get(without_credentials(url).as_str());
-    // ureq would send the user name and password without decoding their `%` escapes.
-    if !url.username().is_empty() || url.password().is_some() {
-        let written = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let encoded = BASE64_STANDARD.encode(percent_decode_str(&written).collect::<Vec<u8>>());
-        request = request.header("Authorization", format!("Basic {encoded}"));
-    }
-    if let Some((name, value)) = header {
-        request = request.header(name, value);
-    }
-    let response = classify(url, request.call())
-        .map_err(|(error, retry)| fetch_error(url, error).with_retry(retry))?;
-    match response.status() {
-        status if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE => {
-            Ok(response)
-        }
-        status => Err(fetch_error(url, status).with_retry(retry_for(&response, ""))),
-    }
 }
 
 /// Downloads `url` to `file`, and resumes if the file already has the first bytes.
@@ -127,10 +47,7 @@ pub fn download(url: &Url, file: &Utf8Path) -> Result<()> {
         let path = url.to_file_path().map_err(|()| fetch_error(url, "not a local path"))?;
         return fs::copy(path, file).map(drop).map_err(|error| fetch_error(url, error));
     }
-    resume(file, |from| {
-        let range = if from > 0 { Some(("Range", format!("bytes={from}-"))) } else { None };
-        Ok(Transfer::of(get(url, range)?, from))
-    })
+    resume(file, |from| Ok(Transfer::of(Call::download(url).range(from, None).send(b"")?, from)))
 }
 
 /// A response body that holds a file's bytes from the offset `start` on.
@@ -213,67 +130,5 @@ fn receive(mut transfer: Transfer, file: &mut fs::File) -> Result<()> {
                     .with_retry(Retry::ForMinutes));
             }
         }
-    }
-}
-
-/// The hosts that have answered this process.
-static REACHED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-
-pub fn header<'r>(response: &'r Response<Body>, name: &str) -> Option<&'r str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
-/// Attaches a retry hint to a failed request. A host that has never answered is probably misspelt
-/// or outside this network, so it is retried for seconds only.
-pub fn classify(
-    url: &Url,
-    outcome: Result<Response<Body>, ureq::Error>,
-) -> Result<Response<Body>, (ureq::Error, Retry)> {
-    let host = url.origin().ascii_serialization();
-    let mut reached = REACHED.lock().unwrap_or_else(PoisonError::into_inner);
-    let was_dropped = |error: &ureq::Error| {
-        use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-        matches!(error, ureq::Error::Io(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof))
-    };
-    match outcome {
-        Ok(response) => {
-            reached.insert(host);
-            Ok(response)
-        }
-        Err(error) if reached.contains(&host) || was_dropped(&error) => {
-            Err((error, Retry::ForMinutes))
-        }
-        Err(error) => Err((error, Retry::ForSeconds)),
-    }
-}
-
-/// The retry hint for an error response, or `None` if the failure is permanent.
-pub fn retry_for(response: &Response<Body>, body: &str) -> Option<Retry> {
-    let number = |name| header(response, name)?.trim().parse::<u64>().ok();
-    let seconds_until = |second: i64| {
-        u64::try_from(second.saturating_sub(Timestamp::now().as_second())).unwrap_or(0) + 1
-    };
-    let date = || {
-        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
-        Some(seconds_until(
-            parser.parse_timestamp(header(response, "retry-after")?).ok()?.as_second(),
-        ))
-    };
-    let reset = || {
-        if number("x-ratelimit-remaining") != Some(0) {
-            return None;
-        }
-        Some(seconds_until(number("x-ratelimit-reset")?.try_into().ok()?))
-    };
-    // GitHub asks clients to wait a minute if it sends neither header.
-    let unstated = || body.contains("rate limit").then_some(60);
-    let stated = number("retry-after").or_else(date).or_else(reset).or_else(unstated);
-    match (response.status().as_u16(), stated) {
-        (403 | 408 | 429 | 500.., Some(seconds)) => {
-            Some(Retry::After(Duration::from_secs(seconds)))
-        }
-        (501 | 505, _) => None,
-        (408 | 429 | 500.., _) => Some(Retry::ForMinutes),
-        _ => None,
     }
 }

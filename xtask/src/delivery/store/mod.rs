@@ -2,7 +2,6 @@
 
 mod catalog;
 mod github;
-mod http;
 mod lease;
 mod objects;
 mod release;

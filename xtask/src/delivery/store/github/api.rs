@@ -8,8 +8,8 @@ use serde_json::Value;
 use ureq::http::Method;
 use url::Url;
 
-use crate::delivery::store::http::{self, Call};
 use crate::delivery::store::{Files, RemoteFile, RemoteFolder};
+use crate::sys::http::{self, Call};
 use crate::sys::net::{self, Transfer};
 use crate::sys::{Error, Result, cannot_run, fault, ui, variable};
 
@@ -136,7 +136,7 @@ impl Api {
     }
 
     fn call(&self, method: Method, url: Url) -> Call<'_> {
-        let call = Call::new(method, url).token(self.token.as_deref());
+        let call = Call::store(method, url).token(self.token.as_deref());
         call.header("Accept", "application/vnd.github+json")
             .header("X-GitHub-Api-Version", "2022-11-28")
     }
@@ -164,7 +164,7 @@ impl Api {
                 ui::warn_once(format!("GitHub lists only the newest {count} releases of {name}"));
                 return Ok((items, false));
             }
-            let links = net::header(&response, "link").unwrap_or_default().split(',');
+            let links = http::header(&response, "link").unwrap_or_default().split(',');
             let next = links
                 .filter(|link| link.contains("rel=\"next\""))
                 .find_map(|link| page.join(link.split(['<', '>']).nth(1)?).ok());

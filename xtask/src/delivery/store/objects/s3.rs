@@ -9,8 +9,8 @@ use ureq::http::Method;
 use url::Url;
 
 use super::backend::{Object, Objects};
-use crate::delivery::store::http::{self, Call};
 use crate::delivery::store::{RemoteFile, lease};
+use crate::sys::http::{self, Call};
 use crate::sys::net::{self, Transfer};
 use crate::sys::{Error, Result, variable};
 
@@ -53,7 +53,7 @@ impl S3 {
 
     fn delete(&self, key: &str) -> Result<()> {
         let url = self.bucket.delete_object(self.credentials.as_ref(), key).sign(VALIDITY);
-        Call::new(Method::DELETE, url).send(b"").map(drop)
+        Call::store(Method::DELETE, url).send(b"").map(drop)
     }
 }
 
@@ -64,7 +64,7 @@ impl Objects for S3 {
         let mut request = self.bucket.list_objects_v2(self.credentials.as_ref());
         request.with_prefix(&prefix);
         loop {
-            let answer = http::text(Call::new(Method::GET, request.sign(VALIDITY)).send(b"")?)?;
+            let answer = http::text(Call::store(Method::GET, request.sign(VALIDITY)).send(b"")?)?;
             let page = ListObjectsV2::parse_response(&answer)
                 .map_err(|error| Error::cannot_run(error).within("S3's response"))?;
             // S3 consoles represent an empty folder as a key that ends with a slash.
@@ -82,17 +82,19 @@ impl Objects for S3 {
 
     fn read(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
         let url = self.bucket.get_object(self.credentials.as_ref(), &file.location).sign(VALIDITY);
-        Ok(Transfer::of(Call::new(Method::GET, url).range(from, end).send(b"")?, from))
+        Ok(Transfer::of(Call::store(Method::GET, url).range(from, end).send(b"")?, from))
     }
 
     fn put(&self, key: &str, size: u64, content: &mut dyn Read, may_replace: bool) -> Result<()> {
         let key = format!("{}{key}", self.prefix);
         let mut request = self.bucket.put_object(self.credentials.as_ref(), &key);
         if may_replace {
-            return Call::new(Method::PUT, request.sign(VALIDITY)).upload(size, content).map(drop);
+            return Call::store(Method::PUT, request.sign(VALIDITY))
+                .upload(size, content)
+                .map(drop);
         }
         request.headers_mut().insert("if-none-match", "*");
-        let call = Call::new(Method::PUT, request.sign(VALIDITY)).header("If-None-Match", "*");
+        let call = Call::store(Method::PUT, request.sign(VALIDITY)).header("If-None-Match", "*");
         call.upload(size, content).map(drop)
     }
 
