@@ -73,7 +73,9 @@ fn search(archive: &Utf8Path, texts: &[Private]) -> io::Result<Vec<(String, &'st
     let mut buffer = Vec::with_capacity(2 * BUFFER);
     read::members(archive, &mut |member, content| {
         let what = match &member.kind {
-            read::Kind::Symlink(target) => first_in(&mut target.as_bytes(), texts, &mut buffer)?,
+            read::MemberKind::Symlink(target) => {
+                first_in(&mut target.as_bytes(), texts, &mut buffer)?
+            }
             _ => first_in(content, texts, &mut buffer)?,
         };
         if let Some(what) = what {

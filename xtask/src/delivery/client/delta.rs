@@ -12,7 +12,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::fetch::{self, Fetcher};
-use crate::formats::archive::index::{self, Index, Kind};
+use crate::formats::archive::index::{self, Index, IndexedFile, IndexedKind};
 use crate::formats::archive::unpack_members;
 use crate::formats::manifest::File;
 use crate::formats::types::{Os, Sha256, Size};
@@ -46,7 +46,8 @@ pub fn assemble(
     let index = Index::decode(fs::File::open(fetcher.file(index)?.0)?, asset.file.size)?;
     let mut files = Vec::new();
     for member in &index.members {
-        if let (Kind::File(file), Some(path)) = (&member.kind, fetcher.installed_path(&member.name))
+        if let (IndexedKind::File(file), Some(path)) =
+            (&member.kind, fetcher.installed_path(&member.name))
         {
             files.push((&*member.name, Utf8Path::new(path), file));
         }
@@ -84,7 +85,7 @@ pub fn assemble(
 impl Installed<'_> {
     /// Looks for an installed file with these contents, and puts it at `path` under `into`. Returns
     /// whether there was one.
-    fn provides(&self, path: &Utf8Path, file: &index::File, into: &Utf8Path) -> bool {
+    fn provides(&self, path: &Utf8Path, file: &IndexedFile, into: &Utf8Path) -> bool {
         let of_its_size = self.by_size.get(&file.size).map_or(&[][..], Vec::as_slice);
         let moved = of_its_size
             .iter()
@@ -105,7 +106,7 @@ impl Installed<'_> {
     fn take(
         &self,
         old: &Utf8Path,
-        file: &index::File,
+        file: &IndexedFile,
         new: &Utf8Path,
         has_same_path: bool,
     ) -> Result<bool> {

@@ -46,7 +46,7 @@ pub struct Receipt {
     pub files: BTreeMap<Utf8PathBuf, Option<u64>>,
     /// The checksum of each file and the target of each symlink. Older receipts lack this.
     #[serde(default)]
-    pub contents: BTreeMap<Utf8PathBuf, Content>,
+    pub contents: BTreeMap<Utf8PathBuf, InstalledContent>,
     /// The previous release's paths. It is set only while files are being replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<OwnedPaths>,
@@ -54,7 +54,7 @@ pub struct Receipt {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Content {
+pub enum InstalledContent {
     File { crc32: u32, executable: bool },
     Symlink { target: String },
 }
@@ -110,8 +110,8 @@ impl Receipt {
         let describe = |(path, node): (Utf8PathBuf, Node)| {
             let content = match node {
                 Node::File { executable, .. } => files::crc32(folder.join(&path).as_std_path())
-                    .map(|crc32| Content::File { crc32, executable }),
-                Node::Symlink { target } => Ok(Content::Symlink { target }),
+                    .map(|crc32| InstalledContent::File { crc32, executable }),
+                Node::Symlink { target } => Ok(InstalledContent::Symlink { target }),
                 _ => return None,
             };
             Some(content.map(|content| (path, content)))
@@ -139,7 +139,9 @@ impl Receipt {
         }
         // An edited receipt must not be able to name paths outside the folder.
         for paths in [&mut owned.files, &mut owned.folders] {
-            paths.retain(|path| *path != "" && files::inside(path).as_ref() == Some(path));
+            paths.retain(|path| {
+                *path != "" && files::normalise_relative(path).as_ref() == Some(path)
+            });
         }
         owned
     }
@@ -151,11 +153,11 @@ impl Receipt {
             let Ok(found) = path.symlink_metadata() else { return false };
             size.is_none_or(|size| found.is_file() && found.len() == size)
                 && match self.contents.get(name) {
-                    Some(Content::File { crc32, executable }) => {
+                    Some(InstalledContent::File { crc32, executable }) => {
                         (!executable || platform::mode(&found) & 0o100 != 0)
                             && files::crc32(path.as_std_path()).is_ok_and(|found| found == *crc32)
                     }
-                    Some(Content::Symlink { target }) => {
+                    Some(InstalledContent::Symlink { target }) => {
                         path.read_link_utf8().is_ok_and(|found| found == *target)
                     }
                     None => true,

@@ -23,7 +23,7 @@ pub fn control(path: &Utf8Path) -> io::Result<String> {
 /// is set even if the rest of the package is damaged.
 pub fn members(path: &Utf8Path, control: &mut String, mut data: Option<Visitor>) -> io::Result<()> {
     let mut keep_control = |member: read::Member, content: &mut dyn Read| {
-        if read::tidy(&member.name).as_deref() == Some("control") {
+        if read::normalise_name(&member.name).as_deref() == Some("control") {
             *control = String::from_utf8_lossy(&files::read_up_to(content, 1 << 20)?).into_owned();
         }
         Ok(())

@@ -50,20 +50,20 @@ pub struct Index {
 pub struct IndexEntry {
     pub name: String,
     #[serde(flatten)]
-    pub kind: Kind,
+    pub kind: IndexedKind,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Kind {
+pub enum IndexedKind {
     Folder,
-    File(File),
+    File(IndexedFile),
     Symlink { target: String },
     HardLink { target: String },
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct File {
+pub struct IndexedFile {
     /// The file's offset in the stream.
     pub start: u64,
     pub size: u64,
@@ -71,7 +71,7 @@ pub struct File {
     pub sha256: Sha256,
 }
 
-impl File {
+impl IndexedFile {
     pub fn mode(&self) -> u32 {
         if self.executable { 0o755 } else { 0o644 }
     }
@@ -108,13 +108,13 @@ impl Index {
         let mut members = Vec::new();
         for (name, node) in tree.iter() {
             let kind = match node {
-                Node::Folder => Kind::Folder,
-                Node::Symlink { target } => Kind::Symlink { target: target.clone() },
-                Node::HardLink { target, .. } => Kind::HardLink { target: target.clone() },
+                Node::Folder => IndexedKind::Folder,
+                Node::Symlink { target } => IndexedKind::Symlink { target: target.clone() },
+                Node::HardLink { target, .. } => IndexedKind::HardLink { target: target.clone() },
                 Node::File { content, executable } => {
                     let (sha256, start) =
                         digests_and_starts.next().expect("the writer recorded every file");
-                    Kind::File(File {
+                    IndexedKind::File(IndexedFile {
                         start,
                         size: content.size(),
                         executable: *executable,
@@ -149,7 +149,7 @@ impl Index {
     }
 
     /// The numbers of the blocks that hold a file.
-    pub fn blocks_of(&self, file: &File) -> Range<usize> {
+    pub fn blocks_of(&self, file: &IndexedFile) -> Range<usize> {
         let first = self.blocks.partition_point(|block| block.unpacked.end <= file.start);
         let end =
             self.blocks.partition_point(|block| block.unpacked.start < file.start + file.size);
@@ -174,11 +174,14 @@ impl Index {
             stream = unpacked.end;
         }
         let is_in_stream = |member: &IndexEntry| match &member.kind {
-            Kind::File(file) => file.start.checked_add(file.size).is_some_and(|end| end <= stream),
+            IndexedKind::File(file) => {
+                file.start.checked_add(file.size).is_some_and(|end| end <= stream)
+            }
             _ => true,
         };
-        let has_normal_name =
-            |member: &IndexEntry| read::tidy(&member.name).is_some_and(|name| name == member.name);
+        let has_normal_name = |member: &IndexEntry| {
+            read::normalise_name(&member.name).is_some_and(|name| name == member.name)
+        };
         position <= size
             && self.members.iter().map(|member| &member.name).all_unique()
             && self.members.iter().all(|member| is_in_stream(member) && has_normal_name(member))
@@ -208,17 +211,21 @@ pub fn members_of_pieces(
         };
         let mut without_content = |kind| visit(header(kind, 0, None), &mut io::empty());
         match &member.kind {
-            Kind::Folder => without_content(read::Kind::Folder)?,
-            Kind::Symlink { target } => without_content(read::Kind::Symlink(target.clone()))?,
-            Kind::HardLink { target } => without_content(read::Kind::HardLink(target.clone()))?,
-            Kind::File(file) if wanted(&member.name) => {
+            IndexedKind::Folder => without_content(read::MemberKind::Folder)?,
+            IndexedKind::Symlink { target } => {
+                without_content(read::MemberKind::Symlink(target.clone()))?
+            }
+            IndexedKind::HardLink { target } => {
+                without_content(read::MemberKind::HardLink(target.clone()))?
+            }
+            IndexedKind::File(file) if wanted(&member.name) => {
                 let mut content = FileReader {
                     stream: &mut stream,
                     file,
                     done: 0,
                     digest: HashingWriter::new(io::sink()),
                 };
-                visit(header(read::Kind::File, file.size, Some(file.mode())), &mut content)?;
+                visit(header(read::MemberKind::File, file.size, Some(file.mode())), &mut content)?;
                 if content.digest.finish() != (file.sha256, file.size) {
                     return Err(io::Error::other(format!(
                         "{:?} does not have the digest that the index states",
@@ -226,7 +233,7 @@ pub fn members_of_pieces(
                     )));
                 }
             }
-            Kind::File(_) => {}
+            IndexedKind::File(_) => {}
         }
     }
     Ok(())
@@ -274,7 +281,7 @@ impl StreamReader<'_> {
 /// Reads one file from the stream, and hashes it.
 struct FileReader<'a, 'b> {
     stream: &'a mut StreamReader<'b>,
-    file: &'a File,
+    file: &'a IndexedFile,
     done: u64,
     digest: HashingWriter<io::Sink>,
 }

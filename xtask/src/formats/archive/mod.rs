@@ -31,7 +31,7 @@ use xz2::write::XzEncoder;
 pub use self::gzip::gzipped;
 use self::index::Layout;
 use self::tree::Each;
-pub use self::tree::{Content, MIN_DUPLICATE_SIZE, Members, Node, Tree, Walk, slashed};
+pub use self::tree::{FileSource, MIN_DUPLICATE_SIZE, Members, Node, Tree, Walk, slashed};
 pub use self::unpack::{unpack, unpack_members};
 use super::types::{HashingWriter, Sha256, Size};
 use crate::sys::{Result, cannot_run};

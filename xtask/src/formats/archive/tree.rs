@@ -23,7 +23,7 @@ pub struct Tree {
 pub enum Node {
     Folder,
     File {
-        content: Content,
+        content: FileSource,
         executable: bool,
     },
     Symlink {
@@ -79,7 +79,7 @@ impl Tree {
         self.nodes.iter().map(|(name, node)| (name.as_path(), node))
     }
 
-    pub fn files(&self) -> impl Iterator<Item = (&Utf8Path, &Content)> {
+    pub fn files(&self) -> impl Iterator<Item = (&Utf8Path, &FileSource)> {
         self.iter().filter_map(|(name, node)| Some((name, node.content()?)))
     }
 
@@ -97,8 +97,11 @@ impl Node {
         } else if metadata.is_symlink() {
             Ok(Self::Symlink { target: files::utf8(fs::read_link(path)?)?.into_string() })
         } else if metadata.is_file() {
-            let content =
-                Content::OnDisk { path: path.to_owned(), size: metadata.len(), edits: Vec::new() };
+            let content = FileSource::OnDisk {
+                path: path.to_owned(),
+                size: metadata.len(),
+                edits: Vec::new(),
+            };
             Ok(Self::File { content, executable: platform::mode(&metadata) & 0o100 != 0 })
         } else {
             Err(cannot_run!("{path} is a device, socket or pipe")
@@ -107,11 +110,11 @@ impl Node {
     }
 
     pub fn data(bytes: impl Into<Vec<u8>>) -> Self {
-        Self::File { content: Content::InMemory(bytes.into()), executable: false }
+        Self::File { content: FileSource::InMemory(bytes.into()), executable: false }
     }
 
     pub fn private_data(bytes: impl Into<Vec<u8>>) -> Self {
-        Self::File { content: Content::Private(bytes.into()), executable: false }
+        Self::File { content: FileSource::Private(bytes.into()), executable: false }
     }
 
     pub fn executable(self, executable: bool) -> Self {
@@ -121,7 +124,7 @@ impl Node {
         }
     }
 
-    pub fn content(&self) -> Option<&Content> {
+    pub fn content(&self) -> Option<&FileSource> {
         match self {
             Self::File { content, .. } => Some(content),
             _ => None,
@@ -131,7 +134,7 @@ impl Node {
     /// The path of the unedited file, if its contents are on disk.
     pub fn path_on_disk(&self) -> Option<&Utf8Path> {
         match self {
-            Self::File { content: Content::OnDisk { path, .. }, .. } => Some(path),
+            Self::File { content: FileSource::OnDisk { path, .. }, .. } => Some(path),
             _ => None,
         }
     }
@@ -139,7 +142,7 @@ impl Node {
     /// Adds edits to a file on disk. They are applied while packing, and do not change the
     /// original.
     pub fn edited(mut self, new: Vec<(u64, Vec<u8>)>) -> Self {
-        if let Self::File { content: Content::OnDisk { edits, .. }, .. } = &mut self {
+        if let Self::File { content: FileSource::OnDisk { edits, .. }, .. } = &mut self {
             edits.extend(new);
         }
         self
@@ -148,7 +151,7 @@ impl Node {
     /// The mode in the archive. Of the mode on disk, only the owner's execute bit is used.
     pub fn mode(&self) -> u32 {
         match self {
-            Self::File { content: Content::Private(_), .. } => 0o600,
+            Self::File { content: FileSource::Private(_), .. } => 0o600,
             Self::Folder
             | Self::File { executable: true, .. }
             | Self::HardLink { executable: true, .. } => 0o755,
@@ -160,7 +163,7 @@ impl Node {
 
 /// The contents of a file in a tree.
 #[derive(Debug, Clone)]
-pub enum Content {
+pub enum FileSource {
     /// Read only when it is packed. Each edit is an offset, and the bytes that replace those there.
     OnDisk {
         path: Utf8PathBuf,
@@ -172,7 +175,7 @@ pub enum Content {
     Private(Vec<u8>),
 }
 
-impl Content {
+impl FileSource {
     pub fn size(&self) -> u64 {
         match self {
             Self::OnDisk { size, .. } => *size,
@@ -236,7 +239,7 @@ pub trait Members {
 
     /// The total size of all files, in bytes.
     fn content_size(&self) -> Result<u64> {
-        self.each().map(|member| Ok(member?.1.content().map_or(0, Content::size))).sum()
+        self.each().map(|member| Ok(member?.1.content().map_or(0, FileSource::size))).sum()
     }
 }
 
@@ -285,7 +288,7 @@ impl Tree {
     /// Stores identical large files once, by making each later copy a hard link to the first. A
     /// symlink would change a program's `$ORIGIN`.
     pub fn link_duplicates(&mut self) -> Result<()> {
-        let mut by_size = BTreeMap::<_, Vec<(&Utf8Path, &Content)>>::new();
+        let mut by_size = BTreeMap::<_, Vec<(&Utf8Path, &FileSource)>>::new();
         for (path, node) in self.iter() {
             if let Node::File { content, executable } = node
                 && content.size() >= MIN_DUPLICATE_SIZE
@@ -325,7 +328,7 @@ mod tests {
         fs::write(&path, "four").unwrap();
         let read = |size| {
             let content =
-                Content::OnDisk { path: path.clone(), size, edits: vec![(1, b"ai".to_vec())] };
+                FileSource::OnDisk { path: path.clone(), size, edits: vec![(1, b"ai".to_vec())] };
             io::BufReader::with_capacity(2, content.open()?)
                 .bytes()
                 .collect::<io::Result<Vec<u8>>>()

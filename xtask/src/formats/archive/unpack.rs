@@ -7,7 +7,7 @@ use fs_err as fs;
 use jiff::Timestamp;
 
 use super::read;
-use super::read::Kind;
+use super::read::MemberKind;
 use crate::sys::{Result, fault, platform};
 
 /// Unpacks an archive. `select` maps a member's name to its path under `into`, or to `None` to skip
@@ -31,8 +31,9 @@ pub fn unpack_members(
     let mut newest = 0;
     let mut symlinks = Vec::new();
     let destination = |name: &str| -> io::Result<_> {
-        let tidy = read::tidy(name).ok_or_else(|| invalid(name, "leads outside the archive"))?;
-        let inner = select(&tidy).filter(|inner| !inner.is_empty());
+        let normal =
+            read::normalise_name(name).ok_or_else(|| invalid(name, "leads outside the archive"))?;
+        let inner = select(&normal).filter(|inner| !inner.is_empty());
         // On Windows, joining a name such as `C:x` replaces the whole path.
         match inner.map(|inner| into.join(inner)) {
             Some(path) if !path.starts_with(into) => {
@@ -46,29 +47,32 @@ pub fn unpack_members(
         newest = newest.max(member.time);
         fs::create_dir_all(path.parent().unwrap_or(into))?;
         match member.kind {
-            Kind::Folder => fs::create_dir_all(path)?,
-            Kind::File => {
+            MemberKind::Folder => fs::create_dir_all(path)?,
+            MemberKind::File => {
                 let mut file = io::BufWriter::with_capacity(1 << 18, fs::File::create(&path)?);
                 io::copy(content, &mut file)?;
                 file.flush()?;
                 let executable = member.mode.is_some_and(|mode| mode & 0o100 != 0);
                 platform::set_mode(&path, if executable { 0o755 } else { 0o644 })?;
             }
-            Kind::HardLink(target) => {
+            MemberKind::HardLink(target) => {
                 let original = destination(&target)?.ok_or_else(|| {
                     invalid(&member.name, "is a hard link to a file that is not unpacked")
                 })?;
                 fs::hard_link(original, path)?;
             }
             // Symlinks are created last, so that no file is ever written through one.
-            Kind::Symlink(target) => symlinks.push((target, path)),
-            Kind::Special => return Err(invalid(&member.name, "is a device or a pipe")),
+            MemberKind::Symlink(target) => symlinks.push((target, path)),
+            MemberKind::Special => return Err(invalid(&member.name, "is a device or a pipe")),
         }
         Ok(())
     });
     let link = |()| symlinks.iter().try_for_each(|(target, path)| platform::symlink(target, path));
     if let Err(failure) = unpacked.and_then(link) {
-        return Err(fault!("cannot unpack {archive}: {}", read::damage(archive, failure)?));
+        return Err(fault!(
+            "cannot unpack {archive}: {}",
+            read::classify_failure(archive, failure)?
+        ));
     }
     let newest =
         i64::try_from(newest).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());

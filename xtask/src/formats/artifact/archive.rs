@@ -16,7 +16,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::content::HEAD;
 use super::{
-    Container, Content, Entry, File, Kind, Limits, MemberProblem, Packaging, View, folder_of, shown,
+    Container, Entry, EntryKind, File, FileType, Limits, MemberProblem, Packaging, View, folder_of,
+    shown,
 };
 use crate::formats::archive::deb::{self, RUNTIME_SUFFIX, runtime_needed};
 use crate::formats::archive::parts::{self, Parts};
@@ -29,7 +30,7 @@ pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
     let (mut view, failure) =
         scan(container, name, |visit| members(path, container, &mut control, visit))?;
     if let Some(failure) = failure {
-        let cause = read::damage(path, failure)?;
+        let cause = read::classify_failure(path, failure)?;
         view.damage.push((name.to_owned(), format!("{name} cannot be read to its end: {cause}")));
     }
     view.stored_as.push((name.to_owned(), fs_err::metadata(path)?.len()));
@@ -53,7 +54,7 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
         view.stored_as.push((name(path), fs_err::metadata(path)?.len()));
     }
     if let Some(failure) = failure {
-        let cause = read::damage(&parts.paths[0], failure)?;
+        let cause = read::classify_failure(&parts.paths[0], failure)?;
         let counter = parts::counter_name(base);
         let message = format!(
             "the parts of {counter} do not join ({cause}); `sha256sum -c SHA256SUMS` names the damaged one"
@@ -146,7 +147,7 @@ fn scan_members(
     read: impl FnOnce(Visitor) -> io::Result<()>,
 ) -> Result<(Listing, Option<io::Error>)> {
     let (parser, received) = mpsc::sync_channel(2);
-    let parse = |(index, file)| (index, Content::of_binary(&file));
+    let parse = |(index, file)| (index, FileType::of_binary(&file));
     let parsing = thread::spawn(move || received.into_iter().map(parse).collect::<Vec<_>>());
     let mut scanner = Scanner {
         listed: Vec::new(),
@@ -174,7 +175,7 @@ fn scan_members(
 impl Scanner {
     fn add(&mut self, member: Member, content: &mut dyn Read) -> io::Result<()> {
         self.count(&member).map_err(io::Error::other)?;
-        let is_file = member.kind == read::Kind::File;
+        let is_file = member.kind == read::MemberKind::File;
         let file = if is_file { Some(self.read_file(&member, content)?) } else { None };
         self.listed.push((member, file));
         Ok(())
@@ -183,7 +184,7 @@ impl Scanner {
     /// Counts a member against the limits, before it is read.
     fn count(&mut self, member: &Member) -> Result<(), String> {
         let target = match &member.kind {
-            read::Kind::Symlink(target) | read::Kind::HardLink(target) => target.len(),
+            read::MemberKind::Symlink(target) | read::MemberKind::HardLink(target) => target.len(),
             _ => 0,
         };
         if member.name.len().max(target) as u64 > read::PATH_MAX {
@@ -198,11 +199,11 @@ impl Scanner {
         let mut reader = flate2::CrcReader::new(content);
         let mut head = Vec::new();
         reader.by_ref().take(HEAD).read_to_end(&mut head)?;
-        let content = if Content::is_binary(&member.name, &head) {
+        let content = if FileType::is_binary(&member.name, &head) {
             self.send_to_parser(&mut head.chain(&mut reader))?;
-            Content::Opaque
+            FileType::Opaque
         } else {
-            let content = Content::of_stream(&member.name, head, &mut reader)?;
+            let content = FileType::of_stream(&member.name, head, &mut reader)?;
             while reader.read(&mut self.buffer)? > 0 {}
             content
         };
@@ -255,20 +256,20 @@ fn add(
         view.member_problems.push((member.name.clone(), MemberProblem::Dotted));
     }
     let kind = match (&member.kind, file) {
-        (_, Some(file)) => Kind::File(Arc::new(file)),
-        (read::Kind::Symlink(target), _) => Kind::Symlink(target.clone()),
-        (read::Kind::HardLink(target), _) => {
+        (_, Some(file)) => EntryKind::File(Arc::new(file)),
+        (read::MemberKind::Symlink(target), _) => EntryKind::Symlink(target.clone()),
+        (read::MemberKind::HardLink(target), _) => {
             let original = path_of(view, target, top).and_then(|path| view.entries.get(&path));
-            let original = original.filter(|entry| !matches!(entry.kind, Kind::Folder));
+            let original = original.filter(|entry| !matches!(entry.kind, EntryKind::Folder));
             original.ok_or(MemberProblem::LinksToNothing)?.kind.clone()
         }
-        (read::Kind::Special, _) => Kind::Special,
-        _ => Kind::Folder,
+        (read::MemberKind::Special, _) => EntryKind::Special,
+        _ => EntryKind::Folder,
     };
-    let is_folder = matches!(kind, Kind::Folder);
+    let is_folder = matches!(kind, EntryKind::Folder);
     let earlier =
         view.entries.insert(path.clone(), Entry { kind, mode: member.mode, owner: member.owner });
-    if earlier.is_some_and(|earlier| !(is_folder && matches!(earlier.kind, Kind::Folder))) {
+    if earlier.is_some_and(|earlier| !(is_folder && matches!(earlier.kind, EntryKind::Folder))) {
         view.member_problems.push((member.name.clone(), MemberProblem::Repeated));
     }
     Ok(path)
@@ -277,10 +278,10 @@ fn add(
 /// A member's path in the view. `None` if its name escapes the destination.
 fn path_of(view: &View, name: &str, top: &str) -> Option<String> {
     let root = view.root;
-    let tidy = read::tidy(name).filter(|tidy| !tidy.contains('\0'))?;
+    let normal = read::normalise_name(name).filter(|normal| !normal.contains('\0'))?;
     let inside = view
         .packaging
-        .installed_name(tidy.strip_prefix(top).unwrap_or(&tidy))
+        .installed_name(normal.strip_prefix(top).unwrap_or(&normal))
         .trim_start_matches('/');
     Some(if inside.is_empty() { root.to_owned() } else { format!("{root}/{inside}") })
 }
@@ -295,7 +296,7 @@ fn add_implied_folders(view: &mut View, names: HashMap<String, String>) {
         while folder != root {
             folder = folder_of(folder);
             let entry = view.entries.entry(folder.to_owned()).or_insert(Entry::IMPLIED_FOLDER);
-            if !matches!(entry.kind, Kind::Folder) {
+            if !matches!(entry.kind, EntryKind::Folder) {
                 view.member_problems.push((name, MemberProblem::BelowNonFolder));
                 break;
             }
@@ -311,9 +312,10 @@ fn top_folder(view: &mut View, listed: &Listing) -> String {
     let mut tops = std::collections::BTreeSet::new();
     let mut all_in_folders = true;
     for (member, _) in listed {
-        if let Some(tidy) = read::tidy(&member.name).filter(|tidy| !tidy.is_empty()) {
-            all_in_folders &= tidy.contains('/') || member.kind == read::Kind::Folder;
-            tops.insert(tidy.split('/').next().unwrap_or_default().to_owned());
+        if let Some(normal) = read::normalise_name(&member.name).filter(|normal| !normal.is_empty())
+        {
+            all_in_folders &= normal.contains('/') || member.kind == read::MemberKind::Folder;
+            tops.insert(normal.split('/').next().unwrap_or_default().to_owned());
         }
     }
     if view.container == Container::Tar && tops.len() > 1 {
@@ -351,7 +353,10 @@ impl View {
             match self.entries.entry(path) {
                 Slot::Vacant(slot) => drop(slot.insert(entry)),
                 Slot::Occupied(own)
-                    if matches!((&own.get().kind, &entry.kind), (Kind::Folder, Kind::Folder)) => {}
+                    if matches!(
+                        (&own.get().kind, &entry.kind),
+                        (EntryKind::Folder, EntryKind::Folder)
+                    ) => {}
                 Slot::Occupied(own) => self
                     .member_problems
                     .push((shown(own.key()).to_owned(), MemberProblem::Repeated)),

@@ -110,7 +110,9 @@ pub enum Packaging {
 impl Packaging {
     pub(super) fn of(container: Container, name: &str, listed: &Listing) -> Self {
         let has = |wanted: &str| {
-            listed.iter().any(|(member, _)| read::tidy(&member.name).as_deref() == Some(wanted))
+            listed
+                .iter()
+                .any(|(member, _)| read::normalise_name(&member.name).as_deref() == Some(wanted))
         };
         match container {
             Container::Deb => Self::Deb,

@@ -23,7 +23,7 @@ const LARGEST_PLUG_IN_LOADER: u64 = 32 << 20;
 const METADATA: [&str; 3] = [".dist-info/WHEEL", "package/package.json", "info/index.json"];
 
 /// What a file turned out to be.
-pub enum Content {
+pub enum FileType {
     /// Data that no check reads.
     Opaque,
     /// A program or library for amd64 or arm64.
@@ -98,7 +98,7 @@ impl PeBinary {
     }
 }
 
-impl Content {
+impl FileType {
     /// Whether the file must be read with `of_binary`, which needs random access, and not with
     /// `of_stream`.
     pub fn is_binary(path: &str, head: &[u8]) -> bool {

@@ -9,7 +9,7 @@ use camino::Utf8Path;
 use rayon::prelude::*;
 
 use super::content::HEAD;
-use super::{Container, Content, Entry, File, Kind, Limits, Packaging, View};
+use super::{Container, Entry, EntryKind, File, FileType, Limits, Packaging, View};
 use crate::formats::archive::read::name_as_text;
 use crate::sys::{Result, files, platform};
 
@@ -46,13 +46,13 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
             inodes.entry(identity).or_insert(inode).names.push(path);
             continue;
         } else if metadata.is_symlink() {
-            Kind::Symlink(name_as_text(
+            EntryKind::Symlink(name_as_text(
                 fs_err::read_link(found.path())?.as_os_str().as_encoded_bytes(),
             ))
         } else if metadata.is_dir() {
-            Kind::Folder
+            EntryKind::Folder
         } else {
-            Kind::Special
+            EntryKind::Special
         };
         view.entries.insert(path, Entry { kind, mode: Some(mode), owner: None });
     }
@@ -66,7 +66,8 @@ pub fn read(folder: &Utf8Path) -> Result<View> {
     let files: Vec<_> =
         inodes.into_par_iter().with_max_len(16).map(read).collect::<io::Result<_>>()?;
     for (file, inode) in files {
-        let entry = Entry { kind: Kind::File(Arc::new(file)), mode: Some(inode.mode), owner: None };
+        let entry =
+            Entry { kind: EntryKind::File(Arc::new(file)), mode: Some(inode.mode), owner: None };
         view.entries.extend(inode.names.into_iter().map(|name| (name, entry.clone())));
     }
     Ok(view)
@@ -84,8 +85,10 @@ pub fn read_lone(path: &Utf8Path) -> Result<View> {
     let file =
         examine(&Inode { on_disk: path.into(), size, mode: 0, names: vec![name.clone()] }, true)?;
     view.entries.insert(view.root.to_owned(), Entry::IMPLIED_FOLDER);
-    view.entries
-        .insert(name, Entry { kind: Kind::File(Arc::new(file)), mode: Some(0o755), owner: None });
+    view.entries.insert(
+        name,
+        Entry { kind: EntryKind::File(Arc::new(file)), mode: Some(0o755), owner: None },
+    );
     Ok(view)
 }
 
@@ -93,11 +96,11 @@ fn examine(inode: &Inode, may_be_duplicate: bool) -> io::Result<File> {
     let path = &inode.names[0];
     let mut file = fs_err::File::open(&inode.on_disk)?;
     let head = files::read_up_to(&mut file, HEAD)?;
-    let is_binary = Content::is_binary(path, &head);
+    let is_binary = FileType::is_binary(path, &head);
     let content = if is_binary {
-        Content::of_binary(file.file())
+        FileType::of_binary(file.file())
     } else {
-        Content::of_stream(path, head, &mut file)?
+        FileType::of_stream(path, head, &mut file)?
     };
     let needs_crc = may_be_duplicate
         && (is_binary || inode.size >= crate::formats::archive::MIN_DUPLICATE_SIZE);

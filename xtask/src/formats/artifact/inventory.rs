@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8Path;
 
-use super::{Kind, View, shown};
+use super::{EntryKind, View, shown};
 use crate::sys::{Error, Result, files};
 
 /// The files and symlinks, by their path relative to the bundle's top folder.
@@ -29,12 +29,12 @@ impl Inventory {
             let read = || files::crc32(path.join(shown(name)).as_std_path());
             let is_executable = entry.mode.is_some_and(|mode| mode & 0o100 != 0);
             let item = match &entry.kind {
-                Kind::File(file) => Fingerprint::File {
+                EntryKind::File(file) => Fingerprint::File {
                     size: file.size,
                     crc: file.crc.map_or_else(read, Ok)?,
                     is_executable,
                 },
-                Kind::Symlink(target) => Fingerprint::Symlink(target.clone()),
+                EntryKind::Symlink(target) => Fingerprint::Symlink(target.clone()),
                 _ => continue,
             };
             items.insert(shown(name).to_owned(), item);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::claims::{Claims, GccLimit, Packaging, PythonAbi};
-pub use self::content::{Content, ElfBinary, PeBinary};
+pub use self::content::{ElfBinary, FileType, PeBinary};
 pub use self::inventory::Inventory;
 pub use self::paths::{file_name, folder_of, shown, unmounted};
 use super::archive::{deb, parts, read};
@@ -101,7 +101,7 @@ impl View {
             view.add_runtime(archive::read(&runtime, Container::Deb)?);
         }
         let images =
-            view.files().filter(|(_, file)| matches!(file.content, Content::Pe(_))).count();
+            view.files().filter(|(_, file)| matches!(file.content, FileType::Pe(_))).count();
         let is_windows = images > view.binaries().count() && view.container != Container::Deb;
         view.set_os(os.unwrap_or(if is_windows { Os::Windows } else { Os::Linux }));
         Ok(view)
@@ -128,7 +128,7 @@ impl View {
             return archive::read_parts(files::parent(path), base);
         }
         let head = files::read_up_to(fs_err::File::open(path)?, read::HEAD)?;
-        if head.starts_with(elf::MAGIC) || Content::is_binary(name, &head) {
+        if head.starts_with(elf::MAGIC) || FileType::is_binary(name, &head) {
             return folder::read_lone(path);
         }
         let has_extension =
@@ -203,8 +203,8 @@ impl View {
     pub fn gpu_views(&self) -> impl Iterator<Item = (&str, GpuView<'_>)> {
         self.files().filter_map(|(path, file)| {
             let (gpu, strings) = match (&file.content, self.os) {
-                (Content::Elf(binary), Os::Linux) => (&binary.gpu, &binary.strings),
-                (Content::Pe(Ok(image)), Os::Windows) => (&image.gpu, &image.strings),
+                (FileType::Elf(binary), Os::Linux) => (&binary.gpu, &binary.strings),
+                (FileType::Pe(Ok(image)), Os::Windows) => (&image.gpu, &image.strings),
                 _ => return None,
             };
             Some((path, GpuView { gpu, strings }))
@@ -226,8 +226,8 @@ impl View {
     /// Each program and library that the audit cannot read, with its system.
     pub fn unread_binaries(&self) -> impl Iterator<Item = (&str, &'static str)> {
         self.files().filter_map(|(path, file)| match file.content {
-            Content::OtherSystem(system) => Some((path, system)),
-            Content::Pe(Ok(_)) if self.os == Os::Linux => Some((path, "Windows")),
+            FileType::OtherSystem(system) => Some((path, system)),
+            FileType::Pe(Ok(_)) if self.os == Os::Linux => Some((path, "Windows")),
             _ => None,
         })
     }
@@ -241,14 +241,14 @@ impl View {
 /// The file, folder or link at one path of a view.
 #[derive(Clone)]
 pub struct Entry {
-    pub kind: Kind,
+    pub kind: EntryKind,
     /// `None` where the container has not recorded it.
     pub mode: Option<u32>,
     pub owner: Option<(u64, u64)>,
 }
 
 #[derive(Clone)]
-pub enum Kind {
+pub enum EntryKind {
     Folder,
     /// Hard links share one `File`.
     File(Arc<File>),
@@ -260,15 +260,15 @@ pub struct File {
     pub size: u64,
     /// The CRC-32. In a folder, it is computed only for files that may be duplicates.
     pub crc: Option<u32>,
-    pub content: Content,
+    pub content: FileType,
 }
 
 impl Entry {
-    const IMPLIED_FOLDER: Self = Self { kind: Kind::Folder, mode: None, owner: None };
+    const IMPLIED_FOLDER: Self = Self { kind: EntryKind::Folder, mode: None, owner: None };
 
     pub fn file(&self) -> Option<&File> {
         match &self.kind {
-            Kind::File(file) => Some(file),
+            EntryKind::File(file) => Some(file),
             _ => None,
         }
     }
@@ -282,21 +282,21 @@ impl Entry {
 impl File {
     pub fn binary(&self) -> Option<&ElfBinary> {
         match &self.content {
-            Content::Elf(binary) => Some(binary),
+            FileType::Elf(binary) => Some(binary),
             _ => None,
         }
     }
 
     pub fn image(&self) -> Option<&PeBinary> {
         match &self.content {
-            Content::Pe(Ok(image)) => Some(image),
+            FileType::Pe(Ok(image)) => Some(image),
             _ => None,
         }
     }
 
     pub fn text(&self) -> Option<&str> {
         match &self.content {
-            Content::Text(text) => Some(text),
+            FileType::Text(text) => Some(text),
             _ => None,
         }
     }

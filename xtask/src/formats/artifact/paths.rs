@@ -1,6 +1,6 @@
 //! Paths inside a view, resolved as the kernel would resolve them after unpacking.
 
-use super::{Entry, File, Kind, View};
+use super::{Entry, EntryKind, File, View};
 use crate::formats::types::Os;
 
 /// The root of a relocatable bundle in a view. It contains a zero byte, so that no absolute path
@@ -36,7 +36,7 @@ impl View {
         let (mut current, mut entry) = self.entries.get_key_value(self.root)?;
         let mut links = 0;
         while let Some(part) = pending.pop() {
-            if !matches!(entry.kind, Kind::Folder) {
+            if !matches!(entry.kind, EntryKind::Folder) {
                 return None;
             }
             let (next, next_entry) = match part {
@@ -44,7 +44,7 @@ impl View {
                 ".." => self.entries.get_key_value(folder_of(current))?,
                 name => self.entry(&format!("{current}/{name}"))?,
             };
-            let Kind::Symlink(target) = &next_entry.kind else {
+            let EntryKind::Symlink(target) = &next_entry.kind else {
                 current = next;
                 entry = next_entry;
                 continue;

@@ -8,7 +8,7 @@ use super::dlls::Provider;
 use super::linkage::Fault;
 use super::{Subject, checks};
 use crate::formats::artifact::{
-    Artifact, Claims, Content, Entry, Inventory, View, file_name, folder_of, shown,
+    Artifact, Claims, Entry, FileType, Inventory, View, file_name, folder_of, shown,
 };
 use crate::formats::manifest::Share;
 use crate::formats::recipe::Policy;
@@ -46,9 +46,9 @@ impl Profile {
 
 fn is_program(path: &str, entry: &Entry) -> bool {
     entry.file().is_some_and(|file| match &file.content {
-        Content::Elf(binary) => binary.elf.is_program(),
-        Content::Pe(Ok(image)) => image.pe.is_program,
-        Content::Script(_) => folder_of(path).ends_with("/bin"),
+        FileType::Elf(binary) => binary.elf.is_program(),
+        FileType::Pe(Ok(image)) => image.pe.is_program,
+        FileType::Script(_) => folder_of(path).ends_with("/bin"),
         _ => false,
     })
 }

@@ -59,7 +59,7 @@ fn add_data(
     library: &Utf8Path,
     relative: &Utf8Path,
 ) -> Result<()> {
-    let path = files::inside(&folder.join(relative)).ok_or_else(|| {
+    let path = files::normalise_relative(&folder.join(relative)).ok_or_else(|| {
         fault!("{library} reads {relative}, which would be outside the bundle")
             .help("set `bundle.folder`, so that the libraries are one level down")
     })?;

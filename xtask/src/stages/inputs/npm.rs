@@ -233,7 +233,7 @@ fn texts(packages: &[Package], beside: &Utf8Path, cache: &Cache) -> Result<Vec<S
         let tarball = scratch.path().join(name);
         let mut texts = BTreeMap::new();
         read::members(&tarball, &mut |member, content| {
-            if member.kind == read::Kind::File && LICENSE_FILE.is_match(&member.name) {
+            if member.kind == read::MemberKind::File && LICENSE_FILE.is_match(&member.name) {
                 let bytes = files::read_up_to(content, 1 << 20)?;
                 texts.insert(member.name, String::from_utf8_lossy(&bytes).replace("\r\n", "\n"));
             }

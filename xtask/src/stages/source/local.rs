@@ -83,7 +83,7 @@ fn scan(folder: &Utf8Path) -> Result<Tree> {
 fn node(path: &Utf8Path, name: &Utf8Path) -> Result<Node> {
     let found = Node::on_disk(path)?;
     let Node::Symlink { target } = &found else { return Ok(found) };
-    if files::inside(&files::parent(name).join(target)).is_some() {
+    if files::normalise_relative(&files::parent(name).join(target)).is_some() {
         return Ok(found);
     }
     match path.canonicalize_utf8() {

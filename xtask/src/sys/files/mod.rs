@@ -96,7 +96,7 @@ pub fn parent(path: &Utf8Path) -> &Utf8Path {
 
 /// Resolves the `.` and `..` in a relative path. `None` if the path is absolute or escapes its
 /// starting folder.
-pub fn inside(path: &Utf8Path) -> Option<Utf8PathBuf> {
+pub fn normalise_relative(path: &Utf8Path) -> Option<Utf8PathBuf> {
     let mut resolved = Utf8PathBuf::new();
     for part in path {
         match part {

@@ -27,7 +27,7 @@ const BUFFER: usize = 1 << 18;
 #[derive(Debug)]
 pub struct Member {
     pub name: String,
-    pub kind: Kind,
+    pub kind: MemberKind,
     pub size: u64,
     /// `None` where the format did not record it, as in a zip made on Windows.
     pub mode: Option<u32>,
@@ -38,7 +38,7 @@ pub struct Member {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum MemberKind {
     File,
     Folder,
     Symlink(String),
@@ -88,7 +88,7 @@ fn unsupported(what: impl ToString) -> io::Error {
 
 /// Classifies a read failure. Returns `Ok` if it shows that the archive is damaged, and `Err` if
 /// the archive is unsupported or this machine is the cause.
-pub fn damage(archive: &Utf8Path, failure: io::Error) -> Result<io::Error, Error> {
+pub fn classify_failure(archive: &Utf8Path, failure: io::Error) -> Result<io::Error, Error> {
     match failure.kind() {
         io::ErrorKind::Unsupported => Err(cannot_run!("{archive} is unsupported: {failure}")
             .help("unpack it with another tool, and name the folder or pack that again")),
@@ -113,7 +113,7 @@ pub fn name_as_text(bytes: &[u8]) -> String {
 
 /// Normalises a member's name by removing `.` components and extra slashes. `None` if the name
 /// could escape the destination.
-pub fn tidy(name: &str) -> Option<String> {
+pub fn normalise_name(name: &str) -> Option<String> {
     // On Windows, a backslash is a separator too.
     let has_parent_component = name.split(['/', '\\']).any(|part| part == "..");
     if name.starts_with(['/', '\\']) || has_parent_component {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use tar::EntryType;
 
 use super::compression::decompressed;
-use super::{BLOCK, BUFFER, Kind, Member, Visitor, is_plain_tar, name_as_text, unsupported};
+use super::{BLOCK, BUFFER, Member, MemberKind, Visitor, is_plain_tar, name_as_text, unsupported};
 use crate::formats::archive::read;
 use crate::sys::files;
 
@@ -118,12 +118,12 @@ fn describe(entry: &tar::Entry<impl Read>) -> io::Result<Member> {
     let target = || name_as_text(&entry.link_name_bytes().unwrap_or_default());
     let name = name_as_text(&entry.path_bytes());
     let kind = match header.entry_type() {
-        EntryType::Directory => Kind::Folder,
-        EntryType::Symlink => Kind::Symlink(target()),
-        EntryType::Link => Kind::HardLink(target()),
-        EntryType::Char | EntryType::Block | EntryType::Fifo => Kind::Special,
-        EntryType::Regular if name.ends_with('/') => Kind::Folder,
-        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Kind::File,
+        EntryType::Directory => MemberKind::Folder,
+        EntryType::Symlink => MemberKind::Symlink(target()),
+        EntryType::Link => MemberKind::HardLink(target()),
+        EntryType::Char | EntryType::Block | EntryType::Fifo => MemberKind::Special,
+        EntryType::Regular if name.ends_with('/') => MemberKind::Folder,
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => MemberKind::File,
         other => {
             let letter = char::from(other.as_byte());
             return Err(unsupported(format!(

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 use rawzip::{CompressionMethod, CreatorSystem, ZipArchive, ZipFileHeaderRecord};
 
-use super::{BUFFER, Kind, Member, PATH_MAX, Visitor, name_as_text, unsupported};
+use super::{BUFFER, Member, MemberKind, PATH_MAX, Visitor, name_as_text, unsupported};
 use crate::sys::files;
 
 /// The file type bits of a Unix mode.
@@ -47,11 +47,13 @@ pub fn members(file: std::fs::File, visit: Visitor) -> io::Result<()> {
         let mut content = entry.verifying_reader(plain);
         let mode = mode(&header);
         let kind = match mode.unwrap_or(0) & TYPE_MASK {
-            _ if name.ends_with(['/', '\\']) => Kind::Folder,
-            SYMLINK => Kind::Symlink(name_as_text(&files::read_up_to(&mut content, PATH_MAX + 1)?)),
+            _ if name.ends_with(['/', '\\']) => MemberKind::Folder,
+            SYMLINK => {
+                MemberKind::Symlink(name_as_text(&files::read_up_to(&mut content, PATH_MAX + 1)?))
+            }
             // unzip recognises a folder only by the slash at the end of its name.
-            0 | FILE | FOLDER => Kind::File,
-            _ => Kind::Special,
+            0 | FILE | FOLDER => MemberKind::File,
+            _ => MemberKind::Special,
         };
         let size = header.uncompressed_size_hint();
         let mode = mode.map(|mode| mode & 0o7777);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::formats::artifact::finding::{error, list};
 use crate::formats::artifact::{
-    Artifact, CheckOutcome, Content, File, View, file_name, folder_of, shown,
+    Artifact, CheckOutcome, File, FileType, View, file_name, folder_of, shown,
 };
 use crate::formats::binary::tensile;
 use crate::formats::recipe::Gpus;
@@ -59,7 +59,7 @@ fn problem(view: &View, folder: &str, isa: &Isa, gpus: &Gpus) -> Option<String> 
     };
     let own = || files.iter().filter(|(name, _)| is_for_isa(name));
     let unusable = own().filter(|(_, file)| match file.content {
-        Content::Foreign(_, machine) => gpus.with_machine(machine).is_some_and(|real| real != isa),
+        FileType::Foreign(_, machine) => gpus.with_machine(machine).is_some_and(|real| real != isa),
         _ => file.size == 0,
     });
     let unusable = list(unusable.map(|(name, _)| name));
@@ -74,10 +74,10 @@ fn problem(view: &View, folder: &str, isa: &Isa, gpus: &Gpus) -> Option<String> 
     };
     let mut missing = Vec::new();
     match &index.content {
-        Content::KernelIndex(Err(cause)) => {
+        FileType::KernelIndex(Err(cause)) => {
             return Some(format!("has a damaged {index_name} ({cause})"));
         }
-        Content::KernelIndex(Ok(tables)) => {
+        FileType::KernelIndex(Ok(tables)) => {
             for stem in
                 tables.iter().filter(|stem| is_for_isa(stem) || Isa::all_in(stem).next().is_none())
             {

@@ -2,14 +2,14 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{Content, file_name, shown};
+use crate::formats::artifact::{FileType, file_name, shown};
 use crate::sys::pattern;
 
 pattern!(ARCHIVE = r"(?i)\.(tar|tgz|gz|xz|zst|bz2|zip|whl|conda|deb|rpm|7z|jar|nupkg|appimage)$");
 
 pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     let is_damaged =
-        |content: &Content| matches!(content, Content::Malformed(_) | Content::Pe(Err(_)));
+        |content: &FileType| matches!(content, FileType::Malformed(_) | FileType::Pe(Err(_)));
     // The `integrity` check reports an empty or damaged artifact.
     if view.gpu_views().next().is_some()
         || claims.has_no_binaries
@@ -20,7 +20,7 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     }
     let foreign = view
         .files()
-        .filter(|(_, file)| matches!(file.content, Content::Foreign(..) | Content::Elf(_)));
+        .filter(|(_, file)| matches!(file.content, FileType::Foreign(..) | FileType::Elf(_)));
     let unread: Vec<_> = view
         .unread_binaries()
         .chain(foreign.map(|(path, _)| (path, "another CPU or system")))

@@ -1,7 +1,7 @@
 //! The artifact can be read to its end, is not empty, and has no damaged compiled file.
 
 use super::{Outcome, Subject};
-use crate::formats::artifact::Content;
+use crate::formats::artifact::FileType;
 use crate::formats::artifact::finding::{Causes, error};
 use crate::formats::types::Os;
 
@@ -19,13 +19,13 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     let remedy = "build or copy it again; strip and patchelf are known to damage some files";
     for (path, file) in view.files() {
         match &file.content {
-            Content::Malformed(cause) => {
+            FileType::Malformed(cause) => {
                 causes.error(path, format!("a damaged ELF file ({cause})"), remedy)
             }
-            Content::Pe(Err(cause)) if view.os == Os::Windows => {
+            FileType::Pe(Err(cause)) if view.os == Os::Windows => {
                 causes.error(path, format!("a damaged PE file ({cause})"), remedy)
             }
-            Content::Pe(_) => {}
+            FileType::Pe(_) => {}
             _ if view.os == Os::Windows && Os::is_pe_name(path) => {
                 causes.error(path, "not a PE file", remedy)
             }

@@ -2,7 +2,7 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Content, Packaging, file_name, folder_of};
+use crate::formats::artifact::{FileType, Packaging, file_name, folder_of};
 use crate::sys::pattern;
 
 // A line that starts a Python by its path, with the options that follow.
@@ -29,7 +29,7 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         if folder_of(path) != view.root && !folder_of(path).ends_with("/bin") {
             continue;
         }
-        let Content::Script(text) = &file.content else { continue };
+        let FileType::Script(text) = &file.content else { continue };
         seen = true;
         let starts_without_isolation = STARTS_PYTHON
             .captures(text)

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{Content, Packaging, View, file_name, shown};
+use crate::formats::artifact::{FileType, Packaging, View, file_name, shown};
 use crate::formats::types::Glob;
 use crate::stages::audit::linkage::Fault;
 
@@ -27,8 +27,8 @@ pub fn check(subject: &Subject) -> Outcome {
         // Other checks report a file that is damaged or is for another CPU.
         let is_reported = |path: &String| {
             view.file_at(path).is_some_and(|file| match &file.content {
-                Content::Elf(binary) => !binary.elf.is_program(),
-                other => matches!(other, Content::Malformed(_) | Content::Foreign(..)),
+                FileType::Elf(binary) => !binary.elf.is_program(),
+                other => matches!(other, FileType::Malformed(_) | FileType::Foreign(..)),
             })
         };
         if !ended_on.as_ref().is_some_and(is_reported) {

@@ -5,7 +5,7 @@ use object::pe::IMAGE_FILE_MACHINE_I386;
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Content, shown};
+use crate::formats::artifact::{FileType, shown};
 use crate::formats::types::{Arch, Os};
 use crate::stages::audit::linkage::Fault;
 use crate::sys::pattern;
@@ -74,20 +74,20 @@ pub fn check(subject: &Subject) -> Outcome {
 
 /// The platform that a file is built for. In a Linux artifact, Windows programs and DLLs count as
 /// data, like pip's launchers.
-fn platform(path: &str, content: &Content, os: Os) -> Option<Platform> {
+fn platform(path: &str, content: &FileType, os: Os) -> Option<Platform> {
     let (system, cpu) = match content {
-        Content::Elf(binary) => ("linux", binary.elf.identity.arch()?.to_string()),
-        Content::Foreign(identity, _) if !identity.is_device_code() => {
+        FileType::Elf(binary) => ("linux", binary.elf.identity.arch()?.to_string()),
+        FileType::Foreign(identity, _) if !identity.is_device_code() => {
             ("linux", describe(identity.machine))
         }
-        Content::Pe(Ok(image)) if os == Os::Windows || path.ends_with(".node") => {
+        FileType::Pe(Ok(image)) if os == Os::Windows || path.ends_with(".node") => {
             match (image.pe.arch(), image.pe.machine) {
                 (Some(arch), _) => ("windows", arch.to_string()),
                 (_, IMAGE_FILE_MACHINE_I386) => ("windows", "32-bit x86".to_owned()),
                 (_, other) => ("windows", format!("PE machine {:#x}", other.0)),
             }
         }
-        Content::OtherSystem(system) => (*system, String::new()),
+        FileType::OtherSystem(system) => (*system, String::new()),
         _ => return None,
     };
     Some(Platform { system: system.to_owned(), cpu })

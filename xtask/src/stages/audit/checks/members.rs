@@ -2,13 +2,15 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{Causes, error, list};
-use crate::formats::artifact::{Kind, MemberProblem};
+use crate::formats::artifact::{EntryKind, MemberProblem};
 
 const REPACK: &str = "pack the bundle's folder with `crossdock pack`";
 
 pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     let mut causes = Causes::default();
-    for (path, _) in view.entries.iter().filter(|(_, entry)| matches!(entry.kind, Kind::Special)) {
+    for (path, _) in
+        view.entries.iter().filter(|(_, entry)| matches!(entry.kind, EntryKind::Special))
+    {
         causes.error(path, "a device, pipe or socket", "remove it");
     }
     let mut findings = causes.findings();

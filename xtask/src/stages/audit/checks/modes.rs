@@ -2,7 +2,9 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Container, Content, Kind, Packaging, file_name, folder_of, shown};
+use crate::formats::artifact::{
+    Container, EntryKind, FileType, Packaging, file_name, folder_of, shown,
+};
 use crate::formats::manifest::Severity;
 
 pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
@@ -20,16 +22,16 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
 
     let mut causes = Causes::default();
     for (path, entry) in &view.entries {
-        if !matches!(entry.kind, Kind::File(_) | Kind::Folder) {
+        if !matches!(entry.kind, EntryKind::File(_) | EntryKind::Folder) {
             continue;
         }
         let mut report = |severity: Severity, cause: &str, remedy: &'static str| {
             causes.add(severity, path, file_name(shown(path)), cause, remedy);
         };
         let is_program = entry.file().is_some_and(|file| match &file.content {
-            Content::Elf(binary) => binary.elf.is_program(),
+            FileType::Elf(binary) => binary.elf.is_program(),
             // A script with an extension, or in another folder, is usually imported or sourced.
-            Content::Script(_) => {
+            FileType::Script(_) => {
                 !file_name(path).contains('.')
                     && (folder_of(path) == view.root || folder_of(path).ends_with("/bin"))
             }
@@ -42,7 +44,7 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
             }
             continue;
         };
-        let is_folder = matches!(entry.kind, Kind::Folder);
+        let is_folder = matches!(entry.kind, EntryKind::Folder);
         // The administrator may put a secret in a service's settings.
         let is_private_settings = is_deb
             && folder_of(path).ends_with("etc/default")

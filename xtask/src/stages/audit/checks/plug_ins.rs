@@ -2,7 +2,7 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Content, ElfBinary, Packaging, file_name, folder_of, shown};
+use crate::formats::artifact::{ElfBinary, FileType, Packaging, file_name, folder_of, shown};
 use crate::formats::manifest::Severity;
 use crate::formats::recipe::PlugIns;
 use crate::stages::audit::linkage::Role;
@@ -17,7 +17,7 @@ pub fn check(subject: &Subject) -> Outcome {
     let may_redirect = |text: &str| text.contains("cd ") || text.contains("_BACKEND_");
     let has_launcher = view
         .files()
-        .any(|(_, file)| matches!(&file.content, Content::Script(text) if may_redirect(text)));
+        .any(|(_, file)| matches!(&file.content, FileType::Script(text) if may_redirect(text)));
     for rule in &subject.policy.runtime.plug_ins {
         let programs = subject.linkage.roots.iter().filter(|root| root.role == Role::Program);
         let calls = |files: &[&str], name: &str| {

@@ -2,7 +2,7 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Container, Content, Packaging, View, folder_of};
+use crate::formats::artifact::{Container, FileType, Packaging, View, folder_of};
 use crate::formats::manifest::Severity;
 
 const REMEDY: &str =
@@ -21,13 +21,13 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
         let is_command = folder_of(path).ends_with("/bin") || folder_of(path) == view.root;
         match &file.content {
             // pip rewrites `#!python` in a wheel's scripts to the path of its own Python.
-            Content::Script(head)
+            FileType::Script(head)
                 if view.packaging == Packaging::Wheel && head.starts_with("#!python") =>
             {
                 seen = true
             }
             // The shebang of a file that is only imported is never read. `#![` starts Rust source.
-            Content::Script(head)
+            FileType::Script(head)
                 if !head.starts_with("#![") && (is_command || view.entries[path].may_run()) =>
             {
                 seen = true;
@@ -60,7 +60,7 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
                     }
                 }
             }
-            Content::Text(text)
+            FileType::Text(text)
                 if path.ends_with(".pth") && folder_of(path).ends_with("-packages") =>
             {
                 seen = true;

@@ -2,12 +2,12 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Container, Kind, Packaging, View, file_name, folder_of};
+use crate::formats::artifact::{Container, EntryKind, Packaging, View, file_name, folder_of};
 
 pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     let mut causes = Causes::default();
     for (path, entry) in &view.entries {
-        let Kind::Symlink(target) = &entry.kind else { continue };
+        let EntryKind::Symlink(target) = &entry.kind else { continue };
         if view.resolve(path).is_some() {
             continue;
         }
@@ -43,7 +43,7 @@ fn last_link<'a>(view: &'a View, path: &str, target: &'a str) -> (String, &'a st
         let next = format!("{}/{target}", folder_of(path));
         let next = format!("{}/{}", view.resolve(folder_of(&next))?.0, file_name(&next));
         match &view.entries.get(&next)?.kind {
-            Kind::Symlink(target) => Some((next, target.as_str())),
+            EntryKind::Symlink(target) => Some((next, target.as_str())),
             _ => None,
         }
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::libraries::{DECLARE, is_renamed};
 use super::{Outcome, Subject, members, require_binaries};
 use crate::formats::artifact::finding::{Causes, demangled, error, list};
-use crate::formats::artifact::{Kind, file_name, shown};
+use crate::formats::artifact::{EntryKind, file_name, shown};
 use crate::formats::manifest::Severity;
 use crate::formats::types::Glob;
 use crate::stages::audit::dlls::Provider;
@@ -175,7 +175,8 @@ pub fn members(subject: &Subject) -> Outcome {
 
 pub fn symlinks(Subject { view, .. }: &Subject) -> Outcome {
     let mut causes = Causes::default();
-    for (path, _) in view.entries.iter().filter(|(_, entry)| matches!(entry.kind, Kind::Symlink(_)))
+    for (path, _) in
+        view.entries.iter().filter(|(_, entry)| matches!(entry.kind, EntryKind::Symlink(_)))
     {
         let cause = "a symlink, which most users of Windows may not create";
         causes.error(path, cause, "store the file itself");

@@ -12,7 +12,7 @@ use itertools::chain;
 pub use self::load::Fault;
 use self::load::{Checker, Load};
 use self::python::Python;
-use crate::formats::artifact::{Artifact, Claims, Container, Content, View, file_name};
+use crate::formats::artifact::{Artifact, Claims, Container, FileType, View, file_name};
 use crate::formats::binary::elf::{Elf, VersionNeed};
 use crate::formats::binary::loader::{FileSystem, Found, Object, Process};
 use crate::formats::recipe::Policy;
@@ -213,13 +213,13 @@ impl<'a, 'v: 'a> FileSystem<'a> for BundleFiles<'v> {
         }
         let Some((path, entry)) = self.view.resolve(path) else { return Found::Nothing };
         match entry.file().map(|file| &file.content) {
-            Some(Content::Elf(binary)) if binary.elf.identity.arch() != Some(self.arch) => {
+            Some(FileType::Elf(binary)) if binary.elf.identity.arch() != Some(self.arch) => {
                 Found::Foreign(path)
             }
-            Some(Content::Elf(binary)) if !binary.elf.is_program() => {
+            Some(FileType::Elf(binary)) if !binary.elf.is_program() => {
                 Found::File(Object { path, elf: &binary.elf })
             }
-            Some(Content::Foreign(..)) => Found::Foreign(path),
+            Some(FileType::Foreign(..)) => Found::Foreign(path),
             _ => Found::Unusable(path),
         }
     }

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Prefix;
-use crate::formats::archive::{Content, Node};
+use crate::formats::archive::{FileSource, Node};
 use crate::formats::manifest::Component;
 use crate::formats::types::{Name, Sha256};
 use crate::sys::{Error, Result, fault, files, pypi};
@@ -28,7 +28,8 @@ pub fn update(prefix: &mut Prefix, overriding: &[Name]) -> Result<()> {
         let mut rows = Rows::new();
         for row in reader.deserialize::<Vec<String>>() {
             let row = row.map_err(|error| Error::fault(error).within(path))?;
-            if let Some(file) = row.first().and_then(|name| files::inside(&prefix.site.join(name)))
+            if let Some(file) =
+                row.first().and_then(|name| files::normalise_relative(&prefix.site.join(name)))
                 && prefix.tree.get(&file).is_some()
             {
                 rows.insert(file, row);
@@ -84,7 +85,7 @@ fn overridden(records: &[(Utf8PathBuf, Rows)], overriding: &[Name]) -> Result<Ve
 }
 
 pub fn components(prefix: &Prefix) -> Result<Vec<Component>> {
-    let component = |(_, content): (_, &Content)| {
+    let component = |(_, content): (_, &FileSource)| {
         let mut bytes = Vec::new();
         io::copy(&mut content.open()?, &mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
@@ -108,7 +109,7 @@ pub fn components(prefix: &Prefix) -> Result<Vec<Component>> {
 fn dist_info_files<'a>(
     prefix: &'a Prefix,
     name: &'a str,
-) -> impl Iterator<Item = (&'a Utf8Path, &'a Content)> {
+) -> impl Iterator<Item = (&'a Utf8Path, &'a FileSource)> {
     prefix.tree.files().filter(move |(path, _)| {
         let folder = files::parent(path);
         path.file_name() == Some(name)

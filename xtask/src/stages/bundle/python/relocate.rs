@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Prefix;
-use crate::formats::archive::{Content, Node};
+use crate::formats::archive::{FileSource, Node};
 use crate::formats::binary::elf::{self, Elf};
 use crate::formats::recipe::{Launcher, Python};
 use crate::formats::types::Glob;
@@ -60,10 +60,10 @@ fn relative_entry(entry: &str, folder: &Utf8Path, installed: &Utf8Path) -> Optio
         return Some(["$ORIGIN"].into_iter().chain(steps).join("/"));
     }
     let rest = entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}"))?;
-    files::inside(Utf8Path::new(&format!("{folder}{rest}"))).map(|_| entry.to_owned())
+    files::normalise_relative(Utf8Path::new(&format!("{folder}{rest}"))).map(|_| entry.to_owned())
 }
 
-fn with_portable_shebang(path: &Utf8Path, content: &Content) -> Result<Option<Vec<u8>>> {
+fn with_portable_shebang(path: &Utf8Path, content: &FileSource) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     content.open()?.read_to_end(&mut bytes)?;
     let lines: Vec<&[u8]> = bytes.splitn(4, |byte| *byte == b'\n').collect();

@@ -153,7 +153,7 @@ fn require_unneeded(prefix: &Prefix, trimmed: &BTreeMap<Utf8PathBuf, &Glob>) -> 
     for (path, node) in prefix.tree.iter() {
         let needs: Vec<Utf8PathBuf> = match node {
             Node::Symlink { target } => {
-                files::inside(&files::parent(path).join(target)).into_iter().collect()
+                files::normalise_relative(&files::parent(path).join(target)).into_iter().collect()
             }
             _ => {
                 let linked = node

@@ -9,7 +9,7 @@ use md5::{Digest, Md5};
 use rayon::prelude::*;
 
 use crate::formats::archive::deb::{RUNTIME_SUFFIX, continuation};
-use crate::formats::archive::{Content, Node, Tree};
+use crate::formats::archive::{FileSource, Node, Tree};
 use crate::formats::plan::{Package, Release};
 use crate::formats::recipe::{Libraries, Relation};
 use crate::stages::bundle::HostNeeds;
@@ -91,7 +91,7 @@ pub fn installed_kib(data: &Tree) -> u64 {
 /// The digests for `dpkg --verify`. Files in /etc are left out, because dpkg tracks conffiles
 /// itself.
 pub fn md5sums(data: &Tree) -> Result<String> {
-    let line = |(name, content): &(&Utf8Path, &Content)| {
+    let line = |(name, content): &(&Utf8Path, &FileSource)| {
         let mut reader = content.open()?;
         let mut hasher = Md5::new();
         let mut buffer = vec![0; 1 << 16];
