@@ -52,6 +52,7 @@ pub struct Receipt {
     pub unfinished: Option<OwnedPaths>,
 }
 
+/// What an installed path should hold. Stored receipts fix its JSON, so it is a type of its own.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum InstalledContent {

@@ -53,6 +53,7 @@ pub struct IndexEntry {
     pub kind: IndexedKind,
 }
 
+/// A member as the index stores it. Published indexes fix its JSON, so it is a type of its own.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum IndexedKind {

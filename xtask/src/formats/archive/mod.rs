@@ -40,7 +40,7 @@ use crate::sys::{Result, cannot_run};
 /// lintian rejects them.
 pub const EARLIEST: Timestamp = Timestamp::constant(946_684_800, 0);
 
-/// The digest and size of a finished file.
+/// The digest and size of a finished file. Unlike `manifest::File`, it needs no valid asset name.
 #[derive(Debug, Clone, Copy)]
 pub struct Written {
     pub sha256: Sha256,

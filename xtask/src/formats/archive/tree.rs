@@ -18,7 +18,7 @@ pub struct Tree {
     nodes: BTreeMap<Utf8PathBuf, Node>,
 }
 
-/// A member of an archive that is to be written.
+/// A member that is to be written. Unlike `MemberKind`, it can never be a device or a pipe.
 #[derive(Debug, Clone)]
 pub enum Node {
     Folder,
@@ -161,7 +161,7 @@ impl Node {
     }
 }
 
-/// The contents of a file in a tree.
+/// Where the bytes of a file in a tree come from.
 #[derive(Debug, Clone)]
 pub enum FileSource {
     /// Read only when it is packed. Each edit is an offset, and the bytes that replace those there.

@@ -10,7 +10,7 @@ use crate::sys::{Error, Result, files};
 /// The files and symlinks, by their path relative to the bundle's top folder.
 pub struct Inventory(BTreeMap<String, Fingerprint>);
 
-/// What must be equal for two entries to count as the same.
+/// What must be equal for two entries to count as the same. Unlike `EntryKind`, it is comparable.
 #[derive(PartialEq, Eq)]
 enum Fingerprint {
     File { size: u64, crc: u32, is_executable: bool },

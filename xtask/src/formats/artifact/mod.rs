@@ -247,6 +247,7 @@ pub struct Entry {
     pub owner: Option<(u64, u64)>,
 }
 
+/// What a path would be after unpacking. Unlike `MemberKind`, it has its hard links resolved.
 #[derive(Clone)]
 pub enum EntryKind {
     Folder,

@@ -199,8 +199,8 @@ impl Asset {
         self.parts.iter().chain([self.partcount.as_ref().unwrap_or(&self.file)])
     }
 
-    /// The optional files that accompany it. The manifest also lists them under `reports`, so that
-    /// a reader that knows only assets and reports finds them.
+    /// The optional files that accompany it. The manifest also lists them under `reports`, which
+    /// its schema defines as all the other files of a release.
     pub fn companions(&self) -> impl Iterator<Item = &File> {
         self.symbols.iter().chain(&self.tests).chain(&self.index)
     }

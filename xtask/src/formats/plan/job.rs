@@ -80,6 +80,7 @@ pub struct BuildPlan {
 }
 
 /// An input with its placeholders filled. Its CMake options and licences are merged into the job's.
+/// `InputSpec` cannot serve here: it rejects unknown keys, and a stored plan must allow them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlannedInput {
     pub name: Name,

@@ -60,6 +60,7 @@ pub struct Release {
     pub job_digests: BTreeMap<Name, String>,
 }
 
+/// How to fetch the source. `manifest::Source` describes it to users, and is stored as other JSON.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlannedSource {
     pub pin: Name,

@@ -37,6 +37,7 @@ pub struct Member {
     pub time: u64,
 }
 
+/// What a header says that a member is. It holds no contents, because those are streamed.
 #[derive(Debug, PartialEq, Eq)]
 pub enum MemberKind {
     File,

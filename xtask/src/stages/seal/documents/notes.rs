@@ -83,6 +83,7 @@ pub fn append_job_summary(facts: &Facts) {
     }
 }
 
+/// Unlike the notes, which list the downloads for users, this tells the packager what failed.
 fn job_summary(facts: &Facts) -> String {
     let Facts { manifest, qualification, .. } = facts;
     let mut page = format!("# `{} {}` {}\n", manifest.recipe, manifest.tag, qualification.status);
