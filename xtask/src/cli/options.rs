@@ -245,6 +245,21 @@ pub fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "it must be 1 or more, so that users can still install something")
 }
 
+/// The options that describe the operating system and the ROCm that an asset must suit.
+#[derive(clap::Args)]
+pub struct System {
+    /// The operating system
+    #[arg(long, ignore_case = true, default_value_t = platform::OS)]
+    pub os: Os,
+    /// The ROCm version [default: the installed version, for a build that does not bundle ROCm;
+    /// `resolve` takes the newest pinned version]
+    #[arg(long, value_name = "X.Y")]
+    pub rocm: Option<Version>,
+    /// The folder of the installed ROCm [default: $ROCM_PATH, otherwise the standard locations]
+    #[arg(long, value_name = "DIR")]
+    pub rocm_path: Option<Utf8PathBuf>,
+}
+
 /// The options that describe the machine that an install is for.
 #[derive(clap::Args)]
 pub struct Machine {
@@ -261,22 +276,15 @@ pub struct Machine {
     /// The install is for another machine, so do not check this machine's CPU and C library
     #[arg(long)]
     other_machine: bool,
-    /// The operating system
-    #[arg(long, ignore_case = true, default_value_t = platform::OS)]
-    os: Os,
-    /// The ROCm version [default: the installed version, for a build that does not bundle ROCm]
-    #[arg(long, value_name = "X.Y")]
-    rocm: Option<Version>,
-    /// The folder of the installed ROCm [default: $ROCM_PATH, otherwise the standard locations]
-    #[arg(long, value_name = "DIR")]
-    rocm_path: Option<Utf8PathBuf>,
+    #[command(flatten)]
+    system: System,
     #[command(flatten)]
     pub recipes: Recipes,
 }
 
 impl Machine {
     pub fn wanted<'a>(&'a self, policy: &'a Policy) -> Result<Wanted<'a>> {
-        let rocm_path = self.rocm_path.as_deref();
+        let rocm_path = self.system.rocm_path.as_deref();
         let gpu = if self.gpu.eq_ignore_ascii_case(wanted::AUTO) {
             wanted::detect_gpu(rocm_path, policy)
         } else {
@@ -285,12 +293,12 @@ impl Machine {
         Ok(Wanted {
             policy,
             gpu,
-            os: self.os,
-            rocm: self.rocm.clone(),
+            os: self.system.os,
+            rocm: self.system.rocm.clone(),
             rocm_path,
             tag: self.tag.clone(),
             prerelease: self.prerelease,
-            is_for_other_machine: self.other_machine || self.os != platform::OS,
+            is_for_other_machine: self.other_machine || self.system.os != platform::OS,
         })
     }
 }

@@ -6,11 +6,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 use derive_more::Display;
 use serde::Serialize;
 
-use super::options::{Json, Pins, Planned, Selection, Tools};
+use super::options::{Json, Pins, Planned, Selection, System, Tools};
 use super::output;
 use crate::delivery::client::wanted;
 use crate::formats::plan::{Plan, Release, Request, Resolved};
-use crate::formats::types::{Name, Os, Size, Version};
+use crate::formats::types::{Name, Size};
 use crate::pipeline::needs::{self, Disk};
 use crate::stages::plan;
 use crate::stages::toolchain::host;
@@ -115,16 +115,8 @@ pub struct ResolveArgs {
     /// The release's tag [default: the pinned tag]
     #[arg(long)]
     tag: Option<Name>,
-    /// The operating system
-    #[arg(long, ignore_case = true, default_value_t = platform::OS)]
-    os: Os,
-    /// The ROCm version, for names that include one [default: the newest pinned version]
-    #[arg(long, value_name = "X.Y")]
-    rocm: Option<Version>,
-    /// For `--gpu auto`: the folder of the installed ROCm [default: $ROCM_PATH, otherwise the
-    /// standard locations]
-    #[arg(long, value_name = "DIR")]
-    rocm_path: Option<Utf8PathBuf>,
+    #[command(flatten)]
+    system: System,
     #[command(flatten)]
     pins: Pins,
     #[command(flatten)]
@@ -141,12 +133,12 @@ impl ResolveArgs {
         let policy = recipes.policy()?;
         let request = Request {
             pins: self.pins.name,
-            os: Some(self.os),
-            rocm: self.rocm,
+            os: Some(self.system.os),
+            rocm: self.system.rocm,
             tag: self.tag,
             ..Request::default()
         };
-        let gpu = wanted::named_gpu(&self.gpu, self.rocm_path.as_deref(), &policy)?;
+        let gpu = wanted::named_gpu(&self.gpu, self.system.rocm_path.as_deref(), &policy)?;
         let resolved = plan::resolve(&recipes, &policy, &request, &self.recipe, &gpu)?;
         output::print_in_field_order(&ResolveReport(resolved));
         Ok(())
