@@ -64,27 +64,26 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
     Ok(view)
 }
 
-/// Reads the contents of `file` from the archive. The member is found by its size and checksum,
-/// because hard links give it several names.
-pub fn bytes(path: &Utf8Path, container: Container, file: &File) -> io::Result<Vec<u8>> {
-    let mut found = None;
+/// Fills in the bytes of the `wanted` files. Each member is found by its size and checksum, because
+/// hard links give it several names.
+pub fn load(path: &Utf8Path, container: Container, wanted: &[&File]) -> io::Result<()> {
     let mut visit = |member: read::Member, content: &mut dyn io::Read| {
-        if found.is_none() && member.size == file.size {
+        if wanted.iter().any(|file| file.size == member.size && file.bytes.get().is_none()) {
             let mut reader = flate2::CrcReader::new(content);
-            let bytes = files::read_up_to(&mut reader, file.size)?;
-            if Some(reader.crc().sum()) == file.crc {
-                found = Some(bytes);
+            let bytes = files::read_up_to(&mut reader, member.size)?;
+            let crc = Some(reader.crc().sum());
+            for file in wanted.iter().filter(|file| file.size == member.size && file.crc == crc) {
+                file.bytes.get_or_init(|| bytes.clone());
             }
         }
         Ok(())
     };
     match path.file_name().and_then(parts::base_of) {
         Some(base) => {
-            read::members(&files::parent(path).join(format!("{base}.partcount")), &mut visit)?
+            read::members(&files::parent(path).join(format!("{base}.partcount")), &mut visit)
         }
-        None => members(path, container, &mut String::new(), &mut visit)?,
+        None => members(path, container, &mut String::new(), &mut visit),
     }
-    found.ok_or_else(|| io::Error::other("the archive changed while it was read"))
 }
 
 fn members(
@@ -211,7 +210,7 @@ impl Scanner {
         if self.kept_text > MAX_KEPT_TEXT {
             return Err(io::Error::other("it holds implausibly many scripts and file lists"));
         }
-        Ok(File { size: member.size, crc: Some(reader.crc().sum()), content })
+        Ok(File::new(member.size, Some(reader.crc().sum()), content))
     }
 
     fn send_to_parser(&mut self, content: &mut dyn Read) -> io::Result<()> {

@@ -105,5 +105,5 @@ fn examine(inode: &Inode, may_be_duplicate: bool) -> io::Result<File> {
     let needs_crc = may_be_duplicate
         && (is_binary || inode.size >= crate::formats::archive::MIN_DUPLICATE_SIZE);
     let crc = if needs_crc { Some(files::crc32(&inode.on_disk)?) } else { None };
-    Ok(File { size: inode.size, crc, content })
+    Ok(File::new(inode.size, crc, content))
 }

@@ -10,7 +10,8 @@ mod inventory;
 mod paths;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, OnceLock};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -171,18 +172,35 @@ impl View {
         self.entries.iter().filter_map(|(path, entry)| Some((path.as_str(), entry.file()?)))
     }
 
-    /// Reads a whole file, for a check that needs more than the view keeps. For an archive, this
-    /// reads the archive again.
-    pub fn bytes(&self, path: &str, file: &File) -> std::io::Result<Vec<u8>> {
+    /// Reads whole files, for checks that need more than the view keeps. An archive is read again,
+    /// once for all of them. The bytes then stay in memory for the next check.
+    pub fn bytes<'a>(&self, wanted: &[(&str, &'a File)]) -> io::Result<Vec<&'a [u8]>> {
         const LARGEST: u64 = 1 << 30;
-        match self.container {
-            _ if file.size > LARGEST => Err(std::io::Error::other("it is larger than 1 GiB")),
-            Container::Folder if self.origin.is_dir() => {
-                fs_err::read(self.origin.join(&path[self.root.len() + 1..]))
-            }
-            Container::Folder => fs_err::read(&self.origin),
-            container => archive::bytes(&self.origin, container, file),
+        if wanted.iter().map(|(_, file)| file.size).sum::<u64>() > LARGEST {
+            return Err(io::Error::other("the files are larger than 1 GiB"));
         }
+        let unread: Vec<_> = wanted.iter().filter(|(_, file)| file.bytes.get().is_none()).collect();
+        if self.container == Container::Folder {
+            for (path, file) in unread {
+                let bytes = if self.origin.is_dir() {
+                    fs_err::read(self.origin.join(&path[self.root.len() + 1..]))?
+                } else {
+                    fs_err::read(&self.origin)?
+                };
+                file.bytes.get_or_init(|| bytes);
+            }
+        } else if !unread.is_empty() {
+            let unread: Vec<&File> = unread.iter().map(|(_, file)| *file).collect();
+            archive::load(&self.origin, self.container, &unread)?;
+        }
+        let mut all = Vec::new();
+        for &(_, file) in wanted {
+            let Some(bytes) = file.bytes.get() else {
+                return Err(io::Error::other("the archive changed while it was read"));
+            };
+            all.push(bytes.as_slice());
+        }
+        Ok(all)
     }
 
     /// The valid ELF programs and libraries, for any supported CPU.
@@ -262,6 +280,8 @@ pub struct File {
     /// The CRC-32. In a folder, it is computed only for files that may be duplicates.
     pub crc: Option<u32>,
     pub content: FileType,
+    /// Empty until a check asks for it through `View::bytes`.
+    bytes: OnceLock<Vec<u8>>,
 }
 
 impl Entry {
@@ -281,6 +301,10 @@ impl Entry {
 }
 
 impl File {
+    fn new(size: u64, crc: Option<u32>, content: FileType) -> Self {
+        Self { size, crc, content, bytes: OnceLock::new() }
+    }
+
     pub fn binary(&self) -> Option<&ElfBinary> {
         match &self.content {
             FileType::Elf(binary) => Some(binary),

@@ -29,9 +29,8 @@ pub fn structure(Artifact { view, claims, .. }: &Artifact) -> CheckOutcome {
         .find(|(vulkan, _)| version.is_some_and(|it| it.major_minor().to_string() == *vulkan));
     let mut findings = Vec::new();
     let mut count = 0;
-    for file in vulkan_files(view) {
-        let (path, bytes) = file?;
-        let modules = find_modules(&bytes);
+    for (path, bytes) in vulkan_files(view)? {
+        let modules = find_modules(bytes);
         count += modules.len();
         let damaged =
             modules.iter().filter_map(|module| Some((module, module.code.err()?.to_owned())));
@@ -72,9 +71,8 @@ pub fn validator(Artifact { view, claims, .. }: &Artifact) -> CheckOutcome {
         .ok_or("it needs spirv-val from one of a recipe's inputs, and runs only on the archive")?;
     let scratch = Scratch::in_temp().map_err(|_| "there is no room for temporary files")?;
     let mut findings = Vec::new();
-    for file in vulkan_files(view) {
-        let (path, bytes) = file?;
-        let modules = find_modules(&bytes);
+    for (path, bytes) in vulkan_files(view)? {
+        let modules = find_modules(bytes);
         let whole: Vec<_> = modules
             .iter()
             .filter_map(|module| Some((module, module.code.ok()?)))
@@ -115,12 +113,14 @@ fn claimed(claims: &Claims) -> Option<&Version> {
 }
 
 /// The path and the bytes of each file that links Vulkan's loader.
-fn vulkan_files(view: &View) -> impl Iterator<Item = Result<(&str, Vec<u8>), &'static str>> {
+fn vulkan_files(view: &View) -> Result<Vec<(&str, &[u8])>, &'static str> {
     let links_loader = |needed: &String| needed.starts_with("libvulkan.so");
     let users = view.files().filter(move |(_, file)| {
         file.binary().is_some_and(|it| it.elf.dynamic.needed.iter().any(links_loader))
     });
-    users.map(|(path, file)| Ok((path, view.bytes(path, file).map_err(|_| UNREADABLE)?)))
+    let users: Vec<_> = users.collect();
+    let contents = view.bytes(&users).map_err(|_| UNREADABLE)?;
+    Ok(users.iter().map(|(path, _)| *path).zip(contents).collect())
 }
 
 /// One finding for all the modules of a file that have a fault of one kind.
