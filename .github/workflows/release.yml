@@ -253,9 +253,9 @@ jobs:
         run: >-
           crossdock/crossdock compile "$RECIPE" --pins "$PINS" --os "$TARGET_OS" --rocm "$ROCM" --gpu "$ISA"
           --device-code compiled/device-code --install-tools -v
-      # Using an entry updates its modification time. Unused entries are dropped to stay within GitHub's quota.
+      # Unused entries are dropped to stay within GitHub's quota.
       - &trim
-        run: find compiled -type f ! -newer started -delete
+        run: crossdock/crossdock cache --trim compiled --since started
       - &save
         if: ${{ !cancelled() }}
         uses: actions/cache/save@v5
@@ -343,12 +343,13 @@ jobs:
         run: >-
           crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code compiled/device-code
           --install-tools -v
-      - *trim
-      # These files are already in the caches of the jobs that compiled them.
-      - if: ${{ matrix.device-code }}
-        run: rm -rf compiled/device-code/gfx*
-      - if: ${{ matrix.host-code }}
-        run: rm -rf compiled/ccache
+      # Shared code is already in the caches of the jobs that compiled it.
+      - env:
+          DEVICE_CODE: ${{ matrix.device-code }}
+          HOST_CODE: ${{ matrix.host-code }}
+        run: >-
+          crossdock/crossdock cache --trim compiled --since started
+          ${DEVICE_CODE:+--drop=device-code} ${HOST_CODE:+--drop=ccache}
       - *save
       # Artifacts lose file modes and links, but a release folder needs neither. A failed job's folder has its report.
       - if: ${{ !cancelled() }}

@@ -8,6 +8,7 @@ pub mod pack;
 mod private;
 pub mod repro;
 pub mod smoke;
+pub mod trim;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

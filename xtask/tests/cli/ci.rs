@@ -140,3 +140,29 @@ fn publish_skips_apt_for_a_release_without_packages() {
     assert_eq!(report["suites"], json!([]));
     assert!(!sandbox.path("store/apt-release").exists());
 }
+
+#[test]
+fn trimming_removes_only_compiled_code_that_is_unused_or_dropped() {
+    let sandbox = Sandbox::new();
+    for folder in ["ccache/a", "device-code/gfx1151", "device-code/host", "other"] {
+        sandbox.write(&format!("compiled/{folder}/old"), "12345");
+        sandbox.write(&format!("compiled/{folder}/used"), "1");
+    }
+    sandbox
+        .sh("touch -d '1 hour ago' started; find compiled -name old -exec touch -r started {} +");
+    let left = || sandbox.sh("cd compiled; find ccache device-code -type f | sort | xargs");
+    let trim = "cache --trim compiled --since started";
+
+    sandbox.run("cache --trim compiled").exits(2).says("--since");
+    sandbox.run("cache --trim compiled --since absent").exits(2).says("absent");
+    sandbox.run("cache --trim absent --since started").exits(2).says("not a folder");
+    sandbox.run("cache --prune --drop ccache").exits(2).says("cannot be used with");
+
+    assert_eq!(sandbox.run(&format!("{trim} --json")).exits(0).json()["size"], 15);
+    assert_eq!(left(), "ccache/a/used device-code/gfx1151/used device-code/host/used");
+    sandbox.run(&format!("{trim} --drop device-code")).exits(0).says("removed from compiled");
+    assert_eq!(left(), "ccache/a/used device-code/host/used");
+    sandbox.run(&format!("{trim} --drop ccache")).exits(0);
+    assert_eq!(left(), "device-code/host/used");
+    assert_eq!(sandbox.list("compiled/other"), ["old", "used"]);
+}
