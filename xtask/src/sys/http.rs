@@ -159,7 +159,7 @@ impl<'a> Call<'a> {
     fn redirection(&self, response: &Response<Body>) -> Option<Url> {
         let keeps_method =
             self.method == Method::GET || matches!(response.status().as_u16(), 307 | 308);
-        if !response.status().is_redirection() || !keeps_method {
+        if self.purpose != Purpose::Store || !response.status().is_redirection() || !keeps_method {
             return None;
         }
         let location = header(response, "location")?;
