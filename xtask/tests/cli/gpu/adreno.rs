@@ -62,6 +62,10 @@ fn sound_kernels_compute_and_the_release_says_so() {
             "local float shared[64]; shared[63 - lane] = in[i ^ 63]; out[i] = 2 * shared[lane];",
         ),
         ("a subgroup", "out[i] = in[i] * sub_group_reduce_add(1.0f) / 32;"),
+        (
+            "Qualcomm's shuffle",
+            "out[i] = 2 * qcom_sub_group_shuffle_xor(in[i ^ 5], 5, CLK_SUB_GROUP_SHUFFLE_WIDTH_WAVE_SIZE_QCOM, 0.0f);",
+        ),
         ("one buffer as two arguments", "out[i] = in == same ? 2 * in[i] : 0;"),
         (
             "an unused division by zero",
@@ -75,13 +79,13 @@ fn sound_kernels_compute_and_the_release_says_so() {
     let report = sandbox.json(&format!("{FOLDER}/qualification.json"));
     let runs = json!([{
         "asset": "tiny-v1.0-arm64.tar.gz", "target": "q6a", "device": "Adreno 643", "evidence": "simulated",
-        "kernels_ready": 6, "kernels_launched": 6,
+        "kernels_ready": 7, "kernels_launched": 7,
     }]);
     assert_eq!((&report["gpu_runs"], &report["gpu_tested"]), (&runs, &json!(false)));
     for document in ["report.html", "release-notes.md"] {
         let text = sandbox.read(&format!("{FOLDER}/{document}"));
         assert!(
-            text.contains("simulated, as an Adreno 643. 6 kernels compiled, and 6 ran."),
+            text.contains("simulated, as an Adreno 643. 7 kernels compiled, and 7 ran."),
             "{text}"
         );
         assert!(text.contains("No GPU was tested: the kernels ran in a simulator"), "{text}");
@@ -299,4 +303,37 @@ fn a_comparison_that_could_not_fail_is_refused() {
         sandbox.write(RECIPE, sound.replace(old, new));
         sandbox.run("plan tiny").exits(2).says(message);
     }
+}
+
+/// `tiny-opencl volume` runs `fill` and then `twice`, with an image of 8 by 4 by 4.
+#[test]
+#[ignore = "needs clang, qemu and a sysroot"]
+fn a_3d_image_is_written_sampled_and_checked() {
+    let release = |last_slice: u32| {
+        let sandbox = project();
+        let kernels = format!(
+            "#define AT(i) (int4)(i % 8, i / 8 % 4, i / 32, 0)
+            constant sampler_t border = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
+            kernel void fill(global float *in, write_only image3d_t image) {{
+                int i = get_global_id(0);
+                write_imagef(image, AT(i), (float4)in[i]);
+            }}
+            kernel void twice(global float *out, read_only image3d_t image) {{
+                int i = get_global_id(0);
+                float outside = read_imagef(image, border, (int4)(0, 4, 1, 0)).x;
+                float last = read_imagef(image, (int4)(7, 3, {last_slice}, 0)).x;
+                out[i] = 2 * read_imagef(image, border, AT(i)).x + outside + last - 127;
+            }}"
+        );
+        sandbox.append(
+            RECIPE,
+            &format!(
+                "[[smoke.simulated]]\nname = 'volume'\nprogram = 'tiny-opencl'\nargs = ['volume']
+            files.'kernel.cl' = '''{kernels}'''\n{COMPARE}"
+            ),
+        );
+        sandbox.release()
+    };
+    release(3).exits(0).says("2 kernels compiled, and 2 ran");
+    release(4).exits(1).says("pixel (7, 3, 4) of argument 1, an image of 8 by 4 by 4");
 }

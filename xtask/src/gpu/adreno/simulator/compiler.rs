@@ -33,6 +33,7 @@ const PROGRAM_FLAGS: &[&str] = &[
     "-fno-caret-diagnostics",
     // Only the extensions that an Adreno has, so that a program takes the same paths as on one.
     "-Xclang=-cl-ext=-all,+cl_khr_fp16,+cl_khr_subgroups,+__opencl_c_subgroups,+__opencl_c_images,\
+     +cl_khr_3d_image_writes,+__opencl_c_3d_image_writes,\
      +__opencl_c_generic_address_space,+__opencl_c_program_scope_global_variables,\
      +cl_khr_global_int32_base_atomics,+cl_khr_local_int32_base_atomics,\
      +cl_khr_global_int32_extended_atomics,+cl_khr_local_int32_extended_atomics",
@@ -72,7 +73,8 @@ impl Compiler {
             let kernels = kernel_names(source);
             let said = exec::tail(messages);
             pattern!(
-                QUALCOMM_EXTENSION = r"(?i)error: [^\n]*(undeclared|unknown) [a-z ]+'(qcom_\w+)'"
+                QUALCOMM_EXTENSION =
+                    r"(?i)error: [^\n]*(undeclared|unknown) [a-z ]+'(qcom_\w+|CLK_\w+_QCOM)'"
             );
             if let Some(found) = QUALCOMM_EXTENSION.captures(messages) {
                 return cannot_run!(

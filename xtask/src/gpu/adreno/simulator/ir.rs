@@ -54,7 +54,7 @@ pub enum Kind {
     },
     Buffer,
     Image {
-        is_2d: bool,
+        dimensions: u64,
     },
     Local,
     /// A kind that the simulator does not support, such as a struct or a sampler.
@@ -85,8 +85,9 @@ fn kind_of(parameter: &str, type_name: &str) -> Kind {
     let Some(found) = TYPE.captures(parameter) else { return Kind::Unknown };
     let group = |number| found.get(number).map(|each| each.as_str());
     let element = match (type_name, group(3), group(2).unwrap_or(&found[0])) {
-        ("image1d_buffer_t", ..) => return Kind::Image { is_2d: false },
-        ("image2d_t", ..) => return Kind::Image { is_2d: true },
+        ("image1d_buffer_t", ..) => return Kind::Image { dimensions: 1 },
+        ("image2d_t", ..) => return Kind::Image { dimensions: 2 },
+        ("image3d_t", ..) => return Kind::Image { dimensions: 3 },
         (name, Some(_), _) if !name.ends_with('*') => return Kind::Unknown,
         (_, Some(LOCAL), _) => return Kind::Local,
         (_, Some(_), _) => return Kind::Buffer,

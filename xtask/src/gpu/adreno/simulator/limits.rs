@@ -7,6 +7,7 @@ pub const LOCAL_MEMORY_SIZE: u64 = 32 << 10;
 pub const MAX_GROUP_SIZE: u64 = 1024;
 pub const MAX_IMAGE_PIXELS: u64 = 1 << 27;
 pub const MAX_IMAGE_SIDE: u64 = 16384;
+pub const MAX_IMAGE_DEPTH: u64 = 2048;
 pub const MAX_SUB_GROUP_SIZE: u64 = 128;
 /// The subgroup size of a kernel that asks for none.
 pub const DEFAULT_SUB_GROUP_SIZE: u64 = 64;
@@ -32,6 +33,7 @@ pub fn macros() -> Vec<String> {
         MAX_GROUP_SIZE,
         MAX_IMAGE_PIXELS,
         MAX_IMAGE_SIDE,
+        MAX_IMAGE_DEPTH,
         MAX_SUB_GROUP_SIZE,
         DEFAULT_SUB_GROUP_SIZE,
         ARGUMENT_SIZE,

@@ -18,6 +18,8 @@
 //! read returns NaN, which would corrupt any result that depended on it, and the report mentions
 //! the read.
 //!
+//! Qualcomm's own functions in `executor/qualcomm.h` are modelled on how ggml's kernels use them.
+//!
 //! Bounds are those of the OpenCL memory object. ggml keeps many tensors in one buffer, so an
 //! access that strays into a neighbouring tensor shows only in the numbers.
 

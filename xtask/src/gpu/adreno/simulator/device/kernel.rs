@@ -120,11 +120,11 @@ impl Kernel {
             fault!("{name} has {} arguments, so index {index} is out of range", parameters.len())
         })?;
         let handle = bytes.try_into().ok().map(u64::from_le_bytes);
-        // `None` if there is no such object, `Some(None)` for a buffer, and otherwise whether the
-        // image is 2D.
+        // `None` if there is no such object, `Some(None)` for a buffer, and otherwise the image's
+        // number of dimensions.
         let shape = handle
             .and_then(|id| memory.get(id))
-            .map(|object| object.image.map(|image| image.is_2d));
+            .map(|object| object.image.map(|image| image.dimensions));
         let argument = match (parameter.kind, handle) {
             (Kind::Value { size }, _) if bytes.len() as u64 == size => {
                 Ok(Argument::Value(bytes.to_vec()))
@@ -132,7 +132,7 @@ impl Kernel {
             (Kind::Local, _) if bytes.is_empty() && size > 0 => Ok(Argument::Local { size }),
             (Kind::Buffer, None | Some(0)) if size == 8 => Ok(Argument::Value(vec![0; 8])),
             (Kind::Buffer, Some(id)) if shape == Some(None) => Ok(Argument::Memory { id }),
-            (Kind::Image { is_2d }, Some(id)) if shape == Some(Some(is_2d)) => {
+            (Kind::Image { dimensions }, Some(id)) if shape == Some(Some(dimensions)) => {
                 Ok(Argument::Memory { id })
             }
             (Kind::Unknown, _) => {

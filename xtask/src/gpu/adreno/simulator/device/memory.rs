@@ -8,7 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::NamedTempFile;
 
 use crate::gpu::adreno::simulator::limits::{
-    BUFFER_ALIGNMENT, MAX_BUFFER_SIZE, MAX_IMAGE_PIXELS, MAX_IMAGE_SIDE,
+    BUFFER_ALIGNMENT, MAX_BUFFER_SIZE, MAX_IMAGE_DEPTH, MAX_IMAGE_PIXELS, MAX_IMAGE_SIDE,
 };
 use crate::sys::{Error, Result, fault, files};
 
@@ -32,9 +32,10 @@ pub struct Object {
 
 #[derive(Clone, Copy, Default)]
 pub struct Image {
-    pub is_2d: bool,
+    pub dimensions: u64,
     pub width: u64,
     pub height: u64,
+    pub depth: u64,
     pub channels: u64,
     /// A letter, as `executor.h` lists them.
     pub format: u64,
@@ -94,14 +95,18 @@ impl Objects {
         buffer: u64,
         image: Image,
     ) -> Result<()> {
-        let Image { width, height, .. } = image;
-        let sides = 1..=if image.is_2d { MAX_IMAGE_SIDE } else { MAX_IMAGE_PIXELS };
+        let Image { width, height, depth, .. } = image;
+        let sides = 1..=if image.dimensions > 1 { MAX_IMAGE_SIDE } else { MAX_IMAGE_PIXELS };
         ensure!(
             sides.contains(&width) && sides.contains(&height),
             "an image cannot be {width} by {height} pixels"
         );
-        let size =
-            width * height * image.channels * if image.format == u64::from(b'h') { 2 } else { 4 };
+        ensure!((1..=MAX_IMAGE_DEPTH).contains(&depth), "an image cannot be {depth} pixels deep");
+        let size = width
+            * height
+            * depth
+            * image.channels
+            * if image.format == u64::from(b'h') { 2 } else { 4 };
         if buffer == 0 {
             self.create_buffer(id, is_writable, size)?;
         }
@@ -151,11 +156,11 @@ impl Object {
 
     /// The object as an argument on the executor's command line.
     pub fn argument(&self) -> String {
-        let Image { width, height, channels, format, .. } = self.image.unwrap_or_default();
+        let Image { width, height, depth, channels, format, .. } = self.image.unwrap_or_default();
         let is_writable = u8::from(self.is_writable);
         let path = self.file.path().display();
         format!(
-            "memory:{}:{}:{is_writable}:{width}:{height}:{channels}:{format}:{path}",
+            "memory:{}:{}:{is_writable}:{width}:{height}:{depth}:{channels}:{format}:{path}",
             self.offset, self.size
         )
     }

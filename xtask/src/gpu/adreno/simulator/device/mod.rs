@@ -126,8 +126,11 @@ impl Device<'_> {
             ("clCreateSubBuffer", &[id, writable, parent, origin, size]) => {
                 memory.create_sub_buffer(id, writable != 0, parent, origin, size)?;
             }
-            ("clCreateImage", &[id, writable, buffer, is_2d, width, height, channels, format]) => {
-                let image = Image { is_2d: is_2d != 0, width, height, channels, format };
+            (
+                "clCreateImage",
+                &[id, writable, buffer, dimensions, width, height, depth, channels, format],
+            ) => {
+                let image = Image { dimensions, width, height, depth, channels, format };
                 memory.create_image(id, writable != 0, buffer, image)?;
             }
             ("clReleaseMemObject", &[id]) => memory.release(id),

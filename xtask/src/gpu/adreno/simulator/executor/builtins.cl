@@ -18,8 +18,8 @@ extern global struct work_item *global sim_item;
 #define REALS(F) F(half) F(float)
 #define EACH(N, T, value) { T##N result; for (int i = 0; i < N; i++) result[i] = value; return result; }
 
-#include "memory.h"
 #include "numbers.h"
+#include "memory.h"
 
 // Work-items.
 
@@ -57,3 +57,25 @@ REALS(FOLDS) FOLDS(int) FOLDS(uint)
 #define BROADCAST(N, T) BUILTIN T##N sub_group_broadcast(T##N x, uint lane) { sim_shuffle((ulong)&x, sizeof x, lane); return x; }
 #define BROADCASTS(T) BROADCAST(, T) WIDTHS(BROADCAST, T)
 INTEGERS(BROADCASTS) REALS(BROADCASTS)
+
+// Qualcomm's extensions, which qualcomm.h declares.
+
+INLINE int sim_shuffle_xor(private void *value, uint size, uint mask) {
+    uint partner = sim_item->lane ^ mask;
+    bool exists = partner < sim_item->sub_group_size;
+    sim_shuffle((ulong)value, size, exists ? partner : sim_item->lane);
+    return exists;
+}
+
+// Work-groups run one after another, so no two that are running share a number.
+INLINE uint qcom_get_physical_sub_group_id(void) { return sim_item->sub_group; }
+
+// The lanes meet first, so that none is still reading what the first lane overwrites.
+INLINE void qcom_sub_group_constant_load8(constant void *to, constant void *from, int to_offset, int from_offset, int count) {
+    if (sim_fold(1, EXCLUSIVE_SUM) != 0) return;
+    private half *source = LOAD(half, (constant half8 *)from + from_offset, 8ul * count);
+    private half *target = (private half *)address_of((ulong)((constant half8 *)to + to_offset), count * sizeof(half8), 1);
+    for (int i = 0; i < 8 * count; i++) target[i] = source[i];
+}
+
+INLINE void qcom_sub_group_sync(int what) { sim_step(); }

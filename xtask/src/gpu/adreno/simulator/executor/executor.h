@@ -8,7 +8,7 @@
 struct segment {
     unsigned long address, size, writable_size, is_local;
     // These are for images. The format is 'f' for float, 'h' for half or 'u' for unsigned.
-    unsigned long width, height, channels, format;
+    unsigned long width, height, depth, channels, format;
 };
 
 struct work_item {
@@ -41,7 +41,7 @@ void sim_shuffle(unsigned long value_address, unsigned long size, unsigned from_
 __attribute__((noreturn)) void sim_out_of_bounds(unsigned long pointer, unsigned long size, int is_write);
 
 // This returns only if it is a read that the launch may make.
-void sim_bad_pixel(unsigned long image, int x, int y, int is_write);
+void sim_bad_pixel(unsigned long image, int x, int y, int z, int is_write);
 
 #ifndef __OPENCL_C_VERSION__
 extern struct launch sim_launch;

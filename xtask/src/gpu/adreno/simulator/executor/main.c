@@ -1,7 +1,7 @@
 // Linked with one kernel, this is a program that makes one launch of it.
 //
 // Its arguments are the numbers of `struct launch`, but for `groups`, and then the kernel's:
-//   value:HEX | local:SIZE | memory:OFFSET:SIZE:WRITABLE:WIDTH:HEIGHT:CHANNELS:FORMAT:PATH
+//   value:HEX | local:SIZE | memory:OFFSET:SIZE:WRITABLE:WIDTH:HEIGHT:DEPTH:CHANNELS:FORMAT:PATH
 // It exits with 1 if the kernel is at fault, and with 2 if it could not run. With 0, what it prints is a remark.
 #define _GNU_SOURCE
 #include "executor.h"
@@ -53,7 +53,7 @@ void sim_out_of_bounds(unsigned long pointer, unsigned long size, int is_write) 
          name, segment->size);
 }
 
-void sim_bad_pixel(unsigned long image, int x, int y, int is_write) {
+void sim_bad_pixel(unsigned long image, int x, int y, int z, int is_write) {
     static int has_overread;
     if (!is_write && sim_launch.may_overread) {
         if (!has_overread) dprintf(STDERR_FILENO, "reads past the end of an image, and was given NaN\n");
@@ -61,8 +61,13 @@ void sim_bad_pixel(unsigned long image, int x, int y, int is_write) {
         return;
     }
     unsigned long number = image >> SEGMENT_SHIFT;
-    fail("%s out of bounds: pixel (%d, %d) of argument %lu, an image of %lu by %lu", is_write ? "writes" : "reads", x, y,
-         number - 1, sim_segments[number].width, sim_segments[number].height);
+    const struct segment *shape = &sim_segments[number];
+    const char *verb = is_write ? "writes" : "reads";
+    if (z || shape->depth > 1)
+        fail("%s out of bounds: pixel (%d, %d, %d) of argument %lu, an image of %lu by %lu by %lu", verb, x, y, z, number - 1,
+             shape->width, shape->height, shape->depth);
+    fail("%s out of bounds: pixel (%d, %d) of argument %lu, an image of %lu by %lu", verb, x, y, number - 1, shape->width,
+         shape->height);
 }
 
 void sim_declare_variable(unsigned long number, unsigned long address, unsigned long size, int is_writable, int is_local) {
@@ -113,8 +118,8 @@ static void set_argument(unsigned long index, char **texts) {
     }
     if (sscanf(text, "local:%lu", &segment->size) == 1) {
         sim_declare_variable(index + 1, (unsigned long)calloc(segment->size, 1), segment->size, 1, 1);
-    } else if (sscanf(text, "memory:%lu:%lu:%lu:%lu:%lu:%lu:%lu:%n", &offset, &segment->size, &is_writable,
-                      &segment->width, &segment->height, &segment->channels, &segment->format, &path) == 7) {
+    } else if (sscanf(text, "memory:%lu:%lu:%lu:%lu:%lu:%lu:%lu:%lu:%n", &offset, &segment->size, &is_writable,
+                      &segment->width, &segment->height, &segment->depth, &segment->channels, &segment->format, &path) == 8) {
         segment->address = map_file(text + path, offset + segment->size) + offset;
         segment->writable_size = is_writable ? segment->size : 0;
     } else {

@@ -89,15 +89,25 @@ ATOMICS(global, int) ATOMICS(global, uint) ATOMICS(local, int) ATOMICS(local, ui
 
 #define IMAGE(image) __builtin_astype(image, ulong)
 
-INLINE static bool is_pixel(ulong image, int2 at, int is_write) {
+INLINE static bool is_inside(ulong image, int4 at) {
     constant struct segment *shape = &sim_segments[segment_of(image)];
-    if (__builtin_expect((uint)at.x < shape->width && (uint)at.y < shape->height, 1)) return true;
-    sim_bad_pixel(image, at.x, at.y, is_write);
+    return (uint)at.x < shape->width && (uint)at.y < shape->height && (uint)at.z < shape->depth;
+}
+
+INLINE static bool is_pixel(ulong image, int4 at, int is_write) {
+    if (__builtin_expect(is_inside(image, at), 1)) return true;
+    sim_bad_pixel(image, at.x, at.y, at.z, is_write);
     return false;
 }
 
+// clang calls this to turn the flags of a sampler into the sampler, which here is those flags.
+INLINE constant void *__translate_sampler_initializer(int flags) { return (constant void *)(ulong)flags; }
+
+#define ADDRESSING(sampler) \
+    (__builtin_astype(sampler, ulong) & (CLK_ADDRESS_CLAMP_TO_EDGE | CLK_ADDRESS_CLAMP | CLK_ADDRESS_MIRRORED_REPEAT))
+
 // The pixel's place among all the image's channels.
-#define INDEX ((at.y * shape->width + at.x) * shape->channels)
+#define INDEX (((at.z * shape->height + at.y) * shape->width + at.x) * shape->channels)
 
 #define READ_PIXEL(T, Stored) {                                                        \
     private Stored *from = (private Stored *)shape->address + INDEX;                   \
@@ -106,20 +116,36 @@ INLINE static bool is_pixel(ulong image, int2 at, int is_write) {
 }
 #define WRITE_PIXEL(Stored) STORE(Stored, (global Stored *)image + INDEX, shape->channels, pixel[i])
 
+#define READ_AND_WRITE(suffix, T, Image, At, place)                                    \
+    BUILTIN T##4 read_image##suffix(read_only Image image, At at) { return read_pixel_##suffix(IMAGE(image), place); } \
+    BUILTIN void write_image##suffix(write_only Image image, At at, T##4 pixel) { write_pixel_##suffix(IMAGE(image), place, pixel); }
+#define SAMPLE(suffix, T, Image, At, place)                                            \
+    BUILTIN T##4 read_image##suffix(read_only Image image, sampler_t sampler, At at) { \
+        return sample_##suffix(IMAGE(image), ADDRESSING(sampler), place);              \
+    }
+
 // OpenCL leaves the use of an image as another type undefined. ggml does it, and expects the bits as they are.
 #define PIXELS(suffix, T, Wide, Bits)                                                  \
-    INLINE static T##4 read_pixel_##suffix(ulong image, int2 at) {                     \
+    INLINE static T##4 read_pixel_##suffix(ulong image, int4 at) {                     \
         constant struct segment *shape = &sim_segments[segment_of(image)];             \
         if (!is_pixel(image, at, 0)) return as_##T##4((Bits##4)-1);                    \
         if (shape->format == 'h') READ_PIXEL(T, half) else READ_PIXEL(T, Wide)         \
     }                                                                                  \
-    INLINE static void write_pixel_##suffix(ulong image, int2 at, T##4 pixel) {        \
+    INLINE static void write_pixel_##suffix(ulong image, int4 at, T##4 pixel) {        \
         constant struct segment *shape = &sim_segments[segment_of(image)];             \
         is_pixel(image, at, 1);                                                        \
         if (shape->format == 'h') WRITE_PIXEL(half) else WRITE_PIXEL(Wide)             \
     }                                                                                  \
-    BUILTIN T##4 read_image##suffix(read_only image1d_buffer_t image, int x) { return read_pixel_##suffix(IMAGE(image), (int2)(x, 0)); } \
-    BUILTIN T##4 read_image##suffix(read_only image2d_t image, int2 at) { return read_pixel_##suffix(IMAGE(image), at); }                \
-    BUILTIN void write_image##suffix(write_only image1d_buffer_t image, int x, T##4 pixel) { write_pixel_##suffix(IMAGE(image), (int2)(x, 0), pixel); } \
-    BUILTIN void write_image##suffix(write_only image2d_t image, int2 at, T##4 pixel) { write_pixel_##suffix(IMAGE(image), at, pixel); }
+    INLINE static T##4 sample_##suffix(ulong image, ulong addressing, int4 at) {       \
+        constant struct segment *shape = &sim_segments[segment_of(image)];             \
+        if (addressing == CLK_ADDRESS_CLAMP && !is_inside(image, at))                  \
+            return (T##4)((T)0, (T)0, (T)0, (T)(shape->channels != 4));                \
+        if (addressing == CLK_ADDRESS_CLAMP_TO_EDGE)                                   \
+            at = clamp(at, (int4)0, (int4)((int)shape->width, (int)shape->height, (int)shape->depth, 1) - 1); \
+        return read_pixel_##suffix(image, at);                                         \
+    }                                                                                  \
+    READ_AND_WRITE(suffix, T, image1d_buffer_t, int, (int4)(at, 0, 0, 0))              \
+    READ_AND_WRITE(suffix, T, image2d_t, int2, (int4)(at, 0, 0))                       \
+    READ_AND_WRITE(suffix, T, image3d_t, int4, at)                                     \
+    SAMPLE(suffix, T, image2d_t, int2, (int4)(at, 0, 0)) SAMPLE(suffix, T, image3d_t, int4, at)
 PIXELS(f, float, float, int) PIXELS(h, half, float, short) PIXELS(ui, uint, uint, int)

@@ -49,18 +49,20 @@ cl_mem clCreateImage(cl_context context, cl_mem_flags flags, const cl_image_form
     cl_channel_type type = format->image_channel_data_type;
     int channels = order == CL_R ? 1 : order == CL_RG ? 2 : order == CL_RGBA ? 4 : 0;
     int letter = type == CL_FLOAT ? 'f' : type == CL_HALF_FLOAT ? 'h' : type == CL_UNSIGNED_INT32 ? 'u' : 0;
-    int is_2d = shape->image_type == CL_MEM_OBJECT_IMAGE2D;
+    cl_mem_object_type kind = shape->image_type;
+    int dimensions = kind == CL_MEM_OBJECT_IMAGE1D_BUFFER ? 1 : kind == CL_MEM_OBJECT_IMAGE2D ? 2 : kind == CL_MEM_OBJECT_IMAGE3D ? 3 : 0;
     if (!channels || !letter) lack("%s: it does not have the format %#x, %#x", __func__, order, type);
-    if ((!is_2d && shape->image_type != CL_MEM_OBJECT_IMAGE1D_BUFFER) || bytes || shape->image_row_pitch)
-        lack("%s: it has only images of buffers, and 2D ones with no pitch or host pointer", __func__);
-    struct object *parent = shape->buffer || !is_2d ? OBJECT(shape->buffer, MEMORY) : NULL;
-    size_t height = is_2d ? shape->image_height : 1;
+    if (!dimensions || bytes || shape->image_row_pitch)
+        lack("%s: it has only images of buffers, and 2D and 3D ones with no pitch or host pointer", __func__);
+    REQUIRE(dimensions < 3 || !shape->buffer, "%s: a 3D image cannot be made from a buffer", __func__);
+    struct object *parent = shape->buffer || dimensions == 1 ? OBJECT(shape->buffer, MEMORY) : NULL;
+    size_t height = dimensions > 1 ? shape->image_height : 1, depth = dimensions > 2 ? shape->image_depth : 1;
     cl_mem image = create((struct object){.kind = MEMORY, .context = OBJECT(context, CONTEXT), .parent = parent, .flags = flags,
                                           .type = shape->image_type,
-                                          .size = shape->image_width * height * channels * (letter == 'h' ? 2 : 4)},
+                                          .size = shape->image_width * height * depth * channels * (letter == 'h' ? 2 : 4)},
                           status);
-    SEND(NULL, 0, LIVE(image, MEMORY), is_writable(__func__, flags), (uint64_t)parent, is_2d, shape->image_width, height,
-         channels, letter);
+    SEND(NULL, 0, LIVE(image, MEMORY), is_writable(__func__, flags), (uint64_t)parent, dimensions, shape->image_width, height,
+         depth, channels, letter);
     return image;
 }
 

@@ -48,7 +48,8 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info query, ANSWER) {
         TEXT(CL_DEVICE_OPENCL_C_VERSION, language);
         // ggml chooses kernels by the compiler's version. The Adreno 643 is known to have E031.50.
         TEXT(CL_DRIVER_VERSION, "OpenCL 3.0 simulated Compiler E031.50.02.00");
-        TEXT(CL_DEVICE_EXTENSIONS, "cl_khr_fp16 cl_khr_subgroups cl_qcom_reqd_sub_group_size");
+        TEXT(CL_DEVICE_EXTENSIONS, "cl_khr_fp16 cl_khr_subgroups cl_khr_3d_image_writes cl_qcom_reqd_sub_group_size "
+                                   "cl_qcom_subgroup_shuffle");
         VALUE(CL_DEVICE_OPENCL_C_ALL_VERSIONS, cl_name_version, CL_MAKE_VERSION(3, 0, 0), "OpenCL C");
         VALUE(CL_DEVICE_PLATFORM, void *, &the_platform);
         VALUE(CL_DEVICE_TYPE, cl_device_type, CL_DEVICE_TYPE_GPU);
@@ -81,7 +82,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info query, ANSWER) {
         VALUE(CL_DEVICE_MAX_WRITE_IMAGE_ARGS, cl_uint, 64);
         VALUE(CL_DEVICE_IMAGE3D_MAX_WIDTH, size_t, MAX_IMAGE_SIDE);
         VALUE(CL_DEVICE_IMAGE3D_MAX_HEIGHT, size_t, MAX_IMAGE_SIDE);
-        VALUE(CL_DEVICE_IMAGE3D_MAX_DEPTH, size_t, 2048);
+        VALUE(CL_DEVICE_IMAGE3D_MAX_DEPTH, size_t, MAX_IMAGE_DEPTH);
         VALUE(CL_DEVICE_GLOBAL_MEM_CACHE_TYPE, cl_device_mem_cache_type, CL_READ_WRITE_CACHE);
         VALUE(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, cl_ulong, 128 << 10);
         VALUE(CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, cl_uint, 64);
@@ -110,6 +111,7 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel
     if (device) LIVE(device, DEVICE);
     switch (query) {
         VALUE(CL_KERNEL_WORK_GROUP_SIZE, size_t, MAX_GROUP_SIZE);
+        VALUE(CL_KERNEL_PRIVATE_MEM_SIZE, cl_ulong, 0);
         VALUE(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, size_t, DEFAULT_SUB_GROUP_SIZE);
         UNKNOWN;
     }
