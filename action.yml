@@ -12,15 +12,19 @@ inputs:
 runs:
   using: composite
   steps:
-    # The action's own tag names the release that has the tool.
+    # The action's own tag names the release that has the tool. Pinned by a commit, it takes the
+    # version that the commit states.
     - shell: bash
       env:
         REPOSITORY: ${{ github.action_repository }}
         TAG: ${{ github.action_ref }}
       run: |
-        if [ "$RUNNER_OS" != Linux ] || [[ $TAG != crossdock-v* ]]; then
-          echo "::error::Run this action on Linux, and name it by a tag such as crossdock-v0.2.0"
+        if [ "$RUNNER_OS" != Linux ]; then
+          echo "::error::Run this action on Linux"
           exit 2
+        fi
+        if [[ $TAG != crossdock-v* ]]; then
+          TAG=crossdock-v$(sed -n '/^version = /{s/.*"\(.*\)".*/\1/p;q}' "$GITHUB_ACTION_PATH/xtask/Cargo.toml")
         fi
         cd "$RUNNER_TEMP"
         archive=crossdock-linux-amd64.tar.gz

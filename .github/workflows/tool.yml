@@ -37,7 +37,9 @@ jobs:
         with:
           name: tool
           path: tool
-      - uses: actions/attest-build-provenance@v4
+      # A private repository can attest only on GitHub Enterprise Cloud.
+      - if: ${{ github.event.repository.visibility == 'public' }}
+        uses: actions/attest-build-provenance@v4
         with:
           subject-checksums: tool/SHA256SUMS
       # gh uploads to a draft first, so nobody sees an incomplete release.
