@@ -22,6 +22,7 @@ jobs:
       pins: nightly
       follow: true
       to: ${{ vars.NIGHTLY_STORE || format('github:{0}', github.repository) }}
+      apt-url: ${{ vars.NIGHTLY_APT_URL }}
       waive: ${{ vars.NIGHTLY_WAIVE }}
       prerelease: true
       on-device: ${{ vars.NIGHTLY_DEVICES }}

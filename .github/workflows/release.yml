@@ -14,6 +14,9 @@ on:
       to: &to
         description: "The store to publish to [default: the recipe's store]"
         type: string
+      apt-url: &apt-url
+        description: "Where users download the apt repository, if not from its store [default: unchanged]"
+        type: string
       allow-partial: &allow-partial
         description: Publish without the jobs that failed
         type: boolean
@@ -47,6 +50,7 @@ on:
       recipe: *recipe
       pins: *pins
       to: *to
+      apt-url: *apt-url
       allow-partial: *allow-partial
       on-device: *on-device
       device-job: *device-job
@@ -56,7 +60,7 @@ on:
       promote-untested: *promote-untested
       keep: *keep
       follow:
-        description: First update the pins that follow a branch or an SDK index, and push that commit
+        description: First update the pins that follow a branch or an SDK index, and push them once they have built
         type: boolean
         default: false
       apt:
@@ -75,6 +79,7 @@ on:
       PUBLISH_TOKEN:
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
       CCACHE_REMOTE_STORAGE:
 
 permissions:
@@ -96,6 +101,7 @@ env:
   TO: ${{ inputs.to }}
   # A trial run with `to` must not change the real apt repository.
   APT: ${{ inputs.apt || inputs.to || format('github:{0}', github.repository) }}
+  APT_URL: ${{ inputs.apt-url }}
   PARTIAL: ${{ inputs.allow-partial && '--allow-partial' || '' }}
   PREVIOUS: ${{ inputs.compare && (inputs.to && format('--previous={0}', inputs.to) || '--previous') || '' }}
   WAIVE: ${{ inputs.compare && inputs.waive || '' }}
@@ -123,7 +129,7 @@ jobs:
         with:
           # A queued run must start from the pins that the previous run pushed.
           ref: ${{ inputs.follow && github.ref || github.sha }}
-          persist-credentials: ${{ inputs.follow == true }}
+          persist-credentials: false
       - uses: actions/checkout@v6
         with:
           repository: ${{ inputs.tool-repository || github.repository }}
@@ -147,10 +153,14 @@ jobs:
           sha256sum --check SHA256SUMS
       # The later jobs need `prepare-runner` and its package lists, so these travel with the tool.
       - run: cp -r crossdock-source/{scripts,containers} tool && tar -xf tool/crossdock-linux-amd64.tar.gz
+      # The moved pins travel with the tool too, until the job `pins` pushes them.
       - if: ${{ inputs.follow }}
         run: |
           read -ra recipes <<<"$RECIPES"
           crossdock/crossdock lock --pins "$PINS" --follow --resolve "${recipes[@]}"
+          git add recipes
+          git diff --cached >tool/pins.patch
+          cp -r recipes tool
       - id: plan
         env: &credentials
           SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
@@ -163,24 +173,17 @@ jobs:
             && github.token || '' }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          AWS_SESSION_TOKEN: ${{ secrets.AWS_SESSION_TOKEN }}
           AWS_REGION: ${{ vars.AWS_REGION }}
           AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
         run: |
           read -ra recipes <<<"$RECIPES"
           crossdock/crossdock preflight "${recipes[@]}" --pins "$PINS" ${TO:+"--to=$TO"} --apt "$APT" \
-            --key=env:SIGNING_KEY ${NEXT_SIGNING_KEY:+--key=env:NEXT_SIGNING_KEY} \
+            ${APT_URL:+"--apt-url=$APT_URL"} --key=env:SIGNING_KEY ${NEXT_SIGNING_KEY:+--key=env:NEXT_SIGNING_KEY} \
             ${PREVIOUS:+"$PREVIOUS"} ${WAIVE:+"--waive=$WAIVE"} ${KEEP:+"--keep=$KEEP"} \
             --github-output --devices "$DEVICES"
       - id: lock
-        env:
-          FOLLOW: ${{ inputs.follow && 'yes' || '' }}
-        run: |
-          if [ -n "$FOLLOW" ] && git add recipes && ! git diff --cached --quiet; then
-            git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' \
-              commit --message "Move the $PINS pins"
-            git push
-          fi
-          echo "commit=$(git rev-parse HEAD)" >>"$GITHUB_OUTPUT"
+        run: echo "commit=$(git rev-parse HEAD)" >>"$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v7
         with:
           name: tool
@@ -215,6 +218,9 @@ jobs:
         with:
           name: tool
           path: tool
+      - &moved-pins
+        if: ${{ inputs.follow }}
+        run: rm -r recipes && cp -r tool/recipes .
       - &source-for-windows
         if: ${{ runner.os == 'Windows' }}
         uses: actions/checkout@v6
@@ -228,13 +234,6 @@ jobs:
         env:
           IMAGE: ${{ matrix.image }}
         run: bash tool/scripts/prepare-runner "$IMAGE" crossdock-source
-      - &node
-        # Debian 12's Node.js is too old to build the web UI.
-        uses: actions/setup-node@v6
-        if: ${{ matrix.node }}
-        with:
-          node-version: 24
-          package-manager-cache: false
       # The cache keys have no tag, because the entries inside are addressed by their content.
       # One ISA's device code takes about 7 MB of the repository's cache.
       - &restore
@@ -286,11 +285,11 @@ jobs:
     steps:
       - *checkout
       - *tool
+      - *moved-pins
       - *prepare
-      - *node
       - *restore
       - *start
-      - env: &remote-ccache
+      - env:
           CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
         run: crossdock/crossdock compile "$RECIPE" --pins "$PINS" --only "$JOB" --host --install-tools -v
       - *trim
@@ -317,13 +316,19 @@ jobs:
     steps:
       - *checkout
       - *tool
+      - *moved-pins
       - *source-for-windows
       - *prepare
       - uses: mamba-org/setup-micromamba@v2
         if: ${{ matrix.micromamba }}
         with:
           init-shell: none
-      - *node
+      # Debian 12's Node.js is too old to build the web UI.
+      - uses: actions/setup-node@v6
+        if: ${{ matrix.node }}
+        with:
+          node-version: 24
+          package-manager-cache: false
       - *restore
       - uses: actions/download-artifact@v8
         if: ${{ matrix.device-code }}
@@ -339,10 +344,12 @@ jobs:
           merge-multiple: true
       - *start
       # With -v, the job's log includes the compiler's output.
-      - env: *remote-ccache
+      - env:
+          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
+          LAST_GOOD: ${{ matrix.last-good }}
         run: >-
           crossdock/crossdock release "$RECIPE" --pins "$PINS" --only "$JOB" --device-code compiled/device-code
-          --install-tools -v
+          ${LAST_GOOD:+"--last-good=$LAST_GOOD"} --install-tools -v
       # Shared code is already in the caches of the jobs that compiled it.
       - env:
           DEVICE_CODE: ${{ matrix.device-code }}
@@ -393,9 +400,30 @@ jobs:
           retention-days: 7
           overwrite: true
 
-  prerelease:
+  # After a broken night, the repository keeps the last pins that built.
+  pins:
     needs: merge
-    if: ${{ !cancelled() && needs.merge.result == 'success' && inputs.prerelease }}
+    if: ${{ !cancelled() && needs.merge.result == 'success' && inputs.follow }}
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          ref: ${{ github.ref }}
+      - *tool
+      - run: |
+          [ -s tool/pins.patch ] || exit 0
+          git apply --index tool/pins.patch
+          git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' \
+            commit --message "Move the $PINS pins"
+          git push
+
+  prerelease:
+    needs: [merge, pins]
+    if: >-
+      ${{ !cancelled() && needs.merge.result == 'success' && inputs.prerelease
+      && (needs.pins.result == 'success' || !inputs.follow) }}
     runs-on: *host
     permissions:
       contents: write
@@ -468,10 +496,11 @@ jobs:
           overwrite: true
 
   publish:
-    needs: [merge, prerelease, on-device, record]
+    needs: [merge, pins, prerelease, on-device, record]
     # A job whose runner is offline is cancelled after a day, and does not count as failed.
     if: >-
       ${{ !cancelled() && needs.merge.result == 'success'
+      && (needs.pins.result == 'success' || !inputs.follow)
       && (needs.prerelease.result == 'success' || !inputs.prerelease)
       && (needs.on-device.result == 'success' || !inputs.on-device)
       && (needs.record.result == 'success' || !inputs.on-device || inputs.prerelease) }}
@@ -493,5 +522,5 @@ jobs:
       - env: *credentials
         run: >-
           crossdock/crossdock publish dist/*/* ${TO:+"--to=$TO"} ${PARTIAL:+"$PARTIAL"}
-          --promote ${IF_COMPUTED:+"$IF_COMPUTED"} --apt "$APT" ${KEEP:+"--keep=$KEEP"}
+          --promote ${IF_COMPUTED:+"$IF_COMPUTED"} --apt "$APT" ${APT_URL:+"--apt-url=$APT_URL"} ${KEEP:+"--keep=$KEEP"}
           --key=env:SIGNING_KEY ${NEXT_SIGNING_KEY:+--key=env:NEXT_SIGNING_KEY}

@@ -79,7 +79,7 @@ pub struct AptArgs {
 }
 
 /// Rejects credentials, because the URL is published in the .sources file and the keyring package.
-fn public_url(text: &str) -> Result<Url, String> {
+pub(super) fn public_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| error.to_string())?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err(

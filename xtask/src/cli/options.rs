@@ -10,8 +10,9 @@ use super::keys;
 use crate::context::Context;
 use crate::delivery::client::{Wanted, wanted};
 use crate::delivery::diff::Previous;
+use crate::delivery::last_good;
 use crate::formats::manifest::signatures::Trust;
-use crate::formats::plan::{Plan, Release, Request};
+use crate::formats::plan::{LastGood, Plan, Release, Request};
 use crate::formats::recipe::{Folder, Policy};
 use crate::formats::types::{FolderOrStore, Name, Os, Version};
 use crate::pipeline::needs;
@@ -84,7 +85,7 @@ pub struct Selection {
     rocm_path: Option<Utf8PathBuf>,
     /// Build this checkout instead of the pinned source. The result cannot be published
     #[arg(long, value_name = "DIR")]
-    source: Option<Utf8PathBuf>,
+    pub source: Option<Utf8PathBuf>,
 }
 
 /// A plan, with the settings that it was made from.
@@ -229,14 +230,22 @@ impl Comparison {
     /// Reads the release to compare with, if `--previous` was given. It fails if the plan already
     /// shows that something would be lost.
     pub fn previous(&self, release: &Release) -> Result<Option<Previous>> {
-        let Some(location) = self.previous.clone() else { return Ok(None) };
-        let location =
-            location.unwrap_or_else(|| FolderOrStore::Store(release.destination.clone()));
+        let Some(location) = self.location(release) else { return Ok(None) };
         let waivers = self.waivers.iter().flat_map(|list| list.split_whitespace());
         let waivers: Vec<String> = waivers.map(str::to_owned).collect();
         let previous = Previous::read(&location, release, &waivers)?;
         previous.check_plan(release)?;
         Ok(Some(previous))
+    }
+
+    /// The latest earlier release, if `--previous` was given and has one.
+    pub fn last_good(&self, release: &Release) -> Result<Option<LastGood>> {
+        self.location(release).map_or(Ok(None), |location| last_good::find(&location, release))
+    }
+
+    fn location(&self, release: &Release) -> Option<FolderOrStore> {
+        let named = self.previous.clone()?;
+        Some(named.unwrap_or_else(|| FolderOrStore::Store(release.destination.clone())))
     }
 }
 

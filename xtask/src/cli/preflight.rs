@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 
 use serde::Serialize;
 use serde_json::Value;
+use url::Url;
 
 use super::options::{Comparison, Json, Selection, Signing, at_least_one};
 use super::output::{self, Rows};
@@ -19,7 +20,8 @@ use crate::sys::{Result, cannot_run, variable};
 
 /// Check pins, keys and stores, and list what must be built
 ///
-/// To test the credentials, this creates a draft in each store and then deletes it.
+/// To test the credentials, this creates a draft in each store and then deletes it. For a new
+/// apt repository on GitHub, it also publishes and deletes an empty prerelease.
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock preflight llama-rocm --key key.asc --json")]
 pub struct PreflightArgs {
@@ -34,6 +36,9 @@ pub struct PreflightArgs {
     /// The store of the apt repository that you will update
     #[arg(long, value_name = "STORE", requires = "keys")]
     apt: Option<Destination>,
+    /// With --apt: the URL that users download the apt repository from, as for `apt --url`
+    #[arg(long, value_name = "URL", requires = "apt", value_parser = super::apt::public_url)]
+    apt_url: Option<Url>,
     /// The value that you will give to `publish --keep`. It is only validated here
     #[arg(long = "keep", value_name = "N", value_parser = at_least_one)]
     _keep: Option<NonZeroUsize>,
@@ -100,13 +105,14 @@ impl PreflightArgs {
         let keys = self.signing.keys()?;
         let mut releases = Rows::new();
         let mut to_build = Vec::new();
-        for release in plan.releases {
+        for mut release in plan.releases {
             let stored = publish::preflight::check(&release, !keys.is_empty())?;
             let is_new = stored.is_none();
             if is_new {
                 self.comparison.previous(&release)?;
+                release.last_good = self.comparison.last_good(&release)?;
                 if let Some(store) = &self.apt {
-                    check_apt(store, &release, &keys)?;
+                    check_apt(store, &release, &keys, self.apt_url.is_some())?;
                 }
             }
             releases.push(CheckedRelease {
@@ -147,12 +153,12 @@ fn open_github_output() -> Result<fs_err::File> {
 }
 
 /// Checks that the apt repository in `store` would accept the release's packages, if it has any.
-fn check_apt(store: &Destination, release: &Release, keys: &Keys) -> Result<()> {
+fn check_apt(store: &Destination, release: &Release, keys: &Keys, has_url: bool) -> Result<()> {
     if release.packages().next().is_none() {
         return Ok(());
     }
     let repository = apt::Repository::open(&FolderOrStore::Store(store.clone()), false)?;
     gate::require_publishable_plan(release, store)
-        .and_then(|()| repository.check(&release.recipe, &release.channel, keys))
+        .and_then(|()| repository.check(&release.recipe, &release.channel, keys, has_url))
         .map_err(|error| error.within(store))
 }

@@ -9,6 +9,7 @@ use std::num::NonZeroUsize;
 
 use camino::Utf8PathBuf;
 use serde::Serialize;
+use url::Url;
 
 use super::apt::AptReport;
 use super::options::{Json, at_least_one};
@@ -58,6 +59,9 @@ pub struct PublishArgs {
     /// Add the releases' Debian packages, if they have any, to the apt repository in this store
     #[arg(long, value_name = "STORE", requires = "keys", conflicts_with = "prerelease")]
     apt: Option<Destination>,
+    /// With --apt: the URL that users download the apt repository from, as for `apt --url`
+    #[arg(long, value_name = "URL", requires = "apt", value_parser = super::apt::public_url)]
+    apt_url: Option<Url>,
     /// With --apt: sign the apt repository with this OpenPGP key, as for `apt`; may be repeated.
     /// The releases keep the signatures that they have
     #[arg(long = "key", value_name = "KEY", requires = "apt")]
@@ -218,7 +222,13 @@ impl PublishArgs {
         }
         let repository = Repository::open(&FolderOrStore::Store(store.clone()), false)?;
         let releases = apt::admit(&folders, store, self.allow_partial)?;
-        let request = Request { keys, releases, keep: self.keep, ..Request::default() };
+        let request = Request {
+            keys,
+            releases,
+            url: self.apt_url.clone(),
+            keep: self.keep,
+            ..Request::default()
+        };
         let suites = super::apt::update(&repository, &request)?;
         output::print_text(&AptReport::new(&suites, false));
         Ok(suites)

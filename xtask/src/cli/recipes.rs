@@ -96,7 +96,8 @@ pub struct LockArgs {
     #[arg(long, conflicts_with_all = ["update", "follow", "resolve"])]
     check: bool,
     /// Move a git pin to a tag, `latest`, `branch:NAME` or `commit:SHA`, or move an SDK pin to a
-    /// version, `latest` or `nightly`; may be repeated
+    /// version, `latest` or `nightly`; may be repeated. `latest` stays in the pin's series of tags;
+    /// `latest:stable` takes the newest `vX.Y.Z`, and `latest:build` the newest `b` tag
     #[arg(long, value_name = "PIN=TAG")]
     update: Vec<Update>,
     /// Move each pin that follows a branch or an SDK index to the newest commit or version
@@ -137,16 +138,16 @@ impl LockArgs {
 
         if self.resolve || !updates.is_empty() {
             let mut context = Context::new(recipes, policy, None)?;
+            let request = Request {
+                recipes: self.names,
+                pins: self.pins.name,
+                gpus: self.gpus,
+                ..Request::default()
+            };
             if !updates.is_empty() {
-                lock::update(&mut context, &self.pins.name, &updates)?;
+                lock::update(&mut context, &request, &updates)?;
             }
             if self.resolve {
-                let request = Request {
-                    recipes: self.names,
-                    pins: self.pins.name,
-                    gpus: self.gpus,
-                    ..Request::default()
-                };
                 // A moved pin must be saved together with its gitlink, at the end.
                 let save = |recipes: &_| if only_resolves { lock::save(recipes) } else { Ok(()) };
                 lock::resolve(&mut context, &request, save)?;

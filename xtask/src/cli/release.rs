@@ -3,19 +3,20 @@
 use std::fmt;
 use std::time::Instant;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use derive_more::Display;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::options::{Comparison, Json, Selection, Signing, Tools};
 use super::output::{self, Releases, Rows};
-use crate::delivery::consumers;
+use crate::delivery::{consumers, last_good};
 use crate::formats::manifest::{Asset, Qualification};
-use crate::formats::types::{Name, Size};
-use crate::pipeline::{self, Timings, needs, repro};
-use crate::sys::cache::CacheDir;
-use crate::sys::{Result, Scratch, cannot_run, fault, offline, ui};
+use crate::formats::plan::{LastGood, Release};
+use crate::formats::types::{Name, Sha256, Size};
+use crate::pipeline::{self, Failure, Timings, needs, repro};
+use crate::sys::cache::{CacheDir, Entry};
+use crate::sys::{Cache, Result, Scratch, cannot_run, fault, files, offline, ui};
 
 /// Build, check and seal releases
 #[derive(clap::Args)]
@@ -31,6 +32,14 @@ pub struct ReleaseArgs {
     out: Utf8PathBuf,
     #[command(flatten)]
     comparison: Comparison,
+    /// The last good release and its upstream commit, for the notes and for the report of a failure.
+    /// `preflight` puts it in its matrix [default: the one that --previous finds]
+    #[arg(long, value_name = "TAG@COMMIT")]
+    last_good: Option<LastGood>,
+    /// Exit as `git bisect run` expects: with 1 if a check fails, and with 125 if the checkout
+    /// cannot be built or tested. If --out is inside the checkout, the cache is used instead
+    #[arg(long, requires = "source")]
+    bisect: bool,
     /// Use only what `fetch` or an earlier run has downloaded
     #[arg(long, conflicts_with = "install_tools")]
     offline: bool,
@@ -61,14 +70,43 @@ struct Released {
 
 impl ReleaseArgs {
     pub fn run(self) -> Result<()> {
+        let is_bisecting = self.bisect;
+        self.release().map_err(|failure| match failure {
+            Failure::Unchecked(error) if is_bisecting => error.into_untestable(),
+            Failure::Unchecked(error) | Failure::Checks(error) => error,
+        })
+    }
+
+    /// Moves the output of a bisection out of the checkout, where it would count as source. Returns
+    /// the lock on its new place.
+    fn avoid_checkout(&mut self) -> Result<Option<Entry>> {
+        let Some(source) = self.selection.source.as_ref().filter(|_| self.bisect) else {
+            return Ok(None);
+        };
+        let source = files::canonical(source)?;
+        if !files::canonical(&self.out)?.starts_with(&source) {
+            return Ok(None);
+        }
+        let name = format!("bisect-{}", Sha256::key(&source));
+        let entry = Cache::from_env()?.lock(CacheDir::Jobs, &name)?;
+        self.out = entry.path().join("dist");
+        Ok(Some(entry))
+    }
+
+    fn release(mut self) -> Result<(), Failure> {
         if self.offline {
             offline::begin();
         }
-        let planned = self.selection.plan(self.names)?;
+        let _bisection = self.avoid_checkout()?;
+        let mut planned = self.selection.plan(self.names)?;
         needs::require_resolved(&planned.plan)?;
         let mut previous_releases = Vec::new();
-        for release in &planned.plan.releases {
+        for release in &mut planned.plan.releases {
             previous_releases.push(self.comparison.previous(release)?);
+            release.last_good = match &self.last_good {
+                Some(given) => Some(given.clone()),
+                None => self.comparison.last_good(release)?,
+            };
             release.warn_about_placeholders();
         }
         let mut tools = needs::tools(&planned.plan);
@@ -95,7 +133,8 @@ impl ReleaseArgs {
             let mut timings = Timings::default();
             let previous = previous.as_ref();
             let manifest =
-                pipeline::release(&context, &sealer, release, &path, previous, &mut timings)?;
+                pipeline::release(&context, &sealer, release, &path, previous, &mut timings)
+                    .inspect_err(|_| name_last_good(release, &self.out))?;
             timings.add("total", started.elapsed());
 
             for asset in &manifest.assets {
@@ -127,6 +166,15 @@ impl ReleaseArgs {
         }
         output::set_json(&Releases { releases });
         Ok(())
+    }
+}
+
+/// Says where to look for the cause of a failure. If no last good release is known, an earlier one
+/// in the output folder serves.
+fn name_last_good(release: &Release, out: &Utf8Path) {
+    let last_good = release.last_good.clone().or_else(|| last_good::in_folder(out, release));
+    if let Some(text) = (Release { last_good, ..release.clone() }).since_last_good() {
+        ui::log(text);
     }
 }
 
@@ -202,7 +250,10 @@ pub struct CompileArgs {
 
 impl CompileArgs {
     pub fn run(self) -> Result<()> {
-        let planned = self.selection.plan(vec![self.recipe.clone()])?;
+        let mut planned = self.selection.plan(vec![self.recipe.clone()])?;
+        for job in planned.plan.releases.iter_mut().flat_map(|release| &mut release.jobs) {
+            job.build.inputs.retain(|input| !input.is_web_content());
+        }
         if planned.plan.jobs().any(|(_, job)| job.build.device_targets.is_empty()) {
             return Err(cannot_run!("{} has no `rocm.device-targets`", self.recipe)
                 .help("use `release`, or set that key to the CMake targets with HIP sources"));

@@ -8,5 +8,6 @@ pub mod diff;
 #[cfg(test)]
 mod example;
 pub mod gate;
+pub mod last_good;
 pub mod publish;
 pub mod store;

@@ -3,6 +3,7 @@
 mod edit;
 mod gitlinks;
 mod resolve;
+mod source;
 mod update;
 
 use std::collections::BTreeMap;

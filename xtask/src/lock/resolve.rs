@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::edit;
 use crate::context::Context;
-use crate::formats::plan::{Plan, PythonJob, Release, Request, SdkSource};
+use crate::formats::plan::{Plan, PlannedSdk, PythonJob, Release, Request, SdkSource};
 use crate::formats::recipe::{Folder, InputOrigin, Interpreter, Origin, PinSet, WheelLock};
 use crate::formats::types::{Line, Name, Sha256, Template};
 use crate::stages::toolchain::python::Uv;
@@ -101,13 +101,21 @@ fn unresolved_inputs(plan: &Plan) -> BTreeSet<(&Name, &Name, String)> {
     unresolved
 }
 
-/// The URL of each SDK tarball without a digest, by its pin and its key in that pin. This includes
-/// the smaller tarballs that `compile` uses to build one ISA at a time.
+/// The URL of each SDK tarball without a digest, by its pin and its key in that pin.
 fn unresolved_sdks(
     context: &Context,
     plan: &Plan,
     request: &Request,
 ) -> Result<BTreeMap<(Name, Name), Line>> {
+    let unresolved = sdks(context, plan, request)?.into_iter().filter_map(|rocm| match rocm.from {
+        SdkSource::Therock { url, key, sha256: None } => Some(((rocm.pin, key), url)),
+        _ => None,
+    });
+    Ok(unresolved.collect())
+}
+
+/// The SDKs of a plan, including the smaller ones that `compile` uses to build one ISA at a time.
+pub fn sdks(context: &Context, plan: &Plan, request: &Request) -> Result<Vec<PlannedSdk>> {
     let mut sdks: Vec<_> = plan.jobs().filter_map(|(_, job)| job.sdk().cloned()).collect();
     for (release, job) in plan.jobs() {
         let Some(rocm) = job.sdk().filter(|rocm| !rocm.bundled) else { continue };
@@ -126,11 +134,7 @@ fn unresolved_sdks(
             sdks.extend(narrowed.jobs().filter_map(|(_, job)| job.sdk().cloned()));
         }
     }
-    let unresolved = sdks.into_iter().filter_map(|rocm| match rocm.from {
-        SdkSource::Therock { url, key, sha256: None } => Some(((rocm.pin, key), url)),
-        _ => None,
-    });
-    Ok(unresolved.collect())
+    Ok(sdks)
 }
 
 /// From this version on, setuptools needs no other package to build a wheel.

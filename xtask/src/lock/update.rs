@@ -8,11 +8,11 @@ use itertools::Itertools;
 use regex::Regex;
 use toml_edit::InlineTable;
 
-use super::edit;
+use super::{edit, resolve, source};
 use crate::context::Context;
-use crate::formats::plan::Request;
+use crate::formats::plan::{Request, SdkSource};
 use crate::formats::recipe::{
-    Folder, InputOrigin, Origin, Pin, PinSet, RocmLine, SdkIndex, SdkOrigin, SdkVersion,
+    Origin, Pin, PinSet, RocmLine, SdkIndex, SdkOrigin, SdkVersion, Versions,
 };
 use crate::formats::types::{Branch, Commit, Date, Name, Revision, UpstreamTag, Values};
 use crate::stages::plan;
@@ -55,7 +55,9 @@ pub fn followed(pins: &PinSet) -> Result<Vec<Update>> {
     Ok(updates)
 }
 
-pub fn update(context: &mut Context, set: &str, updates: &[Update]) -> Result<()> {
+/// Moves pins of the request's pin set. An SDK moves only to a version that serves the request.
+pub fn update(context: &mut Context, request: &Request, updates: &[Update]) -> Result<()> {
+    let set = &request.pins;
     let before = context.recipes.pin_set(set)?;
     let mut changed_sdks = BTreeSet::new();
     for Update { pin, target } in updates {
@@ -67,7 +69,7 @@ pub fn update(context: &mut Context, set: &str, updates: &[Update]) -> Result<()
         match (source, sdk) {
             (Some(name), _) => update_source(context, &pins, name, target)?,
             (_, Some(name)) => {
-                if update_sdk(context, &pins, name, target)? {
+                if update_sdk(context, &pins, name, target, request)? {
                     changed_sdks.insert(name.clone());
                 }
             }
@@ -113,7 +115,13 @@ fn revise_users(
 
 /// Moves the pin of a TheRock SDK to a version, or to the newest version in an index. Returns
 /// whether the version has changed.
-fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -> Result<bool> {
+fn update_sdk(
+    context: &mut Context,
+    pins: &PinSet,
+    name: &Name,
+    target: &str,
+    request: &Request,
+) -> Result<bool> {
     let old = &pins.sdks[name];
     let SdkOrigin::Therock(digests) = &old.from else {
         return Err(cannot_run!(
@@ -127,7 +135,10 @@ fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -
         [SdkIndex::Latest, SdkIndex::Nightly].into_iter().find(|index| index.to_string() == target);
     let version = match index {
         Some(index) => {
-            newest(&locations.lines, index, &digests.keys().map(Name::to_string).collect())?
+            // AMD's versions do not all have every family.
+            let mut needed = needed_tarballs(context, name, request)?;
+            needed.extend(digests.keys().map(Name::to_string));
+            newest(&locations.lines, index, &needed)?
         }
         None => target.parse().map_err(|cause| {
             Error::cannot_run(cause).help("give a version, `latest` or `nightly`")
@@ -154,6 +165,17 @@ fn update_sdk(context: &mut Context, pins: &PinSet, name: &Name, target: &str) -
     Ok(is_changed)
 }
 
+/// The keys of the tarballs of the SDK `name` that the requested recipes are built with.
+fn needed_tarballs(context: &Context, name: &Name, request: &Request) -> Result<BTreeSet<String>> {
+    let plan = plan::plan(&context.recipes, &context.policy, request)?;
+    let used = resolve::sdks(context, &plan, request)?.into_iter().filter(|sdk| sdk.pin == *name);
+    let keys = used.filter_map(|sdk| match sdk.from {
+        SdkSource::Therock { key, .. } => Some(key.to_string()),
+        _ => None,
+    });
+    Ok(keys.collect())
+}
+
 /// The newest version that has each tarball in `needed`. AMD uploads a version one family at a
 /// time.
 fn newest(lines: &[RocmLine], index: SdkIndex, needed: &BTreeSet<String>) -> Result<SdkVersion> {
@@ -168,7 +190,7 @@ fn newest(lines: &[RocmLine], index: SdkIndex, needed: &BTreeSet<String>) -> Res
         }
     }
     Err(cannot_run!(
-        "no `{index}` index of policy/rocm.toml lists a version with all the tarballs that the pin has now"
+        "no `{index}` index of policy/rocm.toml lists a version with all the tarballs that the recipes need"
     )
     .help("name a version, or correct the URLs in that file"))
 }
@@ -199,7 +221,12 @@ fn tarballs(line: &RocmLine) -> Result<BTreeMap<SdkVersion, BTreeSet<String>>> {
 
 /// Where a git pin is moved to.
 enum Target {
+    /// The newest tag of the pin's own series.
     Latest,
+    /// The newest build number, or the newest version.
+    LatestOf {
+        is_build: bool,
+    },
     Tag(UpstreamTag),
     Branch(Branch),
     Commit(Commit),
@@ -212,6 +239,8 @@ impl FromStr for Target {
         match text.split_once(':') {
             Some(("branch", name)) => name.parse().map(Self::Branch),
             Some(("commit", digits)) => digits.parse().map(Self::Commit),
+            Some(("latest", "build")) => Ok(Self::LatestOf { is_build: true }),
+            Some(("latest", "stable")) => Ok(Self::LatestOf { is_build: false }),
             _ if text == "latest" => Ok(Self::Latest),
             _ => text.parse().map(Self::Tag),
         }
@@ -229,11 +258,21 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
         );
     };
     let target = target.parse().map_err(|cause| {
-        Error::cannot_run(cause)
-            .help("give a tag, `latest`, `branch:NAME`, or `commit:` and all 40 digits")
+        Error::cannot_run(cause).help(
+            "give a tag, `latest`, `latest:stable`, `latest:build`, `branch:NAME`, or `commit:` \
+             and all 40 digits",
+        )
     })?;
-    let new =
-        look_up(old, url, target, cache).map_err(|error| error.or_help("check the network"))?;
+    let with_help = |error: Error| error.or_help("check the network");
+    let mut new = look_up(old, url, target, cache).map_err(with_help)?;
+    let counts_builds = old.tag.is_build()
+        || old.build.is_some()
+        || recipes.versions(old)?.iter().any(Versions::counts_builds);
+    if new.tag.is_build() || !counts_builds {
+        new.build = None;
+    } else if new.commit != old.commit || old.build.is_none() {
+        new.build = Some(build_number(url, &new.commit, cache).map_err(with_help)?);
+    }
 
     let is_same_day = new.date.is_some() && new.date == old.date;
     let is_new_version = !is_same_day && (new.tag != old.tag || new.date != old.date);
@@ -245,6 +284,7 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
     edit::table(recipes, set, &["sources", name], |table| {
         edit::set(table, "tag", Some(new.tag.to_string()));
         edit::set(table, "commit", Some(new.commit.to_string()));
+        edit::set(table, "build", new.build.map(i64::from));
         edit::set(table, "date", new.date.map(|date| date.to_string()));
         edit::set(table, "branch", new.branch.as_ref().map(Branch::to_string));
         if is_same_day && new.commit != old.commit {
@@ -257,35 +297,28 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
             edit::set(table, "revision", if may_inherit { Some(1_i64) } else { None });
         }
     })?;
-    if new.tag != old.tag {
-        forget_digests_of_inputs(recipes, set, name, old)?;
-    }
     report(name, old, &new);
-    Ok(())
+    if (new.commit, &new.tag, new.build) == (old.commit, &old.tag, old.build) {
+        return Ok(());
+    }
+    source::adapt(context, set, name, url, old).map_err(|error| error.within(name))
 }
 
-/// An input whose URL contains the tag is now a different file. The URL is copied to `set`, because
-/// a set that it extends still has the old tag and the old digest.
-fn forget_digests_of_inputs(recipes: &mut Folder, set: &str, name: &str, pin: &Pin) -> Result<()> {
-    for (input, spec) in &pin.inputs {
-        let InputOrigin::Archive { url, folder, .. } = &spec.from else { continue };
-        if url.mentions(Pin::UPSTREAM_TAG) {
-            edit::table(
-                recipes,
-                set,
-                &["sources", name, "inputs", input, "from", "archive"],
-                |table| {
-                    edit::set(table, "url", Some(url.to_string()));
-                    edit::set(table, "folder", folder.as_ref().map(ToString::to_string));
-                    edit::set(table, "sha256", None::<String>);
-                },
-            )?;
-            ui::warn(format!(
-                "the input `{input}` of `{name}` has no digest for this tag; run `lock --resolve`"
-            ));
-        }
-    }
-    Ok(())
+/// The number of the `b` tag at a commit. Upstream numbers its builds by counting commits, so a
+/// commit with no such tag gets the number that it would have.
+fn build_number(url: &str, commit: &Commit, cache: &Cache) -> Result<u32> {
+    let scratch = Scratch::new_in(cache.root())?;
+    git::run(scratch.path(), &["init", "--quiet", "--bare", "--template="])?;
+    let last = UpstreamTag::highest_of_series(true, git::tags_before(scratch.path(), url, commit)?);
+    let (start, commits) = match &last {
+        Some(tag) => (tag.number(), format!("refs/tags/{tag}..{commit}")),
+        None => ("0", commit.to_string()),
+    };
+    let count = git::run(scratch.path(), &["--git-dir=.", "rev-list", "--count", &commits])?;
+    let numbers = start.parse::<u32>().ok().zip(count.parse().ok());
+    numbers.and_then(|(start, count)| start.checked_add(count)).ok_or_else(|| {
+        cannot_run!("the build number of {commit} is too large").help("set `build` by hand")
+    })
 }
 
 /// Asks the remote repository, and returns the pin as it would be at `target`.
@@ -297,6 +330,11 @@ fn look_up(old: &Pin, url: &str, target: Target, cache: &Cache) -> Result<Pin> {
     };
     let (commit, branch) = match target {
         Target::Latest => return tagged(old.tag.newest_of(git::remote_tags(url)?)),
+        Target::LatestOf { is_build } => {
+            let newest = UpstreamTag::highest_of_series(is_build, git::remote_tags(url)?);
+            let form = if is_build { "b7992" } else { "v1.8.4" };
+            return tagged(newest.ok_or_else(|| missing(format!("tag like {form}")))?);
+        }
         Target::Tag(tag) => return tagged(tag),
         Target::Commit(commit) => (commit, None),
         Target::Branch(name) => {
@@ -331,14 +369,14 @@ fn report(name: &str, old: &Pin, new: &Pin) {
         )),
         _ => {}
     }
-    let has_version_specific_settings = !old.patches.is_empty()
+    let has_version_specific_settings = !old.patches().is_empty()
         || !old.known_defects.is_empty()
         || !old.cmake.is_empty()
-        || !old.inputs.is_empty()
-        || !old.lacks.is_empty();
+        || old.lacks.is_some();
     if new.commit != old.commit && has_version_specific_settings {
         ui::warn(format!(
-            "check that the patches, options, inputs, programs and known defects of `{name}` still apply"
+            "check that the patches, options, programs and known defects that the pin `{name}` \
+             lists itself still apply"
         ));
     }
 }

@@ -26,7 +26,7 @@ use crate::stages::seal::Sealer;
 use crate::stages::smoke::{TestHost, require_a_runnable_cpu};
 use crate::stages::source;
 use crate::stages::toolchain::Toolchain;
-use crate::sys::{Result, ui};
+use crate::sys::{Error, Result, ui};
 
 /// Finds the failures that can be predicted, before the first of several releases is built.
 pub fn check_before_building(context: &Context, plan: &Plan) -> Result<()> {
@@ -46,6 +46,20 @@ pub fn check_before_building(context: &Context, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
+/// Why a release was not sealed.
+pub enum Failure {
+    /// Its assets were built, and failed a check.
+    Checks(Error),
+    /// It could not be built or tested.
+    Unchecked(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Unchecked(error)
+    }
+}
+
 /// Builds the jobs that the cache lacks, and seals all jobs into `folder`.
 pub fn release(
     context: &Context,
@@ -54,7 +68,7 @@ pub fn release(
     folder: &Utf8Path,
     previous: Option<&Previous>,
     timings: &mut Timings,
-) -> Result<Manifest> {
+) -> Result<Manifest, Failure> {
     let jobs = prepare_jobs(context, release, timings)?;
     let job_keys: Vec<&String> = jobs.iter().map(|prepared| &prepared.cached.key).collect();
     let seal_inputs = (release, job_keys, previous, sealer.keys.fingerprints());
@@ -93,16 +107,20 @@ pub fn release(
         match outcome {
             Ok(result) => results.push(result),
             Err(error) if error.is_fault() => {
-                return Err(sealer.report_failure(release, &results, error, folder));
+                return Err(sealer.report_failure(release, &results, error, folder).into());
             }
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.into()),
         }
     }
     if let Some(previous) = previous {
         // Hardware tests run after sealing, so simulated runs are the most that can be required.
         previous.add_results(release, &mut results, Evidence::Simulated);
     }
-    let manifest = timings.time("seal", || sealer.seal(release, &results, folder))?;
+    let sealed = timings.time("seal", || sealer.seal(release, &results, folder));
+    let manifest = match sealed {
+        Err(error) if error.is_fault() => return Err(Failure::Checks(error)),
+        other => other?,
+    };
     seal_record.save()?;
     Ok(manifest)
 }

@@ -39,6 +39,8 @@ pub enum Retry {
 enum ExitCode {
     Fault = 1,
     CannotRun = 2,
+    /// `git bisect run` skips the commit.
+    Untestable = 125,
 }
 
 impl Error {
@@ -94,6 +96,11 @@ impl Error {
     /// Changes the exit code to 2, for a failure that says nothing about the build being checked.
     pub fn into_cannot_run(self) -> Self {
         Self { exit_code: ExitCode::CannotRun, ..self }
+    }
+
+    /// For `--bisect`: the error says neither that the commit is good nor that it is bad.
+    pub fn into_untestable(self) -> Self {
+        Self { exit_code: ExitCode::Untestable, ..self }
     }
 
     pub fn remedy(&self) -> Option<&str> {

@@ -112,7 +112,8 @@ fn publish_updates_apt_and_prunes_only_after_the_earlier_steps_have_passed() {
     sandbox.fake_release("v1.0", "");
     publish("v1.0", "--apt dir:store --key ours.public").exits(2);
     assert!(!sandbox.path("store").exists());
-    publish("v1.0", WITH_APT).exits(0);
+    publish("v1.0", &format!("{WITH_APT} --apt-url https://cdn.example/apt")).exits(0);
+    sandbox.sh("grep -x 'URIs: https://cdn.example/apt' store/apt-release/*.sources");
     assert_eq!(offered(), "1.0-1");
 
     sandbox.fake_release("v1.1", "");

@@ -3,6 +3,7 @@
 
 mod apt;
 mod audit;
+mod broken_night;
 mod build;
 mod channel;
 mod ci;
@@ -33,5 +34,6 @@ mod source;
 mod split;
 mod support;
 mod test_command;
+mod versions;
 mod windows;
 mod workflows;

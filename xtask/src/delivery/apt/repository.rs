@@ -37,10 +37,17 @@ impl Repository {
     }
 
     /// Checks that these keys could update the suite. Any strong key can create a new suite.
-    pub fn check(&self, recipe: &str, suite: &Name, keys: &Keys) -> Result<()> {
+    pub fn check(&self, recipe: &str, suite: &Name, keys: &Keys, has_url: bool) -> Result<()> {
         keys.iter().try_for_each(|key| key.require_strong())?;
         retrying(|| self.store.check_access(recipe))?;
-        let current = retrying(|| self.stored(suite, self.layout)?.current())?;
+        let stored = retrying(|| self.stored(suite, self.layout))?;
+        if stored.files.is_empty() {
+            retrying(|| self.store.check_new_folder())?;
+        }
+        if !has_url && retrying(|| stored.url())?.is_none() {
+            self.store.folder_url(&stored.suite.folder())?;
+        }
+        let current = retrying(|| stored.current())?;
         current.map_or(Ok(()), |current| current.require_signed_by(keys))
     }
 

@@ -49,6 +49,10 @@ pub trait Store: Sync {
     /// Opens a folder next to the releases, for files that change. Returns `None` if it does not
     /// exist and `create` is false.
     fn folder(&self, name: &str, create: bool) -> Result<Option<Box<dyn RemoteFolder + '_>>>;
+    /// Fails if a new folder's files could not be changed later.
+    fn check_new_folder(&self) -> Result<()> {
+        Ok(())
+    }
     /// The names that `folder` may be able to open.
     fn folder_names(&self) -> Result<Vec<String>>;
     /// The public URL of such a folder.

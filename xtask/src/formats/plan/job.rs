@@ -224,6 +224,15 @@ impl BuildPlan {
     }
 }
 
+impl PlannedInput {
+    /// Whether it is only web pages, which no compiler needs.
+    pub fn is_web_content(&self) -> bool {
+        let is_from_npm =
+            matches!(self.from, InputOrigin::Npm { .. }) || self.npm_licenses.is_some();
+        is_from_npm && self.programs.is_none() && self.libraries.is_none()
+    }
+}
+
 impl PlannedToolchain {
     /// Whether the SDK's libraries go into the archive.
     pub fn bundles_rocm(&self) -> bool {

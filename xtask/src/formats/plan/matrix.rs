@@ -22,6 +22,9 @@ impl Plan {
             let mut row = row(release, job);
             row["job"] = json!(job.id);
             row["tag"] = json!(release.tag);
+            if let Some(last_good) = &release.last_good {
+                row["last-good"] = json!(last_good.to_string());
+            }
             row["target"] = json!(job.target.name);
             row["device-code"] = json!(device_code.unwrap_or_default());
             row["host-code"] = json!(self.shared_host_code(release, job).unwrap_or_default());
@@ -87,7 +90,9 @@ fn row(release: &Release, job: &Job) -> Value {
         |is: fn(&InputOrigin) -> bool| job.build.inputs.iter().any(|input| is(&input.from));
     let interpreter = job.build.python.as_ref().map(|python| &python.pin.from);
     let uses_conda = matches!(interpreter, Some(Interpreter::Conda(_)))
-        || has_input(|from| matches!(from, InputOrigin::Conda(_)));
+        || has_input(|from| matches!(from, InputOrigin::Conda(_)))
+        || (job.host() == Os::Linux
+            && has_input(|from| matches!(from, InputOrigin::Npm { node, .. } if !node.is_empty())));
     let flag = |is_set| if is_set { "true" } else { "" };
     json!({
         "recipe": release.recipe,

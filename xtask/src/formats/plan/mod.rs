@@ -2,6 +2,7 @@
 //! back, so every new field needs a default.
 
 mod job;
+mod last_good;
 mod matrix;
 mod published;
 
@@ -11,6 +12,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::job::*;
+pub use self::last_good::LastGood;
 pub use self::matrix::ContainerImage;
 use super::manifest::{AssetKind, Manifest, Patch};
 use super::recipe::{Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service};
@@ -58,6 +60,9 @@ pub struct Release {
     /// built separately may be merged.
     #[serde(default)]
     pub job_digests: BTreeMap<Name, String>,
+    /// The release before this one, if the command was told of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<LastGood>,
 }
 
 /// How to fetch the source. `manifest::Source` describes it to users, and is stored as other JSON.
@@ -66,6 +71,9 @@ pub struct PlannedSource {
     pub pin: Name,
     pub tag: UpstreamTag,
     pub commit: Commit,
+    /// The build number of a version's tag, in a project that has both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<u32>,
     /// With a date, `tag` is the last release before the commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub date: Option<Date>,
@@ -175,8 +183,8 @@ impl Release {
 
     /// The release's version without the SDK, because a partial release may omit the newest SDK.
     pub fn source_version(&self) -> ReleaseVersion {
-        let PlannedSource { tag, date, revision, .. } = self.source.clone();
-        ReleaseVersion { upstream: tag, date, revision, sdk: None }
+        let PlannedSource { tag, build, date, revision, .. } = self.source.clone();
+        ReleaseVersion { upstream: tag.at_build(build), date, revision, sdk: None }
     }
 
     /// The plan that a manifest embeds.
@@ -226,6 +234,8 @@ pub struct Checkout {
     /// The digest of all its files.
     pub digest: Sha256,
     pub commit: Option<Commit>,
+    /// The tags that its commit descends from.
+    pub tags: Vec<UpstreamTag>,
 }
 
 /// The result of `resolve`: the asset that serves a GPU.

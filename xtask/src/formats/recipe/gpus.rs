@@ -25,6 +25,9 @@ pub struct Family {
     pub target: Name,
     /// The family's name in the URL of its TheRock tarball.
     pub sdk: Name,
+    /// The first ROCm version that supports the family.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_rocm: Option<Version>,
     /// The generic target whose code these GPUs can also run.
     pub generic: Option<Name>,
     /// Whether the GPUs have the XNACK feature, which is off by default.

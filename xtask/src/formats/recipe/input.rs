@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{License, Options, Variable};
-use crate::formats::types::{InnerPath, Name, Os, PackagePattern, Sha256, Template};
+use crate::formats::types::{InnerPath, Line, Name, Os, PackagePattern, Regex, Sha256, Template};
 
 pub type InputSpecs = BTreeMap<Name, InputSpec>;
 
@@ -18,8 +18,14 @@ pub type InputSpecs = BTreeMap<Name, InputSpec>;
 pub struct InputSpec {
     /// Where the files come from: `archive`, `conda` or `npm`.
     pub from: InputOrigin,
-    /// The folder of the source tree that receives the files.
-    pub into: InnerPath,
+    /// The folder of the source tree that receives the files. It is required, unless the pin's
+    /// `versions` give it.
+    pub into: Option<InnerPath>,
+    /// The value of `{input-version}` in `from`.
+    pub version: Option<Line>,
+    /// Where the source names the version of this input that it wants. `lock --update` copies that
+    /// to `version`.
+    pub version_from: Option<VersionFrom>,
     /// Limits the input to builds for `linux` or for `windows`. Default: both.
     pub os: Option<Os>,
     /// The CMake options that make the build use the input. `{source}` is the source tree.
@@ -39,6 +45,39 @@ pub struct InputSpec {
     pub npm_licenses: Option<NpmLicenses>,
 }
 
+impl InputSpec {
+    /// The placeholder for `version`.
+    pub const VERSION: &str = "input-version";
+
+    /// Takes from `base` each setting that this input leaves out.
+    pub fn inherit(&mut self, base: &Self) {
+        let base = base.clone();
+        self.into = self.into.take().or(base.into);
+        self.version = self.version.take().or(base.version);
+        self.os = self.os.or(base.os);
+        self.programs = self.programs.take().or(base.programs);
+        self.libraries = self.libraries.take().or(base.libraries);
+        self.npm_licenses = self.npm_licenses.take().or(base.npm_licenses);
+        for (name, value) in base.cmake {
+            self.cmake.entry(name).or_insert(value);
+        }
+        if self.licenses.is_empty() {
+            self.licenses = base.licenses;
+        }
+    }
+}
+
+/// Where the source names the version of an input.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VersionFrom {
+    /// The file, relative to the source tree.
+    pub file: InnerPath,
+    /// A regular expression whose first group is the version.
+    #[schemars(with = "String")]
+    pub pattern: Regex,
+}
+
 /// Where an input comes from.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -48,8 +87,8 @@ pub enum InputOrigin {
         /// The archive's URL, or a path relative to the recipes folder.
         url: Template,
         /// The archive's SHA-256 digest. `release` refuses an input without one. In a pin set,
-        /// `lock --resolve` fills it in, and `lock --update` removes it if `url` contains
-        /// `{upstream-tag}`.
+        /// `lock --resolve` fills it in, and `lock --update` removes it if `url` has
+        /// changed.
         sha256: Option<Sha256>,
         /// Takes only this folder of the archive. Default: the whole archive.
         folder: Option<Template>,
@@ -67,6 +106,13 @@ pub enum InputOrigin {
         /// Environment variables for the build.
         #[serde(default)]
         env: BTreeMap<Variable, Template>,
+        /// Other folders of the source tree that the build reads.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        reads: Vec<InnerPath>,
+        /// The conda-forge packages of the Node.js to build with on x86-64 Linux, as in `conda`.
+        /// Default, and on other systems: the machine's own Node.js.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        node: BTreeMap<String, Sha256>,
     },
 }
 
@@ -79,6 +125,9 @@ pub struct NpmLicenses {
     pub project: InnerPath,
     /// The folder whose code is shipped, relative to `project`. It is searched for imports.
     pub code: InnerPath,
+    /// Further folders whose code is shipped, relative to the source tree.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_code: Vec<InnerPath>,
     /// Further packages that the build tools add to the output, although no code imports them. `*`
     /// matches any text.
     #[serde(default)]

@@ -11,6 +11,7 @@ mod python;
 mod rocm;
 pub mod schema;
 mod smoke;
+mod versions;
 
 pub use self::definition::*;
 use self::document::Document;
@@ -23,6 +24,7 @@ pub use self::policy::*;
 pub use self::python::{WheelLock, *};
 pub use self::rocm::*;
 pub use self::smoke::*;
+pub use self::versions::Versions;
 use super::types::{Name, Os};
 use crate::sys::{Error, Result, cannot_run};
 
@@ -60,6 +62,23 @@ impl Folder {
         let inherited = base.into_iter().flat_map(|base| base.lineage);
         let lineage = [name.clone()].into_iter().chain(inherited).collect();
         Ok(PinSet { name: name.clone(), lineage, locations, ..written })
+    }
+
+    /// The files of version ranges that a pin names.
+    pub fn versions(&self, pin: &Pin) -> Result<Vec<Versions>> {
+        let read = |name: &Name| {
+            let file = format!("pins/versions/{name}.toml");
+            if !self.has(&file) {
+                let known = self.toml_stems("pins/versions/")?;
+                return Err(Error::unknown("file of pins/versions/", name, known));
+            }
+            let (versions, locations): (Versions, _) = Document::load(self, &file)?.parse()?;
+            versions.check().map_err(|cause| {
+                locations.error("ranges", cause).help("list the ranges in order, oldest first")
+            })?;
+            Ok(Versions { path: self.path(&file).into_string(), ..versions })
+        };
+        pin.versions.iter().map(read).collect()
     }
 
     pub fn patch(&self, name: &Name) -> Result<Vec<u8>> {

@@ -55,6 +55,9 @@ pub struct Pin {
     pub tag: UpstreamTag,
     /// The full hash of the commit.
     pub commit: Commit,
+    /// The build number of a `vX.Y.Z` tag, in a project that also has `b` tags. `lock --update`
+    /// sets it.
+    pub build: Option<u32>,
     /// The commit's date in UTC, such as `"20261105"`. Set it only for an untagged commit, as in a
     /// nightly build. It becomes part of the release's version.
     pub date: Option<Date>,
@@ -66,9 +69,16 @@ pub struct Pin {
     pub revision: Revision,
     /// Where the source comes from: `git`, `archive` or `pypi`.
     pub from: Origin,
-    /// The names of files in `patches/`, which are applied in this order.
+    /// Files in `pins/versions/`, by name without `.toml`. The pin is laid over the range of each
+    /// that covers its version, and `plan` refuses a version that none covers.
     #[serde(default)]
-    pub patches: Vec<Name>,
+    pub versions: Vec<Name>,
+    /// The version whose ranges apply, if that is not the pin's own. `lock --update` sets it when
+    /// the source is laid out as that of another range.
+    pub like: Option<UpstreamTag>,
+    /// The names of files in `patches/`, which are applied in this order. One that the source
+    /// already has is skipped with a warning. Default: those that `versions` give.
+    pub patches: Option<Vec<Name>>,
     /// Known problems of this version. They are published with the release.
     #[serde(default)]
     pub known_defects: Vec<KnownDefect>,
@@ -78,9 +88,9 @@ pub struct Pin {
     /// Extra inputs that every recipe needs with this version of the source, such as its web UI.
     #[serde(default)]
     pub inputs: InputSpecs,
-    /// Programs in a recipe's `bundle.programs` that this version does not have.
-    #[serde(default)]
-    pub lacks: Vec<Name>,
+    /// Programs in a recipe's `bundle.programs` that this version does not have. Default: those
+    /// that `versions` give.
+    pub lacks: Option<Vec<Name>>,
     /// The CMake target of each program whose target has a different name in this version.
     #[serde(default)]
     pub targets: BTreeMap<Name, Name>,
@@ -138,6 +148,38 @@ pub struct KnownDefect {
 impl Pin {
     /// The placeholder for `tag` alone, without a revision or a date.
     pub const UPSTREAM_TAG: &str = "upstream-tag";
+    /// The placeholder for the `b` tag of the same commit, or for `tag` if there is none.
+    pub const BUILD_TAG: &str = "build-tag";
+
+    pub fn patches(&self) -> &[Name] {
+        self.patches.as_deref().unwrap_or_default()
+    }
+
+    pub fn lacks(&self, program: &Name) -> bool {
+        self.lacks.iter().flatten().any(|each| each == program)
+    }
+
+    pub fn build_tag(&self) -> UpstreamTag {
+        match self.build {
+            Some(number) if !self.tag.is_build() => UpstreamTag::of_build(number),
+            _ => self.tag.clone(),
+        }
+    }
+
+    /// The version by which its ranges are chosen.
+    pub fn position(&self) -> UpstreamTag {
+        self.like.clone().unwrap_or_else(|| self.build_tag())
+    }
+
+    /// Whether it is at a commit after its tag, or will be once it follows its branch.
+    pub fn is_untagged(&self) -> bool {
+        self.date.is_some() || self.branch.is_some()
+    }
+
+    /// Whether the source is exactly that of a version's tag, and so no development build.
+    pub fn is_stable(&self) -> bool {
+        !self.tag.is_build() && self.date.is_none() && !self.from.is_local()
+    }
 }
 
 impl Origin {

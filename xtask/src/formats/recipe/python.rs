@@ -134,8 +134,8 @@ pub struct PythonPin {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Interpreter {
-    /// An archive with a single top folder, such as an `install_only` build of
-    /// python-build-standalone.
+    /// An archive with a single top folder, such as a `full` build of python-build-standalone.
+    /// Its `install_only` builds work too, but lack the licences of the libraries in them.
     Archive {
         /// The archive's URL.
         url: Line,

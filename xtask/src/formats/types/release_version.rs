@@ -14,6 +14,7 @@ use crate::sys::pattern;
 /// so the version of a stored release or receipt that records none is parsed from its tag.
 #[derive(Debug, Clone)]
 pub struct ReleaseVersion {
+    /// With its build number, if it has one: see [`UpstreamTag::at_build`].
     pub upstream: UpstreamTag,
     pub date: Option<Date>,
     pub revision: Revision,
@@ -90,6 +91,7 @@ mod tests {
             "b9999 b9999-r2 b9999-r10 b10000 v0.6.0-beta2 v0.6.0rc1 v0.6.0-rc1-r2 v0.6.0 \
              v0.6.0-r2 v0.6.0.post1 0.6.1 v0.10 v2 v99999999999999999999998 v99999999999999999999999",
             "v1.8 v1.8-r2 v1.8-20261105 v1.8-20261105-r2 v1.8-20261106 v1.8.1",
+            "b12000 v0.7.0-build12000 v0.7.0-build12000-r2_7.14 b12001 v0.7.0-build12002-20261105",
             "v0.9.2_7.13.0 v0.22.1_7.9.0 v0.22.1_7.13.0 v0.22.1-r2_7.9.0",
         ] {
             let versions = in_order.split_whitespace().map(|text| {

@@ -113,13 +113,13 @@ impl fmt::Display for Date {
 super::stored_as_text!(Date);
 
 pattern!(
-    TAG_PATTERN = r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?)$"
+    TAG_PATTERN = r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?(?:-build(?<at>[0-9]+))?)$"
 );
 
 super::checked_text!(
     /// A build number, such as `b7992`, or a version, such as `v1.8.4` or `v2.0-rc1`.
     UpstreamTag,
-    "a tag like b7992, v1.8.4 or v2.0-rc1",
+    "a tag like b7992, v1.8.4 or v2.0-rc1; name a build number or a version",
     |text| TAG_PATTERN.is_match(text)
 );
 
@@ -157,6 +157,25 @@ impl Revision {
 }
 
 impl UpstreamTag {
+    pub fn of_build(number: u32) -> Self {
+        Self(format!("b{number}"))
+    }
+
+    pub fn is_build(&self) -> bool {
+        self.starts_with('b')
+    }
+
+    pub fn is_before(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|tag| tag.debian_version(None, Revision::default()));
+        deb_version::compare_versions(&own, &other).is_lt()
+    }
+
+    /// The form in which a version sorts among its project's build numbers: `v0.7.0-build12000`.
+    pub fn at_build(&self, build: Option<u32>) -> Self {
+        let sortable = build.and_then(|number| format!("{self}-build{number}").parse().ok());
+        sortable.unwrap_or_else(|| self.clone())
+    }
+
     /// The tag without its leading letter: `7992`, `1.8.4`.
     pub fn number(&self) -> &str {
         self.trim_start_matches(['b', 'v'])
@@ -176,10 +195,14 @@ impl UpstreamTag {
     /// The highest final release in `tags` that has the same form as this tag: a build number or a
     /// version. Release candidates and the like are ignored.
     pub fn highest_final(&self, tags: Vec<Self>) -> Option<Self> {
-        let finals = tags
-            .into_iter()
-            .filter(|tag| tag.is_final() && tag.starts_with('b') == self.starts_with('b'));
+        let finals =
+            tags.into_iter().filter(|tag| tag.is_final() && tag.is_build() == self.is_build());
         finals.max_by_key(|tag| (tag.version(), tag == self))
+    }
+
+    /// The highest build number in `tags`, or the highest final version.
+    pub fn highest_of_series(is_build: bool, tags: Vec<Self>) -> Option<Self> {
+        Self(if is_build { "b0" } else { "v0" }.to_owned()).highest_final(tags)
     }
 
     fn version(&self) -> Option<Version> {
@@ -196,7 +219,8 @@ impl UpstreamTag {
         format!("{self}{date}{}", revision.suffix())
     }
 
-    /// Build numbers become `0.0.N`, which sorts below any version that upstream may adopt.
+    /// Build numbers become `0.0.N`, which sorts below any version that upstream may adopt. A
+    /// version that has a build number becomes `0.0.N+X.Y.Z`, so that the two series sort by age.
     /// A commit of a later `date` sorts between this tag and the next.
     pub fn debian_version(&self, date: Option<Date>, revision: Revision) -> String {
         let parts = TAG_PATTERN.captures(self).expect("checked when read");
@@ -210,7 +234,8 @@ impl UpstreamTag {
             _ => parts["number"].to_owned(),
         };
         let date = date.map(|date| format!("+git{date}")).unwrap_or_default();
-        format!("{upstream}{date}-{}", revision.0)
+        let build = part("at").map(|build| format!("0.0.{build}+")).unwrap_or_default();
+        format!("{build}{upstream}{date}-{}", revision.0)
     }
 }
 
@@ -258,6 +283,12 @@ mod tests {
             debian("b9999 20261105", 2),
             debian("b9999 20261106", 1),
             debian("b10000", 1),
+            debian("v0.1.0-build10000", 1),
+            debian("v0.1.0-build10000", 2),
+            debian("b10000 20261106", 1),
+            debian("b10001", 1),
+            debian("v0.1.0-build10002 20261107", 1),
+            debian("v0.2.0-build10400", 1),
             debian("v0.6.0-rc1", 1),
             debian("v0.6.0-rc1 20261107", 1),
             debian("v0.6.0", 1),

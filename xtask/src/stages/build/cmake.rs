@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::BuildEnvironment;
 use super::log::{self, Configuration};
-use super::{Build, Built, child, settings};
+use super::{Build, Built, child, licenses, settings};
 use crate::formats::plan::{Job, PlannedInput};
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
@@ -46,11 +46,17 @@ pub fn build(
         Origin::Local { path, .. } => Sha256::key(path),
         from => Sha256::key(&(pinned.commit, from)),
     };
+    let mut options = plan.cmake.clone();
+    if pinned.from.is_local() {
+        // Otherwise each step of a bisection would fill a new tree.
+        let commit = pinned.commit.short();
+        options.retain(|_, value| !value.contains(commit.as_str()));
+    }
     let key = Sha256::key(&(
         source_key,
         &pinned.patches,
         &plan.inputs,
-        &plan.cmake,
+        &options,
         plan.debug_symbols,
         &toolchain.versions,
     ));
@@ -59,6 +65,7 @@ pub fn build(
     let tree = entry.path();
     let date = super::extract(build, source.expect("a CMake job builds its source"), &entry)?;
     check_source(&tree.join("source"))?;
+    licenses::reject_moved(&job.bundle.licenses, &tree.join("source"))?;
     // The inputs' licences may need hundreds of downloads, so they are collected only for a bundle.
     let shipped = if extent == Extent::Whole { &plan.inputs[..] } else { &[] };
     let notices = crate::stages::inputs::notices(shipped, &tree.join("source"), cache)?;

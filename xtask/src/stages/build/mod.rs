@@ -3,6 +3,7 @@
 pub mod child;
 mod cmake;
 mod environment;
+mod licenses;
 mod log;
 mod python;
 mod settings;

@@ -17,9 +17,10 @@ use crate::sys::{Cache, Error, Result, cannot_run, download, fault, files};
 /// The programs that are needed to fetch these inputs.
 pub fn tools(inputs: &[PlannedInput]) -> impl Iterator<Item = &'static str> {
     inputs.iter().flat_map(|input| {
-        let fetcher = match input.from {
+        let fetcher = match &input.from {
             InputOrigin::Archive { .. } => None,
             InputOrigin::Conda(_) => Some(conda::TOOL),
+            InputOrigin::Npm { node, .. } if npm::uses_pinned(node) => Some(conda::TOOL),
             InputOrigin::Npm { .. } => Some(npm::TOOL),
         };
         fetcher.into_iter().chain(input.npm_licenses.as_ref().map(|_| npm::TOOL))
@@ -69,8 +70,9 @@ fn lay_out_one(context: &Context, input: &PlannedInput, source: &Utf8Path) -> Re
             archive::unpack(&file, &into, |name| name.strip_prefix(&prefix))?;
         }
         InputOrigin::Conda(packages) => conda::unpack(packages, &into, cache)?,
-        InputOrigin::Npm { project, output, env } => {
-            let built = npm::build(&source.join(project.as_str()), output, env, cache)?;
+        InputOrigin::Npm { project, output, env, reads, node } => {
+            let built =
+                npm::Project { folder: project, output, env, reads, node }.build(source, cache)?;
             source::update(&Tree::scan(&built)?, &into)?;
         }
     }

@@ -12,11 +12,14 @@ use sha2::{Digest, Sha512};
 use crate::formats::archive::{Tree, read};
 use crate::formats::notice::Notice;
 use crate::formats::recipe::{NpmLicenses, Variable};
-use crate::formats::types::{Sha256, Template};
+use crate::formats::types::{Arch, InnerPath, Os, Sha256, Template};
 use crate::stages::source;
+use crate::stages::toolchain::conda;
 use crate::sys::cache::CacheDir;
 use crate::sys::exec::{self, Environment};
-use crate::sys::{Cache, Command, Result, Scratch, fault, files, json, offline, pattern, ui};
+use crate::sys::{
+    Cache, Command, Result, Scratch, fault, files, json, offline, pattern, platform, ui,
+};
 
 pub const TOOL: &str = "npm";
 const LOCK: &str = "package-lock.json";
@@ -25,75 +28,130 @@ const TIME_LIMIT: Duration = Duration::from_secs(3600);
 /// Freezes the clock, because bundlers write the build time into their output.
 const FIXED_TIME: &str = "--import=data:text/javascript,Date.now=()=>946684800000";
 
-/// Returns the folder `output` of the built project. It is cached under a hash of all its inputs.
-pub fn build(
-    project: &Utf8Path,
-    output: &str,
-    env: &BTreeMap<Variable, Template>,
-    cache: &Cache,
-) -> Result<Utf8PathBuf> {
-    require_lock(project)?;
-    let tree = Tree::scan(project)?;
-    let key = Sha256::key(&(source::digest(&tree)?, output, env));
-    cache.lock(CacheDir::Builds, &format!("npm-{key}"))?.once("output", |kept| {
-        let name = project.file_name().unwrap_or_default();
-        ui::step("Building", format!("{name} with npm"));
-        let scratch = Scratch::beside(kept)?;
-        let copy = scratch.path().join(name);
-        fs_err::create_dir(&copy)?;
-        source::update(&tree, &copy)?;
-        download(cache, "ci")?.folder(&copy).run(TIME_LIMIT).map_err(|error| {
-            error.help(
-                "check the network, and that this machine's Node.js is new enough for the project",
-            )
-        })?;
+/// An npm project in a source tree. `InputOrigin::Npm` describes the fields.
+pub struct Project<'a> {
+    pub folder: &'a InnerPath,
+    pub output: &'a InnerPath,
+    pub env: &'a BTreeMap<Variable, Template>,
+    pub reads: &'a [InnerPath],
+    pub node: &'a BTreeMap<String, Sha256>,
+}
 
+/// Whether this machine builds with the pinned Node.js, whose packages are for x86-64 Linux.
+pub fn uses_pinned(node: &BTreeMap<String, Sha256>) -> bool {
+    !node.is_empty() && platform::OS == Os::Linux && Arch::Amd64.is_host()
+}
+
+impl Project<'_> {
+    /// Returns the folder that the build wrote. It is cached under a hash of all its inputs.
+    pub fn build(&self, source: &Utf8Path, cache: &Cache) -> Result<Utf8PathBuf> {
+        require_lock(source, self.folder)?;
+        let mut trees = Vec::new();
+        let mut digests = Vec::new();
+        for folder in [self.folder].into_iter().chain(self.reads) {
+            require_folder(source, folder, "reads")?;
+            let tree = Tree::scan(&source.join(folder.as_str()))?;
+            digests.push(source::digest(&tree)?);
+            trees.push((folder, tree));
+        }
+        let key = Sha256::key(&(digests, self.reads, self.output, self.env, self.node));
+        cache.lock(CacheDir::Builds, &format!("npm-{key}"))?.once("output", |kept| {
+            let node = Node::prepare(self.node, cache)?;
+            ui::step("Building", format!("{} with npm", self.folder));
+            let scratch = Scratch::beside(kept)?;
+            let copy = scratch.path().join("source");
+            for (folder, tree) in &trees {
+                fs_err::create_dir_all(copy.join(folder.as_str()))?;
+                source::update(tree, &copy.join(folder.as_str()))?;
+            }
+            let project = copy.join(self.folder.as_str());
+            node.download(cache, "ci").folder(&project).run(TIME_LIMIT).map_err(|error| {
+                error.help(
+                    "check the network, and that Node.js is new enough for the project; the \
+                     input's `node` can pin one",
+                )
+            })?;
+            self.run_build(&node, &project, scratch.path())?;
+            Ok(fs_err::rename(project.join(self.output.as_str()), kept)?)
+        })
+    }
+
+    fn run_build(&self, node: &Node, project: &Utf8Path, home: &Utf8Path) -> Result<()> {
         let mut environment: Environment = exec::no_network().into_iter().collect();
         environment.extend(
-            [
-                ("PATH", std::env::var("PATH").unwrap_or_default()),
-                ("HOME", scratch.path().to_string()),
-                ("TZ", "UTC".to_owned()),
-                ("NODE_OPTIONS", FIXED_TIME.to_owned()),
-            ]
-            .map(|(name, value)| (name.to_owned(), value)),
+            [("PATH", node.search_path.as_str()), ("HOME", home.as_str()), ("TZ", "UTC")]
+                .map(|(name, value)| (name.to_owned(), value.to_owned())),
         );
-        environment.extend(env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
-        let command =
-            Command::new(exec::require(TOOL)?).args(["run", "build"]).only_env(environment);
-        let mut failure = command.folder(&copy).output(TIME_LIMIT)?.failure();
-        if failure.is_none() && !copy.join(output).is_dir() {
-            failure = Some(format!("made no folder {output}"));
+        environment
+            .extend(self.env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        let npm = Command::new(&node.npm).only_env(environment).folder(project);
+        // npm replaces NODE_OPTIONS with its setting `node-options`, which the project may have set.
+        let own = npm.clone().args(["config", "get", "node-options"]).stdout(TIME_LIMIT)?;
+        let own = if own.trim() == "null" { "" } else { own.trim() };
+        let npm = npm.env("npm_config_node_options", format!("{own} {FIXED_TIME}").trim());
+        let mut failure = npm.args(["run", "build"]).output(TIME_LIMIT)?.failure();
+        if failure.is_none() && !project.join(self.output.as_str()).is_dir() {
+            failure = Some(format!("made no folder {}", self.output));
         }
         match failure {
             Some(failure) => Err(fault!("`npm run build` {failure}")
                 .help("correct the input, or use a prebuilt archive")),
-            None => Ok(fs_err::rename(copy.join(output), kept)?),
+            None => Ok(()),
         }
-    })
+    }
 }
 
-fn require_lock(project: &Utf8Path) -> Result<()> {
-    if project.join(LOCK).is_file() {
+fn require_lock(source: &Utf8Path, project: &InnerPath) -> Result<()> {
+    if source.join(project.as_str()).join(LOCK).is_file() {
         return Ok(());
     }
-    Err(fault!("the source has no {LOCK} in {}", project.file_name().unwrap_or_default())
-        .help("correct the input's `project`"))
+    Err(fault!("the source has no {LOCK} in {project}").help("correct the input's `project`"))
 }
 
-/// An npm command that downloads. It uses the user's registry, and runs no scripts of packages.
-fn download(cache: &Cache, command: &str) -> Result<Command> {
-    Ok(Command::new(exec::require(TOOL)?)
-        .args([
-            command,
-            "--ignore-scripts",
-            "--no-audit",
-            "--no-fund",
-            "--no-update-notifier",
-            "--loglevel=error",
-        ])
-        .arg(format!("--cache={}", cache.root().join("npm")))
-        .arg(if offline::is_on() { "--offline" } else { "--prefer-offline" }))
+fn require_folder(source: &Utf8Path, folder: &str, key: &str) -> Result<()> {
+    if source.join(folder).is_dir() {
+        return Ok(());
+    }
+    Err(fault!("the source has no folder {folder}").help(format!("correct the input's `{key}`")))
+}
+
+/// An installation of Node.js.
+struct Node {
+    npm: Utf8PathBuf,
+    search_path: String,
+}
+
+impl Node {
+    fn of_this_machine() -> Result<Self> {
+        let search_path = std::env::var("PATH").unwrap_or_default();
+        Ok(Self { npm: exec::require(TOOL)?, search_path })
+    }
+
+    fn prepare(packages: &BTreeMap<String, Sha256>, cache: &Cache) -> Result<Self> {
+        if !uses_pinned(packages) {
+            return Self::of_this_machine();
+        }
+        let entry = cache.lock(CacheDir::Roots, &format!("node-{}", Sha256::key(packages)))?;
+        let programs = entry.once("root", |root| conda::unpack(packages, root, cache))?.join("bin");
+        let inherited = std::env::var("PATH").unwrap_or_default();
+        Ok(Self { npm: programs.join(TOOL), search_path: format!("{programs}:{inherited}") })
+    }
+
+    /// An npm command that downloads. It uses the user's registry, and runs no scripts of packages.
+    fn download(&self, cache: &Cache, command: &str) -> Command {
+        Command::new(&self.npm)
+            .env("PATH", &self.search_path)
+            .args([
+                command,
+                "--ignore-scripts",
+                "--no-audit",
+                "--no-fund",
+                "--no-update-notifier",
+                "--loglevel=error",
+            ])
+            .arg(format!("--cache={}", cache.root().join("npm")))
+            .arg(if offline::is_on() { "--offline" } else { "--prefer-offline" })
+    }
 }
 
 const MODULES: &str = "node_modules/";
@@ -143,9 +201,14 @@ pub fn collect_licenses(
     cache: &Cache,
 ) -> Result<Vec<Notice>> {
     let project = source.join(spec.project.as_str());
-    require_lock(&project)?;
+    require_lock(source, &spec.project)?;
     let lock: Lock = files::read_json(&project.join(LOCK))?;
-    let mut names = imports(&project.join(spec.code.as_str()))?;
+    let mut names = BTreeSet::new();
+    let others = spec.other_code.iter().map(ToString::to_string);
+    for folder in others.chain([format!("{}/{}", spec.project, spec.code)]) {
+        require_folder(source, &folder, "npm-licenses")?;
+        names.extend(imports(&source.join(folder))?);
+    }
     let installed = lock.packages.keys().filter_map(|path| path.strip_prefix(MODULES));
     names.extend(
         installed.filter(|name| spec.also.iter().any(|also| also.matches(name))).map(str::to_owned),
@@ -224,9 +287,14 @@ impl Package {
 fn texts(packages: &[Package], beside: &Utf8Path, cache: &Cache) -> Result<Vec<String>> {
     ui::step("Fetching", format!("the licences of {} npm packages", packages.len()));
     let scratch = Scratch::beside(beside)?;
+    let node = Node::of_this_machine()?;
     for batch in packages.chunks(PACKAGES_PER_COMMAND) {
         let names = batch.iter().map(|package| format!("{}@{}", package.name, package.version));
-        download(cache, "pack")?.arg("--").args(names).folder(scratch.path()).run(TIME_LIMIT)?;
+        node.download(cache, "pack")
+            .arg("--")
+            .args(names)
+            .folder(scratch.path())
+            .run(TIME_LIMIT)?;
     }
     let mut by_integrity = BTreeMap::new();
     for name in files::list(scratch.path())? {

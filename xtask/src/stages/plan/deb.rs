@@ -15,8 +15,9 @@ impl Planner<'_> {
     pub fn package(&self, deb: &Deb, name: &Template, values: &Values) -> Result<Package> {
         let name: PackageName =
             self.checked(self.fill::<String>("deb.package", name, values)?.to_lowercase())?;
+        let upstream = self.pin.tag.at_build(self.pin.build);
         let version =
-            self.pin.tag.debian_version(self.pin.date, self.pin.revision) + &self.local_mark('+');
+            upstream.debian_version(self.pin.date, self.pin.revision) + &self.local_mark('+');
         let arch = self.recipe.toolchain.arch;
         let inner = self
             .recipe

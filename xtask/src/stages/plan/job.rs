@@ -316,10 +316,16 @@ impl Planner<'_> {
                 "name the input's licence file for those libraries",
             );
         }
-        let contains = |outer: &str, inner: &str| camino::Utf8Path::new(inner).starts_with(outer);
-        let overlaps = |other: &&PlannedInput| {
-            contains(&other.into, &spec.into) || contains(&spec.into, &other.into)
+        let Some(into) = &spec.into else {
+            return refuse(
+                "it has no `into`".to_owned(),
+                "name the folder of the source that receives it; or remove the input, if this \
+                 version of the source has no use for it",
+            );
         };
+        let contains = |outer: &str, inner: &str| camino::Utf8Path::new(inner).starts_with(outer);
+        let overlaps =
+            |other: &&PlannedInput| contains(&other.into, into) || contains(into, &other.into);
         if let Some(other) = inputs.planned.iter().find(overlaps) {
             return refuse(
                 format!("its folder overlaps that of the input `{}`", other.name),
@@ -327,6 +333,11 @@ impl Planner<'_> {
             );
         }
 
+        let mut values = values.clone();
+        if let Some(version) = &spec.version {
+            values = values.with(InputSpec::VERSION, version);
+        }
+        let values = &values;
         let mut from = spec.from.clone();
         let templates: Vec<&mut Template> = match &mut from {
             InputOrigin::Archive { url, folder, .. } => [url].into_iter().chain(folder).collect(),
@@ -340,15 +351,14 @@ impl Planner<'_> {
         }
         inputs.cmake.extend(options(&spec.cmake, values, locations, &format!("{key}.cmake"))?);
         for license in &spec.licenses {
-            let file =
-                format!("{}/{}", spec.into, license.file).parse().map_err(Error::cannot_run)?;
+            let file = format!("{into}/{}", license.file).parse().map_err(Error::cannot_run)?;
             inputs.licenses.push(License { file, ..license.clone() });
         }
-        let InputSpec { into, programs, libraries, npm_licenses, .. } = spec.clone();
+        let InputSpec { programs, libraries, npm_licenses, .. } = spec.clone();
         inputs.planned.push(PlannedInput {
             name: name.clone(),
             from,
-            into,
+            into: into.clone(),
             programs,
             libraries,
             npm_licenses,

@@ -93,7 +93,9 @@ fn unresolved_pins(release: &Release) -> Vec<String> {
 /// The requested pin set, with the request's local checkout in place of its source.
 fn pins(folder: &Folder, request: &Request) -> Result<PinSet> {
     let mut pins = folder.pin_set(&request.pins)?;
-    let Some(Checkout { path, digest, commit }) = request.checkout.clone() else { return Ok(pins) };
+    let Some(Checkout { path, digest, commit, tags }) = request.checkout.clone() else {
+        return Ok(pins);
+    };
     let mut used = BTreeSet::new();
     for name in &request.recipes {
         let (recipe, _) = folder.recipe(name, Os::Linux)?;
@@ -104,6 +106,18 @@ fn pins(folder: &Folder, request: &Request) -> Result<PinSet> {
             .help("name recipes that have the same `pin`"));
     };
     if let Some(pin) = pins.sources.get_mut(used) {
+        // The checkout may be far from the pin, as it is during a bisection.
+        let versions = folder.versions(pin)?;
+        if let Some(tag) = pin.position().highest_final(tags)
+            && versions.iter().all(|each| each.range_of(&tag).is_some())
+        {
+            pin.like = Some(tag);
+        }
+        for each in &versions {
+            if let Some(tag) = each.correction(&pin.position(), |file| path.join(file).exists()) {
+                pin.like = Some(tag.clone());
+            }
+        }
         pin.from = Origin::Local { path, digest };
         pin.commit = commit.unwrap_or(pin.commit);
     }

@@ -14,6 +14,9 @@ use crate::formats::recipe::{
 use crate::formats::types::{Isa, Name, Os, Sha256, Template, Values, Version};
 use crate::sys::{Error, Result, cannot_run};
 
+/// The placeholder for the end of the version that the engine reports.
+const VERSION_END: &str = "version-end";
+
 /// The recipes, the policy and the pin set that a plan is made from.
 #[derive(Clone, Copy)]
 pub struct Catalog<'a> {
@@ -28,7 +31,10 @@ pub struct Planner<'a> {
     pub policy: &'a Policy,
     pub pins: &'a PinSet,
     pub request: &'a Request,
-    pub pin: &'a Pin,
+    /// The recipe's pin, laid over its ranges of versions.
+    pub pin: Pin,
+    /// The value of `{version-end}`, unless the source may report any version.
+    version_end: Option<String>,
     pub name: Name,
     pub os: Os,
     pub recipe: Recipe,
@@ -79,14 +85,31 @@ impl<'a> Planner<'a> {
         };
         let pin =
             pins.sources.get(&recipe.pin).ok_or_else(|| locations.locate("pin", unknown()))?;
-        recipe.bundle.programs.retain(|program| !pin.lacks.contains(program));
+        let key = format!("sources.{}", recipe.pin);
+        let at = |name: &str, error| pins.locations.locate(&format!("{key}.{name}"), error);
+        let mut pin = pin.clone();
+        let mut version_end =
+            if pin.is_stable() { Some(pin.tag.number().to_owned()) } else { None };
+        // In reverse, because each range goes under what the pin has so far.
+        for versions in folder.versions(&pin).map_err(|error| at("versions", error))?.iter().rev() {
+            let range = pin.inherit(versions, &recipe.pin).map_err(|error| at("tag", error))?;
+            version_end = version_end.or(range.dev_suffix.as_ref().map(ToString::to_string));
+            let licenses = &mut recipe.bundle.licenses;
+            licenses.retain(|own| range.licenses.iter().all(|new| new.component != own.component));
+            licenses.extend(range.licenses.iter().cloned());
+        }
+        if version_end.is_none() {
+            let is_for_version = |text: &Template| text.mentions(VERSION_END);
+            recipe.smoke.contents.retain(|check| !check.text.as_ref().is_some_and(is_for_version));
+        }
+        recipe.bundle.programs.retain(|program| !pin.lacks(program));
         recipe.bundle.targets.extend(pin.targets.clone());
         recipe
             .smoke
             .commands
-            .retain(|command| command.programs().all(|program| !pin.lacks.contains(program)));
+            .retain(|command| command.programs().all(|program| !pin.lacks(program)));
         let name = name.parse().map_err(Error::cannot_run)?;
-        Ok(Self { folder, policy, pins, request, pin, name, os, recipe, locations })
+        Ok(Self { folder, policy, pins, request, pin, version_end, name, os, recipe, locations })
     }
 
     /// Whether this is a Windows build that `--os` did not ask for. Its unsupported jobs are then
@@ -134,7 +157,7 @@ impl<'a> Planner<'a> {
 
     /// The value of each placeholder that the recipe may use, `{tag}` included.
     pub fn values(&self, variant: &Variant) -> Result<Values> {
-        let pin = self.pin;
+        let pin = &self.pin;
         // A tag has the date and the revision only once, so `{version}` omits them if `{date}` is
         // used.
         let mut version = if pin.date.is_some() && self.recipe.tag.mentions("date") {
@@ -150,11 +173,15 @@ impl<'a> Planner<'a> {
             .with("bare-version", version.trim_start_matches(['b', 'v']))
             .with("version", &version)
             .with(Pin::UPSTREAM_TAG, &pin.tag)
-            .with("number", pin.tag.number())
+            .with(Pin::BUILD_TAG, pin.build_tag())
+            .with("number", pin.build_tag().number())
             .with("commit", pin.commit.short())
             .with("target", &variant.target)
             .with("isas", variant.isas.iter().join(";"))
             .with("products", served.map(|(_, processor)| &processor.products).join(", "));
+        if let Some(text) = &self.version_end {
+            values = values.with(VERSION_END, text);
+        }
         if let Some(date) = pin.date {
             values = values.with("date", format!("{date}{}", pin.revision.suffix()));
         }
@@ -276,11 +303,12 @@ impl<'a> Planner<'a> {
             assets: Vec::new(),
             jobs: Vec::new(),
             job_digests: Default::default(),
+            last_good: None,
         })
     }
 
     fn source(&self) -> Result<PlannedSource> {
-        let pin = self.pin;
+        let pin = &self.pin;
         let patch = |name: &Name| {
             let key = format!("sources.{}.patches", self.recipe.pin);
             let text =
@@ -291,11 +319,12 @@ impl<'a> Planner<'a> {
             pin: self.recipe.pin.clone(),
             tag: pin.tag.clone(),
             commit: pin.commit,
+            build: if pin.tag.is_build() { None } else { pin.build },
             date: pin.date,
             revision: pin.revision,
             from: pin.from.clone(),
             cmake: pin.cmake.clone(),
-            patches: pin.patches.iter().map(patch).collect::<Result<_>>()?,
+            patches: pin.patches().iter().map(patch).collect::<Result<_>>()?,
         })
     }
 }

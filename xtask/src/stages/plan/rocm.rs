@@ -17,10 +17,14 @@ impl Planner<'_> {
             if self.is_optional() && !self.has_sdk(pin) {
                 continue;
             }
-            for target in self.targets(gpus)? {
+            for target in self.targets(gpus, Some(&pin.version))? {
                 let sdk = Some(choose_sdk(self, (name, pin), &target)?);
                 variants.push(Variant { sdk, ..variant(target, Some(pin.full_version())) });
             }
+        }
+        if variants.is_empty() && !self.is_optional() {
+            return Err(cannot_run!("{}: the chosen ROCm is too old for these GPUs", self.name)
+                .help("choose another with --rocm or --pins; policy/gpus.toml has `since-rocm`"));
         }
         Ok(variants)
     }
@@ -28,7 +32,6 @@ impl Planner<'_> {
     /// The requested version need not be pinned, because someone else may have published the
     /// release.
     pub fn rocm_variant_serving(&self, gpu: &str) -> Result<Variant> {
-        let target = self.target_serving(gpu)?;
         let requested = self.request.rocm.as_ref();
         let version = if let Ok(pinned) = self.sdks(requested) {
             let (_, newest) = pinned[0];
@@ -38,6 +41,7 @@ impl Planner<'_> {
             self.sdks(None)?;
             requested.map(|number| SdkVersion { number: number.clone(), nightly: None })
         };
+        let target = self.target_serving(gpu, version.as_ref().map(|version| &version.number))?;
         Ok(variant(target, version))
     }
 
@@ -218,23 +222,31 @@ const EVERY_ISA: &str = "all";
 
 impl Planner<'_> {
     /// The targets for `gpus`, or all of the recipe's targets if `gpus` is empty. A recipe that
-    /// does not bundle ROCm gets one combined target.
-    fn targets(&self, gpus: &[String]) -> Result<Vec<AmdTarget>> {
+    /// does not bundle ROCm gets one combined target. The recipe's targets that are newer than the
+    /// ROCm `version` are left out.
+    fn targets(&self, gpus: &[String], version: Option<&Version>) -> Result<Vec<AmdTarget>> {
         let rocm = self.rocm_spec();
         let listed = rocm.targets.iter().map(|target| {
             self.amd_target(target).map_err(|error| self.locations.locate("rocm.targets", error))
         });
-        let listed = listed.process_results(|targets| targets.unique().collect_vec())?;
+        let mut listed = listed.process_results(|targets| targets.unique().collect_vec())?;
         if listed.is_empty() {
             return Err(self
                 .locations
                 .error("rocm.targets", "it is empty")
                 .help("list the families to build for"));
         }
+        let is_supported = |target: &AmdTarget| {
+            let family = target.isas.first().and_then(|isa| self.policy.gpus.family_of(isa));
+            let since = family.and_then(|family| family.since_rocm.as_ref());
+            since.zip(version).is_none_or(|(since, version)| since <= version)
+        };
+        listed.retain(is_supported);
         let asked =
             gpus.iter().map(|gpu| self.amd_target(gpu).map_err(|error| error.within(&self.name)));
         let asked = asked.process_results(|targets| targets.unique().collect_vec())?;
         let mut chosen = if asked.is_empty() { listed.clone() } else { asked };
+        chosen.retain(is_supported);
         if self.is_optional() {
             chosen.retain(|target| {
                 listed.iter().any(|each| target.isas.iter().all(|isa| each.isas.contains(isa)))
@@ -258,9 +270,9 @@ impl Planner<'_> {
     }
 
     /// The published target that supports a GPU.
-    fn target_serving(&self, gpu: &str) -> Result<AmdTarget> {
+    fn target_serving(&self, gpu: &str, version: Option<&Version>) -> Result<AmdTarget> {
         let wanted = self.amd_target(gpu)?;
-        let published = self.targets(&[])?;
+        let published = self.targets(&[], version)?;
         let found =
             published.iter().find(|target| wanted.isas.iter().all(|isa| target.isas.contains(isa)));
         found.cloned().ok_or_else(|| {

@@ -66,6 +66,14 @@ fn submodule(source: &plan::PlannedSource, recipes: &Folder) -> Result<Option<Ut
     Ok(Some(path))
 }
 
+/// Downloads the files of one commit to the new folder `into`, without using the cache.
+pub fn export_commit(url: &str, commit: &Commit, into: &Utf8Path) -> Result<()> {
+    let scratch = Scratch::beside(into)?;
+    git::run(scratch.path(), &["init", "--quiet", "--bare", "--template="])?;
+    git::fetch(scratch.path(), url, commit)?;
+    export(scratch.path(), commit, into).map(drop)
+}
+
 /// Writes the files of the commit, as committed, and returns its date.
 pub fn export(repository: &Utf8Path, commit: &Commit, into: &Utf8Path) -> Result<Timestamp> {
     // Other runs share the cached repository, so the index is written to a temporary repository

@@ -19,7 +19,9 @@ pub fn inspect(folder: &Utf8Path) -> Result<Checkout> {
     }
     let path = folder.canonicalize_utf8()?;
     let commit = ask_git(&path, &["rev-parse", "HEAD"]).parse().ok();
-    Ok(Checkout { digest: digest(&scan(&path)?)?, commit, path })
+    let tags = ask_git(&path, &["tag", "--no-column", "--merged", "HEAD"]);
+    let tags = tags.lines().filter_map(|tag| tag.parse().ok()).collect();
+    Ok(Checkout { digest: digest(&scan(&path)?)?, commit, tags, path })
 }
 
 /// Copies a checkout, and fails if it no longer has the digest that was planned.

@@ -2,23 +2,23 @@
 
 mod git;
 mod local;
-
-use std::time::Duration;
+mod patch;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use url::Url;
 
+pub use self::git::export_commit;
 pub use self::local::{digest, inspect, update};
+pub use self::patch::{PatchState, no_longer_needed, try_patch};
 use crate::context::Context;
 use crate::formats::recipe::{Folder, Origin};
 use crate::formats::types::{Commit, InnerPath, Name, Sha256};
 use crate::formats::{archive, plan};
-use crate::sys::{Command, Error, Result, Scratch, cannot_run, download, fault, files, pypi, ui};
+use crate::sys::{Error, Result, cannot_run, download, files, pypi, ui};
 
 /// The pin set for networks that reach only package registries.
 const MIRROR: &str = "mirror";
-const PATCH_TOOL: &str = "patch";
 
 /// A source that is available on this machine, and matches its pin.
 pub struct FetchedSource {
@@ -39,7 +39,7 @@ pub fn tools(source: &plan::PlannedSource) -> impl Iterator<Item = &'static str>
         Origin::Pypi { .. } => Some(pypi::PIP),
         Origin::Archive { .. } | Origin::Local { .. } => None,
     };
-    let patcher = if source.patches.is_empty() { None } else { Some(PATCH_TOOL) };
+    let patcher = if source.patches.is_empty() { None } else { Some(patch::TOOL) };
     fetcher.into_iter().chain(patcher)
 }
 
@@ -108,7 +108,7 @@ impl FetchedSource {
             }
         };
         for (name, text) in &self.patches {
-            apply_patch(name, text, into, self.is_local())?;
+            patch::apply(name, text, into, self.is_local())?;
         }
         if !self.is_local() {
             remove_escaping_symlinks(into, into)?;
@@ -139,30 +139,6 @@ fn extract_archive(file: &Utf8Path, folder: Option<&str>, into: &Utf8Path) -> Re
         .help("correct the pin's `folder`, which is relative to the archive's top folder"));
     }
     Ok(date)
-}
-
-/// Applies a patch with no fuzz. With `may_be_applied`, as for a local checkout, a patch that is
-/// already applied is skipped.
-fn apply_patch(name: &str, text: &[u8], tree: &Utf8Path, may_be_applied: bool) -> Result<()> {
-    let scratch = Scratch::beside(tree)?;
-    let file = scratch.path().join(name);
-    fs_err::write(&file, text)?;
-    let failure = |options: &[&str]| {
-        let patch =
-            Command::new(PATCH_TOOL).args(["--strip=1", "--fuzz=0", "--no-backup-if-mismatch"]);
-        let patch = patch.args(["--input", file.as_str()]);
-        patch.args(options).folder(tree).output(Duration::MAX).map(|output| output.failure())
-    };
-    if may_be_applied && failure(&["--reverse", "--force", "--dry-run"])?.is_none() {
-        ui::step("Found", format!("{name} in the checkout"));
-        return Ok(());
-    }
-    ui::step("Patching", name);
-    match failure(&["--forward", "--batch"])? {
-        None => Ok(()),
-        Some(failure) => Err(fault!("the patch {name} {failure}")
-            .help("update the patch for this source, or remove it from the pin")),
-    }
 }
 
 /// Removes each symlink under `folder` that points outside `tree`. No digest covers the target of

@@ -29,7 +29,7 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
             let sha256 = sha256
                 .ok_or_else(|| cannot_run!("{url} has no digest").help("run `lock --resolve`"))?;
             let file = download::verified(cache, sha256, || net::parse_url(url))?;
-            archive::unpack(&file, prefix, |name| Some(name.split_once('/')?.1))?;
+            archive::unpack(&file, prefix, installed_path)?;
         }
     }
     let program = format!("bin/{}", pin.versioned_name());
@@ -38,6 +38,17 @@ pub fn unpack(pin: &PythonPin, prefix: &Utf8Path, cache: &Cache) -> Result<()> {
     }
     Err(cannot_run!("the pinned interpreter has no {program}")
         .help("correct `python.version` in the pin set"))
+}
+
+/// Where a member of an interpreter's archive goes. A full archive of python-build-standalone has
+/// the interpreter in `install/`, beside its licences and the objects that it was built from.
+fn installed_path(member: &str) -> Option<&str> {
+    let (_, inner) = member.split_once('/')?;
+    match inner.split_once('/').unwrap_or((inner, "")) {
+        ("install", path) => Some(path).filter(|path| !path.is_empty()),
+        ("build" | "PYTHON.json", _) => None,
+        _ => Some(inner),
+    }
 }
 
 /// uv, taken from its official wheel because Debian 12 does not package it.
@@ -117,4 +128,22 @@ fn with_install_options(install: Command, python: &Utf8Path) -> Command {
         .args(["--no-deps", "--break-system-packages", "--no-installer-metadata"])
         .args(["--link-mode=hardlink", "--python", python.as_str()])
         .env("PYTHONDONTWRITEBYTECODE", 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_archive_gives_the_interpreter_and_its_licences() {
+        for (member, path) in [
+            ("python/install/bin/python3.13", Some("bin/python3.13")),
+            ("python/licenses/LICENSE.libffi.txt", Some("licenses/LICENSE.libffi.txt")),
+            ("python/build/lib/libdb.a", None),
+            ("python/PYTHON.json", None),
+            ("python/bin/python3.13", Some("bin/python3.13")),
+        ] {
+            assert_eq!(installed_path(member), path);
+        }
+    }
 }

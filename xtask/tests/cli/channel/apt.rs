@@ -65,3 +65,27 @@ fn apt_finds_a_whole_repository_on_github_after_a_kill_at_any_request() {
     };
     assert!((1..).take_while(is_killed).count() > 10);
 }
+
+#[test]
+#[ignore = "needs gpg and apt"]
+fn github_keeps_its_tag_while_releases_are_immutable_and_takes_an_empty_repository() {
+    let sandbox = super::three_releases();
+    let store = Store::github(&sandbox, false);
+    let Kind::GitHub(github) = &store.kind else { unreachable!() };
+    let add = "apt dist/tiny/v1 --out STORE --key old.secret";
+    store
+        .run("preflight tiny --to dir:new --apt STORE --key old.secret")
+        .exits(2)
+        .says("immutable");
+    store.run(add).exits(2).says("immutable");
+    assert!(github.state().releases.is_empty());
+
+    github.state().is_mutable = true;
+    store.run(add).exits(0);
+    sandbox.add_machine(&github.state().releases[0].assets["crossdock-release.sources"].bytes);
+    store.run("apt --out STORE --key old.secret --remove tiny-engine=1-1").exits(0);
+    assert!(github.state().releases[0].assets.keys().all(|name| !name.ends_with(".deb")));
+    sandbox.with_apt("").exits(0);
+    store.run("apt dist/tiny/v2 --out STORE --key old.secret").exits(0);
+    assert_eq!(sandbox.apt_versions(), ["2-1"]);
+}

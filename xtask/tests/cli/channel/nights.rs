@@ -88,6 +88,12 @@ fn thirty_nights() {
             "night {night}: {results}\n{}",
             actions.log
         );
+        let pushed = sandbox.sh("git -C project.git show main:recipes/pins/nightly.toml");
+        let is_pushed = pushed.contains(&sandbox.sh("git -C upstream rev-parse HEAD"));
+        assert_eq!(is_pushed, night != BROKEN_SOURCE, "night {night}");
+        if night == BROKEN_SOURCE {
+            assert!(actions.log.contains("last good release is v1.0-20261104"), "{}", actions.log);
+        }
         let base = if night < NEW_UPSTREAM_TAG { "1.0" } else { "1.1" };
         let (tag, version) =
             (format!("v{base}-202611{night:02}"), format!("{base}+git202611{night:02}-1"));

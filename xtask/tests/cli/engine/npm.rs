@@ -13,10 +13,12 @@ target_sources(tiny-cli PRIVATE ${CMAKE_BINARY_DIR}/page.c)"#;
 
 const INPUT: &str = r#"[sources.tiny.inputs.page]
 into = "web/dist"
-from.npm = { project = "web", output = "out", env = { TAG = "{upstream-tag}" } }
-npm-licenses = { project = "web", code = "src", also = ["work*"] }"#;
+from.npm = { project = "web", output = "out", env = { TAG = "{upstream-tag}" }, reads = ["lib"] }
+npm-licenses = { project = "web", code = "src", other-code = ["lib"], also = ["work*"] }"#;
 
 const BUILD: &str = r#"const fs = require('fs');
+if (!process.env.NODE_OPTIONS.includes('old-space-size=99')) throw 'the options of .npmrc are lost';
+fs.readFileSync('../lib/part.js');
 fs.mkdirSync('out');
 fs.writeFileSync('out/page.txt', `${require('./src/page.js')} of ${process.env.TAG} at ${Date.now()}`);"#;
 
@@ -49,13 +51,15 @@ fn project() -> (Sandbox, Server) {
     let (sandbox, registry) = (native(EMBEDS_PAGE), Server::start());
     let publish =
         |name, version, dependencies| publish(&sandbox, &registry, name, version, dependencies);
-    let wanted =
-        json!({ "@ui/widget": "1.0.0", "inner": "2.0.0", "tester": "1.0.0", "worker": "1.0.0" });
+    let wanted = json!({
+        "@ui/widget": "1.0.0", "inner": "2.0.0", "part": "1.0.0", "tester": "1.0.0", "worker": "1.0.0",
+    });
     let lock = json!({ "lockfileVersion": 3, "packages": {
         "": { "devDependencies": wanted },
         "node_modules/@ui/widget": publish("@ui/widget", "1.0.0", json!({ "inner": "1.0.0" })),
         "node_modules/@ui/widget/node_modules/inner": publish("inner", "1.0.0", json!({})),
         "node_modules/inner": publish("inner", "2.0.0", json!({})),
+        "node_modules/part": publish("part", "1.0.0", json!({})),
         "node_modules/tester": publish("tester", "1.0.0", json!({})),
         "node_modules/worker": publish("worker", "1.0.0", json!({})),
     } });
@@ -65,6 +69,8 @@ fn project() -> (Sandbox, Server) {
         json!({ "scripts": { "build": "node build.js" }, "devDependencies": wanted }).to_string(),
     );
     sandbox.write("upstream/web/build.js", BUILD);
+    sandbox.write("upstream/web/.npmrc", "node-options=--max-old-space-size=999");
+    sandbox.write("upstream/lib/part.js", "import 'part';");
     sandbox.write("upstream/web/src/page.js", "module.exports = require('@ui/widget/index.js');");
     sandbox.write("upstream/web/src/page.spec.js", "require('tester');");
     sandbox.write("upstream/web/src/types.ts", "import type { Test } from 'tester';");
@@ -86,13 +92,18 @@ fn a_page_is_built_from_its_lock_and_only_what_it_imports_is_credited() {
     release(&sandbox, &registry).exits(0);
     unpack(&sandbox);
     sandbox.sh("grep -q '@ui/widget 1.0.0 of v1.0 at 946684800000' x/tiny-cli");
-    assert_eq!(sandbox.list("x/licenses"), ["@ui", "inner", "tiny", "worker"]);
+    assert_eq!(sandbox.list("x/licenses"), ["@ui", "inner", "part", "tiny", "worker"]);
     assert_eq!(sandbox.read("x/licenses/inner/LICENSE"), "the terms of inner 1.0.0");
     let purls = sandbox.sh(&format!("grep -o 'pkg:npm/[^\"]*' {FOLDER}/sbom.cdx.json"));
-    assert_eq!(purls, "pkg:npm/%40ui/widget@1.0.0\npkg:npm/inner@1.0.0\npkg:npm/worker@1.0.0");
+    assert_eq!(
+        purls,
+        "pkg:npm/%40ui/widget@1.0.0\npkg:npm/inner@1.0.0\npkg:npm/part@1.0.0\npkg:npm/worker@1.0.0"
+    );
 
     sandbox.append("upstream/main.c", "/* The page is as it was. */");
     release(&sandbox, &registry).exits(0).never_says("with npm");
+    sandbox.append("upstream/lib/part.js", "// Another version.");
+    release(&sandbox, &registry).exits(0).says("with npm");
     sandbox.write("upstream/web/build.js", "console.log('no room for the page'); process.exit(3)");
     release(&sandbox, &registry).exits(1).says("input `page`").says("no room for the page");
     sandbox.write("upstream/web/build.js", "");

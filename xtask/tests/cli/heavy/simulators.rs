@@ -77,7 +77,7 @@ fn smollm_gives_the_words_that_the_cpu_gives() {
 fn fails_without(recipe: &str, patches: &[(&str, &str)]) {
     let sandbox = own_recipes();
     for (patch, _) in patches {
-        sandbox.sh(&format!("sed -i '/\"{patch}.patch\",/d' recipes/pins/mirror.toml"));
+        sandbox.sh(&format!("sed -i '/\"{patch}.patch\",/d' recipes/pins/versions/*.toml"));
     }
     let mut ran = release(&sandbox, recipe).exits(1);
     for (_, fault) in patches {

@@ -116,21 +116,17 @@ fn each_isa_has_one_row_for_both_kinds_of_archive() {
 
 #[test]
 #[ignore = "needs CMake and npm"]
-fn only_a_release_collects_the_licences_of_an_input() {
+fn only_a_release_builds_a_web_page_and_collects_its_licences() {
     let sandbox = Sandbox::tiny_rocm();
     sandbox.edit(RECIPE, "bundled = true", "bundled = true, device-targets = ['tiny-hip']");
     sandbox.add_hip_source();
-    sandbox.sh("echo page >page.txt; tar -czf files/page.tgz page.txt");
-    let digest = sandbox.sha256("files/page.tgz");
     sandbox.append(
         PINS,
-        &format!(
-            "[sources.tiny.inputs.page]\ninto = 'dist'
-            from.archive = {{ url = '../files/page.tgz', sha256 = '{digest}' }}
-            npm-licenses = {{ project = 'absent', code = 'src' }}"
-        ),
+        "[sources.tiny.inputs.page]\ninto = 'dist'
+        from.npm = { project = 'absent', output = 'dist' }
+        npm-licenses = { project = 'absent', code = 'src' }",
     );
     let run = |command| sandbox.run(&format!("{command} tiny --gpu gfx1151 --rocm-path sdk"));
-    run("compile").exits(0);
+    run("compile").exits(0).never_says("npm");
     assert!(run("release").says("input `page`").says("package-lock.json").code != Some(0));
 }

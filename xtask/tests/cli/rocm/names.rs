@@ -57,8 +57,8 @@ fn the_release_pins_plan_every_target_and_each_rocm_line() {
             target.to_lowercase()
         )));
     }
-    let lines =
-        ["10.1", "7.14"].map(|rocm| format!("llama-b11580-bin-ubuntu-rocm-{rocm}-x64.tar.gz"));
+    let lines = ["10.1", "10.0", "7.14"]
+        .map(|rocm| format!("llama-b11580-bin-ubuntu-rocm-{rocm}-x64.tar.gz"));
     assert_eq!(each(&thin["assets"], "name"), lines);
     let unresolved = thin["unresolved"].to_string();
     assert!(
@@ -85,7 +85,7 @@ fn a_gpu_that_is_not_served_gets_those_that_are() {
     let empty = Sandbox::new();
     empty.run("resolve llama-rocm --gpu gfx1299").exits(2).says("gfx1036, ").says("gfx1153");
     empty.run("resolve whisper-rocm --gpu gfx908").exits(2).says("it supports gfx1100");
-    empty.run("plan llama-rocm-thin --rocm 7.9").exits(2).says("10.1.0, 7.14.0");
+    empty.run("plan llama-rocm-thin --rocm 7.9").exits(2).says("10.1.0, 10.0.0, 7.14.0");
 }
 
 #[test]

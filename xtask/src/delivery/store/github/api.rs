@@ -115,6 +115,12 @@ impl Api {
         call.expecting(&[404]).send(b"").map(drop)
     }
 
+    /// A deleted release leaves its tag. A rule of the repository may protect that.
+    pub fn delete_tag(&self, tag: &str) -> Result<()> {
+        let call = self.call(Method::DELETE, self.url(&format!("/git/refs/tags/{tag}"))?);
+        call.expecting(&[404, 422]).send(b"").map(drop)
+    }
+
     pub fn download(&self, file: &RemoteFile, from: u64, end: Option<u64>) -> Result<Transfer> {
         let call = self.call(Method::GET, net::parse_url(&file.location)?);
         let call = call.header("Accept", "application/octet-stream").range(from, end);
@@ -210,6 +216,10 @@ impl RemoteFolder for Assets<'_> {
     fn replace(&self, name: &str, old: Option<&RemoteFile>, mut content: &[u8]) -> Result<()> {
         if let Some(old) = old {
             self.remove(old)?;
+        }
+        // GitHub refuses an empty file. apt does not fetch an index that Release lists as empty.
+        if content.is_empty() {
+            return Ok(());
         }
         self.put(name, content.len() as u64, &mut content)
     }

@@ -45,6 +45,7 @@ use crate::sys::net::{self, Transfer};
 use crate::sys::{Result, cannot_run, fault, files, variable};
 
 const MAX_ASSETS: usize = 1000;
+const PROBE_TAG: &str = "crossdock-probe-";
 
 pub struct GitHub(Api);
 
@@ -226,11 +227,35 @@ impl Store for GitHub {
     fn folder(&self, name: &str, create: bool) -> Result<Option<Box<dyn RemoteFolder + '_>>> {
         let mut release = self.0.release(&format!("tags/{name}"))?;
         if release.is_none() && create {
-            self.0.require_commit()?;
+            self.check_new_folder()?;
             let settings = json!({ "tag_name": name, "name": name, "prerelease": true });
             release = Some(self.0.create(&settings)?);
         }
         release.map(|release| self.assets_to_change(release)).transpose()
+    }
+
+    /// Only a repository's administrators can read whether its releases are immutable, and the tag
+    /// of such a release is lost for good. So a release with a throwaway tag finds that out.
+    fn check_new_folder(&self) -> Result<()> {
+        self.0.require_commit()?;
+        let remove = |probe: &Release| {
+            self.0.delete_if_there(&probe.id.to_string())?;
+            self.0.delete_tag(&probe.tag_name)
+        };
+        let (releases, _) = self.0.releases()?;
+        let is_leftover = |each: &&Release| each.tag_name.starts_with(PROBE_TAG);
+        releases.iter().filter(is_leftover).try_for_each(remove)?;
+        let tag = format!("{PROBE_TAG}{}", jiff::Timestamp::now().as_microsecond());
+        let probe = self.0.create(&json!({ "tag_name": tag, "prerelease": true }))?;
+        remove(&probe)?;
+        if probe.immutable {
+            return Err(cannot_run!(
+                "the releases of {} are immutable, so an apt repository there could not be updated",
+                self.0.name
+            )
+            .help("turn off release immutability in its settings, or use another repository"));
+        }
+        Ok(())
     }
 
     fn folder_names(&self) -> Result<Vec<String>> {

@@ -12,7 +12,7 @@ use super::backend::{Object, Objects};
 use crate::delivery::store::{RemoteFile, lease};
 use crate::sys::http::{self, Call};
 use crate::sys::net::{self, Transfer};
-use crate::sys::{Error, Result, variable};
+use crate::sys::{Error, Result, ui, variable};
 
 /// How long a presigned URL stays valid.
 const VALIDITY: Duration = Duration::from_secs(900);
@@ -48,7 +48,13 @@ impl S3 {
         })?;
         let folders = prefix.split('/').filter(|part| !part.is_empty());
         let prefix = folders.map(|folder| format!("{folder}/")).collect();
-        Ok(Self { bucket, prefix, credentials: Credentials::from_env() })
+        // A workflow passes an empty variable for a secret that is not set.
+        let key = variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY"));
+        let credentials = key.map(|(id, secret)| match variable("AWS_SESSION_TOKEN") {
+            Some(token) => Credentials::new_with_token(id, secret, token),
+            None => Credentials::new(id, secret),
+        });
+        Ok(Self { bucket, prefix, credentials })
     }
 
     fn delete(&self, key: &str) -> Result<()> {
@@ -103,7 +109,15 @@ impl Objects for S3 {
     }
 
     fn url(&self, key: &str) -> Result<Url> {
-        Ok(self.bucket.object_url(&format!("{}{key}", self.prefix)))
+        const REMEDY: &str =
+            "give the address that users download from, with `apt --url` or --apt-url";
+        let url = self.bucket.object_url(&format!("{}{key}", self.prefix));
+        if url.host_str().is_some_and(|host| host.ends_with(".r2.cloudflarestorage.com")) {
+            return Err(Error::cannot_run("R2 serves nothing to the public at its API's address")
+                .help(REMEDY));
+        }
+        ui::warn_once(format!("apt will read {url}; unless the bucket is public, {REMEDY}"));
+        Ok(url)
     }
 
     fn hold_lock(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {

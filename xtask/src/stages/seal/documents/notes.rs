@@ -19,6 +19,10 @@ pub fn write(Facts { release, manifest, qualification, .. }: &Facts) -> Option<S
     // Programs that read upstream's nightly notes look for this line, in exactly this form.
     notes += &format!("**{}{rest} Commit Hash**: {}\n", initial.to_uppercase(), &commit[..5]);
 
+    if let Some((last, range)) = release.last_good.as_ref().zip(release.upstream_range()) {
+        notes += &format!("\nUpstream's commits since `{}` are `{range}`.\n", last.tag);
+    }
+
     let missing = release.missing.iter().map(|asset| format!("`{}`", asset.name));
     notes += &section("This release is partial, and lacks", missing);
     notes += "\n| Asset | Serves | Needs | Size |\n|---|---|---|---|\n";

@@ -165,6 +165,9 @@ impl State {
         {
             return refusal(400, "Bad Content-Length");
         }
+        if request.body.is_empty() {
+            return refusal(422, "Validation Failed: size must be greater than or equal to 1");
+        }
         if self.releases[index].assets.len() >= LIMIT {
             return refusal(
                 422,
