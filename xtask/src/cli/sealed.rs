@@ -69,6 +69,7 @@ impl MergeArgs {
             sealer.check_replaceable(&merged.release, &merged.release.folder_in(&self.out))?;
             if let Some(previous) = self.comparison.previous(&merged.release)? {
                 previous.add_results(&merged.release, &mut merged.jobs, Evidence::Hardware);
+                merged.release.last_good = self.comparison.last_good(&merged.release)?;
             }
         }
         let mut releases = Rows::new();

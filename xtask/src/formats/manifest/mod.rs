@@ -279,8 +279,9 @@ impl Manifest {
     }
 
     pub fn version(&self) -> ReleaseVersion {
+        let build = self.plan["source"]["build"].as_u64().and_then(|build| build.try_into().ok());
         ReleaseVersion {
-            upstream: self.source.tag.clone(),
+            upstream: self.source.tag.at_build(build),
             date: self.plan["source"]["date"].as_str().and_then(|date| date.parse().ok()),
             revision: self.source.revision,
             sdk: self.assets.iter().filter_map(|asset| asset.rocm.clone()).max(),

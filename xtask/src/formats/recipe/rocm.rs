@@ -141,7 +141,9 @@ pub struct ThirdParty {
     pub name: Name,
     pub libraries: Glob,
     /// The Debian package that has the text.
-    pub package: Name,
+    pub package: Option<Name>,
+    /// Instead of `package`, for code under the MIT licence: its copyright line.
+    pub mit: Option<Line>,
     /// The URL of its source code, if its licence requires one.
     pub source: Option<Line>,
 }

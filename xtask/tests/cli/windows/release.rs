@@ -113,6 +113,7 @@ fn a_rocm_zip_has_its_dlls_and_a_missing_one_never_withholds_linux_in_silence() 
     let expected = ".kpack/blas_lib_gfx1151.kpack bin/AMDHIP64_7.dll bin/amd_comgr0701.dll bin/rocblas.dll \
                     bin/rocblas/library/TensileLibrary_lazy_gfx1151.dat";
     assert_eq!(listing.replace('\n', " "), expected);
+    assert!(sandbox.read("x/licenses/hip-runtime/LICENSE").contains("Advanced Micro Devices"));
     for (lost, check, said) in [
         ("bin/amd_comgr0701.dll", "run-time-files", "amd_comgr0701.dll"),
         (".kpack", "kernel-packs", "blas_lib_gfx1151.kpack"),

@@ -13,6 +13,7 @@ use crate::formats::types::{Arch, Name};
 use crate::sys::{Cache, Result, fault, files};
 
 const TEXT_FOLDERS: [&str; 3] = ["share/doc", "share/licenses", "lib/rocm_sysdeps/share/doc"];
+const MIT: &str = include_str!("mit.txt");
 /// The prefix of the names of TheRock's copies of system libraries.
 const SYSTEM_COPY: &str = "librocm_sysdeps_";
 const AMD_BUILD: &str =
@@ -73,7 +74,16 @@ impl RocmSdk {
     ) -> Result<Vec<Notice>> {
         let names: Vec<_> = taken.iter().filter_map(|path| path.file_name()).collect();
         let is_taken = |code: &&ThirdParty| names.iter().any(|name| code.libraries.matches(name));
-        let included: Vec<_> = known.third_party.iter().filter(is_taken).collect();
+        let (stated, included): (Vec<_>, Vec<_>) =
+            known.third_party.iter().filter(is_taken).partition(|code| code.mit.is_some());
+        let stated = stated.into_iter().flat_map(|code| {
+            code.mit.as_ref().map(|copyright| Notice {
+                component: code.name.to_string(),
+                spdx: Some("MIT".to_owned()),
+                text: format!("{copyright}\n\n{MIT}"),
+                ..Notice::default()
+            })
+        });
         let Some(root) = &self.license_root else {
             let own = self.own_licenses()?;
             let has_text = |code: &ThirdParty| {
@@ -83,7 +93,7 @@ impl RocmSdk {
             let lacking = included.iter().filter(|code| !has_text(code));
             let lacking = lacking.map(|code| code.name.as_str()).join(", ");
             if lacking.is_empty() {
-                return Ok(Vec::new());
+                return Ok(stated.collect());
             }
             return Err(fault!("the bundle would lack the licence texts of {lacking}")
                 .help("set `licenses-from = \"bookworm\"` in the SDK's pin"));
@@ -97,7 +107,8 @@ impl RocmSdk {
                 .help("add it to `third-party` in policy/rocm.toml, with its Debian package"));
         }
         let license = |code: &ThirdParty| {
-            let packaged = Notice::of_package(root, code.package.to_string(), None)?;
+            let package = code.package.as_ref().unwrap_or(&code.name);
+            let packaged = Notice::of_package(root, package.to_string(), None)?;
             let source = code
                 .source
                 .as_ref()
@@ -105,13 +116,13 @@ impl RocmSdk {
             let text = source.unwrap_or_default() + &packaged.text;
             Ok(Notice { component: code.name.to_string(), text, ..packaged })
         };
-        included.into_iter().map(license).collect()
+        included.into_iter().map(license).chain(stated.map(Ok)).collect()
     }
 }
 
 /// Extracts a root of this Debian suite that has the package of each third-party component.
 pub(super) fn extract(suite: &Name, known: &RocmLocations, cache: &Cache) -> Result<Utf8PathBuf> {
-    let owners = known.third_party.iter().map(|code| code.package.clone());
+    let owners = known.third_party.iter().filter_map(|code| code.package.clone());
     // base-files has the common licences, which the other packages only refer to.
     let packages = owners.chain("base-files".parse().ok()).collect();
     let root =

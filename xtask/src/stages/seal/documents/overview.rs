@@ -27,7 +27,7 @@ pub fn check_results(report: &AssetReport) -> Vec<CheckResult> {
 }
 
 /// The lists of failures, warnings and the like that are not empty. GPU results are separate.
-pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
+pub fn lists(Facts { release, manifest, qualification, .. }: &Facts) -> Vec<List> {
     let reports = || qualification.assets.iter();
     let warnings = reports().flat_map(|report| {
         report.audit.warnings().map(|finding| format!("{}: {}", report.name, finding.message))
@@ -42,10 +42,13 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
             .push("It was built from a local checkout or SDK, and cannot be published.".to_owned());
     }
     let failures = qualification.all_failures().map(|text| ui::one_line(&text));
+    let has_failed = qualification.all_failures().next().is_some();
+    let since = release.since_last_good().filter(|_| has_failed);
     let missing = manifest.missing.iter().map(ToString::to_string);
     let defects = qualification.known_defects.iter().map(|text| ui::one_line(text));
     let mut lists = vec![
         List { heading: "Failures", items: failures.collect(), is_verdict: true },
+        List { heading: "What has changed", items: since.into_iter().collect(), is_verdict: true },
         List { heading: "Not a release", items: local, is_verdict: true },
         List {
             heading: "This release is partial, and lacks",

@@ -6,8 +6,17 @@
 #define CONVERSIONS(From)                                                                              \
     CONVERT(char, From, ) CONVERT(uchar, From, ) CONVERT(short, From, ) CONVERT(ushort, From, )        \
     CONVERT(int, From, ) CONVERT(uint, From, ) CONVERT(long, From, ) CONVERT(ulong, From, )            \
-    CONVERT(half, From, ) CONVERT(float, From, ) CONVERT(half, From, _rte) CONVERT(float, From, _rte)
+    CONVERT(half, From, ) CONVERT(float, From, ) CONVERT(half, From, _rte) CONVERT(float, From, _rte)     \
+    CONVERT(int, From, _rtz)
 INTEGERS(CONVERSIONS) REALS(CONVERSIONS)
+
+#define SATURATE_VECTOR(N, To) BUILTIN To##N convert_##To##N##_sat_rte(float##N x) EACH(N, To, convert_##To##_sat_rte(x[i]))
+#define SATURATE(To, lowest, highest)                                                                  \
+    BUILTIN To convert_##To##_sat_rte(float x) {                                                       \
+        return x != x ? 0 : x < lowest ? lowest : x > highest ? highest : (To)__builtin_rintf(x);      \
+    }                                                                                                  \
+    WIDTHS(SATURATE_VECTOR, To)
+SATURATE(char, -128, 127) SATURATE(uchar, 0, 255)
 
 // Each defines a function for a scalar type, and for its vectors element by element.
 #define UNARY_VECTOR(N, T, name) BUILTIN T##N name(T##N x) EACH(N, T, name(x[i]))
@@ -25,6 +34,14 @@ INTEGERS(CONVERSIONS) REALS(CONVERSIONS)
 
 #define ORDERED(T) BINARY(T, min, y < x ? y : x) BINARY(T, max, x < y ? y : x) TERNARY(T, clamp, min(max(x, y), z))
 INTEGERS(ORDERED) REALS(ORDERED)
+
+#define BITS(T) UNARY(T, popcount, __builtin_popcountl((ulong)x & (~0ul >> (64 - 8 * sizeof(T)))))
+INTEGERS(BITS)
+
+// A scalar chooses by whether it is zero, and a vector by the top bit of each element.
+#define SELECT_VECTOR(N, T, Mask) BUILTIN T##N select(T##N x, T##N y, Mask##N mask) EACH(N, T, mask[i] < 0 ? y[i] : x[i])
+#define SELECT(T, Mask) BUILTIN T select(T x, T y, Mask mask) { return mask ? y : x; } WIDTHS(SELECT_VECTOR, T, Mask)
+SELECT(half, short) SELECT(float, int) SELECT(int, int) SELECT(uint, int)
 
 #define PRODUCTS(T, Wide) BINARY(T, mul_hi, (Wide)x * y >> 32) BINARY(T, mul24, x * y) TERNARY(T, mad24, x * y + z)
 PRODUCTS(int, long) PRODUCTS(uint, ulong)
@@ -44,6 +61,8 @@ PRODUCTS(int, long) PRODUCTS(uint, ulong)
     UNARY(T, rsqrt, 1 / sqrt(x)) UNARY(T, native_exp, exp(x)) UNARY(T, native_recip, 1 / x)                     \
     BINARY(T, fmax, __builtin_fmaxf(x, y)) BINARY(T, fmin, __builtin_fminf(x, y)) BINARY(T, pow, __builtin_powf(x, y)) \
     TERNARY(T, mad, x * y + z) TERNARY(T, fma, __builtin_fmaf(x, y, z)) DOT(2, T) DOT(3, T) DOT(4, T)           \
+    UNARY(T, sign, x > 0 ? (T)1 : x < 0 ? (T)-1 : x == 0 ? x : (T)0)                                            \
+    BUILTIN int isfinite(T x) { return __builtin_isfinite((float)x) != 0; }                                     \
     BUILTIN int isinf(T x) { return __builtin_isinf((float)x) != 0; }                                           \
     BUILTIN int isnan(T x) { return __builtin_isnan((float)x) != 0; }
 REALS(MATHEMATICS)
