@@ -219,8 +219,8 @@ pub struct Comparison {
     #[arg(long, value_name = "DIR|STORE")]
     previous: Option<Option<FolderOrStore>>,
     /// With --previous: accept the loss of this asset, package, ISA or program, or a regression in
-    /// `glibc`, `cpu`, `evidence` or `hardware`. May be repeated, or list several with spaces
-    /// between
+    /// `glibc`, `cpu`, `evidence`, `hardware` or `instructions`. May be repeated, or list several
+    /// with spaces between
     #[arg(long = "waive", value_name = "WHAT", requires = "previous")]
     waivers: Vec<String>,
 }

@@ -13,14 +13,14 @@ use crate::formats::types::Name;
 use crate::pipeline::smoke::{self, Archive, Tester};
 use crate::stages::smoke::Report;
 use crate::stages::smoke::mutation::{self, Score};
-use crate::sys::{Result, fault};
+use crate::sys::{Result, cannot_run, fault};
 
 /// Test a release on the CPU and on a simulated or real GPU
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock smoke dist/whisper-adreno/v1.8.5")]
 #[command(mut_arg("keys", |key| key.requires("record")))]
 pub struct SmokeArgs {
-    /// A release folder, or a folder that contains release folders
+    /// A release folder, even one that has failed its checks, or a folder that contains sealed ones
     path: Utf8PathBuf,
     /// Run on this machine's GPU, and fail if the work falls back to the CPU
     #[arg(long)]
@@ -98,6 +98,13 @@ impl SmokeArgs {
     pub fn run(self) -> Result<()> {
         if self.on_device {
             smoke::require_no_simulator()?;
+        }
+        if self.record && smoke::has_failed(&self.path) {
+            return Err(cannot_run!(
+                "{} has failed its checks, so it has no seal to add a run to",
+                self.path
+            )
+            .help("leave out --record"));
         }
         let context = self.recipes.context(self.rocm_path)?;
         let keys = self.signing.keys()?;

@@ -18,6 +18,7 @@ const TOOLS: &[&str] = &[
     "clang++-14",
     "clang-19",
     "clang-offload-bundler-14",
+    "ld.lld-14",
     "lld-link-14",
     "llvm-lib-14",
     "cmake",

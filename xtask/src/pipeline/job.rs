@@ -27,8 +27,8 @@ pub fn run(build: &Build, out: &Utf8Path, timings: &mut Timings) -> Result<JobRe
     let Context { policy, cache, .. } = context;
     needs::require_disk(job, cache.root())?;
     let staging = Scratch::beside(out)?;
-    let mut host = timings
-        .time("smoke", || TestHost::prepare(job.tests(), toolchain.sdk_info(), policy, cache))?;
+    let mut host =
+        timings.time("smoke", || TestHost::prepare(job.tests(), toolchain.sdk_info(), context))?;
     let built = build::build(build, |source| {
         bundle::require_licenses(&job.bundle, &job.build, source)?;
         smoke::require_sources(job.tests(), source)

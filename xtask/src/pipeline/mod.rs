@@ -112,7 +112,7 @@ pub fn fetch(context: &Context, release: &Release, job: &Job) -> Result<()> {
     let toolchain = prepare_toolchain(context, job)?;
     let source = if job.builds_source() { Some(source::fetch(context, release)?) } else { None };
     build::fetch(context, job, source.as_ref())?;
-    TestHost::prepare(job.tests(), toolchain.sdk_info(), &context.policy, &context.cache)?;
+    TestHost::prepare(job.tests(), toolchain.sdk_info(), context)?;
     Ok(())
 }
 

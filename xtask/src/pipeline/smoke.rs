@@ -47,7 +47,7 @@ impl Archive {
 
 impl Tester<'_> {
     /// Finds the releases under `path`, and those of their archives that can be tested here.
-    /// `only` is the ID of a job.
+    /// `only` is the ID of a job. A release that has failed is tested only if `path` names it.
     pub fn select(
         &self,
         path: &Utf8Path,
@@ -55,10 +55,15 @@ impl Tester<'_> {
     ) -> Result<(Vec<VerifiedRelease>, Vec<Archive>)> {
         let mut releases = Vec::new();
         let mut archives = Vec::new();
-        for folder in seal::find(&[path.to_owned()])?.all_sealed()? {
-            let manifest = seal::verified_manifest(&folder)?;
-            archives.extend(archives_of(&folder, &manifest)?);
-            releases.push(VerifiedRelease { folder, manifest });
+        if has_failed(path) {
+            ui::warn(format!("{path} has failed its checks, and is not sealed"));
+            archives = archives_of_failed(path)?;
+        } else {
+            for folder in seal::find(&[path.to_owned()])?.all_sealed()? {
+                let manifest = seal::verified_manifest(&folder)?;
+                archives.extend(archives_of(&folder, &manifest)?);
+                releases.push(VerifiedRelease { folder, manifest });
+            }
         }
         match only {
             Some(id) => keep_job(&mut archives, id)?,
@@ -131,7 +136,7 @@ impl Tester<'_> {
         program: &str,
         arguments: &[String],
     ) -> Result<()> {
-        let Context { policy, cache, .. } = self.context;
+        let cache = &self.context.cache;
         let mut job = job_for_gpu(folder, gpu)?;
         let mut programs = job.bundle.programs.clone();
         programs.extend(job.smoke.test_programs());
@@ -148,7 +153,7 @@ impl Tester<'_> {
         let sdk = self.prepare_tools_and_sdk(&job)?;
         let mut host = TestHost::without_gpu(job.tests(), sdk.as_ref().map(RocmSdk::info), cache)?;
         if !no_gpu {
-            host.simulate(job.tests(), gpu, policy, cache)?;
+            host.simulate(job.tests(), gpu, self.context)?;
         }
         let archive = smoke::entry_point(folder, &job.archive)?;
         self.unpack(&job, &archive, &host)?.try_program(program, arguments)
@@ -169,7 +174,7 @@ impl Tester<'_> {
         if self.on_device {
             return Ok(TestHost::device(sdk));
         }
-        TestHost::prepare(job.tests(), sdk, &self.context.policy, &self.context.cache)
+        TestHost::prepare(job.tests(), sdk, self.context)
     }
 
     /// Checks for the tools that running the job's archive needs. Returns the job's SDK, unless the
@@ -246,6 +251,25 @@ fn archives_of(folder: &Utf8Path, manifest: &Manifest) -> Result<Vec<Archive>> {
     Ok(archives)
 }
 
+pub fn has_failed(folder: &Utf8Path) -> bool {
+    folder.join(Qualification::FILE).is_file() && !folder.join(manifest::FILE).exists()
+}
+
+/// A job whose build failed has no archive. It is an error only if no job has one.
+fn archives_of_failed(folder: &Utf8Path) -> Result<Vec<Archive>> {
+    let archive = |job: Job| {
+        let path = smoke::entry_point(folder, &job.archive)?;
+        let target = job.target.name.to_string();
+        Ok(Archive { release_folder: folder.to_owned(), path, target, job })
+    };
+    let jobs = seal::failed_plan(folder)?.jobs.into_iter();
+    let (archives, missing): (Vec<Archive>, Vec<Error>) = jobs.map(archive).partition_result();
+    match missing.into_iter().next() {
+        Some(error) if archives.is_empty() => Err(error),
+        _ => Ok(archives),
+    }
+}
+
 fn keep_job(archives: &mut Vec<Archive>, id: &str) -> Result<()> {
     let known: Vec<Name> = archives.iter().map(|archive| archive.job.id.clone()).collect();
     archives.retain(|archive| archive.job.id == id);
@@ -287,11 +311,7 @@ fn stored_plan(folder: &Utf8Path) -> Result<Release> {
         return Err(cannot_run!("{folder} is not a release folder")
             .help("name a folder such as dist/<recipe>/<tag>"));
     }
-    let Some(plan) = Qualification::read(folder)?.plan else {
-        return Err(cannot_run!("{folder} does not record how to run its archives")
-            .help("run `release` again"));
-    };
-    Release::from_stored(&plan)
+    seal::failed_plan(folder)
 }
 
 /// The values of `--gpu` that select this job.

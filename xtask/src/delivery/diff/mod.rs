@@ -1,5 +1,6 @@
 //! Compares two releases or two archives, and formats the differences as text.
 
+mod costs;
 mod previous;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,13 +9,14 @@ use std::fmt::{self, Formatter};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
+use self::costs::CostDiff;
 pub use self::previous::Previous;
 use crate::formats::archive::{Written, parts};
-use crate::formats::manifest::{self, Asset};
+use crate::formats::manifest::{self, Asset, AssetKind, GpuRun, Qualification};
 use crate::formats::recipe::Policy;
-use crate::formats::types::{Sha256, Size, Version};
+use crate::formats::types::{Name, Sha256, Size, Version};
 use crate::stages::audit::Profile;
-use crate::stages::seal;
+use crate::stages::{seal, smoke};
 use crate::sys::ui::escape;
 use crate::sys::{Result, cannot_run};
 
@@ -49,6 +51,9 @@ pub struct AssetDiff {
     pub outside_libraries: Changes,
     /// The sizes of each file that differs, by path. A missing file has `None`, and a link has 0.
     pub files: BTreeMap<String, OldAndNew<Option<u64>>>,
+    /// For each ISA, how the cost of the GPU code differs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gpu_costs: Vec<CostDiff>,
 }
 
 pub fn diff(old: &Utf8Path, new: &Utf8Path, policy: &Policy) -> Result<Diff> {
@@ -93,6 +98,11 @@ fn compare(old: &Artifact, new: &Artifact, policy: &Policy) -> Result<AssetDiff>
         programs: Changes::between(&was.programs, &is.programs),
         outside_libraries: Changes::between(&was.outside_libraries, &is.outside_libraries),
         glibc_floor: OldAndNew { old: was.glibc_floor, new: is.glibc_floor },
+        gpu_costs: new
+            .gpu_runs
+            .iter()
+            .filter_map(|run| CostDiff::between(&old.gpu_runs, run))
+            .collect(),
     })
 }
 
@@ -114,42 +124,89 @@ pub struct Artifact {
     pub sha256: Option<Sha256>,
     /// The GPUs that the manifest lists for it, which the audit has verified.
     gpus: Option<Vec<String>>,
+    gpu_runs: Vec<GpuRun>,
 }
 
 /// Reads one side of a comparison. The artifacts are keyed by job and kind, which stay the same
 /// from tag to tag. Anything other than a release gets the empty key.
 pub fn artifacts(path: &Utf8Path) -> Result<BTreeMap<String, Artifact>> {
-    if !path.join(manifest::FILE).is_file() {
-        let name = path.file_name().unwrap_or(path.as_str()).to_owned();
-        let is_whole_file = fs_err::metadata(path)?.is_file() && parts::base_of(&name).is_none();
-        let mut artifact =
-            Artifact { name, path: path.to_owned(), size: None, sha256: None, gpus: None };
-        if is_whole_file {
-            let file = Written::of_file(path)?;
-            artifact.size = Some(file.size);
-            artifact.sha256 = Some(file.sha256);
-        }
-        return Ok([(String::new(), artifact)].into());
+    if path.join(manifest::FILE).is_file() {
+        return sealed_artifacts(path);
     }
+    if path.join(Qualification::FILE).is_file() {
+        return failed_artifacts(path);
+    }
+    Ok([(String::new(), Artifact::at(path)?)].into())
+}
+
+fn role(job: &Name, kind: AssetKind) -> String {
+    format!("{job} {kind:?}")
+}
+
+fn runs_of(asset: &Name, qualification: &Qualification) -> Vec<GpuRun> {
+    qualification.gpu_runs.iter().filter(|run| run.asset == *asset).cloned().collect()
+}
+
+fn sealed_artifacts(folder: &Utf8Path) -> Result<BTreeMap<String, Artifact>> {
+    let assets = seal::verified_manifest(folder)?.assets;
+    let qualification = Qualification::read(folder)?;
     let artifact = |asset: &Asset| Artifact {
         name: asset.file.name.to_string(),
-        path: path.join(asset.entry_point().as_str()),
+        path: folder.join(asset.entry_point().as_str()),
         size: Some(asset.file.size),
         sha256: Some(asset.file.sha256),
         gpus: Some(asset.gpus().map(str::to_owned).collect()),
+        gpu_runs: runs_of(&asset.file.name, &qualification),
     };
-    let assets = seal::verified_manifest(path)?.assets;
     // A runtime package is compared as part of the package that depends on it.
     let is_runtime =
         |asset: &Asset| assets.iter().any(|other| other.runtime.as_ref() == Some(&asset.file.name));
     Ok(assets
         .iter()
         .filter(|asset| !is_runtime(asset))
-        .map(|asset| (format!("{} {:?}", asset.job, asset.kind), artifact(asset)))
+        .map(|asset| (role(&asset.job, asset.kind), artifact(asset)))
         .collect())
 }
 
+/// A release that failed has no manifest, so its plan says what its files are.
+fn failed_artifacts(folder: &Utf8Path) -> Result<BTreeMap<String, Artifact>> {
+    let qualification = Qualification::read(folder)?;
+    let mut artifacts = BTreeMap::new();
+    for job in seal::failed_plan(folder)?.jobs {
+        let archive = smoke::entry_point(folder, &job.archive).ok();
+        let archive = archive.map(|path| (AssetKind::Archive, &job.archive.name, path));
+        let package =
+            job.deb.as_ref().map(|deb| (AssetKind::Deb, &deb.file, folder.join(deb.file.as_str())));
+        for (kind, name, path) in
+            archive.into_iter().chain(package).filter(|(.., path)| path.exists())
+        {
+            let artifact = Artifact {
+                name: name.to_string(),
+                gpus: Some(job.target.gpus().map(str::to_owned).collect()),
+                gpu_runs: runs_of(name, &qualification),
+                ..Artifact::at(&path)?
+            };
+            artifacts.insert(role(&job.id, kind), artifact);
+        }
+    }
+    Ok(artifacts)
+}
+
 impl Artifact {
+    fn at(path: &Utf8Path) -> Result<Self> {
+        let name = path.file_name().unwrap_or(path.as_str()).to_owned();
+        let is_whole_file = fs_err::metadata(path)?.is_file() && parts::base_of(&name).is_none();
+        let file = if is_whole_file { Some(Written::of_file(path)?) } else { None };
+        Ok(Self {
+            name,
+            path: path.to_owned(),
+            size: file.as_ref().map(|file| file.size),
+            sha256: file.map(|file| file.sha256),
+            gpus: None,
+            gpu_runs: Vec::new(),
+        })
+    }
+
     pub fn profile(&self, policy: &Policy) -> Result<Profile> {
         let found = Profile::of(&self.path, policy)?;
         Ok(match &self.gpus {
@@ -198,6 +255,11 @@ impl fmt::Display for AssetDiff {
             };
             if added.len() + removed.len() > 0 {
                 writeln!(f, "    {what}:{}{}", marked('-', removed), marked('+', added))?;
+            }
+        }
+        for costs in &self.gpu_costs {
+            for line in costs.lines() {
+                writeln!(f, "    {}: {}", escape(&costs.target), escape(&line))?;
             }
         }
         let mut files: Vec<_> = self.files.iter().collect();

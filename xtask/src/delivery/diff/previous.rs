@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use camino::Utf8PathBuf;
 use serde::Serialize;
 
+use super::costs::CostDiff;
 use crate::delivery::store::{self, RemoteRelease, Sealed, State, Store};
 use crate::formats::manifest::{
     Asset, AssetKind, CheckResult, Evidence, Finding, GpuRun, Manifest, Qualification, Severity,
@@ -39,6 +40,7 @@ struct Earlier {
     package: Option<PackageName>,
     /// For each target, the kinds of run that its GPU code has passed.
     evidence: BTreeMap<String, BTreeSet<Evidence>>,
+    gpu_runs: Vec<GpuRun>,
 }
 
 impl Previous {
@@ -59,12 +61,14 @@ impl Previous {
                     Some(job) if asset.kind == AssetKind::Deb => job.deb.as_ref(),
                     _ => None,
                 };
+                let runs = qualification.gpu_runs.iter();
                 assets.push(Earlier {
                     programs: job.iter().flat_map(|job| job.bundle.programs.clone()).collect(),
                     glibc_floor: report.and_then(|report| report.audit.glibc_floor.clone()),
                     cpu: manifest.cpu_level(asset),
                     package: package.map(|package| package.name.clone()),
                     evidence: evidence_of(asset, &qualification.gpu_runs),
+                    gpu_runs: runs.filter(|run| run.asset == asset.file.name).cloned().collect(),
                     asset: asset.clone(),
                 });
             }
@@ -104,10 +108,12 @@ impl Previous {
                 }
                 if let Some(earlier) = earlier {
                     findings.extend(earlier.lost_evidence(asset, &result.gpu_runs, attainable));
+                    findings.extend(earlier.compare_costs(asset, &mut result.gpu_runs));
                 }
-                let (waived, errors): (Vec<_>, Vec<_>) =
+                let (waived, findings): (Vec<_>, Vec<_>) =
                     findings.into_iter().partition(|each| self.is_waived(each));
-                let (status, detail) = if !errors.is_empty() {
+                let has_errors = findings.iter().any(|each| each.severity == Severity::Error);
+                let (status, detail) = if has_errors {
                     (Status::Failed, None)
                 } else if earlier.is_some() {
                     (Status::Passed, None)
@@ -118,7 +124,9 @@ impl Previous {
                 };
                 report.audit.checks.retain(|earlier| earlier.check != CHECK);
                 report.audit.checks.push(CheckResult { check: CHECK.to_owned(), status, detail });
-                report.audit.findings.extend(errors);
+                // `merge --previous` repeats the check of a job that has had it.
+                report.audit.findings.retain(|earlier| earlier.check != CHECK);
+                report.audit.findings.extend(findings);
                 let accepted = |finding| Waived {
                     finding,
                     reason: "It was accepted with --waive.".to_owned(),
@@ -176,6 +184,20 @@ impl Previous {
 }
 
 impl Earlier {
+    /// Notes the changes in the asset's `runs`, and returns the regressions among them.
+    fn compare_costs(&self, new: &Asset, runs: &mut [GpuRun]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for run in runs.iter_mut().filter(|run| run.asset == new.file.name) {
+            let diff = CostDiff::between(&self.gpu_runs, run);
+            run.changes = diff.iter().flat_map(CostDiff::lines).collect();
+            for (severity, message) in diff.iter().flat_map(CostDiff::regressions) {
+                findings
+                    .push(Finding { severity, ..loss(&new.file.name, "instructions", message) });
+            }
+        }
+        findings
+    }
+
     /// Skips a target that the new asset has dropped, since `losses` already reports that.
     fn lost_evidence(&self, new: &Asset, runs: &[GpuRun], attainable: Evidence) -> Vec<Finding> {
         let now = evidence_of(new, runs);

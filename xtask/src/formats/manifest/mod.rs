@@ -16,7 +16,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived};
-pub use self::qualification::{AssetReport, Check, Evidence, GpuRun, Qualification, Status};
+pub use self::qualification::{
+    AssetReport, Check, Evidence, GpuRun, KernelResources, Qualification, Status,
+};
 use crate::formats::archive::Written;
 use crate::formats::types::{
     Arch, Commit, CpuLevel, GpuKind, Isa, Name, Os, ReleaseVersion, Revision, Sha256, UpstreamTag,

@@ -100,6 +100,33 @@ pub struct GpuRun {
     /// alike.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_with: Option<String>,
+    /// The recipe's reason for accepting that the kernels were only loaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted_because: Option<String>,
+    /// An example of each instruction in the code that the simulator cannot execute. With the
+    /// evidence `simulated`, no test reached one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_instructions: Vec<String>,
+    /// For each test, how many instructions the GPU's waves executed. It is no measure of time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub instructions: BTreeMap<String, u64>,
+    /// By symbol, each kernel that a test launched or that spills registers.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kernels: BTreeMap<String, KernelResources>,
+    /// How `instructions` and `kernels` differ from those of the previous release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<String>,
+}
+
+/// What a kernel needs of the GPU, according to its compiler.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KernelResources {
+    pub vgprs: u64,
+    pub sgprs: u64,
+    /// The number of registers that had to be kept elsewhere.
+    pub spills: u64,
+    /// The bytes of private memory for each lane.
+    pub scratch: u64,
 }
 
 /// How much a run of GPU code proves, ordered from weakest to strongest.
@@ -167,6 +194,9 @@ impl fmt::Display for GpuRun {
         }?;
         if let Some((passed, supported)) = self.operators_passed.zip(self.operators_supported) {
             write!(f, " {passed} of {supported} pairs of operator and type agreed with the CPU.")?;
+        }
+        if let Some(reason) = &self.accepted_because {
+            write!(f, " The recipe accepts that: {reason}")?;
         }
         if let Some(other) = &self.shared_with {
             write!(f, " The engine treats it as it does {other}, so most tests ran only there.")?;

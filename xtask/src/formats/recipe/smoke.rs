@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DebianRoot, Variable};
 use crate::formats::manifest::Evidence;
-use crate::formats::types::{Glob, InnerPath, Line, Name, Regex, Template, Values};
+use crate::formats::types::{Glob, InnerPath, Isa, Line, Name, Regex, Template, Values};
 
 /// Placeholders that are filled when the test runs.
 const RUN_TIME_VALUES: [&str; 9] = [
@@ -42,15 +42,21 @@ pub struct Smoke {
     pub root: Option<DebianRoot>,
     /// The test that `smoke --on-device` runs on a real GPU.
     pub on_device: Option<DeviceTest>,
-    /// Commands for a simulated GPU that computes results, as for Adreno and Vulkan. Each must
-    /// launch a kernel. Default: the command of `on-device`.
+    /// Commands for a simulated GPU that computes results, which each must launch a kernel.
+    /// Default for Adreno and Vulkan: the command of `on-device`. A ROCm build with neither these
+    /// nor `operators` is only loaded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub simulated: Vec<SmokeCommand>,
-    /// Commands for a simulated GPU that loads kernels but does not execute them, as for ROCm. Each
-    /// must launch a kernel, and must succeed although its results are garbage. Default: the
-    /// command of `on-device` without its `expect`, unless it is a server.
+    /// For ROCm: commands after which the simulated GPU loads every kernel, without executing any.
+    /// Each must launch a kernel, and must succeed although its results are garbage. Default: the
+    /// command of `on-device`, or else the first of `simulated`, without its `expect`. A server
+    /// cannot serve as the default.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loaded: Vec<SmokeCommand>,
+    /// The ISAs whose kernels are only loaded, each with a reason that the report shows. This is
+    /// for code with an instruction that the simulated GPU does not know.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub accept_loaded: BTreeMap<Isa, Line>,
     /// Runs ggml's operator tests on a GPU that computes results, whether simulated or real.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operators: Option<OperatorTests>,
@@ -248,7 +254,12 @@ impl Smoke {
 
     /// Whether it has tests that only a simulated GPU or a real one can run.
     pub fn has_gpu_tests(&self) -> bool {
-        !self.simulated.is_empty() || !self.loaded.is_empty() || self.operators.is_some()
+        self.has_results_to_check() || !self.loaded.is_empty()
+    }
+
+    /// Whether it has tests for a GPU that computes.
+    pub fn has_results_to_check(&self) -> bool {
+        !self.simulated.is_empty() || self.operators.is_some()
     }
 
     /// The programs that are built only for the tests.

@@ -9,7 +9,7 @@ use std::io::Write;
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 
-use crate::sys::Result;
+use crate::sys::{Result, pattern};
 
 /// The variable that gives the journal's path to a simulator that runs inside the program.
 pub const VARIABLE: &str = "CROSSDOCK_DEVICE_JOURNAL";
@@ -22,6 +22,14 @@ pub struct Journal {
     pub launched: BTreeSet<String>,
     /// Irregular behaviour that is tolerated, as long as the results are right.
     pub remarks: BTreeSet<String>,
+    /// How many instructions the waves of the program's own kernels executed.
+    pub executed: u64,
+    /// Examples of the loaded instructions that the simulator could not execute.
+    pub unknown: BTreeSet<String>,
+    /// The ELF notes of each loaded code object, in hexadecimal.
+    pub notes: Vec<String>,
+    /// An instruction that a kernel reached, and that the simulator does not know.
+    pub gap: Option<String>,
     /// What the program did wrong.
     pub fault: Option<String>,
     /// Why the simulator itself could not continue.
@@ -58,8 +66,16 @@ impl Journal {
                 "remarks" => {
                     journal.remarks.insert(text);
                 }
+                "executed" => journal.executed += text.parse::<u64>().unwrap_or_default(),
+                "unknown" => {
+                    journal.unknown.insert(text);
+                }
+                "notes" => journal.notes.push(text),
+                "gap" => {
+                    journal.gap.get_or_insert(readable(&text));
+                }
                 "fault" => {
-                    journal.fault.get_or_insert(text);
+                    journal.fault.get_or_insert(readable(&text));
                 }
                 _ => {
                     journal.broken.get_or_insert(text);
@@ -73,6 +89,8 @@ impl Journal {
     pub fn add(&mut self, other: Self) {
         self.ready.extend(other.ready);
         self.launched.extend(other.launched);
+        self.unknown.extend(other.unknown);
+        self.notes.extend(other.notes);
     }
 
     pub fn launched_names(&self) -> BTreeSet<&str> {
@@ -90,6 +108,18 @@ impl Journal {
         };
         idle.dedup_with_count().map(describe).collect()
     }
+}
+
+/// Replaces the C++ names of kernels in `text` with readable ones, without their parameters.
+pub fn readable(text: &str) -> String {
+    pattern!(MANGLED = r"\b_Z\w+");
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let demangle = |found: &regex::Captures| {
+        let symbol = cpp_demangle::Symbol::new(&found[0]).ok();
+        let name = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
+        name.unwrap_or_else(|| found[0].to_owned())
+    };
+    MANGLED.replace_all(text, demangle).into_owned()
 }
 
 fn name_of(kernel: &str) -> &str {

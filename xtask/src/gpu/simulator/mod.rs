@@ -11,19 +11,24 @@ pub(super) use sources;
 
 pub(super) mod journal;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-pub use self::journal::Journal;
-use crate::formats::manifest::Evidence;
+pub use self::journal::{Journal, readable};
+use crate::context::Context;
+use crate::formats::manifest::{Evidence, KernelResources};
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::Policy;
 use crate::formats::types::Sha256;
 use crate::sys::cache::CacheDir;
 use crate::sys::{Cache, Result, files};
+
+/// The last resort in the remedy of an error about a simulator.
+pub const OR_SKIP: &str = "to release without the simulator, give `smoke.skip-simulator` a reason";
 
 /// The time limit for compiling a part of a simulator, which takes seconds.
 pub(super) const COMPILE_LIMIT: Duration = Duration::from_secs(600);
@@ -34,9 +39,6 @@ pub(super) const C_FLAGS: [&str; 4] = ["-O2", "-Wall", "-Werror", "-U_FORTIFY_SO
 
 /// The simulator of one kind of GPU, before it is compiled.
 pub trait SimulatorBuilder: Sync {
-    /// What a run on this simulator proves.
-    fn evidence(&self) -> Evidence;
-
     /// Why this system has no simulator for the job, whatever the recipe says.
     fn unavailable(&self, plan: TestPlan) -> Option<&'static str>;
 
@@ -51,8 +53,14 @@ pub trait SimulatorBuilder: Sync {
     /// A device for each board or ISA that the job claims.
     fn devices(&self, plan: TestPlan, policy: &Policy) -> Vec<Device>;
 
+    /// Whether kernels are compiled ahead of time. A device that computes then has a second mode,
+    /// with the evidence `loaded`, in which it loads every kernel and executes none.
+    fn loads_kernels(&self) -> bool {
+        false
+    }
+
     /// Builds the simulator, unless the cache has it.
-    fn build(&self, plan: TestPlan, policy: &Policy, cache: &Cache) -> Result<Box<dyn Simulator>>;
+    fn build(&self, plan: TestPlan, context: &Context) -> Result<Box<dyn Simulator>>;
 
     /// The variables that make the GPU runtime use something other than this machine's real GPU.
     fn simulator_variables(&self) -> &'static [&'static str];
@@ -73,6 +81,11 @@ pub trait Simulator: Sync {
     /// Whether its devices look the same to a program, except for their names.
     fn devices_differ_in_name_only(&self) -> bool {
         false
+    }
+
+    /// What each kernel that a run has loaded needs of the GPU, if the code says.
+    fn resources(&self, _: &Journal) -> Result<BTreeMap<String, KernelResources>> {
+        Ok(BTreeMap::new())
     }
 
     /// The faults that it can inject into a kernel.
@@ -99,6 +112,8 @@ pub struct Device {
     /// The board or ISA, as `--gpu` names it.
     pub target: String,
     pub name: String,
+    /// What a run on it proves.
+    pub evidence: Evidence,
 }
 
 /// What a program must be started with to find the simulated GPU.
@@ -143,9 +158,9 @@ pub(super) fn build_once(
             files::write(&folder.join(name), text)?;
         }
         compile(folder).map_err(|error| {
-            error.within(format!("cannot build the {name}")).or_help(
-                "run `doctor`; to release without it, give `smoke.skip-simulator` a reason",
-            )
+            error
+                .within(format!("cannot build the {name}"))
+                .or_help(format!("run `doctor`; {OR_SKIP}"))
         })
     })
 }

@@ -53,6 +53,12 @@ impl Planner<'_> {
                 return refuse("smoke", cause, "describe the model, and pass it as an argument");
             }
         }
+        if let Some(isa) =
+            smoke.accept_loaded.keys().find(|isa| self.policy.gpus.family_of(isa).is_none())
+        {
+            let remedy = "name an ISA of policy/gpus.toml, such as gfx950";
+            return refuse("smoke.accept-loaded", format!("{isa} is not a known ISA"), remedy);
+        }
         let mut rules = smoke.operators.iter().flat_map(|tests| tests.vary.values().flatten());
         if let Some(rule) = rules.find(|rule| !ggml::operators::is_rule(rule)) {
             let remedy = "write a parameter's name, as in `n`, `n>1` or `n%4`";

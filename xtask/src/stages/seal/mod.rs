@@ -16,6 +16,7 @@ pub use self::merge::{add_records, merge};
 pub use self::sealer::Sealer;
 pub use self::verify::{names_in, require_none, verified_manifest, verify};
 use crate::formats::manifest::{self, Asset, AssetReport, Component, GpuRun, Qualification, Tools};
+use crate::formats::plan::Release;
 use crate::formats::types::Name;
 use crate::sys::{Result, cannot_run, fault, files};
 
@@ -72,6 +73,15 @@ pub fn find(roots: &[Utf8PathBuf]) -> Result<Found> {
             .help("run `release` first; one that failed a check has no manifest, and its qualification.json says why"));
     }
     Ok(found)
+}
+
+/// The plan of a release that failed its checks, which its qualification holds.
+pub fn failed_plan(folder: &Utf8Path) -> Result<Release> {
+    let Some(plan) = Qualification::read(folder)?.plan else {
+        return Err(cannot_run!("{folder} does not record how its files were built")
+            .help("run `release` again"));
+    };
+    Release::from_stored(&plan)
 }
 
 /// Where a run that fails leaves its report, if `folder` has a sealed release.

@@ -6,7 +6,9 @@ use super::command::{self, Ran};
 use super::runner::Runner;
 use super::{Outcome, Unpacked};
 use crate::formats::recipe::{Comparison, SmokeCommand};
-use crate::gpu::simulator::{Device, DeviceEnvironment, Journal, Mutation, Simulator};
+use crate::gpu::simulator::{
+    Device, DeviceEnvironment, Journal, Mutation, OR_SKIP, Simulator, readable,
+};
 use crate::sys::{Result, Scratch, cannot_run, exec};
 
 #[derive(Clone, Copy)]
@@ -101,14 +103,19 @@ impl Gpu<'_> {
 /// check.
 pub fn read_journal(folder: &camino::Utf8Path, device: &Device) -> Result<Journal> {
     let journal = Journal::read(folder)?;
-    match &journal.broken {
-        None => Ok(journal),
-        Some(cause) => Err(cannot_run!("the simulated {} cannot continue: {cause}", device.name)
-            .help(
-                "this is a limitation or a bug of the simulator, and no fault of the archive; \
-                 to release without the simulator, give `smoke.skip-simulator` a reason",
-            )),
+    let Device { name, target, .. } = device;
+    if let Some(cause) = &journal.gap {
+        return Err(cannot_run!("the simulated {name} cannot run {cause}").help(format!(
+            "this is a gap in the simulator, and no fault of the archive; to release with \
+             kernels that are only loaded, give `smoke.accept-loaded.{target}` a reason"
+        )));
     }
+    if let Some(cause) = &journal.broken {
+        return Err(cannot_run!("the simulated {name} cannot continue: {cause}").help(format!(
+            "this is a limitation or a bug of the simulator, and no fault of the archive; {OR_SKIP}"
+        )));
+    }
+    Ok(journal)
 }
 
 fn evaluate(
@@ -122,7 +129,8 @@ fn evaluate(
         if journal.fault.is_some() || journal.launched.is_empty() {
             return cause;
         }
-        format!("{cause}\n    The kernels that ran: {}", journal.launched_names().iter().join(", "))
+        let names = readable(&journal.launched_names().iter().join(", "));
+        format!("{cause}\n    The kernels that ran: {names}")
     };
     let mut seen = ran.outcome.map_err(with_suspects)?;
     for remark in &journal.remarks {

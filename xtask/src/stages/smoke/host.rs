@@ -8,10 +8,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::runner;
 use super::simulation::{self, Setup, Simulation};
+use crate::context::Context;
 use crate::formats::binary::elf::Elf;
 use crate::formats::debian_root;
 use crate::formats::plan::TestPlan;
-use crate::formats::recipe::{Policy, Stub};
+use crate::formats::recipe::Stub;
 use crate::formats::types::{Os, Sha256};
 use crate::gpu;
 use crate::gpu::rocm::SdkInfo;
@@ -71,15 +72,10 @@ fn needs_wine(plan: TestPlan) -> bool {
 
 impl TestHost {
     /// A bundle that does not include its SDK's libraries runs with those of `sdk`.
-    pub fn prepare(
-        plan: TestPlan,
-        sdk: Option<&SdkInfo>,
-        policy: &Policy,
-        cache: &Cache,
-    ) -> Result<Self> {
+    pub fn prepare(plan: TestPlan, sdk: Option<&SdkInfo>, context: &Context) -> Result<Self> {
         require_a_runnable_cpu(plan)?;
-        let simulation = Simulation::prepare(plan, policy, cache)?;
-        Ok(Self { simulation, ..Self::without_gpu(plan, sdk, cache)? })
+        let simulation = Simulation::prepare(plan, context)?;
+        Ok(Self { simulation, ..Self::without_gpu(plan, sdk, &context.cache)? })
     }
 
     pub fn without_gpu(plan: TestPlan, sdk: Option<&SdkInfo>, cache: &Cache) -> Result<Self> {
@@ -102,20 +98,14 @@ impl TestHost {
     }
 
     /// Adds one simulated GPU if the job has GPU code: the board or ISA `gpu`, or else the first.
-    pub fn simulate(
-        &mut self,
-        plan: TestPlan,
-        gpu: Option<&str>,
-        policy: &Policy,
-        cache: &Cache,
-    ) -> Result<()> {
+    pub fn simulate(&mut self, plan: TestPlan, gpu: Option<&str>, context: &Context) -> Result<()> {
         let Some(builder) = gpu::simulator_for(plan.target.gpu_kind) else {
             return Ok(());
         };
         if let Some(reason) = builder.unavailable(plan) {
             return Err(cannot_run!("{reason}").help("with --no-gpu, it runs on the CPU"));
         }
-        let mut setup = Setup::build(builder, plan, policy, cache)?;
+        let mut setup = Setup::build(builder, plan, context)?;
         setup
             .devices
             .sort_by_key(|device| gpu.is_none_or(|gpu| !device.target.eq_ignore_ascii_case(gpu)));

@@ -12,6 +12,8 @@ mod runner;
 mod simulation;
 mod trial;
 
+use std::collections::BTreeMap;
+
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::contents::require_sources;
@@ -151,6 +153,11 @@ impl<'a> Unpacked<'a> {
             operators_supported: None,
             operators_passed: None,
             shared_with: None,
+            accepted_because: None,
+            unknown_instructions: Vec::new(),
+            instructions: BTreeMap::new(),
+            kernels: BTreeMap::new(),
+            changes: Vec::new(),
         }
     }
 

@@ -10,7 +10,7 @@ use super::Unpacked;
 use super::gpu::Gpu;
 use super::simulation::{self, Simulation};
 use crate::formats::manifest::Evidence;
-use crate::gpu::simulator::{Fault, Mutation};
+use crate::gpu::simulator::{Fault, Mutation, readable};
 use crate::sys::{Result, cannot_run, fault, ui};
 
 /// The share of each kind of fault that must be caught.
@@ -39,15 +39,19 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
         cannot_run!("no fault can be injected into {}: {reason}", unpacked.plan.id)
             .help("--mutate is for a release whose kernels a simulator executes")
     };
-    let (setup, device) = match &unpacked.host.simulation {
-        Simulation::Ready(setup) if setup.evidence == Evidence::Simulated => {
-            (setup, &setup.devices[0])
-        }
+    let setup = match &unpacked.host.simulation {
+        Simulation::Ready(setup) => Some(setup),
         Simulation::NotRun(reason) => return Err(refuse(reason)),
-        _ => return Err(refuse("no simulator executes kernels for its targets")),
+        Simulation::NoGpu => None,
+    };
+    let computing = setup.and_then(|setup| {
+        Some((setup, setup.devices.iter().find(|device| device.evidence == Evidence::Simulated)?))
+    });
+    let Some((setup, device)) = computing else {
+        return Err(refuse("no simulator executes kernels for its targets"));
     };
     let gpu = setup.gpu(device);
-    let commands = simulation::commands(unpacked.plan, setup.evidence);
+    let commands = simulation::commands(unpacked.plan, device.evidence);
     if commands.is_empty() {
         return Err(refuse("it has no command in `smoke.simulated`"));
     }
@@ -61,9 +65,12 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
         return Err(fault!("a test fails even with no fault injected: {cause}"));
     }
 
+    // The cheapest test that launches a kernel usually catches its fault.
+    let mut tests: Vec<_> = commands.iter().zip(&references).zip(&unmodified).collect();
+    tests.sort_by_key(|(_, run)| run.journal.executed);
     let is_caught = |mutation: &Mutation| {
         let gpu = Gpu::Simulated { simulator: &*setup.simulator, device, mutation: Some(mutation) };
-        for ((command, reference), run) in commands.iter().zip(&references).zip(&unmodified) {
+        for ((command, reference), run) in &tests {
             if run.journal.launched_names().contains(mutation.kernel.as_str())
                 && gpu.test(unpacked, command, reference.as_ref())?.outcome.is_err()
             {
@@ -77,8 +84,9 @@ pub fn measure(unpacked: &Unpacked) -> Result<Vec<Score>> {
     let score = |fault| {
         let inject = |kernel: &&str| {
             let caught = is_caught(&Mutation { kernel: kernel.to_string(), fault })?;
+            let kernel = readable(kernel);
             ui::step(if caught { "Caught" } else { "MISSED" }, format!("{kernel} {fault}"));
-            Ok((kernel.to_string(), caught))
+            Ok((kernel, caught))
         };
         let mut score = Score { fault, caught: Vec::new(), missed: Vec::new() };
         for (kernel, caught) in kernels.par_iter().map(inject).collect::<Result<Vec<_>>>()? {

@@ -123,6 +123,7 @@ fn run_cases(
 ) -> Result<Results> {
     let mut results = Results::default();
     let mut left = cases.to_vec();
+    let mut stops = 0;
     while !left.is_empty() {
         let mut batch = command(tests, &["test", "-o", &left.iter().join(",")]);
         batch.extra_time = TIME_PER_CASE * left.len() as u32;
@@ -149,7 +150,9 @@ fn run_cases(
         results.failures.push(format!("{stopped}: {cause}"));
         // The operator's other cases would probably stop it too, and each start is slow.
         left.retain(|case| case.operator != stopped.operator);
-        if results.passed.is_empty() && failures_before > 0 {
+        // Two stops with no case passed mean that the backend does not work at all.
+        stops += 1;
+        if stops >= 2 && results.passed.is_empty() {
             break;
         }
     }

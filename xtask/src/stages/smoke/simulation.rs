@@ -1,22 +1,23 @@
 //! Runs an archive's GPU tests on a simulated GPU, for each board or ISA.
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::command::{LIMIT, Ran};
 use super::gpu::Gpu;
 use super::runner::Runner;
 use super::{Report, Unpacked, operators};
+use crate::context::Context;
 use crate::formats::manifest::{Check, Evidence, GpuRun, Status};
 use crate::formats::plan::TestPlan;
-use crate::formats::recipe::{OperatorTests, Policy, SmokeCommand};
+use crate::formats::recipe::{OperatorTests, SmokeCommand};
 use crate::gpu;
 use crate::gpu::ggml::operators::Case;
-use crate::gpu::simulator::{Device, Journal, Simulator, SimulatorBuilder};
-use crate::sys::{Cache, Result, Scratch, cannot_run, ui};
+use crate::gpu::simulator::{Device, Journal, OR_SKIP, Simulator, SimulatorBuilder};
+use crate::sys::{Result, Scratch, cannot_run, ui};
 
 /// The name of the check that reports why the GPU tests did not run or could not start.
 const CHECK: &str = "GPU code";
-const OR_SKIP: &str = "to release without the simulator, give `smoke.skip-simulator` a reason";
 
 #[derive(Default)]
 pub enum Simulation {
@@ -28,7 +29,7 @@ pub enum Simulation {
 
 pub struct Setup {
     pub simulator: Box<dyn Simulator>,
-    pub evidence: Evidence,
+    loads_kernels: bool,
     pub devices: Vec<Device>,
 }
 
@@ -52,20 +53,25 @@ fn skip_reason<'a>(plan: TestPlan<'a>, builder: &dyn SimulatorBuilder) -> Option
     plan.smoke.skip_simulator.as_deref().or(builder.unavailable(plan))
 }
 
-/// The commands to run on a simulator that gives this evidence. A recipe that has none for it falls
-/// back to its `on-device` command.
+/// The commands to run on a device that gives this evidence. A recipe that has none for it falls
+/// back to another of its GPU commands.
 pub fn commands(plan: TestPlan, evidence: Evidence) -> Vec<SmokeCommand> {
     let own = plan.smoke.work_for(evidence);
-    match &plan.smoke.on_device {
-        Some(test) if own.is_empty() && evidence == Evidence::Simulated => {
-            vec![test.command.clone()]
-        }
-        // The results will be garbage, so the command only has to exit successfully.
-        Some(test) if own.is_empty() && test.command.requests.is_empty() => {
-            vec![SmokeCommand { expect: Vec::new(), ..test.command.clone() }]
-        }
-        _ => own.to_vec(),
+    if !own.is_empty() {
+        return own.to_vec();
     }
+    let on_device = plan.smoke.on_device.iter().map(|test| &test.command);
+    if evidence == Evidence::Simulated {
+        return on_device.cloned().collect();
+    }
+    // The results will be garbage, so the command only has to exit successfully.
+    let unchecked = |command: &SmokeCommand| SmokeCommand {
+        expect: Vec::new(),
+        compare: None,
+        ..command.clone()
+    };
+    let others = on_device.chain(&plan.smoke.simulated);
+    others.filter(|command| command.requests.is_empty()).take(1).map(unchecked).collect()
 }
 
 fn operator_tests(plan: TestPlan<'_>, evidence: Evidence) -> Option<&OperatorTests> {
@@ -76,7 +82,7 @@ fn operator_tests(plan: TestPlan<'_>, evidence: Evidence) -> Option<&OperatorTes
 }
 
 impl Simulation {
-    pub fn prepare(plan: TestPlan, policy: &Policy, cache: &Cache) -> Result<Self> {
+    pub fn prepare(plan: TestPlan, context: &Context) -> Result<Self> {
         let Some(builder) = gpu::simulator_for(plan.target.gpu_kind) else {
             if plan.smoke.has_gpu_tests() && plan.smoke.skip_simulator.is_none() {
                 let reason =
@@ -88,13 +94,13 @@ impl Simulation {
         if let Some(reason) = skip_reason(plan, builder) {
             return Ok(Self::NotRun(reason.to_owned()));
         }
-        let evidence = builder.evidence();
+        let evidence = if builder.loads_kernels() { Evidence::Loaded } else { Evidence::Simulated };
         if commands(plan, evidence).is_empty() && operator_tests(plan, evidence).is_none() {
             let key = if evidence == Evidence::Loaded { "loaded" } else { "simulated" };
             return Err(cannot_run!("{} has GPU code, and no test for a simulated GPU", plan.id)
                 .help(format!("add a command to `smoke.{key}`; {OR_SKIP}")));
         }
-        Setup::build(builder, plan, policy, cache).map(Self::Ready)
+        Setup::build(builder, plan, context).map(Self::Ready)
     }
 }
 
@@ -107,7 +113,6 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
         }
         Simulation::Ready(setup) => setup,
     };
-    let commands = commands(unpacked.plan, setup.evidence);
     let mut tested: Vec<Tested> = Vec::new();
     for device in &setup.devices {
         let runner = setup.gpu(device).runner(unpacked);
@@ -116,6 +121,7 @@ pub fn test(unpacked: &Unpacked, report: &mut Report) -> Result<()> {
             continue;
         }
         ui::step("Testing", format!("{} on {runner}", unpacked.plan.archive.name));
+        let commands = commands(unpacked.plan, device.evidence);
         let shared = match tested.first() {
             Some(first) if setup.simulator.devices_differ_in_name_only() => {
                 setup.share(unpacked, device, &commands, first)?
@@ -138,17 +144,16 @@ impl Setup {
     pub fn build(
         builder: &dyn SimulatorBuilder,
         plan: TestPlan,
-        policy: &Policy,
-        cache: &Cache,
+        context: &Context,
     ) -> Result<Self> {
         if let Some(need) = builder.unmet_need(plan) {
             return Err(cannot_run!("{} cannot be tested: {need}", plan.id)
                 .help(format!("change the recipe; {OR_SKIP}")));
         }
         Ok(Self {
-            simulator: builder.build(plan, policy, cache)?,
-            evidence: builder.evidence(),
-            devices: builder.devices(plan, policy),
+            simulator: builder.build(plan, context)?,
+            loads_kernels: builder.loads_kernels(),
+            devices: builder.devices(plan, &context.policy),
         })
     }
 
@@ -188,23 +193,38 @@ impl Setup {
         device: &Device,
         commands: &[SmokeCommand],
     ) -> Result<Tested> {
+        let plan = unpacked.plan;
         let gpu = self.gpu(device);
+        let computes = device.evidence == Evidence::Simulated;
+        let loading = Device { evidence: Evidence::Loaded, ..device.clone() };
+        let mut tests: Vec<_> = commands.iter().map(|command| (device, command.clone())).collect();
+        if computes && self.loads_kernels {
+            let commands = self::commands(plan, Evidence::Loaded);
+            tests.extend(commands.into_iter().map(|command| (&loading, command)));
+        }
         let (of_commands, operators) = rayon::join(
             || {
-                let each = commands.par_iter().with_max_len(1);
-                each.map(|command| self.test_one(unpacked, device, command))
+                let each = tests.par_iter().with_max_len(1);
+                each.map(|(device, command)| self.test_one(unpacked, device, command))
                     .collect::<Result<Vec<_>>>()
             },
             || {
-                let tests = operator_tests(unpacked.plan, self.evidence);
+                let tests = operator_tests(plan, device.evidence);
                 tests.map(|tests| operators::test(unpacked, gpu, tests)).transpose()
             },
         );
-        let (mut checks, journals): (Vec<_>, Vec<_>) = of_commands?.into_iter().unzip();
+        let (mut checks, mut journals): (Vec<_>, Vec<_>) = of_commands?.into_iter().unzip();
         let mut all = Journal::default();
-        let mut run = unpacked.gpu_run(&device.target, &device.name, self.evidence);
-        for journal in &journals {
+        // These runs only loaded, so what they launched did not run.
+        for journal in journals.split_off(commands.len()) {
+            all.add(Journal { launched: Default::default(), ..journal });
+        }
+        let mut run = unpacked.gpu_run(&device.target, &device.name, device.evidence);
+        for (command, journal) in commands.iter().zip(&journals) {
             all.add(journal.clone());
+            if journal.executed > 0 {
+                run.instructions.insert(command.name.to_string(), journal.executed);
+            }
         }
         let mut supported = Vec::new();
         if let Some(results) = operators? {
@@ -212,14 +232,27 @@ impl Setup {
             all.add(results.journal);
             supported = results.supported;
         }
-        run.kernels_ready = Some(all.ready.len());
-        run.kernels_launched = Some(all.launched.len());
-        // A device that only loads code has thousands of kernels, and launching one proves no more.
-        if self.evidence == Evidence::Simulated {
-            run.kernels_not_launched = all.never_launched();
-        }
+        self.describe_kernels(&all, &mut run)?;
+        let mut accepted = plan.smoke.accept_loaded.iter();
+        let accepted = accepted.find(|(isa, _)| isa.as_str() == device.target);
+        run.accepted_because = accepted.map(|(_, reason)| reason.to_string());
         let has_passed = checks.iter().all(|check| check.status == Status::Passed);
         Ok(Tested { checks, journals, supported, run: has_passed.then_some(run) })
+    }
+
+    /// Puts what all tests on a device have shown of its kernels into `run`.
+    fn describe_kernels(&self, all: &Journal, run: &mut GpuRun) -> Result<()> {
+        run.kernels_ready = Some(all.ready.len());
+        run.kernels_launched = Some(all.launched.len());
+        // Kernels that are compiled ahead of time come in thousands, which is too many to list.
+        if !self.loads_kernels {
+            run.kernels_not_launched = all.never_launched();
+        }
+        run.kernels = self.simulator.resources(all)?;
+        run.kernels.retain(|name, kernel| kernel.spills > 0 || all.launched.contains(name));
+        let examples = all.unknown.iter().unique_by(|text| text.split(' ').next());
+        run.unknown_instructions = examples.cloned().collect();
+        Ok(())
     }
 
     /// Reuses the results of the `first` device for this one, if the engine treats the two alike.
@@ -239,7 +272,7 @@ impl Setup {
         let (tested, listed) = rayon::join(
             || self.test_one(unpacked, device, command),
             || {
-                let tests = operator_tests(unpacked.plan, self.evidence);
+                let tests = operator_tests(unpacked.plan, device.evidence);
                 tests.map(|tests| operators::list(unpacked, gpu, tests)).transpose()
             },
         );

@@ -7,6 +7,7 @@ use super::runner::Runner;
 use super::simulation::Simulation;
 use super::{Unpacked, runner};
 use crate::formats::manifest::Evidence;
+use crate::gpu::simulator::readable;
 use crate::sys::{Result, Scratch, cannot_run, fault, files, ui};
 
 impl Unpacked<'_> {
@@ -35,9 +36,9 @@ impl Unpacked<'_> {
                 .help("run this on a machine of the archive's own system"));
         }
         match simulated {
-            Some((setup, device)) => {
+            Some((_, device)) => {
                 ui::step("Running", format!("{program} on a simulated {}", device.name));
-                if setup.evidence == Evidence::Loaded {
+                if device.evidence == Evidence::Loaded {
                     ui::warn("this simulated GPU only loads kernels, so every result is garbage");
                 }
             }
@@ -62,7 +63,7 @@ impl Unpacked<'_> {
             if names.is_empty() {
                 ui::warn(format!("{program} launched no kernel"));
             } else {
-                ui::step("Launched", names.join(", "));
+                ui::step("Launched", readable(&names.join(", ")));
             }
         }
         if status.success() {

@@ -30,6 +30,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use regex::Regex;
 
 use self::compiler::Compiler;
+use crate::context::Context;
 use crate::formats::manifest::Evidence;
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::Policy;
@@ -50,10 +51,6 @@ struct Built {
 }
 
 impl SimulatorBuilder for Builder {
-    fn evidence(&self) -> Evidence {
-        Evidence::Simulated
-    }
-
     fn unavailable(&self, _: TestPlan) -> Option<&'static str> {
         (platform::OS != Os::Linux || !Arch::Amd64.is_host())
             .then_some("the simulated Adreno runs only on x86-64 Linux")
@@ -78,12 +75,14 @@ impl SimulatorBuilder for Builder {
             Device {
                 target: board.to_string(),
                 name: format!("{NAME_PREFIX}{model}").trim().to_owned(),
+                evidence: Evidence::Simulated,
             }
         };
         plan.target.boards.iter().map(device).collect()
     }
 
-    fn build(&self, plan: TestPlan, _: &Policy, cache: &Cache) -> Result<Box<dyn Simulator>> {
+    fn build(&self, plan: TestPlan, context: &Context) -> Result<Box<dyn Simulator>> {
+        let cache = &context.cache;
         let (driver, compiler) =
             rayon::join(|| build_driver(plan, cache), || build_executor(cache));
         Ok(Box::new(Built { driver: driver?, compiler: compiler? }))

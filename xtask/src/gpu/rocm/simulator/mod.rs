@@ -1,29 +1,40 @@
-//! An AMD GPU that loads code and computes nothing.
+//! A simulated AMD GPU.
 //!
 //! The bundle's own HIP runtime runs unchanged. A preloaded library, in `device/`, replaces the
 //! kernel driver below it. So missing code or kernel data causes the same failure as on a real
-//! card. The kernels of a library are not loaded if a `gpu-code` waiver names it for the ISA, or if
-//! the policy says that the family `lacks` it.
+//! card. The device has two modes:
+//!
+//! - It computes, with the interpreter in `xtask/interpreter`.
+//! - It only loads, and then loads every kernel of the program, also those that no test launches.
+//!   The kernels of a library are left out if a `gpu-code` waiver names it for the ISA, or if the
+//!   policy says that the family `lacks` it.
+
+mod metadata;
+
+use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::formats::manifest::Evidence;
+use crate::context::Context;
+use crate::formats::manifest::{Evidence, KernelResources};
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{Gpus, Policy, Waiver};
-use crate::formats::types::{Isa, Os};
+use crate::formats::types::{Arch, Isa, Os, Sha256};
 use crate::gpu::simulator::{
-    C_FLAGS, COMPILE_LIMIT, Device, DeviceEnvironment, Journal, Mutation, Probe, Simulator,
+    C_FLAGS, COMPILE_LIMIT, Device, DeviceEnvironment, Fault, Journal, Mutation, Probe, Simulator,
     SimulatorBuilder, build_once, journal, sources,
 };
-use crate::sys::{Cache, Command, Error, Result, files};
+use crate::sys::{Command, Error, Result, files};
 
 const COMPILER: &str = "gcc";
 const LIBRARY: &str = "libsimulated-amdgpu.so";
+const INTERPRETER: &str = "libgfx-interpreter.so";
 const PROBE: &str = "probe";
 const RUNTIME: &str = "libamdhip64.so";
 
-const SOURCES: &[(&str, &str)] =
-    sources!("device": "device.h", "files.c", "kernels.c", "kfd.c", "probe.c", "queues.c");
+const SOURCES: &[(&str, &str)] = sources!("device":
+    "code.c", "device.h", "files.c", "interpreter.h", "kernels.c", "kfd.c", "probe.c", "queues.c");
+const INTERPRETER_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgfx-interpreter.so"));
 
 pub struct Builder;
 
@@ -31,15 +42,25 @@ struct Built {
     folder: Utf8PathBuf,
     gpus: Gpus,
     waivers: Vec<Waiver>,
+    /// Whether loading also looks for unknown instructions. That is too slow for all of torch.
+    surveys: bool,
 }
 
 impl SimulatorBuilder for Builder {
-    fn evidence(&self) -> Evidence {
-        Evidence::Loaded
+    fn unavailable(&self, plan: TestPlan) -> Option<&'static str> {
+        (plan.target.os != Os::Linux || !Arch::Amd64.is_host())
+            .then_some("the simulated AMD GPU works only on x86-64 Linux")
     }
 
-    fn unavailable(&self, plan: TestPlan) -> Option<&'static str> {
-        (plan.target.os != Os::Linux).then_some("the simulated AMD GPU works only on Linux")
+    fn unmet_need(&self, _: TestPlan) -> Option<&'static str> {
+        if INTERPRETER_BYTES.is_empty() {
+            return Some("the simulated AMD GPU needs a Crossdock that is built for glibc");
+        }
+        #[cfg(target_arch = "x86_64")]
+        if !is_x86_feature_detected!("avx2") {
+            return Some("the simulated AMD GPU needs a CPU with AVX2");
+        }
+        None
     }
 
     fn tools(&self, _: TestPlan) -> Vec<String> {
@@ -47,26 +68,39 @@ impl SimulatorBuilder for Builder {
     }
 
     fn devices(&self, plan: TestPlan, _: &Policy) -> Vec<Device> {
-        let device = |isa| Device { target: format!("{isa}"), name: format!("AMD {isa}") };
+        let device = |isa: &Isa| {
+            let computes =
+                plan.smoke.has_results_to_check() && !plan.smoke.accept_loaded.contains_key(isa);
+            let evidence = if computes { Evidence::Simulated } else { Evidence::Loaded };
+            Device { target: format!("{isa}"), name: format!("AMD {isa}"), evidence }
+        };
         plan.target.isas.iter().map(device).collect()
     }
 
-    fn build(&self, plan: TestPlan, policy: &Policy, cache: &Cache) -> Result<Box<dyn Simulator>> {
+    fn loads_kernels(&self) -> bool {
+        true
+    }
+
+    fn build(&self, plan: TestPlan, context: &Context) -> Result<Box<dyn Simulator>> {
         let macros = topology_macros();
-        let folder = build_once(cache, "simulated-amdgpu", SOURCES, &macros, |folder| {
+        let inputs = (&macros, Sha256::of(INTERPRETER_BYTES));
+        let folder = build_once(&context.cache, "simulated-amdgpu", SOURCES, &inputs, |folder| {
             // The kernel's kfd_ioctl.h includes this for its types alone, and Debian 12 lacks it.
             files::write(&folder.join("drm/drm.h"), "#include <linux/types.h>\n")?;
+            files::write(&folder.join(INTERPRETER), INTERPRETER_BYTES)?;
             let gcc = Command::new(COMPILER).folder(folder).args(C_FLAGS).args(&macros).arg("-I.");
             gcc.clone().args(["probe.c", "-ldl", "-o", PROBE]).run(COMPILE_LIMIT)?;
-            gcc.args(["-shared", "-fPIC", "-pthread", "files.c", "kernels.c", "kfd.c", "queues.c"])
-                .args(["-ldl", "-o", LIBRARY])
+            gcc.args(["-shared", "-fPIC", "-pthread", "-o", LIBRARY])
+                .args(["code.c", "files.c", "kernels.c", "kfd.c", "queues.c"])
+                .args(["-ldl", "-L.", &format!("-l:{INTERPRETER}"), "-Wl,-rpath,$ORIGIN"])
                 .run(COMPILE_LIMIT)
                 .map(drop)
         })?;
         Ok(Box::new(Built {
             folder,
-            gpus: policy.gpus.clone(),
+            gpus: context.policy.gpus.clone(),
             waivers: plan.audit.waivers.clone(),
+            surveys: plan.smoke.has_results_to_check(),
         }))
     }
 
@@ -99,27 +133,52 @@ impl Simulator for Built {
         &self,
         device: &Device,
         folder: &Utf8Path,
-        _: Option<&Mutation>,
+        mutation: Option<&Mutation>,
     ) -> Result<DeviceEnvironment> {
-        let isa = device.target.parse().map_err(Error::cannot_run)?;
+        let isa: Isa = device.target.parse().map_err(Error::cannot_run)?;
         let topology = folder.join("topology");
         write_topology(&topology, &isa, &self.gpus)?;
         // A program in a bare root cannot see the cache.
-        for name in [LIBRARY, PROBE] {
+        for name in [LIBRARY, INTERPRETER, PROBE] {
             files::link_or_copy(&self.folder.join(name), &folder.join(name))?;
         }
-        let variables = vec![
+        let mut variables = vec![
+            ("CROSSDOCK_DEVICE_ISA", isa.to_string()),
+            ("CROSSDOCK_DEVICE_VERSION", isa.kfd_version().to_string()),
             ("CROSSDOCK_DEVICE_TOPOLOGY", topology.into_string()),
             (journal::VARIABLE, Journal::path(folder).into_string()),
             ("CROSSDOCK_DEVICE_WITHOUT_CODE", self.without_code(&isa).join("/")),
             // Copies then go through the same queues as kernels do.
             ("HSA_ENABLE_SDMA", "0".to_owned()),
+            // AMD's torch loads a profiler, which aborts if /sys/class/kfd lacks one of HSA's GPUs.
+            ("ROCPROFILER_REGISTER_ENABLED", "0".to_owned()),
         ];
+        if device.evidence == Evidence::Simulated {
+            variables.push(("CROSSDOCK_DEVICE_COMPUTES", "1".to_owned()));
+        }
+        if self.surveys {
+            variables.push(("CROSSDOCK_DEVICE_SURVEYS", "1".to_owned()));
+        }
+        if let Some(Mutation { kernel, fault }) = mutation {
+            let name = match fault {
+                Fault::Skip => "CROSSDOCK_DEVICE_SKIP",
+                Fault::Skew => "CROSSDOCK_DEVICE_SKEW",
+            };
+            variables.push((name, kernel.clone()));
+        }
         Ok(DeviceEnvironment {
             variables,
             library_path: vec![folder.to_owned()],
             preload: Some(LIBRARY),
         })
+    }
+
+    fn resources(&self, journal: &Journal) -> Result<BTreeMap<String, KernelResources>> {
+        let mut kernels = BTreeMap::new();
+        for notes in &journal.notes {
+            kernels.extend(metadata::kernels(&hex::decode(notes).map_err(Error::cannot_run)?));
+        }
+        Ok(kernels)
     }
 
     fn probe(
@@ -128,7 +187,9 @@ impl Simulator for Built {
         folder: &Utf8Path,
         bundle: &Utf8Path,
     ) -> Result<Option<Probe>> {
-        let mut environment = self.attach(device, folder, None)?;
+        // An instruction that the interpreter lacks must not look like a runtime that is broken.
+        let device = Device { evidence: Evidence::Loaded, ..device.clone() };
+        let mut environment = self.attach(&device, folder, None)?;
         let mut runtime = RUNTIME.to_owned();
         // If the bundle has no runtime, the loader finds the one in the matching SDK.
         let mut files = walkdir::WalkDir::new(bundle).sort_by_file_name().into_iter().flatten();

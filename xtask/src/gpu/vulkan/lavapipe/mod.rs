@@ -4,6 +4,7 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
 
+use crate::context::Context;
 use crate::formats::manifest::Evidence;
 use crate::formats::plan::TestPlan;
 use crate::formats::recipe::{DebianRoot, Policy, is_native};
@@ -12,7 +13,7 @@ use crate::gpu::simulator::{
     C_FLAGS, COMPILE_LIMIT, Device, DeviceEnvironment, Fault, Journal, Mutation, Simulator,
     SimulatorBuilder, build_once, journal, sources,
 };
-use crate::sys::{Cache, Command, Result, files, json};
+use crate::sys::{Command, Result, files, json};
 
 const SOURCES: &[(&str, &str)] = sources!(".": "driver.c");
 const LIBRARY: &str = "libjournalled-lavapipe.so";
@@ -26,10 +27,6 @@ struct Built {
 }
 
 impl SimulatorBuilder for Builder {
-    fn evidence(&self) -> Evidence {
-        Evidence::Simulated
-    }
-
     fn unavailable(&self, plan: TestPlan) -> Option<&'static str> {
         (plan.target.os != Os::Linux || !plan.toolchain.arch.is_host())
             .then_some("lavapipe runs only Linux programs of this machine's architecture")
@@ -58,10 +55,12 @@ impl SimulatorBuilder for Builder {
         vec![Device {
             target: GpuKind::VULKAN_API.to_owned(),
             name: "llvmpipe Vulkan device".to_owned(),
+            evidence: Evidence::Simulated,
         }]
     }
 
-    fn build(&self, plan: TestPlan, _: &Policy, cache: &Cache) -> Result<Box<dyn Simulator>> {
+    fn build(&self, plan: TestPlan, context: &Context) -> Result<Box<dyn Simulator>> {
+        let cache = &context.cache;
         let sysroot = plan.toolchain.extract_sysroot(cache)?;
         let gcc = Command::new(plan.toolchain.arch.gnu_tool(plan.target.os, "gcc"))
             .args(sysroot.iter().map(|root| format!("--sysroot={root}")))

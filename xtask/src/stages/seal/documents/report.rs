@@ -76,21 +76,32 @@ fn gpu_results(Facts { qualification, .. }: &Facts) -> Markup {
     let runs = &qualification.gpu_runs;
     html! {
         ul {
-            @for run in runs { li { (escape(&run.to_string())) (never_launched(run)) } }
+            @for run in runs { li { (escape(&run.to_string())) (details_of(run)) } }
             @for limit in &qualification.not_tested { li { (escape(limit)) } }
         }
         @if runs.is_empty() && qualification.not_tested.is_empty() { p { "No GPU code has run." } }
     }
 }
 
-/// The kernels that the simulator compiled but never ran.
-fn never_launched(run: &GpuRun) -> Markup {
-    html! { @if run.shared_with.is_none() && !run.kernels_not_launched.is_empty() {
+fn details_of(run: &GpuRun) -> Markup {
+    let counts = run.instructions.iter().map(|(test, count)| format!("{test}: {count}"));
+    let never_launched =
+        if run.shared_with.is_none() { &run.kernels_not_launched[..] } else { &[] };
+    let lists = [
+        ("What has changed since the previous release", &run.changes[..]),
+        (
+            "The instructions that each test executed, which are no measure of time",
+            &counts.collect::<Vec<_>>(),
+        ),
+        ("Instructions that the simulator does not know", &run.unknown_instructions),
+        ("The kernels that never ran", never_launched),
+    ];
+    html! { @for (summary, items) in lists { @if !items.is_empty() {
         details {
-            summary { "The kernels that never ran" }
-            ul { @for name in &run.kernels_not_launched { li { code { (escape(name)) } } } }
+            summary { (summary) }
+            ul { @for item in items { li { code { (escape(item)) } } } }
         }
-    } }
+    } } }
 }
 
 fn class(status: Status) -> String {

@@ -6,6 +6,8 @@
 #include <linux/kfd_ioctl.h>
 #include <stdint.h>
 
+#include "interpreter.h"
+
 #define PRIVATE __attribute__((visibility("hidden")))
 
 // The function that ours of this name hides.
@@ -22,3 +24,17 @@ PRIVATE int destroy_queue(uint32_t id);
 
 // Whether the runtime has opened the device.
 PRIVATE int is_device_open(void);
+
+// Whether the device executes kernels, and does not only load them.
+PRIVATE int computes(void);
+
+// Returns when a packet has completed, or after a short time.
+PRIVATE void wait_for_a_completion(void);
+
+// A function of a library that the program has loaded, and whose file name has this prefix.
+PRIVATE void *rocm_function(const char *prefix, const char *name);
+
+PRIVATE void start_interpreter(void);
+
+// Has the interpreter list the unknown instructions and the metadata of every loaded code object.
+PRIVATE void survey_code_objects(void);

@@ -19,6 +19,8 @@ static int kfd = -2, render_node = -2;
 
 int is_device_open(void) { return kfd >= 0; }
 
+int computes(void) { return getenv("CROSSDOCK_DEVICE_COMPUTES") != NULL; }
+
 void record(const char *format, ...) {
     char *text;
     va_list values;
@@ -52,7 +54,10 @@ int open(const char *path, int flags, ...) {
     va_start(values, flags);
     mode_t mode = va_arg(values, mode_t);
     va_end(values);
-    if (!strcmp(path, "/dev/kfd")) return kfd = memfd_create("kfd", MFD_CLOEXEC);
+    if (!strcmp(path, "/dev/kfd")) {
+        start_interpreter();
+        return kfd = memfd_create("kfd", MFD_CLOEXEC);
+    }
     if (!strncmp(path, "/dev/dri/renderD", strlen("/dev/dri/renderD"))) return drmOpenRender(0);
     return REAL(open)(path, flags, mode);
 }

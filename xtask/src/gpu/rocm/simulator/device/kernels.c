@@ -1,5 +1,6 @@
 // HIP loads a kernel when it is first launched, and a test launches few. So this notes each kernel
-// that the program registers, and has HIP load them all when the program ends.
+// that the program registers, and has HIP load them all when the program ends. That takes
+// seconds, so a device that computes leaves it out.
 #include "device.h"
 
 #include <fnmatch.h>
@@ -61,15 +62,17 @@ static void *load_kernels(void *unused) {
             record("fault the kernel %s of %s does not load: %s", kernel->name, kernel->file, describe(error));
             break;
         }
-        record("ready %s %s", kernel->file, kernel->name);
+        record("ready %s %s", kernel->name, kernel->file);
     }
+    if (getenv("CROSSDOCK_DEVICE_SURVEYS")) survey_code_objects();
     return NULL;
 }
 
 // On a thread of its own, since HIP's variables for this one have been destroyed by now.
 static void at_exit(void *unused) {
     pthread_t thread;
-    if (is_device_open() && (pthread_create(&thread, NULL, load_kernels, NULL) || pthread_join(thread, NULL))) abort();
+    if (!is_device_open() || computes()) return;
+    if (pthread_create(&thread, NULL, load_kernels, NULL) || pthread_join(thread, NULL)) abort();
 }
 
 // A thread's destructors run before the handlers of `atexit`, with which the kernels are unregistered.

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <time.h>
-#include <unistd.h>
 
 enum { PAGE = 4096, EVENTS = 4096 };
 
@@ -27,8 +26,11 @@ static int list_apertures(struct kfd_ioctl_get_process_apertures_new_args *argum
 static int allocate(struct kfd_ioctl_alloc_memory_of_gpu_args *arguments) {
     static _Atomic uint32_t allocations;
     arguments->handle = (uint64_t)GPU_ID << 32 | ++allocations;
-    // For the program's own memory, this field is its address.
-    if (!(arguments->flags & KFD_IOC_ALLOC_MEM_FLAGS_USERPTR)) arguments->mmap_offset = PAGE;
+    // The program's own memory has two addresses: the GPU's, and the host's in `mmap_offset`.
+    int is_programs = arguments->flags & KFD_IOC_ALLOC_MEM_FLAGS_USERPTR;
+    uint64_t host = is_programs ? arguments->mmap_offset : arguments->va_addr;
+    if (arguments->va_addr) gfx_allocate(arguments->va_addr, arguments->size, host, arguments->handle);
+    if (!is_programs) arguments->mmap_offset = PAGE;
     return 0;
 }
 
@@ -59,6 +61,9 @@ int answer_kfd(unsigned long request, void *arguments) {
         return 0;
     REQUEST(GET_PROCESS_APERTURES_NEW): return list_apertures(arguments);
     REQUEST(ALLOC_MEMORY_OF_GPU): return allocate(arguments);
+    REQUEST(FREE_MEMORY_OF_GPU):
+        gfx_free(ARGUMENTS(free_memory_of_gpu)->handle);
+        return 0;
     REQUEST(MAP_MEMORY_TO_GPU):
     REQUEST(UNMAP_MEMORY_FROM_GPU):
         ARGUMENTS(map_memory_to_gpu)->n_success = ARGUMENTS(map_memory_to_gpu)->n_devices;
@@ -70,7 +75,7 @@ int answer_kfd(unsigned long request, void *arguments) {
     REQUEST(CREATE_EVENT): return create_event(arguments);
     // There are no interrupts. After each wait, the runtime looks at its signals again.
     REQUEST(WAIT_EVENTS):
-        usleep(500);
+        wait_for_a_completion();
         ARGUMENTS(wait_events)->wait_result = KFD_IOC_WAIT_RESULT_TIMEOUT;
         return 0;
     REQUEST(CREATE_QUEUE): return create_queue(arguments);
@@ -79,7 +84,7 @@ int answer_kfd(unsigned long request, void *arguments) {
     REQUEST(SET_XNACK_MODE):
         ARGUMENTS(set_xnack_mode)->xnack_enabled = 0;
         return 0;
-    // The others set or free something, which a device that computes nothing has no use for.
+    // The others set or free something, which this device has no use for.
     default: return 0;
     }
 }
