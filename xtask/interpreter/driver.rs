@@ -10,12 +10,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{panic, thread};
 
 use crate::dispatch::{Dispatch, Worker};
-use crate::image::{self, Image, Survey};
+use crate::image::{self, Image, RUNTIME_KERNELS, Survey};
 use crate::memory::{Allocation, Memory};
 use crate::{Isa, Stop};
-
-/// The kernels with which HIP copies and fills memory. They are not the program's work.
-const RUNTIME_KERNELS: &str = "__amd_rocclr_";
 
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -8,6 +8,9 @@ use crate::driver::Driver;
 use crate::instruction::Instruction;
 use crate::memory::{Cursor, Memory};
 
+/// The kernels with which HIP copies and fills memory. They are not the program's work.
+pub const RUNTIME_KERNELS: &str = "__amd_rocclr_";
+
 const PAGE: u64 = 4096;
 const MAGIC: [u8; 8] = *b"\x7fELF\x02\x01\x01\x40";
 
@@ -110,6 +113,10 @@ impl Survey {
     pub fn add(&mut self, image: Image, driver: &Driver) {
         let functions = image.symbols().into_iter().flatten().filter(|symbol| symbol.is_function);
         for function in functions {
+            // Some of these are for images and other features that no engine uses.
+            if image.text(function.name).starts_with(RUNTIME_KERNELS) {
+                continue;
+            }
             let code: Vec<u8> =
                 image.bytes(function.address).take(function.size as usize).collect();
             let mut rest = &code[..];

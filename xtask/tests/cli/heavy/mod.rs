@@ -1,5 +1,6 @@
 //! Real engines, from the mirror pins. `cargo xtask test --heavy` runs these.
 
+mod amd_gpu;
 mod debian;
 mod hip;
 mod lemonade;

@@ -1,10 +1,8 @@
-//! The real engines on the simulated Adreno, and the real HIP runtimes on the simulated AMD GPU.
+//! The real engines on the simulated Adreno.
 
-use super::hip::{project, run};
+use super::hip::run;
 use super::with_callers_cache;
-use crate::support::project::{FOLDER, PINS, RECIPE};
-use crate::support::rocm::SKIP_SIMULATOR;
-use crate::support::{PACKAGE, Ran, Sandbox, each};
+use crate::support::{PACKAGE, Ran, Sandbox};
 
 /// With recipes of its own, which leave out the package and the second board.
 fn own_recipes() -> Sandbox {
@@ -118,75 +116,4 @@ fn the_models_catch_planted_faults() {
     let ran = run(&sandbox, "smoke dist --mutate");
     println!("{}{}", ran.stderr, ran.stdout);
     ran.exits(0);
-}
-
-const PROGRAM: &str = r#"#include <hip/hip_runtime.h>
-#include <rocblas/rocblas.h>
-__global__ void launched(float *x) { *x = 1; }
-#if !defined(__HIP_DEVICE_COMPILE__) || !defined(FORGET)
-__global__ void never_launched(float *x) { *x = 2; }
-#endif
-int main() {
-    float *x, one = 1;
-    rocblas_handle blas;
-    if (hipMalloc(&x, 3 << 16) || rocblas_create_handle(&blas)) return 1;
-    launched<<<1, 1>>>(x);
-    auto none = rocblas_operation_none;
-    if (rocblas_sgemm(blas, none, none, 128, 128, 128, &one, x, 128, x + 16384, 128, &one, x + 32768, 128)) return 2;
-    return hipDeviceSynchronize() || puts("multiplied") < 0;
-}"#;
-
-/// With ROCm inside, then with the paired SDK, then with two faults that the audit cannot see.
-fn loads_every_kernel_and_its_data(pin_set: &str, isa: &str) {
-    let sandbox = project();
-    sandbox.write("upstream/gemm.hip", PROGRAM);
-    sandbox.append(
-        "upstream/extra.cmake",
-        "\nadd_executable(tiny-gemm gemm.hip)
-        target_link_libraries(tiny-gemm PRIVATE roc::rocblas)
-        target_compile_options(tiny-gemm PRIVATE ${TINY_FLAGS})",
-    );
-    sandbox.pin_archive();
-    sandbox.edit(PINS, "schema = 1", &format!("schema = 1\nextends = '{pin_set}'"));
-    sandbox.sh(&format!("cp '{PACKAGE}'/recipes/pins/mirror*.toml recipes/pins"));
-    sandbox.edit(RECIPE, SKIP_SIMULATOR, "");
-    sandbox.edit(RECIPE, "[\"tiny-cli\"]", "['tiny-cli', 'tiny-gemm']");
-    sandbox.append(
-        RECIPE,
-        "[[smoke.loaded]]\nname = 'multiply'\nprogram = 'tiny-gemm'\nexpect = ['multiplied']",
-    );
-    let release = || {
-        // A sealed folder is not replaced by the jobs of a changed recipe.
-        sandbox.sh("rm -rf dist");
-        run(&sandbox, &format!("release tiny --gpu {isa} --install-tools"))
-    };
-    release().exits(0);
-    let report = sandbox.json(&format!("{FOLDER}/qualification.json"));
-    let fields = ["target", "evidence"].map(|field| each(&report["gpu_runs"], field));
-    assert_eq!(
-        (fields, &report["gpu_tested"]),
-        ([vec![isa], vec!["loaded"]], &false.into()),
-        "{}",
-        report["assets"][0]["smoke"]
-    );
-
-    sandbox.edit(RECIPE, "bundled = true", "bundled = false");
-    release().exits(0).says("Passed multiply (a simulated AMD");
-    let sound = sandbox.read(RECIPE);
-    sandbox.append(RECIPE, "env.ROCBLAS_TENSILE_LIBPATH = '/usr/share'");
-    release().exits(1).says("FAILED multiply").says("TensileLibrary");
-    sandbox.write(RECIPE, sound.replace("[cmake]", "[cmake]\nTINY_FLAGS = '-DFORGET'"));
-    release().exits(1).says("FAILED multiply").says("never_launched").never_says("error[");
-}
-
-#[test]
-#[ignore = "a real build"]
-fn rocm_6_4() {
-    loads_every_kernel_and_its_data("mirror", "gfx1100");
-}
-
-#[test]
-#[ignore = "a real build"]
-fn rocm_7_2() {
-    loads_every_kernel_and_its_data("mirror-rocm7", "gfx1151");
 }
