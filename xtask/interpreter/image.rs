@@ -1,7 +1,7 @@
 //! Reads a code object as the runtime has loaded it: an ELF file with each segment at its address.
 //! `object` cannot, because the section headers are gone and `build.rs` links no other crate.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::code::LONGEST_INSTRUCTION;
 use crate::driver::Driver;
@@ -103,6 +103,9 @@ impl<'a> Image<'a> {
 /// Looks for instructions that the interpreter does not know, without running them.
 #[derive(Default)]
 pub struct Survey {
+    /// The size of each instruction that was seen, by its first eight bytes or its only four. Most
+    /// instructions occur many times, and disassembling is slow.
+    sizes: HashMap<u64, u8>,
     /// The lines that were decoded, without their numbers.
     shapes: HashSet<String>,
     /// An example of each unknown mnemonic.
@@ -121,13 +124,26 @@ impl Survey {
                 image.bytes(function.address).take(function.size as usize).collect();
             let mut rest = &code[..];
             // Data may follow the instructions, so what cannot be disassembled ends the function.
-            while let Some((text, size)) =
-                driver.disassemble(&rest[..rest.len().min(LONGEST_INSTRUCTION)])
-            {
-                self.check(text, driver);
-                rest = &rest[size..];
+            while let Some(size) = self.next(rest, driver) {
+                rest = rest.get(size..).unwrap_or_default();
             }
         }
+    }
+
+    /// Checks the first instruction of `code`, and returns its size.
+    fn next(&mut self, code: &[u8], driver: &Driver) -> Option<usize> {
+        let short = u64::from(u32::from_le_bytes(*code.first_chunk()?));
+        if self.sizes.get(&short) == Some(&4) {
+            return Some(4);
+        }
+        let long = code.first_chunk().map_or(short, |bytes| u64::from_le_bytes(*bytes));
+        if let Some(size) = self.sizes.get(&long) {
+            return Some(usize::from(*size));
+        }
+        let (text, size) = driver.disassemble(&code[..code.len().min(LONGEST_INSTRUCTION)])?;
+        self.sizes.insert(if size == 4 { short } else { long }, size as u8);
+        self.check(text, driver);
+        Some(size)
     }
 
     fn check(&mut self, text: String, driver: &Driver) {

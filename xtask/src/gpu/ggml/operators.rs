@@ -71,10 +71,14 @@ impl Case {
         })
     }
 
+    pub fn types(&self) -> impl Iterator<Item = &str> {
+        let types = self.values().filter(|(name, _)| name.to_lowercase().contains("type"));
+        types.map(|(_, value)| value)
+    }
+
     /// Its operator and data types, such as `MUL_MAT q4_0 f32`.
     pub fn pair(&self) -> String {
-        let types = self.values().filter(|(name, _)| name.to_lowercase().contains("type"));
-        [self.operator.as_str()].into_iter().chain(types.map(|(_, value)| value)).join(" ")
+        [self.operator.as_str()].into_iter().chain(self.types()).join(" ")
     }
 
     /// The product of the case's sizes. This is rough, but orders the cases of one operator well.

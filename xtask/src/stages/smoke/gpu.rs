@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::command::{self, Ran};
 use super::runner::Runner;
 use super::{Outcome, Unpacked};
+use crate::formats::manifest::Evidence;
 use crate::formats::recipe::{Comparison, SmokeCommand};
 use crate::gpu::simulator::{
     Device, DeviceEnvironment, Journal, Mutation, OR_SKIP, Simulator, readable,
@@ -93,7 +94,10 @@ impl Gpu<'_> {
             let why = fell_back(&ran.outputs.concat());
             Err(format!("`{}` launched no kernel: {why}", command.program))
         } else {
-            evaluate(command, ran, reference, &journal)
+            // A device that only loads knows its kernels by address, and none gave any result.
+            let is_loading = matches!(self, Self::Simulated { device, .. } if device.evidence == Evidence::Loaded);
+            let unnamed = Journal::default();
+            evaluate(command, ran, reference, if is_loading { &unnamed } else { &journal })
         };
         Ok(Run { outcome, journal })
     }

@@ -17,9 +17,9 @@ use crate::sys::{Result, exec};
 
 pub const CHECK: &str = "operators agree with the CPU";
 
-/// A compromise: each start of the program takes seconds under emulation, but each run has a time
-/// limit.
-const CASES_PER_RUN: usize = 48;
+/// The fewest and the most cases for one start of the program. A start takes seconds, and all its
+/// cases must fit into one argument.
+const CASES_PER_RUN: (usize, usize) = (48, 400);
 
 /// lavapipe takes several seconds to compile the shader of one case, and more on a busy machine.
 const TIME_PER_CASE: Duration = Duration::from_secs(30);
@@ -102,9 +102,9 @@ pub fn test(unpacked: &Unpacked, gpu: Gpu, tests: &OperatorTests) -> Result<Resu
             );
             part
         };
-        for part in
-            chosen.par_chunks(CASES_PER_RUN).with_max_len(1).map(run).collect::<Result<Vec<_>>>()?
-        {
+        let batches = batches(&chosen);
+        let parts = batches.par_iter().with_max_len(1).map(|cases| run(cases));
+        for part in parts.collect::<Result<Vec<_>>>()? {
             results.passed.extend(part.passed);
             results.failures.extend(part.failures);
             results.journal.add(part.journal);
@@ -113,6 +113,18 @@ pub fn test(unpacked: &Unpacked, gpu: Gpu, tests: &OperatorTests) -> Result<Resu
         untried.retain(|case| !passed.contains(&case.pair()) && !chosen.contains(case));
     }
     Ok(results)
+}
+
+/// Splits the cases into a few runs, each in the original order. Cases of one data type stay
+/// together, because some types need a table that takes the program seconds to build.
+fn batches(cases: &[Case]) -> Vec<Vec<Case>> {
+    let (fewest, most) = CASES_PER_RUN;
+    let size = cases.len().div_ceil(2 * rayon::current_num_threads()).clamp(fewest, most);
+    let mut order: Vec<usize> = (0..cases.len()).collect();
+    order.sort_by_cached_key(|index| cases[*index].types().max());
+    let batch =
+        |indices: &[usize]| indices.iter().sorted().map(|index| cases[*index].clone()).collect();
+    order.chunks(size).map(batch).collect()
 }
 
 fn run_cases(

@@ -1,5 +1,7 @@
 //! Runs an archive's GPU tests on a simulated GPU, for each board or ISA.
 
+use std::time::Duration;
+
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -18,6 +20,9 @@ use crate::sys::{Result, Scratch, cannot_run, ui};
 
 /// The name of the check that reports why the GPU tests did not run or could not start.
 const CHECK: &str = "GPU code";
+
+/// Loading and reading thousands of kernels takes half a minute, and far longer on a busy machine.
+const TIME_TO_LOAD: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub enum Simulation {
@@ -200,7 +205,8 @@ impl Setup {
         let mut tests: Vec<_> = commands.iter().map(|command| (device, command.clone())).collect();
         if computes && self.loads_kernels {
             let commands = self::commands(plan, Evidence::Loaded);
-            tests.extend(commands.into_iter().map(|command| (&loading, command)));
+            let patient = |command| SmokeCommand { extra_time: TIME_TO_LOAD, ..command };
+            tests.extend(commands.into_iter().map(|command| (&loading, patient(command))));
         }
         let (of_commands, operators) = rayon::join(
             || {
