@@ -130,7 +130,8 @@ impl Instruction {
             let [words] = text.exactly()?;
             Ok(Some(Self::Branch { is_taken, bytes: 4 * i64::from(words.constant()? as i16) }))
         };
-        Ok(Some(match text.mnemonic {
+        let name = text.mnemonic;
+        Ok(Some(match name {
             "s_branch" => return branch(|_| true),
             "s_cbranch_scc0" => return branch(|wave| !wave.scc),
             "s_cbranch_scc1" => return branch(|wave| wave.scc),
@@ -152,12 +153,12 @@ impl Instruction {
             }
             "s_movrels_b32" | "s_movrels_b64" | "s_movreld_b32" | "s_movreld_b64" => {
                 let [destination, source] = text.exactly()?;
-                let is_long = text.mnemonic.ends_with("64");
+                let is_long = name.ends_with("64");
                 Self::MoveIndexed {
                     destination: destination.sgpr()?,
                     source: source.uniform(if is_long { Type::Uint64 } else { Type::Int32 })?,
                     words: if is_long { 2 } else { 1 },
-                    indexes_source: text.mnemonic.starts_with("s_movrels"),
+                    indexes_source: name.starts_with("s_movrels"),
                 }
             }
             "s_set_gpr_idx_on" => {
@@ -173,9 +174,10 @@ impl Instruction {
             "s_sleep" => Self::Pause(Pause::Yield),
             "s_barrier" | "s_barrier_wait" => Self::Pause(Pause::Barrier),
             "s_endpgm" => Self::Pause(Pause::End),
-            // The last two pad the code, and the others abort a kernel.
-            "s_trap" | "s_sethalt" | "s_sendmsg_rtn_b32" | "s_code_end" | "v_illegal" => {
-                text.take("sendmsg");
+            // The last two only pad the code.
+            "s_trap" | "s_sethalt" | "s_code_end" | "v_illegal" => Self::Trap,
+            // On gfx11, compilers follow a trap with this, in case the trap is ignored.
+            "s_sendmsg_rtn_b32" if text.take("sendmsg") == Some("MSG_RTN_GET_DOORBELL") => {
                 Self::Trap
             }
             _ => return Ok(None),

@@ -111,6 +111,7 @@ impl Journal {
 }
 
 /// Replaces the C++ names of kernels in `text` with readable ones, without their parameters.
+/// Tensile's names have hundreds of letters, and are cut after the size of the tile.
 pub fn readable(text: &str) -> String {
     pattern!(MANGLED = r"\b_Z\w+");
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
@@ -119,7 +120,8 @@ pub fn readable(text: &str) -> String {
         let name = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
         name.unwrap_or_else(|| found[0].to_owned())
     };
-    MANGLED.replace_all(text, demangle).into_owned()
+    pattern!(TENSILE = r"\b(Cijk_\w+?_MT\d+x\d+x\d+)_\w+");
+    TENSILE.replace_all(&MANGLED.replace_all(text, demangle), "$1…").into_owned()
 }
 
 fn name_of(kernel: &str) -> &str {
