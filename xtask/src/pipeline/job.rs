@@ -8,6 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{Timings, needs};
 use crate::context::Context;
+use crate::formats::archive::Compressed;
 use crate::formats::artifact::Claims;
 use crate::formats::manifest::{
     Asset, AssetKind, AssetReport, AuditReport, Finding, GpuRun, Waived,
@@ -36,7 +37,7 @@ pub fn run(build: &Build, out: &Utf8Path, timings: &mut Timings) -> Result<JobRe
     timings.add("compile", built.compile_time);
     ui::step("Bundling", &job.id);
     let bundle = timings
-        .time("bundle", || bundle::assemble(job, &built, toolchain, policy, staging.path()))?;
+        .time("bundle", || bundle::assemble(job, &built, toolchain, context, staging.path()))?;
     host.source = Some(built.source.clone());
     let checker = AssetChecker {
         job,
@@ -54,12 +55,17 @@ pub fn run(build: &Build, out: &Utf8Path, timings: &mut Timings) -> Result<JobRe
         bundle: &bundle,
     };
 
-    let archive = timings.time("archive", || packager.write_archive(&job.archive, out))?;
+    let mut compressed = Compressed::default();
+    let archive =
+        timings.time("archive", || packager.write_archive(&job.archive, out, &mut compressed))?;
     // A smoke test leaves most cores idle, so the Debian packages are written at the same time.
     let (checked, packages) = thread::scope(|scope| {
         let write = |package| {
             let started = Instant::now();
-            (packager.write_packages(package, &archive, policy, out), started.elapsed())
+            (
+                packager.write_packages(package, &archive, &compressed, policy, out),
+                started.elapsed(),
+            )
         };
         let writer = job.deb.as_ref().map(|package| scope.spawn(move || write(package)));
         let checked = checker.archive(&archive, out, timings);

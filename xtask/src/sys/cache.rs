@@ -21,6 +21,8 @@ pub enum CacheDir {
     Roots,
     Builds,
     DeviceCode,
+    /// The trimmed copies of SDK libraries, and the digests of their originals.
+    Vendor,
     Jobs,
 }
 
@@ -32,6 +34,7 @@ impl CacheDir {
             Self::Roots => "roots",
             Self::Builds => "builds",
             Self::DeviceCode => "device-code",
+            Self::Vendor => "vendor",
             Self::Jobs => "jobs",
         }
     }
@@ -85,7 +88,9 @@ impl Cache {
     pub fn dir(&self, dir: CacheDir) -> Utf8PathBuf {
         match dir {
             CacheDir::Downloads | CacheDir::Git | CacheDir::Roots => self.root.join(dir.name()),
-            CacheDir::Builds | CacheDir::DeviceCode | CacheDir::Jobs => self.work.join(dir.name()),
+            CacheDir::Builds | CacheDir::DeviceCode | CacheDir::Vendor | CacheDir::Jobs => {
+                self.work.join(dir.name())
+            }
         }
     }
 

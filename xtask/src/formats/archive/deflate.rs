@@ -166,6 +166,15 @@ impl Queue {
         self.0.push_back(receiver);
     }
 
+    /// Queues a block that `compress` has turned into `bytes` before.
+    pub fn push_compressed(&mut self, block: &[u8], bytes: Vec<u8>) {
+        let mut piece = Piece { bytes, crc: Crc::new(), is_last: false };
+        piece.crc.update(block);
+        let (sender, receiver) = mpsc::channel();
+        drop(sender.send(Ok(piece)));
+        self.0.push_back(receiver);
+    }
+
     pub fn is_full(&self) -> bool {
         self.0.len() >= (WAITING_PER_CORE * rayon::current_num_threads()).min(MAX_WAITING)
     }

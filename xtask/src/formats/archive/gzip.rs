@@ -7,12 +7,14 @@ use flate2::{Compression, Crc};
 use super::deflate::{BLOCK, Queue};
 use super::index::Layout;
 use super::tar::Output;
+use super::{Compressed, FileSource};
 
 /// A gzip header: deflate, no file name, no timestamp, made on Unix.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
 
-pub struct Encoder<W> {
+pub struct Encoder<'a, W> {
     out: W,
+    earlier: &'a Compressed,
     block: Vec<u8>,
     queue: Queue,
     crc: Crc,
@@ -21,11 +23,12 @@ pub struct Encoder<W> {
     layout: Layout,
 }
 
-impl<W: Write> Encoder<W> {
-    pub fn new(mut out: W) -> io::Result<Self> {
+impl<'a, W: Write> Encoder<'a, W> {
+    pub fn new(mut out: W, earlier: &'a Compressed) -> io::Result<Self> {
         out.write_all(&HEADER)?;
         Ok(Self {
             out,
+            earlier,
             block: Vec::new(),
             queue: Queue::default(),
             crc: Crc::new(),
@@ -42,8 +45,13 @@ impl<W: Write> Encoder<W> {
         Ok(self.layout)
     }
 
-    fn end_block(&mut self) -> io::Result<()> {
-        self.queue.push(std::mem::replace(&mut self.block, Vec::with_capacity(BLOCK)), false);
+    /// `compressed` is what the block compresses to, if that is known.
+    fn end_block(&mut self, compressed: Option<Vec<u8>>) -> io::Result<()> {
+        let block = std::mem::replace(&mut self.block, Vec::with_capacity(BLOCK));
+        match compressed {
+            Some(bytes) => self.queue.push_compressed(&block, bytes),
+            None => self.queue.push(block, false),
+        }
         if self.queue.is_full() {
             self.write_piece()?;
         }
@@ -61,37 +69,39 @@ impl<W: Write> Encoder<W> {
     }
 }
 
-impl<W: Write> Output for Encoder<W> {
+impl<W: Write> Output for Encoder<'_, W> {
     /// A file of 1 MiB or more shares no block with another, so that an upgrade can download its
     /// neighbours without any of it.
-    fn write_file(&mut self, size: u64, content: &mut dyn Read) -> io::Result<()> {
-        let is_large = size >= BLOCK as u64;
+    fn write_file(&mut self, file: &FileSource) -> io::Result<()> {
+        let is_large = file.size() >= BLOCK as u64;
         if is_large && !self.block.is_empty() {
-            self.end_block()?;
+            self.end_block(None)?;
         }
+        let stored = if is_large { self.earlier.find(file)? } else { None };
+        let content = &mut file.open()?;
         self.layout.starts.push(self.input_size);
-        loop {
+        for number in 0.. {
             let room = (BLOCK - self.block.len()) as u64;
             self.input_size += content.take(room).read_to_end(&mut self.block)? as u64;
-            if self.block.len() < BLOCK {
+            let is_last = self.block.len() < BLOCK;
+            if !is_last || (is_large && !self.block.is_empty()) {
+                self.end_block(stored.map_or(Ok(None), |stored| stored.block(number))?)?;
+            }
+            if is_last {
                 break;
             }
-            self.end_block()?;
-        }
-        if is_large && !self.block.is_empty() {
-            self.end_block()?;
         }
         Ok(())
     }
 }
 
-impl<W: Write> Write for Encoder<W> {
+impl<W: Write> Write for Encoder<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = &bytes[..bytes.len().min(BLOCK - self.block.len())];
         self.block.extend(taken);
         self.input_size += taken.len() as u64;
         if self.block.len() == BLOCK {
-            self.end_block()?;
+            self.end_block(None)?;
         }
         Ok(taken.len())
     }
@@ -115,7 +125,8 @@ mod tests {
 
     fn compress(data: &[u8], chunk: usize) -> Vec<u8> {
         let mut out = Vec::new();
-        let mut encoder = Encoder::new(&mut out).unwrap();
+        let earlier = Compressed::default();
+        let mut encoder = Encoder::new(&mut out, &earlier).unwrap();
         data.chunks(chunk).for_each(|each| encoder.write_all(each).unwrap());
         encoder.finish().unwrap();
         out

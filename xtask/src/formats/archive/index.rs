@@ -100,10 +100,7 @@ impl Index {
     /// Builds the index of `tree`, from the `layout` that packing it returned.
     pub fn of(tree: &Tree, layout: Layout) -> Result<Self> {
         let files: Vec<_> = tree.files().collect();
-        let digests = files
-            .par_iter()
-            .with_max_len(16)
-            .map(|(_, content)| Sha256::of_reader(content.open()?));
+        let digests = files.par_iter().with_max_len(16).map(|(_, content)| content.sha256());
         let digests: Vec<Sha256> = digests.collect::<io::Result<_>>()?;
         let mut digests_and_starts = digests.into_iter().zip(layout.starts);
         let mut members = Vec::new();

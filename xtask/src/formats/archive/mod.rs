@@ -14,6 +14,7 @@ mod gzip;
 pub mod index;
 pub mod parts;
 pub mod read;
+mod reuse;
 pub mod sums;
 mod tar;
 mod tree;
@@ -30,6 +31,7 @@ use xz2::write::XzEncoder;
 
 pub use self::gzip::gzipped;
 use self::index::Layout;
+pub use self::reuse::Compressed;
 use self::tree::Each;
 pub use self::tree::{FileSource, MIN_DUPLICATE_SIZE, Members, Node, Tree, Walk, slashed};
 pub use self::unpack::{unpack, unpack_members};
@@ -88,7 +90,7 @@ fn write(tree: &dyn Members, format: Format, time: Timestamp, path: &Utf8Path) -
 fn stream(tree: &dyn Members, format: Format, time: Timestamp, out: impl Write) -> Result<Packed> {
     let mut hashed = HashingWriter::new(out);
     let layout = match format {
-        Format::TarGz => Some(write_tar_gz(tree, "", time, &mut hashed)?),
+        Format::TarGz => Some(write_tar_gz(tree, "", time, &Compressed::default(), &mut hashed)?),
         Format::TarXz => write_tar_xz(tree, "", time, &mut hashed).map(|()| None)?,
         Format::Zip => Some(zip::write(tree, time, &mut hashed)?),
     };
@@ -96,14 +98,16 @@ fn stream(tree: &dyn Members, format: Format, time: Timestamp, out: impl Write) 
     Ok(Packed { whole: Written { sha256, size }, pieces: Vec::new(), layout })
 }
 
-/// Streams `tree` as a tar.gz whose member names start with `prefix`.
+/// Streams `tree` as a tar.gz whose member names start with `prefix`. The files that are in
+/// `earlier` are not compressed again.
 pub fn write_tar_gz(
     tree: &dyn Members,
     prefix: &str,
     time: Timestamp,
+    earlier: &Compressed,
     out: impl Write,
 ) -> Result<Layout> {
-    Ok(tar::write(tree, prefix, time, gzip::Encoder::new(out)?)?.finish()?)
+    Ok(tar::write(tree, prefix, time, gzip::Encoder::new(out, earlier)?)?.finish()?)
 }
 
 /// Streams `tree` as a tar.xz whose member names start with `prefix`.

@@ -1,12 +1,12 @@
 //! Writes GNU tar. The headers are built here, because the tar crate's helpers follow symlinks,
 //! detect sparse files and normalise names.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use tar::{EntryType, Header};
 
-use super::{Members, Node};
+use super::{FileSource, Members, Node};
 use crate::sys::Result;
 
 const NAME_FIELD: usize = 100;
@@ -16,9 +16,10 @@ const RECORD: usize = 512;
 
 /// What a tar is written to.
 pub trait Output: Write {
-    /// Writes the contents of the next file, which has `size` bytes.
-    fn write_file(&mut self, size: u64, content: &mut dyn Read) -> io::Result<()> {
-        let mut content = io::BufReader::with_capacity(size.min(1 << 18) as usize + 1, content);
+    /// Writes the contents of the next file.
+    fn write_file(&mut self, file: &FileSource) -> io::Result<()> {
+        let capacity = file.size().min(1 << 18) as usize + 1;
+        let mut content = io::BufReader::with_capacity(capacity, file.open()?);
         io::copy(&mut content, self).map(drop)
     }
 }
@@ -61,7 +62,7 @@ fn append(out: &mut impl Output, name: &str, node: &Node, time: u64) -> io::Resu
     }
     out.write_all(header(kind, name, target, node.mode(), size, time)?.as_bytes())?;
     if let Some(content) = node.content() {
-        out.write_file(size, &mut content.open()?)?;
+        out.write_file(content)?;
     }
     out.write_all(padding(size))
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::{Arc, OnceLock};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use fs_err as fs;
@@ -101,6 +102,7 @@ impl Node {
                 path: path.to_owned(),
                 size: metadata.len(),
                 edits: Vec::new(),
+                digest: Arc::default(),
             };
             Ok(Self::File { content, executable: platform::mode(&metadata) & 0o100 != 0 })
         } else {
@@ -142,8 +144,9 @@ impl Node {
     /// Adds edits to a file on disk. They are applied while packing, and do not change the
     /// original.
     pub fn edited(mut self, new: Vec<(u64, Vec<u8>)>) -> Self {
-        if let Self::File { content: FileSource::OnDisk { edits, .. }, .. } = &mut self {
+        if let Self::File { content: FileSource::OnDisk { edits, digest, .. }, .. } = &mut self {
             edits.extend(new);
+            *digest = Arc::default();
         }
         self
     }
@@ -169,6 +172,8 @@ pub enum FileSource {
         path: Utf8PathBuf,
         size: u64,
         edits: Vec<(u64, Vec<u8>)>,
+        /// Clones share it, so a file that goes into several assets is hashed once.
+        digest: Arc<OnceLock<Sha256>>,
     },
     InMemory(Vec<u8>),
     /// Like `InMemory`, for a file that only its owner may read.
@@ -183,13 +188,30 @@ impl FileSource {
         }
     }
 
+    pub fn is_edited(&self) -> bool {
+        matches!(self, Self::OnDisk { edits, .. } if !edits.is_empty())
+    }
+
+    pub fn sha256(&self) -> io::Result<Sha256> {
+        match self {
+            Self::OnDisk { digest, .. } => {
+                if let Some(known) = digest.get() {
+                    return Ok(*known);
+                }
+                let found = Sha256::of_reader(self.open()?)?;
+                Ok(*digest.get_or_init(|| found))
+            }
+            Self::InMemory(bytes) | Self::Private(bytes) => Ok(Sha256::of(bytes)),
+        }
+    }
+
     pub fn open(&self) -> io::Result<Box<dyn Read>> {
         self.open_at(0)
     }
 
     fn open_at(&self, position: u64) -> io::Result<Box<dyn Read>> {
         Ok(match self {
-            Self::OnDisk { path, size, edits } => {
+            Self::OnDisk { path, size, edits, .. } => {
                 let mut file = fs::File::open(path)?;
                 file.seek(SeekFrom::Start(position))?;
                 Box::new(EditedFile { file, position, size: *size, edits: edits.clone() })
@@ -298,7 +320,7 @@ impl Tree {
         }
         let mut links = Vec::new();
         for ((_, executable), files) in by_size.into_iter().filter(|(_, files)| files.len() > 1) {
-            let digests = files.par_iter().map(|(_, content)| Sha256::of_reader(content.open()?));
+            let digests = files.par_iter().map(|(_, content)| content.sha256());
             let mut firsts = BTreeMap::new();
             for ((path, _), digest) in files.iter().zip(digests.collect::<Result<Vec<_>, _>>()?) {
                 let first = firsts.entry(digest).or_insert(path);
@@ -327,13 +349,31 @@ mod tests {
         let path = scratch.path().join("log");
         fs::write(&path, "four").unwrap();
         let read = |size| {
-            let content =
-                FileSource::OnDisk { path: path.clone(), size, edits: vec![(1, b"ai".to_vec())] };
+            let content = FileSource::OnDisk {
+                path: path.clone(),
+                size,
+                edits: vec![(1, b"ai".to_vec())],
+                digest: Arc::default(),
+            };
             io::BufReader::with_capacity(2, content.open()?)
                 .bytes()
                 .collect::<io::Result<Vec<u8>>>()
         };
         assert_eq!(read(4).unwrap(), b"fair");
         assert!(read(3).is_err() && read(5).is_err());
+    }
+
+    #[test]
+    fn clones_hash_a_file_once_unless_one_is_edited() {
+        let scratch = crate::sys::files::Scratch::in_temp().unwrap();
+        let path = scratch.path().join("log");
+        fs::write(&path, "four").unwrap();
+        let digest = |node: &Node| node.content().unwrap().sha256().unwrap();
+        let node = Node::on_disk(&path).unwrap();
+        let clone = node.clone();
+        assert_eq!(digest(&node), Sha256::of("four"));
+        assert_eq!(digest(&node.edited(vec![(1, b"ai".to_vec())])), Sha256::of("fair"));
+        fs::remove_file(&path).unwrap();
+        assert_eq!(digest(&clone), Sha256::of("four"));
     }
 }

@@ -185,6 +185,15 @@ pub struct Component {
     /// has one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stand_in: bool,
+    /// For a library of the SDK that was changed: the SHA-256 digest of the SDK's own file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_sha256: Option<Sha256>,
+    /// For a library of the SDK that was changed: the SHA-256 digest of the file that is shipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// For a library of the SDK: how it was changed, or why it could not be made smaller.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 impl File {

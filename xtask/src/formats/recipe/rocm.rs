@@ -132,6 +132,16 @@ pub struct RocmLocations {
     pub lines: Vec<RocmLine>,
     #[serde(default)]
     pub third_party: Vec<ThirdParty>,
+    #[serde(default)]
+    pub stubs: Vec<StubRule>,
+}
+
+/// A library of the SDK that a stub replaces if no shipped program can reach it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct StubRule {
+    pub name: Name,
+    pub library: Glob,
 }
 
 /// Code in TheRock's libraries whose licence text the SDK lacks.

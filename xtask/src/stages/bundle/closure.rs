@@ -53,12 +53,14 @@ struct Search<'a> {
 }
 
 impl Closure {
+    /// What a library needs is left out if `is_stub` is true of its file name.
     pub fn of(
         spec: &BundleSpec,
         built: &Utf8Path,
         foreign: &Foreign,
         toolchain: &Toolchain,
         policy: &Policy,
+        is_stub: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         let search = Search { spec, built, foreign, toolchain, policy };
         let sdk = toolchain.sdk_info();
@@ -93,7 +95,9 @@ impl Closure {
             if file_name != real_name {
                 closure.links.insert(file_name, real_name.clone());
             }
-            if files.insert(real_name.clone(), found.canonicalize_utf8()?).is_some() {
+            if files.insert(real_name.clone(), found.canonicalize_utf8()?).is_some()
+                || is_stub(&real_name)
+            {
                 continue;
             }
             let (linked, versions) = needs(&found, os)?;

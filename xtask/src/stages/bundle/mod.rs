@@ -4,7 +4,10 @@
 mod closure;
 mod python;
 mod runtime;
+mod stub;
 mod symbols;
+mod unreached;
+mod vendor;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,14 +19,16 @@ use rayon::prelude::*;
 use self::closure::{Closure, Foreign};
 use self::runtime::{Runtime, relocated};
 use self::symbols::Stripper;
+use self::vendor::Vendor;
 use super::build::Built;
 use super::toolchain::{Toolchain, runtime_licenses};
+use crate::context::Context;
 use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::VersionNeed;
 use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
 use crate::formats::plan::{BuildPlan, Job};
-use crate::formats::recipe::{BundleSpec, License, Policy};
+use crate::formats::recipe::{BundleSpec, Compiler, License};
 use crate::formats::types::{Glob, Os};
 use crate::sys::{Result, fault, files, ui};
 
@@ -33,7 +38,7 @@ pub struct Bundle {
     /// The test programs, with the libraries that only they need. They are unpacked over `files`.
     pub tests: Tree,
     /// The debug symbols of each file that was built, by its build ID.
-    pub symbols: BTreeMap<String, Utf8PathBuf>,
+    pub symbols: BTreeMap<String, Node>,
     pub notices: Vec<Notice>,
     pub runtime: Runtime,
     pub components: Vec<Component>,
@@ -67,9 +72,10 @@ pub fn assemble(
     job: &Job,
     built: &Built,
     toolchain: &Toolchain,
-    policy: &Policy,
+    context: &Context,
     staging: &Utf8Path,
 ) -> Result<Bundle> {
+    let policy = &context.policy;
     let Job { bundle: spec, target, build: plan, .. } = job;
     if let Some(python) = &plan.python {
         return python::assemble(python, built, toolchain, policy, staging);
@@ -80,14 +86,32 @@ pub fn assemble(
         sysroot_libraries: &spec.sysroot_libraries,
         toolchain,
     };
-    let mut closure = Closure::of(spec, &built.binaries, &foreign, toolchain, policy)?;
-    warn_of_other_programs(&job.bundle_with_tests(), target.os, built);
+    let closure_of = |spec, is_stub: &dyn Fn(&str) -> bool| {
+        Closure::of(spec, &built.binaries, &foreign, toolchain, policy, is_stub)
+    };
+    let mut closure = closure_of(spec, &|_| false)?;
+    let with_tests = job.bundle_with_tests();
+    let test_closure = job.archive.tests.as_ref().map(|_| closure_of(&with_tests, &|_| false));
+    let test_closure = test_closure.transpose()?;
+    warn_of_other_programs(&with_tests, target.os, built);
+
+    let mut vendor = Vendor { context, toolchain, target, verdicts: BTreeMap::new(), staging };
+    // The libraries of an installed ROCm could call anything.
+    if plan.toolchain.bundles_rocm()
+        && (target.os, toolchain.compiler) == (Os::Linux, Compiler::Gnu)
+    {
+        let closures: Vec<_> = [&closure].into_iter().chain(&test_closure).collect();
+        vendor.verdicts = unreached::verdicts(&closures, policy)?;
+    }
+    if closure.vendor.keys().any(|name| vendor.is_stub(name)) {
+        closure = closure_of(spec, &|name| vendor.is_stub(name))?;
+    }
     let planned = plan.toolchain.rocm.as_ref();
     closure.leave_to_installed_sdk(|name| {
         !planned.is_some_and(|sdk| sdk.bundled || Glob::any(&sdk.always_bundled, name))
     });
     let folder = Utf8Path::new(spec.folder.as_deref().unwrap_or_default());
-    let runtime = Runtime::of(&closure, &foreign, folder, target, policy)?;
+    let runtime = Runtime::of(&closure, &foreign, folder, &vendor)?;
 
     let mut files = runtime.files.clone();
     let stripper = Stripper { toolchain, date: built.date, staging };
@@ -111,10 +135,8 @@ pub fn assemble(
     };
     let mut tests = Tree::default();
     add_built(&mut files, &closure, spec, &tests)?;
-    if job.archive.tests.is_some() {
-        let spec = job.bundle_with_tests();
-        let closure = Closure::of(&spec, &built.binaries, &foreign, toolchain, policy)?;
-        add_built(&mut tests, &closure, &spec, &files)?;
+    if let Some(closure) = &test_closure {
+        add_built(&mut tests, closure, &with_tests, &files)?;
     }
     let mut symbols = BTreeMap::new();
     if plan.debug_symbols {
@@ -126,12 +148,7 @@ pub fn assemble(
     notices.extend(built.notices.iter().cloned());
     notices.extend(runtime_licenses(closure.from_compiler.values())?);
     notices.extend(runtime.notices.iter().cloned());
-    let version = sdk.map(|sdk| sdk.info().version.to_string());
-    let libraries = closure.vendor.into_keys().map(|name| Component {
-        name,
-        version: version.clone(),
-        ..Component::default()
-    });
+    let libraries = runtime.libraries.iter().cloned();
     let components = notices.iter().map(Notice::component).chain(libraries).collect();
     Ok(Bundle {
         files,

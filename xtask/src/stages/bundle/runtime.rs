@@ -3,11 +3,11 @@
 use camino::Utf8Path;
 
 use super::closure::{Closure, Foreign};
+use super::vendor::Vendor;
 use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::Elf;
+use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
-use crate::formats::plan::Target;
-use crate::formats::recipe::Policy;
 use crate::formats::types::Os;
 use crate::sys::{Result, fault, files};
 
@@ -15,6 +15,8 @@ use crate::sys::{Result, fault, files};
 pub struct Runtime {
     pub files: Tree,
     pub notices: Vec<Notice>,
+    /// The libraries of the SDK.
+    pub libraries: Vec<Component>,
 }
 
 impl Runtime {
@@ -23,23 +25,33 @@ impl Runtime {
         closure: &Closure,
         foreign: &Foreign,
         folder: &Utf8Path,
-        target: &Target,
-        policy: &Policy,
+        vendor: &Vendor,
     ) -> Result<Self> {
+        let (target, policy) = (vendor.target, &vendor.context.policy);
         let mut files = Tree::default();
         let mut notices = foreign.licenses(closure.foreign.values())?;
-        for (name, path) in closure.foreign.iter().chain(&closure.vendor) {
+        for (name, path) in &closure.foreign {
             files.insert(folder.join(name), relocated(path, target.os)?.executable(false));
         }
+        let mut libraries = Vec::new();
+        // A stub needs neither the data nor the licence of the library that it replaces.
+        let mut taken = Vec::new();
+        for (name, path) in &closure.vendor {
+            let (node, component) = vendor.prepare(name, path)?;
+            files.insert(folder.join(name), node);
+            libraries.push(component);
+            if !vendor.is_stub(name) {
+                taken.push(path.clone());
+            }
+        }
         if let Some(sdk) = &foreign.toolchain.rocm
-            && !closure.vendor.is_empty()
+            && !taken.is_empty()
         {
-            for path in closure.vendor.values() {
+            for path in &taken {
                 for data in sdk.data_files(path, &target.isas, policy)? {
                     add_data(&mut files, folder, path, &data)?;
                 }
             }
-            let taken: Vec<_> = closure.vendor.values().cloned().collect();
             notices.extend(sdk.licenses(&taken, policy)?);
         }
         for (name, target) in &closure.links {
@@ -47,7 +59,7 @@ impl Runtime {
                 files.insert(folder.join(name), Node::Symlink { target: target.clone() });
             }
         }
-        Ok(Self { files, notices })
+        Ok(Self { files, notices, libraries })
     }
 }
 

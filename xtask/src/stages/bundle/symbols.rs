@@ -5,6 +5,7 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
+use crate::formats::archive::Node;
 use crate::formats::binary::{Bytes, Section, Sections};
 use crate::stages::toolchain::Toolchain;
 use crate::sys::{Command, Result, fault, files};
@@ -23,7 +24,7 @@ impl Stripper<'_> {
     }
 
     /// The file's build ID, and a copy that has only its symbols and line tables.
-    pub fn symbols(&self, name: &str, file: &Utf8Path) -> Result<(String, Utf8PathBuf)> {
+    pub fn symbols(&self, name: &str, file: &Utf8Path) -> Result<(String, Node)> {
         let opened = fs_err::File::open(file)?;
         let sections = Sections::read(Bytes::of(opened.file())?);
         let sections = sections.filter(|all| matches!(all.get(Section::LINE_TABLES), Ok(Some(_))));
@@ -31,7 +32,8 @@ impl Stripper<'_> {
             fault!("{name} lacks line tables or a build ID, so its crashes could not be debugged")
                 .help("remove -s, -g0 or --build-id=none from the project's flags, or turn `debug-symbols` off")
         })?;
-        Ok((id, self.strip(&["--only-keep-debug"], file, &format!("{name}.debug"))?))
+        let copy = self.strip(&["--only-keep-debug"], file, &format!("{name}.debug"))?;
+        Ok((id, Node::on_disk(&copy)?.executable(false)))
     }
 
     fn strip(&self, options: &[&str], file: &Utf8Path, name: &str) -> Result<Utf8PathBuf> {

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use self::deb::Compression;
 use super::bundle::Bundle;
 use crate::formats::archive::index::Index;
-use crate::formats::archive::{Format, Node, Packed, Tree, Written, pack};
+use crate::formats::archive::{Compressed, Format, Node, Packed, Tree, Written, pack};
 use crate::formats::manifest::{Asset, AssetKind, File};
 use crate::formats::plan::{Package, PlannedArchive, PlannedToolchain, Release, Target};
 use crate::formats::recipe::Policy;
@@ -30,8 +30,13 @@ pub struct Packager<'a> {
 const SMALLEST_INDEXED: u64 = 1 << 20;
 
 impl Packager<'_> {
-    /// Writes the archive into `folder`.
-    pub fn write_archive(&self, archive: &PlannedArchive, folder: &Utf8Path) -> Result<Asset> {
+    /// Writes the archive into `folder`, and adds its files to `compressed`.
+    pub fn write_archive(
+        &self,
+        archive: &PlannedArchive,
+        folder: &Utf8Path,
+        compressed: &mut Compressed,
+    ) -> Result<Asset> {
         let bundle = self.bundle;
         ui::step("Packing", &archive.name);
         let top = archive.top.as_deref().unwrap_or_default();
@@ -45,13 +50,19 @@ impl Packager<'_> {
         if let Some(layout) = layout
             && tree.size() > SMALLEST_INDEXED
         {
+            if pieces.is_empty() {
+                compressed.add(&folder.join(archive.name.as_str()), &tree, &layout)?;
+            }
             let name = format!("{}{}", archive.name, Index::SUFFIX);
             files::write(&folder.join(&name), Index::of(&tree, layout)?.encode()?)?;
             index = Some(File::new(&name, Written::of_file(&folder.join(&name))?)?);
         }
         let mut parts: Vec<File> =
             pieces.iter().map(|(name, written)| File::new(name, *written)).try_collect()?;
-        let symbols = archive.symbols.as_ref().map(|name| self.write_symbols_archive(name, folder));
+        let symbols = archive
+            .symbols
+            .as_ref()
+            .map(|name| self.write_symbols_archive(name, folder, compressed));
         let write_tests = |name: &Name| {
             ui::step("Packing", name);
             let tree = with_licenses(&bundle.tests, bundle).under(top);
@@ -74,6 +85,7 @@ impl Packager<'_> {
         &self,
         package: &Package,
         archive: &Asset,
+        compressed: &Compressed,
         policy: &Policy,
         folder: &Utf8Path,
     ) -> Result<Vec<Asset>> {
@@ -87,7 +99,7 @@ impl Packager<'_> {
             let symbols = package
                 .symbols
                 .as_ref()
-                .map(|name| self.write_symbols_package(package, name, folder));
+                .map(|name| self.write_symbols_package(package, name, compressed, folder));
             Ok(Asset {
                 symbols: symbols.transpose()?,
                 runtime: package.runtime.clone(),
@@ -99,9 +111,11 @@ impl Packager<'_> {
                 )?
             })
         };
-        let compression = Compression::for_contents_of(archive);
         let Some(name) = &package.runtime else {
-            return Ok(vec![write_engine(None, compression)?]);
+            return Ok(vec![write_engine(
+                None,
+                Compression::for_contents_of(archive, compressed),
+            )?]);
         };
 
         let identity = deb::runtime::identity(package, bundle)?;
@@ -116,7 +130,7 @@ impl Packager<'_> {
             bundle,
             &identity,
             libraries,
-            compression,
+            Compression::for_runtime_of(archive, compressed),
             &path,
         )?;
         Ok(vec![engine, self.describe(name, AssetKind::Deb, written.file, written.unpacked_size)?])

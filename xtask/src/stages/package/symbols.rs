@@ -5,15 +5,25 @@ use itertools::Itertools;
 
 use super::Packager;
 use super::deb::{Compression, DebBuilder, control};
-use crate::formats::archive::{Node, Tree, pack};
+use crate::formats::archive::{Compressed, Node, Tree, pack};
 use crate::formats::manifest::File;
 use crate::formats::plan::Package;
 use crate::sys::{Result, ui};
 
 impl Packager<'_> {
-    pub(super) fn write_symbols_archive(&self, file: &str, folder: &Utf8Path) -> Result<File> {
+    pub(super) fn write_symbols_archive(
+        &self,
+        file: &str,
+        folder: &Utf8Path,
+        compressed: &mut Compressed,
+    ) -> Result<File> {
         ui::step("Packing", file);
-        File::new(file, pack(&self.symbols()?, self.bundle.date, folder, file, None)?.whole)
+        let tree = self.symbols();
+        let packed = pack(&tree, self.bundle.date, folder, file, None)?;
+        if let Some(layout) = &packed.layout {
+            compressed.add(&folder.join(file), &tree, layout)?;
+        }
+        File::new(file, packed.whole)
     }
 
     /// Writes a -dbgsym package, in the same form as debhelper's automatic ones.
@@ -21,10 +31,11 @@ impl Packager<'_> {
         &self,
         package: &Package,
         file: &str,
+        compressed: &Compressed,
         folder: &Utf8Path,
     ) -> Result<File> {
         ui::step("Packing", file);
-        let mut data = self.symbols()?.under("usr/lib/debug");
+        let mut data = self.symbols().under("usr/lib/debug");
         let Package { name, version, .. } = package;
         let suffix = Package::SYMBOLS_SUFFIX;
         data.insert(
@@ -51,19 +62,17 @@ impl Packager<'_> {
             ("Build-Ids", self.bundle.symbols.keys().join(" ")),
         ];
         let deb = DebBuilder::new(&format!("{name}{suffix}"), data, self.bundle.date);
-        let written = deb.write(control::fields(&fields), Compression::Gzip, &folder.join(file))?;
+        let written =
+            deb.write(control::fields(&fields), Compression::Gzip(compressed), &folder.join(file))?;
         File::new(file, written.file)
     }
 
-    fn symbols(&self) -> Result<Tree> {
+    fn symbols(&self) -> Tree {
         let mut tree = Tree::default();
-        for (id, file) in &self.bundle.symbols {
+        for (id, node) in &self.bundle.symbols {
             let (first, rest) = id.split_at(2);
-            tree.insert(
-                format!(".build-id/{first}/{rest}.debug"),
-                Node::on_disk(file)?.executable(false),
-            );
+            tree.insert(format!(".build-id/{first}/{rest}.debug"), node.clone());
         }
-        Ok(tree)
+        tree
     }
 }

@@ -3,3 +3,5 @@ mod device_code;
 mod names;
 mod preflight;
 mod sdks;
+mod stubs;
+mod trimming;

@@ -4,7 +4,7 @@
 use super::Sandbox;
 use super::bundle::function;
 use super::gpu::{code_object, hip_code, message_pack, section};
-use super::project::{PINS, RECIPE};
+use super::project::{FOLDER, PINS, RECIPE};
 use super::server::Server;
 
 pub const ISAS: [&str; 3] = ["gfx1151", "gfx1200", "gfx1201"];
@@ -138,5 +138,36 @@ impl Sandbox {
             self.kernel_data("sdk/lib/rocblas/library", isa);
             self.write(&format!("sdk/.kpack/blas_lib_{isa}.kpack"), code_object(isa));
         }
+    }
+}
+
+impl Sandbox {
+    /// Makes the backend link the SDK's `library`, and contain the C code `source`.
+    pub fn use_sdk_library(&self, library: &str, source: &str) {
+        self.write("upstream/user.c", source);
+        if !self.read("upstream/extra.cmake").contains("user.c") {
+            self.append(
+                "upstream/extra.cmake",
+                &format!(
+                    "\nfind_library(USED {library} REQUIRED)
+                    target_sources(tiny-hip PRIVATE user.c)
+                    target_link_libraries(tiny-hip PRIVATE -Wl,--no-as-needed ${{USED}})"
+                ),
+            );
+        }
+        self.pin_archive();
+        self.pin_sdk("'installed'");
+    }
+
+    /// Releases one family, unpacks it into `x/`, and returns the manifest's entry for `library`.
+    #[track_caller]
+    pub fn shipped(&self, gpu: &str, library: &str) -> serde_json::Value {
+        self.sh("rm -rf dist x; mkdir x");
+        self.run(&format!("release tiny --rocm-path sdk --gpu {gpu}")).exits(0);
+        self.sh(&format!("tar -xf {FOLDER}/*.tar.gz -C x --strip-components=1"));
+        let manifest = self.json(&format!("{FOLDER}/manifest.json"));
+        let jobs = manifest["components"].as_object().unwrap().values();
+        let mut components = jobs.flat_map(|job| job.as_array().unwrap());
+        components.find(|component| component["name"] == library).unwrap().clone()
     }
 }

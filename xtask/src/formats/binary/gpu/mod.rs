@@ -2,10 +2,15 @@
 //! which GPUs can run which target IDs.
 
 mod fatbin;
+mod mover;
+mod repack;
+mod trim;
 
 use std::collections::BTreeMap;
 
 pub use self::fatbin::CodeObject;
+use self::fatbin::{Bundle, Unreadable};
+pub use self::trim::{Trimmed, has_fat_binaries, trim};
 use super::{Bytes, Malformed, Section, Sections};
 
 #[derive(Debug, Default)]
@@ -15,6 +20,8 @@ pub struct GpuCode {
     pub fat_binaries: BTreeMap<Vec<CodeObject>, usize>,
     /// The search paths of each kernel pack reference, relative to the file's folder.
     pub kernel_packs: Vec<Vec<String>>,
+    /// Why the rest of its fat binaries were not read, if one is in a format that is not known.
+    pub unknown_format: Option<String>,
 }
 
 impl GpuCode {
@@ -27,7 +34,11 @@ impl GpuCode {
     ) -> Result<Self, Malformed> {
         let mut fat_binaries = BTreeMap::new();
         let mut kernel_packs = Vec::new();
-        let mut count = |objects| *fat_binaries.entry(objects).or_default() += 1;
+        let mut count = |bundle: &mut Bundle| {
+            *fat_binaries.entry(bundle.code_objects()?).or_default() += 1;
+            Ok(())
+        };
+        let mut read = Ok(());
         match sections {
             Some(sections) => {
                 // AMD's splitter cuts whole pages out of the fat binaries, and what it leaves is
@@ -38,17 +49,24 @@ impl GpuCode {
                 if kernel_packs.is_empty()
                     && let Some(section) = sections.get(Section::FAT_BINARIES)?
                 {
-                    fatbin::in_section(section, &mut count)?;
+                    read = fatbin::in_section(section, &mut count);
                 }
             }
-            None if registers => fatbin::in_file(bytes, &mut count)?,
+            None if registers => read = fatbin::in_file(bytes, &mut count),
             None => {}
         }
-        Ok(Self { fat_binaries, kernel_packs })
+        let unknown_format = match read {
+            Ok(()) => None,
+            Err(Unreadable::UnknownFormat(cause)) => Some(cause),
+            Err(Unreadable::Damaged(cause)) => return Err(cause),
+        };
+        Ok(Self { fat_binaries, kernel_packs, unknown_format })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.fat_binaries.is_empty() && self.kernel_packs.is_empty()
+        self.fat_binaries.is_empty()
+            && self.kernel_packs.is_empty()
+            && self.unknown_format.is_none()
     }
 }
 

@@ -100,7 +100,8 @@ pub fn components(prefix: &Prefix) -> Result<Vec<Component>> {
             .as_ref()
             .map(|version| format!("pkg:pypi/{name}@{}", version.replace('+', "%2B")));
         let stand_in = field(STAND_IN).is_some();
-        Ok(Component { name, version, license: field("License-Expression:"), purl, stand_in })
+        let license = field("License-Expression:");
+        Ok(Component { name, version, license, purl, stand_in, ..Component::default() })
     };
     dist_info_files(prefix, "METADATA").map(component).collect()
 }

@@ -7,7 +7,7 @@ use camino::Utf8Path;
 use fs_err::File;
 use jiff::Timestamp;
 
-use crate::formats::archive::{self, Node, Tree, Written};
+use crate::formats::archive::{self, Compressed, Node, Tree, Written};
 use crate::formats::manifest::Asset;
 use crate::sys::{Result, fault};
 
@@ -19,17 +19,28 @@ const LARGEST_MEMBER: u64 = 9_999_999_999;
 const LARGE: u64 = 64 << 20;
 
 #[derive(Clone, Copy)]
-pub enum Compression {
+pub enum Compression<'a> {
     Xz,
-    Gzip,
+    /// It takes the blocks of the files that have been compressed already.
+    Gzip(&'a Compressed),
 }
 
-impl Compression {
+impl<'a> Compression<'a> {
     /// The compression for a package with the same files as `archive`. xz is slowest on data that
     /// is already compressed, such as the GPU code in an SDK's libraries, and gains nothing there.
-    pub fn for_contents_of(archive: &Asset) -> Self {
+    pub fn for_contents_of(archive: &Asset, compressed: &'a Compressed) -> Self {
         let packed = archive.file.size;
-        if packed > LARGE && packed > archive.unpacked_size / 2 { Self::Gzip } else { Self::Xz }
+        if packed > LARGE && packed > archive.unpacked_size / 2 {
+            Self::Gzip(compressed)
+        } else {
+            Self::Xz
+        }
+    }
+
+    /// The compression for the runtime package of `archive`. Every release writes that package and
+    /// few upgrades download it, so a large one is not worth minutes of xz.
+    pub fn for_runtime_of(archive: &Asset, compressed: &'a Compressed) -> Self {
+        if archive.file.size > LARGE { Self::Gzip(compressed) } else { Self::Xz }
     }
 }
 
@@ -65,8 +76,8 @@ fn write(
         Compression::Xz => member(&mut file, "data.tar.xz", date, |out| {
             archive::write_tar_xz(data, "./", date, out)
         }),
-        Compression::Gzip => member(&mut file, "data.tar.gz", date, |out| {
-            archive::write_tar_gz(data, "./", date, out).map(drop)
+        Compression::Gzip(earlier) => member(&mut file, "data.tar.gz", date, |out| {
+            archive::write_tar_gz(data, "./", date, earlier, out).map(drop)
         }),
     }?;
     file.flush()?;

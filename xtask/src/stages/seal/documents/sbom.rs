@@ -19,7 +19,7 @@ pub fn write(Facts { manifest, .. }: &Facts) -> Option<String> {
     let mut dependencies = vec![json!({ "ref": "release", "dependsOn": names })];
     for asset in &manifest.assets {
         let name = &asset.file.name;
-        let hashes = json!([{ "alg": "SHA-256", "content": asset.file.sha256 }]);
+        let hashes = hashes(&asset.file.sha256);
         components.push(json!({ "type": "file", "bom-ref": name, "name": name, "hashes": hashes }));
         let inside = manifest.components.get(&asset.job).into_iter().flatten();
         let inside: BTreeSet<_> = inside.map(|component| &references[component]).collect();
@@ -57,5 +57,19 @@ fn library(component: &Component, reference: &str) -> Value {
     if let Some(expression) = &component.license {
         library["licenses"] = json!([{ "expression": expression }]);
     }
+    if let (Some(original), Some(shipped)) = (&component.original_sha256, &component.sha256) {
+        let mut ancestor =
+            json!({ "type": "library", "name": component.name, "hashes": hashes(original) });
+        if let Some(version) = &component.version {
+            ancestor["version"] = json!(version);
+        }
+        library["hashes"] = hashes(shipped);
+        library["pedigree"] =
+            json!({ "ancestors": [ancestor], "notes": component.notes.join(" ") });
+    }
     library
+}
+
+fn hashes(digest: &Sha256) -> Value {
+    json!([{ "alg": "SHA-256", "content": digest }])
 }
