@@ -34,9 +34,10 @@ impl Compressed {
         let stored = |(content, start): (&FileSource, &u64)| {
             let first = layout.blocks.partition_point(|block| block.unpacked.end <= *start);
             // In a zip, the short last block of each file also ends its deflate stream.
-            let count = match is_zip {
-                true => content.size() / BLOCK as u64,
-                false => content.size().div_ceil(BLOCK as u64),
+            let count = if is_zip {
+                content.size() / BLOCK as u64
+            } else {
+                content.size().div_ceil(BLOCK as u64)
             };
             let blocks = layout.blocks[first..][..count as usize].to_vec();
             Ok((content.sha256()?, Stored { archive: archive.to_owned(), blocks }))

@@ -4,6 +4,7 @@
 mod closure;
 mod python;
 mod runtime;
+mod search_path;
 mod stub;
 mod symbols;
 mod unreached;
@@ -17,7 +18,8 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 
 use self::closure::{Closure, Foreign};
-use self::runtime::{Runtime, relocated};
+use self::runtime::Runtime;
+use self::search_path::relocated;
 use self::symbols::Stripper;
 use self::vendor::Vendor;
 use super::build::Built;

@@ -3,12 +3,11 @@
 use camino::Utf8Path;
 
 use super::closure::{Closure, Foreign};
+use super::search_path::relocated;
 use super::vendor::Vendor;
 use crate::formats::archive::{Node, Tree};
-use crate::formats::binary::elf::Elf;
 use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
-use crate::formats::types::Os;
 use crate::sys::{Result, fault, files};
 
 #[derive(Default)]
@@ -78,22 +77,4 @@ fn add_data(
     let source = files::parent(library).join(relative).canonicalize_utf8()?;
     tree.insert(path, Node::on_disk(&source)?.executable(false));
     Ok(())
-}
-
-/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, an RPATH is inherited by vendor
-/// libraries that have no search path, and takes precedence over any LD_LIBRARY_PATH that a
-/// launcher sets.
-pub(super) fn relocated(path: &Utf8Path, os: Os) -> Result<Node> {
-    if os != Os::Linux {
-        return Node::on_disk(path);
-    }
-    let dynamic = Elf::open(path)?.dynamic;
-    if dynamic.search_path().next().is_none() {
-        return Node::on_disk(path);
-    }
-    let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
-        fault!("the search path of {path} is too short to be replaced")
-            .help("use a library that has no search path, or one that starts with $ORIGIN")
-    })?;
-    Ok(Node::on_disk(path)?.edited(edits))
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use camino::{Utf8Path, Utf8PathBuf};
 use itertools::Itertools;
 
-use super::runtime::relocated;
+use super::search_path::relocated;
 use super::stub;
 use super::unreached::Verdict;
 use crate::context::Context;
