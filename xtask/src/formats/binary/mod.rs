@@ -4,6 +4,7 @@ mod bytes;
 pub mod code;
 pub mod elf;
 pub mod gpu;
+mod linked;
 pub mod loader;
 pub mod pe;
 mod sections;

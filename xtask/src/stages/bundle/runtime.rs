@@ -3,18 +3,19 @@
 use camino::Utf8Path;
 
 use super::closure::{Closure, Foreign};
+use super::search_path::relocated;
+use super::vendor::Vendor;
 use crate::formats::archive::{Node, Tree};
-use crate::formats::binary::elf::Elf;
+use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
-use crate::formats::plan::Target;
-use crate::formats::recipe::Policy;
-use crate::formats::types::Os;
 use crate::sys::{Result, fault, files};
 
 #[derive(Default)]
 pub struct Runtime {
     pub files: Tree,
     pub notices: Vec<Notice>,
+    /// The libraries of the SDK.
+    pub libraries: Vec<Component>,
 }
 
 impl Runtime {
@@ -23,23 +24,33 @@ impl Runtime {
         closure: &Closure,
         foreign: &Foreign,
         folder: &Utf8Path,
-        target: &Target,
-        policy: &Policy,
+        vendor: &Vendor,
     ) -> Result<Self> {
+        let (target, policy) = (vendor.target, &vendor.context.policy);
         let mut files = Tree::default();
         let mut notices = foreign.licenses(closure.foreign.values())?;
-        for (name, path) in closure.foreign.iter().chain(&closure.vendor) {
+        for (name, path) in &closure.foreign {
             files.insert(folder.join(name), relocated(path, target.os)?.executable(false));
         }
+        let mut libraries = Vec::new();
+        // A stub needs neither the data nor the licence of the library that it replaces.
+        let mut taken = Vec::new();
+        for (name, path) in &closure.vendor {
+            let (node, component) = vendor.prepare(name, path)?;
+            files.insert(folder.join(name), node);
+            libraries.push(component);
+            if !vendor.is_stub(name) {
+                taken.push(path.clone());
+            }
+        }
         if let Some(sdk) = &foreign.toolchain.rocm
-            && !closure.vendor.is_empty()
+            && !taken.is_empty()
         {
-            for path in closure.vendor.values() {
+            for path in &taken {
                 for data in sdk.data_files(path, &target.isas, policy)? {
                     add_data(&mut files, folder, path, &data)?;
                 }
             }
-            let taken: Vec<_> = closure.vendor.values().cloned().collect();
             notices.extend(sdk.licenses(&taken, policy)?);
         }
         for (name, target) in &closure.links {
@@ -47,7 +58,7 @@ impl Runtime {
                 files.insert(folder.join(name), Node::Symlink { target: target.clone() });
             }
         }
-        Ok(Self { files, notices })
+        Ok(Self { files, notices, libraries })
     }
 }
 
@@ -66,22 +77,4 @@ fn add_data(
     let source = files::parent(library).join(relative).canonicalize_utf8()?;
     tree.insert(path, Node::on_disk(&source)?.executable(false));
     Ok(())
-}
-
-/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, an RPATH is inherited by vendor
-/// libraries that have no search path, and takes precedence over any LD_LIBRARY_PATH that a
-/// launcher sets.
-pub(super) fn relocated(path: &Utf8Path, os: Os) -> Result<Node> {
-    if os != Os::Linux {
-        return Node::on_disk(path);
-    }
-    let dynamic = Elf::open(path)?.dynamic;
-    if dynamic.search_path().next().is_none() {
-        return Node::on_disk(path);
-    }
-    let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
-        fault!("the search path of {path} is too short to be replaced")
-            .help("use a library that has no search path, or one that starts with $ORIGIN")
-    })?;
-    Ok(Node::on_disk(path)?.edited(edits))
 }

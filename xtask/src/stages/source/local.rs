@@ -116,7 +116,7 @@ pub fn digest(tree: &Tree) -> Result<Sha256> {
 /// The mode, and the content's digest or the link's target.
 fn identity(node: &Node) -> Result<(u32, String)> {
     let content = match node {
-        Node::File { content, .. } => Sha256::of_reader(content.open()?)?.to_string(),
+        Node::File { content, .. } => content.sha256()?.to_string(),
         Node::Symlink { target } => target.clone(),
         _ => String::new(),
     };

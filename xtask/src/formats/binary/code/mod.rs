@@ -2,6 +2,7 @@
 
 mod amd64;
 mod arm64;
+pub mod calls;
 
 use std::collections::{BTreeMap, BTreeSet};
 

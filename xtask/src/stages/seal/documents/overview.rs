@@ -44,6 +44,8 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
     let failures = qualification.all_failures().map(|text| ui::one_line(&text));
     let missing = manifest.missing.iter().map(ToString::to_string);
     let defects = qualification.known_defects.iter().map(|text| ui::one_line(text));
+    let noted = manifest.components.values().flatten().filter(|each| !each.notes.is_empty());
+    let noted = noted.map(|each| format!("{}: {}", each.name, each.notes.join(" "))).unique();
     let mut lists = vec![
         List { heading: "Failures", items: failures.collect(), is_verdict: true },
         List { heading: "Not a release", items: local, is_verdict: true },
@@ -55,6 +57,7 @@ pub fn lists(Facts { manifest, qualification, .. }: &Facts) -> Vec<List> {
         List { heading: "Known defects", items: defects.collect(), is_verdict: false },
         List { heading: "Warnings", items: warnings.collect(), is_verdict: false },
         List { heading: "Waived", items: waived.collect(), is_verdict: false },
+        List { heading: "The SDK's libraries", items: noted.collect(), is_verdict: false },
     ];
     lists.retain(|list| !list.items.is_empty());
     lists
