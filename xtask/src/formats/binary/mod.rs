@@ -7,6 +7,7 @@ pub mod gpu;
 pub mod loader;
 pub mod pe;
 mod sections;
+pub mod spirv;
 pub mod tensile;
 
 pub use self::bytes::{Bytes, Malformed};
