@@ -4,7 +4,10 @@
 
 use std::io::{self, Read};
 
-use rawzip::{CompressionMethod, CreatorSystem, ZipArchive, ZipFileHeaderRecord};
+use rawzip::{
+    CompressionMethod, CreatorSystem, ZipArchive, ZipDataDescriptor, ZipFileHeaderRecord,
+    ZipLocalFileHeader,
+};
 
 use super::{BUFFER, Member, MemberKind, PATH_MAX, Visitor, name_as_text, unsupported};
 use crate::sys::files;
@@ -26,13 +29,11 @@ pub fn members(file: std::fs::File, visit: Visitor) -> io::Result<()> {
         let name = name_as_text(header.file_path().as_bytes());
         let entry = archive.get_entry(header.wayfinder()).map_err(io::Error::other)?;
         let local_header = entry.local_header(&mut local).map_err(io::Error::other)?;
-        if local_header.file_path().as_bytes() != header.file_path().as_bytes()
-            || local_header.compression_method() != header.compression_method()
-            || local_header.flags().is_encrypted() != header.flags().is_encrypted()
-            || (!local_header.flags().has_data_descriptor()
-                && local_header.crc32() != header.crc32())
-        {
-            return Err(io::Error::other(format!("the two headers of {name:?} disagree")));
+        let descriptor = entry.reader().data_descriptor().map_err(io::Error::other)?;
+        if let Some(field) = disagreement(&header, &local_header, descriptor) {
+            return Err(io::Error::other(format!(
+                "the two headers of {name:?} disagree on its {field}"
+            )));
         }
         let plain: Box<dyn Read> = match header.compression_method() {
             _ if header.flags().is_encrypted() => {
@@ -66,6 +67,46 @@ pub fn members(file: std::fs::File, visit: Visitor) -> io::Result<()> {
         return Err(io::Error::other("its central directory states the wrong number of members"));
     }
     Ok(())
+}
+
+/// The first field in which a member's local header or its data descriptor differs from the central
+/// directory.
+fn disagreement(
+    central: &ZipFileHeaderRecord,
+    local: &ZipLocalFileHeader,
+    descriptor: Option<ZipDataDescriptor>,
+) -> Option<&'static str> {
+    let name = central.file_path().as_bytes();
+    let crc = central.crc32();
+    let packed = central.compressed_size_hint();
+    let size = central.uncompressed_size_hint();
+    // A writer that cannot seek leaves these blank, and puts them in a descriptor after the data.
+    let is_streamed = local.flags().has_data_descriptor();
+    let agrees = |stated: u64, real: u64| {
+        stated == real || (is_streamed && (stated == 0 || stated == u64::from(u32::MAX)))
+    };
+    // Nothing says for certain whether a descriptor's sizes have 32 or 64 bits. Read with the wrong
+    // width, the low half of the first is still right, and the second is zero or the first is not.
+    let descriptor_agrees = descriptor.is_none_or(|stated| {
+        stated.crc32() == crc
+            && stated.compressed_size() as u32 == packed as u32
+            && (stated.compressed_size() != packed
+                || [0, size].contains(&stated.uncompressed_size()))
+    });
+    let fields = [
+        ("name", local.file_path().as_bytes() == name),
+        (
+            "name's encoding",
+            name.is_ascii() || local.flags().is_utf8() == central.flags().is_utf8(),
+        ),
+        ("compression", local.compression_method() == central.compression_method()),
+        ("encryption", local.flags().is_encrypted() == central.flags().is_encrypted()),
+        ("checksum", agrees(local.crc32().into(), crc.into())),
+        ("compressed size", agrees(local.compressed_size_hint(), packed)),
+        ("size", agrees(local.uncompressed_size_hint(), size)),
+        ("size or checksum", descriptor_agrees),
+    ];
+    fields.into_iter().find(|(_, agrees)| !agrees).map(|(field, _)| field)
 }
 
 fn mode(header: &ZipFileHeaderRecord) -> Option<u32> {
