@@ -22,13 +22,23 @@ use super::{
 use crate::formats::archive::deb::{self, RUNTIME_SUFFIX, runtime_needed};
 use crate::formats::archive::parts::{self, Parts};
 use crate::formats::archive::read::{self, Member, Visitor};
+use crate::formats::types::Os;
 use crate::sys::{Result, cannot_run, files};
 
-pub fn read(path: &Utf8Path, container: Container) -> Result<View> {
+pub fn read(path: &Utf8Path, container: Container, os: Option<Os>) -> Result<View> {
     let mut control = String::new();
     let name = path.file_name().unwrap_or_default();
-    let (mut view, failure) =
-        scan(container, name, |visit| members(path, container, &mut control, visit))?;
+    let (mut listed, failure) =
+        scan_members(|visit| members(path, container, &mut control, visit))?;
+    // Windows's own tools treat a backslash as a separator, and some of them write it.
+    if container == Container::Zip
+        && os.map_or(has_mostly_pe_files(&listed), |os| os == Os::Windows)
+    {
+        for (member, _) in &mut listed {
+            member.name = member.name.replace('\\', "/");
+        }
+    }
+    let mut view = arrange(container, name, listed);
     if let Some(failure) = failure {
         let cause = read::classify_failure(path, failure)?;
         view.damage.push((name.to_owned(), format!("{name} cannot be read to its end: {cause}")));
@@ -47,8 +57,8 @@ pub fn read_parts(folder: &Utf8Path, base: &str) -> Result<View> {
             return Ok(View { damage, ..View::new(Container::Tar) });
         }
     };
-    let (mut view, failure) =
-        scan(Container::Tar, base, |visit| read::tar_file_members(parts.joined()?, visit))?;
+    let (listed, failure) = scan_members(|visit| read::tar_file_members(parts.joined()?, visit))?;
+    let mut view = arrange(Container::Tar, base, listed);
     let name = |path: &Utf8Path| path.file_name().unwrap_or_default().to_owned();
     for path in &parts.paths {
         view.stored_as.push((name(path), fs_err::metadata(path)?.len()));
@@ -115,14 +125,10 @@ fn conda_members(path: &Utf8Path, visit: Visitor) -> io::Result<()> {
     })
 }
 
-/// Returns the view, and the error if reading stopped before the end of the archive.
-fn scan(
-    container: Container,
-    name: &str,
-    members: impl FnOnce(Visitor) -> io::Result<()>,
-) -> Result<(View, Option<io::Error>)> {
-    let (listed, failure) = scan_members(members)?;
-    Ok((arrange(container, name, listed), failure))
+fn has_mostly_pe_files(listed: &Listing) -> bool {
+    let files = || listed.iter().flat_map(|(_, file)| file);
+    let images = files().filter(|file| matches!(file.content, FileType::Pe(_))).count();
+    images > files().filter_map(File::binary).count()
 }
 
 const MAX_KEPT_TEXT: usize = 512 << 20;
@@ -202,7 +208,7 @@ impl Scanner {
             self.send_to_parser(&mut head.chain(&mut reader))?;
             FileType::Opaque
         } else {
-            let content = FileType::of_stream(&member.name, head, &mut reader)?;
+            let content = FileType::of_stream(&member.name.replace('\\', "/"), head, &mut reader)?;
             while reader.read(&mut self.buffer)? > 0 {}
             content
         };

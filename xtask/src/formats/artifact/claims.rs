@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
+use derive_more::Display;
 
 use super::archive::Listing;
 use super::{Container, View};
@@ -30,12 +31,18 @@ pub struct Claims {
     pub cpu: Option<CpuLevel>,
     /// The versions of CPython that may import its extensions.
     pub python: Option<PythonAbi>,
-    /// Whether its metadata says that it has no compiled code.
+    /// The platforms that its metadata says it runs on.
+    pub platforms: Vec<Platform>,
+    /// Whether its metadata says that it runs on every platform.
+    pub is_for_any_platform: bool,
+    /// Whether its metadata promises no compiled code.
     pub has_no_binaries: bool,
     /// Whether it depends on packages with unknown contents, which may provide a missing library.
     pub has_unknown_dependencies: bool,
     /// The sonames that the user's system provides, besides those that every system has.
     pub host_libraries: BTreeSet<String>,
+    /// For each library of which it depends on another version, the package that it depends on.
+    pub other_versions: BTreeMap<String, String>,
     /// The libraries of the SDK that the user's system must have, by soname.
     pub sdk_libraries: BTreeMap<String, Utf8PathBuf>,
     /// Folders of the bundle that its launcher puts in LD_LIBRARY_PATH.
@@ -48,6 +55,28 @@ pub struct Claims {
     /// For a Crossdock package: the folder that holds the bundle. Waivers' paths are relative to
     /// it.
     pub package_folder: Option<String>,
+}
+
+/// A platform that a package states. A part that it does not state is `None`.
+#[derive(Debug, Clone, Default)]
+pub struct Platform {
+    /// As the package writes it.
+    pub name: String,
+    pub os: Option<Os>,
+    pub arch: Option<Arch>,
+    pub libc: Option<Libc>,
+    /// Whether it names a system or a CPU whose binaries the audit cannot read.
+    pub is_unsupported: bool,
+    /// Whether the package's name says that it is for another CPU. Some npm packages allow a second
+    /// one only so that an application can be packed there.
+    pub is_nominal: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display(rename_all = "lowercase")]
+pub enum Libc {
+    Glibc,
+    Musl,
 }
 
 /// The newest GCC whose libstdc++ and libgcc_s may be needed.

@@ -35,9 +35,9 @@ pub enum FileType {
     Malformed(Malformed),
     /// A Windows program or DLL.
     Pe(Result<Box<PeBinary>, Malformed>),
-    /// The first lines of a script, and more if it is a shell script.
+    /// The first lines of a script, and more if it is a shell script or loads libraries.
     Script(String),
-    /// A package's metadata, a .pth file, or Python that loads libraries.
+    /// A package's metadata, a .pth file, a batch file, or Python that loads libraries.
     Text(String),
     /// A rocBLAS or hipBLASLt kernel index, with the tables that it names.
     KernelIndex(Result<BTreeSet<String>, Malformed>),
@@ -46,6 +46,8 @@ pub enum FileType {
 pub struct ElfBinary {
     pub elf: Elf,
     pub code: Code,
+    /// What the loader would use or call at an address that does not hold it.
+    pub strays: BTreeSet<&'static str>,
     /// The absolute paths among its strings, if it may open plug-ins.
     pub absolute_paths: BTreeSet<String>,
     pub gpu: Result<GpuCode, Malformed>,
@@ -55,6 +57,7 @@ pub struct ElfBinary {
 
 pub struct PeBinary {
     pub pe: Pe,
+    pub code: Code,
     pub gpu: Result<GpuCode, Malformed>,
     /// The DLLs and data folders that its strings name.
     pub strings: BTreeSet<String>,
@@ -80,7 +83,8 @@ impl ElfBinary {
                 }
             }
         }
-        Ok(Self { elf, code, absolute_paths, gpu, strings })
+        let strays = elf.strays(bytes, sections.as_ref().map(Sections::code).unwrap_or_default());
+        Ok(Self { elf, code, strays, absolute_paths, gpu, strings })
     }
 }
 
@@ -91,6 +95,7 @@ impl PeBinary {
         let sections = Sections::read(bytes);
         let gpu = GpuCode::read(bytes, sections.as_ref(), false);
         Ok(Box::new(Self {
+            code: Code::read_pe(bytes, &pe),
             pe,
             gpu,
             strings: sections.map(|sections| sections.paths()).unwrap_or_default(),
@@ -156,20 +161,24 @@ impl FileType {
             rest.take(LARGEST_TEXT).read_to_end(&mut bytes)?;
             return Ok(Self::Text(text(&bytes)));
         }
+        if is_batch_file(name) {
+            rest.take(LARGEST_LAUNCHER).read_to_end(&mut bytes)?;
+            return Ok(Self::Text(text(&bytes)));
+        }
         if name.ends_with(".py") {
             rest.take(LARGEST_TEXT).read_to_end(&mut bytes)?;
             let loads = [
-                "CDLL(",
+                "DLL(",
+                "dlopen(",
                 "LoadLibrary(",
                 "load_library(",
                 "RTLD_GLOBAL",
                 "add_dll_directory",
                 "cpuinfo",
             ];
-            if !bytes.starts_with(b"#!")
-                && loads.iter().any(|call| memmem::find(&bytes, call.as_bytes()).is_some())
-            {
-                return Ok(Self::Text(text(&bytes)));
+            if loads.iter().any(|call| memmem::find(&bytes, call.as_bytes()).is_some()) {
+                let kind = if bytes.starts_with(b"#!") { Self::Script } else { Self::Text };
+                return Ok(kind(text(&bytes)));
             }
         }
         if !bytes.starts_with(b"#!") {
@@ -191,6 +200,11 @@ impl FileType {
             _ => 0,
         }
     }
+}
+
+pub fn is_batch_file(name: &str) -> bool {
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    extension.eq_ignore_ascii_case("bat") || extension.eq_ignore_ascii_case("cmd")
 }
 
 /// A Java class has the same magic number as a universal binary. It is followed by a version of 45

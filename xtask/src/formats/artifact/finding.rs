@@ -33,11 +33,11 @@ pub fn error<P: AsRef<str>, S: ToString>(
 
 impl Finding {
     pub fn warning(self) -> Self {
-        self.error_if(false)
+        self.with(Severity::Warning)
     }
 
-    pub fn error_if(self, is_error: bool) -> Self {
-        Self { severity: if is_error { Severity::Error } else { Severity::Warning }, ..self }
+    pub fn with(self, severity: Severity) -> Self {
+        Self { severity, ..self }
     }
 }
 

@@ -3,11 +3,13 @@
 
 mod archive;
 mod claims;
+mod compiled;
 mod content;
 pub mod finding;
 mod folder;
 mod inventory;
 mod paths;
+mod severity;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -15,10 +17,12 @@ use std::sync::{Arc, OnceLock};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-pub use self::claims::{Claims, GccLimit, Packaging, PythonAbi};
-pub use self::content::{ElfBinary, FileType, PeBinary};
+pub use self::claims::{Claims, GccLimit, Libc, Packaging, Platform, PythonAbi};
+pub use self::compiled::Compiled;
+pub use self::content::{ElfBinary, FileType, PeBinary, is_batch_file};
 pub use self::inventory::Inventory;
 pub use self::paths::{file_name, folder_of, shown, unmounted};
+pub use self::severity::Defect;
 use super::archive::{deb, parts, read};
 use super::binary::gpu::GpuCode;
 use super::binary::{Malformed, elf};
@@ -97,9 +101,9 @@ pub enum MemberProblem {
 impl View {
     /// Reads `path`. Without `os`, the view is for Windows if it has more PE files than ELF files.
     pub fn open(path: &Utf8Path, os: Option<Os>) -> Result<Self> {
-        let mut view = Self { origin: path.to_owned(), ..Self::read(path)? };
+        let mut view = Self { origin: path.to_owned(), ..Self::read(path, os)? };
         if let Some(runtime) = view.runtime_beside(path) {
-            view.add_runtime(archive::read(&runtime, Container::Deb)?);
+            view.add_runtime(archive::read(&runtime, Container::Deb, os)?);
         }
         let images =
             view.files().filter(|(_, file)| matches!(file.content, FileType::Pe(_))).count();
@@ -117,7 +121,7 @@ impl View {
         }
     }
 
-    fn read(path: &Utf8Path) -> Result<Self> {
+    fn read(path: &Utf8Path, os: Option<Os>) -> Result<Self> {
         let name = path.file_name().unwrap_or_default();
         if fs_err::metadata(path)?.is_dir() {
             return folder::read(path);
@@ -148,7 +152,7 @@ impl View {
             return Err(cannot_run!("{path} is not an archive that crossdock reads")
                 .help("name a folder, a tar, a zip, a .partcount, a package, or a program or library for Linux or Windows"));
         };
-        archive::read(path, container)
+        archive::read(path, container, os)
     }
 
     fn new(container: Container) -> Self {
@@ -322,6 +326,14 @@ impl File {
     pub fn text(&self) -> Option<&str> {
         match &self.content {
             FileType::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The text of a script, or of any other file whose text was kept.
+    pub fn source(&self) -> Option<&str> {
+        match &self.content {
+            FileType::Text(text) | FileType::Script(text) => Some(text),
             _ => None,
         }
     }

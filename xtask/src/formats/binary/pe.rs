@@ -4,6 +4,7 @@
 //! them, which may be most of a large DLL.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use camino::Utf8Path;
 use derive_more::Display;
@@ -29,6 +30,10 @@ const MAX_TEXT: usize = 64 << 20;
 pub struct Pe {
     pub machine: pe::Machine,
     pub is_program: bool,
+    /// The major and minor version of its linker. Microsoft's has that of the whole toolset.
+    pub linker: (u16, u16),
+    /// The major and minor version in its resources.
+    pub version: Option<(u16, u16)>,
     /// The imported DLLs. Imports and exports are read only from 64-bit files.
     pub libraries: Vec<Library>,
     pub exports: Exports,
@@ -46,6 +51,8 @@ impl Pe {
         Ok(Self {
             machine: image.header.machine.get(LE),
             is_program: image.header.characteristics.get(LE).0 & pe::IMAGE_FILE_DLL.0 == 0,
+            linker: image.linker,
+            version: image.file_version(),
             libraries: read_imports(&mut image)?,
             exports: Exports::read(&mut image)?,
         })
@@ -64,6 +71,8 @@ impl Pe {
 pub(super) struct Image<'a> {
     bytes: Bytes<'a>,
     header: ImageFileHeader,
+    linker: (u16, u16),
+    pub entry: u32,
     directories: Vec<ImageDataDirectory>,
     pub sections: Vec<ImageSectionHeader>,
     text_left: usize,
@@ -80,6 +89,9 @@ impl<'a> Image<'a> {
         let offset = start + 24;
         let size = header.size_of_optional_header.get(LE).into();
         let optional = bytes.range(offset, size, what)?;
+        let linker = optional.read(2, 2, what)?;
+        let linker = (linker[0].into(), linker[1].into());
+        let entry = optional.value::<U32<LE>>(16, what)?.get(LE);
         let mut directories = Vec::new();
         if optional.value::<U16<LE>>(0, what)?.get(LE) == pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC {
             let count = optional.value::<U32<LE>>(DIRECTORY_COUNT, what)?.get(LE);
@@ -94,7 +106,7 @@ impl<'a> Image<'a> {
         for (offset, size) in sections.iter().map(ImageSectionHeader::pe_file_range) {
             bytes.range(offset.into(), size.into(), "last section")?;
         }
-        Ok(Self { bytes, header, directories, sections, text_left: MAX_TEXT })
+        Ok(Self { bytes, header, linker, entry, directories, sections, text_left: MAX_TEXT })
     }
 
     /// The address and size of a data directory, if the file has it.
@@ -106,11 +118,63 @@ impl<'a> Image<'a> {
     }
 
     /// The bytes from `address` to the end of the section that holds it.
-    fn at(&self, address: u32, what: &str) -> Result<Bytes<'a>, Malformed> {
+    pub fn at(&self, address: u32, what: &str) -> Result<Bytes<'a>, Malformed> {
         let found = self.sections.iter().find_map(|section| section.pe_file_range_at(address));
         let (offset, size) =
             found.ok_or_else(|| Malformed(format!("its {what} is not in any section")))?;
         self.bytes.range(offset.into(), size.into(), what)
+    }
+
+    /// The version in the VS_FIXEDFILEINFO resource, which starts with a signature of its own.
+    fn file_version(&self) -> Option<(u16, u16)> {
+        const SIGNATURE: [u8; 8] = [0xbd, 0x04, 0xef, 0xfe, 0, 0, 1, 0];
+        let what = "resources";
+        let resources =
+            self.at(self.directory(pe::IMAGE_DIRECTORY_ENTRY_RESOURCE)?.0, what).ok()?;
+        let start = resources.read(0, resources.len().min(1 << 20), what).ok()?;
+        let offset = memchr::memmem::find(&start, &SIGNATURE)? + SIGNATURE.len();
+        let [minor, major] = resources.value::<[U16<LE>; 2]>(offset as u64, what).ok()?;
+        Some((major.get(LE), minor.get(LE)))
+    }
+
+    /// Whether it is for .NET, whose runtime decides which of its machine code may run.
+    pub fn is_managed(&self) -> bool {
+        self.directory(pe::IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some()
+    }
+
+    /// The addresses of the executable sections.
+    pub fn code(&self) -> impl Iterator<Item = Range<u32>> {
+        let is_code = |section: &&ImageSectionHeader| {
+            section.characteristics.get(LE).0 & pe::IMAGE_SCN_MEM_EXECUTE.0 != 0
+        };
+        self.sections.iter().filter(is_code).map(|section| {
+            let start = section.virtual_address.get(LE);
+            start..start.saturating_add(section.pe_file_range().1)
+        })
+    }
+
+    /// The addresses of the functions that the table for unwinding lists. It may leave out those
+    /// that call nothing and use no stack.
+    pub fn functions(&self, arch: Arch) -> Result<Vec<Range<u32>>, Malformed> {
+        let what = "table of functions";
+        let Some((address, size)) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION) else {
+            return Ok(Vec::new());
+        };
+        let table = self.at(address, what)?;
+        let size = u64::from(size);
+        if arch == Arch::Amd64 {
+            let rows = table.array::<[U32<LE>; 3]>(0, size / 12, what)?;
+            return Ok(rows.iter().map(|[start, end, _]| start.get(LE)..end.get(LE)).collect());
+        }
+        // On arm64, the count of instructions is packed into the row, or starts a record of its own.
+        let range = |[start, unwind]: &[U32<LE>; 2]| {
+            let count = match unwind.get(LE) {
+                packed if packed & 3 != 0 => (packed >> 2) & 0x7ff,
+                record => self.at(record, what)?.value::<U32<LE>>(0, what)?.get(LE) & 0x3_ffff,
+            };
+            Ok(start.get(LE)..start.get(LE).saturating_add(4 * count))
+        };
+        table.array(0, size / 8, what)?.iter().map(range).collect()
     }
 
     fn text(&mut self, address: u32) -> Result<String, Malformed> {
@@ -147,6 +211,13 @@ pub struct Library {
     /// Whether it is delay-loaded, on the first call of one of its functions.
     pub delayed: bool,
     pub symbols: Vec<Symbol>,
+}
+
+impl Library {
+    /// Whether the file takes the symbol of this name from it.
+    pub fn has(&self, name: &str) -> bool {
+        self.symbols.iter().any(|symbol| matches!(symbol, Symbol::Name(own) if own == name))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -211,7 +282,8 @@ pub struct Exports(BTreeMap<Symbol, Export>);
 
 #[derive(Debug, Clone)]
 pub enum Export {
-    Own,
+    /// It is at this address in the DLL itself.
+    Own(u32),
     /// The loader resolves it to the given symbol of another DLL.
     Forwarded(String, Symbol),
 }
@@ -227,7 +299,7 @@ impl Exports {
         for (_, ordinal, address) in table.address_iter().filter(|(.., address)| *address != 0) {
             let export = match table.forward_string(address)? {
                 Some(text) => forwarded(&image.copy_name(text)?)?,
-                None => Export::Own,
+                None => Export::Own(address),
             };
             exports.insert(Symbol::Ordinal(ordinal.0.into()), export);
         }
@@ -243,6 +315,13 @@ impl Exports {
 
     pub fn get(&self, symbol: &Symbol) -> Option<&Export> {
         self.0.get(symbol)
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = u32> {
+        self.0.values().filter_map(|export| match export {
+            Export::Own(address) => Some(*address),
+            Export::Forwarded(..) => None,
+        })
     }
 }
 

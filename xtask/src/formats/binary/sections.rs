@@ -3,6 +3,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use camino::Utf8Path;
 use object::LittleEndian as LE;
@@ -79,6 +80,19 @@ impl<'a> Sections<'a> {
             }
         };
         found.map(|(offset, size)| self.bytes.range(offset, size, name)).transpose()
+    }
+
+    /// The addresses of an ELF file's executable sections.
+    pub fn code(&self) -> Vec<Range<u64>> {
+        let Headers::Elf { headers, .. } = &self.headers else { return Vec::new() };
+        let range = |header: &SectionHeader64<LE>| {
+            let start = header.sh_addr.get(LE);
+            start..start.saturating_add(header.sh_size.get(LE))
+        };
+        let is_code = |header: &&SectionHeader64<LE>| {
+            header.sh_flags.get(LE).0 & object::elf::SHF_EXECINSTR.0 != 0
+        };
+        headers.iter().filter(is_code).map(range).collect()
     }
 
     /// The GNU build ID in hex, by which debuggers find the file's symbols.

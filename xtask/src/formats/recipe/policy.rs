@@ -199,6 +199,7 @@ pub struct PlugIns {
     pub loader_with_folder: String,
     pub variants: Glob,
     pub score: String,
+    pub linked: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

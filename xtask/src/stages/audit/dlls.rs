@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
 
+use super::linkage::{Role, Root, is_addon};
 use crate::formats::artifact::{Artifact, Claims, Packaging, View, folder_of};
 use crate::formats::binary::pe::{Export, Pe, Symbol};
 use crate::formats::recipe::Policy;
@@ -32,7 +33,8 @@ pub struct Loader<'a> {
 }
 
 pub enum Provider<'a> {
-    Bundle(&'a Pe),
+    /// With its path.
+    Bundle(&'a str, &'a Pe),
     Sdk(&'a Pe),
     Host,
     /// The Visual C++ runtime. It is not part of Windows, and has not been declared as a host
@@ -93,15 +95,15 @@ impl<'a> Loader<'a> {
         if Glob::any(&known.core, &name) || Glob::any(&known.api_sets, &name) {
             return Provider::Host;
         }
-        let found = self
-            .folders(importer)
-            .into_iter()
-            .find_map(|folder| self.view.file_at(&format!("{folder}/{name}")));
+        let found = self.folders(importer).into_iter().find_map(|folder| {
+            let (path, entry) = self.view.resolve(&format!("{folder}/{name}"))?;
+            Some((path, entry.file()?))
+        });
         let arch = Some(self.claims.arch_of(self.view));
         match (found, self.sdk.get(&name)) {
-            (Some(file), _) => {
+            (Some((path, file)), _) => {
                 let usable = file.image().filter(|image| image.pe.arch() == arch);
-                usable.map_or(Provider::Unusable, |image| Provider::Bundle(&image.pe))
+                usable.map_or(Provider::Unusable, |image| Provider::Bundle(path, &image.pe))
             }
             (None, Some(pe)) => Provider::Sdk(pe),
             _ if known.provides(&name) || self.is_declared(&name) => Provider::Host,
@@ -117,12 +119,12 @@ impl<'a> Loader<'a> {
         let mut provider = self.find(importer, library);
         let mut symbol = symbol;
         for hop in 0..MAX_FORWARDS {
-            let (Provider::Bundle(pe) | Provider::Sdk(pe)) = provider else {
+            let (Provider::Bundle(_, pe) | Provider::Sdk(pe)) = provider else {
                 return hop > 0 && matches!(provider, Provider::Missing);
             };
             match pe.exports.get(symbol) {
                 None => break,
-                Some(Export::Own) => return false,
+                Some(Export::Own(_)) => return false,
                 Some(Export::Forwarded(library, other)) => {
                     provider = self.find(importer, library);
                     symbol = other;
@@ -130,6 +132,45 @@ impl<'a> Loader<'a> {
             }
         }
         true
+    }
+
+    /// Each program, and each DLL that nothing imports or that is delay-loaded, with the files that
+    /// are loaded along with it.
+    pub fn roots(&self) -> Vec<Root<'a>> {
+        let mut imported = BTreeMap::<&str, Vec<&str>>::new();
+        for (path, image) in self.view.images() {
+            let at_once = image.pe.libraries.iter().filter(|library| !library.delayed);
+            let bundled = at_once.filter_map(|library| match self.find(path, &library.name) {
+                Provider::Bundle(found, _) => Some(found),
+                _ => None,
+            });
+            imported.insert(path, bundled.collect());
+        }
+        let linked: BTreeSet<_> = imported.values().flatten().collect();
+        let mut roots = Vec::new();
+        for (path, image) in self.view.images() {
+            let role = if image.pe.is_program {
+                Role::Program
+            } else if is_addon(path) || path.to_lowercase().ends_with(".pyd") {
+                Role::Extension
+            } else if linked.contains(&path) {
+                continue;
+            } else {
+                Role::Library
+            };
+            let mut files = vec![path];
+            let mut next = 0;
+            while let Some(file) = files.get(next) {
+                for other in imported.get(file).into_iter().flatten() {
+                    if !files.contains(other) {
+                        files.push(other);
+                    }
+                }
+                next += 1;
+            }
+            roots.push(Root { path, role, files });
+        }
+        roots
     }
 
     /// Each DLL that a file imports, in lower case.

@@ -95,3 +95,16 @@ fn what_the_runtime_opens_is_within_its_reach() {
     sandbox.library("b/libamdhip64.so.7", opens, "");
     sandbox.is_broken("b", "run-time-files", "libamd_comgr.so.3");
 }
+
+#[test]
+fn with_no_claim_kernel_data_is_needed_for_the_engines_isas() {
+    let sandbox = Sandbox::bundle();
+    sandbox.library("b/librocblas.so.5", &hip_code(&["gfx1030", "gfx1200", "gfx1201"]), "");
+    sandbox.is_warned("b", "kernel-data", "missing or empty");
+    sandbox.library("b/libggml-hip.so", &hip_code(&["gfx1200", "gfx1201"]), "");
+    sandbox.is_broken("b", "kernel-data", "gfx1200 has no");
+    sandbox.kernel_data("b/rocblas/library", "gfx1200");
+    sandbox.is_warned("b", "kernel-data", "gfx1201 has no");
+    sandbox.kernel_data("b/rocblas/library", "gfx1201");
+    sandbox.run("audit b").exits(0).never_says("[kernel-data]");
+}

@@ -7,10 +7,20 @@ const MODULE: &str = "w/m/_m.cpython-311-x86_64-linux-gnu.so";
 const LINUX: &str = "cp311-cp311-manylinux_2_28_x86_64";
 
 /// Packs `w/`, and returns the wheel's name.
-fn wheel(sandbox: &Sandbox, tag: &str) -> String {
+pub fn wheel(sandbox: &Sandbox, tag: &str) -> String {
     let name = format!("m-1-{tag}.whl");
     sandbox.sh(&format!("rm -f {name}; cd w; zip -qr ../{name} ."));
     name
+}
+
+/// Packs `p/`, and returns the package's name.
+pub fn deb(sandbox: &Sandbox, depends: &str) -> &'static str {
+    sandbox.write(
+        "p/DEBIAN/control",
+        format!("Package: p\nVersion: 1\nArchitecture: amd64\nDepends: {depends}\n"),
+    );
+    sandbox.sh("chmod -R u=rwx,go=rx p; dpkg-deb --root-owner-group -Zgzip -b p p.deb");
+    "p.deb"
 }
 
 #[test]
@@ -44,7 +54,11 @@ fn the_tag_of_a_wheel_gives_its_cpu_glibc_python_and_libraries() {
     sandbox.library("libother.so", &function("other", &[]), "");
     module("other", "libother.so -Wl,-rpath,'$ORIGIN'");
     sandbox.is_broken(&wheel(sandbox, LINUX), "libraries", "libother.so");
-    sandbox.append("w/m-1.dist-info/METADATA", "Requires-Dist: other");
+    for marker in ["extra == 'test'", "sys_platform == 'darwin'", "python_version < '3.9'"] {
+        sandbox.append("w/m-1.dist-info/METADATA", &format!("Requires-Dist: a; {marker}\r"));
+    }
+    sandbox.is_broken(&wheel(sandbox, LINUX), "libraries", "libother.so");
+    sandbox.append("w/m-1.dist-info/METADATA", "Requires-Dist: other; os_name == 'posix'");
     sandbox.run(&format!("audit {}", wheel(sandbox, LINUX))).exits(0).says("warning[libraries]");
     sandbox.sh("install -D libother.so w/m-1.data/platlib/m/libother.so");
     sandbox.run(&format!("audit {}", wheel(sandbox, LINUX))).exits(0).never_says("[libraries]");
@@ -88,14 +102,7 @@ fn depends_gives_the_outside_libraries_and_their_versions() {
         &function("main", &["numa", "fmod"]),
         "libnuma.so.1 libm.so.6",
     );
-    let package = |depends: &str| {
-        sandbox.write(
-            "p/DEBIAN/control",
-            format!("Package: p\nVersion: 1\nArchitecture: amd64\nDepends: {depends}\n"),
-        );
-        sandbox.sh("chmod -R u=rwx,go=rx p; dpkg-deb --root-owner-group -b p p.deb");
-        "p.deb"
-    };
+    let package = |depends: &str| deb(sandbox, depends);
     sandbox.is_sound(package("libc6 (>= 2.38), libnuma1t64"));
     sandbox.is_broken(package("libc6(>=2.34), libnuma1"), "baseline", "2.38");
     sandbox.is_broken(package("libc6 (>= 2.38)"), "libraries", "libnuma.so.1");
@@ -103,6 +110,34 @@ fn depends_gives_the_outside_libraries_and_their_versions() {
         .run(&format!("audit {}", package("libc6 (>= 2.38), numa-tools")))
         .exits(0)
         .says("warning[libraries]");
+    sandbox.is_broken(
+        package("libc6 (>= 2.38), libnuma2, numa-tools"),
+        "libraries",
+        "not in libnuma2",
+    );
+    sandbox.is_warned(package("libc6, libnuma1"), "package", "no minimum version of libc6");
+
+    sandbox.library("libnumactl.so.1", &function("control", &[]), "");
+    sandbox.versioned("libstdc++.so.6", "_ZSt4sortv", "GLIBCXX_3.4.32");
+    let libraries = "libnuma.so.1 libnumactl.so.1 libstdc++.so.6";
+    sandbox.compile("p/usr/bin/server", &function("main", &["_ZSt4sortv"]), libraries);
+    let depends = "libc6 (>= 2.34), libnuma1, libstdc++6";
+    sandbox.is_broken(package(depends), "package", "no minimum version of libstdc++6");
+    sandbox.is_warned(package(&format!("{depends} (>= 13)")), "libraries", "libnumactl.so.1");
+}
+
+#[test]
+#[ignore = "needs dpkg"]
+fn depends_also_gives_the_libraries_that_are_opened_at_run_time() {
+    let sandbox = &Sandbox::new();
+    for name in ["\"libamd_comgr.so.2\"", "name"] {
+        let source =
+            format!("void *dlopen(); void *start(char *name) {{ return dlopen({name}, 2); }}");
+        sandbox.library("p/usr/lib/libamdhip64.so.5", &source, "");
+        sandbox.is_broken(deb(sandbox, "libc6 (>= 2.34)"), "run-time-files", "libamd_comgr");
+        let declared = deb(sandbox, "libc6 (>= 2.34), libamd-comgr2");
+        sandbox.run(&format!("audit {declared}")).exits(0).never_says("[run-time-files]");
+    }
 }
 
 #[test]

@@ -66,3 +66,49 @@ fn a_compiler_driver_has_its_compiler() {
     sandbox.sh("mv b/llvm/bin/clang-22 b/llvm/bin/clang-23");
     sandbox.is_sound("b");
 }
+
+#[test]
+fn an_extension_is_for_the_bundled_python() {
+    let sandbox = Sandbox::new();
+    let extension = |name: &str| {
+        sandbox.library(
+            &format!("{SITE}/{name}-x86_64-linux-gnu.so"),
+            &function("PyInit__C", &[]),
+            "",
+        );
+    };
+    sandbox.compile("b/bin/python3.12", &function("main", &[]), "");
+    extension("torch/_C.cpython-312");
+    extension("engine/_C.cpython-311");
+    sandbox.is_broken("b", "python-abi", "engine/_C.cpython-311");
+    extension("engine/_C.cpython-312");
+    extension("sdk/python3.10/tool.cpython-310");
+    sandbox.is_warned("b", "python-abi", "tool.cpython-310");
+    extension("sdk/python3.12/tool.cpython-312");
+    sandbox.run("audit b").exits(0).never_says("[python-abi]");
+}
+
+#[test]
+fn python_code_opens_a_library_by_a_name_that_is_shipped() {
+    let sandbox = Sandbox::bundle();
+    sandbox.library(&format!("{SITE}/pkg/libcore-0123abcd.so.1"), "", "");
+    let code = |text: &str| {
+        sandbox.write(&format!("{SITE}/pkg/__init__.py"), text);
+        "b"
+    };
+    sandbox.is_broken(
+        code("lib = CDLL(Path(__file__).parent / 'libgone.so')"),
+        "run-time-files",
+        "libgone.so",
+    );
+    sandbox.is_warned(
+        code("NAME = 'libcore.so.1'\ndef load():\n    return ffi.dlopen(NAME)"),
+        "run-time-files",
+        "libcore.so.1",
+    );
+    for sound in
+        ["CDLL('libcuda.so.1')", "for name in 'libcore.so', 'libcore-0123abcd.so.1': CDLL(name)"]
+    {
+        sandbox.run(&format!("audit {}", code(sound))).exits(0).never_says("[run-time-files]");
+    }
+}

@@ -76,4 +76,22 @@ impl Sandbox {
             "not one {check} error with {text:?}: {errors:#?}"
         );
     }
+
+    /// There is no error, and a warning from `check` has `text`.
+    #[track_caller]
+    pub fn is_warned(&self, arguments: &str, check: &str, text: &str) {
+        self.is_sound(arguments);
+        let warnings = self.findings(arguments, "warning");
+        let fits = |warning: &Value| {
+            warning["check"] == check && warning["message"].as_str().unwrap().contains(text)
+        };
+        assert!(warnings.iter().any(fits), "no {check} warning with {text:?}: {warnings:#?}");
+    }
+
+    /// Overwrites the bytes at `offset` of a file.
+    pub fn patch(&self, name: &str, offset: usize, new: &[u8]) {
+        let mut bytes = std::fs::read(self.path(name)).unwrap();
+        bytes[offset..][..new.len()].copy_from_slice(new);
+        self.write(name, bytes);
+    }
 }

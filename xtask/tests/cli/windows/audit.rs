@@ -170,3 +170,109 @@ fn a_damaged_or_foreign_file_is_one_finding_and_never_a_panic() {
     }
     sandbox.run("audit b").exits(1).says("error[integrity]").never_says("panicked");
 }
+
+#[test]
+#[ignore = "needs mingw-w64 and zip"]
+fn backslashes_in_a_zip_separate_folders() {
+    let sandbox = Sandbox::windows_bundle();
+    let pack = |dll: &str| {
+        sandbox.sh(&format!(
+            r"rm -rf z b.zip; mkdir z; cp b/server.exe 'z/app\bin\server.exe'; cp b/base.dll 'z/{dll}'; cd z; zip -qr ../b.zip ."
+        ));
+        "b.zip"
+    };
+    sandbox.is_sound(pack(r"app\bin\base.dll"));
+    sandbox.is_broken(pack(r"app\lib\base.dll"), "libraries", "is at lib/base.dll");
+}
+
+#[test]
+#[ignore = "needs mingw-w64"]
+fn the_dlls_of_windows_need_no_declaration() {
+    let sandbox = Sandbox::windows_bundle();
+    let calls = [
+        "WerReportCloseHandle",
+        "ClosePrinter",
+        "D2D1CreateFactory",
+        "HidD_GetHidGuid",
+        "MFStartup",
+    ];
+    sandbox.mingw(
+        "b/server.exe",
+        &function("main", &calls),
+        "-lwer -lwinspool -ld2d1 -lhid -lmfplat",
+    );
+    sandbox.is_sound("b");
+    sandbox.mingw("b/server.exe", &function("main", &["D3DXCreateFontA"]), "-ld3dx9_43");
+    sandbox.is_broken("b", "libraries", "d3dx9_43.dll");
+}
+
+#[test]
+#[ignore = "needs mingw-w64 and clang"]
+fn instructions_above_the_cpu_level_are_found_in_programs_and_dlls() {
+    let sandbox = Sandbox::new();
+    let work = "long long rows[1024], seed = 5;
+        __attribute__((noinline)) int work(void) { for (int i = 0; i < 1024; i++) rows[i] = rows[i] * seed + i; return 0; }";
+    sandbox.mingw("b/work.dll", work, "-O3 -march=haswell");
+    sandbox.mingw("b/server.exe", &function("main", &["work"]), "b/work.dll");
+    sandbox.is_sound("b");
+    sandbox.is_broken("b --cpu x86-64-v2", "cpu", "work.dll");
+    sandbox.is_broken("b/work.dll --cpu x86-64-v2", "cpu", "work.dll");
+    for test in ["__builtin_cpu_supports(\"avx2\")", "IsProcessorFeaturePresent(40)"] {
+        sandbox.mingw(
+            "b/server.exe",
+            &format!("int main() {{ return {test} && work(); }}"),
+            "b/work.dll",
+        );
+        sandbox.is_sound("b --cpu x86-64-v2");
+    }
+
+    // clang lists no function that calls nothing, so only the call leads to this one.
+    sandbox.write("leaf.c", format!("{work} int run(void) {{ return work() + rows[0]; }}"));
+    sandbox.sh(&format!(
+        "rm b/*; clang-14 {CLANG} -O3 -march=skylake-avx512 leaf.c -o leaf.o; {LINK} /export:run leaf.o /out:b/leaf.dll"
+    ));
+    sandbox.is_broken("b", "cpu", "x86-64-v4");
+    sandbox.is_sound("b --cpu x86-64-v4");
+}
+
+#[test]
+#[ignore = "needs mingw-w64"]
+fn a_bundled_visual_cxx_runtime_is_as_new_as_the_toolset() {
+    let sandbox = Sandbox::new();
+    let build = |runtime: u8, toolset: u8, calls: &[&str]| {
+        sandbox.write("v.rc", format!("1 VERSIONINFO\nFILEVERSION 14,{runtime},0,0\nBEGIN\nEND\n"));
+        sandbox.sh("x86_64-w64-mingw32-windres --preprocessor=cat v.rc v.o");
+        let source = function("_Mtx_lock", &[]) + &function("_Mtx_init_in_situ", &[]);
+        sandbox.mingw("b/msvcp140.dll", &source, "v.o");
+        sandbox.mingw("b/server.exe", &function("main", calls), "b/msvcp140.dll");
+        let header = std::fs::read(sandbox.path("b/server.exe")).unwrap()[0x3c];
+        sandbox.patch("b/server.exe", usize::from(header) + 26, &[14, toolset]);
+        "b"
+    };
+    sandbox
+        .run(&format!("audit {}", build(44, 44, &["_Mtx_lock"])))
+        .exits(0)
+        .never_says("[baseline]");
+    sandbox.is_broken(build(29, 44, &["_Mtx_lock"]), "baseline", "msvcp140.dll has version 14.29");
+    sandbox.is_warned(build(29, 44, &["_Mtx_lock", "_Mtx_init_in_situ"]), "baseline", "14.29");
+    sandbox.is_warned(build(40, 44, &["_Mtx_lock"]), "baseline", "14.40");
+}
+
+#[test]
+#[ignore = "needs mingw-w64"]
+fn a_batch_file_has_its_program_and_ggml_has_a_backend() {
+    let sandbox = Sandbox::windows_bundle();
+    sandbox.write("b/start.bat", "@echo off\r\n\"%~dp0SERVER.exe\" %*\r\n");
+    sandbox.is_sound("b");
+    sandbox.write("b/start.bat", "@echo off\r\n\"%~dp0bin\\server.exe\" %*\r\n");
+    sandbox.is_broken("b", "launchers", "bin/server.exe is not there");
+
+    sandbox.sh("rm b/start.bat");
+    sandbox.mingw("b/ggml.dll", &function("ggml_backend_load_all", &[]), "");
+    sandbox.mingw("b/server.exe", &function("main", &["ggml_backend_load_all"]), "b/ggml.dll");
+    sandbox.is_broken("b", "plug-ins", "no backend");
+    sandbox.mingw("b/lib/ggml-cpu-x64.dll", &function("ggml_backend_init", &[]), "");
+    sandbox.is_broken("b", "plug-ins", "lib/ggml-cpu-x64.dll");
+    sandbox.sh("mv b/lib/* b");
+    sandbox.is_sound("b");
+}

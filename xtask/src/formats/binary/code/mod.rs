@@ -1,7 +1,8 @@
-//! Decodes the machine code of an ELF file, to tell which CPUs can run it.
+//! Decodes the machine code of an ELF or PE file, to tell which CPUs can run it.
 
 mod amd64;
 mod arm64;
+mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,6 +33,9 @@ pub struct Code {
     pub at_start: BTreeMap<CpuFeature, Use>,
     /// Whether it can detect the CPU's features at run time.
     pub tests_cpu: bool,
+    /// Whether it holds Microsoft's start-up code, which tests the CPU for the few routines of the
+    /// C and C++ libraries, and the loops, that the compiler gave a faster version.
+    pub has_runtime_test: bool,
     pub functions: usize,
     /// The number of functions with instructions of each `Style`.
     pub old_style: usize,
@@ -115,7 +119,7 @@ impl Code {
             left -= size;
             let end = segment.address.saturating_add(size).min(end_of_code);
             let mut at = segment.address;
-            while at < end && !(code.tests_cpu && code.old_style > ENOUGH_FUNCTIONS) {
+            while at < end && !code.is_settled() {
                 let limit = end.min(at.saturating_add(CHUNK_SIZE));
                 let first = starts.partition_point(|start| *start < at);
                 let last = starts.partition_point(|start| *start <= limit);
@@ -134,7 +138,7 @@ impl Code {
                 for pair in bounds.windows(2) {
                     let body = &chunk[(pair[0] - at) as usize..(pair[1] - at) as usize];
                     let is_function = pair[0] != at || starts_in_chunk.first() == Some(&at);
-                    has_outline_atomics |= code.add(arch, body, pair[0], is_function);
+                    has_outline_atomics |= code.add(arch, body, pair[0], is_function, |_| {});
                 }
                 at = stop;
             }
@@ -143,15 +147,32 @@ impl Code {
         // also for its outline atomics, which guard nothing else.
         code.tests_cpu |= elf.dynamic.imports_any(&["__getauxval"]) && !has_outline_atomics;
         if !code.uses.is_empty() {
-            code.at_start = features_at_start(arch, elf, mapping);
+            let read = |address: u64| run_at(mapping.at(address, "code").ok()?);
+            let mut starts = elf.dynamic.constructors.clone();
+            if elf.is_program() && arch == Arch::Amd64 {
+                starts.extend(read(elf.entry).and_then(|run| amd64::main_address(&run, elf.entry)));
+            }
+            code.at_start = features_at_start(arch, starts, read);
         }
         code
     }
 
+    fn is_settled(&self) -> bool {
+        (self.tests_cpu || self.has_runtime_test) && self.old_style > ENOUGH_FUNCTIONS
+    }
+
     /// Decodes from one function's start to the next. Data tables may follow a function, so an
     /// instruction counts only if the control flow can reach it. Returns whether the function is
-    /// one of libgcc's outline atomics.
-    fn add(&mut self, arch: Arch, body: &[u8], address: u64, is_function: bool) -> bool {
+    /// one of libgcc's outline atomics. `calls` gets each address outside it that it calls or jumps
+    /// to.
+    fn add(
+        &mut self,
+        arch: Arch,
+        body: &[u8],
+        address: u64,
+        is_function: bool,
+        mut calls: impl FnMut(u64),
+    ) -> bool {
         let end = address + body.len() as u64;
         let mut is_code = is_function;
         let mut furthest = address;
@@ -167,6 +188,12 @@ impl Code {
                 && found.feature == Some(CpuFeature::Lse)
                 && found.address - address <= 16;
             is_outline |= is_guarded;
+            if let Flow::Call(Some(target)) | Flow::Jump(Some(target)) = found.flow
+                && is_code
+                && !(address..end).contains(&target)
+            {
+                calls(target);
+            }
             if is_code && !is_guarded {
                 if let Some(style) = found.style {
                     styles[style as usize] = true;
@@ -231,19 +258,17 @@ fn function_starts(mapping: Mapping) -> Option<Vec<u64>> {
 const MAX_RUNS: usize = 4096;
 const LONGEST_RUN: u64 = 1024;
 
-/// Follows the code that always runs: from `main` and each constructor, up to the first branch.
-fn features_at_start(arch: Arch, elf: &Elf, mapping: Mapping) -> BTreeMap<CpuFeature, Use> {
-    let read = |address: u64| {
-        if address == 0 {
-            return None;
-        }
-        let rest = mapping.at(address, "code").ok()?;
-        rest.read(0, rest.len().min(LONGEST_RUN), "code").ok()
-    };
-    let mut pending = elf.dynamic.constructors.clone();
-    if elf.is_program() && arch == Arch::Amd64 {
-        pending.extend(read(elf.entry).and_then(|bytes| amd64::main_address(&bytes, elf.entry)));
-    }
+fn run_at(rest: Bytes) -> Option<Vec<u8>> {
+    rest.read(0, rest.len().min(LONGEST_RUN), "code").ok()
+}
+
+/// Follows the code that always runs: from each of the `pending` addresses, such as those of `main`
+/// and the constructors, up to the first branch.
+fn features_at_start(
+    arch: Arch,
+    mut pending: Vec<u64>,
+    read: impl Fn(u64) -> Option<Vec<u8>>,
+) -> BTreeMap<CpuFeature, Use> {
     let mut found = BTreeMap::new();
     let mut followed = BTreeSet::new();
     while followed.len() < MAX_RUNS
@@ -252,7 +277,7 @@ fn features_at_start(arch: Arch, elf: &Elf, mapping: Mapping) -> BTreeMap<CpuFea
         if !followed.insert(address) {
             continue;
         }
-        let Some(bytes) = read(address) else { continue };
+        let Some(bytes) = read(address).filter(|_| address != 0) else { continue };
         decode(arch, &bytes, address, |instruction| {
             if let Some(feature) = instruction.feature {
                 let rest = &bytes[instruction.address.wrapping_sub(address) as usize..];

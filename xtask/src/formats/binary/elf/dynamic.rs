@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use object::elf::{self, DT_RPATH, DT_RUNPATH};
 
-use super::symbols::{HIDDEN, Symbols, UNVERSIONED};
+use super::symbols::{HIDDEN, Symbol, Symbols, UNVERSIONED};
 use super::table::{DynamicTable, EntryOffsets, Relocations, VersionNeed};
 use super::{Malformed, Mapping};
 
@@ -38,6 +38,8 @@ pub struct Dynamic {
     pub version_definitions: BTreeMap<u16, String>,
     /// The addresses of the functions that run as the file is loaded.
     pub constructors: Vec<u64>,
+    /// The same for those that run as it is unloaded.
+    pub destructors: Vec<u64>,
     symbols: Symbols,
 }
 
@@ -52,6 +54,11 @@ impl Dynamic {
         let runpath = text(elf::DT_RUNPATH)?;
         let rpath = text(elf::DT_RPATH)?;
         let relocations = Relocations::read(&table)?;
+        let [mut constructors, mut destructors] =
+            [elf::DT_INIT, elf::DT_FINI].map(|tag| Vec::from_iter(table.get(tag)));
+        let [early, at_load, at_exit] = &relocations.arrays;
+        constructors.extend(early.functions.iter().chain(&at_load.functions));
+        destructors.extend(&at_exit.functions);
         Ok(Self {
             soname: text(elf::DT_SONAME)?,
             needed: needed.map(|entry| table.text(entry.1)).collect::<Result<_, _>>()?,
@@ -63,7 +70,8 @@ impl Dynamic {
             version_needs: table.version_needs()?,
             version_definitions: table.version_definitions()?,
             symbols: Symbols::read(table, &relocations)?,
-            constructors: relocations.constructors,
+            constructors,
+            destructors,
         })
     }
 
@@ -97,18 +105,31 @@ impl Dynamic {
         self.symbols.uses_static_tls
     }
 
+    /// The thread-local variables of other files that it reaches through static TLS.
+    pub fn static_tls_imports(&self) -> impl Iterator<Item = Import<'_>> {
+        self.symbols
+            .imports
+            .iter()
+            .filter(|symbol| symbol.in_static_tls)
+            .map(|symbol| self.import(symbol))
+    }
+
     pub fn defines(&self, name: &str) -> bool {
         let first = self.symbols.starting_with(name.as_bytes()).next();
         first.is_some_and(|symbol| symbol.len as usize == name.len())
     }
 
     pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {
-        self.symbols.imports.iter().map(|symbol| Import {
+        self.symbols.imports.iter().map(|symbol| self.import(symbol))
+    }
+
+    fn import(&self, symbol: &Symbol) -> Import<'_> {
+        Import {
             name: symbol.name(&self.symbols.strings),
             version: self.version_needs.get(&(symbol.version & !HIDDEN)),
             weak: symbol.weak,
             copied: symbol.copied,
-        })
+        }
     }
 
     pub fn imports_any(&self, names: &[&str]) -> bool {

@@ -2,6 +2,7 @@
 //! missing or wrong.
 
 mod dynamic;
+mod strays;
 mod symbols;
 mod table;
 
@@ -30,6 +31,8 @@ pub struct Identity {
 pub struct Elf {
     pub identity: Identity,
     pub segments: Vec<Segment>,
+    /// Where the program headers are in the file.
+    headers_offset: u64,
     pub interpreter: Option<String>,
     /// The address at which a program starts.
     pub entry: u64,
@@ -136,7 +139,15 @@ impl Elf {
             interpreter = Some(String::from_utf8_lossy(&text[..end]).into_owned());
         }
         let dynamic = Dynamic::read(Mapping { bytes, segments: &segments })?;
-        Ok(Self { identity, segments, interpreter, entry: header.e_entry.get(LE), dynamic })
+        let headers_offset = header.e_phoff.get(LE);
+        Ok(Self {
+            identity,
+            segments,
+            headers_offset,
+            interpreter,
+            entry: header.e_entry.get(LE),
+            dynamic,
+        })
     }
 
     /// A few libraries, such as libc.so.6, can also be run. Their soname distinguishes them from

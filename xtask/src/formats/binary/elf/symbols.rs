@@ -36,6 +36,7 @@ pub struct Symbol {
     pub version: u16,
     pub weak: bool,
     pub copied: bool,
+    pub in_static_tls: bool,
 }
 
 impl Symbols {
@@ -73,6 +74,7 @@ impl Symbols {
                 version: versions.as_ref().map_or(UNVERSIONED, |versions| versions[index].get(LE)),
                 weak: raw.st_info.st_bind() == elf::STB_WEAK,
                 copied: copied == Some(true),
+                in_static_tls: relocations.static_tls.contains(&(index as u32)),
             };
             let is_defined = raw.st_shndx.get(LE) != elf::SHN_UNDEF;
             if is_defined {

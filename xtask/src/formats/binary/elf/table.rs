@@ -157,6 +157,14 @@ const TLS_OFFSET: [u32; 2] = [18, 1030];
 const IFUNC: [u32; 2] = [37, 1032];
 const RELOCATIONS_PER_READ: u64 = 1 << 16;
 const MAX_CONSTRUCTORS: u64 = 4096;
+/// Stands for the address of a function that the loader looks up by name.
+pub const UNKNOWN_ADDRESS: u64 = u64::MAX;
+/// The tags of the address and the size of each array of functions that the loader calls.
+const ARRAYS: [(DynamicTag, DynamicTag); 3] = [
+    (elf::DT_PREINIT_ARRAY, elf::DT_PREINIT_ARRAYSZ),
+    (elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
+    (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
+];
 
 /// What the dynamic relocations reveal about a file.
 #[derive(Default)]
@@ -166,18 +174,17 @@ pub struct Relocations {
     /// The symbols that are accessed through static TLS. Index 0 means the file's own data.
     pub static_tls: BTreeSet<u32>,
     pub has_ifunc: bool,
-    /// The addresses of the functions that run as the file is loaded.
-    pub constructors: Vec<u64>,
+    /// In the order of `ARRAYS`.
+    pub arrays: [FunctionArray; 3],
 }
 
 impl Relocations {
     pub(super) fn read(table: &DynamicTable) -> Result<Self, Malformed> {
         let what = "relocation table";
         let mut found = Self {
-            constructors: stored_constructors(table).unwrap_or_default(),
+            arrays: ARRAYS.map(|(start, size)| FunctionArray::stored(table, start, size)),
             ..Self::default()
         };
-        let init_array = table.get(elf::DT_INIT_ARRAY).unwrap_or(0);
         for (start, size) in [(elf::DT_RELA, elf::DT_RELASZ), (elf::DT_JMPREL, elf::DT_PLTRELSZ)] {
             let count = table.get(size).unwrap_or(0) / 24;
             if count == 0 {
@@ -190,14 +197,14 @@ impl Relocations {
                     RELOCATIONS_PER_READ.min(count - first),
                     what,
                 )? {
-                    found.add(&relocation, init_array);
+                    found.add(&relocation);
                 }
             }
         }
         Ok(found)
     }
 
-    fn add(&mut self, relocation: &Rela64<LE>, init_array: u64) {
+    fn add(&mut self, relocation: &Rela64<LE>) {
         let info = relocation.r_info.get(LE);
         let symbol = (info >> 32) as u32;
         let kind = info as u32;
@@ -208,24 +215,35 @@ impl Relocations {
             self.static_tls.insert(symbol);
         }
         self.has_ifunc |= IFUNC.contains(&kind);
-        let index = relocation.r_offset.get(LE).wrapping_sub(init_array) / 8;
-        if RELATIVE.contains(&kind)
-            && let Some(address) = self.constructors.get_mut(index as usize)
-        {
-            *address = relocation.r_addend.get(LE) as u64;
+        for array in &mut self.arrays {
+            let index = relocation.r_offset.get(LE).wrapping_sub(array.address) / 8;
+            if let Some(function) = array.functions.get_mut(index as usize) {
+                let addend = relocation.r_addend.get(LE) as u64;
+                *function = if RELATIVE.contains(&kind) { addend } else { UNKNOWN_ADDRESS };
+            }
         }
     }
 }
 
-/// The contents of the init array. Some linkers store zeros there, and the addresses in
-/// relocations.
-fn stored_constructors(table: &DynamicTable) -> Option<Vec<u64>> {
-    let what = "list of constructors";
-    let count = table.get(elf::DT_INIT_ARRAYSZ)? / 8;
-    let stored = table.at(elf::DT_INIT_ARRAY, what).ok()??.array::<U64<LE>>(
-        0,
-        count.min(MAX_CONSTRUCTORS),
-        what,
-    );
-    Some(stored.ok()?.iter().map(|address| address.get(LE)).collect())
+#[derive(Default)]
+pub struct FunctionArray {
+    address: u64,
+    pub functions: Vec<u64>,
+}
+
+impl FunctionArray {
+    /// The array as the file stores it. Some linkers store zeros there, and the addresses in
+    /// relocations. An array that is not in the file is all zeros too.
+    fn stored(table: &DynamicTable, start: DynamicTag, size: DynamicTag) -> Self {
+        let what = "list of constructors";
+        let Some(address) = table.get(start) else { return Self::default() };
+        let count = (table.get(size).unwrap_or(0) / 8).min(MAX_CONSTRUCTORS);
+        let stored =
+            table.mapping.at(address, what).and_then(|rest| rest.array::<U64<LE>>(0, count, what));
+        let functions = match stored {
+            Ok(stored) => stored.iter().map(|function| function.get(LE)).collect(),
+            Err(_) => vec![0; count as usize],
+        };
+        Self { address, functions }
+    }
 }

@@ -1,6 +1,6 @@
 //! Every fat binary has code for every claimed ISA, and a GPU build has GPU code at all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::formats::artifact::finding::{error, list};
 use crate::formats::artifact::{Artifact, CheckOutcome, file_name, shown};
@@ -57,6 +57,21 @@ pub fn served_isas<'a>(
         !fat_binaries.is_empty()
             && fat_binaries.iter().all(|objects| covers(objects, isa, &policy.gpus))
     })
+}
+
+/// The ISAs that the bundle's own code, as opposed to AMD's libraries, was compiled for.
+pub fn engine_isas<'a>(&Artifact { view, policy, .. }: &Artifact<'a>) -> BTreeSet<&'a Isa> {
+    let vendors = &policy.runtime.vendor_libraries;
+    let own = view.gpu_views().filter(|(path, _)| !Glob::any(vendors, file_name(path)));
+    let codes = own.flat_map(|(_, binary)| binary.gpu);
+    let objects = codes.flat_map(|code| code.fat_binaries.keys()).flatten();
+    let targets: BTreeSet<_> = objects.map(|object| object.target.processor()).collect();
+    let is_named = |isa: &&Isa| {
+        let devices = policy.gpus.devices(isa);
+        let mut names = devices.iter().flat_map(|device| [Some(device.isa), device.generic]);
+        names.any(|name| name.is_some_and(|name| targets.contains(name)))
+    };
+    policy.gpus.processors().map(|(isa, _)| isa).filter(is_named).collect()
 }
 
 fn covers(objects: &[CodeObject], isa: &Isa, gpus: &Gpus) -> bool {

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use super::gpu_code::engine_isas;
 use crate::formats::artifact::finding::{error, list};
 use crate::formats::artifact::{
-    Artifact, CheckOutcome, File, FileType, View, file_name, folder_of, shown,
+    Artifact, CheckOutcome, Defect, File, FileType, View, file_name, folder_of, shown,
 };
 use crate::formats::binary::tensile;
+use crate::formats::manifest::Severity;
 use crate::formats::recipe::Gpus;
 use crate::formats::types::Isa;
 
-pub fn check(Artifact { view, claims, policy }: &Artifact) -> CheckOutcome {
-    if claims.isas.is_empty() {
-        return Err(super::NO_ISA);
-    }
+pub fn check(artifact: &Artifact) -> CheckOutcome {
+    let Artifact { view, claims, policy } = artifact;
+    let is_claimed = !claims.isas.is_empty();
+    let isas = if is_claimed { claims.isas.iter().collect() } else { engine_isas(artifact) };
     let mut findings = Vec::new();
     let mut seen = false;
     for data in &policy.runtime.kernel_data {
@@ -27,20 +29,37 @@ pub fn check(Artifact { view, claims, policy }: &Artifact) -> CheckOutcome {
             let folder =
                 folders.iter().find(|folder| view.resolve(folder).is_some()).or(folders.first());
             let Some(folder) = folder else { continue };
-            let needed =
-                claims.isas.iter().filter(|isa| policy.gpus.needs_kernel_data(isa, &data.name));
+            let name = &data.name;
+            let place = format!("{name} reads its kernels from {}", shown(folder));
+            let remedy =
+                "ship all of that ISA's files from an SDK that has them, or claim fewer ISAs";
+            let needed: Vec<&Isa> = isas
+                .iter()
+                .copied()
+                .filter(|isa| policy.gpus.needs_kernel_data(isa, name))
+                .collect();
             let faults: Vec<(&Isa, String)> = needed
-                .filter_map(|isa| Some((isa, problem(view, folder, isa, &policy.gpus)?)))
+                .iter()
+                .filter_map(|isa| Some((*isa, problem(view, folder, isa, &policy.gpus)?)))
                 .collect();
             if !faults.is_empty() {
+                // Without a claim, an engine may have been compiled for more GPUs than it is offered for.
+                let severity = if is_claimed {
+                    Severity::Error
+                } else if faults.len() == needed.len() {
+                    artifact.severity(Defect::Missing)
+                } else {
+                    Severity::Warning
+                };
                 let details = list(faults.iter().map(|(isa, fault)| format!("{isa} {fault}")));
-                let name = &data.name;
-                let folder = shown(folder);
-                findings.push(error(
-                    faults.iter().map(|(isa, _)| (library, isa)),
-                    format!("{name} reads its kernels from {folder}, where {details}"),
-                    "ship all of that ISA's files from an SDK that has them, or claim fewer ISAs",
-                ));
+                let concerns = faults.iter().map(|(isa, _)| (library, isa));
+                findings.push(
+                    error(concerns, format!("{place}, where {details}"), remedy).with(severity),
+                );
+            } else if isas.is_empty() && view.children(folder).is_empty() {
+                let message = format!("{place}, which is missing or empty");
+                let remedy = "ship that folder, with the files of each ISA that is supported";
+                findings.push(error([(library, name)], message, remedy).warning());
             }
         }
     }

@@ -24,7 +24,7 @@ pub const ALL: [GpuCheck; 3] = [
     },
     GpuCheck {
         name: "kernel-data",
-        summary: "rocBLAS and hipBLASLt have complete kernel data for each claimed ISA.",
+        summary: "rocBLAS and hipBLASLt have complete kernel data for each claimed ISA or, with no claim, for each ISA that the engine has code for.",
         run: kernel_data::check,
         applies_to_windows: true,
     },

@@ -9,13 +9,19 @@ use crate::formats::types::Version;
 
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
-    let glibc = subject.claims.glibc.as_ref().ok_or("no baseline is claimed; give --glibc")?;
+    let mut findings = super::cxx_runtime::shadowing_the_system(subject);
+    let Some(glibc) = &subject.claims.glibc else {
+        return if findings.is_empty() {
+            Err("no baseline is claimed; give --glibc")
+        } else {
+            Ok(findings)
+        };
+    };
     let gcc = match &subject.claims.gcc {
         GccLimit::UsualWithGlibc => subject.policy.libraries.gcc_with(glibc),
         GccLimit::Version(version) => Some(version),
         GccLimit::None => None,
     };
-    let mut findings = Vec::new();
     let limits =
         [(Baseline::Glibc, Some(glibc), "glibc"), (Baseline::Gcc, gcc, "the libraries of GCC")];
     for (baseline, limit, what) in limits {

@@ -2,12 +2,13 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{FileType, file_name, shown};
+use crate::formats::artifact::{Defect, FileType, file_name, shown};
 use crate::sys::pattern;
 
 pattern!(ARCHIVE = r"(?i)\.(tar|tgz|gz|xz|zst|bz2|zip|whl|conda|deb|rpm|7z|jar|nupkg|appimage)$");
 
-pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
+pub fn check(subject: &Subject) -> Outcome {
+    let Subject { view, claims, .. } = subject;
     let is_damaged =
         |content: &FileType| matches!(content, FileType::Malformed(_) | FileType::Pe(Err(_)));
     // The `integrity` check reports an empty or damaged artifact.
@@ -48,5 +49,7 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
     };
     let named = if paths == [view.root] { String::new() } else { format!(": {}", list(&paths)) };
     let message = format!("nothing could be examined, since {what}{named}");
-    Ok(vec![error(paths.iter().map(|path| (path, file_name(shown(path)))), message, remedy)])
+    let found = error(paths.iter().map(|path| (path, file_name(shown(path)))), message, remedy);
+    let severity = subject.severity(Defect::NothingCompiled);
+    Ok(vec![if unread.is_empty() { found.with(severity) } else { found }])
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{ElfBinary, File, file_name, shown};
+use crate::formats::artifact::{Compiled, File, file_name, shown};
 use crate::formats::binary::code::{Code, Use};
 use crate::formats::manifest::Severity;
 use crate::formats::types::{Arch, CpuFeature, CpuLevel, Glob};
@@ -22,8 +22,8 @@ pub fn check(subject: &Subject) -> Outcome {
     let level = claimed.cloned().unwrap_or_else(|| CpuLevel::base(arch));
     let analysis = Analysis::new(subject, &level);
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (path, binary) in subject.view.binaries() {
-        if binary.elf.identity.arch() != Some(arch) {
+    for (path, binary) in subject.view.compiled() {
+        if binary.arch() != Some(arch) {
             continue;
         }
         if let Some(Unguarded { severity, why, uses }) = analysis.unguarded_uses(path, binary) {
@@ -50,7 +50,7 @@ pub fn check(subject: &Subject) -> Outcome {
             list(examples)
         );
         let remedy = "compile for that level, without -march=native; or claim a higher level with --cpu or `audit.cpu`";
-        findings.push(error(concerns, message, remedy).error_if(severity == Severity::Error));
+        findings.push(error(concerns, message, remedy).with(severity));
     }
     Ok(findings)
 }
@@ -60,6 +60,8 @@ pub fn check(subject: &Subject) -> Outcome {
 const MANY_FUNCTIONS: usize = 20;
 /// The same threshold for a file that tests the CPU itself, and so may have many such kernels.
 const MANY_DESPITE_A_TEST: usize = 200;
+/// MinGW's start-up code adds at most this many functions of the old style to a DLL.
+const IN_MINGW_RUNTIME: usize = 3;
 
 // A path that names the CPU that the file is built for. Some loader chooses among such files.
 pattern!(
@@ -88,7 +90,7 @@ impl<'a> Analysis<'a> {
         let is_python_test = |(path, file): (&str, &File)| {
             path.ends_with(".py") && file.text().is_some_and(|text| text.contains("cpuinfo"))
         };
-        let has_any_test = view.binaries().any(|(path, binary)| tests_for_others(path, binary))
+        let has_any_test = view.compiled().any(|(path, binary)| tests_for_others(path, binary))
             || view.files().any(is_python_test);
         Self { subject, level, has_any_test }
     }
@@ -117,12 +119,8 @@ impl<'a> Analysis<'a> {
         uses.iter().copied().filter(is_file_wide).collect()
     }
 
-    fn binary(&self, path: &str) -> Option<&'a ElfBinary> {
-        self.subject.view.file_at(path)?.binary()
-    }
-
-    fn unguarded_uses(&self, path: &str, binary: &'a ElfBinary) -> Option<Unguarded<'a>> {
-        let code = &binary.code;
+    fn unguarded_uses(&self, path: &str, binary: Compiled<'a>) -> Option<Unguarded<'a>> {
+        let code = binary.code();
         let uses = self.above_level(&code.uses);
         // Some projects need x86-64-v2, and say so when they are imported on an older CPU.
         let is_minor = |uses: &Uses| {
@@ -143,8 +141,8 @@ impl<'a> Analysis<'a> {
             .filter(|root| root.files.contains(&path) && !NAMES_A_CPU.is_match(shown(root.path)))
             .collect();
         if roots.is_empty() || (self.has_any_test && NAMES_A_CPU.is_match(shown(path))) {
-            let is_alone = !self.has_any_test && self.subject.view.binaries().nth(1).is_none();
-            if !is_alone {
+            let is_alone = !self.has_any_test && self.subject.view.compiled().nth(1).is_none();
+            if !is_alone || code.has_runtime_test {
                 return None;
             }
             let why = "nothing in the bundle tests the CPU";
@@ -165,7 +163,7 @@ impl<'a> Analysis<'a> {
             let why = "each whole file is compiled for that higher level";
             return Some(Unguarded { severity, why, uses: file_wide });
         }
-        if code.tests_cpu {
+        if code.tests_cpu || code.has_runtime_test {
             return None;
         }
         let untested: Vec<&Root> =
@@ -181,8 +179,10 @@ impl<'a> Analysis<'a> {
             Arch::Amd64 => code.old_style >= MANY_FUNCTIONS,
             Arch::Arm64 => !code.has_one_style() && code.functions >= 2 * MANY_FUNCTIONS,
         };
-        let is_unguarded =
-            |root: &&Root| is_certain(root) && !is_ordinary && (has_callers || code.old_style == 0);
+        let from_toolchain = if matches!(binary, Compiled::Pe(_)) { IN_MINGW_RUNTIME } else { 0 };
+        let is_unguarded = |root: &&Root| {
+            is_certain(root) && !is_ordinary && (has_callers || code.old_style <= from_toolchain)
+        };
         let severity =
             if untested.iter().any(is_unguarded) { Severity::Error } else { Severity::Warning };
         Some(Unguarded { severity, why: "nothing that is loaded with them tests the CPU", uses })
@@ -190,51 +190,65 @@ impl<'a> Analysis<'a> {
 
     /// AMD's GPU runtime needs PCIe atomics, which arrived with x86-64-v3 CPUs. Code that uses the
     /// runtime may therefore assume that level.
-    fn is_implied_by_gpu(&self, binary: &ElfBinary, uses: &Uses) -> bool {
-        let has_gpu_code = binary.gpu.as_ref().is_ok_and(|gpu| !gpu.fat_binaries.is_empty());
+    fn is_implied_by_gpu(&self, binary: Compiled, uses: &Uses) -> bool {
         let runtimes = &self.subject.policy.runtime.vendor_libraries;
-        let links_runtime = binary.elf.dynamic.needed.iter().any(|name| Glob::any(runtimes, name));
-        (has_gpu_code || links_runtime)
+        let links_runtime = binary.needed().iter().any(|name| Glob::any(runtimes, name));
+        (binary.has_fat_binaries() || links_runtime)
             && uses.iter().all(|(feature, _)| *feature <= CpuFeature::V3)
     }
 
     /// Whether another file that is loaded with `root` could test the CPU on behalf of `path`.
-    fn may_test_for(&self, root: &Root, path: &str, binary: &ElfBinary) -> bool {
+    fn may_test_for(&self, root: &Root, path: &str, binary: Compiled) -> bool {
         let mut others = root.files.iter().filter(|other| **other != path);
         let is_opened_by_python = root.role == Role::Extension
             && root.path == path
             && self.has_any_test
-            && !binary.code.has_one_style();
+            && !binary.code().has_one_style();
         is_opened_by_python
-            || others
-                .any(|other| self.binary(other).is_some_and(|found| tests_for_others(other, found)))
+            || others.any(|other| {
+                self.subject
+                    .view
+                    .compiled_at(other)
+                    .is_some_and(|found| tests_for_others(other, found))
+            })
     }
 
     /// Some plug-ins are built once for each CPU level, and each build reports whether it can run.
     /// For such a file, returns whether any of the builds runs on the claimed level.
-    fn variants_have_fallback(&self, path: &str, binary: &ElfBinary) -> Option<bool> {
+    fn variants_have_fallback(&self, path: &str, binary: Compiled) -> Option<bool> {
         let mut rules = self.subject.policy.runtime.plug_ins.iter();
-        let rule = rules.find(|rule| {
-            rule.variants.matches(file_name(path)) && binary.elf.dynamic.defines(&rule.score)
-        })?;
+        let rule = rules
+            .find(|rule| rule.variants.matches(file_name(path)) && binary.defines(&rule.score))?;
         let variants: Vec<_> = self
             .subject
             .view
-            .binaries()
+            .compiled()
             .filter(|(path, _)| rule.variants.matches(file_name(path)))
             .collect();
         // A package that has only one variant is meant to be installed beside the others.
         let is_one_of_many = self.subject.claims.has_unknown_dependencies && variants.len() == 1;
-        Some(
-            is_one_of_many
-                || variants.iter().any(|(_, other)| self.above_level(&other.code.uses).is_empty()),
-        )
+        let runs = |code: &'a Code| {
+            let uses = self.above_level(&code.uses);
+            uses.is_empty()
+                || (code.has_runtime_test && self.whole_file_features(code, &uses).is_empty())
+        };
+        Some(is_one_of_many || variants.iter().any(|(_, other)| runs(other.code())))
     }
 }
 
 /// Whether the file may test the CPU on behalf of others. Common runtimes, such as libstdc++ and
 /// OpenMP, test it only for their own use.
-fn tests_for_others(path: &str, binary: &ElfBinary) -> bool {
-    let runtimes = ["libstdc++", "libgomp", "libgfortran", "libgcc_s"];
-    binary.code.tests_cpu && !runtimes.iter().any(|name| file_name(path).starts_with(name))
+fn tests_for_others(path: &str, binary: Compiled) -> bool {
+    let runtimes = [
+        "libstdc++",
+        "libgomp",
+        "libgfortran",
+        "libgcc_s",
+        "vcruntime",
+        "msvcp",
+        "vcomp",
+        "ucrtbase",
+    ];
+    let name = file_name(path).to_lowercase();
+    binary.code().tests_cpu && !runtimes.iter().any(|runtime| name.starts_with(runtime))
 }

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{FileType, Packaging, View, file_name, shown};
+use crate::formats::artifact::{Defect, FileType, Packaging, View, file_name, shown};
+use crate::formats::manifest::Severity;
 use crate::formats::types::Glob;
 use crate::stages::audit::linkage::Fault;
 
@@ -47,38 +48,45 @@ pub fn check(subject: &Subject) -> Outcome {
         let names = absent.iter().map(|(name, _)| name).join(", ");
         let paths = list(concerns.iter().map(|(path, _)| path));
         let message = format!("{names} are not in the bundle; needed by {paths}");
-        let is_error = absent.iter().any(|(name, _)| has_no_other_source(subject, name));
-        findings.push(error(concerns, message, DECLARE).error_if(is_error));
+        let severity = absent.iter().map(|(name, _)| missing_library(subject, name)).min();
+        findings.push(error(concerns, message, DECLARE).with(severity.unwrap_or(Severity::Error)));
     } else {
         separate.splice(..0, absent);
     }
     for (name, needers) in separate {
         let chains =
             list(needers.values().map(|chain| format!("{} -> {name}", chain.join(" -> "))));
-        let (state, remedy) = explain_missing(view, name);
-        // A wheel's Python code may load a misplaced library in ways that the loader model misses.
-        let is_misplaced = !is_absent(view, name)
-            && !matches!(view.packaging, Packaging::Wheel | Packaging::LoneBinary);
+        let (state, remedy) = explain_missing(subject, name);
+        let mut severity = missing_library(subject, name);
+        if !is_absent(view, name) && !Glob::any(&subject.policy.libraries.drivers, name) {
+            severity = severity.min(subject.severity(Defect::Misplaced));
+        }
         let found = error(
             needers.keys().map(|path| (path, name)),
             format!("{name} {state}; needed by {chains}"),
             remedy,
         );
-        findings.push(found.error_if(is_misplaced || has_no_other_source(subject, name)));
+        findings.push(found.with(severity));
     }
     Ok(findings)
 }
 
-/// Whether nothing outside the artifact could supply the library. Wheels and npm and conda packages
-/// cannot declare a dependency on a GPU driver, so the driver is assumed to come from the system.
-fn has_no_other_source(Subject { view, claims, policy, .. }: &Subject, name: &str) -> bool {
-    let is_driver = Glob::any(&policy.libraries.drivers, name)
-        && !matches!(view.packaging, Packaging::Bundle | Packaging::Deb);
-    is_renamed(view, name) || !(claims.has_unknown_dependencies || is_driver)
+/// How serious it is that a library or DLL is neither in the artifact nor declared.
+pub fn missing_library(subject: &Subject, name: &str) -> Severity {
+    let Subject { view, claims, policy, .. } = subject;
+    let drivers =
+        [&policy.libraries.drivers, &policy.windows.drivers, &policy.windows.driver_loaders];
+    if is_renamed(view, name) || claims.other_versions.contains_key(name) {
+        Severity::Error
+    } else if drivers.iter().any(|names| Glob::any(names, name)) {
+        subject.severity(Defect::MissingDriver)
+    } else {
+        subject.severity(Defect::Missing)
+    }
 }
 
 /// Whether a wheel gave this library a unique name, so that no other package can supply it.
-pub fn is_renamed(view: &View, name: &str) -> bool {
+fn is_renamed(view: &View, name: &str) -> bool {
     view.packaging == Packaging::Wheel && RENAMED.is_match(name)
 }
 
@@ -88,7 +96,11 @@ fn is_absent(view: &View, name: &str) -> bool {
 }
 
 /// Why the loader does not find a library, and the remedy.
-fn explain_missing(view: &View, name: &str) -> (String, &'static str) {
+fn explain_missing(Subject { view, claims, .. }: &Subject, name: &str) -> (String, &'static str) {
+    if let Some(package) = claims.other_versions.get(name) {
+        let state = format!("is not in {package}, which holds another version of the library");
+        return (state, "depend on the package of the version that the files were linked with");
+    }
     if name.contains('/') {
         let state = "is linked by a path of the build machine".to_owned();
         return (state, "give that library a soname, and link again");

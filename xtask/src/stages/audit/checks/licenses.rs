@@ -2,9 +2,10 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{Container, Packaging, View, file_name, folder_of};
+use crate::formats::artifact::{Container, Defect, Packaging, View, file_name, folder_of};
 
-pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
+pub fn check(subject: &Subject) -> Outcome {
+    let view = subject.view;
     if view.packaging == Packaging::LoneBinary {
         return Err("it is a single file");
     }
@@ -39,7 +40,10 @@ pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
         let remedy = "find out their terms, or leave them out";
         findings.push(error(bare.iter().map(|info| (info, project(info))), message, remedy));
     }
-    Ok(findings.into_iter().map(|finding| finding.error_if(claims.is_own)).collect())
+    Ok(findings
+        .into_iter()
+        .map(|finding| finding.with(subject.severity(Defect::MissingLicence)))
+        .collect())
 }
 
 fn is_licence(path: &str) -> bool {

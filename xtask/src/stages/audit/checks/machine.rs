@@ -1,11 +1,18 @@
-//! Programs and libraries are for the claimed CPU and system.
+//! Programs and libraries are for the claimed CPU and system, and each platform that a package
+//! states has them.
+
+use std::collections::BTreeSet;
 
 use object::elf::Machine;
 use object::pe::IMAGE_FILE_MACHINE_I386;
 
 use super::{Outcome, Subject};
-use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{FileType, shown};
+use crate::formats::artifact::finding::{Causes, list};
+use crate::formats::artifact::{
+    self, Defect, FileType, Libc, Packaging, file_name, folder_of, shown,
+};
+use crate::formats::binary::elf::Elf;
+use crate::formats::manifest::Severity;
 use crate::formats::types::{Arch, Os};
 use crate::stages::audit::linkage::Fault;
 use crate::sys::pattern;
@@ -15,11 +22,12 @@ pattern!(AMD64 = r"(?i)x86[-_]64|amd64|x64");
 pattern!(ARM64 = r"(?i)aarch64|arm64");
 pattern!(OTHER_CPU = r"(?i)\barm|[-_]arm|x86|i[36]86|ia32|32\b|ppc|s390|riscv|loong|mips");
 pattern!(
-    OTHER_SYSTEM =
-        r"(?i)\.dylib$|\.framework/|\.app/|darwin|mac|osx|apple|\bios|bsd|sunos|solaris|win"
+    OTHER_SYSTEM = r"(?i)\.dylib$|\.framework/|\.app/|darwin|macos|osx|apple|bsd|sunos|solaris|windows|(^|[^a-z])(mac|ios|win)([^a-z]|$|x64|x86|arm)"
 );
+pattern!(NEVER_RUN = r"\.(o|a)$|\.dSYM/|-packages/|/node_modules/");
+pattern!(NAMES_A_LIBC = r"(?i)musl|gnu|glibc|android");
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Platform {
     system: String,
     cpu: String,
@@ -34,6 +42,10 @@ pub fn check(subject: &Subject) -> Outcome {
         .filter_map(|(path, file)| Some((path, platform(path, &file.content, view.os)?)));
     let (native, foreign): (Vec<_>, Vec<_>) = files.partition(|(_, found)| *found == expected);
     let mut causes = Causes::default();
+    let mut has_error = false;
+    let is_for_other_systems_too = claims.is_for_any_platform
+        || claims.platforms.iter().any(|stated| stated.os != Some(view.os))
+        || (view.packaging == Packaging::Npm && claims.platforms.is_empty());
     for (path, found) in &foreign {
         let is_other_system = found.system != expected.system;
         let (cause, remedy) = if is_other_system {
@@ -53,22 +65,120 @@ pub fn check(subject: &Subject) -> Outcome {
         } else {
             !claims.is_own && is_labelled_for_another_cpu(shown(path), arch)
         };
-        let may_be_data = (is_other_system
-            || view.packaging.is_installed_with_other_files() && !claims.is_own)
-            && !LOOKS_LOADED.is_match(path);
-        if (native.is_empty() && !claims.has_no_binaries)
-            || is_linked(subject, path)
-            || !(is_labelled || may_be_data)
+        let severity = if (native.is_empty() && !claims.has_no_binaries) || is_linked(subject, path)
         {
-            causes.error(path, cause, remedy);
-        } else if !is_labelled {
-            causes.warning(path, cause, remedy);
-        }
+            Severity::Error
+        } else if is_labelled {
+            continue;
+        } else if LOOKS_LOADED.is_match(path) {
+            Severity::Error
+        } else if !is_other_system {
+            subject.severity(Defect::ForeignData)
+        } else if NEVER_RUN.is_match(path) || is_for_other_systems_too {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        has_error |= severity == Severity::Error;
+        causes.add(severity, path, file_name(path), cause, remedy);
+    }
+    if !has_error {
+        add_other_libc(subject, &mut causes);
+        add_unserved(subject, &[&native[..], &foreign[..]].concat(), &mut causes);
     }
     if native.is_empty() && foreign.is_empty() {
         Err(super::NO_BINARIES)
     } else {
         Ok(causes.findings())
+    }
+}
+
+/// Reports the files that need another C library than the package states.
+fn add_other_libc(Subject { view, claims, .. }: &Subject, causes: &mut Causes) {
+    let stated: BTreeSet<_> = claims.platforms.iter().filter_map(|each| each.libc).collect();
+    let files: Vec<_> =
+        view.binaries().filter_map(|(path, binary)| Some((path, libc(&binary.elf)?))).collect();
+    for wanted in stated {
+        let is_served = files.iter().any(|(_, libc)| *libc == wanted);
+        for (path, libc) in files.iter().filter(|(_, libc)| *libc != wanted) {
+            if !(is_served && NAMES_A_LIBC.is_match(shown(path))) {
+                let cause =
+                    format!("the package says that it is for {wanted}, but these need {libc}");
+                causes.error(path, cause, "build them for that C library, or correct the metadata");
+            }
+        }
+    }
+}
+
+/// The C library that a file links. A static program needs none.
+fn libc(elf: &Elf) -> Option<Libc> {
+    let mut names = elf.dynamic.needed.iter().chain(&elf.interpreter).map(|name| file_name(name));
+    names.find_map(|name| {
+        if name == "libc.so.6" || name.starts_with("ld-linux") {
+            Some(Libc::Glibc)
+        } else if name == "libc.so" || name.starts_with("libc.musl") || name.starts_with("ld-musl")
+        {
+            Some(Libc::Musl)
+        } else {
+            None
+        }
+    })
+}
+
+/// Reports the stated platforms for which none of the `files` is built.
+fn add_unserved(subject: &Subject, files: &[(&str, Platform)], causes: &mut Causes) {
+    let claims = subject.claims;
+    let Some((first, built_for)) = files.first() else { return };
+    let remedy = "state only the platforms that it has binaries for";
+    if claims.is_for_any_platform {
+        // Code may choose among files whose folders name their platform. Windows programs may be
+        // data, as pip's launchers are.
+        let is_optional = |path: &str| {
+            let folder = shown(folder_of(path));
+            path.ends_with(".exe")
+                || [&AMD64, &ARM64, &OTHER_SYSTEM].iter().any(|name| name.is_match(folder))
+                || folder.contains("linux")
+        };
+        let is_for_one = files.iter().all(|(path, found)| found == built_for && !is_optional(path));
+        let severity = if is_for_one { Severity::Error } else { Severity::Warning };
+        for (path, _) in files {
+            causes.add(
+                severity,
+                path,
+                file_name(path),
+                "the package says that it is for any platform, but it holds",
+                remedy,
+            );
+        }
+    }
+    let serves = |stated: &artifact::Platform, found: &Platform| {
+        if stated.is_unsupported {
+            let is_read =
+                |name: &String| ["linux", "windows", "amd64", "arm64"].contains(&name.as_str());
+            return !is_read(&found.system) || !is_read(&found.cpu);
+        }
+        stated.os.is_none_or(|os| os.to_string() == found.system)
+            && stated.arch.is_none_or(|arch| arch.to_string() == found.cpu || found.cpu.is_empty())
+    };
+    let unserved: Vec<_> = claims
+        .platforms
+        .iter()
+        .filter(|stated| !files.iter().any(|(_, found)| serves(stated, found)))
+        .collect();
+    if !unserved.is_empty() {
+        let is_partly_served = unserved.len() < claims.platforms.len();
+        let severity = if is_partly_served && unserved.iter().all(|stated| stated.is_nominal) {
+            Severity::Warning
+        } else if is_partly_served {
+            subject.severity(Defect::UnservedPlatform)
+        } else {
+            Severity::Error
+        };
+        let names = list(unserved.iter().map(|stated| &stated.name));
+        let cause = format!(
+            "the package says that it is for {names}, but its binaries are for other platforms, such as"
+        );
+        causes.add(severity, first, &names, cause, remedy);
     }
 }
 

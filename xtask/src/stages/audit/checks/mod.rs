@@ -4,6 +4,8 @@
 mod baseline;
 mod contents;
 mod cpu;
+mod ctypes;
+mod cxx_runtime;
 mod duplicates;
 mod integrity;
 mod launchers;
@@ -91,17 +93,17 @@ const LOADING: [Check; 22] = [
     },
     Check {
         name: "machine",
-        summary: "Every program and library is built for the claimed architecture and system, unless its path names another platform and native files are present too.",
+        summary: "Every program and library is built for the claimed architecture and system, unless its path names another platform and native files are present too. Every platform that a package states has its binaries.",
         rule: Everywhere(machine::check),
     },
     Check {
         name: "cpu",
         summary: "No instruction above the claimed CPU level can run without a run-time test of the CPU.",
-        rule: LinuxOnly(cpu::check),
+        rule: Everywhere(cpu::check),
     },
     Check {
         name: "segments",
-        summary: "Every ELF file has program headers that the loader accepts, a stack that is not executable, and on arm64 an alignment of at least 64 KiB.",
+        summary: "Every ELF file has program headers that the loader accepts and maps, initialisers that point at code, a stack that is not executable, and on arm64 an alignment of at least 64 KiB.",
         rule: LinuxOnly(segments::check),
     },
     Check {
@@ -116,8 +118,8 @@ const LOADING: [Check; 22] = [
     },
     Check {
         name: "baseline",
-        summary: "No file needs a newer glibc than the claimed one, or a newer libstdc++ or libgcc_s than systems with that glibc have.",
-        rule: LinuxOnly(baseline::check),
+        summary: "No file needs a newer glibc than the claimed one, or a newer libstdc++ or libgcc_s than systems with that glibc have, or a newer C++ runtime than the bundle holds.",
+        rule: PerSystem { linux: baseline::check, windows: cxx_runtime::on_windows },
     },
     Check {
         name: "system-libraries",
@@ -146,18 +148,18 @@ const LOADING: [Check; 22] = [
     },
     Check {
         name: "run-time-files",
-        summary: "The bundle has the files that `policy/runtime.toml` says are needed only at run time, such as libraries opened with dlopen.",
+        summary: "The bundle has the files that `policy/runtime.toml` says are needed only at run time, such as libraries opened with dlopen, and the libraries that its Python code opens.",
         rule: PerSystem { linux: run_time::check, windows: windows::run_time },
     },
     Check {
         name: "plug-ins",
-        summary: "Every ggml backend is in a folder where ggml looks for backends.",
-        rule: LinuxOnly(plug_ins::check),
+        summary: "A ggml program has a backend for the CPU, and every backend is in a folder where ggml looks for backends.",
+        rule: Everywhere(plug_ins::check),
     },
     Check {
         name: "launchers",
-        summary: "A launcher that starts a bundled Python keeps the user's packages in `~/.local` from overriding the bundle's.",
-        rule: LinuxOnly(launchers::check),
+        summary: "A launcher has the program that it starts, and one that starts a bundled Python keeps the user's packages in `~/.local` from overriding the bundle's.",
+        rule: PerSystem { linux: launchers::check, windows: launchers::batch_files },
     },
     Check {
         name: "wheels",
@@ -166,7 +168,7 @@ const LOADING: [Check; 22] = [
     },
     Check {
         name: "python-abi",
-        summary: "Every Python version that a wheel's tag allows can import the wheel's extension modules.",
+        summary: "Every Python version that a wheel's tag allows, or the Python that a bundle holds, can import its extension modules.",
         rule: Everywhere(python_abi::check),
     },
 ];
@@ -175,7 +177,7 @@ const LOADING: [Check; 22] = [
 const DISTRIBUTION: [Check; 4] = [
     Check {
         name: "package",
-        summary: "A Debian package has the right Architecture, depends on every system library that it needs, and conflicts with the known packages that own the same paths.",
+        summary: "A Debian package has the right Architecture, depends on every system library that it needs, with a minimum version of libstdc++, and conflicts with the known packages that own the same paths.",
         rule: LinuxOnly(package::check),
     },
     Check {

@@ -3,20 +3,18 @@
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
 use crate::formats::artifact::{
-    Container, EntryKind, FileType, Packaging, file_name, folder_of, shown,
+    Container, Defect, EntryKind, FileType, Packaging, file_name, folder_of, shown,
 };
 use crate::formats::manifest::Severity;
 
-pub fn check(Subject { view, claims, .. }: &Subject) -> Outcome {
+pub fn check(subject: &Subject) -> Outcome {
+    let view = subject.view;
     if view.packaging == Packaging::LoneBinary {
         return Err("a single file's mode depends on how it was downloaded");
     }
-    // pip, npm and conda set modes themselves, so a bad mode in their packages is only a warning.
-    let is_strict = claims.is_own || !view.packaging.is_installed_with_other_files();
     let is_deb = view.packaging == Packaging::Deb;
-    let severity = if is_strict || is_deb { Severity::Error } else { Severity::Warning };
-    // Someone else's Debian package may restrict a file, or make it setuid, on purpose.
-    let if_deliberate = if is_strict { Severity::Error } else { Severity::Warning };
+    let severity = subject.severity(Defect::WrongMode);
+    let if_deliberate = subject.severity(Defect::RestrictedMode);
     // unzip applies the user's umask. dpkg, and tar as root, do not.
     let if_writable = if view.container == Container::Zip { Severity::Warning } else { severity };
 

@@ -4,7 +4,7 @@
 use super::{Outcome, Subject};
 use crate::formats::archive::deb;
 use crate::formats::artifact::finding::{Causes, error};
-use crate::formats::artifact::{Container, View, shown};
+use crate::formats::artifact::{Container, Defect, View, shown};
 use crate::formats::manifest::Severity;
 use crate::formats::types::Glob;
 
@@ -41,10 +41,12 @@ pub fn check(subject: &Subject) -> Outcome {
             let is_optional =
                 depends.iter().flatten().any(|name| providers.contains(&name.as_str()));
             let severity =
-                if is_optional { Severity::Error } else { subject.severity_if_self_contained() };
+                if is_optional { Severity::Error } else { subject.severity(Defect::Missing) };
             causes.add(severity, path, soname, cause, "add it to Depends");
         }
     }
+
+    add_missing_minimums(subject, &mut causes);
 
     let excluded = relations(view, &["Conflicts", "Replaces", "Breaks", "Package"]).concat();
     for (other, patterns) in &policy.packages.foreign {
@@ -52,7 +54,7 @@ pub fn check(subject: &Subject) -> Outcome {
             continue;
         }
         for path in view.entries.keys().filter(|path| Glob::any(patterns, shown(path))) {
-            let severity = if claims.is_own { Severity::Error } else { Severity::Warning };
+            let severity = subject.severity(Defect::SharedPath);
             let cause = format!("Conflicts lacks {other}, which also owns");
             causes.add(severity, path, other, cause, "add it to Conflicts");
         }
@@ -69,6 +71,51 @@ pub fn check(subject: &Subject) -> Outcome {
         findings.push(error([("control", &stated)], message, remedy));
     }
     Ok(findings)
+}
+
+/// With no minimum version of the C or C++ library, apt installs the package on systems whose
+/// library is too old. The `baseline` check covers a minimum that is too low.
+fn add_missing_minimums(Subject { view, policy, linkage, .. }: &Subject, causes: &mut Causes) {
+    let fields = ["Depends", "Pre-Depends"].into_iter().filter_map(|name| view.control_field(name));
+    let depends: Vec<_> = fields.flat_map(|field| deb::relations(&field)).flatten().collect();
+    let Some((oldest_glibc, oldest_gcc)) = policy.libraries.gcc_with_glibc.first_key_value() else {
+        return;
+    };
+    // A system's glibc is usually implied by the names of the package's other dependencies.
+    for (package, oldest, severity) in
+        [("libc6", oldest_glibc, Severity::Warning), ("libstdc++6", oldest_gcc, Severity::Error)]
+    {
+        let named: Vec<_> = depends.iter().filter(|each| each.package == package).collect();
+        if named.is_empty() || named.iter().any(|each| each.least.is_some()) {
+            continue;
+        }
+        let mut needs = Vec::new();
+        for (path, versions) in &linkage.host_versions {
+            for need in versions {
+                if let Some(library) = policy.libraries.find(&need.library)
+                    && library.packages.iter().any(|name| name == package)
+                {
+                    // A version that the policy does not know is newer than all that it knows.
+                    let release = library.release_with(&need.name);
+                    needs.push((release.is_none(), release, &need.name, *path));
+                }
+            }
+        }
+        if let Some((_, release, version, path)) = needs.into_iter().max()
+            && release.is_none_or(|release| release > *oldest)
+        {
+            let cause = format!(
+                "Depends gives no minimum version of {package}, but {version} is needed by"
+            );
+            causes.add(
+                severity,
+                path,
+                package,
+                cause,
+                "write the minimum that dpkg-shlibdeps finds",
+            );
+        }
+    }
 }
 
 /// For each relation in these control fields, the package names of its alternatives.

@@ -1,43 +1,63 @@
-//! Plug-ins are in a folder where their loader looks. That loader ignores the library search path.
+//! A program that needs plug-ins has them, in a folder where their loader looks. That loader
+//! ignores the library search path.
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{ElfBinary, FileType, Packaging, file_name, folder_of, shown};
+use crate::formats::artifact::{
+    Compiled, Defect, FileType, Packaging, file_name, folder_of, is_batch_file, shown,
+};
 use crate::formats::manifest::Severity;
 use crate::formats::recipe::PlugIns;
-use crate::stages::audit::linkage::Role;
+use crate::stages::audit::linkage::{Role, Root};
 
 pub fn check(subject: &Subject) -> Outcome {
     let view = subject.view;
     let mut causes = Causes::default();
     let mut seen = false;
-    let binary = |path: &str| view.file_at(path).and_then(|file| file.binary());
     // The loader also looks in the working folder, and at a file named by an environment variable.
     // A launcher may use either.
     let may_redirect = |text: &str| text.contains("cd ") || text.contains("_BACKEND_");
-    let has_launcher = view
-        .files()
-        .any(|(_, file)| matches!(&file.content, FileType::Script(text) if may_redirect(text)));
+    let has_launcher = view.files().any(|(path, file)| {
+        (matches!(file.content, FileType::Script(_)) || is_batch_file(path))
+            && file.source().is_some_and(may_redirect)
+    });
     for rule in &subject.policy.runtime.plug_ins {
         let programs = subject.linkage.roots.iter().filter(|root| root.role == Role::Program);
         let calls = |files: &[&str], name: &str| {
-            files
-                .iter()
-                .filter_map(|path| binary(path))
-                .any(|file| file.elf.dynamic.imports_any(&[name]))
+            files.iter().filter_map(|path| view.compiled_at(path)).any(|file| file.imports(name))
         };
-        let callers: Vec<_> =
-            programs.clone().filter(|root| calls(&root.files, &rule.loader)).collect();
+        let callers: Vec<_> = programs
+            .clone()
+            .filter(|root| {
+                calls(&root.files, &rule.loader) || calls(&[root.path], &rule.loader_with_folder)
+            })
+            .collect();
         if callers.is_empty() {
             continue;
         }
-        let is_plug_in = |(path, file): &(&str, &ElfBinary)| {
+        seen = true;
+        let has_variant = view.entries.keys().any(|path| rule.variants.matches(file_name(path)));
+        let defines = |root: &Root, name: &str| {
+            root.files
+                .iter()
+                .filter_map(|path| view.compiled_at(path))
+                .any(|file| file.defines(name))
+        };
+        // A loader from outside the bundle brings its own backends.
+        for root in callers.iter().filter(|root| !has_variant && defines(root, &rule.loader)) {
+            if rule.linked.as_ref().is_some_and(|linked| !defines(root, linked)) {
+                let cause =
+                    format!("{} has no backend for the CPU, linked or as a plug-in, in", rule.name);
+                let remedy = "ship the backends beside the program; nothing links them, so they are easily left out";
+                causes.add(subject.severity(Defect::Missing), root.path, &rule.name, cause, remedy);
+            }
+        }
+        let is_plug_in = |(path, file): &(&str, Compiled)| {
             rule.files.matches(file_name(path))
-                && file.elf.dynamic.defines(&rule.entry)
+                && file.defines(&rule.entry)
                 && !programs.clone().any(|root| root.files.contains(path))
         };
-        for (path, _) in view.binaries().filter(is_plug_in) {
-            seen = true;
+        for (path, _) in view.compiled().filter(is_plug_in) {
             let is_beside = |program: &str| {
                 view.file_at(&format!("{}/{}", folder_of(program), file_name(path))).is_some()
             };
@@ -51,10 +71,12 @@ pub fn check(subject: &Subject) -> Outcome {
             {
                 continue;
             }
+            if !callers.iter().any(|root| calls(&root.files, &rule.loader)) {
+                continue;
+            }
             let names_folder = callers.iter().any(|root| {
-                binary(root.path).is_some_and(|program| {
-                    program.elf.dynamic.imports_any(&[&rule.loader_with_folder])
-                })
+                view.compiled_at(root.path)
+                    .is_some_and(|program| program.imports(&rule.loader_with_folder))
             });
             let severity =
                 if has_launcher || names_folder { Severity::Warning } else { Severity::Error };

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use itertools::chain;
 
-use super::{Outcome, Subject};
+use super::libraries::missing_library;
+use super::{Outcome, Subject, ctypes};
 use crate::formats::artifact::finding::{Causes, error};
 use crate::formats::artifact::{View, file_name, folder_of, shown};
 use crate::formats::manifest::{Finding, Severity};
@@ -22,7 +23,7 @@ pub fn check(subject: &Subject) -> Outcome {
             let cause =
                 format!("dlopen would not find {name}, which is needed because {why}; opened by");
             causes.add(
-                Severity::Error,
+                missing_library(subject, name),
                 path,
                 name,
                 cause,
@@ -51,6 +52,7 @@ pub fn check(subject: &Subject) -> Outcome {
         }
     }
     unversioned_names(view, &mut causes);
+    ctypes::add_lost_names(subject, &mut causes);
     let mut findings = causes.findings();
     findings.extend(table.drivers.iter().flat_map(|rule| missing_compilers(view, rule)));
     if findings.is_empty() {

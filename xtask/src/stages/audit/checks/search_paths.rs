@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{Container, Packaging, folder_of};
+use crate::formats::artifact::{Container, Defect, Packaging, folder_of};
 use crate::formats::binary::loader::expand_origin;
 
 const REMEDY: &str = "make every entry start with $ORIGIN and stay inside the bundle";
@@ -44,17 +44,13 @@ pub fn check(subject: &Subject) -> Outcome {
             by_cause.entry(cause).or_default().push((path, entry));
         }
     }
-    // Wheels and npm and conda packages still load with such entries. Whether they find their
-    // libraries is a matter for the `libraries` check.
-    let is_error = claims.is_own
-        || !view.packaging.is_installed_with_other_files()
-        || view.packaging == Packaging::Deb;
     let mut findings = Vec::new();
     for (cause, concerns) in by_cause {
         let entries = list(concerns.iter().map(|(_, entry)| entry));
         let paths = list(concerns.iter().map(|(path, _)| path));
         let message = format!("the search path has {cause}: {entries}; in {paths}");
-        findings.push(error(concerns, message, REMEDY).error_if(is_error));
+        findings
+            .push(error(concerns, message, REMEDY).with(subject.severity(Defect::StraySearchPath)));
     }
     Ok(findings)
 }

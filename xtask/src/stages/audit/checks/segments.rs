@@ -1,4 +1,5 @@
-//! The kernel and the loader accept each file's program headers, on every page size.
+//! The kernel and the loader accept each file's program headers, on every page size, and
+//! the addresses in them lead to what they should.
 
 use object::elf::PT_GNU_STACK;
 
@@ -41,6 +42,9 @@ pub fn check(subject: &Subject) -> Outcome {
         {
             let cause = "segments are out of order, or larger in the file than in memory";
             causes.error(path, cause, RELINK);
+        }
+        for problem in &binary.strays {
+            causes.error(path, problem, RELINK);
         }
         let remedy = "link with `-z noexecstack`";
         match elf.segments.iter().rfind(|segment| segment.kind == PT_GNU_STACK) {

@@ -2,19 +2,22 @@
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::Causes;
-use crate::formats::artifact::{Container, FileType, Packaging, View, folder_of};
+use crate::formats::artifact::{
+    Container, Defect, FileType, Packaging, View, file_name, folder_of,
+};
 use crate::formats::manifest::Severity;
 
 const REMEDY: &str =
     "start it with /bin/sh or /usr/bin/env, and find the bundle from the script's own path";
 
-pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+pub fn check(subject: &Subject) -> Outcome {
+    let view = subject.view;
     if view.packaging == Packaging::Conda {
         return Err("conda rewrites them as it installs");
     }
     let programs = view.children(&format!("{}/bin", view.root));
     let has_python = programs.iter().any(|path| path.contains("/bin/python3"));
-    let is_in_module = matches!(view.packaging, Packaging::Wheel | Packaging::Npm);
+    let if_broken = subject.severity(Defect::BrokenScript);
     let mut causes = Causes::default();
     let mut seen = false;
     for (path, file) in view.files() {
@@ -34,20 +37,21 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
                 if head.split('\n').next().is_some_and(|line| line.ends_with('\r')) {
                     let cause = "the first line ends with CR, so the interpreter is not found";
                     let remedy = "save it with LF line ends";
-                    if is_in_module {
-                        causes.warning(path, cause, remedy);
-                    } else {
-                        causes.error(path, cause, remedy);
-                    }
+                    causes.add(if_broken, path, file_name(path), cause, remedy);
                 }
                 for interpreter in interpreters(head) {
                     let is_hosts_python =
                         has_python && is_command && interpreter.contains("/python");
                     if is_hosts_python || !is_on_every_system(view, interpreter) {
                         // Such a script deep in a package is probably its authors' own tool.
-                        let is_tool = (!is_command && interpreter.starts_with("/usr/local/bin/"))
-                            || (is_in_module && !path.contains(".data/scripts/"));
-                        let severity = if is_tool { Severity::Warning } else { Severity::Error };
+                        let severity = if !is_command && interpreter.starts_with("/usr/local/bin/")
+                        {
+                            Severity::Warning
+                        } else if path.contains(".data/scripts/") {
+                            Severity::Error
+                        } else {
+                            if_broken
+                        };
                         causes.add(
                             severity,
                             path,

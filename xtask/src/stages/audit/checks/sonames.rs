@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{error, list};
-use crate::formats::artifact::{File, shown};
+use crate::formats::artifact::{Defect, File, shown};
 
 pub fn check(subject: &Subject) -> Outcome {
     super::require_binaries(subject)?;
@@ -37,9 +37,8 @@ pub fn check(subject: &Subject) -> Outcome {
             list(files.iter().map(|(path, _)| shown(path)))
         );
         let remedy = "keep one, and make the others links to it";
-        // A package may hold several builds of a library, of which its own code loads one.
-        let is_error = subject.claims.is_own || !view.packaging.is_installed_with_other_files();
-        error(files.iter().map(|(path, _)| (path, soname)), message, remedy).error_if(is_error)
+        error(files.iter().map(|(path, _)| (path, soname)), message, remedy)
+            .with(subject.severity(Defect::SharedSoname))
     };
     Ok(by_soname.into_iter().map(finding).collect())
 }

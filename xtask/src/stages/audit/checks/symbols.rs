@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Outcome, Subject};
 use crate::formats::artifact::finding::{Causes, error, list};
-use crate::formats::artifact::{Packaging, shown};
+use crate::formats::artifact::{Defect, shown};
 use crate::formats::manifest::Severity;
 use crate::stages::audit::linkage::{Fault, Role};
 
@@ -44,33 +44,19 @@ pub fn check(subject: &Subject) -> Outcome {
         let concerns = group
             .iter()
             .flat_map(|(path, symbols)| symbols.iter().map(move |symbol| (path, symbol)));
-        // In a package, a library's symbols may come from another package: from the program that
-        // opens it, or from a library that was opened earlier.
-        let is_program = |path: &str| {
-            subject
-                .view
-                .file_at(path)
-                .and_then(|file| file.binary())
-                .is_some_and(|binary| binary.elf.is_program())
-        };
-        let is_extension = |path: &str| {
-            subject
-                .linkage
-                .roots
-                .iter()
-                .any(|root| root.role == Role::Extension && root.files.contains(&path))
-        };
-        let is_self_contained = !subject.claims.has_unknown_dependencies;
-        let is_error = |path: &str| match subject.view.packaging {
-            Packaging::Deb | Packaging::Conda => {
-                is_self_contained && (is_program(path) || is_extension(path))
-            }
-            Packaging::Npm => is_self_contained || is_extension(path),
-            _ => is_self_contained,
-        };
-        findings.push(
-            error(concerns, message, REMEDY).error_if(group.iter().any(|(path, _)| is_error(path))),
-        );
+        let severity = group.iter().map(|(path, _)| subject.severity(defect(subject, path))).min();
+        findings.push(error(concerns, message, REMEDY).with(severity.unwrap_or(Severity::Error)));
     }
     Ok(findings)
+}
+
+fn defect(Subject { view, linkage, .. }: &Subject, path: &str) -> Defect {
+    let binary = view.file_at(path).and_then(|file| file.binary());
+    if linkage.roots.iter().any(|root| root.role == Role::Extension && root.files.contains(&path)) {
+        Defect::UndefinedInExtension
+    } else if binary.is_some_and(|binary| binary.elf.is_program()) {
+        Defect::Missing
+    } else {
+        Defect::UndefinedInLibrary
+    }
 }

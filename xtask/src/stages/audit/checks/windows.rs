@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::libraries::{DECLARE, is_renamed};
-use super::{Outcome, Subject, members, require_binaries};
+use super::libraries::{DECLARE, missing_library};
+use super::{Outcome, Subject, ctypes, members, require_binaries};
 use crate::formats::artifact::finding::{Causes, demangled, error, list};
-use crate::formats::artifact::{EntryKind, file_name, shown};
+use crate::formats::artifact::{Defect, EntryKind, file_name, shown};
 use crate::formats::manifest::Severity;
 use crate::formats::types::Glob;
 use crate::stages::audit::dlls::Provider;
@@ -18,10 +18,8 @@ pub fn libraries(subject: &Subject) -> Outcome {
     let view = subject.view;
     let mut causes = Causes::default();
     let known = &subject.policy.windows;
-    let is_driver = |name: &str| {
-        view.packaging.is_installed_with_other_files()
-            && (Glob::any(&known.drivers, name) || Glob::any(&known.driver_loaders, name))
-    };
+    let is_driver =
+        |name: &str| Glob::any(&known.drivers, name) || Glob::any(&known.driver_loaders, name);
     for (path, image) in view.images().filter(|(_, image)| image.pe.arch() == subject.claims.arch) {
         for library in &image.pe.libraries {
             let name = &library.name;
@@ -31,7 +29,7 @@ pub fn libraries(subject: &Subject) -> Outcome {
             let (severity, state, remedy) = match subject.dlls.find(path, name) {
                 Provider::Missing => match same_name() {
                     Some(other) => (
-                        subject.severity_if_self_contained(),
+                        subject.severity(Defect::Missing),
                         format!("is at {}, where Windows does not look", shown(other)),
                         "put it beside the program; if a launcher sets PATH, say so with --library-path",
                     ),
@@ -44,21 +42,17 @@ pub fn libraries(subject: &Subject) -> Outcome {
                             "build it with the Python that the wheel's tag names",
                         )
                     }
-                    None if is_renamed(view, name) => {
-                        (Severity::Error, "is not in the bundle".to_owned(), DECLARE)
-                    }
-                    None if is_driver(name) => {
-                        (Severity::Warning, "comes with a GPU driver".to_owned(), DECLARE)
-                    }
-                    None => (
-                        subject.severity_if_self_contained(),
-                        "is not in the bundle".to_owned(),
+                    None if is_driver(name) => (
+                        missing_library(subject, name),
+                        "comes with a GPU driver".to_owned(),
                         DECLARE,
                     ),
+                    None => {
+                        (missing_library(subject, name), "is not in the bundle".to_owned(), DECLARE)
+                    }
                 },
                 Provider::Redistributable => {
-                    let severity =
-                        if subject.claims.is_own { Severity::Error } else { Severity::Warning };
+                    let severity = subject.severity(Defect::NeedsRedistributable);
                     let state = "comes with the Visual C++ Redistributable, and not with Windows";
                     (severity, state.to_owned(), DECLARE)
                 }
@@ -117,10 +111,17 @@ pub fn run_time(subject: &Subject) -> Outcome {
                     "LoadLibrary would not find {name}, which is needed because {}; opened by",
                     rule.why
                 );
-                causes.add(Severity::Error, path, &name, cause, "ship it beside the program");
+                causes.add(
+                    missing_library(subject, &name),
+                    path,
+                    &name,
+                    cause,
+                    "ship it beside the program",
+                );
             }
         }
     }
+    ctypes::add_lost_names(subject, &mut causes);
     Ok(causes.findings())
 }
 
