@@ -7,6 +7,7 @@ mod late_loading;
 mod launchers;
 mod linking;
 mod loader;
+mod optimisation;
 mod packages;
 mod patched;
 mod platforms;
