@@ -1,20 +1,24 @@
 //! Fuzz targets for the parsers that read untrusted files. `scripts/fuzz` runs them. A parser may
 //! reject any input, but must never panic, hang or exhaust memory.
 
-use std::fs::File;
-use std::io::{Seek, Write};
+use std::io::{self, Read, Seek, Write};
+
+use camino::Utf8Path;
+use flate2::Compression;
+use flate2::read::GzEncoder;
+use tempfile::NamedTempFile;
 
 use crate::delivery::apt::Index;
-use crate::formats::archive::{deb, parts, read, sums};
+use crate::formats::archive::{deb, index, parts, read, sums};
 use crate::formats::binary::code::Code;
 use crate::formats::binary::elf::Elf;
 use crate::formats::binary::gpu::{self, GpuCode};
 use crate::formats::binary::pe::Pe;
-use crate::formats::binary::{Bytes, Sections, tensile};
+use crate::formats::binary::{Bytes, Sections, spirv, tensile};
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 8] = [
+pub const TARGETS: [(&str, Target); 12] = [
     ("fatbin", fat_binaries),
     ("kpack", kernel_pack_references),
     ("tensile", tensile_index),
@@ -23,16 +27,27 @@ pub const TARGETS: [(&str, Target); 8] = [
     ("parts", part_names),
     ("control", control_file),
     ("tar", tar_members),
+    ("zip", zip_members),
+    ("ar", package_members),
+    ("spirv", shaders),
+    ("index", archive_index),
 ];
 
-/// Writes `data` to a temporary file. The binary parsers read by offset, because real files reach
-/// gigabytes.
-fn as_file(data: &[u8], parse: impl FnOnce(Bytes)) {
-    thread_local!(static FILE: File = tempfile::tempfile().expect("a temporary file"));
-    FILE.with(|mut file| {
+/// Writes `data` to a temporary file. Most parsers read files, because real ones reach gigabytes.
+fn at_path(data: &[u8], parse: impl FnOnce(&Utf8Path)) {
+    thread_local!(static FILE: NamedTempFile = NamedTempFile::new().expect("a temporary file"));
+    FILE.with(|named| {
+        let mut file = named.as_file();
         let written = file.rewind().and_then(|()| file.write_all(data));
         written.and_then(|()| file.set_len(data.len() as u64)).expect("room for one input");
-        parse(Bytes::of(file).expect("an open file"));
+        parse(Utf8Path::from_path(named.path()).expect("a UTF-8 path"));
+    });
+}
+
+fn as_file(data: &[u8], parse: impl FnOnce(Bytes)) {
+    at_path(data, |path| {
+        let file = std::fs::File::open(path).expect("the file was just written");
+        parse(Bytes::of(&file).expect("an open file"));
     });
 }
 
@@ -64,7 +79,8 @@ fn sections(bytes: Bytes) {
 
 fn windows_image(data: &[u8]) {
     as_file(data, |bytes| {
-        if Pe::read(bytes).is_ok() {
+        if let Ok(pe) = Pe::read(bytes) {
+            drop(Code::read_pe(bytes, &pe));
             sections(bytes);
         }
     });
@@ -74,6 +90,7 @@ fn dynamic_section(data: &[u8]) {
     as_file(data, |bytes| {
         let Ok(elf) = Elf::read(bytes) else { return };
         drop(Code::read(bytes, &elf));
+        drop(elf.strays(bytes, Sections::read(bytes).map(|all| all.code()).unwrap_or_default()));
         let dynamic = elf.dynamic;
         for import in dynamic.imports() {
             dynamic.satisfies(&import);
@@ -113,12 +130,56 @@ fn control_file(data: &[u8]) {
     assert_eq!(deb::field(&paragraph, "End").as_deref(), Some("here"));
 }
 
-fn tar_members(data: &[u8]) {
-    // Like the audit, check each member's size against a limit before reading it.
+/// Reads each member. Like the audit, it first checks the member's stated size against a limit.
+fn reading_all() -> impl FnMut(read::Member, &mut dyn Read) -> io::Result<()> {
     let mut bytes_left = 1_u64 << 20;
-    drop(read::tar_members(data, &mut |member, content| {
-        bytes_left = bytes_left.checked_sub(member.size).ok_or(std::io::ErrorKind::FileTooLarge)?;
-        assert!(std::io::copy(content, &mut std::io::sink())? <= member.size);
+    move |member, content| {
+        bytes_left = bytes_left.checked_sub(member.size).ok_or(io::ErrorKind::FileTooLarge)?;
+        assert!(io::copy(content, &mut io::sink())? <= member.size);
         Ok(())
-    }));
+    }
+}
+
+fn tar_members(data: &[u8]) {
+    drop(read::tar_members(data, &mut reading_all()));
+}
+
+fn zip_members(data: &[u8]) {
+    if read::is_zip(data) {
+        at_path(data, |path| drop(read::members(path, &mut reading_all())));
+    }
+}
+
+fn package_members(data: &[u8]) {
+    at_path(data, |path| {
+        let mut control = String::new();
+        if deb::members(path, &mut control, Some(&mut reading_all())).is_ok() {
+            assert_eq!(deb::control(path).expect("the whole package could be read"), control);
+        }
+        drop(deb::runtime_needed(&control));
+    });
+}
+
+fn shaders(data: &[u8]) {
+    for module in spirv::find_modules(data) {
+        assert!(module.code.ok().is_none_or(|code| data[module.offset..].starts_with(code)));
+    }
+}
+
+/// The input is an index as plain JSON, a zero byte, and the archive that it describes.
+fn archive_index(data: &[u8]) {
+    let Some(end) = memchr::memchr(0, data) else { return };
+    let archive = &data[end + 1..];
+    let size = archive.len() as u64;
+    let packed = GzEncoder::new(&data[..end], Compression::none());
+    let Ok(index) = index::Index::decode(packed, size) else { return };
+    for member in &index.members {
+        if let index::IndexedKind::File(file) = &member.kind {
+            assert!(index.blocks.get(index.blocks_of(file)).is_some());
+        }
+    }
+    at_path(archive, |path| {
+        let pieces = [(0..size, path.to_owned())];
+        drop(index::members_of_pieces(&index, &pieces, |_| true, &mut reading_all()));
+    });
 }

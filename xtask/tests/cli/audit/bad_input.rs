@@ -1,5 +1,6 @@
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use sha2::{Digest, Sha256};
 
 use crate::support::bundle::ORIGIN;
 use crate::support::gpu::{compressed, fat_binary, message_pack, section, zlib};
@@ -25,6 +26,30 @@ fn seeded() -> TestRng {
     TestRng::from_seed(RngAlgorithm::ChaCha, &[3; 32])
 }
 
+/// An empty compute shader in SPIR-V 1.3.
+#[rustfmt::skip]
+const SHADER: [u32; 28] = [
+    0x0723_0203, 0x1_0300, 0, 5, 0, 0x2_0011, 1, 0x3_000e, 0, 1, 0x4_000f, 5, 3, 0x6d,
+    0x2_0013, 1, 0x3_0021, 2, 1, 0x5_0036, 1, 3, 0, 2, 0x2_00f8, 4, 0x1_00fd, 0x1_0038,
+];
+
+/// An archive's index, a zero byte, and the one stored deflate block that the index describes.
+fn indexed(content: &[u8]) -> Vec<u8> {
+    let size = content.len() as u16;
+    let block = [&[0][..], &size.to_le_bytes(), &(!size).to_le_bytes(), content].concat();
+    let index = serde_json::json!({
+        "schema": 1,
+        "blocks": [{ "packed": 0..block.len(), "unpacked": 0..size }],
+        "members": [
+            { "name": "a", "kind": "folder" },
+            { "name": "a/b", "kind": "file", "start": 0, "size": size, "executable": true, "sha256": hex::encode(Sha256::digest(content)) },
+            { "name": "a/c", "kind": "symlink", "target": "b" },
+            { "name": "a/d", "kind": "hard-link", "target": "a/b" },
+        ],
+    });
+    [index.to_string().as_bytes(), &[0], &block].concat()
+}
+
 /// Sound inputs: the fuzz target of each, a name that the audit reads it under, and its bytes.
 fn seeds(sandbox: &Sandbox) -> Vec<(&'static str, &'static str, Vec<u8>)> {
     let plain = fat_binary(&["gfx1200", "gfx1201"]);
@@ -38,12 +63,25 @@ fn seeds(sandbox: &Sandbox) -> Vec<(&'static str, &'static str, Vec<u8>)> {
     sandbox.write("dll.c", code);
     sandbox.sh("x86_64-w64-mingw32-gcc-posix -w -s -shared -nostartfiles dll.c -o a.dll
         truncate -s 9999 holes; echo end >>holes; tar -S --format=pax -b 1 -cf a.tar holes dll.c");
+    sandbox.sh("mkdir -p s/d; cp dll.c s/d; ln -s d/dll.c s/link; zip -qry a.zip s; zip -qr - s/d | cat >streamed.zip
+        zip -qr -fz wide.zip s/d");
     let file = |name: &str| std::fs::read(sandbox.path(name)).unwrap();
     let control = format!(
         "Package: a\nVersion: 1\nArchitecture: amd64\nFilename: a.deb\nSize: 1\nSHA256: {}\nDescription: a\n b\n",
         sandbox.sha256("dll.c")
     );
+    sandbox.write("control", &control);
+    sandbox.sh(
+        "echo 2.0 >debian-binary; tar -b 1 -cf control.tar control; tar -b 1 -czf data.tar.gz s
+        ar rc seed.deb debian-binary control.tar data.tar.gz",
+    );
     let mut seeds = vec![
+        ("zip", "a.zip", file("a.zip")),
+        ("zip", "a.zip", file("streamed.zip")),
+        ("zip", "a.zip", file("wide.zip")),
+        ("ar", "a.deb", file("seed.deb")),
+        ("spirv", "section", SHADER.into_iter().flat_map(u32::to_le_bytes).collect()),
+        ("index", "index", indexed(b"int main;")),
         ("elf", "fat.so", file("fat.so")),
         ("elf", "packs.so", file("packs.so")),
         ("pe", "a.dll", file("a.dll")),
@@ -61,7 +99,7 @@ fn seeds(sandbox: &Sandbox) -> Vec<(&'static str, &'static str, Vec<u8>)> {
 
 /// Also leaves its seeds for `scripts/fuzz`.
 #[test]
-#[ignore = "needs mingw-w64"]
+#[ignore = "needs mingw-w64 and zip"]
 fn each_parser_survives_seeded_damage() {
     let (sandbox, mut random) = (Sandbox::bundle(), seeded());
     for (number, (target, name, sound)) in seeds(&sandbox).into_iter().enumerate() {
@@ -87,6 +125,13 @@ fn each_parser_survives_seeded_damage() {
                     assert!(ran.json().is_object() && ran.code <= Some(2), "{ran:?}");
                 }
             }
+            "zip" | "ar" => {
+                for bytes in damaged.take(20) {
+                    sandbox.write(name, bytes);
+                    let ran = sandbox.run(&format!("audit --json {name}"));
+                    assert!(ran.json().is_object() && ran.code <= Some(2), "{ran:?}");
+                }
+            }
             _ => {}
         }
     }
@@ -97,7 +142,7 @@ fn as_input(sandbox: &Sandbox, target: &str, bytes: &[u8]) -> String {
     if target == "control" {
         sandbox.write("control", bytes);
         sandbox.sh("echo 2.0 >debian-binary; tar -cf control.tar control; tar -cf data.tar b
-            ar rc a.deb debian-binary control.tar data.tar");
+            rm -f a.deb; ar rc a.deb debian-binary control.tar data.tar");
         return "a.deb".to_owned();
     }
     let name = match target {
@@ -145,4 +190,32 @@ fn a_member_past_the_limit_is_refused_unread() {
     header.set_cksum();
     sandbox.write("a.tar", header.as_bytes());
     sandbox.is_broken("a.tar", "integrity", "limit of 128 GiB");
+}
+
+#[test]
+#[ignore = "needs zip"]
+fn the_two_headers_of_a_zip_agree_on_every_field() {
+    let sandbox = Sandbox::bundle();
+    sandbox.sh(
+        "cd b; zip -q ../plain.zip *; zip -q -fz ../wide.zip *; zip -q - * | cat >../streamed.zip",
+    );
+    for name in ["plain.zip", "wide.zip", "streamed.zip"] {
+        sandbox.is_sound(name);
+    }
+    let streamed = std::fs::read(sandbox.path("streamed.zip")).unwrap();
+    let descriptor = memchr::memmem::find(&streamed, b"PK\x07\x08").unwrap();
+    for (name, offset, field) in [
+        ("plain.zip", 14, "checksum"),
+        ("plain.zip", 19, "compressed size"),
+        ("plain.zip", 23, "size"),
+        ("plain.zip", 30, "name"),
+        ("streamed.zip", 23, "size"),
+        ("streamed.zip", descriptor + 4, "size or checksum"),
+        ("streamed.zip", descriptor + 9, "size or checksum"),
+        ("streamed.zip", descriptor + 13, "size or checksum"),
+    ] {
+        sandbox.sh(&format!("cp {name} torn.zip"));
+        sandbox.patch("torn.zip", offset, &[0x55]);
+        sandbox.is_broken("torn.zip", "integrity", &format!("disagree on its {field}"));
+    }
 }
