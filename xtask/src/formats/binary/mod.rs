@@ -8,6 +8,7 @@ mod linked;
 pub mod loader;
 pub mod pe;
 mod sections;
+pub mod spirv;
 pub mod tensile;
 
 pub use self::bytes::{Bytes, Malformed};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::BuildEnvironment;
 use super::log::{self, Configuration};
-use super::{Build, Built, child, settings};
+use super::{Build, Built, child, optimisation, settings};
 use crate::formats::plan::{Job, PlannedInput};
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
@@ -80,10 +80,14 @@ pub fn build(
         request.targets = host_objects(&environment, build, targets)?;
     }
     let stored_isas = run(&environment, request, &contents, job, tree)?;
+    let known_programs = read_programs(tree, &plan.inputs)?;
+    if extent == Extent::Whole {
+        optimisation::require(&environment, build, &known_programs)?;
+    }
     Ok(Built {
         source: tree.join("source"),
         binaries: tree.join(settings::BINARIES),
-        known_programs: read_programs(tree, &plan.inputs)?,
+        known_programs,
         notices,
         date,
         compile_time: started.elapsed(),

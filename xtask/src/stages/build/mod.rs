@@ -4,6 +4,7 @@ pub mod child;
 mod cmake;
 mod environment;
 mod log;
+mod optimisation;
 mod python;
 mod settings;
 
