@@ -4,9 +4,11 @@ mod bytes;
 pub mod code;
 pub mod elf;
 pub mod gpu;
+mod linked;
 pub mod loader;
 pub mod pe;
 mod sections;
+pub mod spirv;
 pub mod tensile;
 
 pub use self::bytes::{Bytes, Malformed};

@@ -16,7 +16,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::audit::{AuditReport, CheckResult, Finding, Severity, Share, Waived};
-pub use self::qualification::{AssetReport, Check, Evidence, GpuRun, Qualification, Status};
+pub use self::qualification::{
+    AssetReport, Check, Evidence, GpuRun, KernelResources, Qualification, Status,
+};
 use crate::formats::archive::Written;
 use crate::formats::types::{
     Arch, Commit, CpuLevel, GpuKind, Isa, Name, Os, ReleaseVersion, Revision, Sha256, UpstreamTag,
@@ -185,6 +187,15 @@ pub struct Component {
     /// has one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stand_in: bool,
+    /// For a library of the SDK that was changed: the SHA-256 digest of the SDK's own file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_sha256: Option<Sha256>,
+    /// For a library of the SDK that was changed: the SHA-256 digest of the file that is shipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+    /// For a library of the SDK: how it was changed, or why it could not be made smaller.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 impl File {

@@ -5,6 +5,7 @@ mod cmake;
 mod environment;
 mod licenses;
 mod log;
+mod optimisation;
 mod python;
 mod settings;
 

@@ -1,11 +1,12 @@
 //! The artifact can be read to its end, is not empty, and has no damaged compiled file.
 
 use super::{Outcome, Subject};
-use crate::formats::artifact::FileType;
 use crate::formats::artifact::finding::{Causes, error};
-use crate::formats::types::Os;
+use crate::formats::artifact::{FileType, file_name};
+use crate::formats::manifest::Severity;
+use crate::formats::types::{Glob, Os};
 
-pub fn check(Subject { view, .. }: &Subject) -> Outcome {
+pub fn check(Subject { view, claims, policy, .. }: &Subject) -> Outcome {
     if !view.damage.is_empty() {
         let causes: Vec<&str> = view.damage.iter().map(|(_, cause)| cause.as_str()).collect();
         let concerns = view.damage.iter().map(|(name, _)| (name, name));
@@ -38,6 +39,15 @@ pub fn check(Subject { view, .. }: &Subject) -> Outcome {
     for (path, binary) in view.gpu_views() {
         if let Err(cause) = binary.gpu {
             causes.error(path, format!("damaged GPU code ({cause})"), remedy);
+        }
+        for cause in binary.gpu.iter().flat_map(|code| &code.unknown_format) {
+            // A release copies these from the SDK, whose own runtime knows their format.
+            if claims.is_own && Glob::any(&policy.runtime.vendor_libraries, file_name(path)) {
+                let cause = format!("GPU code that could not be checked ({cause})");
+                causes.add(Severity::Warning, path, file_name(path), cause, "upgrade crossdock");
+            } else {
+                causes.error(path, format!("damaged GPU code ({cause})"), remedy);
+            }
         }
     }
     Ok(causes.findings())
