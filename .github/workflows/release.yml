@@ -8,9 +8,8 @@ on:
         type: string
         required: true
       pins: &pins
-        description: The pin set
+        description: "The pin set [default: the repository's own default, otherwise release]"
         type: string
-        default: release
       to: &to
         description: "The store to publish to [default: the recipe's store]"
         type: string
@@ -416,7 +415,7 @@ jobs:
           [ -s tool/pins.patch ] || exit 0
           git apply --index tool/pins.patch
           git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' \
-            commit --message "Move the $PINS pins"
+            commit --message "Move the ${PINS:-default} pins"
           git push
 
   prerelease:

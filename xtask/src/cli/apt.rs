@@ -3,13 +3,13 @@
 use std::fmt;
 use std::num::NonZeroUsize;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use serde::Serialize;
 use url::Url;
 
 use super::options::{Json, at_least_one};
 use super::{keys, output};
-use crate::delivery::apt::{self, KEYRING, Outcome, PackageVersion, Repository, Request};
+use crate::delivery::apt::{self, Outcome, PackageVersion, Repository, Request};
 use crate::formats::types::{FolderOrStore, Line, Name};
 
 use crate::sys::{Result, ui};
@@ -63,7 +63,7 @@ pub struct AptArgs {
     /// new repository]
     #[arg(long, value_parser = public_url)]
     url: Option<Url>,
-    /// The publisher's name, which also names the keyring package [default: unchanged, or Crossdock
+    /// The publisher's name, which also names the .sources file and the keyring [default: unchanged, or Crossdock
     /// for a new repository]
     #[arg(long, value_name = "TEXT")]
     origin: Option<Line>,
@@ -93,7 +93,7 @@ pub(super) fn public_url(text: &str) -> Result<Url, String> {
 pub(super) struct AptReport<'a> {
     /// The path or URL of each suite's .sources file.
     sources: Vec<&'a str>,
-    keyring: Option<Utf8PathBuf>,
+    keyring: Option<&'a str>,
     suites: &'a [Outcome],
     #[serde(skip)]
     dry_run: bool,
@@ -102,7 +102,7 @@ pub(super) struct AptReport<'a> {
 impl<'a> AptReport<'a> {
     pub fn new(suites: &'a [Outcome], dry_run: bool) -> Self {
         let sources: Vec<&str> = suites.iter().map(|suite| suite.sources.as_str()).collect();
-        let keyring = sources.first().map(|path| Utf8Path::new(path).with_file_name(KEYRING));
+        let keyring = suites.first().map(|suite| suite.keyring.as_str());
         Self { sources, keyring, suites, dry_run }
     }
 }

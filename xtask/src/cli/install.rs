@@ -1,4 +1,4 @@
-//! The commands that manage an install: `install`, `status`, `diagnose` and `uninstall`.
+//! The commands that manage an install: `install`, `status` and `uninstall`.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,12 +6,11 @@ use std::fmt;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
-use super::options::{Json, Machine, Recipes, Verifying};
+use super::options::{Json, Machine, Verifying};
 use super::output;
-use crate::delivery::client::{self, Receipt, State, Wanted, wanted};
-use crate::formats::manifest::{Finding, Severity};
+use crate::delivery::client::{self, Receipt, State};
 use crate::formats::types::{Destination, Name};
-use crate::sys::{Cache, Result, fault, files, platform, retry, ui};
+use crate::sys::{Cache, Result, fault, files, retry, ui};
 
 /// Install, upgrade or repair the right release for this machine
 #[derive(clap::Args)]
@@ -21,7 +20,8 @@ use crate::sys::{Cache, Result, fault, files, platform, retry, ui};
 pub struct InstallArgs {
     /// The recipe whose release to install
     recipe: String,
-    /// The store to download from: github:OWNER/REPO, s3://BUCKET/PREFIX or dir:PATH
+    /// The store to download from: github:OWNER/REPO, s3://BUCKET/PREFIX, dir:PATH, or the
+    /// https:// or http:// address at which a folder store is served
     #[arg(long, value_name = "SOURCE")]
     from: Destination,
     /// The folder to install into: a new or empty folder, or an earlier install
@@ -162,79 +162,6 @@ impl StatusArgs {
                     .help("run `install`"))
             }
         }
-    }
-}
-
-/// Find out why an install does not use the GPU
-///
-/// Run this as the same user and with the same environment as the engine. Exits with 1 if it finds
-/// an error.
-#[derive(clap::Args)]
-#[command(after_help = "Example: crossdock diagnose ~/llama")]
-pub struct DiagnoseArgs {
-    /// The folder of the install
-    #[arg(value_name = "DIR")]
-    folder: Utf8PathBuf,
-    /// The folder of the installed ROCm [default: $ROCM_PATH, otherwise the standard locations]
-    #[arg(long, value_name = "DIR")]
-    rocm_path: Option<Utf8PathBuf>,
-    #[command(flatten)]
-    recipes: Recipes,
-    #[command(flatten)]
-    _json: Json,
-}
-
-#[derive(Serialize)]
-struct Diagnosis<'a> {
-    recipe: &'a Name,
-    tag: &'a Name,
-    gpu: Option<&'a str>,
-    findings: Vec<Finding>,
-}
-
-impl Diagnosis<'_> {
-    fn has_error(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity == Severity::Error)
-    }
-}
-
-impl fmt::Display for Diagnosis<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for finding in &self.findings {
-            writeln!(f, "{finding}")?;
-        }
-        if self.has_error() {
-            return Ok(());
-        }
-        let Self { recipe, tag, .. } = self;
-        let gpu = self.gpu.unwrap_or_default();
-        write!(f, "nothing was found that keeps {recipe} {tag} from this machine's {gpu}")
-    }
-}
-
-impl DiagnoseArgs {
-    pub fn run(self) -> Result<()> {
-        let policy = self.recipes.policy()?;
-        let receipt = Receipt::require(&self.folder)?;
-        let rocm_path = self.rocm_path.as_deref();
-        let wanted = Wanted {
-            policy: &policy,
-            gpu: wanted::detect_gpu(rocm_path, &policy),
-            os: platform::OS,
-            rocm: None,
-            rocm_path,
-            tag: None,
-            prerelease: false,
-            is_for_other_machine: false,
-        };
-        let findings = client::diagnose(&self.folder, &receipt, &wanted);
-        let Receipt { recipe, tag, .. } = &receipt;
-        let diagnosis = Diagnosis { recipe, tag, gpu: wanted.gpu.as_deref(), findings };
-        output::print(&diagnosis);
-        if diagnosis.has_error() {
-            return Err(fault!("{recipe} {tag} will not use a GPU on this machine"));
-        }
-        Ok(())
     }
 }
 

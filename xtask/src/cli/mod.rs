@@ -4,6 +4,7 @@
 mod apt;
 mod audit;
 mod cache;
+mod diagnose;
 mod install;
 mod keys;
 mod options;
@@ -88,7 +89,7 @@ enum Command {
     Merge(sealed::MergeArgs),
     Install(install::InstallArgs),
     Status(install::StatusArgs),
-    Diagnose(install::DiagnoseArgs),
+    Diagnose(diagnose::DiagnoseArgs),
     Uninstall(install::UninstallArgs),
     Resolve(plan::ResolveArgs),
     Verify(sealed::VerifyArgs),

@@ -19,7 +19,7 @@ use crate::pipeline::needs;
 use crate::stages::toolchain::host;
 use crate::stages::{plan, source};
 use crate::sys::openpgp::{self, Keys};
-use crate::sys::{Result, platform};
+use crate::sys::{Result, platform, ui};
 
 /// `main` acts on this flag, so most commands never read it.
 #[derive(clap::Args)]
@@ -31,7 +31,8 @@ pub struct Json {
 
 #[derive(clap::Args)]
 pub struct Recipes {
-    /// The folder of recipes [default: ./recipes if it exists, otherwise the built-in recipes]
+    /// The folder of recipes. Files that it lacks come from the built-in recipes [default:
+    /// ./recipes if it exists]
     #[arg(id = "recipes", long = "recipes", value_name = "DIR")]
     folder: Option<Utf8PathBuf>,
 }
@@ -55,11 +56,23 @@ impl Recipes {
 #[derive(clap::Args)]
 pub struct Pins {
     #[command(flatten)]
-    pub recipes: Recipes,
+    recipes: Recipes,
     /// The pin set to use: `release` builds upstream's tags, and `mirror` downloads only from
-    /// package registries
-    #[arg(long = "pins", value_name = "NAME", default_value = "release")]
-    pub name: String,
+    /// package registries [default: `default` if the recipes have such a set, otherwise `release`]
+    #[arg(long = "pins", value_name = "NAME")]
+    name: Option<String>,
+}
+
+impl Pins {
+    /// The recipes, and the name of the chosen pin set.
+    pub fn open(&self) -> Result<(Folder, String)> {
+        let folder = self.recipes.folder()?;
+        folder.warn_if_behind()?;
+        // A workflow passes an empty value for an input that is not set.
+        let named = self.name.as_deref().filter(|name| !name.is_empty());
+        let name = named.unwrap_or(folder.default_pins()).to_owned();
+        Ok((folder, name))
+    }
 }
 
 /// The options that choose which jobs to plan.
@@ -121,10 +134,10 @@ impl Selection {
 
     /// Plans `request`, narrowed by these options.
     pub fn plan_as(&self, request: Request) -> Result<Planned> {
-        let recipes = self.pins.recipes.folder()?;
+        let (recipes, pins) = self.pins.open()?;
         let policy = recipes.policy()?;
         let request = Request {
-            pins: self.pins.name.clone(),
+            pins,
             gpus: self.gpus.clone(),
             os: self.os,
             rocm: self.rocm.clone(),
@@ -134,6 +147,8 @@ impl Selection {
             ..request
         };
         let plan = plan::plan(&recipes, &policy, &request)?;
+        let warnings = plan.releases.iter().flat_map(|release| &release.warnings);
+        warnings.cloned().for_each(ui::warn_once);
         Ok(Planned { plan, policy, recipes, rocm_path: self.rocm_path.clone() })
     }
 
@@ -144,7 +159,7 @@ impl Selection {
         }
         let single = [
             option("recipes", self.pins.recipes.folder.as_ref()),
-            option("pins", Some(&self.pins.name)),
+            option("pins", self.pins.name.as_ref()),
             option("only", self.only.as_ref()),
             option("os", self.os),
             option("source", self.source.as_ref()),

@@ -129,10 +129,10 @@ struct ResolveReport(Resolved);
 
 impl ResolveArgs {
     pub fn run(self) -> Result<()> {
-        let recipes = self.pins.recipes.folder()?;
+        let (recipes, pins) = self.pins.open()?;
         let policy = recipes.policy()?;
         let request = Request {
-            pins: self.pins.name,
+            pins,
             os: Some(self.system.os),
             rocm: self.system.rocm,
             tag: self.tag,

@@ -17,13 +17,17 @@ const WORKFLOW: &str = ".github/workflows/release.yml";
 const OWN_REPOSITORY: Option<&str> = option_env!("CROSSDOCK_REPOSITORY");
 const PLACEHOLDER: &str = "OWNER/crossdock";
 
-/// Copy the built-in recipes to a folder, so that you can edit them
+/// Start a folder of recipes: a copy of the built-in ones, or only your changes to them
 #[derive(clap::Args)]
-#[command(after_help = "Example: crossdock init --workflow")]
+#[command(after_help = "Example: crossdock init --overlay --workflow")]
 pub struct InitArgs {
     /// The folder to write. Other commands read ./recipes, unless they are given --recipes
     #[arg(value_name = "DIR", default_value = "recipes")]
     folder: Utf8PathBuf,
+    /// Write only two small files for your own settings. All other files then come from the tool,
+    /// so a new version brings its fixes with no merge
+    #[arg(long)]
+    overlay: bool,
     /// Also write a GitHub workflow beside DIR. Existing recipes are left unchanged
     #[arg(long)]
     workflow: bool,
@@ -46,7 +50,8 @@ impl InitArgs {
         let workflow = if self.workflow { Some(self.workflow_file()?) } else { None };
         let keeps_recipes = self.workflow && self.folder.join("pins").is_dir();
         if !keeps_recipes {
-            Folder::write_built_in(&self.folder)?;
+            let write = if self.overlay { Folder::write_overlay } else { Folder::write_copy };
+            write(&self.folder)?;
         }
         ui::out(&self.folder);
         if let Some((path, text)) = workflow {
@@ -86,7 +91,8 @@ impl InitArgs {
 
 /// Update pins and record their digests
 ///
-/// With no option, this updates the git submodules to match the pins.
+/// With no option, this checks that every pin set can be planned, and updates any git submodules
+/// that `--submodules` has added.
 #[derive(clap::Args)]
 #[command(after_help = "Example: crossdock lock --update whisper=v1.8.4")]
 pub struct LockArgs {
@@ -95,6 +101,9 @@ pub struct LockArgs {
     /// Change nothing, and fail if a submodule or a wheel lock does not match the pins
     #[arg(long, conflicts_with_all = ["update", "follow", "resolve"])]
     check: bool,
+    /// From now on, record the commit of each git pin as a git submodule in submodules/
+    #[arg(long, conflicts_with = "check")]
+    submodules: bool,
     /// Move a git pin to a tag, `latest`, `branch:NAME` or `commit:SHA`, or move an SDK pin to a
     /// version, `latest` or `nightly`; may be repeated. `latest` stays in the pin's series of tags;
     /// `latest:stable` takes the newest `vX.Y.Z`, and `latest:build` the newest `b` tag
@@ -116,7 +125,7 @@ pub struct LockArgs {
 
 impl LockArgs {
     pub fn run(self) -> Result<()> {
-        let mut recipes = self.pins.recipes.folder()?;
+        let (mut recipes, pins) = self.pins.open()?;
         // Without this lock, two runs would overwrite each other's changes to the pins.
         let _lock = if !self.check && recipes.checkout().is_some() {
             Some(LockedFolder::open(&recipes.path(""))?)
@@ -125,25 +134,23 @@ impl LockArgs {
         };
         let policy = recipes.policy()?;
         // Digests do not affect the submodules, so resolving them needs no git.
-        let only_resolves = self.resolve && self.update.is_empty() && !self.follow;
+        let only_resolves =
+            self.resolve && self.update.is_empty() && !self.follow && !self.submodules;
+        let mut checkout = None;
         if !only_resolves {
             host::require(&["git".to_owned()].into(), &policy.packages, false)?;
-            lock::checkout(&recipes)?;
+            checkout = lock::checkout_with_submodules(&recipes, self.submodules)?;
         }
         let mut updates = Vec::new();
         if self.follow {
-            updates = lock::followed(&recipes.pin_set(&self.pins.name)?)?;
+            updates = lock::followed(&recipes.pin_set(&pins)?)?;
         }
         updates.extend(self.update);
 
         if self.resolve || !updates.is_empty() {
             let mut context = Context::new(recipes, policy, None)?;
-            let request = Request {
-                recipes: self.names,
-                pins: self.pins.name,
-                gpus: self.gpus,
-                ..Request::default()
-            };
+            let request =
+                Request { recipes: self.names, pins, gpus: self.gpus, ..Request::default() };
             if !updates.is_empty() {
                 lock::update(&mut context, &request, &updates)?;
             }
@@ -158,13 +165,27 @@ impl LockArgs {
             return lock::save(&recipes);
         }
 
-        let expected = Expected::from_pins(&recipes)?;
-        if !self.check {
-            expected.write(&recipes)?;
+        let stale_locks = lock::stale_wheel_locks(&recipes)?;
+        let submodules =
+            checkout.map(|checkout| Expected::from_pins(&recipes, checkout)).transpose()?;
+        let mut disagreements = Vec::new();
+        if let Some(expected) = &submodules {
+            if !self.check {
+                expected.write(&recipes)?;
+            }
+            disagreements = expected.disagreements()?;
+        } else {
+            lock::save(&recipes)?;
         }
-        let disagreements = expected.disagreements()?;
+        disagreements.extend(
+            stale_locks.iter().map(|lock| format!("{lock} is stale; `lock --resolve` renews it")),
+        );
         if disagreements.is_empty() {
-            ui::out("the pins and the submodules agree");
+            ui::out(if submodules.is_some() {
+                "the pins and the submodules agree"
+            } else {
+                "the pins are valid"
+            });
             return Ok(());
         }
         disagreements.iter().for_each(ui::out);

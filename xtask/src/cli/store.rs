@@ -14,7 +14,7 @@ use crate::delivery::store::{self, State, Withdrawal};
 use crate::formats::types::{Destination, FolderOrStore, Line, Name};
 use crate::sys::openpgp::Keys;
 use crate::sys::retry::retrying;
-use crate::sys::{Result, platform, ui};
+use crate::sys::{Result, cannot_run, platform, ui};
 
 /// List, promote, withdraw, prune or sign published releases
 #[derive(clap::Args)]
@@ -46,6 +46,13 @@ enum Action {
         recipe: Option<Name>,
         #[command(flatten)]
         _json: Json,
+    },
+    /// Write the index that lets a web server serve a folder store. Every command that changes the
+    /// store does this too
+    Index {
+        /// The store's folder
+        #[arg(value_name = "DIR")]
+        folder: FolderOrStore,
     },
     /// Turn a prerelease into a release, without uploading anything again
     Promote {
@@ -115,6 +122,7 @@ impl StoreArgs {
     pub fn run(self) -> Result<()> {
         match self.action {
             Action::List { store, recipe, .. } => output::print(&list(&store, recipe.as_deref())?),
+            Action::Index { folder } => index(folder)?,
             Action::Promote { channel, tag, if_computed } => {
                 output::print(&promote(&channel.store, &channel.recipe, &tag, if_computed)?);
             }
@@ -157,6 +165,18 @@ fn with_channel<T>(
 ) -> Result<T> {
     let store = store::open(destination)?;
     action(&Channel { store: store.as_ref(), recipe, dry_run })
+}
+
+fn index(folder: FolderOrStore) -> Result<()> {
+    let destination = match folder {
+        FolderOrStore::Folder(path) => Destination::Folder(path.into_string()),
+        FolderOrStore::Store(destination) => destination,
+    };
+    if destination.is_remote() || list(&destination, None)?.releases.is_empty() {
+        return Err(cannot_run!("{destination} is not a folder with releases")
+            .help("name the folder that you passed to `publish --to dir:PATH`"));
+    }
+    store::open(&destination)?.locked(false, || Ok(()))
 }
 
 fn is_or_would_be(dry_run: bool) -> &'static str {

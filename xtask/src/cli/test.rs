@@ -32,6 +32,7 @@ const TOOLS: &[&str] = &[
     "lintian",
     "man",
     "shellcheck",
+    "systemd-analyze",
     "mmdebstrap",
     "ninja",
     "npm",

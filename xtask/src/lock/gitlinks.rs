@@ -21,7 +21,6 @@ pub struct Difference {
 }
 
 pub fn differences(expected: &Expected) -> Result<Vec<Difference>> {
-    let Some(others) = &expected.other_submodules else { return Ok(Vec::new()) };
     let listing = git::run(
         &expected.checkout,
         &["ls-files", "--stage", "-z", "--", &git::submodule_path("")],
@@ -32,7 +31,7 @@ pub fn differences(expected: &Expected) -> Result<Vec<Difference>> {
     };
     let found: BTreeMap<String, Commit> = listing.split('\0').filter_map(gitlink).collect();
     let mut paths: BTreeSet<&String> = found.keys().chain(expected.submodules.keys()).collect();
-    paths.retain(|path| !others.contains(path));
+    paths.retain(|path| !expected.other_submodules.contains(path));
     let compare = |path: &String| Difference {
         path: path.clone(),
         found: found.get(path).copied(),

@@ -17,7 +17,7 @@ use crate::formats::recipe::{Folder, Origin};
 use crate::formats::types::Commit;
 use crate::stages::plan;
 use crate::sys::exec::git;
-use crate::sys::{Error, Result, files, ui};
+use crate::sys::{Error, Result, cannot_run, files, ui};
 
 /// How `.gitmodules` starts if `lock` wrote it.
 const MARK: &str = "# Written by `cargo xtask lock`";
@@ -34,30 +34,17 @@ pub struct Expected {
     checkout: Utf8PathBuf,
     /// The submodules that the git pins need, by path.
     submodules: BTreeMap<String, Submodule>,
-    /// The paths of the user's own submodules. `None` if all of `.gitmodules` is the user's.
-    other_submodules: Option<Vec<String>>,
-    /// The wheel locks that no longer match their requirements.
-    stale_locks: Vec<String>,
-    /// The text for `.gitmodules`, unless that file is the user's own.
-    gitmodules: Option<String>,
+    /// The paths of the user's own submodules.
+    other_submodules: Vec<String>,
+    /// The text for `.gitmodules`.
+    gitmodules: String,
 }
 
 impl Expected {
-    /// Fails if any pin set cannot be planned.
-    pub fn from_pins(recipes: &Folder) -> Result<Self> {
-        let checkout = checkout(recipes)?;
-        let policy = recipes.policy()?;
+    pub fn from_pins(recipes: &Folder, checkout: Utf8PathBuf) -> Result<Self> {
         let mut submodules = BTreeMap::new();
-        let mut stale_locks = Vec::new();
         let mut untagged = BTreeMap::new();
         for set in recipes.pin_set_names()? {
-            let request = Request { pins: set.to_string(), ..Request::default() };
-            let plan = plan::plan(recipes, &policy, &request)?;
-            for python in plan.jobs().filter_map(|(_, job)| job.build.python.as_ref()) {
-                if python.lock_sha256.is_none() && recipes.path(&python.lock).exists() {
-                    stale_locks.push(python.lock.clone());
-                }
-            }
             let pins = recipes.pin_set(&set)?;
             for (name, pin) in &pins.sources {
                 let Origin::Git(url) = &pin.from else { continue };
@@ -77,26 +64,9 @@ impl Expected {
         }
         // A path has only one gitlink, so a tagged pin takes priority over an untagged one.
         let submodules: BTreeMap<_, _> = untagged.into_iter().chain(submodules).collect();
-        let path = checkout.join(GITMODULES);
-        let old = files::read_text(&path).unwrap_or_default();
-        if path.is_symlink() || (path.exists() && !old.starts_with(MARK)) {
-            ui::step("Leaving", format!("{GITMODULES}, which `lock` did not write"));
-            return Ok(Self {
-                checkout,
-                submodules,
-                other_submodules: None,
-                stale_locks,
-                gitmodules: None,
-            });
-        }
-        let (text, others) = gitlinks::gitmodules(&submodules, &old);
-        Ok(Self {
-            checkout,
-            submodules,
-            other_submodules: Some(others),
-            stale_locks,
-            gitmodules: Some(text),
-        })
+        let old = files::read_text(&checkout.join(GITMODULES)).unwrap_or_default();
+        let (gitmodules, other_submodules) = gitlinks::gitmodules(&submodules, &old);
+        Ok(Self { checkout, submodules, other_submodules, gitmodules })
     }
 
     /// Describes each way in which the checkout differs from this state.
@@ -104,25 +74,21 @@ impl Expected {
         let mut found: Vec<String> =
             gitlinks::differences(self)?.iter().map(ToString::to_string).collect();
         let old = files::read_text(&self.checkout.join(GITMODULES)).unwrap_or_default();
-        if self.gitmodules.as_ref().is_some_and(|text| *text != old) {
+        if self.gitmodules != old {
             found.push(format!("{GITMODULES} does not match the pins"));
         }
-        let stale = self.stale_locks.iter();
-        found.extend(stale.map(|lock| format!("{lock} is stale; `lock --resolve` renews it")));
         Ok(found)
     }
 
     /// Saves the changes to `recipes`, together with `.gitmodules` and the gitlinks.
     pub fn write(&self, recipes: &Folder) -> Result<()> {
         let mut changes = recipes.changes();
-        let mut paths = Vec::new();
-        if let Some(text) = &self.gitmodules {
-            changes.push((self.checkout.join(GITMODULES), text.clone()));
-            paths.push(GITMODULES);
-        }
+        changes.push((self.checkout.join(GITMODULES), self.gitmodules.clone()));
         let differences = gitlinks::differences(self)?;
         differences.iter().for_each(|difference| ui::step("Fixing", difference));
-        write_all_or_none(&changes, || gitlinks::update_index(&self.checkout, &paths, &differences))
+        write_all_or_none(&changes, || {
+            gitlinks::update_index(&self.checkout, &[GITMODULES], &differences)
+        })
     }
 }
 
@@ -131,21 +97,46 @@ pub fn save(recipes: &Folder) -> Result<()> {
     write_all_or_none(&recipes.changes(), || Ok(()))
 }
 
-/// The git checkout that contains the recipes.
-pub fn checkout(recipes: &Folder) -> Result<Utf8PathBuf> {
-    let Some(folder) = recipes.checkout() else {
-        let cause =
-            "there is no folder of recipes here, and the built-in ones are not in a git checkout";
-        let remedy = "run `git init` and `crossdock init` for a copy of your own, or name one with --recipes";
-        return Err(Error::cannot_run(cause).help(remedy));
-    };
-    if let Err(error) = git::run(&folder, &["rev-parse", "--git-dir"]) {
-        return Err(error.within("the recipes are not in a git checkout").help(format!(
-            "`lock` keeps each git pin in git's index too, so run `git init {folder}`; \
-             only `lock --resolve` works without git"
-        )));
+/// The wheel locks that no longer match their requirements. Fails if a pin set cannot be planned.
+pub fn stale_wheel_locks(recipes: &Folder) -> Result<Vec<String>> {
+    let policy = recipes.policy()?;
+    let mut stale = Vec::new();
+    for set in recipes.pin_set_names()? {
+        let request = Request { pins: set.to_string(), ..Request::default() };
+        let plan = plan::plan(recipes, &policy, &request)?;
+        for python in plan.jobs().filter_map(|(_, job)| job.build.python.as_ref()) {
+            if python.lock_sha256.is_none() && recipes.owns(&python.lock) {
+                stale.push(python.lock.clone());
+            }
+        }
     }
-    Ok(folder)
+    Ok(stale)
+}
+
+/// The git checkout that contains the recipes, if `lock` keeps submodules there. It does so once
+/// it has been `asked` to, which its mark in `.gitmodules` records.
+pub fn checkout_with_submodules(recipes: &Folder, asked: bool) -> Result<Option<Utf8PathBuf>> {
+    let Some(folder) = recipes.checkout() else {
+        return Err(Error::cannot_run("there is no folder of recipes here").help(
+            "run `crossdock init --overlay` for one of your own, or name one with --recipes",
+        ));
+    };
+    let path = folder.join(GITMODULES);
+    let is_ours =
+        !path.is_symlink() && files::read_text(&path).is_ok_and(|text| text.starts_with(MARK));
+    if !is_ours && !asked {
+        return Ok(None);
+    }
+    if !is_ours && path.symlink_metadata().is_ok() {
+        return Err(cannot_run!("{path} was not written by `lock`")
+            .help("leave out --submodules; the pins record each commit without them"));
+    }
+    if let Err(error) = git::run(&folder, &["rev-parse", "--git-dir"]) {
+        return Err(error
+            .within("the recipes are not in a git checkout")
+            .help(format!("submodules are kept in git's index, so run `git init {folder}`")));
+    }
+    Ok(Some(folder))
 }
 
 /// Writes the files, and then calls `finish`. If anything fails, every file is restored.

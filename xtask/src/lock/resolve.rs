@@ -82,8 +82,8 @@ fn record(
     key: &str,
     digest: Sha256,
 ) -> Result<()> {
-    let set = edit::nearest(recipes, pins, from)?;
-    edit::table(recipes, set, &[from, &[kind]].concat(), |table| {
+    let set = edit::owner(recipes, pins, from)?;
+    edit::table(recipes, &set, &[from, &[kind]].concat(), |table| {
         edit::set(table, key, Some(digest.to_string()))
     })
 }

@@ -12,9 +12,9 @@ use super::{edit, resolve, source};
 use crate::context::Context;
 use crate::formats::plan::{Request, SdkSource};
 use crate::formats::recipe::{
-    Origin, Pin, PinSet, RocmLine, SdkIndex, SdkOrigin, SdkVersion, Versions,
+    Folder, Origin, Pin, PinSet, RocmLine, SdkIndex, SdkOrigin, SdkVersion, Versions,
 };
-use crate::formats::types::{Branch, Commit, Date, Name, Revision, UpstreamTag, Values};
+use crate::formats::types::{Branch, Commit, Date, Name, Os, Revision, UpstreamTag, Values};
 use crate::stages::plan;
 use crate::sys::exec::git;
 use crate::sys::{Cache, Error, Result, Scratch, cannot_run, net, ui};
@@ -97,17 +97,23 @@ fn revise_users(
     let plan = plan::plan(recipes, policy, &request)?;
     let users =
         plan.jobs().filter(|(_, job)| job.sdk().is_some_and(|sdk| changed_sdks.contains(&sdk.pin)));
-    for source in users.map(|(release, _)| &release.source).unique_by(|source| &source.pin) {
-        let old = &before.sources[&source.pin];
-        if (&old.tag, old.date, old.revision) == (&source.tag, source.date, source.revision) {
-            let next = old.revision.next();
-            edit::table(recipes, &before.name, &["sources", &source.pin], |table| {
-                edit::set(table, "revision", Some(i64::from(next)))
+    let by_pin =
+        users.map(|(release, _)| &release.source).into_grouping_map_by(|source| &source.pin);
+    // A recipe may have a higher revision than its pin.
+    let highest = by_pin.max_by_key(|_, source| source.revision);
+    let after = recipes.pin_set(&before.name)?;
+    for (name, source) in highest.into_iter().sorted_by_key(|(name, _)| *name) {
+        let (old, new) = (&before.sources[name], &after.sources[name]);
+        if (&old.tag, old.date, old.revision) == (&new.tag, new.date, new.revision) {
+            let next = source.revision.next();
+            edit::table(recipes, &before.name, &["sources", name], |table| {
+                edit::set(table, "revision", Some(i64::from(next)));
+                if old.date.is_none() {
+                    let reason = Some("Build with another version of ROCm.");
+                    edit::add_to_changelog(table, changelog_entry(old, next, reason));
+                }
             })?;
-            ui::step(
-                "Revised",
-                format!("{} to revision {next}, since its SDK has changed", source.pin),
-            );
+            ui::step("Revised", format!("{name} to revision {next}, since its SDK has changed"));
         }
     }
     Ok(())
@@ -278,10 +284,15 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
     let is_new_version = !is_same_day && (new.tag != old.tag || new.date != old.date);
     // A nightly pin set must not move the pin of the stable set that it extends.
     let set = match new.date {
-        Some(_) => &pins.name,
-        None => edit::nearest(recipes, pins, &["sources", name, "tag"])?,
+        Some(_) => pins.name.to_string(),
+        None => edit::owner(recipes, pins, &["sources", name, "tag"])?,
     };
+    let set = &set;
     edit::table(recipes, set, &["sources", name], |table| {
+        // Nightlies are too many for a changelog.
+        if is_new_version && old.date.is_none() && new.date.is_none() {
+            edit::add_to_changelog(table, changelog_entry(old, old.revision.into(), None));
+        }
         edit::set(table, "tag", Some(new.tag.to_string()));
         edit::set(table, "commit", Some(new.commit.to_string()));
         edit::set(table, "build", new.build.map(i64::from));
@@ -297,11 +308,46 @@ fn update_source(context: &mut Context, pins: &PinSet, name: &Name, target: &str
             edit::set(table, "revision", if may_inherit { Some(1_i64) } else { None });
         }
     })?;
+    if is_new_version {
+        restart_revisions(recipes, name, set, &new)?;
+    }
     report(name, old, &new);
     if (new.commit, &new.tag, new.build) == (old.commit, &old.tag, old.build) {
         return Ok(());
     }
     source::adapt(context, set, name, url, old).map_err(|error| error.within(name))
+}
+
+/// A revision belongs to one version, so it goes from each set that has inherited the new one.
+fn restart_revisions(recipes: &mut Folder, name: &Name, moved_set: &str, new: &Pin) -> Result<()> {
+    for set in recipes.pin_set_names()?.iter().filter(|set| set.as_str() != moved_set) {
+        let pins = recipes.pin_set(set)?;
+        let has_moved = pins.lineage.iter().any(|each| each.as_str() == moved_set)
+            && pins.sources.get(name).is_some_and(|pin| {
+                (&pin.tag, pin.commit, pin.date) == (&new.tag, new.commit, new.date)
+                    && pin.revision != Revision::default()
+            });
+        if has_moved {
+            edit::table(recipes, set, &["sources", name], |table| {
+                edit::set(table, "revision", None::<i64>)
+            })?;
+        }
+    }
+    for recipe in recipes.recipe_names()? {
+        let (written, _) = recipes.recipe(&recipe, Os::Linux)?;
+        if written.pin == *name && written.revision != Revision::default() {
+            ui::warn(format!("remove `revision` from {recipe}, since it was for the old version"));
+        }
+    }
+    Ok(())
+}
+
+fn changelog_entry(pin: &Pin, revision: u32, text: Option<&str>) -> InlineTable {
+    let mut entry = InlineTable::from_iter([("tag", pin.tag.as_str())]);
+    entry.extend(pin.build.map(|number| ("build", i64::from(number))));
+    entry.extend((revision > 1).then_some(("revision", i64::from(revision))));
+    entry.extend(text.map(|text| ("text", text)));
+    entry
 }
 
 /// The number of the `b` tag at a commit. Upstream numbers its builds by counting commits, so a

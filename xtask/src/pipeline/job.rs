@@ -31,7 +31,7 @@ pub fn run(build: &Build, out: &Utf8Path, timings: &mut Timings) -> Result<JobRe
     let mut host =
         timings.time("smoke", || TestHost::prepare(job.tests(), toolchain.sdk_info(), context))?;
     let built = build::build(build, |source| {
-        bundle::require_licenses(&job.bundle, &job.build, source)?;
+        bundle::require_sources(job, source)?;
         smoke::require_sources(job.tests(), source)
     })?;
     timings.add("compile", built.compile_time);
@@ -44,8 +44,6 @@ pub fn run(build: &Build, out: &Utf8Path, timings: &mut Timings) -> Result<JobRe
         needs: &bundle.host_needs,
         program_folders: job.build.program_folders(&built.source),
         policy,
-        host: &host,
-        scratch: staging.path(),
     };
     let packager = package::Packager {
         release,
@@ -58,22 +56,38 @@ pub fn run(build: &Build, out: &Utf8Path, timings: &mut Timings) -> Result<JobRe
     let mut compressed = Compressed::default();
     let archive =
         timings.time("archive", || packager.write_archive(&job.archive, out, &mut compressed))?;
+    let path = out.join(archive.entry_point().as_str());
+    let unpacked =
+        timings.time("smoke", || Unpacked::new(job.tests(), &path, &host, staging.path()))?;
+    let completion = job.deb.as_ref().and_then(|package| package.completion.as_ref());
+    let (completion_check, script) =
+        completion.map(|command| unpacked.completion(command)).transpose()?.unzip();
+    let script = script.flatten();
     // A smoke test leaves most cores idle, so the Debian packages are written at the same time.
     let (checked, packages) = thread::scope(|scope| {
         let write = |package| {
             let started = Instant::now();
-            (
-                packager.write_packages(package, &archive, &compressed, policy, out),
-                started.elapsed(),
-            )
+            let extras = package::deb::extras(
+                release,
+                job,
+                &bundle,
+                &archive,
+                script.as_deref(),
+                &context.recipes,
+            );
+            let packages = extras.and_then(|extras| {
+                packager.write_packages(package, &archive, &extras, &compressed, policy, out)
+            });
+            (packages, started.elapsed())
         };
         let writer = job.deb.as_ref().map(|package| scope.spawn(move || write(package)));
-        let checked = checker.archive(&archive, out, timings);
+        let checked = checker.archive(&archive, unpacked, out, timings);
         let packages =
             writer.map(|writer| writer.join().unwrap_or_else(|panic| resume_unwind(panic)));
         (checked, packages)
     });
-    let (report, gpu_runs) = checked?;
+    let (mut report, gpu_runs) = checked?;
+    report.smoke.extend(completion_check);
     let mut assets = vec![archive];
     let mut reports = vec![report];
     if let Some((packages, time)) = packages {
@@ -102,22 +116,18 @@ struct AssetChecker<'a> {
     /// The folders with the programs of the job's inputs.
     program_folders: Vec<Utf8PathBuf>,
     policy: &'a Policy,
-    host: &'a TestHost,
-    scratch: &'a Utf8Path,
 }
 
 impl AssetChecker<'_> {
     fn archive(
         &self,
         asset: &Asset,
+        unpacked: Unpacked,
         folder: &Utf8Path,
         timings: &mut Timings,
     ) -> Result<(AssetReport, Vec<GpuRun>)> {
         let audit = self.audit(asset, folder, timings)?;
-        let path = folder.join(asset.entry_point().as_str());
-        let Report { checks: smoke, gpu_runs } = timings.time("smoke", || {
-            Unpacked::new(self.job.tests(), &path, self.host, self.scratch)?.test()
-        })?;
+        let Report { checks: smoke, gpu_runs, .. } = timings.time("smoke", || unpacked.test())?;
         Ok((
             AssetReport { name: asset.file.name.clone(), sha256: asset.file.sha256, audit, smoke },
             gpu_runs,

@@ -1,6 +1,7 @@
 //! Runs the stages in order, to turn a planned release into a sealed folder. The submodules
 //! `smoke`, `repro` and `pack` do the work of the commands with those names.
 
+pub mod bug_report;
 mod finished;
 mod job;
 pub mod needs;

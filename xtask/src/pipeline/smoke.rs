@@ -15,7 +15,7 @@ use crate::stages::seal::{self, Sealer};
 use crate::stages::smoke::mutation::{self, Score};
 use crate::stages::smoke::{self, Report, TestHost, Unpacked};
 use crate::stages::toolchain::host;
-use crate::sys::{Error, Result, cannot_run, platform, ui};
+use crate::sys::{Error, Result, Scratch, cannot_run, files, platform, ui};
 
 pub struct Tester<'a> {
     pub context: &'a Context,
@@ -119,6 +119,15 @@ impl Tester<'_> {
         let host = self.test_host(&archive.job)?;
         let unpacked = self.unpack(&archive.job, &archive.path, &host)?;
         if self.on_device { unpacked.test_on_device(&archive.target) } else { unpacked.test() }
+    }
+
+    /// Runs the tests of `job` on this machine's GPU, with the files that are installed in `folder`.
+    pub fn test_install(&self, job: &Job, folder: &Utf8Path) -> Result<Report> {
+        let host = self.test_host(job)?;
+        let scratch = Scratch::new_in(self.context.cache.root())?;
+        let installed =
+            Unpacked::installed(job.tests(), &files::canonical(folder)?, &host, scratch)?;
+        installed.test_on_device(&job.target.name)
     }
 
     /// Measures how many injected faults the archive's tests catch.

@@ -8,7 +8,9 @@ fn init_writes_the_built_in_recipes_and_replaces_nothing() {
     let sandbox = Sandbox::new();
     let built_in = sandbox.run("plan --json").exits(0).stdout;
     sandbox.run("init").exits(0);
-    sandbox.sh(&format!("diff -r recipes '{PACKAGE}/../recipes'; rm recipes/pins/mirror.toml"));
+    sandbox.sh(&format!(
+        "diff -r -x copied.json recipes '{PACKAGE}/../recipes'; rm recipes/pins/mirror.toml"
+    ));
     sandbox.run("init").exits(0);
     sandbox.run("init 'my recipes'").exits(0);
     assert_eq!(sandbox.run("plan --json --recipes 'my recipes'").exits(0).stdout, built_in);

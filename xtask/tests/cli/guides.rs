@@ -189,6 +189,20 @@ fn the_guide_to_a_release_publishes_one() {
 
 #[test]
 #[ignore = "needs gpg"]
+fn the_guide_to_packages_gives_a_repository_and_a_second_revision() {
+    let page = "docs/packages.md";
+    let sandbox = publisher();
+    let blocks = code_blocks(page, "toml");
+    sandbox.write("recipes/acme-whisper.toml", &blocks[0]);
+    sandbox.write("recipes/pins/default.toml", &blocks[1]);
+    sandbox.write("recipes/patches/acme.patch", "");
+    assert!(follow(&sandbox, page, &[]).contains("repo/acme-stable.sources"));
+    sandbox.edit("recipes/acme-whisper.toml", "[deb]", &format!("{}[deb]", blocks[2]));
+    sandbox.run("plan").exits(0).says("acme-whisper_1.8.5-2_arm64.deb").never_says("no reason");
+}
+
+#[test]
+#[ignore = "needs gpg"]
 fn the_guide_to_a_channel_publishes_signs_and_withdraws_a_nightly() {
     let sandbox = publisher();
     sandbox.make_key("next");

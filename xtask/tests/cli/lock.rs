@@ -5,6 +5,7 @@ fn checkout() -> (Sandbox, String) {
     let sandbox = Sandbox::tiny();
     let commit = sandbox.pin_git();
     sandbox.sh("git init -q");
+    sandbox.run("lock --submodules").exits(0);
     (sandbox, commit)
 }
 
@@ -14,7 +15,7 @@ fn check_fails_on_each_kind_of_drift_and_lock_fixes_it() {
     let (sandbox, commit) = checkout();
     let other = "1".repeat(40);
     for (drift, said) in [
-        (String::new(), "has a pin, but no gitlink"),
+        ("git update-index --force-remove submodules/tiny".to_owned(), "has a pin, but no gitlink"),
         (
             format!("git update-index --cacheinfo 160000 {other} submodules/tiny"),
             "but its pin says",

@@ -21,6 +21,7 @@ mod lock;
 mod nightly_pins;
 mod offline;
 mod pack;
+mod packager;
 mod packaging;
 mod pins;
 mod plan;

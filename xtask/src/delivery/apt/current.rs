@@ -8,7 +8,9 @@ use url::Url;
 
 use super::history::{self, History};
 use super::index::Index;
-use super::layout::{self, DETACHED, IN_RELEASE, PACKAGES, RELEASE, Suite, UNFINISHED};
+use super::layout::{
+    self, DEFAULT_PREFIX, DETACHED, IN_RELEASE, PACKAGES, RELEASE, Suite, UNFINISHED,
+};
 use crate::delivery::store::{Files, Store};
 use crate::formats::archive::deb;
 use crate::formats::types::Sha256;
@@ -17,6 +19,9 @@ use crate::sys::{Error, Result, cannot_run, fault, files};
 
 pub const SCHEMA_FIELD: &str = "X-Crossdock-Schema";
 pub const SCHEMA: &str = "1";
+/// Lists the prefix of each origin that the suite has had, the current one first. Users may still
+/// download the files of an earlier one, so those are kept up to date.
+pub const PREFIXES_FIELD: &str = "X-Crossdock-Prefixes";
 const RESTORE: &str = "restore the repository's indexes, or start a new one with another --out";
 
 /// A suite's files in its store.
@@ -66,14 +71,21 @@ impl<'a> Stored<'a> {
     }
 
     /// The text of the suite's .sources file, or an empty string if there is none.
-    pub fn sources(&self) -> Result<String> {
-        let bytes = self.store.document(&self.files, &self.suite.sources_path())?;
-        Ok(files::text(&bytes.unwrap_or_default()).unwrap_or_default())
+    pub fn sources(&self, current: Option<&Current>) -> Result<String> {
+        for prefix in current.map_or(vec![DEFAULT_PREFIX.to_owned()], Current::prefixes) {
+            if let Some(bytes) =
+                self.store.document(&self.files, &self.suite.sources_path(&prefix))?
+            {
+                return Ok(files::text(&bytes).unwrap_or_default());
+            }
+        }
+        Ok(String::new())
     }
 
     /// The URL in the .sources file. A `file:` URL is ignored, since the folder may have moved.
-    pub fn url(&self) -> Result<Option<Url>> {
-        let url = deb::field(&self.sources()?, "URIs").and_then(|text| Url::parse(&text).ok());
+    pub fn url(&self, current: Option<&Current>) -> Result<Option<Url>> {
+        let url =
+            deb::field(&self.sources(current)?, "URIs").and_then(|text| Url::parse(&text).ok());
         Ok(url.filter(|url| url.scheme() != "file"))
     }
 
@@ -156,6 +168,16 @@ impl<'a> Stored<'a> {
 impl Current {
     pub fn field(&self, name: &str) -> Option<String> {
         deb::field(&self.text, name)
+    }
+
+    pub fn prefixes(&self) -> Vec<String> {
+        let field = self.field(PREFIXES_FIELD).unwrap_or_else(|| DEFAULT_PREFIX.to_owned());
+        // They become paths, and the Release file has not been verified yet.
+        field
+            .split_whitespace()
+            .map(layout::prefix_for)
+            .filter(|prefix| !prefix.is_empty())
+            .collect()
     }
 
     /// The digest and the name of each index.

@@ -42,12 +42,16 @@ impl Entry {
         recommended: Option<&str>,
     ) -> Result<Self> {
         let control = deb::control(path).map_err(|error| Error::fault(error).within(path))?;
-        let fields = control.trim();
+        let mut fields = control.trim().to_owned();
         let Written { size, sha256 } = file;
-        let extra = recommended.map(|name| format!("\nRecommends: {name}")).unwrap_or_default();
-        Self::parse(&format!(
-            "{fields}{extra}\nFilename: {filename}\nSize: {size}\nSHA256: {sha256}"
-        ))
+        match recommended {
+            Some(name) if fields.contains("\nRecommends: ") => {
+                fields = fields.replacen("\nRecommends: ", &format!("\nRecommends: {name}, "), 1);
+            }
+            Some(name) => fields += &format!("\nRecommends: {name}"),
+            None => {}
+        }
+        Self::parse(&format!("{fields}\nFilename: {filename}\nSize: {size}\nSHA256: {sha256}"))
     }
 
     pub fn field(&self, name: &str) -> Option<String> {

@@ -1,10 +1,10 @@
 //! The keyring package, which delivers a repository's new key while users still trust the old one.
 
 use camino::{Utf8Path, Utf8PathBuf};
-use itertools::Itertools;
 use url::Url;
 
 use super::index::{Entry, Index};
+use super::layout;
 use crate::formats::archive::{EARLIEST, Node, Tree, Written, deb};
 use crate::stages::package::deb::{Compression, DebBuilder, documents};
 use crate::sys::Result;
@@ -18,8 +18,7 @@ pub struct Package<'a> {
 }
 
 pub fn name(origin: &str) -> String {
-    let words = origin.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    words.chain(["archive", "keyring"]).join("-").to_lowercase()
+    format!("{}-archive-keyring", layout::prefix_for(origin)).trim_start_matches('-').to_owned()
 }
 
 /// The field of a .sources file that holds the keys.

@@ -1,9 +1,10 @@
 //! The paths of a suite's files in each repository layout.
 
+use itertools::Itertools;
+
 use crate::delivery::store::Files;
 use crate::formats::types::Name;
 
-pub const KEYRING: &str = "crossdock-archive-keyring.gpg";
 pub const PACKAGES: &str = "Packages";
 pub const RELEASE: &str = "Release";
 pub const DETACHED: &str = "Release.gpg";
@@ -13,7 +14,8 @@ pub const IN_RELEASE: &str = "InRelease";
 pub const UNFINISHED: &str = "crossdock-unfinished";
 
 const STORE_PREFIX: &str = "apt-";
-const SOURCES_PREFIX: &str = "crossdock-";
+/// The file prefix of a repository whose origin has not been named.
+pub const DEFAULT_PREFIX: &str = "crossdock";
 const SOURCES_SUFFIX: &str = ".sources";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,8 +43,9 @@ impl Suite {
 
     /// The name of the suite that owns a .sources file, or a file in `dists/`.
     pub fn name_for_file(path: &str) -> Option<Name> {
+        let of_sources = path.strip_prefix(DEFAULT_PREFIX);
         let of_sources =
-            path.strip_prefix(SOURCES_PREFIX).and_then(|rest| rest.strip_suffix(SOURCES_SUFFIX));
+            of_sources.and_then(|rest| rest.strip_prefix('-')?.strip_suffix(SOURCES_SUFFIX));
         let of_index = path.strip_prefix("dists/").and_then(|rest| Some(rest.split_once('/')?.0));
         of_sources.or(of_index)?.parse().ok()
     }
@@ -70,8 +73,8 @@ impl Suite {
         }
     }
 
-    pub fn sources_path(&self) -> String {
-        format!("{SOURCES_PREFIX}{}{SOURCES_SUFFIX}", self.name)
+    pub fn sources_path(&self, prefix: &str) -> String {
+        format!("{prefix}-{}{SOURCES_SUFFIX}", self.name)
     }
 
     /// Finds a file which shows that this suite has been written before.
@@ -82,11 +85,23 @@ impl Suite {
             path.strip_prefix(folder).is_some_and(|name| !folder.is_empty() || !name.contains('/'))
         };
         files.keys().find(|path| {
-            **path == self.sources_path()
+            **path == self.sources_path(DEFAULT_PREFIX)
                 || (is_in(path, &pool) && path.ends_with(".deb"))
                 || (is_in(path, &indexes) && (path.contains(PACKAGES) || path.ends_with(DETACHED)))
         })
     }
+}
+
+/// The origin as it starts the names of the .sources file and the keyring. It is empty if the origin
+/// has no ASCII letter or digit.
+pub fn prefix_for(origin: &str) -> String {
+    let mut words =
+        origin.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.join("-").to_lowercase()
+}
+
+pub fn keyring_path(prefix: &str) -> String {
+    format!("{prefix}-archive-keyring.gpg")
 }
 
 /// The by-hash path of an index, whose contents never change. Only pooled suites have one.

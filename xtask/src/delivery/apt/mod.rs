@@ -36,6 +36,5 @@ mod write;
 
 #[cfg(feature = "fuzz")]
 pub use self::index::Index;
-pub use self::layout::KEYRING;
 pub use self::repository::Repository;
 pub use self::request::{Outcome, PackageVersion, Request, admit};

@@ -44,10 +44,10 @@ impl Repository {
         if stored.files.is_empty() {
             retrying(|| self.store.check_new_folder())?;
         }
-        if !has_url && retrying(|| stored.url())?.is_none() {
+        let current = retrying(|| stored.current())?;
+        if !has_url && retrying(|| stored.url(current.as_ref()))?.is_none() {
             self.store.folder_url(&stored.suite.folder())?;
         }
-        let current = retrying(|| stored.current())?;
         current.map_or(Ok(()), |current| current.require_signed_by(keys))
     }
 
@@ -89,7 +89,7 @@ impl Repository {
                     .map_err(|error| within(error, &update.suite))?;
                 planned.push((stored, update, signed));
             }
-            let outcome = |(_, update, _): &(_, Update, _)| update.outcome(self.sources_of(update));
+            let outcome = |(_, update, _): &(_, Update, _)| update.outcome(self.top_of(update));
             outcomes.get_or_insert_with(|| planned.iter().map(outcome).collect());
             if !request.dry_run {
                 for (stored, update, signed) in &planned {
@@ -219,13 +219,12 @@ impl Repository {
         Stored::list(&*self.store, Suite { name: name.clone(), layout })
     }
 
-    /// The path or URL of the suite's .sources file.
-    fn sources_of(&self, update: &Update) -> String {
-        let top = match &self.destination {
+    /// The path or URL of the suite's folder.
+    fn top_of<'a>(&'a self, update: &'a Update) -> &'a str {
+        match &self.destination {
             Destination::Folder(path) if self.layout != Layout::InStore => path,
             _ => update.url.as_str(),
-        };
-        format!("{}/{}", top.trim_end_matches('/'), update.suite.sources_path())
+        }
     }
 }
 
@@ -233,10 +232,10 @@ impl Repository {
 /// suites of a pooled repository share one URL and one keyring, so they always follow a change of
 /// keys. Each suite in a store may have its own keys.
 fn follows_key_change(stored: &Stored, request: &Request) -> Result<bool> {
-    if stored.sources()?.ends_with(&keyring::signed_by(&request.keys)?) {
+    let Some(current) = stored.current()? else { return Ok(false) };
+    if stored.sources(Some(&current))?.ends_with(&keyring::signed_by(&request.keys)?) {
         return Ok(false);
     }
-    let Some(current) = stored.current()? else { return Ok(false) };
     let is_shared = stored.suite.layout == Layout::Pooled;
     Ok(is_shared || request.replace_keys || current.is_signed_by(&request.keys)?)
 }

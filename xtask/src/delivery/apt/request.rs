@@ -53,6 +53,8 @@ pub struct Outcome {
     /// The path or URL of the suite's .sources file.
     #[serde(skip)]
     pub sources: String,
+    #[serde(skip)]
+    pub keyring: String,
     pub suite: Name,
     pub added: Vec<String>,
     pub removed: Vec<String>,

@@ -4,10 +4,10 @@ use std::io::Read;
 
 use jiff::Timestamp;
 
-use super::current::{SCHEMA, SCHEMA_FIELD};
+use super::current::{PREFIXES_FIELD, SCHEMA, SCHEMA_FIELD};
 use super::history;
 use super::keyring::signed_by;
-use super::layout::{self, DETACHED, IN_RELEASE, KEYRING, Layout, PACKAGES, RELEASE};
+use super::layout::{self, DETACHED, IN_RELEASE, Layout, PACKAGES, RELEASE};
 use super::update::Update;
 use crate::formats::archive;
 use crate::formats::types::{Arch, Sha256};
@@ -39,6 +39,7 @@ pub fn files(update: &Update, keys: &Keys) -> Result<Signed> {
         "Origin: {origin}\nLabel: {label}\nSuite: {name}\nCodename: {name}\nDate: {date}\n\
          Architectures: amd64 arm64\n{SCHEMA_FIELD}: {SCHEMA}\n"
     );
+    release += &format!("{PREFIXES_FIELD}: {}\n", update.prefixes.join(" "));
     if let Some(bytes) = update.history.encode()? {
         let digest = Sha256::of(&bytes);
         release += &format!("{}: {digest}\n", history::FIELD);
@@ -73,8 +74,11 @@ pub fn files(update: &Update, keys: &Keys) -> Result<Signed> {
     signed.detached.push((suite.index_path(RELEASE), release.into_bytes()));
     // The .sources file embeds the keys, so it is the only file that a user needs.
     let sources = format!("Types: deb\nURIs: {url}\n{suite_fields}\n{}", signed_by(keys)?);
-    signed.others.push((KEYRING.to_owned(), keys.keyring()?));
-    signed.others.push((suite.sources_path(), sources.into_bytes()));
+    // The origin's own files come last, since they show whether the suite has the current keys.
+    for prefix in update.prefixes.iter().rev() {
+        signed.others.push((layout::keyring_path(prefix), keys.keyring()?));
+        signed.others.push((suite.sources_path(prefix), sources.clone().into_bytes()));
+    }
     Ok(signed)
 }
 

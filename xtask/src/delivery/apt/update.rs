@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
+use itertools::Itertools;
 use url::Url;
 
 use super::current::{Current, Stored};
 use super::history::History;
 use super::index::{self, Entry, Index};
-use super::layout::Suite;
+use super::layout::{self, Suite};
 use super::{Outcome, Request, keyring};
 use crate::formats::archive::Written;
 use crate::formats::plan::Package;
@@ -22,6 +23,8 @@ pub struct Update {
     pub url: Url,
     pub origin: String,
     pub label: String,
+    /// What the names of the .sources files and the keyrings start with. The first is the origin's.
+    pub prefixes: Vec<String>,
     pub index: Index,
     pub history: History,
     /// The local path of each package to upload, keyed by its path in the repository.
@@ -58,11 +61,15 @@ impl Update {
             .unwrap_or_else(|| DEFAULT_ORIGIN.to_owned());
         let label = setting("Label", request.label.as_deref()).unwrap_or_else(|| origin.clone());
         // Prefer --url, then the URL that users already have, and then the store's own.
-        let url = match request.url.clone().or(stored.url()?) {
+        let url = match request.url.clone().or(stored.url(current.as_ref())?) {
             Some(url) => url,
             None => stored.store.folder_url(&suite.folder())?,
         };
+        let own = Some(layout::prefix_for(&origin)).filter(|prefix| !prefix.is_empty());
+        let own = own.unwrap_or_else(|| layout::DEFAULT_PREFIX.to_owned());
+        let prefixes = [own].into_iter().chain(current.iter().flat_map(Current::prefixes));
         let mut update = Self {
+            prefixes: prefixes.unique().collect(),
             before: index.entries().cloned().collect(),
             local_files: BTreeMap::new(),
             scratch: Scratch::in_temp()?,
@@ -177,10 +184,13 @@ impl Update {
         self.before.iter().filter(|entry| !self.index.has(entry))
     }
 
-    pub fn outcome(&self, sources: String) -> Outcome {
+    /// `top` is the path or URL of the suite's folder.
+    pub fn outcome(&self, top: &str) -> Outcome {
+        let top = top.trim_end_matches('/');
         let is_new = |entry: &&Entry| self.before.iter().all(|old| old.filename != entry.filename);
         Outcome {
-            sources,
+            sources: format!("{top}/{}", self.suite.sources_path(&self.prefixes[0])),
+            keyring: format!("{top}/{}", layout::keyring_path(&self.prefixes[0])),
             suite: self.suite.name.clone(),
             added: self.index.entries().filter(is_new).map(Entry::to_string).collect(),
             removed: self.removed().map(Entry::to_string).collect(),

@@ -11,6 +11,7 @@ use super::update::{OwnedPaths, Update};
 use super::{Receipt, Wanted, keys};
 use crate::delivery::store;
 use crate::formats::manifest::{self, signatures::Trust};
+use crate::formats::plan::{Job, Release};
 use crate::formats::types::Destination;
 use crate::sys::files::{self, LockedFolder};
 use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, json, platform, ui};
@@ -57,6 +58,8 @@ impl Install<'_> {
         let choice = offer.choose(self.wanted, trust)?;
         let manifest = &choice.sealed.manifest;
         let asset = &choice.asset;
+        // A plan that a newer tool wrote may not be readable, and only `diagnose --run` needs it.
+        let jobs = Release::of(manifest).map(|plan| plan.jobs).unwrap_or_default();
         let mut receipt = Receipt {
             schema: manifest::SCHEMA,
             recipe: manifest.recipe.clone(),
@@ -71,6 +74,7 @@ impl Install<'_> {
             first_key: None,
             signers: None,
             asset: asset.clone(),
+            job: jobs.iter().find(|job| job.id == asset.job).map(Job::for_install),
             files: Default::default(),
             contents: Default::default(),
             unfinished: None,

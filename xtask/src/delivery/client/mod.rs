@@ -2,6 +2,7 @@
 
 mod choose;
 mod delta;
+mod diagnose;
 mod fetch;
 mod install;
 mod keys;
@@ -10,7 +11,8 @@ mod status;
 mod update;
 pub mod wanted;
 
+pub use self::diagnose::{Installed, diagnose};
 pub use self::install::{Install, Outcome, uninstall};
 pub use self::receipt::Receipt;
-pub use self::status::{State, diagnose, status};
+pub use self::status::{State, status};
 pub use self::wanted::Wanted;

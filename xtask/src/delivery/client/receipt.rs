@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::update::{self, OwnedPaths};
 use crate::formats::archive::{Members, Node, Walk};
 use crate::formats::manifest::signatures::Trust;
-use crate::formats::manifest::{self, Asset};
+use crate::formats::manifest::{self, Asset, InstalledContent};
+use crate::formats::plan::Job;
 use crate::formats::types::{CpuLevel, Destination, Name, ReleaseVersion};
 use crate::sys::openpgp::Keys;
 use crate::sys::{Result, cannot_run, files, json, platform};
@@ -42,6 +43,9 @@ pub struct Receipt {
     #[serde(default)]
     pub signers: Option<Vec<String>>,
     pub asset: Asset,
+    /// The tests that `diagnose --run` runs. Older receipts lack this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
     /// Each path from the archive, with its size if it is a file. All other paths are the user's.
     pub files: BTreeMap<Utf8PathBuf, Option<u64>>,
     /// The checksum of each file and the target of each symlink. Older receipts lack this.
@@ -50,14 +54,6 @@ pub struct Receipt {
     /// The previous release's paths. It is set only while files are being replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<OwnedPaths>,
-}
-
-/// What an installed path should hold. Stored receipts fix its JSON, so it is a type of its own.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum InstalledContent {
-    File { crc32: u32, executable: bool },
-    Symlink { target: String },
 }
 
 impl Receipt {
@@ -147,25 +143,8 @@ impl Receipt {
         owned
     }
 
-    /// Finds a file that is missing or has changed. This reads every file.
     pub fn damage(&self, folder: &Utf8Path) -> Option<&Utf8Path> {
-        let is_intact = |name: &Utf8Path, size: Option<u64>| {
-            let path = folder.join(name);
-            let Ok(found) = path.symlink_metadata() else { return false };
-            size.is_none_or(|size| found.is_file() && found.len() == size)
-                && match self.contents.get(name) {
-                    Some(InstalledContent::File { crc32, executable }) => {
-                        (!executable || platform::mode(&found) & 0o100 != 0)
-                            && files::crc32(path.as_std_path()).is_ok_and(|found| found == *crc32)
-                    }
-                    Some(InstalledContent::Symlink { target }) => {
-                        path.read_link_utf8().is_ok_and(|found| found == *target)
-                    }
-                    None => true,
-                }
-        };
-        let damaged = self.files.par_iter().find_first(|(path, size)| !is_intact(path, **size));
-        damaged.map(|(path, _)| path.as_path())
+        damage(folder, &self.files, &self.contents)
     }
 
     /// Whether nothing needs repair. If the receipt has no checksums, any file that is newer than
@@ -177,6 +156,31 @@ impl Receipt {
             && self.files.iter().any(|(path, size)| size.is_some() && time(path) > written);
         self.unfinished.is_none() && !is_in_doubt && self.damage(folder).is_none()
     }
+}
+
+/// Finds a file that is missing or has changed. This reads every file.
+pub fn damage<'a>(
+    folder: &Utf8Path,
+    sizes: &'a BTreeMap<Utf8PathBuf, Option<u64>>,
+    contents: &BTreeMap<Utf8PathBuf, InstalledContent>,
+) -> Option<&'a Utf8Path> {
+    let is_intact = |name: &Utf8Path, size: Option<u64>| {
+        let path = folder.join(name);
+        let Ok(found) = path.symlink_metadata() else { return false };
+        size.is_none_or(|size| found.is_file() && found.len() == size)
+            && match contents.get(name) {
+                Some(InstalledContent::File { crc32, executable }) => {
+                    (!executable || platform::mode(&found) & 0o100 != 0)
+                        && files::crc32(path.as_std_path()).is_ok_and(|found| found == *crc32)
+                }
+                Some(InstalledContent::Symlink { target }) => {
+                    path.read_link_utf8().is_ok_and(|found| found == *target)
+                }
+                None => true,
+            }
+    };
+    let damaged = sizes.par_iter().find_first(|(path, size)| !is_intact(path, **size));
+    damaged.map(|(path, _)| path.as_path())
 }
 
 #[cfg(test)]

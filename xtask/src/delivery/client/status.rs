@@ -1,19 +1,15 @@
-//! Checks an install against this machine. `status` says whether it needs an update, and `diagnose`
-//! says why it would not use the GPU.
+//! Says whether an install needs an update.
 
 use camino::Utf8Path;
 use derive_more::Display;
-use itertools::Itertools;
 use serde::Serialize;
 
 use super::choose::Offer;
-use super::{Receipt, Wanted, wanted};
+use super::{Receipt, Wanted};
 use crate::delivery::store;
 use crate::formats::manifest::signatures::Trust;
-use crate::formats::manifest::{Finding, Severity};
-use crate::formats::types::{Destination, GpuKind, Os};
-use crate::gpu::{self, Machine};
-use crate::sys::{Error, Result, platform, ui};
+use crate::formats::types::Destination;
+use crate::sys::{Error, Result, ui};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
@@ -95,62 +91,4 @@ fn compare_with_store(
         return Ok(nothing_later);
     }
     Ok((State::UpdateAvailable, format!("{from} has {}", latest.tag)))
-}
-
-/// Lists the reasons why an install would not use this machine's GPU.
-pub fn diagnose(folder: &Utf8Path, receipt: &Receipt, wanted: &Wanted) -> Vec<Finding> {
-    let Receipt { recipe, from, asset, .. } = receipt;
-    let words =
-        ["crossdock", "install", recipe, "--from", &from.to_string(), "--into", folder.as_str()]
-            .map(platform::quote);
-    let install = format!("run `{}`", words.join(" "));
-    let mut findings = Vec::new();
-    let mut error = |check: &str, path: &str, message: String, remedy: &str| {
-        findings.push(Finding::new(check, Severity::Error, path, message, remedy));
-    };
-
-    if receipt.unfinished.is_some() {
-        error("files", Receipt::FILE, "the install is unfinished".to_owned(), &install);
-    } else if let Some(path) = receipt.damage(folder) {
-        error("files", path.as_str(), "it is missing or changed".to_owned(), &install);
-    }
-    let archive = asset.file.name.as_str();
-    let obstacle = if asset.os == wanted.os {
-        wanted.why_it_cannot_run(asset, &receipt.cpu_level())
-    } else {
-        Some(format!("is for {}", asset.os))
-    };
-    if let Some(reason) = obstacle {
-        error("system", archive, format!("it {reason}"), &install);
-    }
-    let served = asset.gpus().join(", ");
-    match &wanted.gpu {
-        // Vulkan runs on any vendor's GPU, including one that Crossdock does not know.
-        _ if asset.gpu_kind() == GpuKind::Vulkan => {}
-        _ if asset.gpu_kind() == GpuKind::None => error(
-            "gpu",
-            archive,
-            "it is a CPU-only build".to_owned(),
-            "install a recipe for your GPU; `crossdock plan` lists them",
-        ),
-        None => error(
-            "gpu",
-            archive,
-            format!("it is for {served}, and the kernel reports no GPU"),
-            "check that the GPU's driver is loaded, and that any container has access to the device",
-        ),
-        // No asset supports a GPU that is missing from the GPU table.
-        Some(gpu) if !wanted.suits_gpu(asset).unwrap_or(false) => {
-            let message = format!("it has code for {served}, and this machine has {gpu}");
-            error("gpu", archive, message, &install);
-        }
-        Some(_) => {}
-    }
-    let machine =
-        Machine { sysfs: &wanted::sysfs(), rocm_path: wanted.rocm_path, policy: wanted.policy };
-    // The driver checks exist only for Linux.
-    if wanted.os == Os::Linux {
-        findings.extend(gpu::diagnose(asset, &machine));
-    }
-    findings
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::costs::CostDiff;
 pub use self::previous::Previous;
-use crate::formats::archive::{Written, parts};
+use crate::formats::archive::{Written, deb, parts};
 use crate::formats::manifest::{self, Asset, AssetKind, GpuRun, Qualification};
 use crate::formats::recipe::Policy;
 use crate::formats::types::{Name, Sha256, Size, Version};
@@ -49,6 +49,9 @@ pub struct AssetDiff {
     pub isas: Changes,
     pub programs: Changes,
     pub outside_libraries: Changes,
+    /// The fields of a Debian package's control file that differ. A missing field has `None`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub control: BTreeMap<String, OldAndNew<Option<String>>>,
     /// The sizes of each file that differs, by path. A missing file has `None`, and a link has 0.
     pub files: BTreeMap<String, OldAndNew<Option<u64>>>,
     /// For each ISA, how the cost of the GPU code differs.
@@ -94,6 +97,7 @@ fn compare(old: &Artifact, new: &Artifact, policy: &Policy) -> Result<AssetDiff>
             new: new.size.unwrap_or(is.files.size()),
         },
         files: was.files.differences(&is.files).map(|path| (path.clone(), sizes(path))).collect(),
+        control: changed_fields(&old.control()?, &new.control()?),
         isas: Changes::between(&was.isas, &is.isas),
         programs: Changes::between(&was.programs, &is.programs),
         outside_libraries: Changes::between(&was.outside_libraries, &is.outside_libraries),
@@ -104,6 +108,19 @@ fn compare(old: &Artifact, new: &Artifact, policy: &Policy) -> Result<AssetDiff>
             .filter_map(|run| CostDiff::between(&old.gpu_runs, run))
             .collect(),
     })
+}
+
+fn changed_fields(old: &str, new: &str) -> BTreeMap<String, OldAndNew<Option<String>>> {
+    let starts = old.lines().chain(new.lines()).filter(|line| !line.starts_with([' ', '\t']));
+    let mut changed = BTreeMap::new();
+    for (name, _) in starts.filter_map(|line| line.split_once(':')) {
+        let values = OldAndNew { old: deb::field(old, name), new: deb::field(new, name) };
+        // The list of files already shows the sizes.
+        if values.old != values.new && name != "Installed-Size" {
+            changed.insert(name.to_owned(), values);
+        }
+    }
+    changed
 }
 
 impl Changes {
@@ -207,6 +224,12 @@ impl Artifact {
         })
     }
 
+    /// The control file of a Debian package. It is empty for anything else.
+    fn control(&self) -> Result<String> {
+        let is_package = self.path.is_file() && self.name.to_lowercase().ends_with(".deb");
+        Ok(if is_package { deb::control(&self.path)? } else { String::new() })
+    }
+
     pub fn profile(&self, policy: &Policy) -> Result<Profile> {
         let found = Profile::of(&self.path, policy)?;
         Ok(match &self.gpus {
@@ -256,6 +279,10 @@ impl fmt::Display for AssetDiff {
             if added.len() + removed.len() > 0 {
                 writeln!(f, "    {what}:{}{}", marked('-', removed), marked('+', added))?;
             }
+        }
+        for (name, OldAndNew { old, new }) in &self.control {
+            let [old, new] = [old, new].map(|value| escape(value.as_deref().unwrap_or("none")));
+            writeln!(f, "    {}: {old} -> {new}", escape(name))?;
         }
         for costs in &self.gpu_costs {
             for line in costs.lines() {

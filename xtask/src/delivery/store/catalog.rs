@@ -41,7 +41,9 @@ impl dyn Store + '_ {
         }
         let bytes = self.document(&release.files, manifest::FILE)?;
         let manifest = bytes.and_then(|bytes| Manifest::parse(&bytes).ok());
+        // A name such as `backup-20260101` is more probably a copy than an unmarked release.
         let by_tag = release.tag.parse::<ReleaseVersion>().ok();
+        let by_tag = by_tag.filter(|version| version.upstream.prefix().is_empty());
         match manifest {
             Some(own) if own.tag == release.tag.as_str() && release.may_be_of(&own.recipe) => {
                 release.recipe = Some(own.recipe.to_string());

@@ -1,4 +1,5 @@
-//! The stores that releases are published to: GitHub Releases, S3 and folders.
+//! The stores that releases are published to: GitHub Releases, S3, and folders, which a web
+//! server may serve.
 
 mod catalog;
 mod github;
@@ -13,7 +14,7 @@ use camino::Utf8Path;
 use url::Url;
 
 pub use self::catalog::latest_full_release;
-use self::objects::{Disk, ObjectStore, S3};
+use self::objects::{Disk, ObjectStore, S3, Web};
 pub use self::release::{Files, RemoteFile, RemoteRelease, State, Withdrawal};
 pub use self::sealed::Sealed;
 use crate::formats::manifest::{self, Manifest};
@@ -152,6 +153,7 @@ fn open_with(destination: &Destination, token_variables: &[&str]) -> Result<Box<
         }
         Destination::S3(location) => Box::new(ObjectStore(S3::new(location)?)),
         Destination::Folder(path) => Box::new(ObjectStore(Disk(path.into()))),
+        Destination::Web(url) => Box::new(ObjectStore(Web(url.clone()))),
     })
 }
 

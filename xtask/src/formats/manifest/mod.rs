@@ -33,6 +33,14 @@ pub const SCHEMA: u64 = 1;
 /// GitHub accepts only release assets below this size.
 pub const ASSET_LIMIT: u64 = 2 << 30;
 
+/// What an installed path should hold. Stored receipts fix its JSON, so it is a type of its own.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum InstalledContent {
+    File { crc32: u32, executable: bool },
+    Symlink { target: String },
+}
+
 /// The contents of a release: its files with their digests, and what they were built from.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
@@ -331,7 +339,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
 }
 
 /// Checks `schema` first, so that a file in a newer format is not reported as damaged.
-fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T> {
+pub fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         schema: u64,

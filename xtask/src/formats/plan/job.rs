@@ -10,7 +10,7 @@ use crate::formats::debian_root;
 use crate::formats::manifest::AssetKind;
 use crate::formats::recipe::{
     Audit, BundleSpec, Compiler, DebianRoot, InputOrigin, Interpreter, NpmLicenses, Python,
-    PythonPin, Smoke,
+    PythonPin, Smoke, SmokeCommand,
 };
 use crate::formats::types::{
     Arch, Glob, GpuKind, InnerPath, Isa, Line, Name, Os, Sha256, Size, Version,
@@ -100,6 +100,8 @@ pub struct TestPlan<'a> {
     pub archive: &'a PlannedArchive,
     /// The folder that holds the programs, if they are not at the top of the archive.
     pub folder: Option<&'a str>,
+    /// The folder that holds the libraries, which is empty for the top of the archive.
+    pub library_folder: &'a str,
     pub audit: &'a Audit,
     pub smoke: &'a Smoke,
 }
@@ -143,7 +145,33 @@ impl Job {
         let Self { id, target, build, bundle, archive, audit, smoke, .. } = self;
         let toolchain = &build.toolchain;
         let folder = bundle.folder.as_deref();
-        TestPlan { id, target, toolchain, archive, folder, audit, smoke }
+        let library_folder = bundle.libraries_in();
+        TestPlan { id, target, toolchain, archive, folder, library_folder, audit, smoke }
+    }
+
+    /// The part of the job that an install keeps, so that `diagnose --run` can test it. An install
+    /// has no test programs and no samples.
+    pub fn for_install(&self) -> Self {
+        let mut job = self.clone();
+        job.deb = None;
+        job.resources = Resources { disk: Size(0), runner: None, device_runner: None };
+        job.audit.waivers.clear();
+        job.bundle.licenses.clear();
+        job.build.cmake.clear();
+        job.build.inputs.clear();
+        job.build.python = None;
+        if let Some(sdk) = &mut job.build.toolchain.rocm {
+            sdk.from = SdkSource::Installed;
+            sdk.disk = None;
+        }
+        let needs_no_sample = |command: &SmokeCommand| command.samples().next().is_none();
+        let Smoke { on_device, simulated, .. } = job.smoke;
+        job.smoke = Smoke {
+            on_device: on_device.filter(|test| needs_no_sample(&test.command)),
+            simulated: simulated.into_iter().filter(needs_no_sample).collect(),
+            ..Smoke::default()
+        };
+        job
     }
 
     /// The job's bundle, plus the programs that are built only for tests.

@@ -4,6 +4,7 @@
 mod job;
 mod last_good;
 mod matrix;
+mod package;
 mod published;
 
 use std::collections::BTreeMap;
@@ -14,11 +15,12 @@ use serde::{Deserialize, Serialize};
 pub use self::job::*;
 pub use self::last_good::LastGood;
 pub use self::matrix::ContainerImage;
+pub use self::package::*;
 use super::manifest::{AssetKind, Manifest, Patch};
-use super::recipe::{Lemonade, Manual, Options, Origin, PackageName, Project, Relation, Service};
+use super::recipe::{Lemonade, Options, Origin, Project};
 use super::types::{
-    Arch, Commit, Date, Destination, GpuKind, InnerPath, Line, Name, Os, ReleaseVersion, Revision,
-    Sha256, Size, UpstreamTag, Version,
+    Commit, Date, Destination, GpuKind, Line, Name, Os, ReleaseVersion, Revision, Sha256, Size,
+    UpstreamTag, Version,
 };
 use crate::sys::{Result, cannot_run, pattern, ui};
 
@@ -63,6 +65,9 @@ pub struct Release {
     /// The release before this one, if the command was told of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_good: Option<LastGood>,
+    /// Probable mistakes in the recipe or the pin, for the command to print.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 /// How to fetch the source. `manifest::Source` describes it to users, and is stored as other JSON.
@@ -101,47 +106,9 @@ pub struct PlannedArchive {
     /// The archive of its debug symbols.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symbols: Option<Name>,
-    /// The archive of its test programs.
+    /// The archive of its test programs and samples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<Name>,
-}
-
-/// The parts of a Debian package that are known before the build.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Package {
-    pub file: Name,
-    /// The file of its -dbgsym package.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub symbols: Option<Name>,
-    /// The file of the package that holds its runtime.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub runtime: Option<Name>,
-    pub name: PackageName,
-    pub version: String,
-    pub arch: Arch,
-    pub maintainer: Line,
-    pub section: Name,
-    pub summary: Line,
-    pub description: Vec<String>,
-    pub depends: Vec<Relation>,
-    pub provides: Vec<Relation>,
-    pub conflicts: Vec<Relation>,
-    /// The folder in which the bundle is installed.
-    pub folder: InnerPath,
-    /// Symlinks, and what they point to.
-    pub links: BTreeMap<InnerPath, String>,
-    #[serde(default)]
-    pub manuals: BTreeMap<Name, Manual>,
-    pub service: Option<Service>,
-    #[serde(default)]
-    pub lintian_overrides: BTreeMap<Name, Line>,
-    #[serde(default)]
-    pub radxa_suites: Vec<Name>,
-}
-
-impl Package {
-    /// The suffix of the debug symbol package's name.
-    pub const SYMBOLS_SUFFIX: &str = "-dbgsym";
 }
 
 impl PlannedSource {

@@ -1,4 +1,4 @@
-//! The keys of a recipe, including its bundle and its Debian package.
+//! The keys of a recipe, including its bundle.
 //!
 //! The doc comments of these types are written for users: they become the descriptions in the JSON
 //! Schema and in the reference.
@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{InputSpecs, Python, RocmSpec, Smoke, Variable};
+use super::{ChangelogEntry, Deb, InputSpecs, Python, RocmSpec, Smoke};
 use crate::formats::types::{
-    Arch, CpuLevel, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Size, Template,
-    Version, checked_text,
+    Arch, CpuLevel, Destination, Glob, InnerPath, Line, Name, Os, PackagePattern, Revision, Size,
+    Template, Version,
 };
 
 /// A recipe says what to build, how to package it and how to test it.
@@ -23,6 +23,14 @@ pub struct Recipe {
     /// The release's tag. `shared/defaults.toml` sets it to `{version}`. If it contains `{target}`,
     /// each target is a separate release.
     pub tag: Template,
+    /// Raises this recipe's revision above its pin's, for a change that affects no other recipe.
+    /// The higher of the two applies.
+    #[serde(default)]
+    pub revision: Revision,
+    /// The reason for each revision, for the changelog of the Debian package. It is added to the
+    /// pin's `changelog`.
+    #[serde(default)]
+    pub changelog: Vec<ChangelogEntry>,
     /// Where releases are published: `github:OWNER/REPO`, `s3://BUCKET/PREFIX` or `dir:PATH`.
     /// `{owner}` is the owner of the repository whose workflow is running. Recipes that share a
     /// GitHub repository need different tags.
@@ -294,6 +302,23 @@ pub struct BundleSpec {
     /// The folder that holds the programs and libraries, such as `bin`. Default: the top of the
     /// bundle.
     pub folder: Option<Name>,
+    /// A separate folder for the libraries and plug-ins, such as `lib`. It is not for ROCm or Python
+    /// bundles, and is ignored for Windows. Default: beside the programs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library_folder: Option<Name>,
+    /// Files and folders of the source tree to ship, such as kernels that a program reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub data: Vec<DataFile>,
+}
+
+/// A file or folder of the source tree that is shipped.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DataFile {
+    /// Its path in the source tree.
+    pub from: InnerPath,
+    /// Its path below the top of the bundle.
+    pub to: InnerPath,
 }
 
 /// The licence of one component of the bundle, and where to find its text.
@@ -326,114 +351,22 @@ impl BundleSpec {
         self.programs.iter().map(|program| self.target(program).clone()).collect()
     }
 
+    /// The folder of the libraries, which is empty for the top of the bundle.
+    pub fn libraries_in(&self) -> &str {
+        self.library_folder.as_deref().or(self.folder.as_deref()).unwrap_or_default()
+    }
+
+    /// Where a program looks for its libraries.
+    pub fn search_path(&self) -> String {
+        match (&self.folder, &self.library_folder) {
+            (Some(_), Some(libraries)) => format!("$ORIGIN/../{libraries}"),
+            (None, Some(libraries)) => format!("$ORIGIN/{libraries}"),
+            (_, None) => "$ORIGIN".to_owned(),
+        }
+    }
+
     /// The file names of its programs.
     pub fn program_files(&self, os: Os) -> impl Iterator<Item = String> {
         self.programs.iter().map(move |program| os.program(program))
-    }
-}
-
-/// The Debian package.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Deb {
-    /// The package's name. Without it, no package is made.
-    pub package: Option<Template>,
-    /// The Maintainer field, as `Name <address>`. The value in `shared/defaults.toml` is a
-    /// placeholder, and no remote store accepts a package until you replace it.
-    pub maintainer: Line,
-    /// The Section field. `shared/defaults.toml` sets it to `science`.
-    pub section: Name,
-    /// The one-line description. It is required if `package` is set.
-    pub summary: Option<Template>,
-    /// The paragraphs of the long description.
-    #[serde(default)]
-    pub description: Vec<Template>,
-    /// Extra dependencies, such as `"a (>= 1.0)"` or `"a | b"`. Those on shared libraries are
-    /// derived from the ELF files.
-    #[serde(default)]
-    pub depends: Vec<Relation>,
-    /// Extra conflicts. Those with other builds of the project, and with the packages in
-    /// `policy/packages.toml` that own the same commands, are added automatically.
-    #[serde(default)]
-    pub conflicts: Vec<Relation>,
-    /// Moves third-party libraries and their kernel data to a separate `<package>-runtime` package,
-    /// so that an upgrade downloads them only if they changed. Default: false.
-    #[serde(default)]
-    pub runtime_package: bool,
-    /// The text of each program's manual page, by program. Default: a page with the package's
-    /// `summary`.
-    #[serde(default)]
-    pub manuals: BTreeMap<Name, Manual>,
-    /// A systemd service that runs one of the programs. It is installed disabled.
-    pub service: Option<Service>,
-    /// The lintian tags that do not apply to this package, each with the reason.
-    #[serde(default)]
-    pub lintian_overrides: BTreeMap<Name, Line>,
-    /// The suites of Radxa's apt repositories that should include the package. They are written to
-    /// the release's `pkg.conf`.
-    #[serde(default)]
-    pub radxa_suites: Vec<Name>,
-}
-
-/// The text of a program's manual page.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Manual {
-    /// A one-line description of the program.
-    pub summary: Line,
-    /// The arguments of an example command, without the program's name.
-    pub example: Line,
-}
-
-/// A systemd service, which is named after the package.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Service {
-    /// The program to run. It must be one of `bundle.programs`.
-    pub program: Name,
-    /// Default environment variables, which the settings file can override.
-    #[serde(default)]
-    pub environment: BTreeMap<Variable, Line>,
-    /// The initial text of the settings file, `/etc/default/<package>`. Only root can read that
-    /// file.
-    pub settings: String,
-}
-
-checked_text!(
-    PackageName,
-    "a Debian package name: use lower-case letters, digits and `.+-`",
-    |text| text.len() >= 2
-        && text.parse::<Name>().is_ok()
-        && !text.contains(|c: char| c == '_' || c.is_ascii_uppercase())
-);
-
-checked_text!(
-    /// One item of a Depends or Conflicts field.
-    Relation,
-    "a package relation such as `a`, `a (>= 1.0)` or `a | b`",
-    |text| text.split(" | ").all(|alternative| {
-        let (package, bound) = alternative.split_once(' ').unwrap_or((alternative, "(= 0)"));
-        let bound = bound.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')?.split_once(' '));
-        package.parse::<PackageName>().is_ok()
-            && bound.is_some_and(|(operator, version)| {
-                matches!(operator, "<<" | "<=" | "=" | ">=" | ">>")
-                    && version.starts_with(|c: char| c.is_ascii_digit())
-                    && version.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~:".contains(c))
-            })
-    })
-);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn relations_follow_debian_policy() {
-        for good in ["libc6", "libstdc++6 (>= 12)", "a1 (<< 1:2~b) | b1"] {
-            assert!(good.parse::<Relation>().is_ok(), "{good}");
-        }
-        for bad in ["", "Libc", "a1, b1", "a1 (> 1)", "a1 (>= )", "a1\nEssential: yes"] {
-            assert!(bad.parse::<Relation>().is_err(), "{bad}");
-        }
     }
 }

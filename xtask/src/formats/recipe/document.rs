@@ -1,18 +1,19 @@
-//! Merges a TOML file with the shared files that it `uses` and the pin sets that it `extends`. The
+//! Merges a TOML file with the files that it `uses` and the pin sets that it `extends`. The
 //! result still knows the file and line of every value, for error messages.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::merge::{self, extend, overlay};
 use super::{Folder, SCHEMA, policy};
-use crate::formats::types::Os;
+use crate::formats::types::{Name, Os};
 use crate::sys::error::choices;
 use crate::sys::{Error, Result};
 
@@ -53,7 +54,7 @@ impl KeyLocations {
         self.locate(key, Error::cannot_run(cause))
     }
 
-    /// Whether the key was first defined in the top-level file, and not in one that it uses.
+    /// Whether the key is set in the top-level file, and not only in one that it uses.
     pub fn is_in_own_file(&self, key: &str) -> bool {
         let file = self.0.get(key).and_then(|location| location.rsplit_once(':'));
         file.is_some_and(|(file, _)| self.0.get("").is_some_and(|own| own == file))
@@ -68,76 +69,123 @@ impl KeyLocations {
     }
 }
 
+/// A file, and whether it is the folder's own or the built-in one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Location {
+    pub file: String,
+    pub is_own: bool,
+}
+
+impl Location {
+    /// The first of `candidates` that exists, with the folder's own file before the built-in one.
+    /// `user` is skipped, so a file that names itself gets the built-in file of its name.
+    fn find(folder: &Folder, candidates: &[String], user: Option<&Self>) -> Option<Self> {
+        let mut all = Vec::new();
+        for file in candidates {
+            for holder in folder.holders(file) {
+                all.push(Self { file: file.clone(), is_own: holder.owns(file) });
+            }
+        }
+        all.iter().find(|each| Some(*each) != user).or(all.first()).cloned()
+    }
+
+    fn of(folder: &Folder, file: &str) -> Self {
+        Self { file: file.to_owned(), is_own: folder.owns(file) }
+    }
+
+    pub fn holder<'a>(&self, folder: &'a Folder) -> &'a Folder {
+        if self.is_own { folder } else { &Folder::BuiltIn }
+    }
+
+    /// The file's name without its folder and extension.
+    pub fn stem(&self) -> &str {
+        camino::Utf8Path::new(&self.file).file_stem().unwrap_or_default()
+    }
+}
+
 impl Document {
     pub fn load(folder: &Folder, file: &str) -> Result<Self> {
         let mut document = Self { files: Vec::new(), end: 0, combine: extend };
-        document.add(folder, file, 0, &mut Vec::new())?;
+        document.add(folder, &[Location::of(folder, file)], 0, &mut Vec::new())?;
         Ok(document)
     }
 
     /// Loads a built-in policy file, and merges the folder's own copy over it.
     pub fn load_policy(folder: &Folder, file: &str) -> Result<Self> {
         let mut document = Self { files: Vec::new(), end: 0, combine: policy::merge_with_built_in };
-        document.add(&Folder::BuiltIn, file, 1, &mut Vec::new())?;
-        if matches!(folder, Folder::OnDisk(..)) && folder.has(file) {
-            document.add(folder, file, 0, &mut Vec::new())?;
+        for (depth, holder) in folder.holders(file).into_iter().enumerate().rev() {
+            document.add(folder, &[Location::of(holder, file)], depth, &mut Vec::new())?;
         }
         Ok(document)
     }
 
-    /// Loads the pin set `name`, merged over those that it extends.
-    pub fn load_pin_set(folder: &Folder, name: &str) -> Result<Self> {
+    /// Loads the pin set `name`, merged over those that it extends. Returns their files too, nearest
+    /// first.
+    pub fn load_pin_set(folder: &Folder, name: &str) -> Result<(Self, Vec<Location>)> {
+        let path = |name: &str| format!("pins/{name}.toml");
         let mut document = Self { files: Vec::new(), end: 0, combine: extend };
-        let mut chain = vec![name.to_owned()];
+        let mut chain = vec![Location::of(folder, &path(name))];
         loop {
             let depth = chain.len() - 1;
-            document.add(folder, &format!("pins/{}.toml", chain[depth]), depth, &mut Vec::new())?;
+            document.add(folder, &chain[depth..], depth, &mut Vec::new())?;
             let file = document.files.last().expect("the file that was just added");
             let Some(base) = file.header()?.extends else { break };
             let name = base.get_ref();
-            let known = folder.pin_set_names()?;
-            if !known.iter().any(|each| each.as_str() == name) {
+            let found = Location::find(folder, &[path(name)], chain.last());
+            let Some(found) = found.filter(|_| name.parse::<Name>().is_ok()) else {
                 let error = file.error(base.span(), &format!("there is no pin set `{name}`"));
-                return Err(error.help(choices(name, known)));
+                return Err(error.help(choices(name, folder.all_toml_stems("pins/")?)));
+            };
+            if chain.contains(&found) {
+                return Err(file.loop_error("extends", &chain, &base));
             }
-            if chain.contains(name) {
-                let cause = format!("`extends` makes a loop: {} -> {name}", chain.join(" -> "));
-                return Err(file
-                    .error(base.span(), &cause)
-                    .help("remove `extends` from one of them"));
-            }
-            chain.push(name.clone());
+            chain.push(found);
         }
-        document.files.sort_by_key(|file| Reverse(file.depth));
-        Ok(document)
+        document.files.sort_by_key(|file| std::cmp::Reverse(file.depth));
+        Ok((document, chain))
     }
 
-    /// Adds the files that `name` uses, then `name` itself. A file that is used twice is added only
-    /// the first time.
+    /// Removes the topmost pin set. Returns false if that leaves none.
+    pub fn remove_top(&mut self) -> bool {
+        let top = self.files.last().map(|file| file.depth);
+        self.files.retain(|file| Some(file.depth) != top);
+        !self.files.is_empty()
+    }
+
+    /// Adds the files that the last of `chain` uses, and then that file. Each other file of `chain`
+    /// uses the next. A file that is used twice is added only the first time.
     fn add(
         &mut self,
         folder: &Folder,
-        name: &str,
+        chain: &[Location],
         depth: usize,
-        seen: &mut Vec<String>,
+        seen: &mut Vec<Location>,
     ) -> Result<()> {
-        if seen.iter().any(|each| each == name) {
+        let location = chain.last().expect("the file to add");
+        if seen.contains(location) {
             return Ok(());
         }
-        seen.push(name.to_owned());
-        let path = folder.path(name).into_string();
-        let text = folder.read_text(name)?;
+        seen.push(location.clone());
+        let holder = location.holder(folder);
+        let path = holder.path(&location.file).into_string();
+        let text = holder.read_text(&location.file)?;
         let file =
             SourceFile { path, depth, padded: " ".repeat(self.end) + &text, start: self.end };
         self.end = file.padded.len() + 1;
         for used in file.header()?.uses {
-            let shared = format!("shared/{}.toml", used.get_ref());
-            if !folder.has(&shared) {
-                let error =
-                    file.error(used.span(), &format!("there is no {}", folder.path(&shared)));
-                return Err(error.help(choices(used.get_ref(), folder.toml_stems("shared/")?)));
+            let name = used.get_ref();
+            let candidates = [format!("shared/{name}.toml"), format!("{name}.toml")];
+            let Some(found) = Location::find(folder, &candidates, Some(location)) else {
+                let [shared, recipe] = candidates.map(|file| folder.path(&file));
+                let error = file.error(used.span(), &format!("there is no {shared} or {recipe}"));
+                let mut known = folder.all_toml_stems("shared/")?;
+                known.extend(folder.all_toml_stems("")?);
+                return Err(error.help(choices(name, known)));
+            };
+            if chain.contains(&found) {
+                return Err(file.loop_error("uses", chain, &used));
             }
-            self.add(folder, &shared, depth, seen)?;
+            self.add(folder, &[chain, &[found]].concat(), depth, seen)?;
         }
         self.files.push(file);
         Ok(())
@@ -192,43 +240,6 @@ impl Document {
     }
 }
 
-/// Merges for `uses`: tables are merged, arrays are appended to, and other values are replaced.
-fn overlay<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
-    for (key, value) in top {
-        let span = value.span();
-        match (base.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), value.into_inner()) {
-            (Some(DeValue::Table(under)), DeValue::Table(over)) => overlay(under, over),
-            (Some(DeValue::Array(under)), DeValue::Array(over)) => {
-                for item in over {
-                    under.push(item);
-                }
-            }
-            (_, over) => drop(base.insert(key, Spanned::new(span, over))),
-        }
-    }
-}
-
-/// The tables that a pin set replaces as a whole. The keys of `from` describe one download, and a
-/// set must be able to offer a recipe that its base lists as `unavailable`.
-const REPLACED_TABLES: [&str; 2] = ["from", "unavailable"];
-
-/// Merges for `extends`: tables other than `REPLACED_TABLES` are merged, and all other values are
-/// replaced.
-fn extend<'a>(base: &mut DeTable<'a>, top: DeTable<'a>) {
-    for (key, value) in top {
-        let span = value.span();
-        let name = key.get_ref().as_ref();
-        match (base.get_mut(name).map(Spanned::get_mut), value.into_inner()) {
-            (Some(DeValue::Table(under)), DeValue::Table(over))
-                if !REPLACED_TABLES.contains(&name) =>
-            {
-                extend(under, over)
-            }
-            (_, over) => drop(base.insert(key, Spanned::new(span, over))),
-        }
-    }
-}
-
 impl SourceFile {
     fn merge_into<'a>(&'a self, base: &mut DeTable<'a>, os: Option<Os>) -> Result<()> {
         let mut table = self.table()?;
@@ -249,9 +260,21 @@ impl SourceFile {
                 for_os = keys;
             }
         }
-        overlay(base, table);
-        overlay(base, for_os);
+        for keys in [table, for_os] {
+            merge::recipe(base, keys).map_err(|(span, cause)| {
+                self.error(span, &cause).help(
+                    "`crossdock init DIR` writes the built-in files, which show what is inherited; \
+                     what only one system has is removed under [linux] or [windows]",
+                )
+            })?;
+        }
         Ok(())
+    }
+
+    fn loop_error(&self, key: &str, chain: &[Location], last: &Spanned<String>) -> Error {
+        let names = chain.iter().map(Location::stem).join(" -> ");
+        self.error(last.span(), &format!("`{key}` makes a loop: {names} -> {}", last.get_ref()))
+            .help(format!("remove it from the `{key}` of one of them"))
     }
 
     fn table(&self) -> Result<DeTable<'_>> {

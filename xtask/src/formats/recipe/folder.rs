@@ -1,13 +1,14 @@
-//! Reads the recipes from a folder on disk, or from the copy that is built into the binary.
+//! Reads the recipes from a folder on disk. A file that the folder lacks comes from the copy that is
+//! built into the binary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::types::Name;
 use crate::sys::{Error, Result, cannot_run, files, ui};
 
-const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
+pub(super) const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
 
 #[derive(Debug, Clone)]
 pub enum Folder {
@@ -30,23 +31,6 @@ impl Folder {
         }
     }
 
-    /// Writes the built-in recipes to `folder`. It fails, before writing anything, if a file exists
-    /// with different contents.
-    pub fn write_built_in(folder: &Utf8Path) -> Result<()> {
-        let is_changed = |(name, bytes): &&(&str, &[u8])| {
-            folder.join(name).exists()
-                && fs_err::read(folder.join(name)).ok().as_deref() != Some(*bytes)
-        };
-        if let Some((name, _)) = BUILT_IN.iter().find(is_changed) {
-            return Err(cannot_run!(
-                "{} already exists, and differs from the built-in file",
-                folder.join(name)
-            )
-            .help("name another folder, and compare the two"));
-        }
-        BUILT_IN.iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
-    }
-
     /// The folder that holds `recipes/`, and `submodules/` beside it.
     pub fn checkout(&self) -> Option<Utf8PathBuf> {
         let Self::OnDisk(folder, _) = self else { return None };
@@ -61,11 +45,23 @@ impl Folder {
         }
     }
 
+    /// Whether this is a folder on disk that has the file itself.
+    pub fn owns(&self, file: &str) -> bool {
+        let Self::OnDisk(folder, changed) = self else { return false };
+        changed.contains_key(file) || folder.join(file).is_file()
+    }
+
+    /// The folders that have this file: this one, and then the built-in one.
+    pub(super) fn holders(&self, file: &str) -> Vec<&Self> {
+        let own = self.owns(file).then_some(self);
+        own.into_iter().chain(built_in(file).map(|_| &Self::BuiltIn)).collect()
+    }
+
     /// Changes a file in memory.
     pub fn change(&mut self, file: &str, text: String) -> Result<()> {
         let Self::OnDisk(_, changed) = self else {
             return Err(cannot_run!("the built-in pins cannot be changed").help(
-                "run `init` for a copy of the recipes, or name a folder of them with --recipes",
+                "run `init --overlay` for a folder of your own, or name one with --recipes",
             ));
         };
         changed.insert(file.to_owned(), text);
@@ -84,38 +80,38 @@ impl Folder {
     }
 
     pub(super) fn has(&self, file: &str) -> bool {
-        match self {
-            Self::OnDisk(_, changed) => changed.contains_key(file) || self.path(file).is_file(),
-            Self::BuiltIn => BUILT_IN.iter().any(|(name, _)| *name == file),
-        }
+        !self.holders(file).is_empty()
     }
 
     pub(super) fn read(&self, file: &str) -> Result<Vec<u8>> {
         match self {
-            Self::OnDisk(_, changed) => match changed.get(file) {
+            Self::OnDisk(folder, changed) if self.owns(file) => match changed.get(file) {
                 Some(text) => Ok(text.clone().into_bytes()),
-                None => Ok(fs_err::read(self.path(file))?),
+                None => Ok(fs_err::read(folder.join(file))?),
             },
-            Self::BuiltIn => {
-                let found = BUILT_IN.iter().find(|(name, _)| *name == file);
-                found
-                    .map(|(_, bytes)| bytes.to_vec())
-                    .ok_or_else(|| cannot_run!("there is no {}", self.path(file)))
-            }
+            _ => built_in(file)
+                .map(<[u8]>::to_vec)
+                .ok_or_else(|| cannot_run!("there is no {}", self.path(file))),
         }
     }
 
-    /// The names of the TOML files directly in `subfolder`, without their extension. Hidden files
-    /// are skipped, because editors create them.
+    /// The names that `toml_stems` finds here or among the built-in files.
+    pub(super) fn all_toml_stems(&self, subfolder: &str) -> Result<BTreeSet<Name>> {
+        let built_in = Self::BuiltIn.toml_stems(subfolder)?;
+        Ok(self.toml_stems(subfolder)?.into_iter().chain(built_in).collect())
+    }
+
+    /// The names of this folder's own TOML files directly in `subfolder`, without their extension.
+    /// Hidden files are skipped, because editors create them.
     pub(super) fn toml_stems(&self, subfolder: &str) -> Result<Vec<Name>> {
-        let names = match self {
-            Self::OnDisk(..) if !self.path(subfolder).is_dir() => Vec::new(),
-            Self::OnDisk(..) => files::list(&self.path(subfolder))?,
-            Self::BuiltIn => BUILT_IN
-                .iter()
-                .filter_map(|(name, _)| name.strip_prefix(subfolder))
-                .map(str::to_owned)
-                .collect(),
+        let in_subfolder = |name: &str| name.strip_prefix(subfolder).map(str::to_owned);
+        let names: BTreeSet<String> = match self {
+            Self::OnDisk(folder, changed) => {
+                let path = folder.join(subfolder);
+                let saved = if path.is_dir() { files::list(&path)? } else { Vec::new() };
+                changed.keys().filter_map(|name| in_subfolder(name)).chain(saved).collect()
+            }
+            Self::BuiltIn => BUILT_IN.iter().filter_map(|(name, _)| in_subfolder(name)).collect(),
         };
         let visible = names.iter().filter(|name| !name.contains('/') && !name.starts_with('.'));
         let mut stems = Vec::new();
@@ -128,4 +124,8 @@ impl Folder {
         }
         Ok(stems)
     }
+}
+
+pub(super) fn built_in(file: &str) -> Option<&'static [u8]> {
+    BUILT_IN.iter().find(|(name, _)| *name == file).map(|(_, bytes)| *bytes)
 }

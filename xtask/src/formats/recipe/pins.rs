@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
 use derive_more::Display;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{InputSpecs, KeyLocations, Options, PythonPin, SdkPin};
+use super::{ChangelogEntry, InputSpecs, KeyLocations, Location, Options, PythonPin, SdkPin};
 use crate::formats::types::{
     Branch, Commit, Date, InnerPath, Line, Name, Revision, Sha256, UpstreamTag,
 };
@@ -22,11 +23,15 @@ pub struct PinSet {
     #[serde(skip)]
     pub locations: KeyLocations,
     /// A pin set to inherit from. Tables are merged, and any other value is replaced, including a
-    /// list. `from` and `unavailable` are replaced as a whole.
+    /// list. `from` and `unavailable` are replaced as a whole, and `extra-patches`, `skip-patches`
+    /// and `changelog` are appended to. A set that names itself extends the built-in one.
     pub extends: Option<Name>,
     /// This set's name, then the names of the sets that it extends, nearest first.
     #[serde(skip)]
     pub lineage: Vec<Name>,
+    /// The files of those sets.
+    #[serde(skip)]
+    pub files: Vec<Location>,
     /// The release channel, which the manifest records. Stores and apt repositories keep channels
     /// apart. Use a new channel if your assets differ from another set's but have the same names.
     pub channel: Name,
@@ -40,6 +45,19 @@ pub struct PinSet {
     /// The recipes that cannot be built with this pin set, each with the reason.
     #[serde(default)]
     pub unavailable: BTreeMap<Name, Line>,
+}
+
+impl PinSet {
+    /// Remembers the patches that a set which this one extends applies to the same commits.
+    pub(super) fn note_patches_of(&mut self, base: Self) {
+        for (name, theirs) in base.sources {
+            if let Some(own) = self.sources.get_mut(&name)
+                && own.commit == theirs.commit
+            {
+                own.replaced_patches.extend(theirs.patches.unwrap_or_default());
+            }
+        }
+    }
 }
 
 fn unnamed() -> Name {
@@ -79,6 +97,19 @@ pub struct Pin {
     /// The names of files in `patches/`, which are applied in this order. One that the source
     /// already has is skipped with a warning. Default: those that `versions` give.
     pub patches: Option<Vec<Name>>,
+    /// Patches to apply after those. Use this key to add a patch and keep the inherited ones.
+    #[serde(default)]
+    pub extra_patches: Vec<Name>,
+    /// Inherited patches to leave out.
+    #[serde(default)]
+    pub skip_patches: Vec<Name>,
+    /// The patches that this source would inherit if it did not list `patches`.
+    #[serde(skip)]
+    pub replaced_patches: Vec<Name>,
+    /// Earlier releases, and the reason for each revision, for the changelog of Debian packages.
+    /// `lock --update` adds to it.
+    #[serde(default)]
+    pub changelog: Vec<ChangelogEntry>,
     /// Known problems of this version. They are published with the release.
     #[serde(default)]
     pub known_defects: Vec<KnownDefect>,
@@ -151,8 +182,17 @@ impl Pin {
     /// The placeholder for the `b` tag of the same commit, or for `tag` if there is none.
     pub const BUILD_TAG: &str = "build-tag";
 
-    pub fn patches(&self) -> &[Name] {
-        self.patches.as_deref().unwrap_or_default()
+    /// The patches to apply, in order.
+    pub fn patches(&self) -> Vec<&Name> {
+        let all = self.patches.iter().flatten().chain(&self.extra_patches);
+        all.filter(|name| !self.skip_patches.contains(name)).unique().collect()
+    }
+
+    /// The inherited patches that `patches` drops, although `skip-patches` does not name them.
+    pub fn lost_patches(&self) -> Vec<&Name> {
+        let kept = self.patches();
+        let is_lost = |name: &&Name| !kept.contains(name) && !self.skip_patches.contains(name);
+        self.replaced_patches.iter().filter(is_lost).unique().collect()
     }
 
     pub fn lacks(&self, program: &Name) -> bool {

@@ -8,6 +8,21 @@ use super::{PinSet, Recipe, SCHEMA};
 
 pub fn recipe() -> Value {
     let mut schema = of::<Recipe>();
+    for (key, description) in [
+        (
+            "remove",
+            "Inherited values to remove, under their own keys. `remove.deb.service = true` removes \
+             a key, and `remove.bundle.programs = [\"llama-tts\"]` removes items of a list. A table \
+             in a list is named by its `name`, `component`, `to` or `path`.",
+        ),
+        (
+            "replace",
+            "Lists that replace the inherited ones, under their own keys, as in \
+             `replace.deb.depends = [\"curl\"]`.",
+        ),
+    ] {
+        schema["properties"][key] = json!({ "description": description, "type": "object" });
+    }
     let for_system = json!({ "type": "object", "properties": schema["properties"], "additionalProperties": false });
     schema["definitions"]["ForSystem"] = for_system;
     for system in ["linux", "windows"] {
@@ -41,8 +56,9 @@ fn with_header(mut schema: Value) -> Value {
         "const": SCHEMA,
     });
     schema["properties"]["uses"] = json!({
-        "description": "Files in `shared/` to inherit from, by name without `.toml`. Tables are \
-            merged, lists are appended to, and any other value is replaced.",
+        "description": "Files in `shared/`, or recipes, to inherit from, by name without `.toml`. \
+            Tables are merged, lists are appended to, and any other value is replaced. A file that \
+            names itself inherits from the built-in file.",
         "type": "array",
         "items": { "type": "string" },
     });

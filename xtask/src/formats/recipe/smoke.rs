@@ -1,6 +1,6 @@
 //! The keys for a recipe's smoke tests, and for the test models that Crossdock generates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use derive_more::Display;
@@ -12,7 +12,8 @@ use crate::formats::manifest::Evidence;
 use crate::formats::types::{Glob, InnerPath, Isa, Line, Name, Regex, Template, Values};
 
 /// Placeholders that are filled when the test runs.
-const RUN_TIME_VALUES: [&str; 9] = [
+pub const RUN_TIME_VALUES: [&str; 10] = [
+    "source",
     "model",
     "llama-model",
     "llama-model-eight-bit",
@@ -25,7 +26,7 @@ const RUN_TIME_VALUES: [&str; 9] = [
 ];
 
 /// The tests that run on the unpacked archive.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Smoke {
     /// The CPUs to test on: `native`, or the names of qemu's CPU models. Every one of `commands`
@@ -110,6 +111,9 @@ pub struct DeviceTest {
     /// A regular expression that finds the GPU's name in the output. The name is the first group
     /// that matches.
     pub device: Regex,
+    /// The same for the driver's name or version, which `diagnose --run` reports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<Regex>,
     /// Regular expressions that must all match the output, and that match only if the work ran on
     /// the GPU.
     pub proof: Vec<Regex>,
@@ -124,7 +128,8 @@ pub struct SmokeCommand {
     /// The program of the bundle to run.
     pub program: Name,
     /// The program's arguments. Placeholders such as `{llama-model}`, `{whisper-model}` and
-    /// `{audio}` name generated test files.
+    /// `{audio}` name generated test files. `{source}/PATH` is a sample from the source tree, which
+    /// is published in the archive of tests.
     #[serde(default)]
     pub args: Vec<Template>,
     /// Environment variables for the program. It does not inherit those of the caller.
@@ -219,6 +224,9 @@ pub struct SourceFiles {
 }
 
 impl Smoke {
+    /// The folder of the tests' archive that holds the samples.
+    pub const SAMPLES: &str = "test-samples";
+
     /// Fills every placeholder whose value is known before the test runs.
     pub fn filled(&self, values: &Values) -> Result<Self, String> {
         let values = values.clone().deferring(RUN_TIME_VALUES);
@@ -267,6 +275,11 @@ impl Smoke {
         self.operators.iter().map(|tests| tests.program.clone()).collect()
     }
 
+    /// The files and folders of the source tree that the tests read.
+    pub fn samples(&self) -> Result<BTreeSet<InnerPath>, String> {
+        self.all_commands().flat_map(SmokeCommand::samples).collect()
+    }
+
     pub fn all_commands(&self) -> impl Iterator<Item = &SmokeCommand> {
         let on_device = self.on_device.iter().map(|test| &test.command);
         self.commands.iter().chain(&self.simulated).chain(&self.loaded).chain(on_device)
@@ -296,11 +309,24 @@ impl SmokeCommand {
         }
     }
 
-    /// Whether the command's arguments or uploads use this placeholder.
-    pub fn mentions(&self, name: &str) -> bool {
+    /// The arguments and the uploads, which may name files.
+    fn inputs(&self) -> impl Iterator<Item = &Template> {
         let uploads = self.requests.iter().flat_map(|request| &request.upload);
         let of_peer = self.peer.iter().flat_map(|peer| &peer.args);
-        self.args.iter().chain(uploads).chain(of_peer).any(|template| template.mentions(name))
+        self.args.iter().chain(uploads).chain(of_peer)
+    }
+
+    /// Whether the command's arguments or uploads use this placeholder.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.inputs().any(|template| template.mentions(name))
+    }
+
+    /// The path that follows each `{source}`. It is an error if there is no valid one.
+    pub fn samples(&self) -> impl Iterator<Item = Result<InnerPath, String>> {
+        self.inputs().filter(|template| template.mentions("source")).map(|template| {
+            let text = template.to_string();
+            text.split_once("{source}/").map_or("", |(_, path)| path).parse()
+        })
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &Name> {

@@ -131,6 +131,7 @@ impl Pin {
     pub fn inherit<'v>(&mut self, versions: &'v Versions, name: &Name) -> Result<&'v Range> {
         let range = versions.require(name, self)?;
         self.patches = self.patches.take().or_else(|| range.patches.clone());
+        self.replaced_patches.extend(range.patches.iter().flatten().cloned());
         self.lacks = self.lacks.take().or_else(|| range.lacks.clone());
         for (program, target) in &range.targets {
             self.targets.entry(program.clone()).or_insert_with(|| target.clone());

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use derive_more::Display;
+use url::Url;
 
 use super::{Name, stored_as_text};
 
@@ -16,6 +17,8 @@ pub enum Destination {
     S3(String),
     #[display("dir:{_0}")]
     Folder(String),
+    /// A folder store that a web server serves, which can only be read. The URL ends with a slash.
+    Web(Url),
 }
 
 impl Destination {
@@ -52,10 +55,26 @@ impl FromStr for Destination {
             Ok(Self::S3(location.to_owned()))
         } else if let Some(path) = after("dir:") {
             Ok(Self::Folder(path.to_owned()))
+        } else if is_web_address(text) {
+            let url = Url::parse(&format!("{}/", text.trim_end_matches('/')));
+            let url = url.map_err(|error| format!("it is not a valid URL: {error}"))?;
+            // The address is stored in receipts and printed in messages.
+            let has_login = !url.username().is_empty() || url.password().is_some();
+            if has_login || url.query().is_some() || url.fragment().is_some() {
+                return Err("a store's URL cannot have a name, a password, `?` or `#`".to_owned());
+            }
+            Ok(Self::Web(url))
         } else {
-            Err(format!("{text:?} is not github:OWNER/REPO, s3://BUCKET/PREFIX or dir:PATH"))
+            Err(format!(
+                "{text:?} is not github:OWNER/REPO, s3://BUCKET/PREFIX, dir:PATH or https://HOST/PATH"
+            ))
         }
     }
+}
+
+fn is_web_address(text: &str) -> bool {
+    text.split_once("://")
+        .is_some_and(|(scheme, _)| matches!(scheme.to_lowercase().as_str(), "http" | "https"))
 }
 
 stored_as_text!(Destination);
@@ -71,7 +90,9 @@ impl FromStr for FolderOrStore {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if ["github:", "s3://", "dir:"].iter().any(|scheme| text.starts_with(scheme)) {
+        if ["github:", "s3://", "dir:"].iter().any(|scheme| text.starts_with(scheme))
+            || is_web_address(text)
+        {
             text.parse().map(Self::Store)
         } else if text.is_empty() {
             Err("the path is empty".to_owned())

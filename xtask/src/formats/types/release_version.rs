@@ -67,7 +67,9 @@ impl FromStr for ReleaseVersion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        pattern!(FORM = r"^(.+?)(?:-([0-9]{8}))?(?:-r([0-9]+))?(?:_([0-9.]+))?$");
+        pattern!(
+            FORM = r"^((?:.*?-)??[bvV]?[0-9].*?)(?:-([0-9]{8}))?(?:-r([0-9]+))?(?:_([0-9.]+))?$"
+        );
         let parts = FORM.captures(text).ok_or_else(|| format!("{text:?} is not a version"))?;
         let part = |number| parts.get(number).map(|found| found.as_str());
         Ok(Self {
@@ -92,6 +94,7 @@ mod tests {
              v0.6.0-r2 v0.6.0.post1 0.6.1 v0.10 v2 v99999999999999999999998 v99999999999999999999999",
             "v1.8 v1.8-r2 v1.8-20261105 v1.8-20261105-r2 v1.8-20261106 v1.8.1",
             "b12000 v0.7.0-build12000 v0.7.0-build12000-r2_7.14 b12001 v0.7.0-build12002-20261105",
+            "release-1.2 release-1.2-r2 release-1.2-20261105 release-20260101 release-20260101-r2",
             "v0.9.2_7.13.0 v0.22.1_7.9.0 v0.22.1_7.13.0 v0.22.1-r2_7.9.0",
         ] {
             let versions = in_order.split_whitespace().map(|text| {

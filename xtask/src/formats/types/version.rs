@@ -113,18 +113,30 @@ impl fmt::Display for Date {
 super::stored_as_text!(Date);
 
 pattern!(
-    TAG_PATTERN = r"^(?:b(?<build>[0-9]+)|v?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?(?:-build(?<at>[0-9]+))?)$"
+    TAG_PATTERN = r"^(?:b(?<build>[0-9]+)|(?<prefix>(?:[A-Za-z]{2}[A-Za-z0-9.+]*-)*)[vV]?(?<number>[0-9]+(?:\.[0-9]+)*)(?:[-.]?(?<stage>(?:alpha|beta|rc|pre|post)\.?[0-9]*))?(?:-build(?<at>[0-9]+))?)$"
 );
 
 super::checked_text!(
-    /// A build number, such as `b7992`, or a version, such as `v1.8.4` or `v2.0-rc1`.
+    /// A build number, such as `b7992`, or a version, such as `v1.8.4`, `v2.0-rc1` or `release-1.2`.
     UpstreamTag,
-    "a tag like b7992, v1.8.4 or v2.0-rc1; name a build number or a version",
-    |text| TAG_PATTERN.is_match(text)
+    "a tag like b7992, v1.8.4, v2.0-rc1 or release-1.2; name a build number or a version",
+    |text| TAG_PATTERN.is_match(text) && !text.contains("..")
 );
 
 /// Numbers the different builds of one upstream tag, starting at 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    derive_more::Display,
+)]
 pub struct Revision(NonZeroU32);
 
 impl Default for Revision {
@@ -138,6 +150,12 @@ impl std::str::FromStr for Revision {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.parse().map(Self).map_err(|_| format!("{text:?} is not a revision"))
+    }
+}
+
+impl From<Revision> for u32 {
+    fn from(revision: Revision) -> Self {
+        revision.0.get()
     }
 }
 
@@ -162,7 +180,13 @@ impl UpstreamTag {
     }
 
     pub fn is_build(&self) -> bool {
-        self.starts_with('b')
+        self.prefix().is_empty() && self.starts_with('b')
+    }
+
+    /// The words before the version, such as `release-`.
+    pub fn prefix(&self) -> &str {
+        let parts = TAG_PATTERN.captures(self).expect("checked when read");
+        parts.name("prefix").map_or("", |found| found.as_str())
     }
 
     pub fn is_before(&self, other: &Self) -> bool {
@@ -176,9 +200,9 @@ impl UpstreamTag {
         sortable.unwrap_or_else(|| self.clone())
     }
 
-    /// The tag without its leading letter: `7992`, `1.8.4`.
+    /// The tag without its prefix and its leading letter: `7992`, `1.8.4`.
     pub fn number(&self) -> &str {
-        self.trim_start_matches(['b', 'v'])
+        self[self.prefix().len()..].trim_start_matches(['b', 'v', 'V'])
     }
 
     /// The newest final release among `others` if that is newer than this tag, and otherwise this
@@ -192,11 +216,12 @@ impl UpstreamTag {
         }
     }
 
-    /// The highest final release in `tags` that has the same form as this tag: a build number or a
-    /// version. Release candidates and the like are ignored.
+    /// The highest final release in `tags` that has the same form as this tag: a build number, or a
+    /// version with the same prefix. Release candidates and the like are ignored.
     pub fn highest_final(&self, tags: Vec<Self>) -> Option<Self> {
-        let finals =
-            tags.into_iter().filter(|tag| tag.is_final() && tag.is_build() == self.is_build());
+        let is_alike =
+            |tag: &Self| (tag.is_build(), tag.prefix()) == (self.is_build(), self.prefix());
+        let finals = tags.into_iter().filter(|tag| tag.is_final() && is_alike(tag));
         finals.max_by_key(|tag| (tag.version(), tag == self))
     }
 
@@ -270,6 +295,19 @@ mod tests {
         );
         assert_eq!([debian("b7992", 1), debian("v1.8.4", 2)], ["0.0.7992-1", "1.8.4-2"]);
         assert!("latest".parse::<UpstreamTag>().is_err());
+    }
+
+    #[test]
+    fn a_prefix_is_no_part_of_the_version_and_names_a_series() {
+        let tag = |text: &str| text.parse::<UpstreamTag>().unwrap();
+        assert_eq!([debian("release-1.2", 1), debian("boost-v1.2-rc1", 2)], ["1.2-1", "1.2~rc1-2"]);
+        assert_eq!((tag("boost-1.2").is_build(), tag("boost-V1.2").number()), (false, "1.2"));
+        let tags = || ["gguf-v9.0", "release-1.10", "v2.0"].map(tag).to_vec();
+        assert_eq!(tag("release-1.2").newest_of(tags()), tag("release-1.10"));
+        assert_eq!(tag("v1.0").newest_of(tags()), tag("v2.0"));
+        assert!(
+            ["b7992-1", "v1.0-2", "release-"].iter().all(|bad| bad.parse::<UpstreamTag>().is_err())
+        );
     }
 
     #[test]

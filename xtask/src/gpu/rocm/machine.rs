@@ -55,7 +55,7 @@ const NO_DRIVER: &str =
 
 /// Finds what keeps a ROCm build from using this machine's AMD GPU.
 pub fn diagnose(asset: &Asset, machine: &Machine) -> Vec<Finding> {
-    let gpus = from_kernel(machine.sysfs).len();
+    let gpus = from_kernel(machine.sysfs);
     let findings = [
         access("/dev/kfd", &["/dev/kfd".into()], NO_DRIVER),
         access("/dev/dri/renderD*", &render_nodes(), NO_DRIVER),
@@ -68,9 +68,48 @@ pub fn diagnose(asset: &Asset, machine: &Machine) -> Vec<Finding> {
     } else {
         "CUDA_VISIBLE_DEVICES"
     };
-    let lists = ["ROCR_VISIBLE_DEVICES", hip_variable]
-        .map(|name| variable(name, |value| list_effect(value, gpus)));
-    findings.into_iter().chain(lists).flatten().collect()
+    let names = ["ROCR_VISIBLE_DEVICES", hip_variable];
+    let visible = visible(&gpus, names);
+    let count_served = |isas: &[Isa]| isas.iter().filter(|isa| asset.isas.contains(isa)).count();
+    let hides_served =
+        visible.as_deref().map_or(gpus.len() > 1, |seen| count_served(seen) < count_served(&gpus));
+    let lists =
+        names.map(|name| variable(name, |value| list_effect(value, gpus.len(), hides_served)));
+    let unserved = visible.and_then(|visible| unserved_gpu(asset, &gpus, &visible));
+    findings.into_iter().chain(lists).chain([unserved]).flatten().collect()
+}
+
+/// The GPUs that remain after each of these variables has chosen among them. `None` if one chooses
+/// by UUID.
+fn visible(gpus: &[Isa], variables: [&str; 2]) -> Option<Vec<Isa>> {
+    let mut visible = gpus.to_vec();
+    for list in variables.into_iter().filter_map(|name| std::env::var(name).ok()) {
+        if list.contains("GPU-") {
+            return None;
+        }
+        let chosen =
+            list.split(',').map_while(|entry| visible.get(entry.trim().parse::<usize>().ok()?));
+        visible = chosen.cloned().collect();
+    }
+    Some(visible)
+}
+
+/// The engines spread their work over every visible GPU, so one with no code fails even beside one
+/// that has.
+fn unserved_gpu(asset: &Asset, gpus: &[Isa], visible: &[Isa]) -> Option<Finding> {
+    let is_served = |isa: &&Isa| asset.isas.contains(isa);
+    let served = gpus.iter().positions(|isa| is_served(&isa)).join(",");
+    let others = visible.iter().filter(|isa| !is_served(isa)).unique().join(" and ");
+    let poses_as_another =
+        std::env::var_os("HSA_OVERRIDE_GFX_VERSION").is_some_and(|value| !value.is_empty());
+    if served.is_empty() || others.is_empty() || poses_as_another {
+        return None;
+    }
+    let message = format!(
+        "it has no code for this machine's {others}, and the engine uses every visible GPU"
+    );
+    let remedy = format!("set ROCR_VISIBLE_DEVICES={served}, and no other list of visible devices");
+    Some(Finding::new("gpu", Severity::Error, &asset.file.name, message, &remedy))
 }
 
 fn missing_sdk(asset: &Asset, machine: &Machine) -> Option<Finding> {
@@ -112,13 +151,13 @@ fn override_effect(value: &str, asset: &Asset) -> Option<(Severity, String)> {
 }
 
 /// The runtime stops reading a list of visible devices at the first entry that names no GPU.
-fn list_effect(value: &str, gpus: usize) -> Option<(Severity, String)> {
+fn list_effect(value: &str, gpus: usize, hides_served: bool) -> Option<(Severity, String)> {
     let first = value.split(',').next().unwrap_or_default().trim();
     let names_a_gpu =
         first.starts_with("GPU-") || first.parse().is_ok_and(|index: usize| index < gpus.max(1));
     if !names_a_gpu {
         Some((Severity::Error, "hides every GPU".to_owned()))
-    } else if gpus > 1 {
+    } else if hides_served {
         Some((Severity::Warning, "hides the GPUs that it does not list".to_owned()))
     } else {
         None

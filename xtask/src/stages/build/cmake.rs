@@ -6,15 +6,15 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use fs_err as fs;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::environment::BuildEnvironment;
 use super::log::{self, Configuration};
-use super::{Build, Built, child, licenses, optimisation, settings};
-use crate::formats::plan::{Job, PlannedInput};
+use super::{Build, Built, child, licenses, optimisation, outputs, settings};
+use crate::formats::plan::Job;
 use crate::formats::recipe::Origin;
 use crate::formats::types::{Isa, Name, Sha256};
 use crate::sys::cache::CacheDir;
@@ -87,7 +87,9 @@ pub fn build(
         request.targets = host_objects(&environment, build, targets)?;
     }
     let stored_isas = run(&environment, request, &contents, job, tree)?;
-    let known_programs = read_programs(tree, &plan.inputs)?;
+    let outputs = outputs::read(tree, &plan.inputs)?;
+    outputs::gather(&outputs, tree)?;
+    let known_programs = outputs::programs(outputs);
     if extent == Extent::Whole {
         optimisation::require(&environment, build, &known_programs)?;
     }
@@ -148,7 +150,7 @@ fn run(
         && fs::read_to_string(&stamp).is_ok_and(|old| old == settings));
     if request.configure {
         files::remove(&stamp)?;
-        ask_for_programs(tree)?;
+        outputs::ask_for_targets(tree)?;
         files::remove(&tree.join("build/CMakeCache.txt"))?;
         // Plug-ins are selected by pattern, so a leftover from an earlier build would be shipped.
         files::remove(&tree.join(settings::BINARIES))?;
@@ -188,42 +190,4 @@ fn run(
              an option that only some versions have belongs in the pin",
         ))
     })
-}
-
-/// The folder of CMake's file API, which describes the targets of a configured project.
-const API: &str = "build/.cmake/api/v1";
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Target {
-    #[serde(rename = "type")]
-    kind: String,
-    name_on_disk: Option<String>,
-    paths: Paths,
-}
-
-#[derive(Deserialize)]
-struct Paths {
-    /// The folder that defines the target, relative to the top of the source.
-    source: Utf8PathBuf,
-}
-
-/// Makes CMake describe its targets whenever it configures this tree.
-fn ask_for_programs(tree: &Utf8Path) -> Result<()> {
-    files::write(&tree.join(API).join("query/codemodel-v2"), "")
-}
-
-/// The file names of the programs that the project can build, except those that an input defines.
-fn read_programs(tree: &Utf8Path, inputs: &[PlannedInput]) -> Result<BTreeSet<String>> {
-    let reply = tree.join(API).join("reply");
-    let mut names = BTreeSet::new();
-    for name in files::list(&reply)?.iter().filter(|name| name.starts_with("target-")) {
-        let target: Target = files::read_json(&reply.join(name))?;
-        if target.kind == "EXECUTABLE"
-            && !inputs.iter().any(|input| target.paths.source.starts_with(input.into.as_str()))
-        {
-            names.extend(target.name_on_disk);
-        }
-    }
-    Ok(names)
 }

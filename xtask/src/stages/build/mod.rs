@@ -6,6 +6,7 @@ mod environment;
 mod licenses;
 mod log;
 mod optimisation;
+mod outputs;
 mod python;
 mod settings;
 

@@ -40,7 +40,7 @@ pub fn request(
         ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", binaries.as_str()),
         // Link with the final RPATH, so that the files need no editing afterwards.
         ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
-        ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
+        ("CMAKE_INSTALL_RPATH", &job.bundle.search_path()),
         ("FETCHCONTENT_FULLY_DISCONNECTED", "ON"),
     ];
     let mut defines: BTreeMap<String, String> =

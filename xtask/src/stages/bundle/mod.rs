@@ -2,6 +2,7 @@
 //! and licences.
 
 mod closure;
+mod data;
 mod python;
 mod runtime;
 mod search_path;
@@ -29,7 +30,7 @@ use crate::formats::archive::{Node, Tree};
 use crate::formats::binary::elf::VersionNeed;
 use crate::formats::manifest::Component;
 use crate::formats::notice::Notice;
-use crate::formats::plan::{BuildPlan, Job};
+use crate::formats::plan::Job;
 use crate::formats::recipe::{BundleSpec, Compiler, License};
 use crate::formats::types::{Glob, Os};
 use crate::sys::{Result, fault, files, ui};
@@ -37,7 +38,8 @@ use crate::sys::{Result, fault, files, ui};
 pub struct Bundle {
     /// Everything except the licences, which each package format puts in a different folder.
     pub files: Tree,
-    /// The test programs, with the libraries that only they need. They are unpacked over `files`.
+    /// The test programs, the libraries that only they need, and the samples. They are unpacked over
+    /// `files`.
     pub tests: Tree,
     /// The debug symbols of each file that was built, by its build ID.
     pub symbols: BTreeMap<String, Node>,
@@ -60,11 +62,13 @@ pub struct HostNeeds {
     pub library_path: Vec<String>,
 }
 
-/// Fails early if the source lacks a licence file that `assemble` will need.
-pub fn require_licenses(spec: &BundleSpec, plan: &BuildPlan, source: &Utf8Path) -> Result<()> {
+/// Fails early if the source lacks a file that `assemble` will need.
+pub fn require_sources(job: &Job, source: &Utf8Path) -> Result<()> {
     // The licences of a Python bundle are in its wheels.
-    if plan.python.is_none() {
-        collect_licenses(&spec.licenses, source)?;
+    if job.build.python.is_none() {
+        collect_licenses(&job.bundle.licenses, source)?;
+        data::add_shipped(&mut Tree::default(), &job.bundle, source)?;
+        data::add_samples(&mut Tree::default(), &job.smoke, source)?;
     }
     Ok(())
 }
@@ -112,26 +116,33 @@ pub fn assemble(
     closure.leave_to_installed_sdk(|name| {
         !planned.is_some_and(|sdk| sdk.bundled || Glob::any(&sdk.always_bundled, name))
     });
-    let folder = Utf8Path::new(spec.folder.as_deref().unwrap_or_default());
-    let runtime = Runtime::of(&closure, &foreign, folder, &vendor)?;
+    let programs = Utf8Path::new(spec.folder.as_deref().unwrap_or_default());
+    let libraries = Utf8Path::new(spec.libraries_in());
+    let runtime = Runtime::of(&closure, &foreign, libraries, &vendor)?;
 
     let mut files = runtime.files.clone();
     let stripper = Stripper { toolchain, date: built.date, staging };
-    let loads_others = sdk.is_some() || !closure.foreign.is_empty();
+    let is_relocated =
+        sdk.is_some() || !closure.foreign.is_empty() || spec.library_folder.is_some();
     let add_built = |tree: &mut Tree, closure: &Closure, spec: &BundleSpec, skip: &Tree| {
-        let is_new = |name: &str| skip.get(&folder.join(name)).is_none();
+        let is_program = |name: &str| spec.program_files(target.os).any(|program| program == name);
+        let place = |name: &str| if is_program(name) { programs } else { libraries };
+        let is_new = |name: &str| skip.get(&place(name).join(name)).is_none();
         for (name, path) in closure.built.iter().chain(&closure.from_compiler) {
             if is_new(name) {
                 let path = stripper.stripped(name, path)?;
-                let node =
-                    if loads_others { relocated(&path, target.os) } else { Node::on_disk(&path) };
+                let search_path = if is_program(name) { &spec.search_path() } else { "$ORIGIN" };
+                let node = if is_relocated {
+                    relocated(&path, search_path, target.os)
+                } else {
+                    Node::on_disk(&path)
+                };
                 // Debian policy: shared libraries are not executable.
-                let is_program = spec.program_files(target.os).any(|program| program == *name);
-                tree.insert(folder.join(name), node?.executable(is_program));
+                tree.insert(place(name).join(name), node?.executable(is_program(name)));
             }
         }
         for (name, target) in closure.links.iter().filter(|(name, _)| is_new(name)) {
-            tree.insert(folder.join(name), Node::Symlink { target: target.clone() });
+            tree.insert(place(name).join(name), Node::Symlink { target: target.clone() });
         }
         Result::<()>::Ok(())
     };
@@ -140,6 +151,8 @@ pub fn assemble(
     if let Some(closure) = &test_closure {
         add_built(&mut tests, closure, &with_tests, &files)?;
     }
+    data::add_shipped(&mut files, spec, &built.source)?;
+    data::add_samples(&mut tests, &job.smoke, &built.source)?;
     let mut symbols = BTreeMap::new();
     if plan.debug_symbols {
         let built = closure.built.par_iter();

@@ -30,7 +30,10 @@ impl Runtime {
         let mut files = Tree::default();
         let mut notices = foreign.licenses(closure.foreign.values())?;
         for (name, path) in &closure.foreign {
-            files.insert(folder.join(name), relocated(path, target.os)?.executable(false));
+            files.insert(
+                folder.join(name),
+                relocated(path, "$ORIGIN", target.os)?.executable(false),
+            );
         }
         let mut libraries = Vec::new();
         // A stub needs neither the data nor the licence of the library that it replaces.

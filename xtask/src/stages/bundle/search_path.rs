@@ -1,4 +1,4 @@
-//! Makes a shipped file look for its libraries beside itself.
+//! Makes a shipped file look for its libraries in the bundle.
 
 use camino::Utf8Path;
 
@@ -7,10 +7,10 @@ use crate::formats::binary::elf::Elf;
 use crate::formats::types::Os;
 use crate::sys::{Result, fault};
 
-/// The file with `$ORIGIN` as its RPATH. Unlike a RUNPATH, an RPATH is inherited by vendor
+/// The file with `search_path` as its RPATH. Unlike a RUNPATH, an RPATH is inherited by vendor
 /// libraries that have no search path, and takes precedence over any LD_LIBRARY_PATH that a
 /// launcher sets.
-pub(super) fn relocated(path: &Utf8Path, os: Os) -> Result<Node> {
+pub(super) fn relocated(path: &Utf8Path, search_path: &str, os: Os) -> Result<Node> {
     if os != Os::Linux {
         return Node::on_disk(path);
     }
@@ -18,7 +18,7 @@ pub(super) fn relocated(path: &Utf8Path, os: Os) -> Result<Node> {
     if dynamic.search_path().next().is_none() {
         return Node::on_disk(path);
     }
-    let edits = dynamic.replace_search_path("$ORIGIN", true).ok_or_else(|| {
+    let edits = dynamic.replace_search_path(search_path, true).ok_or_else(|| {
         fault!("the search path of {path} is too short to be replaced")
             .help("use a library that has no search path, or one that starts with $ORIGIN")
     })?;

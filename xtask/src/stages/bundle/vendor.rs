@@ -64,7 +64,7 @@ impl Vendor<'_> {
                 (Trimmed::NothingToRemove, _) => {}
             }
         }
-        let node = relocated(&path, self.target.os)?.executable(false);
+        let node = relocated(&path, "$ORIGIN", self.target.os)?.executable(false);
         let content = node.content().expect("a library is a file");
         let mut component = Component {
             name: name.to_owned(),

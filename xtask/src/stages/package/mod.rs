@@ -80,22 +80,25 @@ impl Packager<'_> {
     }
 
     /// Writes the job's package, and its runtime package if it has one. `archive` has the same
-    /// files.
+    /// files, except for `extras`.
     pub fn write_packages(
         &self,
         package: &Package,
         archive: &Asset,
+        extras: &Tree,
         compressed: &Compressed,
         policy: &Policy,
         folder: &Utf8Path,
     ) -> Result<Vec<Asset>> {
         let &Self { release, bundle, .. } = self;
         let libraries = &deb::control::library_depends(&bundle.host_needs, &policy.libraries)?;
-        let write_engine = |runtime, compression| -> Result<Asset> {
+        let write_engine = |runtime: Option<&String>, compression| -> Result<Asset> {
             ui::step("Packing", &package.file);
             let path = folder.join(package.file.as_str());
-            let written =
-                deb::write(release, package, bundle, runtime, libraries, compression, &path)?;
+            let engine = deb::engine(release, package, bundle, extras)?;
+            let depends: Vec<String> = libraries.iter().chain(runtime).cloned().collect();
+            let paragraph = deb::control::paragraph(release, package, &depends, Some(&engine.data));
+            let written = engine.write(paragraph, compression, &path)?;
             let symbols = package
                 .symbols
                 .as_ref()

@@ -43,8 +43,12 @@ impl Packager<'_> {
             Node::Symlink { target: name.to_string() },
         );
         // Different builds of one project have files in common, so their symbol packages conflict.
-        let virtual_packages =
-            package.provides.iter().map(|commands| format!("{commands}{suffix}")).join(", ");
+        let virtual_packages = package
+            .provides
+            .iter()
+            .take(1)
+            .map(|commands| format!("{commands}{suffix}"))
+            .join(", ");
         let fields = [
             ("Package", format!("{name}{suffix}")),
             ("Source", name.to_string()),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::planner::{Planner, SdkChoice, Variant};
+use super::smoke::service_test;
 use crate::formats::archive::{Format, parts};
 use crate::formats::plan::{
     BuildPlan, Job, PlannedArchive, PlannedInput, PlannedSdk, PlannedToolchain, Resources, Target,
@@ -57,6 +58,10 @@ impl Planner<'_> {
             Some(deb) if os.has_packages() => deb.package.as_ref().map(|name| (deb, name)),
             _ => None,
         };
+        let deb = deb.map(|(deb, name)| self.package(deb, name, values)).transpose()?;
+        if let Some(service) = deb.as_ref().and_then(|package| package.service.as_ref()) {
+            smoke.commands.extend(service_test(service));
+        }
         let mut job = Job {
             id: id.parse().map_err(Error::cannot_run)?,
             resources: self.resources(isas.len(), sdk)?,
@@ -78,7 +83,7 @@ impl Planner<'_> {
             },
             bundle,
             archive: self.archive(values)?,
-            deb: deb.map(|(deb, name)| self.package(deb, name, values)).transpose()?,
+            deb,
             audit: self.audit(&target)?,
             smoke,
             target: Target {
@@ -126,6 +131,18 @@ impl Planner<'_> {
                 .error("bundle.sysroot-libraries", "the recipe has no sysroot")
                 .help("name their Debian packages in `toolchain.sysroot`"));
         }
+        if recipe.bundle.library_folder.is_some() && (has_sdk || recipe.python.is_some()) {
+            return Err(self
+                .locations
+                .error("bundle.library-folder", "a ROCm or Python bundle has a fixed layout")
+                .help("remove it"));
+        }
+        if !recipe.bundle.data.is_empty() && recipe.python.is_some() {
+            return Err(self
+                .locations
+                .error("bundle.data", "a Python bundle takes its files from wheels")
+                .help("remove it"));
+        }
         let (key, cause) = if recipe.toolchain.compiler == Compiler::Sdk && !(is_windows && has_sdk)
         {
             ("toolchain.compiler", "`sdk` is only for builds for Windows that have an SDK")
@@ -167,7 +184,9 @@ impl Planner<'_> {
                 .map_err(Error::cannot_run)
         };
         let symbols = companion(self.recipe.debug_symbols, "dbgsym")?;
-        let tests = companion(self.recipe.smoke.operators.is_some(), "tests")?;
+        let smoke = &self.recipe.smoke;
+        let has_samples = smoke.all_commands().any(|command| command.mentions(BuildPlan::SOURCE));
+        let tests = companion(smoke.operators.is_some() || has_samples, "tests")?;
         Ok(PlannedArchive { name, top, split: written.split, symbols, tests })
     }
 

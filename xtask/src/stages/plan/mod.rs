@@ -1,6 +1,7 @@
 //! Decides every job, tag and asset name before anything is built. Planning reads only the recipes,
 //! and needs neither the network nor the cache.
 
+mod changelog;
 mod deb;
 mod job;
 mod planner;
@@ -28,7 +29,7 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
     let catalog = Catalog { folder, policy, pins: &pins };
     let available =
         folder.recipe_names()?.into_iter().filter(|name| !pins.unavailable.contains_key(name));
-    let available: Vec<String> = available.map(|name| name.to_string()).collect();
+    let mut available: Vec<String> = available.map(|name| name.to_string()).collect();
     let names = if request.recipes.is_empty() {
         catalog.default_recipes(request, &available)?
     } else {
@@ -49,6 +50,8 @@ pub fn plan(folder: &Folder, policy: &Policy, request: &Request) -> Result<Plan>
         keep_buildable(&mut releases, request)?;
     }
 
+    // A built-in recipe that the folder lacks counts only if it is named.
+    available = available.into_iter().chain(names.iter().cloned()).unique().collect();
     let mut complete = catalog.complete_releases(request, &available, &names)?;
     if let Some(destination) = &request.destination {
         for release in releases.iter_mut().chain(&mut complete) {
@@ -128,7 +131,7 @@ impl Catalog<'_> {
     /// The recipes to plan if none is named. A recipe whose source is only in another pin set is
     /// left out, so that users can add a recipe with its own pin set beside the built-in ones.
     fn default_recipes(&self, request: &Request, available: &[String]) -> Result<Vec<String>> {
-        let set_names = self.folder.pin_set_names()?;
+        let set_names = [self.folder.pin_set_names()?, Folder::BuiltIn.pin_set_names()?].concat();
         let all_sets: Vec<PinSet> =
             set_names.iter().filter_map(|name| self.folder.pin_set(name).ok()).collect();
         let mut names = Vec::new();

@@ -88,6 +88,7 @@ impl<'a> Planner<'a> {
         let key = format!("sources.{}", recipe.pin);
         let at = |name: &str, error| pins.locations.locate(&format!("{key}.{name}"), error);
         let mut pin = pin.clone();
+        pin.revision = pin.revision.max(recipe.revision);
         let mut version_end =
             if pin.is_stable() { Some(pin.tag.number().to_owned()) } else { None };
         // In reverse, because each range goes under what the pin has so far.
@@ -101,6 +102,10 @@ impl<'a> Planner<'a> {
         if version_end.is_none() {
             let is_for_version = |text: &Template| text.mentions(VERSION_END);
             recipe.smoke.contents.retain(|check| !check.text.as_ref().is_some_and(is_for_version));
+        }
+        if os == Os::Windows {
+            // Windows looks for a program's DLLs beside it.
+            recipe.bundle.library_folder = None;
         }
         recipe.bundle.programs.retain(|program| !pin.lacks(program));
         recipe.bundle.targets.extend(pin.targets.clone());
@@ -170,7 +175,7 @@ impl<'a> Planner<'a> {
         let mut values = variant
             .values
             .clone()
-            .with("bare-version", version.trim_start_matches(['b', 'v']))
+            .with("bare-version", &version[pin.tag.len() - pin.tag.number().len()..])
             .with("version", &version)
             .with(Pin::UPSTREAM_TAG, &pin.tag)
             .with(Pin::BUILD_TAG, pin.build_tag())
@@ -304,13 +309,28 @@ impl<'a> Planner<'a> {
             jobs: Vec::new(),
             job_digests: Default::default(),
             last_good: None,
+            warnings: self.lost_patches().into_iter().chain(self.missing_reason()).collect(),
         })
+    }
+
+    fn lost_patches(&self) -> Option<String> {
+        let lost = self.pin.lost_patches();
+        if lost.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "the `patches` of `{}` replace the inherited ones, so it is built without {}; add \
+             patches with `extra-patches`, and drop them with `skip-patches`",
+            self.recipe.pin,
+            lost.iter().join(", ")
+        ))
     }
 
     fn source(&self) -> Result<PlannedSource> {
         let pin = &self.pin;
         let patch = |name: &Name| {
-            let key = format!("sources.{}.patches", self.recipe.pin);
+            let list = if pin.extra_patches.contains(name) { "extra-patches" } else { "patches" };
+            let key = format!("sources.{}.{list}", self.recipe.pin);
             let text =
                 self.folder.patch(name).map_err(|error| self.pins.locations.locate(&key, error))?;
             Ok(Patch { name: name.clone(), sha256: Sha256::of(text) })
@@ -324,7 +344,7 @@ impl<'a> Planner<'a> {
             revision: pin.revision,
             from: pin.from.clone(),
             cmake: pin.cmake.clone(),
-            patches: pin.patches().iter().map(patch).collect::<Result<_>>()?,
+            patches: pin.patches().into_iter().map(patch).collect::<Result<_>>()?,
         })
     }
 }

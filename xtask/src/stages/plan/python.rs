@@ -3,7 +3,7 @@
 use super::planner::Planner;
 use crate::formats::plan::PythonJob;
 use crate::formats::recipe::{Launcher, Python};
-use crate::formats::types::{Name, Sha256, Values, Version};
+use crate::formats::types::{Sha256, Values, Version};
 use crate::sys::{Error, Result};
 
 impl Planner<'_> {
@@ -59,8 +59,13 @@ impl Planner<'_> {
     /// The path and digest of the lock that matches `inputs`, in this pin set or one that it
     /// extends. If there is none, the path at which to write one.
     fn lock(&self, id: &str, inputs: &str) -> Result<(String, Option<Sha256>)> {
-        let path = |set: &Name| format!("locks/{set}/{id}.txt");
-        for path in self.pins.lineage.iter().map(path) {
+        let path = |set: &str| format!("locks/{set}/{id}.txt");
+        for file in &self.pins.files {
+            let path = path(file.stem());
+            // A copied set does not get the built-in lock, since users delete one to renew it.
+            if file.is_own && !self.folder.owns(&path) {
+                continue;
+            }
             if let Some(found) = self.folder.wheel_lock(&path)?.filter(|lock| lock.inputs == inputs)
             {
                 return Ok((path, Some(Sha256::of(found.to_string()))));

@@ -2,7 +2,7 @@
 
 use super::planner::Planner;
 use crate::formats::plan::Job;
-use crate::formats::recipe::{Comparison, Python, Smoke};
+use crate::formats::recipe::{Comparison, Python, Service, Smoke, SmokeCommand};
 use crate::formats::types::{GpuKind, Values};
 use crate::gpu::ggml;
 use crate::sys::{Error, Result};
@@ -99,7 +99,16 @@ impl Planner<'_> {
             let cause = format!("`{}` looks for nothing", empty.name);
             return refuse("smoke.contents", cause, "give it `text` or `sources`");
         }
-        smoke.filled(values).map_err(|cause| self.locations.error("smoke", cause))
+        let smoke = smoke.filled(values).map_err(|cause| self.locations.error("smoke", cause))?;
+        match smoke.samples() {
+            Err(cause) => refuse("smoke", cause, "write a sample as {source}/samples/speech.wav"),
+            Ok(samples) if !samples.is_empty() && self.recipe.python.is_some() => refuse(
+                "smoke",
+                "a Python bundle has no samples".to_owned(),
+                "use a command's `files`",
+            ),
+            Ok(_) => Ok(smoke),
+        }
     }
 
     /// Rejects a recipe whose GPU tests could never run. A CPU build that only inherits GPU tests
@@ -126,4 +135,33 @@ impl Planner<'_> {
                  to release without the tests, give `smoke.skip-simulator` a reason",
             ))
     }
+}
+
+/// The command that systemd would run with the default settings, followed by the test's arguments.
+pub fn service_test(service: &Service) -> Option<SmokeCommand> {
+    let test = service.test.clone()?;
+    let mut words = Vec::new();
+    for argument in service.args.iter().map(ToString::to_string) {
+        let Some((name, is_split)) = service.variable_of(&argument) else {
+            words.push(argument);
+            continue;
+        };
+        let mut defaults = service.environment.iter();
+        let value =
+            defaults.find(|(known, _)| known.as_str() == name).map_or("", |(_, value)| value);
+        if is_split {
+            words.extend(value.split_whitespace().map(str::to_owned));
+        } else {
+            words.push(value.to_owned());
+        }
+    }
+    words.extend(test.args.iter().map(ToString::to_string));
+    let variables = service.environment.iter();
+    Some(SmokeCommand {
+        name: "the service's command line".parse().expect("one line"),
+        env: variables.map(|(name, value)| (name.clone(), value.to_string())).collect(),
+        requests: test.requests,
+        expect: test.expect,
+        ..SmokeCommand::bare(&service.program, words)
+    })
 }

@@ -2,6 +2,7 @@
 
 use camino::Utf8Path;
 use fs_err as fs;
+use itertools::Itertools;
 use memchr::memmem;
 
 use super::Outcome;
@@ -32,11 +33,11 @@ fn no_match_message(sources: &SourceFiles) -> String {
     format!("the source has no {}/{}", sources.folder, sources.names)
 }
 
-/// Searches the files in `folder`. Returns `None` if the test needs the source tree and there is
+/// Searches the files in `folders`. Returns `None` if the test needs the source tree and there is
 /// none.
 pub(super) fn check(
     content: &SmokeContent,
-    folder: &Utf8Path,
+    folders: &[&Utf8Path],
     source: Option<&Utf8Path>,
 ) -> Result<Option<Outcome>> {
     if content.sources.is_some() && source.is_none() {
@@ -61,11 +62,13 @@ pub(super) fn check(
         [(only, _)] => only.clone(),
         many => format!("all {} files", many.len()),
     };
-    for name in files::list(folder)?.iter().filter(|name| content.files.matches(name)) {
-        let path = folder.join(name);
-        if !sought.is_empty() && fs::symlink_metadata(&path)?.is_file() {
-            let bytes = fs::read(path)?;
-            sought.retain(|(_, needle)| memmem::find(&bytes, needle).is_none());
+    for folder in folders.iter().dedup().filter(|folder| folder.is_dir()) {
+        for name in files::list(folder)?.iter().filter(|name| content.files.matches(name)) {
+            let path = folder.join(name);
+            if !sought.is_empty() && fs::symlink_metadata(&path)?.is_file() {
+                let bytes = fs::read(path)?;
+                sought.retain(|(_, needle)| memmem::find(&bytes, needle).is_none());
+            }
         }
     }
     let absent: Vec<&str> = sought.iter().map(|(name, _)| name.as_str()).collect();

@@ -5,6 +5,7 @@ use super::gpu::{Gpu, fell_back};
 use super::{Report, Unpacked, operators};
 use crate::formats::manifest::{Evidence, Status};
 use crate::formats::recipe::DeviceTest;
+use crate::formats::types::Regex;
 use crate::gpu;
 use crate::gpu::simulator::DeviceEnvironment;
 use crate::sys::{Result, cannot_run};
@@ -26,18 +27,23 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
     let gpu = Gpu::Real { hiding: &hiding };
     let record = |name: &str, outcome| unpacked.record(name, gpu.runner(unpacked), outcome);
 
+    let mut driver = None;
+    let mut named = None;
     let found = match unpacked.device_runner().skip_reason() {
         Some(reason) => Err(reason.to_owned()),
         None => {
             let (ran, _) = gpu.run(unpacked, &test.command)?;
-            ran.outcome.and_then(|seen| Ok((seen, gpu_in(&ran.outputs.concat(), test)?)))
+            let output = ran.outputs.concat();
+            driver = test.driver.as_ref().and_then(|pattern| first_group(pattern, &output));
+            named = first_group(&test.device, &output);
+            ran.outcome.and_then(|seen| Ok((seen, gpu_in(&output, test)?)))
         }
     };
     let (seen, device) = match found {
         Ok(found) => found,
         Err(cause) => {
             let checks = vec![record(&test.command.name, Err(cause))];
-            return Ok(Report { checks, gpu_runs: Vec::new() });
+            return Ok(Report { checks, gpu_runs: Vec::new(), device: named, driver });
         }
     };
     let mut checks = vec![record(&test.command.name, Ok(format!("on {device}, {seen}")))];
@@ -69,16 +75,19 @@ pub fn test(unpacked: &Unpacked, target: &str) -> Result<Report> {
     }
     let has_passed = checks.iter().all(|check| check.status == Status::Passed);
     let gpu_runs = if has_passed { vec![run] } else { Vec::new() };
-    Ok(Report { checks, gpu_runs })
+    Ok(Report { checks, gpu_runs, device: named, driver })
 }
 
 /// The name of the GPU that the work ran on.
 fn gpu_in(output: &str, test: &DeviceTest) -> Result<String, String> {
-    let found = test.device.0.captures(output);
-    let device = found.and_then(|found| found.iter().skip(1).flatten().next());
     let has_proof = test.proof.iter().all(|proof| proof.0.is_match(output));
-    match device {
-        Some(name) if has_proof => Ok(name.as_str().to_owned()),
+    match first_group(&test.device, output) {
+        Some(name) if has_proof => Ok(name),
         _ => Err(fell_back(output)),
     }
+}
+
+fn first_group(pattern: &Regex, output: &str) -> Option<String> {
+    let found = pattern.0.captures(output)?;
+    found.iter().skip(1).flatten().next().map(|group| group.as_str().to_owned())
 }

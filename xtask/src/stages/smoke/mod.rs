@@ -22,8 +22,8 @@ pub use self::host::{TestHost, require_a_runnable_cpu, tools};
 use self::runner::Runner;
 use crate::formats::archive::{self, parts};
 use crate::formats::manifest::{Check, Evidence, GpuRun, Status};
-use crate::formats::plan::{PlannedArchive, TestPlan};
-use crate::formats::recipe::SmokeCommand;
+use crate::formats::plan::{BuildPlan, PlannedArchive, TestPlan};
+use crate::formats::recipe::{Completion, Smoke, SmokeCommand};
 use crate::formats::types::{Sha256, Values};
 use crate::gpu::ggml;
 use crate::sys::{Error, Result, Scratch, cannot_run, files, ui};
@@ -35,15 +35,19 @@ type Outcome = std::result::Result<String, String>;
 pub struct Report {
     pub checks: Vec<Check>,
     pub gpu_runs: Vec<GpuRun>,
+    /// The real GPU and its driver, as the program named them.
+    pub device: Option<String>,
+    pub driver: Option<String>,
 }
 
-/// An archive in a scratch folder, beside the inputs for its programs.
+/// An unpacked archive or an install, with a scratch folder that has the inputs for its programs.
 pub struct Unpacked<'a> {
     plan: TestPlan<'a>,
     host: &'a TestHost,
     scratch: Scratch,
     bundle: Utf8PathBuf,
     programs: Utf8PathBuf,
+    libraries: Utf8PathBuf,
     work: Utf8PathBuf,
     inputs: Values,
 }
@@ -76,15 +80,41 @@ impl<'a> Unpacked<'a> {
         {
             archive::unpack(&tests, &bundle, |name| Some(name))?;
         }
-        let programs = bundle
-            .join(plan.archive.top.as_deref().unwrap_or_default())
-            .join(plan.folder.unwrap_or_default());
-        let work = scratch.path().join("work");
-        let inputs = ggml::write_test_inputs(&work, plan.smoke)?;
         for stub in &plan.smoke.stubs {
             host::write_stub(stub, &bundle, &scratch.path().join(runner::STUBS))?;
         }
-        Ok(Self { plan, host, scratch, bundle, programs, work, inputs })
+        let top = bundle.join(plan.archive.top.as_deref().unwrap_or_default());
+        Ok(Self { bundle, ..Self::installed(plan, &top, host, scratch)? })
+    }
+
+    /// The files of the archive are in `top`, which is only read.
+    pub fn installed(
+        plan: TestPlan<'a>,
+        top: &Utf8Path,
+        host: &'a TestHost,
+        scratch: Scratch,
+    ) -> Result<Self> {
+        let programs = top.join(plan.folder.unwrap_or_default());
+        let libraries = top.join(plan.library_folder);
+        let work = scratch.path().join("work");
+        let inputs = ggml::write_test_inputs(&work, plan.smoke)?;
+        let inputs = inputs.with(BuildPlan::SOURCE, top.join(Smoke::SAMPLES));
+        Ok(Self { plan, host, scratch, bundle: top.to_owned(), programs, libraries, work, inputs })
+    }
+
+    /// Runs the command that prints a bash completion script. The script is `None` if that fails.
+    pub fn completion(&self, command: &Completion) -> Result<(Check, Option<String>)> {
+        let runner = self.usable_runner();
+        let printed = runner.command(&command.program)?.args(&command.args).stdout(command::LIMIT);
+        let script = match printed {
+            Ok(script) if script.lines().any(|line| line.trim_start().starts_with("complete ")) => {
+                Ok(script)
+            }
+            Ok(_) => Err(format!("`{}` printed no `complete` command", command.program)),
+            Err(error) => Err(error.cause().to_owned()),
+        };
+        let outcome = script.clone().map(|_| format!("`{}` printed a script", command.program));
+        Ok((self.record("bash completion", &runner, outcome), script.ok()))
     }
 
     /// Runs every test that needs no real GPU.
@@ -101,7 +131,11 @@ impl<'a> Unpacked<'a> {
             }
         }
         for content in &self.plan.smoke.contents {
-            let outcome = contents::check(content, &self.programs, self.host.source.as_deref())?;
+            let outcome = contents::check(
+                content,
+                &[&self.programs, &self.libraries],
+                self.host.source.as_deref(),
+            )?;
             report.checks.push(match outcome {
                 Some(outcome) => self.record(&content.name, Check::FILE_CONTENTS, outcome),
                 None => {

@@ -139,7 +139,11 @@ pub fn canonical(path: impl AsRef<std::path::Path>) -> Result<Utf8PathBuf> {
 }
 
 pub fn crc32(path: &std::path::Path) -> io::Result<u32> {
-    let mut reader = flate2::CrcReader::new(fs::File::open(path)?);
+    crc32_of(fs::File::open(path)?)
+}
+
+pub fn crc32_of(content: impl Read) -> io::Result<u32> {
+    let mut reader = flate2::CrcReader::new(content);
     io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
     Ok(reader.crc().sum())
 }

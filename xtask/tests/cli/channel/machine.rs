@@ -50,6 +50,18 @@ fn diagnose_names_each_cause() {
 }
 
 #[test]
+fn diagnose_names_a_second_gpu_that_the_build_cannot_serve_unless_it_is_hidden() {
+    let sandbox = installed();
+    sandbox.write("sys/class/kfd/kfd/topology/nodes/0/properties", "gfx_target_version 120001\n");
+    let found = findings(&sandbox, 110501, "", "gpu");
+    assert!(found.contains("gfx1201") && found.contains("ROCR_VISIBLE_DEVICES=1,"), "{found}");
+    assert!(findings(&sandbox, 110501, "HIP_VISIBLE_DEVICES=0", "gpu").contains("gfx1201"));
+    for check in ["gpu", "environment"] {
+        assert_eq!(findings(&sandbox, 110501, "ROCR_VISIBLE_DEVICES=1", check), "");
+    }
+}
+
+#[test]
 fn uninstall_removes_only_what_was_installed_even_after_a_kill() {
     let sandbox = installed();
     sandbox.sh("cp -a app clean; echo mine >app/bin/model; cp -a app old");

@@ -1,6 +1,7 @@
 //! Tests that take a program from conda-forge, through micromamba.
 
 mod ccache;
+mod nginx;
 mod python;
 mod stores;
 mod vulkan;

@@ -1,6 +1,7 @@
 //! All that ships with an engine besides its own code.
 
 mod inputs;
+mod layout;
 mod npm;
 mod programs;
 mod runtime_package;

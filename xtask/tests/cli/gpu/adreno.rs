@@ -5,11 +5,11 @@ use serde_json::json;
 use crate::support::project::{ARCHIVE, FOLDER, RECIPE};
 use crate::support::{Ran, Sandbox, each};
 
-const SOUND: &str = "out[i] = FACTOR * in[i];";
+pub const SOUND: &str = "out[i] = FACTOR * in[i];";
 
 const COMPARE: &str = r"compare = { numbers = 'value (?<value>\S+)', tolerance = 0.01 }";
 
-fn project() -> Sandbox {
+pub fn project() -> Sandbox {
     let sandbox = Sandbox::tiny_with(
         "add_executable(tiny-opencl opencl.c)
         target_compile_options(tiny-opencl PRIVATE -Wall -Werror)
@@ -35,14 +35,14 @@ fn kernel(body: &str) -> String {
 }
 
 /// The keys of a command whose kernel has this body.
-fn command(name: &str, body: &str, mistake: &str) -> String {
+pub fn command(name: &str, body: &str, mistake: &str) -> String {
     let kernel = kernel(body);
     format!(
         "name = '{name}'\nprogram = 'tiny-opencl'\nargs = ['{mistake}']\nexpect = ['done']\nfiles.'kernel.cl' = '''{kernel}'''"
     )
 }
 
-fn add(sandbox: &Sandbox, name: &str, body: &str, mistake: &str) {
+pub fn add(sandbox: &Sandbox, name: &str, body: &str, mistake: &str) {
     let keys = command(name, body, mistake);
     sandbox.append(RECIPE, &format!("[[smoke.simulated]]\n{keys}\n{COMPARE}"));
 }

@@ -154,7 +154,7 @@ fn whisper_is_not_sealed_for_gfx1152() {
 #[ignore = "a real build"]
 fn whisper_is_not_sealed_with_the_race_in_softmax() {
     let sandbox = whisper_recipes();
-    sandbox.sh("sed -i '/hip-softmax-race.patch/d' recipes/pins/mirror.toml");
+    sandbox.sh("sed -i '/hip-softmax-race.patch/d' recipes/pins/versions/whisper.cpp.toml");
     run(&sandbox, "release whisper-rocm --pins mirror-rocm7 --gpu gfx1201 --install-tools")
         .exits(1)
         .says("FAILED F16 without flash attention agrees with the CPU")

@@ -6,6 +6,7 @@ mod hip;
 mod lemonade;
 mod model;
 mod new_user;
+mod packager;
 mod simulators;
 mod therock;
 mod vllm;
@@ -20,6 +21,15 @@ use crate::support::{PACKAGE, Ran, Sandbox, each};
 /// So that a second run takes seconds.
 fn with_callers_cache(command: &mut Command) -> &mut Command {
     command.env("CROSSDOCK_CACHE", std::env::var_os("CROSSDOCK_CACHE").unwrap_or_default())
+}
+
+/// Downloads a source tarball of Debian's forky into `recipes/`, with an apt of its own.
+fn debian_source(sandbox: &Sandbox, package: &str) {
+    sandbox.sh(&[r#"mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
+        mkdir -p apt/lists/partial; echo "deb-src $mirror forky main" >apt/sources.list
+        apt() { apt-get -o Dir::Etc::SourceList="$top/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$top/lists" \
+                  -o Dir::Cache="$top" -o Acquire::Check-Valid-Until=false "$@"; }
+        top=$PWD/apt; apt update; cd recipes; apt source --download-only --tar-only "#, package].concat());
 }
 
 fn release(arguments: &str) -> Sandbox {

@@ -1,6 +1,6 @@
 //! The tool as it is installed, and the guide as it is written.
 
-use super::with_callers_cache;
+use super::{debian_source, with_callers_cache};
 use crate::guides::code_blocks;
 use crate::support::{PACKAGE, Ran, Sandbox};
 
@@ -32,12 +32,7 @@ fn the_guide_to_a_new_recipe_gives_a_release() {
     let sandbox = Sandbox::new();
     let blocks = code_blocks("docs/recipes.md", "toml");
     sandbox.run("init").exits(0);
-    // An apt of its own, on this machine's mirror.
-    sandbox.sh(r#"mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
-        mkdir -p apt/lists/partial; echo "deb-src $mirror forky main" >apt/sources.list
-        apt() { apt-get -o Dir::Etc::SourceList="$top/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$top/lists" \
-                  -o Dir::Cache="$top" -o Acquire::Check-Valid-Until=false "$@"; }
-        top=$PWD/apt; apt update; cd recipes; apt source --download-only --tar-only ggml=0.27.0-1"#);
+    debian_source(&sandbox, "ggml=0.27.0-1");
     sandbox.append("recipes/pins/mirror.toml", &blocks[0]);
     sandbox.write("recipes/ggml-examples.toml", &blocks[1]);
     for line in

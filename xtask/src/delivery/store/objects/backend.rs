@@ -14,6 +14,11 @@ const MAX_DEPTH: usize = 7;
 
 /// Files under keys whose parts are separated by `/`. Each write is atomic.
 pub trait Objects: Sync {
+    /// Whether its files may be read through a server that cannot list them.
+    fn needs_index(&self) -> bool {
+        false
+    }
+
     /// Lists the objects under `prefix`, which is empty or ends with a slash, sorted by name. A
     /// backend may leave out keys that have more than `depth` further parts.
     fn list(&self, prefix: &str, depth: usize) -> Result<Vec<Object>>;

@@ -58,6 +58,10 @@ impl Disk {
 }
 
 impl Objects for Disk {
+    fn needs_index(&self) -> bool {
+        true
+    }
+
     fn list(&self, prefix: &str, depth: usize) -> Result<Vec<Object>> {
         let folder = self.0.join(prefix.trim_end_matches('/'));
         if !prefix.is_empty() && self.is_alias(&folder) {

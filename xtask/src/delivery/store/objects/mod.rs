@@ -11,12 +11,13 @@
 //! | None of these | Damaged, or not Crossdock's |
 //!
 //! The empty object `.versions/<recipe>/<tag>@<version>` repeats the manifest's version, so that a
-//! single listing is enough to sort all releases.
+//! single listing is enough to sort all releases. A folder also has an index, which `web` describes.
 
 mod backend;
 mod disk;
 mod draft;
 mod s3;
+mod web;
 
 use std::collections::BTreeMap;
 
@@ -27,6 +28,7 @@ use self::backend::{Object, Objects, Prefix};
 pub use self::disk::Disk;
 use self::draft::{MARKER, Marker, ObjectDraft};
 pub use self::s3::S3;
+pub use self::web::Web;
 use super::{
     Draft, Files, RemoteFile, RemoteFolder, RemoteRelease, Standing, State, Store, Upload,
     Withdrawal,
@@ -183,7 +185,12 @@ impl<O: Objects> Store for ObjectStore<O> {
     }
 
     fn hold_lock(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.0.hold_lock(work)
+        self.0.hold_lock(&mut || {
+            let done = work();
+            // Work that fails halfway may have changed the store too.
+            let indexed = if self.0.needs_index() { web::write_index(self) } else { Ok(()) };
+            done.and(indexed)
+        })
     }
 
     fn check_upload(&self, upload: &Upload) -> Result<()> {

@@ -34,6 +34,9 @@ pub fn paragraph(
     let earlier_runtime =
         built(format!("{}{RUNTIME_SUFFIX} (<< {})", package.name, package.version));
     let breaks = if package.runtime.is_none() { earlier_runtime.clone() } else { String::new() };
+    let join = |own: String, relations: &[Relation]| {
+        [own].into_iter().chain(list(relations)).filter(|each| !each.is_empty()).join(", ")
+    };
     fields(&[
         ("Package", package.name.to_string()),
         ("Version", built(package.version.clone())),
@@ -41,9 +44,10 @@ pub fn paragraph(
         ("Maintainer", built(package.maintainer.to_string())),
         ("Installed-Size", data.map(|data| installed_kib(data).to_string()).unwrap_or_default()),
         ("Depends", [libraries, &list(&package.depends)].concat().join(", ")),
+        ("Recommends", list(&package.recommends).join(", ")),
         ("Conflicts", list(&package.conflicts).join(", ")),
-        ("Breaks", breaks),
-        ("Replaces", earlier_runtime),
+        ("Breaks", join(breaks, &package.breaks)),
+        ("Replaces", join(earlier_runtime, &package.replaces)),
         ("Provides", list(&package.provides).join(", ")),
         ("Section", package.section.to_string()),
         ("Priority", "optional".to_owned()),

@@ -1,9 +1,9 @@
 //! A package's documentation: the files that Debian policy requires in /usr/share/doc, the manual
 //! pages, and lintian's overrides.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{control, service};
+use super::control;
 use crate::formats::archive::deb::continuation;
 use crate::formats::archive::{Node, Tree};
 use crate::formats::notice::Notice;
@@ -51,14 +51,29 @@ pub fn known_defects(release: &Release) -> Option<String> {
     Some(format!("Known defects\n=============\n\n{}\n", defects.trim_end()))
 }
 
-pub fn changelog(release: &Release, package: &Package, date: Timestamp) -> String {
+/// Only the source's date is known, and lintian wants each entry to be later than the one before.
+/// So each earlier entry is dated a second earlier.
+pub fn changelog(release: &Release, package: &Package, mut date: Timestamp) -> String {
     let source = &release.source;
+    let (current, earlier): (Vec<_>, Vec<_>) =
+        package.changelog.iter().partition(|changes| changes.version == package.version);
+    let mut lines: Vec<String> = current.iter().flat_map(|changes| changes.lines.clone()).collect();
     let project = &release.project.name;
-    let tag = source.version();
-    let commit = source.commit.short();
-    let mut changes = format!("  * Build {project} {tag}, commit {commit}.\n");
-    changes.extend(source.patches.iter().map(|patch| format!("  * Apply {}.\n", patch.name)));
-    entry(&package.name, &package.version, &changes, &package.maintainer, date)
+    lines.push(format!("Build {project} {}, commit {}.", source.version(), source.commit.short()));
+    lines.extend(source.patches.iter().map(|patch| format!("Apply {}.", patch.name)));
+
+    let earlier = earlier.iter().map(|changes| (&changes.version, &changes.lines));
+    let mut entries = Vec::new();
+    for (version, lines) in [(&package.version, &lines)].into_iter().chain(earlier) {
+        let item = |line: &String| {
+            let wrapped = control::wrap(std::slice::from_ref(line));
+            format!("  * {}\n", wrapped.trim_end().replace('\n', "\n    "))
+        };
+        let changes: String = lines.iter().map(item).collect();
+        entries.push(entry(&package.name, version, &changes, &package.maintainer, date));
+        date -= SignedDuration::from_secs(1);
+    }
+    entries.join("\n")
 }
 
 /// One entry of a Debian changelog.
@@ -78,7 +93,7 @@ pub fn add_overrides(name: &str, package: &Package, data: &mut Tree) {
     let overrides = package.lintian_overrides.iter();
     let mut text: String =
         overrides.map(|(tag, reason)| format!("# {reason}\n{name}: {tag}\n")).collect();
-    let settings = service::settings_path(name);
+    let settings = package.settings_path();
     if data.get(settings.as_str().into()).is_some() {
         text +=
             &format!("# It may hold an API key.\n{name}: non-standard-file-perm *{settings}*\n");
@@ -106,11 +121,15 @@ pub fn manual_page(release: &Release, package: &Package, program: &str, date: Ti
     if let Some(manual) = manual {
         page += &format!(".SH EXAMPLE\n.ad l\n.nh\n{name} {}\n.hy\n.ad\n", text(&manual.example));
     }
-    if package.service.as_ref().is_some_and(|service| service.program == program) {
+    if let Some(service) = package.service.as_ref().filter(|service| service.program == program) {
         let unit = text(&package.name);
         page += &format!(
             ".SH SERVICE\nThe service is off until you edit\n.I /etc/default/{unit}\nand run\n.PP\n.B systemctl enable \\-\\-now {unit}\n"
         );
+        if let Some(folder) = &service.models {
+            page +=
+                &format!(".PP\nIt can read the world\\-readable models in\n.I {}\n", text(folder));
+        }
     }
     page + &format!(".SH SEE ALSO\n{}\n", text(&release.project.homepage))
 }

@@ -4,6 +4,7 @@
 pub mod container;
 pub mod control;
 pub mod documents;
+mod extras;
 pub mod runtime;
 mod service;
 
@@ -11,6 +12,7 @@ use camino::Utf8Path;
 use jiff::Timestamp;
 
 pub use self::container::Compression;
+pub use self::extras::extras;
 use crate::formats::archive::{Node, Tree, Written, gzipped};
 use crate::formats::plan::{Package, Release};
 use crate::stages::bundle::Bundle;
@@ -22,7 +24,7 @@ pub struct DebBuilder {
     date: Timestamp,
     /// The files that the package installs.
     pub data: Tree,
-    /// Its maintainer scripts and its list of conffiles.
+    /// Its maintainer scripts.
     pub control: Tree,
 }
 
@@ -56,26 +58,29 @@ impl DebBuilder {
         compression: Compression,
         path: &Utf8Path,
     ) -> Result<WrittenDeb> {
-        let Self { control, data, date, .. } = self;
+        let Self { mut control, data, date, .. } = self;
+        let settings = data.files().filter(|(name, _)| name.starts_with("etc"));
+        let conffiles: String = settings.map(|(name, _)| format!("/{name}\n")).collect();
+        if !conffiles.is_empty() {
+            control.insert("conffiles", Node::data(conffiles));
+        }
         let file = container::package(paragraph, control, &data, compression, date, path)?;
         Ok(WrittenDeb { file, unpacked_size: data.size() })
     }
 }
 
-/// Writes the engine's package. `libraries` are its dependencies on system libraries. If `runtime`
-/// names a virtual package, the engine depends on that and leaves the runtime's files out.
-pub fn write(
+/// Puts the files of the engine's package together, on top of `extras`. If the engine has a runtime
+/// package, that one's files are left out.
+pub fn engine(
     release: &Release,
     package: &Package,
     bundle: &Bundle,
-    runtime: Option<&str>,
-    libraries: &[String],
-    compression: Compression,
-    path: &Utf8Path,
-) -> Result<WrittenDeb> {
-    let mut deb = DebBuilder::new(&package.name, Tree::default(), bundle.date);
+    extras: &Tree,
+) -> Result<DebBuilder> {
+    let mut deb = DebBuilder::new(&package.name, extras.clone(), bundle.date);
     for (name, node) in bundle.files.iter() {
-        let is_in_runtime_package = runtime.is_some() && bundle.runtime.files.get(name).is_some();
+        let is_in_runtime_package =
+            package.runtime.is_some() && bundle.runtime.files.get(name).is_some();
         if !is_in_runtime_package {
             deb.data.insert(Utf8Path::new(package.folder.as_str()).join(name), node.clone());
         }
@@ -98,9 +103,5 @@ pub fn write(
         service::add(package, service, &mut deb.data, &mut deb.control);
     }
     documents::add_overrides(&package.name, package, &mut deb.data);
-
-    let mut depends = libraries.to_vec();
-    depends.extend(runtime.map(str::to_owned));
-    let paragraph = control::paragraph(release, package, &depends, Some(&deb.data));
-    deb.write(paragraph, compression, path)
+    Ok(deb)
 }

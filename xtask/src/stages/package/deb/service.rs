@@ -8,22 +8,17 @@ use crate::formats::recipe::Service;
 /// package never touches another's files.
 pub fn add(package: &Package, service: &Service, data: &mut Tree, control: &mut Tree) {
     let name = &package.name;
-    let settings = settings_path(name);
-    data.insert(
-        format!("usr/lib/systemd/system/{name}.service"),
-        Node::data(unit(package, service)),
-    );
+    let settings = package.settings_path();
+    data.insert(package.unit_path(), Node::data(unit(package, service)));
     // The administrator may put an API key in this file. systemd reads it as root.
     data.insert(&settings, Node::private_data(service.settings.as_str()));
-    control.insert("conffiles", Node::data(format!("/{settings}\n")));
+    if let Some(folder) = &service.models {
+        data.insert(folder.relative(), Node::Folder);
+    }
     for (script, body) in [("postinst", POSTINST), ("prerm", PRERM), ("postrm", POSTRM)] {
         let text = format!("#!/bin/sh\nset -e\n\n{}", body.replace("PACKAGE", name));
         control.insert(script, Node::data(text).executable(true));
     }
-}
-
-pub fn settings_path(package: &str) -> String {
-    format!("etc/default/{package}")
 }
 
 fn unit(Package { name, summary, .. }: &Package, service: &Service) -> String {
@@ -34,6 +29,16 @@ fn unit(Package { name, summary, .. }: &Package, service: &Service) -> String {
     });
     let defaults: String = defaults.collect();
     let program = &service.program;
+    let word = |argument: String| {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,+@".contains(c);
+        if service.variable_of(&argument).is_some()
+            || (!argument.is_empty() && argument.chars().all(is_plain))
+        {
+            return format!(" {argument}");
+        }
+        format!(" \"{}\"", text(&argument).replace('"', "\\\"").replace('$', "$$"))
+    };
+    let arguments: String = service.args.iter().map(ToString::to_string).map(word).collect();
     let summary = text(summary);
     format!(
         "[Unit]
@@ -44,7 +49,7 @@ After=network.target
 [Service]
 {defaults}Environment=XDG_CACHE_HOME=%C/{name}
 EnvironmentFile=/etc/default/{name}
-ExecStart=/usr/bin/{program}
+ExecStart=/usr/bin/{program}{arguments}
 Restart=on-failure
 DynamicUser=yes
 SupplementaryGroups=render video
