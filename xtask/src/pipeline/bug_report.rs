@@ -4,13 +4,14 @@
 use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::smoke::Tester;
 use crate::context::Context;
 use crate::delivery::client::{Installed, wanted};
 use crate::formats::binary::{Bytes, Sections};
 use crate::formats::manifest::{self, Check, Finding, Severity, Status};
+use crate::formats::plan::Job;
 use crate::formats::types::{GpuKind, Name, Version};
 use crate::stages::smoke::Report;
 use crate::sys::{Result, cannot_run, files, pattern};
@@ -28,6 +29,9 @@ pub fn test(
             cannot_run!("this install has no record of its tests").help(&installed.reinstall)
         );
     };
+    let job = &Job::deserialize(job).map_err(|error| {
+        cannot_run!("the tests of this install: {error}").help("upgrade crossdock")
+    })?;
     if job.target.gpu_kind == GpuKind::None || job.smoke.on_device.is_none() {
         return Err(cannot_run!("{recipe} {tag} has no test for a GPU").help("leave out --run"));
     }

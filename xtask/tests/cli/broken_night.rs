@@ -60,4 +60,9 @@ fn a_failure_and_the_notes_name_the_commits_since_the_last_good_release() {
         }
     }
     sandbox.release().exits(1).says("last good release is v1.3");
+
+    // The failed folder can be examined like a sealed one.
+    sandbox.run("smoke dist/tiny/v1.4").exits(1).says("FAILED work").says("Passed version");
+    sandbox.run("run dist/tiny/v1.4 -- tiny-cli 12").exits(0).says("sum 4 4");
+    sandbox.run("diff store/tiny/v1.3 dist/tiny/v1.4").exits(0).says("~ libtiny.so.1.2.3");
 }

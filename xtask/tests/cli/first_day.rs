@@ -46,7 +46,7 @@ fn recipes_read_the_same_however_they_are_saved() {
             .map(|name| (name, format!("\u{feff}{}", sandbox.read(name).replace('\n', "\r\n")))),
     );
     texts.iter().for_each(|(name, text)| sandbox.write(name, text));
-    sandbox.sh(r#"sed -i -E 's/(sha256 = ")([0-9a-f]+)/\1sha256:\U\2/; s/(commit = ")([0-9a-f]+)/\1\U\2/' recipes/pins/*
+    sandbox.sh(r#"sed -i -E 's/(sha256 = ")([0-9a-f]+)/\1sha256:\U\2/; s/(commit = ")([0-9a-f]+)/\1\U\2/' recipes/pins/*.toml
         sed -i 's/"gfx120X"/"GFX120x"/; s/"q6a"/"Q6A"/; s/1900MiB/1900M/' recipes/*.toml recipes/shared/*"#);
     assert!(plan() == expected);
     // As PowerShell's `>` writes.

@@ -10,7 +10,7 @@ fn checkout() -> Sandbox {
     let sandbox = Sandbox::tiny();
     sandbox.pin_git();
     sandbox.write(NIGHTLY, "schema = 1\nextends = 'release'\nchannel = 'nightly'\n");
-    sandbox.sh("git init -q; git -C upstream branch -M main");
+    sandbox.sh("git init -q; git -C upstream branch -M main; $CROSSDOCK lock --submodules");
     sandbox
 }
 

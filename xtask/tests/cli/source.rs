@@ -47,7 +47,7 @@ fn the_tag_must_point_to_the_commit() {
 fn an_initialised_submodule_stands_in_for_upstream() {
     let sandbox = Sandbox::tiny();
     sandbox.pin_git();
-    sandbox.sh("git init -q; $CROSSDOCK lock; git init -q submodules/tiny");
+    sandbox.sh("git init -q; $CROSSDOCK lock --submodules; git init -q submodules/tiny");
     sandbox.release().exits(2).says("lacks the pinned commit");
     sandbox.sh("rm -rf submodules/tiny/.git
         git -c protocol.file.allow=always submodule update --init --checkout

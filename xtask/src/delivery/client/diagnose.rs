@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Receipt, Wanted, receipt, wanted};
 use crate::formats::manifest::{self, Asset, Finding, Severity};
-use crate::formats::plan::{Job, PackageRecord};
+use crate::formats::plan::PackageRecord;
 use crate::formats::types::{CpuLevel, GpuKind, Name, Os};
 use crate::gpu::{self, Machine, rocm};
 use crate::sys::{Result, cannot_run, platform};
@@ -15,7 +15,7 @@ pub struct Installed {
     pub recipe: Name,
     pub tag: Name,
     pub asset: Asset,
-    pub job: Option<Job>,
+    pub job: Option<serde_json::Value>,
     pub files: Vec<Utf8PathBuf>,
     cpu: CpuLevel,
     /// The first path that is not as it was installed, and what is wrong with it.
@@ -36,7 +36,7 @@ impl Installed {
             return Err(cannot_run!("{folder} has no {} or {}, so it is not an install", Receipt::FILE, PackageRecord::FILE)
                 .help("name the folder that you passed to `install --into`, or /usr/lib/<package>; an older package must be upgraded first"));
         }
-        let PackageRecord { package, recipe, tag, asset, job, files, contents, .. } =
+        let PackageRecord { package, recipe, tag, asset, cpu, job, files, contents, .. } =
             manifest::read_versioned(&path)
                 .map_err(|error| error.or_help("install the package again"))?;
         Ok(Self {
@@ -45,7 +45,7 @@ impl Installed {
             reinstall: format!(
                 "run `sudo apt install --reinstall {package}`, or install the package for your machine"
             ),
-            cpu: job.audit.cpu.clone().unwrap_or(CpuLevel::base(asset.arch)),
+            cpu: cpu.unwrap_or(CpuLevel::base(asset.arch)),
             files: files.into_keys().collect(),
             job: Some(job),
             recipe,

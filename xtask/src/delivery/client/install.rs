@@ -11,7 +11,7 @@ use super::update::{OwnedPaths, Update};
 use super::{Receipt, Wanted, keys};
 use crate::delivery::store;
 use crate::formats::manifest::{self, signatures::Trust};
-use crate::formats::plan::{Job, Release};
+use crate::formats::plan::Release;
 use crate::formats::types::Destination;
 use crate::sys::files::{self, LockedFolder};
 use crate::sys::{Cache, Result, Scratch, cannot_run, download, fault, json, platform, ui};
@@ -74,7 +74,10 @@ impl Install<'_> {
             first_key: None,
             signers: None,
             asset: asset.clone(),
-            job: jobs.iter().find(|job| job.id == asset.job).map(Job::for_install),
+            job: jobs
+                .iter()
+                .find(|job| job.id == asset.job)
+                .map(|job| serde_json::json!(job.for_install())),
             files: Default::default(),
             contents: Default::default(),
             unfinished: None,

@@ -10,7 +10,6 @@ use super::update::{self, OwnedPaths};
 use crate::formats::archive::{Members, Node, Walk};
 use crate::formats::manifest::signatures::Trust;
 use crate::formats::manifest::{self, Asset, InstalledContent};
-use crate::formats::plan::Job;
 use crate::formats::types::{CpuLevel, Destination, Name, ReleaseVersion};
 use crate::sys::openpgp::Keys;
 use crate::sys::{Result, cannot_run, files, json, platform};
@@ -43,9 +42,10 @@ pub struct Receipt {
     #[serde(default)]
     pub signers: Option<Vec<String>>,
     pub asset: Asset,
-    /// The tests that `diagnose --run` runs. Older receipts lack this.
+    /// The `Job` that `diagnose --run` tests. It stays JSON until then, so that a key from a later
+    /// version cannot make the receipt unreadable. Older receipts lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub job: Option<Job>,
+    pub job: Option<serde_json::Value>,
     /// Each path from the archive, with its size if it is a file. All other paths are the user's.
     pub files: BTreeMap<Utf8PathBuf, Option<u64>>,
     /// The checksum of each file and the target of each symlink. Older receipts lack this.

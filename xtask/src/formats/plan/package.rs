@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
-use super::Job;
 use crate::formats::manifest::{Asset, InstalledContent};
 use crate::formats::recipe::{Completion, InstalledPath, Manual, PackageName, Relation, Service};
-use crate::formats::types::{Arch, InnerPath, Line, Name, Sha256};
+use crate::formats::types::{Arch, CpuLevel, InnerPath, Line, Name, Sha256};
 
 /// The parts of a Debian package that are known before the build.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -81,7 +80,9 @@ pub struct PackageRecord {
     pub tag: Name,
     /// The archive that has the same files.
     pub asset: Asset,
-    pub job: Job,
+    pub cpu: Option<CpuLevel>,
+    /// As in an install's receipt.
+    pub job: serde_json::Value,
     /// The size of each file, as in an install's receipt.
     pub files: BTreeMap<Utf8PathBuf, Option<u64>>,
     pub contents: BTreeMap<Utf8PathBuf, InstalledContent>,

@@ -11,7 +11,7 @@ fn packages_leave_and_the_keyring_package_carries_the_next_key() {
     let sandbox = super::three_releases();
     let apt = |options: &str| sandbox.run(&format!("apt --out repo {options}"));
     apt("dist/tiny/v1 --key old.secret --origin 'Acme Labs' --label Engines").exits(0);
-    sandbox.add_machine(sandbox.read("repo/crossdock-release.sources").as_bytes());
+    sandbox.add_machine(sandbox.read("repo/acme-labs-release.sources").as_bytes());
     sandbox
         .with_apt("apt-get install -y tiny-engine; apt-cache policy")
         .exits(0)

@@ -371,7 +371,8 @@ impl Run<'_> {
         let Some(offered) = &self.model.offered else {
             return assert!(file("InRelease").is_none());
         };
-        let index = String::from_utf8(file("Packages").unwrap()).unwrap();
+        // GitHub cannot hold an empty file.
+        let index = String::from_utf8(file("Packages").unwrap_or_default()).unwrap();
         let fields =
             |name: &str| Vec::from_iter(index.lines().filter_map(|line| line.strip_prefix(name)));
         let mut engines = BTreeSet::new();

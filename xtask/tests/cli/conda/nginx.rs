@@ -64,10 +64,12 @@ fn install_reads_a_folder_store_through_nginx() {
     sandbox.run("store index 'the store'").exits(0);
     assert_eq!(install("acme").exits(0).json()["tag"], "v1.0");
 
-    sandbox.sh("rm -r app cache; printf '?' | dd bs=1 seek=99 conv=notrunc of=\"$(ls the*/tiny/v1.0/*.gz)\"");
+    sandbox.sh("rm -r app cache; printf '?' | dd bs=1 seek=99 conv=notrunc of=\"$(ls the*/tiny/v1.0/*.tar.gz)\"");
     assert_ne!(install("acme").code, Some(0));
     assert!(!sandbox.path("app").exists());
-    sandbox.run(&format!("publish dist/tiny/v1.0 --to {url}")).exits(2).says("can only be read");
+    let unpublished = release_revision(&sandbox, 3);
+    sandbox.run("release tiny --key acme.secret").exits(0);
+    sandbox.run(&format!("publish {unpublished} --to {url}")).exits(2).says("can only be read");
     let with_password = address.replace("//", "//jo:secret@");
     sandbox
         .run(&format!("install tiny --from {with_password} --into app"))

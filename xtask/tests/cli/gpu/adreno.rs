@@ -63,7 +63,7 @@ fn sound_kernels_compute_and_the_release_says_so() {
         ),
         ("a subgroup", "out[i] = in[i] * sub_group_reduce_add(1.0f) / 32;"),
         (
-            "Qualcomm's shuffle",
+            "a vendor shuffle",
             "out[i] = 2 * qcom_sub_group_shuffle_xor(in[i ^ 5], 5, CLK_SUB_GROUP_SHUFFLE_WIDTH_WAVE_SIZE_QCOM, 0.0f);",
         ),
         ("one buffer as two arguments", "out[i] = in == same ? 2 * in[i] : 0;"),

@@ -139,15 +139,22 @@ fn whisper_recipes() -> Sandbox {
     sandbox
 }
 
-/// v1.8.5's host code takes gfx1152 for RDNA 3.5, and its device code does not.
+/// v1.8.5's host code takes gfx1152 for RDNA 3.5, and its device code does not. Debian's rocBLAS
+/// lacks gfx1152, which alone would fail the release. So this builds for gfx1151, which has the same
+/// instructions, with the macros that the source would see for gfx1152.
 #[test]
 #[ignore = "a real build"]
-fn whisper_is_not_sealed_for_gfx1152() {
+fn whisper_is_not_sealed_with_its_code_for_gfx1152() {
     let sandbox = whisper_recipes();
-    sandbox.edit("recipes/whisper-rocm.toml", "\"gfx1151\"", "'gfx1152'");
-    run(&sandbox, "release whisper-rocm --pins mirror-rocm7 --gpu gfx1152 --install-tools")
+    // Flash attention is not involved, and takes half of the build.
+    let options = "GGML_CUDA_FA = false\nCMAKE_HIP_FLAGS = '-U__gfx1151__ -D__gfx1152__'";
+    sandbox
+        .append("recipes/pins/mirror-rocm7.toml", &format!("[sources.whisper.cmake]\n{options}"));
+    run(&sandbox, "release whisper-rocm --pins mirror-rocm7 --gpu gfx1151 --install-tools")
         .exits(1)
-        .says("FAILED Q4_0 in English agrees with the CPU (a simulated AMD gfx1152)");
+        .says("FAILED Q4_0 in English agrees with the CPU (a simulated AMD gfx1151)")
+        .says("mul_mat_vec_q")
+        .says("Passed F16 without flash attention");
 }
 
 #[test]

@@ -91,7 +91,11 @@ fn damage_is_seen_and_repaired() {
         sandbox.sh("diff -r --no-dereference sound app; app/tools/tiny-cli");
     }
     // The first receipts have no checksums.
-    sandbox.edit("app/crossdock-install.json", "\"contents\"", "\"unknown\"");
+    let mut receipt = sandbox.json("app/crossdock-install.json");
+    receipt.as_object_mut().unwrap().remove("contents").unwrap();
+    // A later version may know more keys.
+    receipt["job"]["smoke"]["unknown"] = true.into();
+    sandbox.write("app/crossdock-install.json", receipt.to_string());
     sandbox.run(INSTALL).exits(0).says("already");
     sandbox.sh(&format!("{overwrite}; touch -d tomorrow app/tools/tiny-cli"));
     sandbox.run(INSTALL).exits(0).says("is now");

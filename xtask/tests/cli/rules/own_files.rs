@@ -22,7 +22,8 @@ fn lock_leaves_a_repositorys_own_packaging_and_submodules() {
         "git init -q; git add debian containers .gitmodules recipes/schemas; mkdir -p submodules/mine
         git update-index --add --cacheinfo 160000 {commit} submodules/mine; git commit -qm mine"
     ));
-    sandbox.run("lock").exits(0).says("Leaving .gitmodules");
+    sandbox.run("lock").exits(0);
+    sandbox.run("lock --submodules").exits(2).says(".gitmodules was not written by `lock`");
     sandbox.run("lock --check").exits(0);
     sandbox.sh("git diff --exit-code --diff-filter=MD HEAD; test ! -e debian/recipes");
 

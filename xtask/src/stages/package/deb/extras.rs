@@ -108,7 +108,8 @@ fn record(
         recipe: release.recipe.clone(),
         tag: release.tag.clone(),
         asset: archive.clone(),
-        job: job.for_install(),
+        cpu: job.audit.cpu.clone(),
+        job: serde_json::json!(job.for_install()),
         files,
         contents,
     })
