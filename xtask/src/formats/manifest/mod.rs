@@ -235,8 +235,9 @@ impl Asset {
 
     pub fn gpu_kind(&self) -> GpuKind {
         match self.gpu_kind {
+            // Only ROCm builds have ISAs.
+            _ if !self.isas.is_empty() => GpuKind::Rocm,
             Some(kind) => kind,
-            None if !self.isas.is_empty() => GpuKind::Rocm,
             None if !self.boards.is_empty() => GpuKind::OpenCl,
             None => GpuKind::None,
         }
