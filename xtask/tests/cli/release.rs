@@ -77,6 +77,8 @@ fn whatever_is_left_out_fails_the_release() {
     sandbox.write("upstream/kernels/mul.cl", "kernel void mul(void) {}");
     sandbox.pin_archive();
     sandbox.release().exits(1).says("lacks mul.cl");
+    sandbox.edit(RECIPE, "names = \"*.cl\"", "names = '*.cl', except = ['m*']");
+    sandbox.release().exits(0);
 }
 
 #[test]

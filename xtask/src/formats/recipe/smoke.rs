@@ -221,6 +221,9 @@ pub struct SourceFiles {
     pub folder: InnerPath,
     /// A glob for the files' names, such as `*.cl`.
     pub names: Glob,
+    /// Globs for the names to leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<Glob>,
 }
 
 impl Smoke {

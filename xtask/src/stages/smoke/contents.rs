@@ -26,6 +26,7 @@ fn names_in(source: &Utf8Path, sources: &SourceFiles) -> Result<Vec<String>> {
     let folder = source.join(sources.folder.as_str());
     let mut names = if folder.is_dir() { files::list(&folder)? } else { Vec::new() };
     names.retain(|name| sources.names.matches(name));
+    names.retain(|name| !sources.except.iter().any(|glob| glob.matches(name)));
     Ok(names)
 }
 

@@ -136,10 +136,8 @@ fn evaluate(
         let names = readable(&journal.launched_names().iter().join(", "));
         format!("{cause}\n    The kernels that ran: {names}")
     };
-    let mut seen = ran.outcome.map_err(with_suspects)?;
-    for remark in &journal.remarks {
-        seen += &format!("; {remark}");
-    }
+    let with_remarks = |text: String| std::iter::once(&text).chain(&journal.remarks).join("; ");
+    let seen = with_remarks(ran.outcome.map_err(|cause| with_suspects(with_remarks(cause)))?);
     let Some((comparison, reference)) = command.compare.as_ref().zip(reference) else {
         return Ok(seen);
     };

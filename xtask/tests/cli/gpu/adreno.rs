@@ -142,7 +142,8 @@ const FAULTY_KERNELS: [(&str, &str); 11] = [
 ];
 
 /// A mistake that `opencl.c` can make, and what is said of it.
-const MISTAKES: [(&str, &str); 10] = [
+const MISTAKES: [(&str, &str); 11] = [
+    ("unknown-kernel", "it asked for thrice, which its program lacks"),
     ("mappings-unmapped-twice", "clEnqueueUnmapMemObject: the pointer is no mapping"),
     ("extra-argument", "clSetKernelArg: twice has 5 arguments"),
     ("wide-argument", "argument 4 of twice is `int`, and it was given 8 bytes"),

@@ -89,12 +89,11 @@ impl Range {
 }
 
 impl Kernel {
-    pub fn new(program: Rc<Program>, name: &str) -> Result<Self> {
-        let signature = ir::find_kernel(&program.ir, name)
-            .ok_or_else(|| fault!("the program has no kernel named {name}"))?;
+    pub fn find(program: Rc<Program>, name: &str) -> Result<Option<Self>> {
+        let Some(signature) = ir::find_kernel(&program.ir, name) else { return Ok(None) };
         let count = signature.parameters.len();
         ensure!((count as u64) < FIRST_VARIABLE_SEGMENT, "{name} has too many arguments");
-        Ok(Self { program, arguments: vec![None; count], signature, executable: None })
+        Ok(Some(Self { program, arguments: vec![None; count], signature, executable: None }))
     }
 
     /// The kernel's name and its program's key. Builds of one source with different options are

@@ -105,9 +105,14 @@ impl Device<'_> {
                     .programs
                     .get(&program)
                     .ok_or_else(|| fault!("the program of {} has not been built", text()))?;
-                let kernel = Kernel::new(program.clone(), &text())?;
+                let Some(kernel) = Kernel::find(program.clone(), &text())? else {
+                    let remark = format!("it asked for {}, which its program lacks", text());
+                    Journal::append(&self.settings.folder, "remarks", &remark)?;
+                    return Ok(vec![false.into()]);
+                };
                 Journal::append(&self.settings.folder, "ready", &kernel.identity())?;
                 self.kernels.insert(id, kernel);
+                return Ok(vec![true.into()]);
             }
             ("clGetKernelInfo", &[id]) => {
                 return Ok(kernel(&mut self.kernels, id)?.argument_count().to_le_bytes().to_vec());

@@ -68,8 +68,12 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status) {
     struct object *parent = OBJECT(program, PROGRAM);
     char *text = append(NULL, name, strlen(name));
     cl_kernel kernel = create((struct object){.kind = KERNEL, .context = parent->context, .parent = parent, .text = text}, status);
-    SEND(name, strlen(name), LIVE(kernel, KERNEL), LIVE(program, PROGRAM));
-    return kernel;
+    char exists;
+    send_call(__func__, NUMBERS(LIVE(kernel, KERNEL), LIVE(program, PROGRAM)), name, strlen(name), &exists);
+    if (exists) return kernel;
+    // This is how ggml asks whether a build of a program has an optional kernel, so it is no fault.
+    if (status) *status = CL_INVALID_KERNEL_NAME;
+    return NULL;
 }
 
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
