@@ -143,7 +143,10 @@ fn run_cases(
         let output = ran.outputs.concat();
         let failures_before = results.failures.len();
         for row in operators::rows(&output) {
-            left.retain(|case| *case != row.case);
+            // The program keeps the given order, and prints nothing for some cases that it skips.
+            if let Some(index) = left.iter().position(|case| *case == row.case) {
+                left.drain(..=index);
+            }
             match row.failure {
                 Some(how) => results.failures.push(format!("{}: {how}", row.case)),
                 None if row.is_supported => results.passed.push(row.case),
@@ -152,14 +155,13 @@ fn run_cases(
         }
         results.journal.add(journal);
         let Err(cause) = ran.outcome else { break };
-        // The program runs the cases in the given order, so it stopped at the first with no row.
         let Some(stopped) = left.first().cloned() else {
             if results.failures.len() == failures_before {
                 results.failures.push(cause);
             }
             break;
         };
-        results.failures.push(format!("{stopped}: {cause}"));
+        results.failures.push(format!("at or after {stopped}: {cause}"));
         // The operator's other cases would probably stop it too, and each start is slow.
         left.retain(|case| case.operator != stopped.operator);
         // Two stops with no case passed mean that the backend does not work at all.
