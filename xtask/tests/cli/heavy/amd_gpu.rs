@@ -51,7 +51,7 @@ impl Gemm {
             "upstream/extra.cmake",
             "\nadd_executable(tiny-gemm gemm.hip)
             target_link_libraries(tiny-gemm PRIVATE roc::rocblas)
-            target_compile_options(tiny-gemm PRIVATE ${TINY_FLAGS})",
+            target_compile_options(tiny-gemm PRIVATE ${GEMM_FLAGS})",
         );
         sandbox.pin_archive();
         sandbox.edit(PINS, "schema = 1", &format!("schema = 1\nextends = '{pin_set}'"));
@@ -59,7 +59,7 @@ impl Gemm {
         sandbox.edit(RECIPE, SKIP_SIMULATOR, "");
         sandbox.edit(RECIPE, "bundled = true", "bundled = false");
         sandbox.edit(RECIPE, "[\"tiny-cli\"]", "['tiny-cli', 'tiny-gemm']");
-        sandbox.edit(RECIPE, "[cmake]", "[cmake]\nTINY_FLAGS = ''");
+        sandbox.edit(RECIPE, "[cmake]", "[cmake]\nGEMM_FLAGS = ''");
         sandbox.append(
             RECIPE,
             "[[smoke.simulated]]\nname = 'multiply'\nprogram = 'tiny-gemm'\nexpect = ['with 0 wrong']\n",
@@ -71,7 +71,7 @@ impl Gemm {
     fn release(&self, flags: &str, options: &str) -> Ran {
         // A sealed folder is not replaced by the jobs of a changed recipe.
         self.sandbox.sh(&format!(
-            "rm -rf dist; sed -i \"s/^TINY_FLAGS.*/TINY_FLAGS = '{flags}'/\" {RECIPE}"
+            "rm -rf dist; sed -i \"s/^GEMM_FLAGS.*/GEMM_FLAGS = '{flags}'/\" {RECIPE}"
         ));
         run(&self.sandbox, &format!("release tiny --gpu {} --install-tools {options}", self.isa))
     }
