@@ -19,7 +19,10 @@ const UNKNOWN: i32 = 2;
 const CONTROL: i32 = 3;
 const BYTE: i32 = 6;
 
-const EXPERTS_USED: usize = 2;
+/// How strongly the router prefers each expert that a word uses. They differ, so that a kernel that
+/// swaps the two, or scales both, changes the result.
+const PREFERENCES: [f32; 2] = [4.5, 3.0];
+const EXPERTS_USED: usize = PREFERENCES.len();
 
 /// A matrix of noise in each layer.
 struct Part {
@@ -206,8 +209,11 @@ fn tensors(model: &LlamaModel, tokens: &[(String, i32)]) -> Vec<Tensor> {
 /// correct backends could disagree.
 fn router(name: &str, &LlamaModel { width, experts, .. }: &LlamaModel) -> Tensor {
     Tensor::floats(name, &[width, experts], |expert, column| {
-        let words = (0..WORDS.len()).filter(|word| (expert + word) % experts < EXPERTS_USED);
-        words.map(|word| pattern(word + 1, column)).sum::<f32>() * 3.0 / width as f32
+        let from_word = |word: usize| {
+            let preference = PREFERENCES.get((expert + word) % experts).unwrap_or(&0.0);
+            preference * pattern(word + 1, column)
+        };
+        (0..WORDS.len()).map(from_word).sum::<f32>() / width as f32
     })
 }
 
