@@ -183,7 +183,7 @@ pub struct Comparison {
     pub tolerance: f64,
 }
 
-/// An HTTP request to the program. It is a GET, unless it has `json` or `upload`.
+/// An HTTP request to the program. It is a GET, unless it has `json`, `upload` or `form`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SmokeRequest {
@@ -193,6 +193,9 @@ pub struct SmokeRequest {
     pub json: Option<String>,
     /// A file to POST as the form field `file`, such as `{audio}`.
     pub upload: Option<Template>,
+    /// The text of other form fields to POST, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub form: BTreeMap<Name, Line>,
     /// Strings that the response must contain.
     #[serde(default)]
     pub expect: Vec<Template>,

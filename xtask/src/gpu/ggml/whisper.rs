@@ -124,7 +124,10 @@ fn block(side: &str, attentions: &[&str], model: &WhisperModel) -> Vec<Tensor> {
         tensors.extend(norm(&name(&format!("{attention}_ln")), width, 1.0));
         let key = name(&format!("{attention}.key.weight"));
         tensors.push(Tensor::random(&key, weights, &[width; 2], 0.75));
-        for (part, gain) in [("query", 1.5), ("value", 1.5), ("out", 0.75)] {
+        // Cross-attention is the encoder's only way to the result. Unless it picks a few audio
+        // positions, their errors average out.
+        let sharpness = if *attention == "cross_attn" { 4.5 } else { 1.5 };
+        for (part, gain) in [("query", sharpness), ("value", 1.5), ("out", 0.75)] {
             tensors.extend(linear(&format!("{attention}.{part}"), [width; 2], gain));
         }
     }

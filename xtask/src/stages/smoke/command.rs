@@ -190,16 +190,47 @@ fn send(server: &Running, request: &SmokeRequest, port: u16, values: &Values) ->
 
 /// The content type and the body of a POST request, or `None` for a GET.
 fn body(request: &SmokeRequest, values: &Values) -> Result<Option<(String, Vec<u8>)>, String> {
-    let Some(upload) = &request.upload else {
-        return Ok(request
-            .json
-            .clone()
-            .map(|json| ("application/json".to_owned(), json.into_bytes())));
+    let mut form = Vec::new();
+    let mut add_field = |disposition: &str, content: &[u8]| {
+        let head = format!("--{BOUNDARY}\r\nContent-Disposition: form-data; {disposition}\r\n\r\n");
+        form.extend([head.as_bytes(), content, b"\r\n"].concat());
     };
-    let file = fs_err::read(upload.fill::<String>(values)?).map_err(|error| error.to_string())?;
-    let head = format!(
-        "--{BOUNDARY}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"upload\"\r\n\r\n"
-    );
-    let form = [head.as_bytes(), &file, format!("\r\n--{BOUNDARY}--\r\n").as_bytes()].concat();
+    for (name, text) in &request.form {
+        add_field(&format!("name=\"{name}\""), text.as_bytes());
+    }
+    if let Some(upload) = &request.upload {
+        let path: String = upload.fill(values)?;
+        let file = fs_err::read(path).map_err(|error| error.to_string())?;
+        add_field("name=\"file\"; filename=\"upload\"", &file);
+    }
+    if form.is_empty() {
+        let json = request.json.clone();
+        return Ok(json.map(|json| ("application/json".to_owned(), json.into_bytes())));
+    }
+    form.extend(format!("--{BOUNDARY}--\r\n").bytes());
     Ok(Some((format!("multipart/form-data; boundary={BOUNDARY}"), form)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::Scratch;
+
+    #[test]
+    fn a_form_has_its_fields_and_its_file() {
+        let folder = Scratch::in_temp().unwrap();
+        let audio = folder.path().join("audio.wav");
+        fs_err::write(&audio, "RIFF").unwrap();
+        let request = "path = '/'\nupload = '{audio}'\nform.response_format = 'verbose_json'";
+        let values = Values::default().with("audio", audio);
+        let (content_type, form) =
+            body(&toml::from_str(request).unwrap(), &values).unwrap().unwrap();
+        assert_eq!(content_type.replace(BOUNDARY, "B"), "multipart/form-data; boundary=B");
+        assert_eq!(
+            String::from_utf8(form).unwrap().replace(BOUNDARY, "B"),
+            "--B\r\nContent-Disposition: form-data; name=\"response_format\"\r\n\r\nverbose_json\r\n\
+             --B\r\nContent-Disposition: form-data; name=\"file\"; filename=\"upload\"\r\n\r\nRIFF\r\n\
+             --B--\r\n"
+        );
+    }
 }

@@ -167,3 +167,25 @@ fn whisper_is_not_sealed_with_the_race_in_softmax() {
         .says("FAILED F16 without flash attention agrees with the CPU")
         .says("soft_max_f32");
 }
+
+/// `smoke --mutate` exits 0 only if the models catch nine tenths of each kind of fault.
+fn catches_planted_faults(recipe: &str, gpu: &str) {
+    let sandbox = Sandbox::new();
+    run(&sandbox, &format!("release {recipe} --pins mirror-rocm7 --gpu {gpu} --install-tools"))
+        .exits(0);
+    let ran = run(&sandbox, "smoke dist --mutate");
+    println!("{}{}", ran.stderr, ran.stdout);
+    ran.exits(0);
+}
+
+#[test]
+#[ignore = "a real build"]
+fn the_llama_models_catch_planted_faults() {
+    catches_planted_faults("llama-rocm", "gfx1151");
+}
+
+#[test]
+#[ignore = "a real build"]
+fn the_whisper_models_catch_planted_faults() {
+    catches_planted_faults("whisper-rocm", "gfx120X");
+}
