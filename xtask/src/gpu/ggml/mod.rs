@@ -21,8 +21,8 @@
 //!
 //! | Weights    | Expected | Allowed | Measured on the simulated Adreno |
 //! |------------|----------|---------|----------------------------------|
-//! | Q4_0, Q8_0 | 0.02     | 0.06    | 0.010 to 0.015                   |
-//! | F16        | 0.004    | 0.015   | 0.002 to 0.003                   |
+//! | Q4_0, Q8_0 | 0.02     | 0.06    | 0.007 to 0.016                   |
+//! | F16        | 0.004    | 0.015   | 0.002 to 0.004                   |
 //!
 //! Q4_K shows about 0.03, because the CPU rounds its activations in blocks of 256, which share one
 //! scale.
