@@ -52,6 +52,10 @@ impl Planner<'_> {
                     format!("`{name}` has only one of `model` and the placeholder {{model}}");
                 return refuse("smoke", cause, "describe the model, and pass it as an argument");
             }
+            if command.requests.iter().any(|each| each.json.is_some() && !each.form.is_empty()) {
+                let cause = format!("a request of `{name}` has both `json` and `form`");
+                return refuse("smoke", cause, "keep one, since a request has only one body");
+            }
         }
         if let Some(isa) =
             smoke.accept_loaded.keys().find(|isa| self.policy.gpus.family_of(isa).is_none())

@@ -306,6 +306,16 @@ fn a_comparison_that_could_not_fail_is_refused() {
     }
 }
 
+#[test]
+fn a_request_with_two_bodies_is_refused() {
+    let sandbox = project();
+    add(&sandbox, "work", SOUND, "");
+    sandbox.append(RECIPE, "\n[[smoke.simulated.requests]]\npath = '/'\nform.format = 'text'\n");
+    sandbox.run("plan tiny").exits(0);
+    sandbox.append(RECIPE, "json = '{}'\n");
+    sandbox.run("plan tiny").exits(2).says("has both `json` and `form`");
+}
+
 /// `tiny-opencl volume` runs `fill` and then `twice`, with an image of 8 by 4 by 4.
 #[test]
 #[ignore = "needs clang, qemu and a sysroot"]
