@@ -1,5 +1,6 @@
 //! The real HIP runtimes, and the real engines, on the simulated AMD GPU.
 
+use super::catches_planted_faults;
 use super::hip::{project, run};
 use crate::support::project::{FOLDER, PINS, RECIPE};
 use crate::support::rocm::SKIP_SIMULATOR;
@@ -168,24 +169,14 @@ fn whisper_is_not_sealed_with_the_race_in_softmax() {
         .says("soft_max_f32");
 }
 
-/// `smoke --mutate` exits 0 only if the models catch nine tenths of each kind of fault.
-fn catches_planted_faults(recipe: &str, gpu: &str) {
-    let sandbox = Sandbox::new();
-    run(&sandbox, &format!("release {recipe} --pins mirror-rocm7 --gpu {gpu} --install-tools"))
-        .exits(0);
-    let ran = run(&sandbox, "smoke dist --mutate");
-    println!("{}{}", ran.stderr, ran.stdout);
-    ran.exits(0);
-}
-
 #[test]
 #[ignore = "a real build"]
 fn the_llama_models_catch_planted_faults() {
-    catches_planted_faults("llama-rocm", "gfx1151");
+    catches_planted_faults("llama-rocm --pins mirror-rocm7 --gpu gfx1151");
 }
 
 #[test]
 #[ignore = "a real build"]
 fn the_whisper_models_catch_planted_faults() {
-    catches_planted_faults("whisper-rocm", "gfx120X");
+    catches_planted_faults("whisper-rocm --pins mirror-rocm7 --gpu gfx120X");
 }

@@ -46,6 +46,15 @@ fn release(arguments: &str) -> Sandbox {
     sandbox
 }
 
+/// `smoke --mutate` exits 0 only if the models catch nine tenths of each kind of fault.
+fn catches_planted_faults(arguments: &str) {
+    let sandbox = Sandbox::new();
+    hip::run(&sandbox, &format!("release {arguments} --install-tools")).exits(0);
+    let ran = hip::run(&sandbox, "smoke dist --mutate");
+    println!("{}{}", ran.stderr, ran.stdout);
+    ran.exits(0);
+}
+
 #[test]
 #[ignore = "a real build"]
 fn adreno() {

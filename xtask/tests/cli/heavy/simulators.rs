@@ -1,7 +1,7 @@
 //! The real engines on the simulated Adreno.
 
 use super::hip::run;
-use super::with_callers_cache;
+use super::{catches_planted_faults, with_callers_cache};
 use crate::support::{PACKAGE, Ran, Sandbox};
 
 /// With recipes of its own, which leave out the package and the second board.
@@ -111,9 +111,5 @@ fn llama_is_not_sealed_without_its_patches() {
 #[test]
 #[ignore = "a real build"]
 fn the_models_catch_planted_faults() {
-    let sandbox = Sandbox::new();
-    run(&sandbox, "release whisper-adreno llama-adreno --pins mirror --install-tools").exits(0);
-    let ran = run(&sandbox, "smoke dist --mutate");
-    println!("{}{}", ran.stderr, ran.stdout);
-    ran.exits(0);
+    catches_planted_faults("whisper-adreno llama-adreno --pins mirror");
 }
