@@ -164,6 +164,7 @@ impl Planner<'_> {
                 .error(key, "it expects nothing")
                 .help("give it `expect` or `requests`"));
         }
+        self.require_one_body("deb.service.test.requests", "service.test", &test.requests)?;
         // The test has no model of its own, and its samples would not be published.
         let deferred =
             RUN_TIME_VALUES.into_iter().filter(|name| !["model", "source"].contains(name));

@@ -2,7 +2,7 @@
 
 use super::planner::Planner;
 use crate::formats::plan::Job;
-use crate::formats::recipe::{Comparison, Python, Service, Smoke, SmokeCommand};
+use crate::formats::recipe::{Comparison, Python, Service, Smoke, SmokeCommand, SmokeRequest};
 use crate::formats::types::{GpuKind, Values};
 use crate::gpu::ggml;
 use crate::sys::{Error, Result};
@@ -52,10 +52,7 @@ impl Planner<'_> {
                     format!("`{name}` has only one of `model` and the placeholder {{model}}");
                 return refuse("smoke", cause, "describe the model, and pass it as an argument");
             }
-            if command.requests.iter().any(|each| each.json.is_some() && !each.form.is_empty()) {
-                let cause = format!("a request of `{name}` has both `json` and `form`");
-                return refuse("smoke", cause, "keep one, since a request has only one body");
-            }
+            self.require_one_body("smoke", name, &command.requests)?;
         }
         if let Some(isa) =
             smoke.accept_loaded.keys().find(|isa| self.policy.gpus.family_of(isa).is_none())
@@ -113,6 +110,17 @@ impl Planner<'_> {
             ),
             Ok(_) => Ok(smoke),
         }
+    }
+
+    /// Rejects a request whose JSON would be dropped for its form.
+    pub fn require_one_body(&self, key: &str, test: &str, requests: &[SmokeRequest]) -> Result<()> {
+        if requests.iter().any(|request| request.json.is_some() && !request.form.is_empty()) {
+            return Err(self
+                .locations
+                .error(key, format!("a request of `{test}` has both `json` and `form`"))
+                .help("keep one, since a request has only one body"));
+        }
+        Ok(())
     }
 
     /// Rejects a recipe whose GPU tests could never run. A CPU build that only inherits GPU tests

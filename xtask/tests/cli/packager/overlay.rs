@@ -83,6 +83,10 @@ fn mistakes_in_an_overlay_are_refused_by_plan() {
         ("deb.provides = ['A']", "is not a package relation"),
         ("deb.epoch = -1", "acme.toml:3"),
         ("deb.service.args = [\"a\\nUser=root\"]", "is not one line"),
+        (
+            "deb.service.test.requests = [{ path = '/', json = '1', form.a = 'b' }]",
+            "has both `json` and `form`",
+        ),
         ("deb.files = [{ from = '../secret', to = '/etc/a' }]", "is not a relative path"),
         ("deb.files = [{ from = '/etc/passwd', to = '/etc/a' }]", "is not a relative path"),
         ("deb.files = [{ from = 'link', to = '/etc/a' }]", "leads out of the folder"),
